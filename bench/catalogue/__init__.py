@@ -93,6 +93,7 @@ OTHER_MODELS = {
     "whisper-encoder": recipe("optimum", "hub.whisper_encoder", name=WHISPER),
     "whisper-decoder": recipe("optimum", "hub.whisper_decoder", name=WHISPER),
     "distilgpt2": recipe("optimum", "hub.language_model", name="distilbert/distilgpt2"),
+    "gpt2": recipe("optimum", "hub.language_model", name="openai-community/gpt2"),
     "wav2vec2": recipe("optimum", "hub.wav2vec2"),
     "keras-mobilenet": recipe("tensorflow", "channels_last.mobilenet"),
     "random-forest": recipe("torch", "classical.random_forest"),
