@@ -1,6 +1,6 @@
 #include "arguments.h"
 
-#include "session.h"
+#include "model_flags.h"
 #include "support/failure.h"
 
 #include <stdlib.h>

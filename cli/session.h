@@ -1,9 +1,8 @@
-/* What the commands that load a model share: their flags, the model, and one run's values. */
+/* What the commands that load a model share: the model, and one run's values. */
 #ifndef CLI_SESSION_H
 #define CLI_SESSION_H
 
-#include "arguments.h"
-#include "formats/layout.h"
+#include "model_flags.h"
 
 #include <jansson.h>
 
@@ -11,11 +10,6 @@
 enum {
     NOMINAL_IMAGE_SIZE = 224
 };
-
-extern const flag model_flags[];
-
-/* The caller releases *result after a failure too. */
-sard_status model_options_create(const arguments *given, sard_options **result, sard_error *error);
 
 /* The first operand. */
 const char *model_path(const arguments *given);

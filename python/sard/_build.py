@@ -41,7 +41,7 @@ def _build_with_folder(source: Source, settings: dict[str, str], path: str, fold
         if name.startswith("shape:"):
             flags += ["--shape", f"{name.removeprefix('shape:')}={text}"]
         else:
-            flags += ["--" + name.replace("_", "-"), text]
+            flags += [f"--precision={text}" if name == "precision" else f"--option={name}={text}"]
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(source.path or f"{scratch}/model").absolute()
         if source.data is not None:

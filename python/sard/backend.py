@@ -13,7 +13,18 @@ from . import _providers
 from ._options import SessionOptions
 from ._session import InferenceSession
 
-Model = onnx.ModelProto | str | bytes | os.PathLike[str]
+__all__ = [
+    "SardBackend",
+    "SardRep",
+    "is_compatible",
+    "prepare",
+    "run",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
+_Model = onnx.ModelProto | str | bytes | os.PathLike[str]
 
 
 class SardRep(BackendRep):
@@ -52,7 +63,7 @@ class SardBackend(Backend):
         return _providers.status_when_named(_provider_of(device)[0]).available
 
     @classmethod
-    def prepare(cls, model: Model, device: str = "CPU", **kwargs: Any) -> SardRep:
+    def prepare(cls, model: _Model, device: str = "CPU", **kwargs: Any) -> SardRep:
         """Keywords that name attributes of SessionOptions set them. Others are ignored."""
         provider = _provider_of(device)
         if not cls.supports_device(device):
@@ -67,7 +78,7 @@ class SardBackend(Backend):
 
     @classmethod
     def run_model(
-        cls, model: Model, inputs: Any, device: str = "CPU", **kwargs: Any
+        cls, model: _Model, inputs: Any, device: str = "CPU", **kwargs: Any
     ) -> tuple[Any, ...]:
         return cls.prepare(model, device, **kwargs).run(inputs)
 

@@ -51,6 +51,9 @@ def test_version():
         ("bench m --threads many", "--threads"),
         ("bench m --provider abacus", "--provider"),
         ("bench m --memory-limit lots", "--memory-limit"),
+        ("bench m --option tf32", "--option takes NAME=VALUE"),
+        ("bench m --option tf32=2", "the option 'tf32' is '2'"),
+        ("bench m --option speed=1", "no option 'speed'"),
         ("classify m p --preset vivid", "imagenet or unit"),
         ("classify m p --std 0", "--std takes one positive"),
         ("classify m p --mean 1,2", "--mean takes one number or three"),
@@ -62,6 +65,11 @@ def test_wrong_usage(line, message):
     result = sard(*line.split(), status=2)
     assert message in result.stderr
     assert result.stdout == ""
+
+
+def test_any_option_of_the_library_can_be_set(tmp_path):
+    sard("build", MODEL, "-o", tmp_path / "engine.onnx", "--option", "format=engine")
+    assert "engine" in sard_json("inspect", tmp_path / "engine.onnx")
 
 
 def test_a_double_dash_ends_the_flags(tmp_path):

@@ -11,6 +11,7 @@ import sard
 import sard.backend
 from sard import _command
 from support import assert_close, run_python
+from support.command import DEMO
 
 
 def test_the_stub_names_what_the_extension_has():
@@ -64,3 +65,10 @@ def test_backend_refuses_a_device_that_it_lacks(linear):
     assert not sard.backend.supports_device("TPU")
     with pytest.raises(RuntimeError, match="TPU"):
         sard.backend.prepare(linear.path, "TPU")
+
+
+def test_a_build_from_a_folder_takes_every_option(tmp_path):
+    out = tmp_path / "converted"
+    model, pictures = DEMO / "digits.onnx", DEMO / "pictures"
+    sard.build(model, out, precision="int8", calibrate=pictures, format="onnx", tactics="-cudnn")
+    assert "QuantizeLinear" in {node.op_type for node in onnx.load(out).graph.node}

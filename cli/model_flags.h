@@ -1,0 +1,16 @@
+/* The flags of every command that loads a model, and the library's options that they set. */
+#ifndef CLI_MODEL_FLAGS_H
+#define CLI_MODEL_FLAGS_H
+
+#include "arguments.h"
+#include "formats/layout.h"
+
+extern const flag model_flags[];
+
+/* The caller releases *result after a failure too. */
+sard_status model_options_create(const arguments *given, sard_options **result, sard_error *error);
+
+/* Splits "NAME=1x3x224x224" at its last '=', since a name may hold one. */
+bool shape_flag_parse(const char *text, size_t *name_length, tensor_shape *shape);
+
+#endif
