@@ -1,6 +1,7 @@
 /* The JSON that tells about a model, loaded or not. */
-#include "api/engines.h"
-
+#include "api/model.h"
+#include "api/source.h"
+#include "api/unsupported.h"
 #include "base/text.h"
 #include "cpu/cpu.h"
 #include "engine/permanent.h"
@@ -60,7 +61,7 @@ sard_status sard_model_describe(const sard_model *model, char **json, sard_error
     open_json(&out, NULL, '{');
     write_header(&out, model->prepared->unit);
     text_json_field(&out, "provider", model->providers[0]->name);
-    text_json_field(&out, "isa", cpu_isa_name(model->providers[model->providers[1] ? 1 : 0]));
+    text_json_field(&out, "isa", cpu_isa_name(model_cpu(model)));
     write_integer(&out, "threads", run_settings_threads(&model->run));
     open_json(&out, "memory", '{');
     write_integer(&out, "current", (int64_t)allocator_used(model->account));
@@ -187,7 +188,6 @@ static sard_status inspect(opened_source *opened, char **json, sard_error *error
 sard_status sard_inspect(const sard_source *source, const sard_options *options, char **json,
                          sard_error *error) {
     REQUIRE(source);
-    REQUIRE(source->path || source->data || source->size == 0);
     REQUIRE(json);
     opened_source opened;
     sard_status status = source_open(source, options, &opened, error);

@@ -1,4 +1,4 @@
-/* Tensors that a caller holds on a GPU. */
+/* Names devices, and copies tensors between them. */
 #ifndef API_DEVICES_H
 #define API_DEVICES_H
 

@@ -19,21 +19,14 @@ struct sard_model {
     struct container *engine; /* NULL, or the file that the programs' weights lie in */
 };
 
-program_options model_program_options(const sard_model *model);
+static inline bool model_has_gpu(const sard_model *model) {
+    return model->providers[1] != NULL;
+}
 
-/* Gives a model with providers and an account its programs, from an ONNX source. */
-sard_status model_prepare(sard_model *model, const sard_source *source, const sard_options *options,
-                          sard_error *error);
+static inline const provider *model_cpu(const sard_model *model) {
+    return model->providers[model_has_gpu(model)];
+}
+
 void model_release_programs(sard_model *model);
-
-/* Calls `report` for each node of the graph and its subgraphs that Sard cannot run. */
-typedef void unsupported_function(void *user, const node *n, const char *reason);
-void find_unsupported(const graph *g, unsupported_function *report, void *user);
-
-/* Fails, naming the operators, if there are such nodes. */
-sard_status check_supported(const module *unit, sard_error *error);
-
-/* The threads that a run with these settings uses. */
-int run_settings_threads(const run_settings *settings);
 
 #endif

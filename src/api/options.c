@@ -1,6 +1,8 @@
 #include "api/options.h"
 
 #include "api/samples.h"
+#include "base/checked.h"
+#include "base/machine.h"
 #include "base/pool.h"
 #include "base/text.h"
 #include "gpu/tactic.h"
@@ -10,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+const char *const optimize_names[] = {"none", "basic", "all"};
 
 static const sard_options defaults = {.optimize = OPTIMIZE_ALL};
 
@@ -37,6 +41,17 @@ void sard_options_release(sard_options *options) {
     if (options)
         arena_destroy(&options->memory);
     memory_free(options);
+}
+
+sard_status sard_options_add_sample(sard_options *options, const sard_tensor *const *inputs,
+                                    size_t input_count, sard_error *error) {
+    REQUIRE(options);
+    REQUIRE(inputs || input_count == 0);
+    sample *added;
+    TRY(sample_create(&options->memory, inputs, input_count, &added, error));
+    *(options->samples ? &options->last_sample->next : &options->samples) = added;
+    options->last_sample = added;
+    return SARD_OK;
 }
 
 static sard_status refuse(const char *name, const char *setting, const char *expected,
@@ -114,7 +129,7 @@ static sard_status add_hint(sard_options *options, const char *name, const char 
             !read_count(&cursor, MAX_ELEMENTS, &hint.shape[hint.rank]))
             return refuse(name, setting, "sizes such as 1x3x224x224", error);
     }
-    hint.input = arena_format(&options->memory, "%s", strchr(name, ':') + 1);
+    hint.input = arena_format(&options->memory, "%s", name + strlen(HINT_PREFIX));
     shape_hint *kept = hint.input ? arena_copy(&options->memory, &hint, sizeof hint) : NULL;
     if (!kept)
         return fail_memory(error);
@@ -130,6 +145,10 @@ static sard_status add_plugin(sard_options *options, const char *path, sard_erro
         return fail_memory(error);
     options->plugins = kept;
     return SARD_OK;
+}
+
+int run_settings_threads(const run_settings *settings) {
+    return settings->threads ? settings->threads : (int)min_i64(machine_processors(), MAX_THREADS);
 }
 
 sard_status run_settings_set(run_settings *settings, const char *name, const char *setting,
@@ -169,7 +188,6 @@ sard_status run_settings_set(run_settings *settings, const char *name, const cha
 sard_status sard_options_set(sard_options *options, const char *name, const char *text,
                              sard_error *error) {
     static const char *const providers[] = {"auto", "cpu", "cuda", "opencl"};
-    static const char *const levels[] = {"none", "basic", "all"};
     REQUIRE(options);
     REQUIRE(name);
     REQUIRE(text);
@@ -179,7 +197,7 @@ sard_status sard_options_set(sard_options *options, const char *name, const char
             return refuse(name, text, "auto, cpu, cuda or opencl", error);
         options->provider = (provider_choice)choice;
     } else if (strcmp(name, "optimize") == 0) {
-        int choice = parse_choice(text, levels, COUNT_OF(levels));
+        int choice = parse_choice(text, optimize_names, COUNT_OF(optimize_names));
         if (choice < 0)
             return refuse(name, text, "none, basic or all", error);
         options->optimize = (optimize_level)choice;
@@ -221,7 +239,7 @@ sard_status sard_options_set(sard_options *options, const char *name, const char
         options->data_folder = folder;
     } else if (strcmp(name, "plugin") == 0) {
         return add_plugin(options, text, error);
-    } else if (strncmp(name, "shape:", 6) == 0) {
+    } else if (strncmp(name, HINT_PREFIX, strlen(HINT_PREFIX)) == 0) {
         return add_hint(options, name, text, error);
     } else {
         return run_settings_set(&options->run, name, text, error);

@@ -1,6 +1,7 @@
 #ifndef API_OPTIONS_H
 #define API_OPTIONS_H
 
+#include "api/require.h"
 #include "base/tensor.h"
 #include "onnx/import.h"
 #include "optimize/optimize.h"
@@ -26,6 +27,9 @@ typedef struct run_settings {
     double timeout;
     bool profile, grow_caches;
 } run_settings;
+
+/* How the name of a hint's option starts. */
+#define HINT_PREFIX "shape:"
 
 typedef struct shape_hint {
     struct shape_hint *next;
@@ -56,19 +60,18 @@ struct sard_options {
     bool records_packing;  /* see program_options */
 };
 
+/* By optimize_level. */
+extern const char *const optimize_names[3];
+
 /* The defaults for NULL. */
 const sard_options *options_or_defaults(const sard_options *options);
 
 import_options options_for_import(const sard_options *options, bool opens_defaults);
 
+/* The threads that a run with these settings uses. */
+int run_settings_threads(const run_settings *settings);
+
 sard_status run_settings_set(run_settings *settings, const char *name, const char *setting,
                              sard_error *error);
-
-/* Fails, naming the parameter, when a pointer that the caller must give is NULL. */
-#define REQUIRE(pointer)                                                                           \
-    do {                                                                                           \
-        if (!(pointer))                                                                            \
-            return fail(error, SARD_INVALID_ARGUMENT, "%s: '%s' is NULL", __func__, #pointer);     \
-    } while (0)
 
 #endif

@@ -2,13 +2,11 @@
 #ifndef API_SAMPLES_H
 #define API_SAMPLES_H
 
-#include "api/options.h"
+#include "quantize/calibration.h"
 
+/* Copies the inputs. The sample lies in the arena, but must be released too. */
+sard_status sample_create(arena *memory, const tensor *const *inputs, size_t input_count,
+                          sample **result, sard_error *error);
 void sample_release(const sample *held);
-
-/* Checks the samples against the module's inputs, then calls `calibrate` on the CPU. Takes over the
- * module, also on failure. */
-sard_status samples_calibrate(module *twin, const sard_options *options, calibration *result,
-                              sard_error *error);
 
 #endif

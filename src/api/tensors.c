@@ -1,7 +1,7 @@
 #include "api/tensors.h"
 
 #include "api/devices.h"
-#include "api/options.h"
+#include "api/require.h"
 #include "base/checked.h"
 #include "ops/invoke.h"
 #include "ops/registry.h"

@@ -134,3 +134,11 @@ sard_status text_finish(text *out, char **result, sard_error *error) {
 void sard_text_free(char *string) {
     memory_free(string);
 }
+
+sard_status text_fail(text *message, sard_status status, sard_error *error) {
+    char *whole;
+    TRY(text_finish(message, &whole, error));
+    error_write(error, "%s", whole);
+    memory_free(whole);
+    return status;
+}

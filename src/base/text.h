@@ -30,4 +30,7 @@ sard_status text_finish(text *out, char **result, sard_error *error);
 double number_parse(const char *string, char **end);
 int number_format(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
 
+/* Frees the text, and fails with it as the message. */
+sard_status text_fail(text *message, sard_status status, sard_error *error);
+
 #endif

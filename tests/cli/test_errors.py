@@ -59,7 +59,7 @@ def test_a_wrong_input(tmp_path, name, array, words):
 
 def test_a_shape_that_the_model_does_not_allow():
     assert "picture" in sard_error("bench", MODEL, "--shape", "image=1x1x8x8")
-    assert "picture=1x3x8x8" in sard_error("bench", MODEL, "--shape", "picture=1x3x8x8")
+    assert "[1, 3, 8, 8]" in sard_error("bench", MODEL, "--shape", "picture=1x3x8x8")
 
 
 def test_limits_take_effect():

@@ -103,7 +103,7 @@ def test_flags_without_effect_warn():
         ("--onnx=missing.onnx", 1, "does not exist"),
         ("--loadEngine=tensorrt.engine", 1, "TensorRT engine"),
         ("--onnx=m --maxShapes=image:1", 1, "no input named 'image'"),
-        ("--onnx=m --shapes=picture:1x3x8x8", 1, "fixes that input's shape"),
+        ("--onnx=m --shapes=picture:1x3x8x8", 1, "fixes it as [?, 1, 8, 8]"),
         ("--onnx=m --loadInputs=picture:none", 1, "--loadInputs=picture:none"),
         ("--onnx=m --exportTimes=m", 1, "m"),
         ("--onnx=m --saveEngine=m", 1, "a file of the model itself"),

@@ -1,8 +1,8 @@
-/* Where the API meets engine files: opening any source, and the two parts of an engine. */
-#ifndef API_ENGINES_H
-#define API_ENGINES_H
+/* Opens a source, which may be ONNX or an engine. */
+#ifndef API_SOURCE_H
+#define API_SOURCE_H
 
-#include "api/model.h"
+#include "api/options.h"
 #include "engine/container.h"
 
 /* A source, and the options with which to read it. */
@@ -20,12 +20,5 @@ void source_close(opened_source *opened);
 
 /* Of an engine, verifies the permanent part and makes `onnx` and `options` lead to it. */
 sard_status source_reach_onnx(opened_source *opened, sard_error *error);
-
-/* Gives a model with providers and an account its programs: from the prepared part, and then the
- * model takes over the engine; or else from the permanent part, saying why. */
-sard_status model_open_engine(sard_model *model, opened_source *opened, sard_error *error);
-
-/* Writes an engine of a source whose ONNX has been reached. */
-sard_status engine_build(const opened_source *opened, const char *path, sard_error *error);
 
 #endif

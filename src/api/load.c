@@ -1,0 +1,50 @@
+/* sard_model_load: from a source of either kind to a model. */
+#include "api/engine_open.h"
+#include "api/prepare.h"
+#include "api/providers.h"
+
+static sard_status fill_model(sard_model *model, opened_source *opened, sard_error *error) {
+    const sard_options *options = &opened->options;
+    TRY(providers_choose(options, model, error));
+    if (!(model->account = allocator_create(options->memory_limit)))
+        return fail_memory(error);
+    return opened->engine ? model_open_engine(model, opened, error)
+                          : model_prepare(model, &opened->onnx, options, error);
+}
+
+static sard_status check_hint(const sard_model *model, const shape_hint *hint, sard_error *error) {
+    size_t index;
+    TRY(sard_model_find_input(model, hint->input, &index, error));
+    const sard_port *port = sard_model_input(model, index);
+    bool fits = port->rank < 0 || port->rank == hint->rank;
+    for (int axis = 0; fits && axis < port->rank; axis++)
+        fits = port->shape[axis] < 0 || port->shape[axis] == hint->shape[axis];
+    if (!fits)
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "input '%s' cannot have the shape %s: the model fixes it as %s", port->name,
+                    SHAPE_OF(hint), SHAPE_OF(port));
+    return SARD_OK;
+}
+
+sard_status sard_model_load(const sard_source *source, const sard_options *options,
+                            sard_model **result, sard_error *error) {
+    REQUIRE(source);
+    REQUIRE(result);
+    options = options_or_defaults(options);
+    sard_model *model = memory_allocate(NULL, sizeof *model);
+    if (!model)
+        return fail_memory(error);
+    *model = (sard_model){.references = 1, .run = options->run, .optimize = options->optimize};
+    opened_source opened;
+    sard_status status = source_open(source, options, &opened, error);
+    if (status == SARD_OK)
+        status = fill_model(model, &opened, error);
+    source_close(&opened);
+    for (const shape_hint *hint = options->hints; hint && status == SARD_OK; hint = hint->next)
+        status = check_hint(model, hint, error);
+    if (status == SARD_OK)
+        *result = model;
+    else
+        sard_model_release(model);
+    return status;
+}
