@@ -1,6 +1,5 @@
 #include "arguments.h"
 
-#include "model_flags.h"
 #include "support/failure.h"
 
 #include <stdlib.h>
@@ -23,8 +22,8 @@ static sard_status parse_flag(const command *chosen, int count, char **words, in
     const char *word = words[*index];
     size_t length = strcspn(word, "=");
     const flag *found = find_flag(chosen->flags, word, length);
-    if (!found && chosen->loads_model)
-        found = find_flag(model_flags, word, length);
+    if (!found && chosen->model_flags)
+        found = find_flag(chosen->model_flags, word, length);
     if (!found)
         return FAIL(error, SARD_INVALID_ARGUMENT, "unknown option '%.*s'", (int)length, word);
     *result = (argument){found->name, ""};
@@ -84,9 +83,7 @@ sard_status arguments_parse(const command *chosen, int count, char **words, argu
     for (const flag *entry = chosen->flags; entry->name; entry++)
         if (entry->is_required && !arguments_value(result, entry->name))
             return FAIL(error, SARD_INVALID_ARGUMENT, "%s is missing", entry->name);
-    if (chosen->check_usage)
-        TRY(chosen->check_usage(result, error));
-    return chosen->loads_model ? model_options_create(result, &result->options, error) : SARD_OK;
+    return chosen->check_usage ? chosen->check_usage(result, error) : SARD_OK;
 }
 
 void arguments_free(arguments *given) {
@@ -142,7 +139,7 @@ void command_print_help(const command *chosen) {
     printf("Usage: sard %s %s\n\n%s.\n%s", chosen->name, chosen->usage, chosen->summary,
            chosen->details ? chosen->details : "");
     print_flags("Options", chosen->flags);
-    if (chosen->loads_model)
-        print_flags("Model options", model_flags);
+    if (chosen->model_flags)
+        print_flags("Model options", chosen->model_flags);
     printf("\nExample:\n  %s\n", chosen->example);
 }

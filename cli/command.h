@@ -35,7 +35,7 @@ typedef struct command {
     const flag *flags;
     const char *operands[2]; /* the names of those required */
     bool repeats_last_operand;
-    bool loads_model; /* takes model_flags too, and the model is the first operand */
+    const flag *model_flags; /* for a command that loads a model, its first operand; else NULL */
     /* Usage has been checked, so a failure here is EXIT_FAILED. */
     sard_status (*run)(const arguments *given, sard_error *error);
     /* Optional: what the flags' own rules cannot say. */

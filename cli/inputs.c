@@ -169,6 +169,15 @@ sard_status inputs_read(session *loaded, sard_error *error) {
     return SARD_OK;
 }
 
+sard_status inputs_protect(const session *loaded, const char *output, sard_error *error) {
+    size_t position = 0, index = no_input;
+    for (const char *path; (path = arguments_next(loaded->given, "--input", &position));) {
+        TRY(split_name(loaded, &path, &index, error));
+        TRY(path_protect(output, path, error));
+    }
+    return SARD_OK;
+}
+
 sard_status inputs_check_complete(const session *loaded, sard_error *error) {
     for (size_t i = 0; i < loaded->input_count; i++) {
         const sard_port *port = sard_model_input(loaded->model, i);

@@ -14,4 +14,7 @@ sard_status inputs_check_complete(const session *loaded, sard_error *error);
  * each shape that it has to choose. */
 sard_status inputs_randomise(session *loaded, sard_error *error);
 
+/* Fails if `output` is the file of an --input. */
+sard_status inputs_protect(const session *loaded, const char *output, sard_error *error);
+
 #endif

@@ -1,4 +1,4 @@
-#include "arguments.h"
+#include "model_flags.h"
 #include "support/console.h"
 
 #include <errno.h>
@@ -27,7 +27,10 @@ static int execute(const command *chosen, int count, char **words) {
     sard_error error = {""};
     arguments given;
     int result = EXIT_DONE;
-    if (arguments_parse(chosen, count, words, &given, &error) != SARD_OK) {
+    sard_status status = arguments_parse(chosen, count, words, &given, &error);
+    if (status == SARD_OK && chosen->model_flags && !given.wants_help)
+        status = model_options_create(&given, &given.options, &error);
+    if (status != SARD_OK) {
         console_line(stderr, "sard %s: %s", chosen->name, error.message);
         console_line(stderr, "Usage: sard %s %s", chosen->name, chosen->usage);
         console_line(stderr, "See 'sard %s --help'.", chosen->name);

@@ -32,27 +32,6 @@ static bool find_hint(const arguments *given, const char *name, tensor_shape *re
     return is_found;
 }
 
-static sard_status check_hint(const session *loaded, const char *text, sard_error *error) {
-    size_t length = 0;
-    tensor_shape shape = {0};
-    shape_flag_parse(text, &length, &shape);
-    char *name = strndup(text, length);
-    if (!name)
-        return OUT_OF_MEMORY(error);
-    size_t index = 0;
-    sard_status status = sard_model_find_input(loaded->model, name, &index, error);
-    free(name);
-    TRY(status);
-    const sard_port *port = sard_model_input(loaded->model, index);
-    bool fits = port->rank < 0 || port->rank == shape.rank;
-    for (int axis = 0; fits && axis < port->rank; axis++)
-        fits = port->shape[axis] < 0 || port->shape[axis] == shape.sizes[axis];
-    if (!fits)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "the model fixes that input's shape as %s",
-                    shape_format(port->rank, port->shape).text);
-    return SARD_OK;
-}
-
 static int64_t hinted_size(const session *loaded, const char *axis_name) {
     for (size_t i = 0; axis_name && i < loaded->input_count; i++) {
         const sard_port *port = sard_model_input(loaded->model, i);
@@ -109,14 +88,6 @@ sard_status session_open_path(const arguments *given, const char *path, session 
         return OUT_OF_MEMORY(error);
     result->input_count = sard_model_input_count(result->model);
     result->output_count = sard_model_output_count(result->model);
-    size_t position = 0;
-    for (const char *text; (text = arguments_next(given, "--shape", &position));) {
-        sard_status status = check_hint(result, text, error);
-        if (status != SARD_OK) {
-            failure_prefix(error, "--shape %s", text);
-            return status;
-        }
-    }
     return SARD_OK;
 }
 

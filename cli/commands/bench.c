@@ -11,13 +11,12 @@
 enum {
     DEFAULT_WARMUP_RUNS = 3,
     DEFAULT_LEAST_RUNS = 10,
-    DEFAULT_SECONDS = 2,
-    MOST_PROFILED_RUNS = 20
+    DEFAULT_SECONDS = 2
 };
 
 typedef struct benchmark {
     session loaded;
-    timings first, warmup, timed, profiled;
+    timings first, warmup, timed;
     output_file trace_file;
     json_t *description;
     json_t *steps; /* NULL without --profile */
@@ -47,30 +46,15 @@ static double model_peak_bytes(const benchmark *state) {
     return member_number(json_object_get(state->description, "memory"), "peak");
 }
 
-/* Profiled runs come after the timed ones, so that recording does not slow those. */
-static sard_status record_profile(benchmark *state, sard_error *error) {
-    size_t runs = state->timed.count < MOST_PROFILED_RUNS ? state->timed.count : MOST_PROFILED_RUNS;
-    char *text = NULL;
-    json_t *trace = NULL;
-    TRY(sard_context_set(state->loaded.context, "profile", "1", error));
-    TRY(timings_measure(&state->loaded, "Profiling", runs, 0, &state->profiled, error));
-    TRY(sard_context_profile(state->loaded.context, &text, error));
-    fputs(text, state->trace_file.stream);
-    TRY(document_adopt(text, &trace, error));
-    state->steps = profile_summarise(trace, runs);
-    json_decref(trace);
-    return output_file_close(&state->trace_file, state->steps ? SARD_OK : OUT_OF_MEMORY(error),
-                             error);
-}
-
 static sard_status measure(const arguments *given, benchmark *state, sard_error *error) {
     session *loaded = &state->loaded;
     const char *trace_path = arguments_value(given, "--profile");
+    TRY(session_open(given, loaded, error));
     if (trace_path) {
         TRY(path_protect(trace_path, model_path(given), error));
+        TRY(inputs_protect(loaded, trace_path, error));
         TRY(output_file_open(trace_path, &state->trace_file, error));
     }
-    TRY(session_open(given, loaded, error));
     TRY(inputs_read(loaded, error));
     TRY(inputs_randomise(loaded, error));
     TRY(timings_measure(loaded, "Warming up", 1, 0, &state->first, error));
@@ -81,7 +65,11 @@ static sard_status measure(const arguments *given, benchmark *state, sard_error 
                         arguments_value(given, "--runs") ? 0 : DEFAULT_SECONDS, &state->timed,
                         error));
     TRY(session_describe(loaded, &state->description, error));
-    return trace_path ? record_profile(state, error) : SARD_OK;
+    /* Profiled runs come after the timed ones, so that recording does not slow those. */
+    size_t runs = state->timed.count;
+    return trace_path
+               ? profile_record(loaded, &runs, state->trace_file.stream, &state->steps, error)
+               : SARD_OK;
 }
 
 static json_t *describe_inputs(const session *loaded) {
@@ -173,7 +161,6 @@ static sard_status run(const arguments *given, sard_error *error) {
     free(state.first.milliseconds);
     free(state.warmup.milliseconds);
     free(state.timed.milliseconds);
-    free(state.profiled.milliseconds);
     json_decref(state.description);
     json_decref(state.steps);
     session_close(&state.loaded);
@@ -196,6 +183,6 @@ const command command_bench = {
     .example = "sard bench resnet50.onnx --threads 2 --shape input=8x3x224x224",
     .flags = flags,
     .operands = {"MODEL"},
-    .loads_model = true,
+    .model_flags = model_flags,
     .run = run,
 };

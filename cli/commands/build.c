@@ -36,9 +36,7 @@ static sard_status add_sample(job *work, size_t index, sard_error *error) {
 static sard_status prepare_conversion(job *work, sard_error *error) {
     const char *folder = arguments_value(work->given, "--calibrate");
     if (!work->precision)
-        return folder ? FAIL(error, SARD_INVALID_ARGUMENT,
-                             "--calibrate needs a precision, such as --precision int8")
-                      : SARD_OK;
+        return SARD_OK;
     TRY(sard_options_set(work->given->options, "precision", work->precision, error));
     if (!folder)
         return SARD_OK;
@@ -120,6 +118,13 @@ static sard_status run(const arguments *given, sard_error *error) {
     return status;
 }
 
+static sard_status check_usage(const arguments *given, sard_error *error) {
+    if (arguments_value(given, "--calibrate") && !arguments_value(given, "--precision"))
+        return FAIL(error, SARD_INVALID_ARGUMENT,
+                    "--calibrate needs a precision, such as --precision int8");
+    return SARD_OK;
+}
+
 static const flag flags[] = {
     {"--output", "OUT", "The file to write", .alias = "-o", .is_required = true},
     {"--precision", "NAME", "Convert to fp16, bf16, fp8, int8 or int4", check_precision},
@@ -142,6 +147,7 @@ const command command_build = {
     .example = "sard build resnet50.onnx -o resnet50.sard",
     .flags = flags,
     .operands = {"MODEL"},
-    .loads_model = true,
+    .model_flags = model_flags,
+    .check_usage = check_usage,
     .run = run,
 };

@@ -263,6 +263,6 @@ const command command_classify = {
     .flags = flags,
     .operands = {"MODEL", "PATH"},
     .repeats_last_operand = true,
-    .loads_model = true,
+    .model_flags = model_flags,
     .run = run,
 };

@@ -53,6 +53,6 @@ const command command_inspect = {
     .example = "sard inspect model.onnx --plan",
     .flags = flags,
     .operands = {"MODEL"},
-    .loads_model = true,
+    .model_flags = model_flags,
     .run = run,
 };

@@ -158,6 +158,6 @@ const command command_run = {
     .example = "sard run model.onnx --input x=x.npy --output results",
     .flags = flags,
     .operands = {"MODEL"},
-    .loads_model = true,
+    .model_flags = model_flags,
     .run = run,
 };

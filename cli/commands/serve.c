@@ -108,6 +108,6 @@ const command command_serve = {
     .example = "sard serve model.onnx --port 8000",
     .flags = flags,
     .operands = {"MODEL"},
-    .loads_model = true,
+    .model_flags = model_flags,
     .run = run,
 };

@@ -1,8 +1,8 @@
 #include "formats/json_document.h"
 #include "support/console.h"
+#include "trtexec/feeds.h"
 #include "trtexec/flags.h"
 #include "trtexec/report.h"
-#include "trtexec/setup.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,7 +68,7 @@ const command command_trtexec = {
         "The engine is in Sard's format. Called through a link named trtexec, sard runs this.\n",
     .example = "sard trtexec --onnx=resnet50.onnx --saveEngine=resnet.engine",
     .flags = trtexec_flags,
-    .loads_model = true,
+    .model_flags = model_flags,
     .check_usage = trtexec_check_usage,
     .run = run,
     .conclude = conclude,

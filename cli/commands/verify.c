@@ -106,6 +106,6 @@ const command command_verify = {
     .example = "sard verify model.onnx --shape image=1x3x224x224",
     .flags = flags,
     .operands = {"MODEL"},
-    .loads_model = true,
+    .model_flags = model_flags,
     .run = run,
 };

@@ -31,7 +31,7 @@ static void set_number(json_t *object, const char *key, double value) {
     json_real_set(json_object_get(object, key), value);
 }
 
-json_t *profile_summarise(const json_t *trace, size_t run_count) {
+static json_t *summarise(const json_t *trace, size_t run_count) {
     json_t *totals = json_object();
     json_t *steps = json_array();
     double all_microseconds = 0;
@@ -63,6 +63,26 @@ json_t *profile_summarise(const json_t *trace, size_t run_count) {
         return steps;
     json_decref(steps);
     return NULL;
+}
+
+sard_status profile_record(session *loaded, size_t *runs, FILE *trace_stream, json_t **steps,
+                           sard_error *error) {
+    const size_t most_runs = 20;
+    *runs = *runs < most_runs ? *runs : most_runs;
+    TRY(sard_context_set(loaded->context, "profile", "1", error));
+    for (size_t i = 0; i < *runs; i++) {
+        console_progress("Profiling", (double)i / (double)*runs);
+        TRY(session_run(loaded, error));
+    }
+    char *text = NULL;
+    json_t *trace = NULL;
+    TRY(sard_context_profile(loaded->context, &text, error));
+    if (trace_stream)
+        fputs(text, trace_stream);
+    TRY(document_adopt(text, &trace, error));
+    *steps = summarise(trace, *runs);
+    json_decref(trace);
+    return *steps ? SARD_OK : OUT_OF_MEMORY(error);
 }
 
 void profile_print(const json_t *steps) {

@@ -1,14 +1,15 @@
-/* The time that each step takes, from a trace of sard_context_profile. */
+/* The time that each step takes. */
 #ifndef CLI_PROFILE_H
 #define CLI_PROFILE_H
 
-#include "sard.h"
+#include "session.h"
 
-#include <jansson.h>
-
-/* [{"name", "operator", "kernel", "provider", "ms", "percent", "gflops"}], in the order of first
- * use, with times averaged over the runs. NULL when memory runs out. */
-json_t *profile_summarise(const json_t *trace, size_t run_count);
+/* Runs the model `*runs` times, but at most 20, and says in `*runs` how often. The Chrome trace
+ * goes to `trace_stream` unless that is NULL. The steps are
+ *   [{"name", "operator", "kernel", "provider", "ms", "percent", "gflops"}]
+ * in the order of first use, with times averaged over the runs. */
+sard_status profile_record(session *loaded, size_t *runs, FILE *trace_stream, json_t **steps,
+                           sard_error *error);
 
 void profile_print(const json_t *steps);
 

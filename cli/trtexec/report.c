@@ -12,10 +12,6 @@
 #include <string.h>
 #include <time.h>
 
-enum {
-    MOST_PROFILED_RUNS = 20
-};
-
 void report_line(const char *format, ...) {
     char stamp[32], *line = NULL;
     struct tm parts;
@@ -174,18 +170,9 @@ sard_status report_profile(session *loaded, size_t most_runs, sard_error *error)
     bool prints = arguments_value(loaded->given, "--dumpProfile") != NULL;
     if (!path && !prints)
         return SARD_OK;
-    size_t runs = most_runs < MOST_PROFILED_RUNS ? most_runs : MOST_PROFILED_RUNS;
-    char *text = NULL;
-    json_t *trace = NULL;
-    TRY(sard_context_set(loaded->context, "profile", "1", error));
-    for (size_t i = 0; i < runs; i++)
-        TRY(session_run(loaded, error));
-    TRY(sard_context_profile(loaded->context, &text, error));
-    TRY(document_adopt(text, &trace, error));
-    json_t *steps = profile_summarise(trace, runs);
-    json_decref(trace);
-    if (!steps)
-        return OUT_OF_MEMORY(error);
+    size_t runs = most_runs;
+    json_t *steps = NULL;
+    TRY(profile_record(loaded, &runs, NULL, &steps, error));
     if (prints) {
         report_line("=== Profile (%zu iterations) ===", runs);
         profile_print(steps);

@@ -1,7 +1,6 @@
 #include "trtexec/setup.h"
 
 #include "formats/json_document.h"
-#include "inputs.h"
 #include "support/console.h"
 #include "support/files.h"
 #include "trtexec/flags.h"
@@ -13,9 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Appends a flag, or an operand for NULL. */
-PRINTF_LIKE(4)
-static sard_status add_word(translation *words, const char *name, sard_error *error,
+sard_status translation_add(translation *words, const char *name, sard_error *error,
                             const char *format, ...) {
     argument *items = realloc(words->given.items, (words->given.count + 1) * sizeof *items);
     if (!items)
@@ -44,8 +41,8 @@ static sard_status add_shapes(translation *words, const char *name, sard_error *
     for (const char *list; (list = arguments_next(&words->given, name, &position));)
         for (named_item item; named_item_next(&list, &item);)
             if (*item.text != 's') /* "scalar" */
-                TRY(add_word(words, "--shape", error, "%.*s=%.*s", item.name_length, item.name,
-                             item.text_length, item.text));
+                TRY(translation_add(words, "--shape", error, "%.*s=%.*s", item.name_length,
+                                    item.name, item.text_length, item.text));
     return SARD_OK;
 }
 
@@ -60,8 +57,8 @@ static sard_status add_engine_shapes(translation *words, const char *path, sard_
     json_object_foreach(json_object_get(json_object_get(report, "engine"), "options"), name,
                         setting) {
         if (status == SARD_OK && strncmp(name, "shape:", 6) == 0 && json_string_length(setting) > 0)
-            status =
-                add_word(words, "--shape", error, "%s=%s", name + 6, json_string_value(setting));
+            status = translation_add(words, "--shape", error, "%s=%s", name + 6,
+                                     json_string_value(setting));
     }
     json_decref(report);
     return status;
@@ -74,7 +71,7 @@ static sard_status translate(const arguments *given, translation *words, sard_er
     words->borrowed_count = words->given.count = given->count;
     size_t position = 0;
     for (const char *path; (path = arguments_next(given, "--staticPlugins", &position));)
-        TRY(add_word(words, "--plugin", error, "%s", path));
+        TRY(translation_add(words, "--plugin", error, "%s", path));
     const char *engine = arguments_value(given, "--loadEngine");
     if (engine && !arguments_value(given, "--shape"))
         TRY(add_engine_shapes(words, engine, error));
@@ -121,7 +118,7 @@ static sard_status check_names(const session *loaded, const char *flag_name, sar
 static sard_status open_model(translation *words, const char *path, session *loaded,
                               sard_error *error) {
     TRY(add_shapes(words, "--shapes", error));
-    TRY(add_word(words, NULL, error, "%s", path));
+    TRY(translation_add(words, NULL, error, "%s", path));
     TRY(model_options_create(&words->given, &words->given.options, error));
     TRY(session_open(&words->given, loaded, error));
     report_line("Engine loaded in %g sec.", loaded->load_seconds);
@@ -165,94 +162,4 @@ sard_status trtexec_open(const arguments *given, translation *words, session *lo
         if (arguments_value(given, exports[i]))
             TRY(path_protect(arguments_value(given, exports[i]), saved, error));
     return open_model(words, saved ? saved : source, loaded, error);
-}
-
-static sard_status complete_shape(translation *words, const session *loaded, size_t index,
-                                  sard_error *error) {
-    const char *name = sard_model_input(loaded->model, index)->name;
-    tensor_shape shape = session_input_shape(loaded, index);
-    if (shape.rank < 0)
-        return FAIL(error, SARD_INVALID_ARGUMENT,
-                    "the model does not declare the shape of input '%s'; add --shapes=%s:SIZES",
-                    name, name);
-    bool is_unset = false;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        is_unset |= shape.sizes[axis] < 0;
-        shape.sizes[axis] = shape.sizes[axis] < 0 ? 1 : shape.sizes[axis];
-    }
-    if (!is_unset)
-        return SARD_OK;
-    shape_text sizes = shape_format(shape.rank, shape.sizes);
-    console_line(stderr,
-                 "warning: the shape of input '%s' varies and is not set; using --shapes=%s:%s",
-                 name, name, sizes.text);
-    return add_word(words, "--shape", error, "%s=%s", name, sizes.text);
-}
-
-static sard_status adopt_bytes(session *loaded, size_t index, file_contents *contents,
-                               sard_error *error) {
-    sard_type type = sard_model_input(loaded->model, index)->type;
-    tensor_shape shape = session_input_shape(loaded, index);
-    size_t count = 0;
-    TRY(shape_count(&shape, &count, error));
-    size_t size = (count * (size_t)sard_type_bits(type) + 7) / 8;
-    if (contents->size != size)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "it has %zu bytes, but %s of shape %s takes %zu",
-                    contents->size, sard_type_name(type),
-                    shape_format(shape.rank, shape.sizes).text, size);
-    for (size_t i = 0; type == SARD_BOOL && i < size; i++)
-        contents->data[i] = contents->data[i] != 0;
-    sard_tensor_release(loaded->inputs[index]);
-    loaded->inputs[index] = NULL;
-    return sard_tensor_create(type, shape.rank, shape.sizes, contents->data, &loaded->inputs[index],
-                              error);
-}
-
-static sard_status load_input(translation *words, session *loaded, const char *name,
-                              const char *path, sard_error *error) {
-    size_t index = 0;
-    TRY(sard_model_find_input(loaded->model, name, &index, error));
-    const sard_port *port = sard_model_input(loaded->model, index);
-    if (port->kind != SARD_KIND_TENSOR || port->type == SARD_STRING)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "raw bytes cannot give a %s", port->type_text);
-    TRY(complete_shape(words, loaded, index, error));
-    file_contents contents = {0};
-    TRY(file_read_all(path, &contents, error));
-    sard_status status = adopt_bytes(loaded, index, &contents, error);
-    free(contents.data);
-    return status;
-}
-
-static sard_status load_item(translation *words, session *loaded, const named_item *item,
-                             sard_error *error) {
-    char *name = strndup(item->name, (size_t)item->name_length);
-    char *path = strndup(item->text, (size_t)item->text_length);
-    sard_status status =
-        name && path ? load_input(words, loaded, name, path, error) : OUT_OF_MEMORY(error);
-    if (status != SARD_OK && name && path)
-        failure_prefix(error, "--loadInputs=%s:%s", name, path);
-    free(name);
-    free(path);
-    return status;
-}
-
-sard_status trtexec_fill_inputs(translation *words, session *loaded, sard_error *error) {
-    size_t position = 0;
-    for (const char *list; (list = arguments_next(&words->given, "--loadInputs", &position));)
-        for (named_item item; named_item_next(&list, &item);)
-            TRY(load_item(words, loaded, &item, error));
-    for (size_t i = 0; i < loaded->input_count; i++) {
-        const sard_port *port = sard_model_input(loaded->model, i);
-        if (port_is_required(port) && port->kind == SARD_KIND_TENSOR)
-            TRY(complete_shape(words, loaded, i, error));
-    }
-    TRY(inputs_randomise(loaded, error));
-    for (size_t i = 0; i < loaded->input_count; i++)
-        if (loaded->inputs[i])
-            report_line("Input binding for %s with dimensions %s is created.",
-                        sard_model_input(loaded->model, i)->name,
-                        shape_format(sard_tensor_rank(loaded->inputs[i]),
-                                     sard_tensor_shape(loaded->inputs[i]))
-                            .text);
-    return SARD_OK;
 }

@@ -1,8 +1,9 @@
-/* From TensorRT's flags to a loaded model with inputs. */
+/* From TensorRT's flags to a loaded model. */
 #ifndef CLI_TRTEXEC_SETUP_H
 #define CLI_TRTEXEC_SETUP_H
 
 #include "session.h"
+#include "support/failure.h"
 
 /* The command line, followed by what it means in the flags of Sard's other commands. */
 typedef struct translation {
@@ -14,9 +15,10 @@ typedef struct translation {
  * translation and closes the session, after a failure too. */
 sard_status trtexec_open(const arguments *given, translation *words, session *loaded,
                          sard_error *error);
+/* Appends a flag, or an operand for NULL. */
+PRINTF_LIKE(4)
+sard_status translation_add(translation *words, const char *name, sard_error *error,
+                            const char *format, ...);
 void translation_free(translation *words);
-
-/* Sizes that nothing sets are 1. Inputs that have no file are random. */
-sard_status trtexec_fill_inputs(translation *words, session *loaded, sard_error *error);
 
 #endif

@@ -72,3 +72,11 @@ def test_a_signal_leaves_no_partial_file(tmp_path):
     assert len(unfinished) == 1
     assert process.returncode == -signal.SIGTERM
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_profile_never_replaces_an_input(tmp_path):
+    given = tmp_path / "picture.json"
+    given.write_text(text := str([[[[0] * 8] * 8]]))
+    flags = ("--input", f"picture={given}", "--profile", given)
+    assert "will not be overwritten" in sard_error("bench", DEMO / "digits.onnx", *flags)
+    assert given.read_text() == text

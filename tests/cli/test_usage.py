@@ -58,6 +58,7 @@ def test_version():
         ("classify m p --std 0", "--std takes one positive"),
         ("classify m p --mean 1,2", "--mean takes one number or three"),
         ("classify m --sheet a.jpg b.jpg", "ends in .html"),
+        ("build m -o out --calibrate d", "--calibrate needs a precision"),
         ("inspect m --dot --json", "cannot be used together"),
     ],
 )

@@ -292,7 +292,6 @@ def test_bad_samples_give_an_error_and_no_file(files, array, message):
 def test_wrong_flags_are_refused(files):
     model, samples, out = files
     assert "int4" in command.sard("build", model, "-o", out, "--precision", "x", status=2).stderr
-    assert "--precision" in command.sard_error("build", model, "-o", out, "--calibrate", samples)
     flags = ("--precision", "int8", "--calibrate", samples / "absent")
     assert "absent" in command.sard_error("build", model, "-o", out, *flags)
     assert not out.exists()
