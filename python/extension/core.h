@@ -13,7 +13,12 @@
 
 #include "sard.h"
 
-/* module.c */
+/* messages.c */
+
+/* Imports the exceptions. */
+int messages_initialize(void);
+
+PyObject *set_log(PyObject *module, PyObject *arguments);
 
 /* Raises the exception that stands for `status`, and returns NULL. */
 PyObject *raise_status(sard_status status, const char *message);
@@ -26,7 +31,11 @@ PyObject *encode_text(PyObject *text);
 PyObject *take_json(sard_status status, char *json, const sard_error *error);
 
 /* Frees an instance of a type made by PyType_FromSpec. */
-void free_instance(PyObject *self);
+static inline void free_instance(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF(type);
+}
 
 /* tensor.c */
 
@@ -119,13 +128,23 @@ typedef struct {
 
 extern PyType_Spec model_spec;
 
+/* load.c */
+
+/* Loads the model into `*handle`, or with a `target` and a tuple of samples, builds it there. */
+int load_or_build(PyObject *bytes, bool is_path, PyObject *settings, const char *target,
+                  PyObject *samples, sard_model **handle);
+
 PyObject *model_build(PyObject *module, PyObject *arguments);
+
+/* runner.c */
 
 /* Each concurrent caller gets a runner of its own. */
 runner *runner_acquire(model_object *model);
 
 /* Empties the slots and keeps the runner for a later call. */
 void runner_return(model_object *model, runner *used);
+
+void drop_idle_runners(model_object *model);
 
 /* run.c */
 

@@ -12,13 +12,20 @@ from . import _core
 from ._command import PROGRAM
 from ._errors import Fail, InvalidArgument
 from ._feeds import feed_to_tensor
+from ._ports import Port
+from ._process import logger
 from ._source import Source
+
+Setting = str | int | float | os.PathLike[str]
+
+
+def _text(setting: Setting) -> str:
+    return str(int(setting) if isinstance(setting, bool) else setting)
 
 
 def _samples(
-    source: Source, settings: dict[str, str], feeds: Iterable[Mapping[str, object]]
+    ports: Sequence[Port], feeds: Iterable[Mapping[str, object]]
 ) -> tuple[tuple[_core.Tensor | None, ...], ...]:
-    ports = source.load(settings | {"provider": "cpu", "device": "0", "optimize": "none"}).inputs
     names = [port.name for port in ports]
     samples = []
     for number, feed in enumerate(feeds, 1):
@@ -36,12 +43,14 @@ def _build_with_folder(source: Source, settings: dict[str, str], path: str, fold
     """The command has the picture decoders, so it reads folders."""
     if not PROGRAM.is_file():
         raise Fail("a calibration folder needs the sard command; give a list of feeds instead")
-    flags = ["--output", path, "--calibrate", folder]
+    flags = [f"--output={path}", f"--calibrate={folder}"]
     for name, text in settings.items():
         if name.startswith("shape:"):
             flags += ["--shape", f"{name.removeprefix('shape:')}={text}"]
+        elif name == "precision":
+            flags += ["--precision", text]
         else:
-            flags += [f"--precision={text}" if name == "precision" else f"--option={name}={text}"]
+            flags += [f"--option={name}={item}" for item in text.split("\0")]
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(source.path or f"{scratch}/model").absolute()
         if source.data is not None:
@@ -51,7 +60,10 @@ def _build_with_folder(source: Source, settings: dict[str, str], path: str, fold
             command, capture_output=True, encoding="utf-8", errors="replace", check=False
         )
     if done.returncode != 0:
-        raise InvalidArgument(done.stderr.strip().removeprefix("sard build: "))
+        cause = done.stderr.rpartition("sard build: ")[2].strip()
+        raise InvalidArgument(cause or f"the sard command ended with status {done.returncode}")
+    for line in done.stderr.splitlines():
+        logger.warning("%s", line.removeprefix("warning: "))
 
 
 def build(
@@ -60,24 +72,32 @@ def build(
     *,
     shapes: Mapping[str, Sequence[int]] | None = None,
     calibrate: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None = None,
-    **options: str | int | os.PathLike[str],
+    **options: Setting | list[Setting] | None,
 ) -> None:
     """Writes `model`, which may be an engine, to `path`: as standard ONNX if that ends in `.onnx`,
     and otherwise as an engine. An earlier file is replaced only by a whole new one.
 
     `shapes` are the expected shapes of inputs; others still run. The other keywords are the
-    library's options, such as `provider="cpu"` or `precision="int8"`. `calibrate` fixes the ranges
-    of int8: it is a folder, as for `sard build --calibrate`, or feeds, as for `run`.
+    library's options, such as `provider="cpu"` or `precision="int8"`; `plugin` may be a list.
+    `calibrate` fixes the ranges of int8: it is a folder, as for `sard build --calibrate`, or feeds,
+    as for `run`.
     """
-    settings = {name: str(setting) for name, setting in options.items()}
+    settings = {
+        name: "\0".join(map(_text, setting if isinstance(setting, list) else [setting]))
+        for name, setting in options.items()
+        if setting is not None and setting != []
+    }
     for name, shape in (shapes or {}).items():
         settings[f"shape:{name}"] = "x".join(map(str, shape))
     source = Source(model)
     if calibrate is None:
         source.build(settings, path)
-    elif "precision" not in settings:
+        return
+    if "precision" not in settings:
         raise InvalidArgument('calibrate needs a precision, such as precision="int8"')
-    elif isinstance(calibrate, str | os.PathLike):
+    # This load also raises the usual errors for a bad model or option.
+    ports = source.load(settings | {"provider": "cpu", "device": "0", "optimize": "none"}).inputs
+    if isinstance(calibrate, str | os.PathLike):
         _build_with_folder(source, settings, os.fspath(path), os.fspath(calibrate))
     else:
-        source.build(settings, path, _samples(source, settings, calibrate))
+        source.build(settings, path, _samples(ports, calibrate))

@@ -5,6 +5,7 @@ import os
 import platform
 import time
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,7 +36,7 @@ _OTHER_GPUS = ("rocm", "coreml")
 
 
 def _requested_providers(provider: str | None) -> list[str]:
-    short = (provider or "auto").lower().removesuffix("executionprovider")
+    short = str(provider or "auto").lower().removesuffix("executionprovider")
     if short == "auto":
         return []
     if short not in _OTHER_GPUS:
@@ -53,6 +54,12 @@ def _will_use_gpu(requested: list[str]) -> bool:
         return False
     named = any(_providers.status_of(name).available for name in requested)
     return named or _providers.best_provider() != CPU
+
+
+def _count(name: str, given: object, least: int) -> int:
+    if not isinstance(given, int | np.integer) or given < least:
+        raise BadRequest(f"{name} must be a whole number from {least}, not {given!r}")
+    return int(given)
 
 
 def _given_inputs(inputs: object, input_data: object) -> object:
@@ -80,13 +87,11 @@ class GPUXRuntime:
     ) -> None:
         for name in kwargs:
             _providers.warn(f"GPUXRuntime has no setting '{name}'; ignoring it")
-        if not isinstance(batch_size, int | np.integer) or batch_size < 1:
-            raise BadRequest(f"batch_size must be a whole number from 1, not {batch_size!r}")
-        if timeout is not None and not timeout >= 0:
+        if timeout is not None and not (isinstance(timeout, Real) and timeout >= 0):
             raise BadRequest(f"timeout must be a number of seconds from 0, not {timeout!r}")
         self._provider = provider
         self._memory_limit = memory_limit
-        self._batch_size = int(batch_size)
+        self._batch_size = _count("batch_size", batch_size, 1)
         self._timeout = 0.0 if timeout is None or math.isinf(timeout) else float(timeout)
         self._enable_profiling = enable_profiling
         self._session: InferenceSession | None = None
@@ -130,6 +135,8 @@ class GPUXRuntime:
     def batch_infer(self, samples: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """What `infer` gives for each sample, computed `batch_size` samples at a time."""
         self._loaded()
+        if isinstance(samples, Mapping) or not isinstance(samples, Iterable):
+            raise BadRequest(f"the samples must be a list of dicts, not {type(samples).__name__}")
         feeds = [self._feed(sample) for sample in samples]
         return self._batcher.run(self._run, feeds, self._batch_size)
 
@@ -142,12 +149,10 @@ class GPUXRuntime:
         input_data: Mapping[str, Any] | None = None,
     ) -> dict[str, float]:
         """Times of one inference in milliseconds, and `throughput_fps`, inferences a second."""
-        if num_runs < 1 or warmup_runs < 0:
-            raise BadRequest(f"cannot time {num_runs} runs after {warmup_runs} to warm up")
+        times = np.empty(_count("num_runs", num_runs, 1))
         feed = self._feed(_given_inputs(inputs, input_data))
-        for _ in range(warmup_runs):
+        for _ in range(_count("warmup_runs", warmup_runs, 0)):
             self._run(feed)
-        times = np.empty(num_runs)
         for index in range(num_runs):
             start = time.perf_counter()
             self._run(feed)

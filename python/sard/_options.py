@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
+
 from . import _core, _errors
 
 
@@ -53,7 +55,7 @@ def _coerce(name: str, kind: Any, given: Any) -> object:
         if kind is str:
             return os.fsdecode(given)
         if kind is bool:
-            return bool(given is not None and operator.index(given))
+            return bool(given if isinstance(given, np.bool_ | None) else operator.index(given))
         return kind(operator.index(given)) if isinstance(kind, type) else given
     except (TypeError, ValueError):
         raise TypeError(f"{name} takes {kind.__name__}, not {given!r}") from None

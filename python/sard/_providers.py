@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _core
@@ -122,13 +122,13 @@ def read_request(providers: Providers | None, options: ProviderOptions | None) -
     """Checks the arguments `providers` and `provider_options`, and joins them."""
     if providers is None:
         return {}
-    if isinstance(providers, str) or not isinstance(providers, Sequence):
+    if not isinstance(providers, Iterable):
         raise ValueError(f"'providers' should be a sequence of names, not {providers!r}")
-    entries: Sequence[object] = providers
-    if options is not None:
-        if not isinstance(options, Sequence) or len(options) != len(providers):
+    entries: list[object] = [providers] if isinstance(providers, str) else list(providers)
+    if options:
+        if not isinstance(options, Sequence) or len(options) != len(entries):
             raise ValueError("'provider_options' should be a sequence as long as 'providers'")
-        entries = list(zip(providers, options, strict=True))
+        entries = [(entry, given or {}) for entry, given in zip(entries, options, strict=True)]
     request: Request = {}
     for entry in entries:
         match (entry, {}) if isinstance(entry, str) else entry:

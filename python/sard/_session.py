@@ -97,6 +97,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         types = {port.name: port.type_text for port in self._model.outputs}
+        if isinstance(output_names, str):
+            raise TypeError(f"output_names must be a list, such as [{output_names!r}]")
         names = list(output_names or types)
         results = self._model.run_tensors(names, input_dict_ort_values, run_options, {})
         return [OrtValue(result, types[name]) for name, result in zip(names, results, strict=True)]
@@ -108,6 +110,8 @@ class InferenceSession:
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
         """Returns when the results are ready."""
+        if not isinstance(iobinding, IOBinding):
+            raise TypeError(f"expected an IOBinding, not {type(iobinding).__name__}")
         iobinding._run(self._model, run_options)
 
     def get_inputs(self) -> list[NodeArg]:

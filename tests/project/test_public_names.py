@@ -143,7 +143,7 @@ def test_every_line_is_of_a_kind():
     assert {line.split()[0] for line in LISTED} == {kind.__name__ for kind in KINDS}
 
 
-@pytest.mark.parametrize("name", option())
+@pytest.mark.parametrize("name", list(option()))
 def test_the_library_knows_each_option_of_the_header(name, tmp_path):
     with pytest.raises(Exception, match=f"the option '{name}' is|absent"):
         sard.build(tmp_path / "absent", tmp_path / "out", **{name: "?"})

@@ -229,6 +229,20 @@ def test_providers(ort, session, linear):
             session.set_providers(providers, options)
 
 
+@pytest.mark.filterwarnings("ignore:Specified provider", "ignore:Duplicate provider")
+@pytest.mark.parametrize(
+    ("providers", "options"), [(CPU, []), (CPU, {}), (CPU, [None]), ({*CPU}, None), (*CPU, None)]
+)
+def test_loosely_written_providers(ort, linear, providers, options):
+    assert ort.InferenceSession(linear.path, None, providers, options).get_providers() == CPU
+
+
+def test_a_switch_takes_numpys_bool(ort):
+    options = ort.SessionOptions()
+    options.enable_profiling = np.True_
+    assert options.enable_profiling is True
+
+
 def test_errors_of_a_run(session, errors, linear):
     x = linear.x
     for names, feed in [

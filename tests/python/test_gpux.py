@@ -72,9 +72,15 @@ def test_a_failed_load_keeps_the_model(linear, tmp_path):
 def test_settings_are_checked(linear):
     with pytest.warns(UserWarning, match="colour"):
         GPUXRuntime(colour="red")
-    for setting in ({"batch_size": 0}, {"timeout": -1}, {"memory_limit": "lots"}):
+    for setting in ({"batch_size": 0}, {"timeout": -1}, {"timeout": "5"}, {"memory_limit": "lots"}):
         with pytest.raises(RuntimeError, match=next(iter(setting))):
             GPUXRuntime(linear.path, **setting)
+    runtime, sample = GPUXRuntime(linear.path), {"x": linear.x}
+    for setting in ({"num_runs": 0}, {"num_runs": 2.5}, {"warmup_runs": "3"}):
+        with pytest.raises(RuntimeError, match=next(iter(setting))):
+            runtime.benchmark(sample, **setting)
+    with pytest.raises(RuntimeError, match="list of dicts"):
+        runtime.batch_infer(sample)
 
 
 @pytest.mark.parametrize("provider", ["cuda", "trt", "rocm", "coreml", "abacus"])
@@ -117,7 +123,7 @@ def test_benchmark(linear):
         assert times[f"{name}_time"] == times[f"{name}_time_ms"] > 0
     assert times["std_dev"] == times["std_time_ms"]
     assert times["throughput_fps"] == pytest.approx(1000 / times["mean_time"])
-    with pytest.raises(ValueError, match="0 runs"):
+    with pytest.raises(ValueError, match="num_runs"):
         runtime.benchmark({"x": linear.x}, num_runs=0)
 
 

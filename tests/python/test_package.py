@@ -72,3 +72,24 @@ def test_a_build_from_a_folder_takes_every_option(tmp_path):
     model, pictures = DEMO / "digits.onnx", DEMO / "pictures"
     sard.build(model, out, precision="int8", calibrate=pictures, format="onnx", tactics="-cudnn")
     assert "QuantizeLinear" in {node.op_type for node in onnx.load(out).graph.node}
+
+
+def test_build_takes_options_as_python_writes_them(linear, tmp_path):
+    out = tmp_path / "out.sard"
+    with pytest.raises(FileNotFoundError, match=r"plugin '[ab]\.so'"):
+        sard.build(linear.path, out, plugin=["a.so", Path("b.so")])
+    with pytest.raises(FileNotFoundError, match="absent"):
+        sard.build(tmp_path / "absent", out, precision="int8", calibrate=tmp_path)
+    with pytest.raises(RuntimeError, match=r"\[1, 5\]: the model fixes it as \[\?, 4\]"):
+        sard.build(linear.path, out, shapes={"x": (1, 5)})
+    assert not out.exists()
+    sard.build(linear.path, out, tf32=True, precision=None, plugin=[])
+    assert_close(sard.InferenceSession(out).run(None, {"x": linear.x}), [linear.answer(linear.x)])
+
+
+def test_wrong_objects_are_named(linear):
+    session = sard.InferenceSession(linear.path)
+    with pytest.raises(TypeError, match="IOBinding"):
+        session.run_with_iobinding(None)
+    with pytest.raises(TypeError, match="must be a list"):
+        session.run_with_ort_values("y", {"x": linear.x})

@@ -1,0 +1,93 @@
+/* Loads or builds a model, with options and samples from Python. */
+#include "core.h"
+
+static int set_options(sard_options *options, PyObject *settings) {
+    PyObject *name, *text;
+    for (Py_ssize_t at = 0; PyDict_Next(settings, &at, &name, &text);) {
+        char *name_bytes, *text_bytes;
+        Py_ssize_t size = 0;
+        if (PyBytes_AsStringAndSize(name, &name_bytes, NULL) < 0 ||
+            PyBytes_AsStringAndSize(text, &text_bytes,
+                                    strcmp(name_bytes, "plugin") == 0 ? &size : NULL) < 0)
+            return -1;
+        sard_error error;
+        sard_status status = SARD_OK;
+        /* The one option that repeats has zero bytes between its values. */
+        for (const char *item = text_bytes; status == SARD_OK && item <= text_bytes + size;
+             item += strlen(item) + 1)
+            status = sard_options_set(options, name_bytes, item, &error);
+        if (status != SARD_OK) {
+            raise_status(status, error.message);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* `sample` is a tuple with a Tensor, or else None, for each input. */
+static int add_sample(sard_options *options, PyObject *sample, Py_ssize_t number) {
+    Py_ssize_t count = PyTuple_Size(sample);
+    if (count < 0)
+        return -1;
+    const sard_tensor **inputs = calloc((size_t)count + 1, sizeof(sard_tensor *));
+    if (!inputs) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *item = PyTuple_GetItem(sample, i);
+        inputs[i] = Py_TYPE(item) == tensor_type ? ((tensor_object *)item)->handle : NULL;
+    }
+    sard_error error;
+    sard_status status = sard_options_add_sample(options, inputs, (size_t)count, &error);
+    free(inputs);
+    if (status == SARD_OK)
+        return 0;
+    char message[sizeof error.message + 64];
+    PyOS_snprintf(message, sizeof message, "calibration sample %zd: %s", number, error.message);
+    raise_status(status, message);
+    return -1;
+}
+
+static int add_samples(sard_options *options, PyObject *samples) {
+    for (Py_ssize_t i = 0; samples && i < PyTuple_Size(samples); i++)
+        if (add_sample(options, PyTuple_GetItem(samples, i), i + 1) < 0)
+            return -1;
+    return 0;
+}
+
+int load_or_build(PyObject *bytes, bool is_path, PyObject *settings, const char *target,
+                  PyObject *samples, sard_model **handle) {
+    char *data;
+    Py_ssize_t size = 0;
+    if (PyBytes_AsStringAndSize(bytes, &data, is_path ? NULL : &size) < 0)
+        return -1;
+    sard_source source =
+        is_path ? (sard_source){.path = data} : (sard_source){.data = data, .size = (size_t)size};
+    sard_options *options = NULL;
+    sard_error error;
+    sard_status status = sard_options_create(&options, &error);
+    if (status == SARD_OK && set_options(options, settings) == 0 &&
+        add_samples(options, samples) == 0) {
+        PyThreadState *thread = PyEval_SaveThread();
+        status = target ? sard_build(&source, options, target, &error)
+                        : sard_model_load(&source, options, handle, &error);
+        PyEval_RestoreThread(thread);
+    }
+    sard_options_release(options);
+    if (status != SARD_OK)
+        raise_status(status, error.message);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+PyObject *model_build(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *bytes, *settings, *samples;
+    const char *target;
+    int is_path;
+    if (!PyArg_ParseTuple(arguments, "SpO!yO!", &bytes, &is_path, &PyDict_Type, &settings, &target,
+                          &PyTuple_Type, &samples) ||
+        load_or_build(bytes, is_path, settings, target, samples, NULL) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
