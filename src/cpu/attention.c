@@ -138,7 +138,8 @@ static void score_block(const attention_task *task, const query_block *block, co
                           .a_stride = stride,
                           .b = packed,
                           .c = block->scores,
-                          .c_stride = task->score_stride});
+                          .c_stride = task->score_stride,
+                          .next = packed});
         return;
     }
     for (int64_t r = 0; r < block->rows; r++)
@@ -168,7 +169,8 @@ static void mix_block(const attention_task *task, const query_block *block, cons
                                      .b = packed + task->packed_keys_size +
                                           column * keys_of_batch(p, block->batch),
                                      .c = output + column,
-                                     .c_stride = p->output.row_stride});
+                                     .c_stride = p->output.row_stride,
+                                     .next = packed});
 }
 
 static void attend_block(const attention_task *task, int64_t batch, int64_t index,
@@ -178,7 +180,7 @@ static void attend_block(const attention_task *task, int64_t batch, int64_t inde
     block.rows = min_i64(task->block_rows, p->queries - block.first);
     if (p->is_causal)
         block.keys = min_i64(block.keys, p->past_keys + block.first + block.rows);
-    block.scores = (float *)task->scratch->data + worker * task->block_size;
+    block.scores = worker_memory(task->scratch, worker);
     block.spare = block.scores + task->block_rows * task->score_stride;
     float factors[MOST_BLOCK_ROWS], *output = (float *)floats_at(&p->output, batch, block.first);
     score_block(task, &block, packed);
@@ -268,7 +270,7 @@ static sard_status attention_step_bind(binder *b, const step *s) {
     if (attention_bind(b, s, &task.problem)) {
         int threads = binder_threads(b);
         plan_blocks(&task, threads);
-        task.scratch = binder_scratch(b, SARD_FLOAT32, threads * task.block_size);
+        task.scratch = binder_worker_space(b, (size_t)task.block_size * sizeof(float));
         if (task.packs)
             task.packed = binder_scratch(
                 b, SARD_FLOAT32, (task.shares_packs ? p->batches : threads) * task.pack_size);

@@ -10,7 +10,8 @@ enum {
     PIECE_A_FLOATS = 64 << 10, /* of A, so that it stays in the second-level cache */
     LEAST_PIECE_ROWS = 132,    /* so that B is worth fetching */
     MOST_PIECE_ROWS = 384,
-    LEAST_SHARED_WORK = 1 << 18, /* multiply-adds */
+    LEAST_COLD_FLOATS = 64 << 10, /* of a result that the second-level cache will not hold */
+    LEAST_SHARED_WORK = 1 << 18,  /* multiply-adds */
     MOST_PIECE_WORK = 1 << 28
 };
 
@@ -98,6 +99,7 @@ gemm_split gemm_split_work(const provider *cpu, int64_t batches, int64_t rows, i
     split.column_pieces = divide_up(columns, split.piece_columns);
     split.count = batches * split.row_pieces * split.column_pieces;
     split.shares_by_rows = shares_by_rows;
+    split.is_cold = batches * rows * columns >= LEAST_COLD_FLOATS;
     return split;
 }
 
@@ -110,5 +112,6 @@ int64_t gemm_piece(const gemm_split *split, int64_t index, gemm_block *block) {
         (by_rows ? piece % split->column_pieces : piece / split->row_pieces) * split->piece_columns;
     block->rows = min_i64(split->piece_rows, split->rows - block->row);
     block->columns = min_i64(split->piece_columns, split->columns - block->column);
+    block->is_cold = split->is_cold;
     return index / pieces;
 }

@@ -29,12 +29,13 @@ typedef struct gemm_split {
     int64_t piece_rows, piece_columns, row_pieces, column_pieces;
     int64_t count;
     bool shares_by_rows; /* each thread reads its own part of A, rather than of B */
+    bool is_cold;        /* see gemm_block */
 } gemm_split;
 
 gemm_split gemm_split_work(const provider *cpu, int64_t batches, int64_t rows, int64_t columns,
                            int64_t depth, int threads);
 
-/* Sets the block's row, column, rows and columns, and returns its batch. */
+/* Sets the block's place, size and `is_cold`, and returns its batch. */
 int64_t gemm_piece(const gemm_split *split, int64_t index, gemm_block *block);
 
 #endif

@@ -53,9 +53,9 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
         multiply_packed(task->cpu, block);
         return;
     }
-    float *panel = (float *)task->scratch->data + worker * block.depth * kernels->panel;
+    float *panel = worker_memory(task->scratch, worker);
     const float *b = (float *)task->b->data + mat_mul_offset(geometry, 1, batch);
-    block.b = panel;
+    block.next = block.b = panel;
     for (int64_t end = block.column + block.columns; block.column < end;) {
         block.columns = min_i64(kernels->panel, end - block.column);
         gemm_pack(task->cpu,
@@ -129,12 +129,11 @@ static sard_status product_bind(binder *b, const step *s) {
     int fused_nodes, rank = binder_peek(b, n->outputs[0])->rank;
     task.y = finish_bind(b, s, &parameters->chain, NULL, NULL, right.rank > 1 ? rank - 1 : -1,
                          &task.finish, &fused_nodes);
-    int threads = binder_threads(b);
     task.split = gemm_split_work(s->provider, geometry->batches, geometry->rows, geometry->columns,
-                                 geometry->depth, threads);
+                                 geometry->depth, binder_threads(b));
     if (!task.packed)
-        task.scratch = binder_scratch(
-            b, SARD_FLOAT32, threads * geometry->depth * KERNELS(gemm, s->provider)->panel);
+        task.scratch = binder_worker_space(
+            b, (size_t)(geometry->depth * KERNELS(gemm, s->provider)->panel) * sizeof(float));
     binder_emit(b, task.packed ? "gemm" : "gemm_unpacked", run_product, &task, sizeof task,
                 2 * (double)tensor_count(task.y) * (double)geometry->depth);
     return binder_bind_unfused(b, s, fused_nodes);

@@ -2,25 +2,38 @@
 
 #include "cpu/isa/vector.h"
 
+#include <math.h>
+
 #define ROWS 6
 #define VECTORS (VEC_REGISTERS / 8)
 #define PANEL ((int64_t)VECTORS * VEC_LANES)
 
-/* The rows of a panel that are multiplied by every tile before the next ones are. */
-#define DEPTH_BLOCK 512
+enum {
+    LINE = 64,
+    DEPTH_BLOCK = 512, /* rows of a panel that every tile is multiplied by before the next ones */
+    FETCH_DEPTH = 8,   /* steps of the depth between fetching two rows of a cold result */
+    HOT_TILES = 16     /* that the rest of an epilogue passes over at once */
+};
 
+/* Some tiles of one height, each below the last, times a stretch of a panel. Every tile moves it
+ * on. It stays in memory, since the inner loop needs nearly every register. */
 typedef struct tile_job {
-    const float *const *a_runs; /* as in gemm_block, from this tile's first row */
-    int64_t run_stride, taps, first, depth;
-    const float *b, *zeros;
+    int64_t tiles;
+    const float *const *a_runs; /* as in gemm_block, from the tile's first row; or NULL */
+    const float *a, *b, *zeros;
+    int64_t a_stride, run_stride, taps, depth_end, depth;
     float *c;
     int64_t c_stride, last_lanes;
     bool resumes; /* C holds the sums so far */
     /* Only after the last rows of the panel. */
-    const finish *finish;
+    bool has_low, has_high;
+    float low, high;
     const float *bias, *residual;
     /* The tiles share the fetching of the weights that come next. */
     uintptr_t ahead, ahead_step;
+    /* For a result that is not in cache: the rows that are fetched so far, from the tile's first.
+     */
+    int64_t fetched_rows;
 } tile_job;
 
 #define EACH_SUM                                                                                   \
@@ -33,27 +46,84 @@ typedef struct tile_job {
 #define EACH_SUM_AT(tile)                                                                          \
     const float *row = (tile);                                                                     \
     UNROLL                                                                                         \
-    for (int r = 0; r < rows; r++, row = walk_on(row, stride))                                     \
+    for (int r = 0; r < rows; r++, row = walk_on(row, job->c_stride))                              \
         UNROLL                                                                                     \
     for (int64_t v = 0; v < vectors; v++)
 
-ALWAYS_INLINE const float *walk_on(const float *row, int64_t stride) {
-    uintptr_t next = (uintptr_t)row + (uintptr_t)stride * sizeof *row;
+/* Makes the compiler read the job again, rather than keep its fields in vector registers, from
+ * where they would come back only after every multiplication before them. */
+#define FORGET(job) __asm__ volatile("" : "+r"(job) : : "memory")
+
+ALWAYS_INLINE const float *walk_on(const float *row, int64_t floats) {
+    uintptr_t next = (uintptr_t)row + (uintptr_t)floats * sizeof *row;
     KEEP_WALKING(next);
     return (const float *)next;
 }
 
-ALWAYS_INLINE bool is_all_padding(const float *const *a, int rows, const float *zeros) {
+ALWAYS_INLINE void fetch_row(const float *row, int vectors) {
     UNROLL
-    for (int r = 0; r < rows; r++)
-        if (a[r] != zeros)
-            return false;
-    return true;
+    for (int64_t offset = 0; offset < vectors * (int64_t)VEC_LANES; offset += LINE / sizeof *row)
+        __builtin_prefetch(row + offset);
 }
 
-ALWAYS_INLINE void multiply_tile(const tile_job *job, int rows, int vectors, bool is_ragged) {
+/* Points `a` past the end of each row's stretch. Returns false when all of them are padding. */
+ALWAYS_INLINE bool find_rows(const tile_job *job, int64_t tap, int rows, const float **a) {
+    if (!job->a_runs) {
+        a[0] = job->a + job->depth_end;
+        UNROLL
+        for (int r = 1; r < rows; r++)
+            a[r] = walk_on(a[r - 1], job->a_stride);
+        return true;
+    }
+    const float *const *runs = job->a_runs + tap * job->run_stride;
+    int padding = 0;
+    while (padding < rows && runs[padding] == job->zeros)
+        padding++;
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        a[r] = walk_on(runs[r], job->depth_end);
+    return padding < rows;
+}
+
+ALWAYS_INLINE void add_products(tile_job *job, int rows, int vectors, vec sums[ROWS][VECTORS]) {
+    const float *b = job->b;
+    for (int64_t tap = 0; tap < job->taps; tap++) {
+        const float *a[ROWS];
+        if (!find_rows(job, tap, rows, a)) {
+            b += job->depth * vectors * VEC_LANES;
+            continue;
+        }
+        for (int64_t k = -job->depth; k < 0;) {
+            int64_t end = 0;
+            if (job->fetched_rows < 2 * (int64_t)rows) {
+                int64_t offset = job->fetched_rows++ * job->c_stride;
+                fetch_row(walk_on(job->c, offset), vectors);
+                if (job->residual)
+                    fetch_row(walk_on(job->residual, offset), vectors);
+                end = min_i64(k + FETCH_DEPTH, 0);
+            }
+            uintptr_t ahead = job->ahead, ahead_step = job->ahead_step;
+            do {
+                vec weights[VECTORS];
+                UNROLL
+                for (int64_t v = 0; v < vectors; v++)
+                    weights[v] = vec_load(b + v * VEC_LANES);
+                b += (int64_t)vectors * VEC_LANES;
+                __builtin_prefetch((const void *)ahead, 0, 2);
+                ahead += ahead_step;
+                KEEP_WALKING(b);
+                KEEP_WALKING(ahead);
+                EACH_SUM sums[r][v] = vec_fma(vec_broadcast(a[r][k]), weights[v], sums[r][v]);
+            } while (++k < end);
+            job->ahead = ahead;
+            FORGET(job);
+        }
+    }
+}
+
+ALWAYS_INLINE void multiply_tile(tile_job *job, int rows, int vectors, bool is_ragged) {
     vec sums[ROWS][VECTORS];
-    int64_t stride = job->c_stride, lanes[VECTORS];
+    int64_t lanes[VECTORS];
     UNROLL
     for (int v = 0; v < vectors; v++)
         lanes[v] = is_ragged && v == vectors - 1 ? job->last_lanes : VEC_LANES;
@@ -62,57 +132,44 @@ ALWAYS_INLINE void multiply_tile(const tile_job *job, int rows, int vectors, boo
     } else {
         EACH_SUM sums[r][v] = vec_zero();
     }
-
-    const float *b = job->b;
-    uintptr_t ahead = job->ahead, ahead_step = job->ahead_step;
-    const float *const *runs = job->a_runs;
-    for (int64_t left = job->taps; left > 0;
-         left--, runs = (const float *const *)((uintptr_t)runs +
-                                               (uintptr_t)job->run_stride * sizeof *runs)) {
-        const float *a[ROWS];
-        KEEP_WALKING(b);
-        KEEP_WALKING(ahead);
-        KEEP_WALKING(runs);
-        UNROLL
-        for (int r = 0; r < rows; r++)
-            a[r] = runs[r];
-        if (is_all_padding(a, rows, job->zeros)) {
-            b += job->depth * vectors * VEC_LANES;
-            continue;
-        }
-        for (int64_t k = job->first, end = k + job->depth; k < end; k++) {
-            vec weights[VECTORS];
-            UNROLL
-            for (int64_t v = 0; v < vectors; v++)
-                weights[v] = vec_load(b + v * VEC_LANES);
-            b += (int64_t)vectors * VEC_LANES;
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            ahead += ahead_step;
-            EACH_SUM sums[r][v] = vec_fma(vec_broadcast(a[r][k]), weights[v], sums[r][v]);
-        }
-    }
-
+    add_products(job, rows, vectors, sums);
     if (job->bias) {
         EACH_SUM sums[r][v] += vec_load_some(job->bias + v * VEC_LANES, lanes[v]);
     }
     if (job->residual) {
         EACH_SUM_AT(job->residual) sums[r][v] += vec_load_some(row + v * VEC_LANES, lanes[v]);
+        job->residual = row;
     }
-    if (job->finish && job->finish->clamps) {
-        vec low = vec_broadcast(job->finish->low), high = vec_broadcast(job->finish->high);
-        EACH_SUM sums[r][v] = vec_clamp(sums[r][v], low, high);
+    if (job->has_low) {
+        EACH_SUM sums[r][v] = vec_max(vec_broadcast(job->low), sums[r][v]);
+    }
+    if (job->has_high) {
+        EACH_SUM sums[r][v] = vec_min(vec_broadcast(job->high), sums[r][v]);
     }
     EACH_SUM_AT(job->c) vec_store_some((float *)row + v * VEC_LANES, sums[r][v], lanes[v]);
+    job->c = (float *)row;
 }
 
-typedef void tile_function(const tile_job *job);
+ALWAYS_INLINE void multiply_tiles(tile_job *job, int rows, int vectors, bool is_ragged) {
+    for (; job->tiles > 0; job->tiles--) {
+        FORGET(job);
+        multiply_tile(job, rows, vectors, is_ragged);
+        if (job->a_runs)
+            job->a_runs += rows;
+        else
+            job->a = walk_on(job->a, rows * job->a_stride);
+        job->fetched_rows = max_i64(job->fetched_rows - rows, rows);
+    }
+}
+
+typedef void tile_function(tile_job *job);
 
 #define TILE(rows, vectors)                                                                        \
-    static void gemm_##rows##x##vectors(const tile_job *job) {                                     \
-        multiply_tile(job, rows, vectors, false);                                                  \
+    static void gemm_##rows##x##vectors(tile_job *job) {                                           \
+        multiply_tiles(job, rows, vectors, false);                                                 \
     }                                                                                              \
-    static void gemm_##rows##x##vectors##_ragged(const tile_job *job) {                            \
-        multiply_tile(job, rows, vectors, true);                                                   \
+    static void gemm_##rows##x##vectors##_ragged(tile_job *job) {                                  \
+        multiply_tiles(job, rows, vectors, true);                                                  \
     }
 #define TILES(v) TILE(1, v) TILE(2, v) TILE(3, v) TILE(4, v) TILE(5, v) TILE(6, v)
 #define NAMES(v, end)                                                                              \
@@ -137,66 +194,84 @@ static tile_function *const tile_functions[VECTORS][2][ROWS] = {
 #endif
 };
 
+static void start_finish(tile_job *job, const finish *f, const gemm_block *block, int64_t column) {
+    column += block->column;
+    job->bias = f && f->bias ? (float *)f->bias->data + column : NULL;
+    job->residual = f && f->residual
+                        ? (float *)f->residual->data + block->row * block->c_stride + column
+                        : NULL;
+    job->has_low = f && f->clamps && f->low != -INFINITY;
+    job->has_high = f && f->clamps && f->high != INFINITY;
+    job->low = job->has_low ? f->low : 0;
+    job->high = job->has_high ? f->high : 0;
+}
+
 /* Multiplies every row by one stretch of a panel. The tiles are of nearly equal height, since a
  * short one cannot keep the multipliers busy. */
-static void multiply_rows(const gemm_block *block, tile_job *job, int64_t tap, int64_t column,
+static void multiply_rows(const gemm_block *block, tile_job *job, const finish *f, int64_t column,
                           int64_t columns) {
-    int64_t vectors = divide_up(columns, VEC_LANES), tiles = divide_up(block->rows, ROWS);
-    tile_function *const *functions = tile_functions[vectors - 1][columns % VEC_LANES != 0];
-    uintptr_t steps = (uintptr_t)(job->taps * job->depth);
-    uintptr_t row_bytes = (uintptr_t)vectors * sizeof(vec);
-    job->ahead = (uintptr_t)job->b + steps * row_bytes;
-    job->ahead_step = (uintptr_t)min_i64(64, divide_up((int64_t)row_bytes, tiles));
-    const finish *f = job->finish;
-    job->bias = f && f->bias ? (float *)f->bias->data + block->column + column : NULL;
-    const float *direct[ROWS];
-    int64_t height = block->rows / tiles, taller = block->rows % tiles;
-    for (int64_t row = 0, tile = 0; tile < tiles; tile++) {
-        int64_t rows = height + (tile < taller);
-        if (!block->a_runs)
-            for (int64_t r = 0; r < rows; r++)
-                direct[r] = block->a + (row + r) * block->a_stride;
-        job->a_runs = block->a_runs ? block->a_runs + tap * block->rows + row : direct;
-        job->c = block->c + row * block->c_stride + column;
-        job->residual = NULL;
-        if (f && f->residual)
-            job->residual = (float *)f->residual->data + (block->row + row) * block->c_stride +
-                            block->column + column;
+    tile_function *const *functions =
+        tile_functions[divide_up(columns, VEC_LANES) - 1][columns % VEC_LANES != 0];
+    int64_t tiles = divide_up(block->rows, ROWS), height = divide_up(block->rows, tiles);
+    int64_t tall_tiles = block->rows - tiles * (height - 1);
+    bool has_rest = f && f->rest_count;
+    start_finish(job, f, block, column);
+    job->c = block->c + column;
+    job->fetched_rows = block->is_cold && (!job->resumes || job->residual) ? 0 : INT64_MAX;
+    for (int64_t row = 0, tile = 0; tile < tiles;) {
+        int64_t rows = tile < tall_tiles ? height : height - 1;
+        int64_t count = (tile < tall_tiles ? tall_tiles : tiles) - tile;
+        job->tiles = count = has_rest ? min_i64(count, HOT_TILES) : count;
+        float *c = job->c;
         functions[rows - 1](job);
-        if (f && f->rest_count)
-            finish_rest(f, job->c, block->c_stride, block->row + row, block->column + column, rows,
-                        columns);
-        job->ahead += steps * job->ahead_step;
-        row += rows;
+        if (has_rest)
+            finish_rest(f, c, block->c_stride, block->row + row, block->column + column,
+                        count * rows, columns);
+        tile += count;
+        row += count * rows;
     }
-    job->a_runs = NULL;
 }
 
 static void multiply(const gemm_block *block) {
+    if (block->rows == 0)
+        return;
     /* A stretch is part of one tap, or several whole ones. */
     int64_t depth_step = divide_up(block->depth, max_i64(1, divide_up(block->depth, DEPTH_BLOCK)));
     int64_t tap_step = max_i64(1, DEPTH_BLOCK / max_i64(block->depth, 1));
     tap_step = divide_up(block->taps, divide_up(block->taps, tap_step));
-    tile_job job = {.run_stride = block->rows,
-                    .b = block->b,
+    int64_t tiles = divide_up(block->rows, ROWS);
+    tile_job job = {.b = block->b,
                     .zeros = block->zeros,
-                    .c_stride = block->c_stride};
+                    .a_stride = block->a_stride,
+                    .run_stride = block->rows,
+                    .c_stride = block->c_stride,
+                    .ahead = (uintptr_t)block->next};
+    if (block->next) {
+        int64_t steps = tiles * divide_up(block->columns, PANEL) * block->taps * block->depth;
+        job.ahead_step = (uintptr_t)min_i64(LINE, divide_up(block->next_bytes, max_i64(steps, 1)));
+    }
     for (int64_t column = 0; column < block->columns; column += PANEL) {
         int64_t columns = min_i64(PANEL, block->columns - column);
+        int64_t width = round_up(columns, VEC_LANES);
         job.last_lanes = columns % VEC_LANES;
+        if (!block->next)
+            job.ahead_step = (uintptr_t)min_i64(LINE, divide_up(width * 4, tiles));
         for (int64_t tap = 0; tap < block->taps; tap += tap_step) {
             job.taps = min_i64(tap_step, block->taps - tap);
-            job.first = 0;
+            job.depth_end = 0;
             do {
-                job.depth = min_i64(depth_step, block->depth - job.first);
-                job.resumes = tap > 0 || job.first > 0;
-                bool is_last =
-                    tap + job.taps == block->taps && job.first + job.depth == block->depth;
-                job.finish = is_last ? block->finish : NULL;
-                multiply_rows(block, &job, tap, column, columns);
-                job.b += job.taps * job.depth * round_up(columns, VEC_LANES);
-                job.first += job.depth;
-            } while (job.first < block->depth);
+                job.resumes = tap > 0 || job.depth_end > 0;
+                job.depth = min_i64(depth_step, block->depth - job.depth_end);
+                job.depth_end += job.depth;
+                job.a = block->a;
+                job.a_runs = block->a_runs ? block->a_runs + tap * block->rows : NULL;
+                const float *following = job.b + job.taps * job.depth * width;
+                if (!block->next)
+                    job.ahead = (uintptr_t)following;
+                bool is_last = tap + job.taps == block->taps && job.depth_end == block->depth;
+                multiply_rows(block, &job, is_last ? block->finish : NULL, column, columns);
+                job.b = following;
+            } while (job.depth_end < block->depth);
         }
     }
 }

@@ -25,6 +25,11 @@ typedef struct gemm_block {
     const finish *finish; /* may be NULL */
     int64_t row, column;  /* of the block, in the matrix that `finish` was bound to */
     const float *zeros;   /* a run that is padding, which a tile may skip; or NULL */
+    /* What the tiles fetch into cache as they go. NULL means the weights that follow their own,
+     * which suits no B in scratch memory: another worker may be writing there. */
+    const void *next;
+    int64_t next_bytes;
+    bool is_cold; /* C and the residual are not in cache, so the tiles fetch those too */
 } gemm_block;
 
 struct gemm_kernels {
