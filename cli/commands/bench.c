@@ -180,7 +180,7 @@ const command command_bench = {
     .name = "bench",
     .summary = "Measure a model's load time, latency, throughput and memory",
     .usage = "MODEL [--runs N] [--warmup N] [--profile TRACE.json]",
-    .example = "sard bench resnet50.onnx --threads 2 --shape input=8x3x224x224",
+    .example = "sard bench resnet50.onnx --threads 2 --shape image=8x3x224x224",
     .flags = flags,
     .operands = {"MODEL"},
     .model_flags = model_flags,

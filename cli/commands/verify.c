@@ -103,7 +103,7 @@ const command command_verify = {
     .summary = "Check the fast path against the plain one, and find where they part",
     .usage = "MODEL [--input [NAME=]FILE]... [--tolerance X]",
     .details = "The exit status is 1 when an output diverges.\n",
-    .example = "sard verify model.onnx --shape image=1x3x224x224",
+    .example = "sard verify resnet50.onnx --shape image=1x3x224x224",
     .flags = flags,
     .operands = {"MODEL"},
     .model_flags = model_flags,

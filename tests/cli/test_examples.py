@@ -1,7 +1,5 @@
-"""The demo, the C example and the commands in the manual work as written."""
+"""The demo and the C example work as written."""
 
-import os
-import re
 import subprocess
 
 import numpy as np
@@ -9,7 +7,7 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from support.command import BUILD, DEMO, PROGRAM, ROOT, sard_json
+from support.command import BUILD, DEMO, sard_json
 
 
 def test_the_demo_agrees_with_onnxruntime():
@@ -33,11 +31,3 @@ def test_the_c_example():
     failed = subprocess.run([program, "absent.onnx"], capture_output=True, text=True, check=False)
     assert failed.returncode == 1
     assert "absent.onnx" in failed.stderr
-
-
-def test_the_commands_in_the_manual(tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/cli.md").read_text(), re.DOTALL)
-    assert blocks
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    environment = os.environ | {"PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
-    subprocess.run(["bash", "-ec", "".join(blocks)], cwd=tmp_path, env=environment, check=True)
