@@ -36,7 +36,7 @@ MAIN = [
     Row("minilm-16", "minilm", "tokens16", gflop=0.34, target=1.25),
     Row("bert-base-128", "bert-base", "tokens128", gflop=22.3, target=1.1),
     Row("minilm-new-lengths", "minilm", "new-lengths"),
-    Row("distilgpt2-decoding", "distilgpt2", "decoding", gigabytes=0.357),
+    Row("gpt2-decoding", "gpt2", "decoding", gigabytes=0.561),
     Row("linear", "linear", target=3),
     Row("resnet18-any-size", "resnet18-any-size", gflop=3.63, target=1.5),
     Row("resnet50-any-size", "resnet50-any-size", gflop=8.18, target=1.15),
@@ -80,9 +80,9 @@ PRECISION = [
     Row("minilm-int8-128", "minilm-int8", "tokens128", target=1.15, tolerance=ROUNDED),
     Row("resnet50-fp16", "resnet50-fp16", "one", tolerance=HALF),
     Row("minilm-fp16-128", "minilm-fp16", "tokens128", tolerance=HALF),
-    Row("distilgpt2-fp16", "distilgpt2-fp16", "decoding"),
-    Row("distilgpt2-int4", "distilgpt2-int4", "decoding", target=1.2, tolerance=ROUNDED),
-    Row("distilgpt2-int4-exact", "distilgpt2-int4-exact", "decoding", target=1.2),
+    Row("gpt2-fp16", "gpt2-fp16", "decoding"),
+    Row("gpt2-int4", "gpt2-int4", "decoding", target=1.2, tolerance=ROUNDED),
+    Row("gpt2-int4-exact", "gpt2-int4-exact", "decoding", target=1.2),
 ]
 
 GROUPS = {"main": MAIN, "precision": PRECISION, "wider": WIDER, "all": MAIN + PRECISION + WIDER}

@@ -122,9 +122,9 @@ LOWER_PRECISION = {
     "minilm-int8": lowered("minilm", "dynamic"),
     "resnet50-fp16": lowered("resnet50", "half"),
     "minilm-fp16": lowered("minilm", "half"),
-    "distilgpt2-fp16": lowered("distilgpt2", "half_weights"),
-    "distilgpt2-int4": lowered("distilgpt2", "four_bits", accuracy_level=4),
-    "distilgpt2-int4-exact": lowered("distilgpt2", "four_bits", accuracy_level=0),
+    "gpt2-fp16": lowered("gpt2", "half_weights"),
+    "gpt2-int4": lowered("gpt2", "four_bits", accuracy_level=4),
+    "gpt2-int4-exact": lowered("gpt2", "four_bits", accuracy_level=0),
 }
 
 RECIPES = PRETRAINED_RESNETS | SEEDED_CLASSIFIERS | SEEDED_TASKS | OTHER_MODELS | LOWER_PRECISION

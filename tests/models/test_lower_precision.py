@@ -17,7 +17,7 @@ EXPECTED = {
     "mobilenet_v2-qdq": ("random", "integer_depthwise", 17),
     "minilm-int8": ("sentences", "integer_gemm", 36),
     "minilm-fp16": ("sentences", "gemm_widened", 36),
-    "distilgpt2-int4": ("short", "gemm_nibbles", 25),
+    "gpt2-int4": ("short", "gemm_nibbles", 49),
 }
 
 
