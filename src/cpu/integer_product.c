@@ -28,7 +28,6 @@ typedef struct integer_task {
     volume v;
     mat_mul_geometry batches; /* of a MatMulInteger with several matrices in B; else zeros */
     gemm_split split;
-    int64_t scratch_bytes; /* for each worker */
     integer_finish finish;
 } integer_task;
 
@@ -50,7 +49,7 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
                            .b_column = piece.column,
                            .b_columns = b->columns,
                            .b_has_zero_points = task->has_zero_points,
-                           .scratch = (char *)task->scratch->data + worker * task->scratch_bytes,
+                           .scratch = worker_memory(task->scratch, worker),
                            .finish = &task->finish};
     if (task->batches.batches) {
         block.a += mat_mul_offset(&task->batches, 0, batch);
@@ -111,9 +110,9 @@ static void split_work(binder *b, const provider *cpu, integer_task *task) {
             gemm_split_work(cpu, task->batches.batches ? task->batches.batches : source->matrices,
                             rows, source->columns, divide_up(depth, BYTES_PER_FLOAT), threads);
     }
-    task->scratch_bytes = source->kernels->scratch_bytes(task->split.piece_rows, depth,
-                                                         source->is_depthwise * source->columns);
-    task->scratch = binder_scratch(b, SARD_UINT8, threads * task->scratch_bytes);
+    int64_t bytes = source->kernels->scratch_bytes(task->split.piece_rows, depth,
+                                                   source->is_depthwise * source->columns);
+    task->scratch = binder_worker_space(b, (size_t)bytes);
 }
 
 /* Whether B's zero points, if any, are one number or one for each of `count` columns. */

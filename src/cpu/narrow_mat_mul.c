@@ -21,9 +21,10 @@ typedef struct narrow_task {
     const narrow_layout *layout;
     const uint8_t *packed;
     const tensor *a, *y;
-    const tensor *panels;              /* one for each worker, to widen into */
+    const tensor *panels;              /* each worker widens into its own */
     const tensor *a_codes, *a_factors; /* when A is rounded */
     int64_t rows, piece_rows;
+    int64_t groups; /* of panels, nearly equal; a block takes one */
     finish finish;
 } narrow_task;
 
@@ -46,7 +47,7 @@ static void quantize_rows(const void *arguments, int64_t begin, int64_t end, int
 static void multiply_widened(const narrow_task *task, const narrow_block *block, int worker) {
     const struct gemm_kernels *kernels = KERNELS(gemm, task->cpu);
     const narrow_layout *layout = task->layout;
-    float *panel = (float *)task->panels->data + worker * layout->depth * NARROW_PANEL;
+    float *panel = worker_memory(task->panels, worker);
     int64_t done = KERNELS(narrow, task->cpu)->widen(block, kernels->panel, panel);
     int64_t row = block->row + done;
     if (done == block->rows)
@@ -70,11 +71,13 @@ static void multiply_panels(const void *arguments, int64_t begin, int64_t end, i
     const narrow_layout *layout = task->layout;
     int64_t panels = divide_up(layout->columns, NARROW_PANEL);
     for (int64_t index = begin; index < end; index++) {
-        int64_t row = index / panels * task->piece_rows, column = index % panels * NARROW_PANEL;
+        int64_t row = index / task->groups * task->piece_rows, group = index % task->groups;
+        int64_t first = group * panels / task->groups, last = (group + 1) * panels / task->groups;
+        int64_t column = first * NARROW_PANEL;
         narrow_block block = {layout,
-                              task->packed + index % panels * narrow_panel_bytes(layout),
+                              task->packed + first * narrow_panel_bytes(layout),
                               min_i64(task->piece_rows, task->rows - row),
-                              min_i64(NARROW_PANEL, layout->columns - column),
+                              min_i64(last * NARROW_PANEL, layout->columns) - column,
                               (float *)task->a->data + row * layout->depth,
                               .c = task->y->data,
                               .finish = &task->finish,
@@ -100,10 +103,12 @@ static sard_status run_narrow(const void *arguments, op_runtime *runtime, sard_e
     if (task->a_codes)
         parallel_ranges(crew, task->rows, grain_for(task->rows, depth, crew->threads),
                         quantize_rows, task);
-    int64_t count =
-        divide_up(task->rows, task->piece_rows) * divide_up(task->layout->columns, NARROW_PANEL);
-    int64_t cost = min_i64(task->rows, task->piece_rows) * depth * NARROW_PANEL / 4;
-    parallel_ranges(crew, count, grain_for(count, cost, crew->threads), multiply_panels, task);
+    int64_t count = divide_up(task->rows, task->piece_rows) * task->groups;
+    int64_t cost = min_i64(task->rows, task->piece_rows) * depth *
+                   divide_up(task->layout->columns, task->groups) / 4;
+    /* Short ranges let the threads end together. */
+    parallel_ranges(crew, count, grain_for(count, cost, crew->threads > 1 ? 4 * crew->threads : 1),
+                    multiply_panels, task);
     return SARD_OK;
 }
 
@@ -125,7 +130,10 @@ static sard_status narrow_bind(binder *b, const step *whole) {
     int fused_nodes;
     task.y = finish_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, NBITS_BIAS)),
                          NULL, product->rank - 1, &task.finish, &fused_nodes);
-    int threads = binder_threads(b);
+    task.groups = divide_up(layout->columns, NARROW_PANEL);
+    if (task.rows == 1)
+        task.groups = min_i64(task.groups,
+                              round_up(divide_up(task.groups, NARROW_STREAMS), binder_threads(b)));
     task.piece_rows =
         gemm_split_work(s->provider, 1, task.rows, layout->columns, layout->depth, 1).piece_rows;
     const char *name = "gemm_narrow";
@@ -135,7 +143,7 @@ static sard_status narrow_bind(binder *b, const step *whole) {
         task.a_factors = binder_scratch(b, SARD_FLOAT32, 2 * task.rows * block_count(layout));
     } else if (task.rows > KERNELS(narrow, s->provider)->few_rows) {
         name = "gemm_widened";
-        task.panels = binder_scratch(b, SARD_FLOAT32, threads * layout->depth * NARROW_PANEL);
+        task.panels = binder_worker_space(b, (size_t)layout->depth * NARROW_PANEL * sizeof(float));
     }
     binder_emit(b, name, run_narrow, &task, sizeof task,
                 2 * (double)tensor_count(product) * (double)layout->depth);

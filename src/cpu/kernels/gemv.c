@@ -1,12 +1,12 @@
 #include "cpu/kernels/gemv.h"
 
 #include "cpu/kernels/finishing.h"
+#include "cpu/kernels/streaming.h"
 
 #define VECTORS (VEC_REGISTERS / 8)
 #define PANEL ((int64_t)VECTORS * VEC_LANES)
 
-/* Multiplies `streams` panels that start `gap` columns apart. The processor's own prefetching is
- * faster here than any that is asked for. */
+/* Multiplies `streams` panels that start `gap` columns apart. */
 ALWAYS_INLINE void multiply_panels(const gemm_block *block, int64_t column, int64_t gap,
                                    int streams) {
     vec sums[GEMV_STREAMS][VECTORS] = {0};
@@ -16,6 +16,7 @@ ALWAYS_INLINE void multiply_panels(const gemm_block *block, int64_t column, int6
         UNROLL
         for (int s = 0; s < streams; s++) {
             const float *row = b + s * gap * block->depth;
+            fetch_ahead(row, STREAM_LEAD, PANEL * (int64_t)sizeof *row);
             UNROLL
             for (int64_t v = 0; v < VECTORS; v++)
                 sums[s][v] = vec_fma(x, vec_load(row + v * VEC_LANES), sums[s][v]);

@@ -3,6 +3,9 @@
 /* As many rows as leave half of the registers for sums. */
 #define MOST_ROWS (VEC_LANES == 16 ? 4 : 1)
 
+/* What a stream reads before the next has its turn. */
+#define TURN_BYTES 1024
+
 #define EACH_VECTOR                                                                                \
     UNROLL                                                                                         \
     for (int64_t v = 0; v < PANEL_VECTORS; v++)
@@ -34,57 +37,108 @@ ALWAYS_INLINE vec load_codes(const narrow_layout *layout, narrow_format format, 
     }
 }
 
-ALWAYS_INLINE void walk_panel(const panel_job *shared, narrow_format format, int rows,
-                              bool stores) {
-    const panel_job job = *shared;
-    const narrow_layout layout = *job.block->layout;
-    const int step = format == NARROW_NIBBLES ? 8 : 1;
-    const int64_t step_bytes = (int64_t)NARROW_PANEL * (format == NARROW_NIBBLES ? 4
-                                                        : format < NARROW_FLOAT8 ? 2
-                                                                                 : 1);
-    const uint8_t *next = job.block->panel;
-    vec sums[MOST_ROWS][PANEL_VECTORS] = {0}, scales[PANEL_VECTORS], shifts[PANEL_VECTORS];
-    for (int64_t k = 0; k < layout.depth;) {
-        if (format >= NARROW_FLOAT8) {
-            fetch_ahead(next, 5 * (int64_t)NARROW_PANEL);
-            EACH_VECTOR {
-                scales[v] = block_scales(next, v * VEC_LANES);
-                shifts[v] = -(block_zero_points(&layout, next, v * VEC_LANES) * scales[v]);
-            }
-            next += narrow_header_bytes(&layout);
-        }
-        for (int64_t end = min_i64(k + layout.block_size, layout.depth); k < end; k += step) {
-            fetch_ahead(next, step_bytes);
-            _Pragma("GCC unroll 8") for (int row = 0; row < step; row++) EACH_VECTOR {
-                vec weights = load_codes(&layout, format, next, row, v * VEC_LANES);
-                if (format >= NARROW_FLOAT8)
-                    weights = vec_fma(weights, scales[v], shifts[v]);
-                if (stores)
-                    vec_store(job.targets[v] + (k + row) * job.strides[v], weights);
-                UNROLL
-                for (int r = 0; r < rows; r++)
-                    sums[r][v] = vec_fma(vec_broadcast(job.a[r][k + row]), weights, sums[r][v]);
-            }
-            next += step_bytes;
+ALWAYS_INLINE int rows_in_step(narrow_format format) {
+    return format == NARROW_NIBBLES ? 8 : 1;
+}
+
+ALWAYS_INLINE int64_t row_bytes(narrow_format format) {
+    return NARROW_PANEL * (format == NARROW_NIBBLES ? 1 : format < NARROW_FLOAT8 ? 4 : 2) / 2;
+}
+
+/* Rows `k` up to `end` of one block of a panel. */
+typedef struct stretch {
+    const uint8_t *header, *codes;
+    int64_t k, end, lead;
+} stretch;
+
+ALWAYS_INLINE void walk_stretch(const panel_job *job, const narrow_layout *layout, stretch s,
+                                vec sums[][PANEL_VECTORS], narrow_format format, int rows,
+                                bool stores) {
+    const int step = rows_in_step(format);
+    vec scales[PANEL_VECTORS], shifts[PANEL_VECTORS];
+    if (format >= NARROW_FLOAT8) {
+        fetch_ahead(s.header, s.lead, 5 * (int64_t)NARROW_PANEL);
+        EACH_VECTOR {
+            scales[v] = block_scales(s.header, v * VEC_LANES);
+            shifts[v] = -(block_zero_points(layout, s.header, v * VEC_LANES) * scales[v]);
         }
     }
+    for (int64_t k = s.k; k < s.end; k += step, s.codes += step * row_bytes(format)) {
+        fetch_ahead(s.codes, s.lead, step * row_bytes(format));
+        _Pragma("GCC unroll 8") for (int row = 0; row < step; row++) EACH_VECTOR {
+            vec weights = load_codes(layout, format, s.codes, row, v * VEC_LANES);
+            if (format >= NARROW_FLOAT8)
+                weights = vec_fma(weights, scales[v], shifts[v]);
+            if (stores)
+                vec_store(job->targets[v] + (k + row) * job->strides[v], weights);
+            UNROLL
+            for (int r = 0; r < rows; r++)
+                sums[r][v] = vec_fma(vec_broadcast(job->a[r][k + row]), weights, sums[r][v]);
+        }
+    }
+}
+
+ALWAYS_INLINE void walk_panel(const panel_job *shared, narrow_format format, bool stores) {
+    const panel_job job = *shared;
+    const narrow_layout layout = *job.block->layout;
+    vec sums[MOST_ROWS][PANEL_VECTORS] = {0};
+    for (stretch s = {job.block->panel, .lead = 2 * (int64_t)STREAM_LEAD}; s.k < layout.depth;
+         s.k = s.end) {
+        s.codes = s.header + narrow_header_bytes(&layout);
+        s.end = min_i64(s.k + layout.block_size, layout.depth);
+        walk_stretch(&job, &layout, s, sums, format, MOST_ROWS, stores);
+        s.header = s.codes + (s.end - s.k) * row_bytes(format);
+    }
     UNROLL
-    for (int64_t r = 0; r < rows; r++)
+    for (int64_t r = 0; r < MOST_ROWS; r++)
         EACH_VECTOR vec_store(job.sums + r * NARROW_PANEL + v * VEC_LANES, sums[r][v]);
 }
 
+/* One row. The panels take turns, and their sums wait in memory. */
+ALWAYS_INLINE void walk_streams(const panel_job *shared, narrow_format format) {
+    const panel_job job = *shared;
+    const narrow_block block = *job.block;
+    const narrow_layout layout = *block.layout;
+    const int64_t panel_bytes = narrow_panel_bytes(&layout);
+    for (int64_t k = 0, offset = 0; k < layout.depth;) {
+        int64_t header = offset, block_end = min_i64(k + layout.block_size, layout.depth);
+        for (offset += narrow_header_bytes(&layout); k < block_end;) {
+            stretch s = {.k = k,
+                         .end = min_i64(k + TURN_BYTES / row_bytes(format), block_end),
+                         .lead = lead_at(&block, panel_bytes, offset)};
+            const uint8_t *panel = block.panel;
+            for (float *kept = job.sums; kept < job.sums + block.columns; kept += NARROW_PANEL) {
+                vec sums[1][PANEL_VECTORS];
+                EACH_VECTOR sums[0][v] = vec_load(kept + v * VEC_LANES);
+                s.header = panel + header;
+                s.codes = panel + offset;
+                walk_stretch(&job, &layout, s, sums, format, 1, false);
+                EACH_VECTOR vec_store(kept + v * VEC_LANES, sums[0][v]);
+                panel += panel_bytes;
+            }
+            offset += (s.end - k) * row_bytes(format);
+            k = s.end;
+        }
+    }
+}
+
+typedef struct walks {
+    void (*widen)(const panel_job *job), (*row)(const panel_job *job),
+        (*rows)(const panel_job *job);
+} walks;
+
 #define WALKS(name, format)                                                                        \
     static void widen_##name(const panel_job *job) {                                               \
-        walk_panel(job, format, MOST_ROWS, true);                                                  \
+        walk_panel(job, format, true);                                                             \
     }                                                                                              \
     static void multiply_row_##name(const panel_job *job) {                                        \
-        walk_panel(job, format, 1, false);                                                         \
+        walk_streams(job, format);                                                                 \
     }                                                                                              \
     static void multiply_rows_##name(const panel_job *job) {                                       \
-        walk_panel(job, format, MOST_ROWS, false);                                                 \
+        walk_panel(job, format, false);                                                            \
     }
 #define NAMES(name)                                                                                \
-    { widen_##name, multiply_row_##name, MOST_ROWS > 1 ? multiply_rows_##name : NULL }
+    { widen_##name, multiply_row_##name, multiply_rows_##name }
 
 WALKS(float16, NARROW_FLOAT16)
 WALKS(bfloat16, NARROW_BFLOAT16)
@@ -92,25 +146,33 @@ WALKS(float8, NARROW_FLOAT8)
 WALKS(bytes, NARROW_BYTES)
 WALKS(nibbles, NARROW_NIBBLES)
 
-/* By format; then for widening, one row, and several. */
-static void (*const walks[NARROW_FORMATS][3])(const panel_job *job) = {
-    NAMES(float16), NAMES(bfloat16), NAMES(float8), NAMES(bytes), NAMES(nibbles)};
+static const walks walks_by_format[NARROW_FORMATS] = {NAMES(float16), NAMES(bfloat16),
+                                                      NAMES(float8), NAMES(bytes), NAMES(nibbles)};
 
 /* Multiplies up to MOST_ROWS rows from `first` on, and returns how many. */
 static int64_t multiply_some(panel_job *job, int64_t first) {
     const narrow_block *block = job->block;
+    const walks *own = &walks_by_format[block->layout->format];
     int64_t rows = min_i64(MOST_ROWS, block->rows - first);
     for (int64_t r = 0; r < MOST_ROWS; r++)
         job->a[r] = block->a + (first + min_i64(r, rows - 1)) * block->layout->depth;
-    walks[block->layout->format][job->targets[0] ? 0 : min_i64(rows, 2)](job);
+    (job->targets[0] ? own->widen : own->rows)(job);
     store_panel_sums(block, job->sums, first, rows);
     return rows;
+}
+
+static void multiply_row(const narrow_block *block) {
+    _Alignas(64) float sums[NARROW_STREAMS * NARROW_PANEL] = {0};
+    walks_by_format[block->layout->format].row(&(panel_job){block, {block->a}, sums});
+    store_panel_sums(block, sums, 0, 1);
 }
 
 static void multiply(const narrow_block *block) {
     float sums[MOST_ROWS * NARROW_PANEL];
     panel_job job = {block, .sums = sums};
-    for (int64_t first = 0; first < block->rows;)
+    if (block->rows == 1)
+        multiply_row(block);
+    for (int64_t first = 0; block->rows > 1 && first < block->rows;)
         first += multiply_some(&job, first);
 }
 

@@ -10,6 +10,7 @@
 #include "cpu/kernels/gemm.h"
 
 #define NARROW_PANEL GEMM_COLUMN_UNIT
+#define NARROW_STREAMS 4
 
 typedef enum narrow_format {
     NARROW_FLOAT16,
@@ -46,7 +47,7 @@ typedef struct block_factors {
     float scale, sum; /* the sum is of its codes */
 } block_factors;
 
-/* Some rows of A by one panel. The rest is as in gemm_block. */
+/* Some rows of A by one panel, or one row by up to NARROW_STREAMS. The rest is as in gemm_block. */
 typedef struct narrow_block {
     const narrow_layout *layout;
     const uint8_t *panel;

@@ -5,14 +5,15 @@
 #include "cpu/isa/narrow.h"
 #include "cpu/kernels/finishing.h"
 #include "cpu/kernels/narrow.h"
+#include "cpu/kernels/streaming.h"
 
 #define PANEL_VECTORS (NARROW_PANEL / VEC_LANES)
 
-/* Weights are read once, straight from memory. */
-ALWAYS_INLINE void fetch_ahead(const uint8_t *next, int64_t bytes) {
-    UNROLL
-    for (int64_t line = 0; line < bytes; line += 64)
-        __builtin_prefetch((const void *)((uintptr_t)next + (uintptr_t)line + 4096), 0, 3);
+/* The lead for the block's panels, which are read side by side, at `offset` bytes into each. From
+ * their ends, the streams go on to the panels that follow the block. */
+ALWAYS_INLINE int64_t lead_at(const narrow_block *block, int64_t panel_bytes, int64_t offset) {
+    bool ends = offset + STREAM_LEAD >= panel_bytes;
+    return STREAM_LEAD + (ends ? (block->columns - 1) / NARROW_PANEL * panel_bytes : 0);
 }
 
 ALWAYS_INLINE vec block_scales(const uint8_t *header, int64_t column) {
@@ -28,7 +29,7 @@ ALWAYS_INLINE vec block_zero_points(const narrow_layout *layout, const uint8_t *
                                   : vec_load((const float *)zeros + column);
 }
 
-/* Finishes and stores `rows` rows of NARROW_PANEL sums, from row `first` of the block on. */
+/* Finishes and stores `rows` rows of sums, NARROW_PANEL apart, from row `first` of the block on. */
 static inline void store_panel_sums(const narrow_block *block, const float *sums, int64_t first,
                                     int64_t rows) {
     int64_t stride = block->layout->columns, row = block->row + first;
