@@ -4,10 +4,10 @@
 
 #include "base/walk.h"
 #include "cpu/gemm.h"
+#include "cpu/kernels/few_queries.h"
 #include "cpu/steps.h"
 
 enum {
-    FEW_QUERIES = 2, /* up to here, keys and values are read in place rather than packed */
     BLOCK_SCORES = 6 << 10,
     LEAST_BLOCK_ROWS = 48,
     MOST_BLOCK_ROWS = 192
@@ -114,6 +114,23 @@ static void weigh_block(const attention_task *task, const query_block *block, fl
     KERNELS(attention, task->cpu)->weigh(&rows, factors);
 }
 
+static cached_rows rows_in_place(const matrices *m, int64_t batch, int64_t size, int64_t stride) {
+    int64_t bytes = (int64_t)type_size(m->source->type);
+    return (cached_rows){m->source->type,
+                         (char *)m->source->data + matrices_offset(m, batch) * bytes, size,
+                         stride * bytes};
+}
+
+static few_queries block_in_place(const attention_task *task, const query_block *block) {
+    const attention_problem *p = &task->problem;
+    return (few_queries){block->rows,
+                         block->keys,
+                         rows_in_place(&p->key, block->batch, p->depth, p->key.column_stride),
+                         rows_in_place(&p->value, block->batch, p->value_size, p->value.row_stride),
+                         block->scores,
+                         task->score_stride};
+}
+
 static void score_block(const attention_task *task, const query_block *block, const float *packed) {
     const attention_problem *p = &task->problem;
     const struct gemm_kernels *gemm = KERNELS(gemm, task->cpu);
@@ -142,22 +159,18 @@ static void score_block(const attention_task *task, const query_block *block, co
                           .next = packed});
         return;
     }
-    for (int64_t r = 0; r < block->rows; r++)
-        KERNELS(attention, task->cpu)
-            ->score_one(queries + r * stride, floats_at(&p->key, block->batch, 0),
-                        p->key.column_stride, block->keys, p->depth,
-                        block->scores + r * task->score_stride);
+    few_queries few = block_in_place(task, block);
+    KERNELS(few_queries, task->cpu)->score(&few, queries, stride);
 }
 
 static void mix_block(const attention_task *task, const query_block *block, const float *packed,
                       float *output) {
     const attention_problem *p = &task->problem;
     const struct gemm_kernels *gemm = KERNELS(gemm, task->cpu);
-    for (int64_t r = 0; !packed && r < block->rows; r++)
-        KERNELS(attention, task->cpu)
-            ->mix_one(block->scores + r * task->score_stride, floats_at(&p->value, block->batch, 0),
-                      p->value.row_stride, block->keys, p->value_size,
-                      output + r * p->output.row_stride);
+    if (!packed) {
+        few_queries few = block_in_place(task, block);
+        KERNELS(few_queries, task->cpu)->mix(&few, output, p->output.row_stride);
+    }
     /* Panel by panel, since the block may see fewer rows of each than were packed. */
     for (int64_t column = 0; packed && column < p->value_size; column += gemm->panel)
         gemm->multiply(&(gemm_block){.rows = block->rows,
@@ -269,6 +282,7 @@ static sard_status attention_step_bind(binder *b, const step *s) {
     const attention_problem *p = &task.problem;
     if (attention_bind(b, s, &task.problem)) {
         int threads = binder_threads(b);
+        attention_join_heads(&task.problem, threads);
         plan_blocks(&task, threads);
         task.scratch = binder_worker_space(b, (size_t)task.block_size * sizeof(float));
         if (task.packs)

@@ -1,7 +1,9 @@
 /* Makes a float16 or bfloat16 graph compute in float32. Each node that can reads the float32 twins
  * of its inputs, and a Cast after it gives the narrow value to whatever still wants that. Between
- * two such nodes the Cast is dead. The graph's own Casts to a narrow type stay, and so still round.
+ * two such nodes the Cast is dead. The graph's own Casts to a narrow type stay, and so still round,
+ * but for those of a cache.
  */
+#include "ops/transformer/attention.h"
 #include "optimize/rewrite.h"
 
 static bool is_half(const value *v) {
@@ -12,17 +14,52 @@ static bool is_typed_tensor(const value *v) {
     return v->facts.kind == SARD_KIND_TENSOR && v->facts.type != SARD_TYPE_UNKNOWN;
 }
 
-/* Elements on their way from an input to an output gain nothing from being widened. A key-value
- * cache goes this way, and grows in place only in its own type. */
-static bool passes_through(const node *n) {
-    bool moves = n->op->view || n->op->moved_inputs || n->op == &op_where;
-    const value *source = moves ? n->inputs[n->op == &op_where] : NULL;
-    if (!source || source->producer || source->is_constant)
-        return false;
-    for (const use *link = n->outputs[0]->uses; link; link = link->next)
-        if (link->reader == n->owner->results)
+static bool is_result(const value *v) {
+    for (const use *link = v->uses; link; link = link->next)
+        if (link->reader == link->reader->owner->results)
             return true;
     return false;
+}
+
+/* Elements on their way from an input to an output gain nothing from being widened, nor do views of
+ * them. A key-value cache goes this way: it grows in place only in its own type, and attention
+ * reads it so. */
+static bool passes_through(const node *n, const bool *is_fed) {
+    bool moves = n->op->view || n->op->moved_inputs || n->op == &op_where;
+    const value *source = moves ? n->inputs[n->op == &op_where] : NULL;
+    return is_half(source) && is_fed[source->id] && (n->op->view || is_result(n->outputs[0]));
+}
+
+static bool leaves_in_float32(const value *v) {
+    for (const use *link = v->uses; link; link = link->next)
+        if (link->reader->op == &op_cast && link->reader->outputs[0]->facts.type == SARD_FLOAT32 &&
+            is_result(link->reader->outputs[0]))
+            return true;
+    return false;
+}
+
+/* Whether the value, or with `or_part` a view of it, is the past of a float32 present. */
+static bool is_extended(const value *v, bool or_part) {
+    for (const use *link = v->uses; link; link = link->next) {
+        const node *n = link->reader;
+        int64_t place = link - n->uses;
+        if (n->op == &op_attention && (place == ATTENTION_PAST_KEY || place == ATTENTION_PAST_VALUE)
+                ? n->output_count > 2 &&
+                      leaves_in_float32(n->outputs[1 + place - ATTENTION_PAST_KEY])
+            : n->op == &op_concat
+                ? place == 0 && leaves_in_float32(n->outputs[0])
+                : or_part && n->op == &op_slice && is_extended(n->outputs[0], false))
+            return true;
+    }
+    return false;
+}
+
+/* A cache that enters and leaves in float32 is not rounded between, so that it can grow in place.
+ */
+static bool narrows_a_cache(const node *n) {
+    const value *x = n->op == &op_cast ? n->inputs[0] : NULL;
+    return x && !x->producer && !x->is_constant && x->facts.type == SARD_FLOAT32 &&
+           is_half(n->outputs[0]) && is_extended(n->outputs[0], true);
 }
 
 /* These change a few elements, and a reduction rounds after each. */
@@ -35,7 +72,7 @@ static bool can_widen(const node *n) {
     /* The type is part of what these mean. A plugin's operator is not in the registry. */
     if (op == &op_bit_cast || op == &op_quantize_linear || op->flags & OP_RANDOM ||
         op->input_types[0] & (KIND_SEQUENCE | KIND_NONE) || node_subgraph(n, 0) ||
-        op_find(op->domain ? op->domain : "", op->name) != op || scatters(op) || passes_through(n))
+        op_find(op->domain ? op->domain : "", op->name) != op || scatters(op))
         return false;
     for (int i = 0; i < n->input_count; i++)
         if (n->inputs[i] && !is_typed_tensor(n->inputs[i]))
@@ -71,7 +108,8 @@ static sard_status narrow_output(node *n, int index, sard_type type, value **twi
     return SARD_OK;
 }
 
-static sard_status widen_node(node *n, value **twins, arena *scratch, sard_error *error) {
+static sard_status widen_node(node *n, value **twins, const bool *is_fed, arena *scratch,
+                              sard_error *error) {
     /* These take any type, so they need no twin to be made. */
     bool takes_either = n->op == &op_cast || n->op->flags & OP_READS_SHAPE;
     bool changed = n->op == &op_dequantize_linear && is_half(n->outputs[0]);
@@ -80,7 +118,7 @@ static sard_status widen_node(node *n, value **twins, arena *scratch, sard_error
     builder b = builder_before(n, error);
     for (int i = 0; i < n->input_count; i++) {
         value *input = n->inputs[i];
-        if (!is_half(input) || (takes_either && !twins[input->id]))
+        if (!is_half(input) || (takes_either && (!twins[input->id] || is_fed[input->id])))
             continue;
         if (!twins[input->id])
             twins[input->id] =
@@ -107,12 +145,21 @@ static sard_status widen_node(node *n, value **twins, arena *scratch, sard_error
 static sard_status widen_graph(graph *g, arena *scratch, sard_error *error) {
     /* By value id. Every narrow value that a node reads is older than this pass. */
     value **twins = arena_array(scratch, (size_t)g->value_count, sizeof(value *));
-    if (!twins)
+    /* The inputs, and what passes through. */
+    bool *is_fed = arena_allocate(scratch, (size_t)g->value_count);
+    if (!twins || !is_fed)
         return fail_memory(error);
+    for (int i = 0; i < g->input_count; i++)
+        is_fed[g->inputs[i]->id] = true;
     for (node *n = g->first, *next; n; n = next) {
         next = n->next;
-        if (can_widen(n))
-            TRY(widen_node(n, twins, scratch, error));
+        bool passes = passes_through(n, is_fed);
+        for (int i = 0; passes && i < n->output_count; i++)
+            is_fed[n->outputs[i]->id] = true;
+        if (narrows_a_cache(n))
+            twins[n->outputs[0]->id] = n->inputs[0];
+        else if (!passes && can_widen(n))
+            TRY(widen_node(n, twins, is_fed, scratch, error));
         for (int i = 0; node_subgraph(n, i); i++)
             TRY(widen_graph(node_subgraph(n, i), scratch, error));
     }

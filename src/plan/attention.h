@@ -19,6 +19,10 @@
 #define MAX_SCORE_TERMS 8
 #define MAX_BATCH_RANK 4
 
+/* Up to here, the host reads keys and values in place, if the elements of each lie side by side.
+ * Only then may they be float16 or bfloat16 under float32 queries: their Casts are left out. */
+#define FEW_QUERIES 8
+
 /* A matrix for each batch. Strides are in elements, and may be zero or negative. */
 typedef struct matrices {
     const tensor *source;
@@ -63,7 +67,7 @@ typedef struct attention_problem {
     matrices output;                                   /* its column stride is 1 */
     float scale;
     int term_count;
-    const score_term *terms; /* last as long as the plan */
+    score_term *terms; /* last as long as the plan */
     zeroed_rows zeroes;
     bool is_causal; /* query i sees the keys up to past_keys + i */
     int64_t past_keys;
@@ -82,13 +86,18 @@ sard_status attention_claim(preparer *p, const step_kind *kind, node *n);
  * dense. When a guard fails, binds nothing, sets `fused_nodes` to 0 and returns false. */
 bool attention_bind(binder *b, const step *s, attention_problem *problem);
 
+/* Where each head has one query, makes heads that share their keys and values the queries of one
+ * batch, so that those are read once. It leaves work for each of `threads`. */
+void attention_join_heads(attention_problem *problem, int threads);
+
 /* For the run, where `key_counts` is in host memory. */
 sard_status attention_check_counts(const attention_problem *problem, sard_error *error);
 
 /* What attention_claim leaves for attention_bind. Nodes are named by their place in the step. */
 typedef struct attention_pattern {
     /* The nodes from starts[i] to starts[i + 1] lead to the query (0), the key and the value. The
-     * first product is node starts[3], and the scores pass from it to the Softmax. */
+     * first product is node starts[3], and the scores pass from it to the Softmax. ONNX's operator
+     * stands in its place. */
     int32_t starts[4];
     int32_t softmax, second_product;
     int32_t zeroes;

@@ -94,34 +94,58 @@ typedef struct lead {
     const tensor *whole;
     bool flips;
     const node *scaling;
+    int end; /* the lead's nodes before this one run by themselves */
 } lead;
 
-/* Walks back from the product, and binds by themselves the nodes that it cannot pass. */
-static lead follow_lead(binder *b, const step *s, int role, const node *product) {
+/* Walks back from the product, to the first node that it cannot pass. */
+static lead follow_lead(binder *b, const step *s, int role, bool passes_cast) {
     const attention_pattern *pattern = s->parameters;
+    const node *product = s->nodes[role < 2 ? pattern->starts[3] : pattern->second_product];
     lead found = {product->inputs[role > 0], binder_peek(b, product->outputs[0])};
-    int end = pattern->starts[role + 1];
-    for (; end > pattern->starts[role]; end--) {
-        const node *n = s->nodes[end - 1];
+    for (found.end = pattern->starts[role + 1]; found.end > pattern->starts[role]; found.end--) {
+        const node *n = s->nodes[found.end - 1];
         int scaled = scaled_input(n);
         const value *input = n->inputs[scaled == 1];
         const tensor *from = binder_peek(b, input), *to = binder_peek(b, n->outputs[0]);
         if (n->op == &op_transpose) {
             found.flips = !found.flips;
-        } else if (!same_matrices(from, to)) {
+        } else if (!same_matrices(from, to) || (n->op == &op_cast && !passes_cast)) {
             break;
         } else if (scaled >= 0) {
             found.scaling = n;
-        } else {
+        } else if (n->op != &op_cast) {
             if (batch_count(to) != batch_count(found.whole))
                 break;
             found.whole = from;
         }
         found.source = input;
     }
-    for (int i = pattern->starts[role]; i < end; i++)
-        binder_bind_alone(b, s, i);
     return found;
+}
+
+/* Whether the keys and the values are known to lie as FEW_QUERIES asks. */
+static bool can_read_in_place(binder *b, const step *s, const lead leads[3]) {
+    const attention_pattern *pattern = s->parameters;
+    for (int role = 1; role < 3; role++) {
+        int inner = leads[role].flips == (role == 1) ? 1 : 2;
+        if (leads[role].end > pattern->starts[role] ||
+            stride_from_end(binder_peek(b, leads[role].source), inner) != 1)
+            return false;
+    }
+    return true;
+}
+
+static void bind_leads(binder *b, const step *s, int64_t queries, lead leads[3]) {
+    const attention_pattern *pattern = s->parameters;
+    for (int role = 0; role < 3; role++)
+        leads[role] = follow_lead(b, s, role, true);
+    bool passes_casts = queries <= FEW_QUERIES && can_read_in_place(b, s, leads);
+    for (int role = 0; role < 3; role++) {
+        if (!passes_casts)
+            leads[role] = follow_lead(b, s, role, false);
+        for (int i = pattern->starts[role]; i < leads[role].end; i++)
+            binder_bind_alone(b, s, i);
+    }
 }
 
 static void add_link(binder *b, const node *n, int running, const tensor *whole,
@@ -174,8 +198,7 @@ static bool bind_spelled_out(binder *b, const step *s, attention_problem *proble
 
     /* Nothing is read until every node that runs by itself has been bound. */
     lead leads[3];
-    for (int role = 0; role < 3; role++)
-        leads[role] = follow_lead(b, s, role, role < 2 ? first : second);
+    bind_leads(b, s, problem->queries, leads);
     matrices *operands[] = {&problem->query, &problem->key, &problem->value};
     for (int role = 0; role < 3; role++) {
         const lead *found = &leads[role];
@@ -203,8 +226,9 @@ static const tensor *split_heads(binder *b, const tensor *t, int64_t heads) {
 }
 
 /* The keys or the values, past and new, with each head repeated for its group of queries. */
-static matrices bind_history(binder *b, const node *n, int role, const attention_geometry *g) {
-    const tensor *rows = split_heads(b, binder_read(b, n->inputs[role]), g->key_heads);
+static matrices bind_history(binder *b, const node *n, int role, const value *recent,
+                             const attention_geometry *g) {
+    const tensor *rows = split_heads(b, binder_read(b, recent), g->key_heads);
     const value *past = node_input(n, role - ATTENTION_KEY + ATTENTION_PAST_KEY);
     if (past)
         rows = binder_join(b, n->outputs[role], past, rows, 2);
@@ -217,8 +241,26 @@ static matrices bind_history(binder *b, const node *n, int role, const attention
                       {0, rows->strides[0], rows->strides[1], 0}};
 }
 
+/* Where the new keys and values come from: before their Casts, unless those must run. */
+static void bind_casts(binder *b, const step *s, const attention_geometry *g,
+                       const value *sources[3]) {
+    const attention_pattern *pattern = s->parameters;
+    bool passes = g->queries <= FEW_QUERIES && g->head_size > 1 && g->value_size > 1;
+    for (int role = ATTENTION_KEY; role <= ATTENTION_VALUE; role++) {
+        const node *first = s->nodes[pattern->starts[role]];
+        sources[role] = pattern->starts[role] < pattern->starts[role + 1]
+                            ? first->inputs[0]
+                            : step_last_node(s)->inputs[role];
+        passes &= stride_from_end(binder_peek(b, sources[role]), 1) == 1;
+    }
+    for (int i = 0; !passes && i < pattern->starts[3]; i++)
+        binder_bind_alone(b, s, i);
+    for (int role = ATTENTION_KEY; !passes && role <= ATTENTION_VALUE; role++)
+        sources[role] = step_last_node(s)->inputs[role];
+}
+
 static bool bind_operator(binder *b, const step *s, attention_problem *problem) {
-    const node *n = s->nodes[0];
+    const node *n = step_last_node(s);
     const attention_parameters *given = n->parameters;
     op_call call = binder_call(b, n);
     attention_geometry g;
@@ -243,12 +285,14 @@ static bool bind_operator(binder *b, const step *s, attention_problem *problem) 
         .heads = g.query_heads,
         .all_keys = g.keys,
         .source = n,
-        .fused_nodes = 1};
+        .fused_nodes = s->node_count};
+    const value *sources[3];
+    bind_casts(b, s, &g, sources);
     const tensor *query = split_heads(b, binder_read(b, n->inputs[0]), g.query_heads);
     problem->query = matrices_over(query, query);
-    problem->key = bind_history(b, n, ATTENTION_KEY, &g);
+    problem->key = bind_history(b, n, ATTENTION_KEY, sources[ATTENTION_KEY], &g);
     flip(&problem->key);
-    problem->value = bind_history(b, n, ATTENTION_VALUE, &g);
+    problem->value = bind_history(b, n, ATTENTION_VALUE, sources[ATTENTION_VALUE], &g);
     const tensor *output = split_heads(b, write_output(b, n->outputs[0]), g.query_heads);
     problem->output = matrices_over(output, output);
 
@@ -268,8 +312,8 @@ static bool bind_operator(binder *b, const step *s, attention_problem *problem) 
 
 bool attention_bind(binder *b, const step *s, attention_problem *problem) {
     problem->fused_nodes = 0;
-    return s->nodes[0]->op == &op_attention ? bind_operator(b, s, problem)
-                                            : bind_spelled_out(b, s, problem);
+    return step_last_node(s)->op == &op_attention ? bind_operator(b, s, problem)
+                                                  : bind_spelled_out(b, s, problem);
 }
 
 sard_status attention_check_counts(const attention_problem *problem, sard_error *error) {

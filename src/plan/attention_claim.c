@@ -7,7 +7,7 @@
 #include "ops/transformer/attention.h"
 
 enum {
-    MAX_LEAD = 4, /* nodes that lead to an operand */
+    MAX_LEAD = 7, /* nodes that lead to an operand */
     MAX_PATH = 20 /* nodes from the first product on */
 };
 
@@ -38,15 +38,24 @@ int scaled_input(const node *n) {
     return n->op == &op_mul && facts_count(&n->inputs[0]->facts) == 1 ? 1 : -1;
 }
 
-/* The nodes that only scale, transpose or reshape on the way to `v`, the last one first. */
-static path find_lead(const preparer *p, const value *v, bool may_scale) {
+static bool widens_on_host(const preparer *p, const node *n) {
+    return n->op == &op_cast && !p->provider->device &&
+           type_in(n->inputs[0]->facts.type, TYPES_HALF);
+}
+
+/* The nodes that only scale, widen, transpose or reshape on the way to `v`, the last one first. */
+static path find_lead(const preparer *p, const value *v, bool may_scale, bool may_widen) {
     path lead = {0};
     while (lead.count < MAX_LEAD && preparer_is_free(p, v->producer) && value_only_reader(v)) {
         node *n = v->producer;
-        int from = reshapes(n) || swaps_last_axes(n) ? 0 : may_scale ? scaled_input(n) : -1;
+        bool widens = may_widen && widens_on_host(p, n);
+        int from = widens || reshapes(n) || swaps_last_axes(n) ? 0
+                   : may_scale                                 ? scaled_input(n)
+                                                               : -1;
         if (from < 0)
             break;
-        may_scale &= n->op != &op_mul && n->op != &op_div;
+        may_widen &= !widens;
+        may_scale &= !widens && n->op != &op_mul && n->op != &op_div;
         lead.nodes[lead.count++] = n;
         v = n->inputs[from];
     }
@@ -120,6 +129,30 @@ static bool multiplies_activations(const preparer *p, const node *n) {
            !(right->is_constant && right->facts.rank <= 2);
 }
 
+/* The pattern's places count from the start of `core`. */
+static sard_status add_step(preparer *p, const step_kind *kind, const path leads[3],
+                            const path *core, attention_pattern pattern) {
+    node *nodes[3 * MAX_LEAD + MAX_PATH];
+    int count = 0;
+    for (int role = 0; role < 3; role++) {
+        for (int i = leads[role].count - 1; i >= 0; i--)
+            nodes[count++] = leads[role].nodes[i];
+        pattern.starts[role + 1] = count;
+    }
+    pattern.softmax += count;
+    pattern.second_product += count;
+    for (int i = 0; i < core->count; i++)
+        nodes[count++] = core->nodes[i];
+
+    step *s = preparer_add_step(p, kind, nodes[0], sizeof pattern);
+    if (!s)
+        return fail_memory(p->error);
+    *(attention_pattern *)s->parameters = pattern;
+    for (int i = 1; i < count; i++)
+        TRY(preparer_take(p, s, nodes[i]));
+    return SARD_OK;
+}
+
 static sard_status claim_spelled_out(preparer *p, const step_kind *kind, node *first) {
     path found = {{first}, 1};
     if (!multiplies_activations(p, first) || !follow_to_softmax(p, &found))
@@ -135,29 +168,13 @@ static sard_status claim_spelled_out(preparer *p, const step_kind *kind, node *f
         return SARD_OK;
     follow(p, &found, NULL);
 
-    const path leads[3] = {find_lead(p, first->inputs[0], true),
-                           find_lead(p, first->inputs[1], true),
-                           find_lead(p, found.nodes[second]->inputs[1], false)};
-    node *nodes[3 * MAX_LEAD + MAX_PATH];
-    attention_pattern pattern = {.zeroes = clears_nan ? ZEROES_NAN_ROWS : ZEROES_NO_ROWS};
-    int count = 0;
-    for (int role = 0; role < 3; role++) {
-        for (int i = leads[role].count - 1; i >= 0; i--)
-            nodes[count++] = leads[role].nodes[i];
-        pattern.starts[role + 1] = count;
-    }
-    pattern.softmax = count + softmax;
-    pattern.second_product = count + second;
-    for (int i = 0; i < found.count; i++)
-        nodes[count++] = found.nodes[i];
-
-    step *s = preparer_add_step(p, kind, nodes[0], sizeof pattern);
-    if (!s)
-        return fail_memory(p->error);
-    *(attention_pattern *)s->parameters = pattern;
-    for (int i = 1; i < count; i++)
-        TRY(preparer_take(p, s, nodes[i]));
-    return SARD_OK;
+    const path leads[3] = {find_lead(p, first->inputs[0], true, false),
+                           find_lead(p, first->inputs[1], true, true),
+                           find_lead(p, found.nodes[second]->inputs[1], false, true)};
+    return add_step(p, kind, leads, &found,
+                    (attention_pattern){.softmax = softmax,
+                                        .second_product = second,
+                                        .zeroes = clears_nan ? ZEROES_NAN_ROWS : ZEROES_NO_ROWS});
 }
 
 static bool operator_fits(const preparer *p, const node *n) {
@@ -169,11 +186,20 @@ static bool operator_fits(const preparer *p, const node *n) {
            (n->output_count < 4 || n->outputs[3]->use_count == 0);
 }
 
+static sard_status claim_operator(preparer *p, const step_kind *kind, node *n) {
+    path leads[3] = {0};
+    bool only_reads = p->fuses && n->output_count == 1 && !node_input(n, ATTENTION_PAST_KEY);
+    for (int role = ATTENTION_KEY; only_reads && role <= ATTENTION_VALUE; role++) {
+        node *cast = n->inputs[role]->producer;
+        if (preparer_is_free(p, cast) && widens_on_host(p, cast) &&
+            value_only_reader(n->inputs[role]))
+            leads[role] = (path){{cast}, 1};
+    }
+    return add_step(p, kind, leads, &(path){{n}, 1}, (attention_pattern){0});
+}
+
 sard_status attention_claim(preparer *p, const step_kind *kind, node *n) {
     if (n->op == &op_mat_mul)
         return claim_spelled_out(p, kind, n);
-    if (n->op == &op_attention && operator_fits(p, n) &&
-        !preparer_add_step(p, kind, n, sizeof(attention_pattern)))
-        return fail_memory(p->error);
-    return SARD_OK;
+    return n->op == &op_attention && operator_fits(p, n) ? claim_operator(p, kind, n) : SARD_OK;
 }

@@ -1,5 +1,6 @@
 """Attention as one step, in the forms that exporters give, and graphs that only look like it."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -35,7 +36,7 @@ FORMS = {
 }
 
 
-def make_feeds(queries=7, keys=21, depth=8, size=12, heads=3):
+def make_feeds(queries=9, keys=21, depth=8, size=12, heads=3):
     seen = random_array([2, 1, queries, keys], seed=5) > -0.5
     seen[:, :, -1] = False
     return {
@@ -68,7 +69,7 @@ def check_fused(body, feeds, constants=None):
     check_fast(model, feeds, ["attention"], batched=batched, allow_nan=True)
 
 
-@pytest.mark.parametrize("queries", [2, 7])
+@pytest.mark.parametrize("queries", [2, 11])
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(form, queries):
     check_fused(FORMS[form], make_feeds(queries))
@@ -83,7 +84,7 @@ def test_sizes(sizes):
 
 
 def test_a_query_gives_the_same_bits_alone():
-    feeds = make_feeds(9, 50, 40, 24)
+    feeds = make_feeds(13, 50, 40, 24)
     model = make_model(FORMS["divided"], feeds)
     alone = run_sard(model, feeds | {"q": feeds["q"][:, :, 4:5]})
     assert_same_bits(alone, [run_sard(model, feeds)[0][:, :, 4:5]])
@@ -111,14 +112,44 @@ def test_heads_side_by_side_need_no_copies():
     check_fused(body, feeds, shapes | {"apart": [-1, 3, 9, 8], "joined": [0, 0, 24]})
 
 
-def test_repeated_heads_need_no_copies():
-    feeds = make_feeds(heads=2) | {"q": random_array([2, 6, 7, 8])}
-    body = """
-        k5 = Unsqueeze(k, axis) ke = Expand(k5, repeats) k4 = Reshape(ke, keys)
-        v5 = Unsqueeze(v, axis) ve = Expand(v5, repeats) v4 = Reshape(ve, keys)
-        kt = Transpose<perm=[0,1,3,2]>(k4) b = Mul(kt, half) x = MatMul(q, b)
-        p = Softmax(x) y = MatMul(p, v4)"""
-    check_fused(body, feeds, {"axis": [2], "repeats": [3, 1, 1], "keys": [0, 6, 21, -1]})
+REPEATED = """
+    k5 = Unsqueeze(k, axis) ke = Expand(k5, repeats) k4 = Reshape(ke, keys)
+    v5 = Unsqueeze(v, axis) ve = Expand(v5, repeats) v4 = Reshape(ve, keys)
+    kt = Transpose<perm=[0,1,3,2]>(k4) b = Mul(kt, half) s = MatMul(q, b) m = Add(s, slopes)
+    x = Where(seen, m, lowest) p = Softmax(x) y = MatMul(p, v4)"""
+
+
+@pytest.mark.parametrize(("queries", "group"), [(9, 3), (1, 3), (1, 12), (1, 11)])
+def test_repeated_heads_need_no_copies(queries, group):
+    feeds = make_feeds(queries, heads=2) | {
+        "q": random_array([2, 2 * group, queries, 8]),
+        "slopes": random_array([2, 2 * group, 1, 21], seed=6),
+        "seen": random_array([2, 1, queries, 21], seed=5) > -0.5,
+    }
+    shapes = {"axis": [2], "repeats": [group, 1, 1], "keys": [0, 2 * group, 21, -1]}
+    check_fused(REPEATED, feeds, shapes)
+
+
+HALF_CACHES = {
+    "spelled out": "kt = Transpose<perm=[0,1,3,2]>(k) a = Cast<to=1>(kt) b = Mul(a, half) "
+    "x = MatMul(q, b) p = Softmax(x) c = Cast<to=1>(v) y = MatMul(p, c)",
+    "operator": "a = Cast<to=1>(k) c = Cast<to=1>(v) y = Attention(q, a, c)",
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("form", HALF_CACHES)
+@pytest.mark.parametrize(
+    ("queries", "order", "casts"),
+    [(1, "0,1,2,3", 0), (8, "0,1,2,3", 0), (9, "0,1,2,3", 2), (1, "0,1,3,2", 2)],
+)
+def test_a_few_queries_read_halves_in_place(queries, order, casts, form, dtype):
+    given, name = make_feeds(queries, 37, 21, 37), np.dtype(dtype).name
+    feeds = {"q": given["q"], "k": given["k"].astype(dtype), "w": given["v"].astype(dtype)}
+    text = f"""g (float[A,B,C,D] q, {name}[E,F,G,H] k, {name}[I,J,K,L] w) => (float[] y) {{
+        v = Transpose<perm=[{order}]>(w) {HALF_CACHES[form]} }}"""
+    model = parse_model(text, CONSTANTS, opset=23)
+    check_fast(model, feeds, ["cast"] * casts + ["attention"], batched=list(feeds))
 
 
 def test_strided_and_broadcast_operands():
@@ -159,7 +190,7 @@ NEAR_MISSES = {
 def test_near_misses(name):
     body, outputs, changes = NEAR_MISSES[name]
     feeds = make_feeds() | changes
-    model = make_model(body, feeds, outputs, {"long": [2, 3, 1, -1], "back": [2, 3, 7, 21]})
+    model = make_model(body, feeds, outputs, {"long": [2, 3, 1, -1], "back": [2, 3, 9, 21]})
     assert "attention" not in kernels_run(model, feeds)
     check_fast(model, feeds, "gemm_unpacked")
 

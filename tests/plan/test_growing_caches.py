@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -40,8 +41,8 @@ BODIES = {
 
 
 class Decoder:
-    def __init__(self, body, folder):
-        self.model = parse_model(f"{PORTS} {{ {body} }}", opset=23)
+    def __init__(self, body, folder, ports=PORTS):
+        self.model = parse_model(f"{ports} {{ {body} }}", opset=23)
         options = sard.SessionOptions()
         options.enable_profiling = True
         options.profile_file_prefix = str(folder / "trace")
@@ -57,14 +58,19 @@ class Decoder:
             past, _ = self.step(past, tokens[:, :, i : i + 1])
         return past
 
+    def events(self):
+        """Those of each run."""
+        runs = [[]]
+        for event in json.loads(Path(self.session.end_profiling()).read_text()):
+            runs[-1].append(event)
+            if event["cat"] == "Session":
+                runs.append([])
+        return runs[:-1]
+
     def copies(self):
         """The numbers of the runs that copied a past."""
-        runs, found = 0, set()
-        for event in json.loads(Path(self.session.end_profiling()).read_text()):
-            runs += event["cat"] == "Session"
-            if event["args"].get("kernel") == "copy_past":
-                found.add(runs)
-        return found
+        kernels = [[event["args"].get("kernel") for event in run] for run in self.events()]
+        return {run for run, names in enumerate(kernels) if "copy_past" in names}
 
 
 @pytest.fixture(params=BODIES)
@@ -81,6 +87,36 @@ def test_token_900_copies_no_cache(decoder):
     np.testing.assert_array_equal(present.numpy(), tokens)
     feeds = {"past": tokens[:, :, :-1], "new": tokens[:, :, -1:]}
     assert_close(y.numpy(), run_sard(decoder.model, feeds, "none")[1], 0, 1e-5)
+
+
+@pytest.mark.parametrize(("form", "caches"), [("concat", 2), ("grouped", 1)])
+def test_a_float16_cache_grows_and_is_read_as_it_is(form, caches, tmp_path):
+    """In the grouped form, only the keys are an output."""
+    decoder = Decoder(BODIES[form], tmp_path, PORTS.replace("float", "float16"))
+    tokens = random_array([1, 2, 20, 4], np.float16)
+    present, y = decoder.step(decoder.after(tokens[:, :, :-1]), tokens[:, :, -1:])
+    last = [e["args"] for e in decoder.events()[-1] if e["cat"] == "Node"]
+    assert "copy_past" not in [facts["kernel"] for facts in last]
+    (attention,) = [facts for facts in last if facts["kernel"] == "attention"]
+    assert attention["op_name"].count("Cast") == caches
+    np.testing.assert_array_equal(present.numpy(), tokens)
+    feeds = {"past": tokens[:, :, :-1], "new": tokens[:, :, -1:]}
+    assert_close(y.numpy(), run_sard(decoder.model, feeds, "none")[1], 0, 5e-3)
+
+
+@pytest.mark.parametrize("form", ["concat", "operator", "grouped"])
+def test_a_float32_cache_grows_in_a_float16_model(form, tmp_path):
+    """As the converters write it when they keep the types of the inputs and outputs."""
+    inner = re.sub(r"\b(past|new|present|y)\b", r"\1_half", BODIES[form])
+    body = f"""past_half = Cast<to=10>(past) new_half = Cast<to=10>(new) {inner}
+        present = Cast<to=1>(present_half) y = Cast<to=1>(y_half)"""
+    decoder, tokens = Decoder(body, tmp_path), random_array([1, 2, 20, 4])
+    present, y = decoder.step(decoder.after(tokens[:, :, :-1]), tokens[:, :, -1:])
+    assert max(decoder.copies()) == 16
+    rounded = tokens.astype(np.float16).astype(np.float32)
+    np.testing.assert_array_equal(present.numpy(), rounded)
+    feeds = {"past": rounded[:, :, :-1], "new": tokens[:, :, -1:]}
+    assert_close(y.numpy(), run_sard(decoder.model, feeds, "none")[1], 0, 5e-3)
 
 
 def test_two_continuations_of_one_past(decoder):

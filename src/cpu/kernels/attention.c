@@ -5,11 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-enum {
-    MIXED_VECTORS = VEC_REGISTERS / 4,
-    KEYS_AHEAD = 16 /* how far ahead the rows of a cache are fetched */
-};
-
 static void keep(const score_term *term, const uint8_t *holds, const float *other, float *scores,
                  int64_t count) {
     bool keeps_if = term->kind == TERM_KEEP_IF;
@@ -94,68 +89,4 @@ static void weigh(const score_rows *block, float *factors) {
     }
 }
 
-/* Adds `lanes` elements of the depth to the scores of a vector of keys. */
-ALWAYS_INLINE vec score_square(vec sum, const float *query, const float *keys, int64_t key_stride,
-                               int64_t count, int64_t lanes) {
-    vec square[VEC_LANES];
-    UNROLL
-    for (int64_t i = 0; i < VEC_LANES; i++) {
-        square[i] = i < count ? vec_load_some(keys + i * key_stride, lanes) : vec_zero();
-        __builtin_prefetch(
-            (const void *)((uintptr_t)keys + (uintptr_t)((i + 2 * KEYS_AHEAD) * key_stride * 4)));
-    }
-    vec_transpose(square);
-    UNROLL
-    for (int i = 0; i < VEC_LANES; i++)
-        if (i < lanes)
-            sum = vec_fma(vec_broadcast(query[i]), square[i], sum);
-    return sum;
-}
-
-static void score_one(const float *query, const float *keys, int64_t key_stride, int64_t count,
-                      int64_t depth, float *scores) {
-    for (int64_t key = 0; key < count; key += VEC_LANES) {
-        const float *first = keys + key * key_stride;
-        vec sum = vec_zero();
-        int64_t k = 0;
-        for (; key + VEC_LANES <= count && k + VEC_LANES <= depth; k += VEC_LANES)
-            sum = score_square(sum, query + k, first + k, key_stride, VEC_LANES, VEC_LANES);
-        for (; k < depth; k += VEC_LANES)
-            sum = score_square(sum, query + k, first + k, key_stride, count - key, depth - k);
-        vec_store(scores + key, sum);
-    }
-}
-
-ALWAYS_INLINE void mix_vectors(const float *weights, const float *values, int64_t value_stride,
-                               int64_t count, float *output, int vectors, int64_t lanes) {
-    vec sums[MIXED_VECTORS];
-    UNROLL
-    for (int v = 0; v < vectors; v++)
-        sums[v] = vec_zero();
-    for (int64_t key = 0; key < count; key++) {
-        const float *row = values + key * value_stride;
-        vec weight = vec_broadcast(weights[key]);
-        UNROLL
-        for (int64_t v = 0; v < vectors; v++) {
-            sums[v] = vec_fma(weight, vec_load_some(row + v * VEC_LANES, lanes), sums[v]);
-            __builtin_prefetch((const void *)((uintptr_t)(row + v * VEC_LANES) +
-                                              (uintptr_t)(KEYS_AHEAD * value_stride * 4)));
-        }
-    }
-    UNROLL
-    for (int64_t v = 0; v < vectors; v++)
-        vec_store_some(output + v * VEC_LANES, sums[v], lanes);
-}
-
-static void mix_one(const float *weights, const float *values, int64_t value_stride, int64_t count,
-                    int64_t size, float *output) {
-    int64_t i = 0;
-    UNROLL
-    for (int vectors = MIXED_VECTORS; vectors > 0; vectors /= 2)
-        for (; i + (int64_t)vectors * VEC_LANES <= size; i += (int64_t)vectors * VEC_LANES)
-            mix_vectors(weights, values + i, value_stride, count, output + i, vectors, VEC_LANES);
-    if (i < size)
-        mix_vectors(weights, values + i, value_stride, count, output + i, 1, size - i);
-}
-
-DEFINE_KERNELS(attention) = {keep, weigh, score_one, mix_one};
+DEFINE_KERNELS(attention) = {keep, weigh};

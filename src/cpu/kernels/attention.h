@@ -1,5 +1,4 @@
-/* The parts of attention that are not a packed product. Each sum is one chain of multiply-adds in
- * ascending order, as in gemm.h, so a query gives the same bits alone as among others. */
+/* The parts of attention between its two products. */
 #ifndef CPU_KERNELS_ATTENTION_H
 #define CPU_KERNELS_ATTENTION_H
 
@@ -23,12 +22,6 @@ struct attention_kernels {
                  int64_t count);
     /* Turns scores into weights that are not yet normalised, and gives each row's factor. */
     void (*weigh)(const score_rows *block, float *factors);
-    /* One query's scores, from keys whose elements lie side by side. Writes whole vectors. */
-    void (*score_one)(const float *query, const float *keys, int64_t key_stride, int64_t count,
-                      int64_t depth, float *scores);
-    /* One query's weighted sum, likewise. */
-    void (*mix_one)(const float *weights, const float *values, int64_t value_stride, int64_t count,
-                    int64_t size, float *output);
 };
 
 DECLARE_KERNELS(attention);
