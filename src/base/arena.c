@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
 #include "base/checked.h"
+#include "base/guard.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +23,7 @@ static char *add_block(arena *pool, size_t size) {
         return NULL;
     block->next = pool->blocks;
     pool->blocks = block;
+    pool->size += size;
     return block->data;
 }
 
@@ -30,7 +32,7 @@ void *arena_allocate(arena *pool, size_t size) {
         char *own = add_block(pool, size);
         return own ? memset(own, 0, size) : NULL;
     }
-    size_t padded = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size_t padded = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT + GUARD_BYTES;
     if (!pool->next || padded > (size_t)(pool->end - pool->next)) {
         size_t block_size =
             (size_t)clamp_i64(2 * (int64_t)(pool->block_size > padded ? pool->block_size : padded),
@@ -41,9 +43,11 @@ void *arena_allocate(arena *pool, size_t size) {
         pool->block_size = block_size;
         pool->next = data;
         pool->end = data + block_size;
+        guard_forbid(data, block_size);
     }
     char *result = pool->next;
     pool->next += padded;
+    guard_allow(result, size);
     return memset(result, 0, size);
 }
 
@@ -91,9 +95,12 @@ static void free_blocks_except(arena *pool, const char *kept_data) {
 }
 
 void arena_reset(arena *pool) {
-    if (pool->next)
+    if (pool->next) {
         pool->next = pool->end - pool->block_size;
+        guard_forbid(pool->next, pool->block_size);
+    }
     free_blocks_except(pool, pool->next);
+    pool->size = pool->block_size;
 }
 
 void arena_destroy(arena *pool) {

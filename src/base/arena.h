@@ -9,6 +9,7 @@ typedef struct arena {
     struct arena_block *blocks;
     char *next, *end;
     size_t block_size;
+    size_t size; /* of all its blocks */
 } arena;
 
 /* Zeroed, aligned to 16 bytes, and not NULL for a size of 0. After NULL, return fail_memory(). */

@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include "base/checked.h"
+#include "base/guard.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -35,6 +36,10 @@ typedef struct block_header {
     size_t mapped_size; /* 0 for a block of the heap */
 } block_header;
 
+static block_header *header_of(void *block) {
+    return (block_header *)((char *)block - GUARD_BYTES / 2) - 1;
+}
+
 static atomic_size_t live_blocks;
 static _Atomic int64_t successes_left = -1;
 static _Thread_local struct { size_t size, used, limit; } last_failure;
@@ -58,7 +63,7 @@ static void block_free(const block_header *header) {
 
 void allocator_release(allocator *account) {
     if (account && atomic_fetch_sub(&account->references, 1) == 1)
-        block_free((block_header *)account - 1);
+        block_free(header_of(account));
 }
 
 size_t allocator_used(const allocator *account) {
@@ -143,7 +148,8 @@ static void *allocate(allocator *account, size_t size, bool mapped) {
     if (account)
         account_note_peak(account);
     live_blocks++;
-    ((block_header *)block)[-1] = header;
+    *header_of(block) = header;
+    guard_forbid(header_of(block) + 1, GUARD_BYTES / 2);
     return block;
 }
 
@@ -161,7 +167,7 @@ void *memory_allocate_lasting(allocator *account, size_t size) {
 }
 
 void *memory_allocate_proxy(allocator *account, size_t size, size_t elsewhere) {
-    block_header *block = allocate(NULL, size, false);
+    void *block = allocate(NULL, size, false);
     if (!block || !account)
         return block;
     last_failure.size = size_add(size, elsewhere);
@@ -170,21 +176,21 @@ void *memory_allocate_proxy(allocator *account, size_t size, size_t elsewhere) {
         return NULL;
     }
     account_note_peak(account);
-    block[-1].account = account;
-    block[-1].size = last_failure.size;
+    header_of(block)->account = account;
+    header_of(block)->size = last_failure.size;
     return block;
 }
 
 void memory_free(void *block) {
     if (!block)
         return;
-    block_header header = ((block_header *)block)[-1];
+    block_header header = *header_of(block);
     block_free(&header);
     account_refund(header.account, header.size);
 }
 
 void memory_disown(void *block) {
-    block_header *header = (block_header *)block - 1;
+    block_header *header = header_of(block);
     if (!header->account)
         return;
     account_refund(header->account, header->size);

@@ -10,7 +10,11 @@
 enum {
     MAX_SHARES = 32,
     SPIN_NANOSECONDS = 200000,
+#ifdef FOR_FUZZING
+    QUESTION_NANOSECONDS = 0 /* so that a fuzzer can cancel at any one poll, and do so again */
+#else
     QUESTION_NANOSECONDS = 1000000
+#endif
 };
 
 typedef struct share {

@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/device.h"
+#include "base/guard.h"
 #include "base/walk.h"
 
 #include <stdio.h>
@@ -10,9 +11,11 @@
 _Static_assert(sizeof(buffer) <= MEMORY_ALIGNMENT, "the data follows the buffer");
 
 buffer *buffer_create(allocator *account, size_t capacity) {
-    buffer *counted = memory_allocate(account, size_add(MEMORY_ALIGNMENT, capacity));
+    const size_t start = MEMORY_ALIGNMENT + GUARD_BYTES;
+    buffer *counted = memory_allocate(account, size_add(start, capacity));
     if (counted) {
-        *counted = (buffer){.capacity = capacity, .data = (char *)counted + MEMORY_ALIGNMENT};
+        *counted = (buffer){.capacity = capacity, .data = (char *)counted + start};
+        guard_forbid(counted + 1, start - sizeof *counted);
         atomic_init(&counted->references, 1);
     }
     return counted;

@@ -5,15 +5,10 @@
 #define BASE_TENSOR_H
 
 #include "base/element.h"
+#include "base/limits.h"
 #include "base/memory.h"
 
 #include <stdatomic.h>
-
-#define MAX_RANK 12
-
-/* No tensor has more elements than this, nor would have if its sizes of 0 were 1. So any product of
- * a tensor's sizes, in elements or bytes, fits an int64_t. */
-#define MAX_ELEMENTS ((int64_t)1 << 48)
 
 typedef struct buffer {
     atomic_size_t references;

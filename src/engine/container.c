@@ -87,9 +87,13 @@ static sard_status read_table(container *engine, sard_error *error) {
             checksum(source->bytes + header.table_offset, table_size, &engine->crew))
         return fail_damaged(engine, error, "its table of sections does not match its checksum");
     TRY(set_sections(engine, source->bytes + header.table_offset, header.section_count, error));
-    for (size_t i = 0; i < engine->section_count; i++)
+    size_t total = 0;
+    for (size_t i = 0; i < engine->section_count; i++) {
         TRY(check_section(engine, &engine->sections[i], error));
-    return SARD_OK;
+        total = size_add(total, engine->sections[i].size);
+    }
+    /* Each has a checksum to verify, so sections that overlap could take quadratic time. */
+    return total > source->size ? fail_damaged(engine, error, "its sections overlap") : SARD_OK;
 }
 
 static sard_status close_on_failure(sard_status status, container **engine) {

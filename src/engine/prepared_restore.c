@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* As deep as the ONNX reader goes, and a level for each that an upgrade wraps in another. */
-#define MAX_DEPTH 128
+#define MAX_DEPTH (2 * MAX_NESTING)
 
 /* One graph that is being read. A node can name only the values before it. */
 typedef struct graph_reader {
@@ -106,6 +106,7 @@ static void take_node(graph_reader *here) {
     for (int i = 0; i < output_count && define(here, n->outputs[i]); i++)
         n->outputs[i]->name = take_text(in);
     n->attributes = take_array(in, sizeof *n->attributes, &n->attribute_count);
+    words_require(in, n->attribute_count <= 2 * MAX_ATTRIBUTES); /* an upgrade may add some */
     for (int i = 0; i < n->attribute_count && in->status == SARD_OK; i++) {
         n->attributes[i] = take_attribute(here);
         for (int earlier = 0; earlier < i; earlier++)
@@ -131,7 +132,7 @@ static void take_declarations(word_reader *in, graph *g) {
 }
 
 static graph *take_graph(word_reader *in, module *unit, int depth) {
-    if (!words_require(in, depth <= MAX_DEPTH))
+    if (!words_require(in, depth <= MAX_DEPTH && module_check_size(unit, NULL) == SARD_OK))
         return NULL;
     const char *name = take_text(in);
     graph *g = graph_create(unit, name, take_count(in));
@@ -246,6 +247,7 @@ static sard_status take_program(word_reader *in, const module *first, program_op
     if (!unit)
         return fail_memory(in->error);
     in->memory = &unit->memory;
+    unit->source_size = in->rest.size;
     sard_status status = plugins_load(unit, plugins, in->error);
     if (status == SARD_OK)
         status = take_module(in, first, unit, &options);

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include "base/checked.h"
+
 #include <string.h>
 
 module *module_create(allocator *account) {
@@ -13,6 +15,14 @@ module *module_create(allocator *account) {
                          .description = "",
                          .graph_description = ""};
     return unit;
+}
+
+sard_status module_check_size(const module *unit, sard_error *error) {
+    size_t limit = size_add(MAX_GRAPH_BYTES, size_multiply(unit->source_size, 64));
+    if (unit->memory.size > limit)
+        return fail(error, SARD_UNSUPPORTED, "the graph expands past Sard's limit of %zu MiB",
+                    limit >> 20);
+    return SARD_OK;
 }
 
 void module_close_files(module *unit) {

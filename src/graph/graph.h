@@ -99,6 +99,7 @@ struct module {
     const struct added_operator *added_operators; /* from the caller's plugins */
     /* While set, a constant that value_load is asked for stays in memory for good. */
     bool pins_loads;
+    size_t source_size; /* in bytes, of what it was read from */
 
     /* Inputs that have a default come last, and are no inputs of `main` unless the importer was
      * asked to leave them open. */
@@ -114,6 +115,8 @@ struct module {
 
 module *module_create(allocator *account);
 
+/* Fails once the module has grown past MAX_GRAPH_BYTES. */
+sard_status module_check_size(const module *unit, sard_error *error);
 /* Closes the files. Every constant that is still needed must have been loaded. */
 void module_close_files(module *unit);
 

@@ -8,6 +8,7 @@
 
 typedef struct data_file {
     sard_source source;
+    bool is_counted;
     file *opened; /* NULL when there were too many to keep it open */
 } data_file;
 
@@ -160,6 +161,20 @@ static sard_status read_decimal(importer *in, span key, span digits, size_t *num
     return SARD_OK;
 }
 
+static sard_status count_external(importer *in, data_file *data, file_range range) {
+    if (!data->is_counted)
+        in->data_file_bytes = size_add(in->data_file_bytes, range.source->size);
+    data->is_counted = true;
+    in->external_bytes = size_add(in->external_bytes, range.size);
+    size_t limit = size_add(MAX_SHARED_DATA_BYTES, size_multiply(in->data_file_bytes, 64));
+    if (in->external_bytes > limit)
+        return fail(
+            in->error, SARD_UNSUPPORTED,
+            "tensors that share external data would together be past Sard's limit of %zu MiB",
+            limit >> 20);
+    return SARD_OK;
+}
+
 sard_status locate_external(importer *in, span message, size_t size, file_range *range,
                             file **borrowed) {
     span location = {0};
@@ -189,5 +204,5 @@ sard_status locate_external(importer *in, span message, size_t size, file_range 
                     "it needs %zu bytes at offset %zu of '%.*s', which has %zu: that external data "
                     "file is truncated, or is a Git LFS pointer, or belongs to another model",
                     size, offset, SPAN_TEXT(location), range->source->size);
-    return SARD_OK;
+    return count_external(in, data, *range);
 }

@@ -77,6 +77,7 @@ static sard_status read_model(importer *in, span model) {
 static sard_status read_source(importer *in) {
     TRY(file_open_source(in->source, &in->model_file, in->error));
     in->unit->files = in->model_file;
+    in->unit->source_size = in->model_file->size;
     TRY(file_map(in->model_file, in->error));
     span contents = {in->model_file->bytes, in->model_file->size};
     sard_status status = read_model(in, contents);

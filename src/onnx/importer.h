@@ -7,19 +7,6 @@
 #include "onnx/import.h"
 #include "onnx/wire.h"
 
-#define MAX_NESTING 64 /* subgraphs and function calls together; types */
-#define MAX_NODES 1000000
-#define MAX_VALUES 4000000
-#define MAX_ATTRIBUTES 256
-
-/* Inlining may add this many nodes and connections between them, and may read again this many bytes
- * beyond four times the file's size. */
-#define MAX_INLINED_ITEMS 1000000
-#define MAX_INLINED_BYTES ((size_t)64 << 20)
-
-/* Sparse tensors may grow to this in all, beyond 64 times the file's size. */
-#define MAX_DENSIFIED_BYTES ((size_t)1 << 30)
-
 typedef struct importer {
     module *unit;
     const sard_source *source;
@@ -38,6 +25,7 @@ typedef struct importer {
     value **defaults;
     int depth;
     size_t node_count, value_count, inlined_items, inlined_bytes, densified_bytes;
+    size_t external_bytes, data_file_bytes;
 } importer;
 
 #define EACH_FIELD(field, message) FOR_EACH_FIELD(field, message, &in->is_malformed)

@@ -16,6 +16,10 @@ sard_status op_compute(const op_call *call);
 /* op_infer, then op_compute into new outputs, which the caller owns on success. */
 sard_status op_evaluate(const op_call *call);
 
+/* An estimate of the plain kernel's operations, after op_infer has given the inputs constant
+ * shapes. An output whose size is not known counts as `unknown_count` elements. In work.c. */
+double op_work(const op_call *call, double unknown_count);
+
 /* Puts the node's type and name before the message, and returns `status`. */
 sard_status op_blame(const node *n, sard_status status, sard_error *error);
 

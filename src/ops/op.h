@@ -123,6 +123,10 @@ typedef struct op_definition {
      * zeroed. It is not called when every output is empty. It trusts shapes, never contents. A
      * kernel that can take long uses parallel_for or op_poll, so that it can be cancelled. */
     sard_status (*compute)(const op_call *call);
+    /* About how many operations the kernel takes at most, given constant shapes; INFINITY if the
+     * data decides. Nothing stops a kernel while a model loads, so this is needed where the cost
+     * can be far above that of a matrix product of the inputs: see op_work. */
+    double (*work)(const op_call *call);
     /* For an output that is a strided view of input 0, whose strides may be anything: sets that
      * output's strides and the offset in elements, or returns false. See op_compute_view. */
     bool (*view)(const op_call *call, int output, int64_t *strides, int64_t *offset);
@@ -184,6 +188,9 @@ void op_unknown_shape(const op_call *call, tensor *output, int rank);
 /* Shape rules: every output is shaped like input 0; like all inputs broadcast together. */
 sard_status op_infer_same(const op_call *call);
 sard_status op_infer_broadcast(const op_call *call);
+
+/* The `work` of an operator whose cost the shapes do not bound. It is left to the run. */
+double op_work_unbounded(const op_call *call);
 
 /* The kernel of an operator whose `view` always succeeds on a dense input. */
 sard_status op_compute_view(const op_call *call);

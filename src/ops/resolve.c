@@ -30,6 +30,9 @@ static sard_status check_counts(node *n, sard_error *error) {
     for (int i = 0; i < required; i++)
         if (!n->inputs[i])
             return fail(error, SARD_INVALID_MODEL, "input %d is left out, but is required", i);
+    if (n->output_count > MAX_NODE_OUTPUTS)
+        return fail(error, SARD_UNSUPPORTED, "its %d outputs are past Sard's limit of %d",
+                    n->output_count, MAX_NODE_OUTPUTS);
     bool too_few = n->output_count < op->outputs.least;
     if (too_few || n->output_count > op->outputs.most)
         return fail(error, SARD_INVALID_MODEL, "it has %d outputs, but gives %s %d",
@@ -156,6 +159,8 @@ static bool contents_follow(const op_call *call, bool *is_symbolic) {
             return false;
         *is_symbolic |= input->is_symbolic;
     }
+    if (op->work && op->work(call) > MAX_SMALL_OPERATIONS)
+        return false;
     return !*is_symbolic || !op->on_dims || call->input_count == 2;
 }
 
@@ -223,6 +228,8 @@ static sard_status infer(const node *n, arena *temporary, sard_error *error) {
 }
 
 sard_status node_resolve(node *n, sard_error *error) {
+    if (n->owner)
+        TRY(module_check_size(n->owner->module, error));
     if (!n->parameters)
         TRY(op_blame(n, attach(n, error), error));
     if (!n->owner)

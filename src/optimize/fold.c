@@ -2,17 +2,6 @@
 #include "ops/invoke.h"
 #include "optimize/rewrite.h"
 
-#include <math.h>
-
-/* An operator whose sizes depend on data is evaluated within this much memory. */
-#define MAX_DYNAMIC_BYTES ((size_t)16 << 20)
-
-/* Expand costs a run nothing, so it is folded only while that costs little too. */
-#define MAX_EXPANDED_BYTES ((size_t)16 << 20)
-
-/* For an operator whose cost is far above the estimate. Folding ends for good after that. */
-#define MAX_SECONDS 10
-
 sard_status fold_known_outputs(rewriter *r, node *n) {
     bool replaced = false;
     builder b = builder_before(n, r->error);
@@ -34,30 +23,10 @@ sard_status fold_known_outputs(rewriter *r, node *n) {
     return SARD_OK;
 }
 
-static bool takes_linear_time(const op_definition *op) {
-    return op->view || op->moved_inputs || op->infer == op_infer_broadcast ||
-           (op->infer == op_infer_same && op != &op_lrn) || op == &op_cast ||
-           op == &op_dequantize_linear || op == &op_quantize_linear;
-}
-
-/* For other operators this is the cost of a matrix product of the two largest inputs. */
-static double estimate_operations(const node *n, double output_count) {
-    double total = 0, largest = 0, second = 0;
-    for (int i = 0; i < n->input_count; i++) {
-        double count = n->inputs[i] ? (double)tensor_count(&n->inputs[i]->facts) : 0;
-        total += count;
-        second = fmax(second, fmin(largest, count));
-        largest = fmax(largest, count);
-    }
-    if (takes_linear_time(n->op))
-        return total + output_count;
-    return total + output_count +
-           sqrt(largest * (n->input_count > 1 ? second : largest) * output_count);
-}
-
 /* Why the node is not worth folding, or NULL after its cost is taken from the budget. */
-static const char *check_cost(rewriter *r, const node *n) {
-    double count = 0, bytes = 0;
+static const char *check_cost(rewriter *r, const op_call *call) {
+    const node *n = call->node;
+    double bytes = 0;
     for (int i = 0; i < n->output_count; i++) {
         const tensor *facts = &n->outputs[i]->facts;
         if (facts->kind != SARD_KIND_TENSOR || facts->type == SARD_STRING)
@@ -65,7 +34,6 @@ static const char *check_cost(rewriter *r, const node *n) {
         bool is_sized = facts_count(facts) >= 0;
         if (!is_sized && !(n->op->flags & OP_DYNAMIC))
             return "an output's shape is not known";
-        count += is_sized ? (double)tensor_count(facts) : (double)MAX_DYNAMIC_BYTES / sizeof(float);
         bytes += is_sized ? (double)tensor_bytes(facts) : 0;
     }
     if (n->op == &op_expand && bytes > MAX_EXPANDED_BYTES)
@@ -73,8 +41,8 @@ static const char *check_cost(rewriter *r, const node *n) {
     for (int i = 0; i < n->input_count; i++)
         if (n->inputs[i] && n->inputs[i]->use_count == 1)
             bytes -= (double)tensor_bytes(&n->inputs[i]->facts);
-    return afford(r, bytes, estimate_operations(n, count)) ? NULL
-                                                           : "it is past the limit on folding";
+    double operations = op_work(call, (double)MAX_DYNAMIC_BYTES / sizeof(float));
+    return afford(r, bytes, operations) ? NULL : "it is past the limit on folding";
 }
 
 /* Failures other than these are left for a run to report, if it gets this far. */
@@ -97,11 +65,7 @@ static sard_status evaluate(rewriter *r, const node *n, allocator *account, tens
     call.outputs = outputs;
     call.dims = NULL;
     call.runtime = early_runtime_start(&early, account);
-    early.crew.timeout = MAX_SECONDS;
-    team_start(&early.crew);
     sard_status status = op_evaluate(&call);
-    if (status == SARD_TIMEOUT)
-        r->left->operations = 0;
     op_runtime_destroy(call.runtime);
     return status;
 }
@@ -165,7 +129,9 @@ sard_status fold_constants(rewriter *r, node *n) {
     if (only_reshapes(n) &&
         facts_count(&n->outputs[0]->facts) == tensor_count(&n->inputs[0]->facts))
         return reshape_constant(r, n);
-    const char *objection = check_cost(r, n);
+    op_call call;
+    TRY(node_call(n, &r->scratch, &call, r->error));
+    const char *objection = check_cost(r, &call);
     if (objection)
         return decline(r, objection);
     sard_status status = evaluate_and_replace(r, n);

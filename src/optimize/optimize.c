@@ -6,13 +6,6 @@
  */
 #define MAX_SWEEPS 4
 
-/* The budget for new constants: this much, and more in proportion to the model's own. Weights of 4
- * bits grow eightfold when they are dequantised. */
-#define FREE_BYTES 0x1p30
-#define FREE_OPERATIONS 0x1p29
-#define BYTES_PER_WEIGHT_BYTE 8
-#define OPERATIONS_PER_WEIGHT 256
-
 typedef struct rewrite {
     const char *name;
     rewrite_function *apply;
@@ -136,8 +129,8 @@ static budget budget_of(const module *unit) {
     for (const file *source = unit->files; source; source = source->next)
         file_bytes += (double)source->size;
     double bytes = weight_bytes < file_bytes ? weight_bytes : file_bytes;
-    return (budget){FREE_BYTES + BYTES_PER_WEIGHT_BYTE * bytes,
-                    FREE_OPERATIONS + OPERATIONS_PER_WEIGHT * bytes / sizeof(float)};
+    return (budget){FOLDING_BYTES + FOLDING_BYTES_PER_WEIGHT_BYTE * bytes,
+                    FOLDING_OPERATIONS + FOLDING_OPERATIONS_PER_WEIGHT * bytes / sizeof(float)};
 }
 
 sard_status optimize_module(module *unit, optimize_level level, sard_error *error) {

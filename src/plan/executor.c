@@ -1,5 +1,6 @@
 #include "plan/executor.h"
 
+#include "base/guard.h"
 #include "base/machine.h"
 #include "ops/invoke.h"
 #include "ops/registry.h"
@@ -96,6 +97,13 @@ static void drop_slab(executor *self) {
     self->slab_size = 0;
 }
 
+static void guard_slab(const executor *self, const plan *bound) {
+    guard_forbid(self->slab, self->slab_size);
+    for (const storage *memory = bound->storages; memory; memory = memory->next)
+        if (memory->place == PLACE_SLAB && !memory->device)
+            guard_allow(self->slab + memory->offset, memory->size);
+}
+
 static sard_status enter_slab(executor *self, plan *bound, sard_error *error) {
     if (bound->slab_size > self->slab_size) {
         /* A slab that is only just too small will be so again: decoding adds a little each run. */
@@ -116,6 +124,8 @@ static sard_status enter_slab(executor *self, plan *bound, sard_error *error) {
             if (memory->place == PLACE_SLAB && !memory->device)
                 storage_move(memory, self->slab + memory->offset);
     bound->slab = self->slab;
+    if (GUARD_BYTES > 0)
+        guard_slab(self, bound);
     return SARD_OK;
 }
 

@@ -1,4 +1,5 @@
 /* Places storages in the slab, so that those that are alive together do not overlap. */
+#include "base/guard.h"
 #include "plan/plan.h"
 
 #include <string.h>
@@ -19,7 +20,8 @@ typedef struct ending {
 } ending;
 
 static size_t padded_size(const storage *memory) {
-    return size_add(memory->size, MEMORY_ALIGNMENT) / MEMORY_ALIGNMENT * MEMORY_ALIGNMENT;
+    return size_add(memory->size, MEMORY_ALIGNMENT + GUARD_BYTES) / MEMORY_ALIGNMENT *
+           MEMORY_ALIGNMENT;
 }
 
 static void remove_gap(slab_map *map, gap *unused) {
@@ -79,7 +81,8 @@ sard_status plan_lay_out(plan *bound, const device *where, int steps, arena *tem
     for (storage *memory = bound->storages; memory; memory = memory->next) {
         if (memory->place != PLACE_SLAB || memory->device != where)
             continue;
-        for (; time < memory->first_use; time++)
+        /* Guards last for a whole plan, so with them no place is used twice. */
+        for (; GUARD_BYTES == 0 && time < memory->first_use; time++)
             for (const ending *dead = ending_at[time]; dead; dead = dead->next)
                 give_back(&map, (gap){dead->memory->offset, padded_size(dead->memory)});
         memory->offset = take(&map, padded_size(memory));

@@ -21,7 +21,9 @@
 #include <stdint.h>
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#ifndef UNROLL
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 /* Hides how a pointer was computed. Left alone, the compiler keeps the address of every load of an
  * unrolled tile in a variable of its own, and most of those end up on the stack. */

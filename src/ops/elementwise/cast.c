@@ -247,7 +247,11 @@ static sard_status bit_cast_infer(const op_call *call) {
 }
 
 static sard_status bit_cast_compute(const op_call *call) {
-    memcpy(call->outputs[0]->data, call->inputs[0]->data, tensor_bytes(call->outputs[0]));
+    const tensor *y = call->outputs[0];
+    if (y->type == SARD_BOOL) /* other kernels count on 0 or 1 */
+        elements_convert(SARD_BOOL, y->data, SARD_UINT8, call->inputs[0]->data, tensor_count(y));
+    else
+        memcpy(y->data, call->inputs[0]->data, tensor_bytes(y));
     return SARD_OK;
 }
 

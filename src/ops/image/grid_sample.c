@@ -156,7 +156,6 @@ static void blend(const op_call *call, const footprint *under, int64_t from, int
 }
 
 static void sample_points(const void *arguments, int64_t begin, int64_t end, int worker) {
-    (void)worker;
     const op_call *call = arguments;
     const tensor *x = call->inputs[0], *y = call->outputs[0];
     bool is_nearest = ((const grid_sample_parameters *)call->parameters)->mode == SAMPLE_NEAREST;
@@ -165,12 +164,19 @@ static void sample_points(const void *arguments, int64_t begin, int64_t end, int
         footprint under;
         find_footprint(call, point, &under);
         for (int64_t channel = 0; channel < channels; channel += CHANNEL_BLOCK) {
+            if (x->rank > 5 && task_should_stop(call->runtime->crew, worker))
+                return;
             int64_t plane = point / points * channels + channel;
             (is_nearest ? copy_nearest : blend)(call, &under, plane * tensor_span(x, 2, x->rank),
                                                 plane * points + point % points,
                                                 min_i64(CHANNEL_BLOCK, channels - channel));
         }
     }
+}
+
+static double grid_sample_work(const op_call *call) {
+    /* Up to four pixels along each spatial axis. */
+    return (double)tensor_count(call->outputs[0]) * pow(4, call->inputs[0]->rank - 2);
 }
 
 static sard_status grid_sample_compute(const op_call *call) {
@@ -190,5 +196,6 @@ const op_definition op_grid_sample = {
     .parameter_size = sizeof(grid_sample_parameters),
     .upgrade = grid_sample_upgrade,
     .infer = grid_sample_infer,
+    .work = grid_sample_work,
     .compute = grid_sample_compute,
 };

@@ -58,6 +58,10 @@ static void pool_bins(const void *arguments, int64_t begin, int64_t end, int wor
     }
 }
 
+static double max_roi_pool_work(const op_call *call) {
+    return (double)tensor_count(call->outputs[0]) * (double)tensor_span(call->inputs[0], 2, 4);
+}
+
 static sard_status max_roi_pool_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
     int64_t batch = call->inputs[0]->shape[0];
@@ -79,5 +83,6 @@ const op_definition op_max_roi_pool = {
     .attributes = max_roi_pool_attributes,
     .parameter_size = sizeof(max_roi_pool_parameters),
     .infer = max_roi_pool_infer,
+    .work = max_roi_pool_work,
     .compute = max_roi_pool_compute,
 };

@@ -138,6 +138,11 @@ static sard_status write_selected(const op_call *call, const suppression *job, i
     return SARD_OK;
 }
 
+static double suppression_work(const op_call *call) {
+    const tensor *scores = call->inputs[SCORES];
+    return (double)tensor_count(scores) * (double)scores->shape[2];
+}
+
 static sard_status suppression_compute(const op_call *call) {
     const tensor *scores = call->inputs[SCORES];
     const int64_t *most = optional_number(call, MOST_PER_CLASS);
@@ -178,5 +183,6 @@ const op_definition op_non_max_suppression = {
     .attributes = suppression_attributes,
     .parameter_size = sizeof(suppression_parameters),
     .infer = suppression_infer,
+    .work = suppression_work,
     .compute = suppression_compute,
 };

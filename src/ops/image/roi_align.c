@@ -206,5 +206,6 @@ const op_definition op_roi_align = {
     .parameter_size = sizeof(roi_align_parameters),
     .upgrade = roi_align_upgrade,
     .infer = roi_align_infer,
+    .work = op_work_unbounded,
     .compute = roi_align_compute,
 };

@@ -32,6 +32,11 @@ static double eliminate(double *matrix, int64_t size, int64_t column) {
     return best == top ? top[column] : -top[column];
 }
 
+static double det_work(const op_call *call) {
+    const tensor *x = call->inputs[0];
+    return (double)tensor_count(x) * (double)x->shape[x->rank - 1];
+}
+
 static sard_status det_compute(const op_call *call) {
     const tensor *x = call->inputs[0], *y = call->outputs[0];
     int64_t size = x->shape[x->rank - 1];
@@ -58,5 +63,6 @@ const op_definition op_det = {
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT},
     .infer = det_infer,
+    .work = det_work,
     .compute = det_compute,
 };

@@ -190,6 +190,16 @@ static void add_loop(contraction *job, int label) {
     job->shape[job->loop_count++] = job->sizes[label];
 }
 
+static double einsum_work(const op_call *call) {
+    contraction job;
+    if (measure(call, &job) != SARD_OK)
+        return op_work_unbounded(call);
+    double work = call->input_count;
+    for (int label = 0; label < LABEL_COUNT; label++)
+        work *= (double)max_i64(job.sizes[label], 1);
+    return work;
+}
+
 static sard_status einsum_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
     contraction job = {.call = call};
@@ -232,5 +242,6 @@ const op_definition op_einsum = {
     .setup = einsum_setup,
     .expand = einsum_expand,
     .infer = einsum_infer,
+    .work = einsum_work,
     .compute = einsum_compute,
 };

@@ -4,7 +4,6 @@
 
 #include "ops/op.h"
 
-#define MAX_EINSUM_INPUTS 32
 /* A to Z, a to z, then the axes under an ellipsis, of which the last has the last label. */
 #define LETTER_COUNT 52
 #define LABEL_COUNT (LETTER_COUNT + MAX_RANK)

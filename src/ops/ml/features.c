@@ -75,6 +75,10 @@ static sard_status vectorizer_infer(const op_call *call) {
     return SARD_OK;
 }
 
+static double vectorizer_work(const op_call *call) {
+    return (double)call->input_count * (double)call->outputs[0]->shape[0];
+}
+
 /* Each input's rows are cut, or padded with zeros, to their stated width. */
 static sard_status vectorizer_compute(const op_call *call) {
     int_list widths = ((const vectorizer_parameters *)call->parameters)->inputdimensions;
@@ -82,6 +86,7 @@ static sard_status vectorizer_compute(const op_call *call) {
     memset(y->data, 0, tensor_bytes(y));
     float *start = y->data;
     for (int i = 0; i < call->input_count; start += widths.items[i++]) {
+        TRY(op_poll(call));
         const tensor *x = call->inputs[i];
         int64_t width = tensor_count(x) / y->shape[0];
         for (int64_t row = 0; row < y->shape[0]; row++)
@@ -102,5 +107,6 @@ const op_definition op_feature_vectorizer = {
     .attributes = vectorizer_attributes,
     .parameter_size = sizeof(vectorizer_parameters),
     .infer = vectorizer_infer,
+    .work = vectorizer_work,
     .compute = vectorizer_compute,
 };

@@ -124,7 +124,8 @@ static void score_block(const void *arguments, int64_t begin, int64_t end, int w
     for (int64_t i = 0; i < count; i++)
         scores[i] = is_extreme ? NAN : 0; /* fmin and fmax pass over NaN */
     for (int64_t group = 0; group * FOREST_LANES < trees->tree_count; group++) {
-        if (group % 256 == 255 && task_should_stop(job->call->runtime->crew, worker))
+        if ((group % 256 == 255 || trees->depths[group] > 256) &&
+            task_should_stop(job->call->runtime->crew, worker))
             return;
         walk_group(job, group, begin, end, scores);
     }

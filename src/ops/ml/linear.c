@@ -131,6 +131,7 @@ const op_definition op_linear_classifier = {
     .setup = classifier_setup,
     .expand = linear_expand,
     .infer = linear_infer,
+    .work = op_work_unbounded,
     .compute = linear_compute,
 };
 
@@ -155,5 +156,6 @@ const op_definition op_linear_regressor = {
     .setup = regressor_setup,
     .expand = linear_expand,
     .infer = linear_infer,
+    .work = op_work_unbounded,
     .compute = linear_compute,
 };

@@ -124,6 +124,7 @@ const op_definition op_svm_regressor = {
     .parameter_size = sizeof(svm_parameters),
     .setup = regressor_setup,
     .infer = svm_infer,
+    .work = op_work_unbounded,
     .compute = regressor_compute,
 };
 
@@ -286,5 +287,6 @@ const op_definition op_svm_classifier = {
     .parameter_size = sizeof(svm_parameters),
     .setup = classifier_setup,
     .infer = svm_infer,
+    .work = op_work_unbounded,
     .compute = classifier_compute,
 };

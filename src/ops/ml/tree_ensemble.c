@@ -142,5 +142,6 @@ const op_definition op_tree_ensemble = {
     .parameter_size = sizeof(ensemble_parameters),
     .setup = ensemble_setup,
     .infer = ensemble_infer,
+    .work = op_work_unbounded,
     .compute = ensemble_compute,
 };

@@ -247,6 +247,7 @@ const op_definition op_tree_ensemble_classifier = {
     .parameter_size = sizeof(tree_parameters),
     .setup = classifier_setup,
     .infer = trees_infer,
+    .work = op_work_unbounded,
     .compute = trees_compute,
 };
 
@@ -269,5 +270,6 @@ const op_definition op_tree_ensemble_regressor = {
     .parameter_size = sizeof(tree_parameters),
     .setup = regressor_setup,
     .infer = trees_infer,
+    .work = op_work_unbounded,
     .compute = trees_compute,
 };

@@ -80,6 +80,10 @@ static sard_status conv_infer(const op_call *call) {
     return conv_infer_inputs(call, 0, 1, 2);
 }
 
+static double conv_work(const op_call *call) {
+    return conv_work_with(call, call->inputs[1]);
+}
+
 static sard_status conv_compute(const op_call *call) {
     return convolve(call, op_input(call, 2), load_patches);
 }
@@ -94,5 +98,6 @@ const op_definition op_conv = {
     .parameter_size = sizeof(window_parameters),
     .setup = window_setup,
     .infer = conv_infer,
+    .work = conv_work,
     .compute = conv_compute,
 };

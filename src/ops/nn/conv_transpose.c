@@ -134,6 +134,11 @@ static void fill_plane(const void *arguments, int64_t plane, int worker) {
     }
 }
 
+static double conv_transpose_work(const op_call *call) {
+    const tensor *weights = call->inputs[1];
+    return (double)tensor_count(call->inputs[0]) * (double)tensor_span(weights, 1, weights->rank);
+}
+
 static sard_status conv_transpose_compute(const op_call *call) {
     spreading job = {.call = call};
     TRY(conv_transpose_measure(call, call->inputs[0], call->inputs[1]->shape + 2, &job.w));
@@ -151,5 +156,6 @@ const op_definition op_conv_transpose = {
     .parameter_size = sizeof(conv_transpose_parameters),
     .setup = window_setup,
     .infer = conv_transpose_infer,
+    .work = conv_transpose_work,
     .compute = conv_transpose_compute,
 };

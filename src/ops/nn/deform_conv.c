@@ -84,6 +84,10 @@ static void load_patches(const product *job, tile *patches) {
     }
 }
 
+static double deform_conv_work(const op_call *call) {
+    return ldexp(conv_work_with(call, call->inputs[1]), call->inputs[1]->rank);
+}
+
 static sard_status deform_conv_compute(const op_call *call) {
     return convolve(call, op_input(call, BIAS), load_patches);
 }
@@ -99,5 +103,6 @@ const op_definition op_deform_conv = {
     .parameter_size = sizeof(deform_conv_parameters),
     .setup = window_setup,
     .infer = deform_conv_infer,
+    .work = deform_conv_work,
     .compute = deform_conv_compute,
 };

@@ -41,6 +41,11 @@ static void normalize_range(const void *arguments, int64_t begin, int64_t end, i
     }
 }
 
+static double lrn_work(const op_call *call) {
+    int64_t size = ((const lrn_parameters *)call->parameters)->size;
+    return (double)tensor_count(call->inputs[0]) * (double)min_i64(size, call->inputs[0]->shape[1]);
+}
+
 static sard_status lrn_compute(const op_call *call) {
     int64_t size = ((const lrn_parameters *)call->parameters)->size;
     parallel_ranges(call->runtime->crew, tensor_count(call->inputs[0]), 16384 / size,
@@ -57,5 +62,6 @@ const op_definition op_lrn = {
     .attributes = lrn_attributes,
     .parameter_size = sizeof(lrn_parameters),
     .infer = lrn_infer,
+    .work = lrn_work,
     .compute = lrn_compute,
 };

@@ -164,6 +164,14 @@ static void pool_range(const void *arguments, int64_t begin, int64_t end, int wo
         pool_one(job, position, index);
 }
 
+static double pool_work(const op_call *call) {
+    int_list kernel = ((const window_parameters *)call->parameters)->kernel_shape;
+    double work = (double)tensor_count(call->outputs[0]);
+    for (int i = 0; i < kernel.count; i++)
+        work *= (double)min_i64(kernel.items[i], call->inputs[0]->shape[2 + i]);
+    return work;
+}
+
 static sard_status pool_compute(const op_call *call) {
     const tensor *x = call->inputs[0];
     pooling job = {.call = call, .plane_size = tensor_span(x, 2, x->rank)};
@@ -201,7 +209,8 @@ static sard_status global_compute(const op_call *call) {
 
 #define POOL                                                                                       \
     .inputs = {1, 1}, .flags = OP_ANY_RANK | OP_IN_FLOAT64,                                        \
-    .parameter_size = sizeof(pool_parameters), .infer = pool_infer, .compute = pool_compute
+    .parameter_size = sizeof(pool_parameters), .infer = pool_infer, .work = pool_work,             \
+    .compute = pool_compute
 
 const op_definition op_max_pool = {
     .name = "MaxPool",

@@ -60,6 +60,11 @@ static inline void window_overlap(const window_axis *axis, int64_t position, int
     *end = max_i64(*first, min_i64(*end, axis->kernel));
 }
 
+/* The `work` of a convolution with these weights. */
+static inline double conv_work_with(const op_call *call, const tensor *weights) {
+    return (double)tensor_count(call->outputs[0]) * (double)tensor_span(weights, 1, weights->rank);
+}
+
 /* The shape rule of a convolution whose input, weights and optional bias are these inputs. */
 sard_status conv_infer_inputs(const op_call *call, int x_index, int weight_index, int bias_index);
 

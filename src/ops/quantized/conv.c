@@ -103,6 +103,11 @@ static void convolve_position(const void *arguments, int64_t index, int worker) 
     }
 }
 
+static double quantized_conv_work(const op_call *call) {
+    const quantized_operands *where = call->node->op->detail;
+    return conv_work_with(call, call->inputs[where->b.data]);
+}
+
 static sard_status quantized_conv_compute(const op_call *call) {
     const quantized_operands *where = call->node->op->detail;
     const tensor *w = call->inputs[where->b.data], *y = call->outputs[0];
@@ -139,6 +144,7 @@ const op_definition op_conv_integer = {
     .detail = &integer_operands,
     .setup = window_setup,
     .infer = quantized_conv_infer,
+    .work = quantized_conv_work,
     .compute = quantized_conv_compute,
 };
 
@@ -155,5 +161,6 @@ const op_definition op_qlinear_conv = {
     .detail = &qlinear_operands,
     .setup = window_setup,
     .infer = quantized_conv_infer,
+    .work = quantized_conv_work,
     .compute = quantized_conv_compute,
 };

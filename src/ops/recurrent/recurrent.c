@@ -258,6 +258,12 @@ static void advance_lane(const void *arguments, int64_t lane, int worker) {
     memcpy((double *)call->outputs[0]->data + y_row * size, step.h, (size_t)size * sizeof(double));
 }
 
+static double recurrent_work(const op_call *call) {
+    double weights = (double)tensor_count(call->inputs[RECURRENT_W]) +
+                     (double)tensor_count(call->inputs[RECURRENT_R]);
+    return (double)tensor_span(call->inputs[RECURRENT_X], 0, 2) * weights;
+}
+
 static sard_status recurrent_compute(const op_call *call) {
     recurrent_job job = {.call = call};
     const recurrent_geometry *g = &job.geometry;
@@ -289,7 +295,8 @@ static sard_status recurrent_compute(const op_call *call) {
     .input_types = {TYPES_FLOAT, LIKE(0), LIKE(0), LIKE(0), TYPE(INT32), LIKE(0)},                 \
     .flags = OP_IN_FLOAT64, .attributes = recurrent_attributes,                                    \
     .parameter_size = sizeof(recurrent_parameters), .upgrade = recurrent_upgrade,                  \
-    .setup = recurrent_setup, .infer = recurrent_infer, .compute = recurrent_compute
+    .setup = recurrent_setup, .infer = recurrent_infer, .work = recurrent_work,                    \
+    .compute = recurrent_compute
 
 const op_definition op_rnn = {
     .name = "RNN",

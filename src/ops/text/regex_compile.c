@@ -1,14 +1,12 @@
 /* A recursive-descent parser that writes the steps as it goes. Jumps are relative, so a finished
  * piece can be moved or repeated as it is. */
+#include "base/limits.h"
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
 
 #include <string.h>
 
 enum {
-    MOST_STEPS = 100000,
-    MOST_REPEATS = 1000,
-    MOST_NESTING = 100,
     UNBOUNDED = -1
 };
 
@@ -62,8 +60,8 @@ static int peek(const parser *in) {
 
 /* Opens a gap of `count` steps at `place`. */
 static sard_status open_gap(parser *in, size_t place, size_t count) {
-    if (in->step_count + count > MOST_STEPS)
-        return fail(in->error, SARD_UNSUPPORTED, "it needs more than %d steps", MOST_STEPS);
+    if (in->step_count + count > MAX_REGEX_STEPS)
+        return fail(in->error, SARD_UNSUPPORTED, "it needs more than %d steps", MAX_REGEX_STEPS);
     regex_step *steps = memory_reserve(in->memory->account, in->steps, &in->step_capacity,
                                        in->step_count + count, sizeof *steps);
     if (!steps)
@@ -322,7 +320,8 @@ static bool read_repeats(parser *in, int32_t *least, int32_t *most) {
 
 /* Repeats the steps from `start` on. */
 static sard_status repeat(parser *in, size_t start, int32_t least, int32_t most) {
-    if (least > MOST_REPEATS || most > MOST_REPEATS || (most != UNBOUNDED && most < least))
+    if (least > MAX_REGEX_REPEATS || most > MAX_REGEX_REPEATS ||
+        (most != UNBOUNDED && most < least))
         return refuse(in, "a count of repeats runs backwards, or is above 1000");
     size_t length = in->step_count - start;
     int32_t copies = most != UNBOUNDED ? most : least > 0 ? least : 1;
@@ -357,8 +356,8 @@ static sard_status read_sequence(parser *in, int depth) {
 }
 
 static sard_status read_alternatives(parser *in, int depth) {
-    if (depth > MOST_NESTING)
-        return fail(in->error, SARD_UNSUPPORTED, "it nests more than %d groups", MOST_NESTING);
+    if (depth > MAX_REGEX_NESTING)
+        return fail(in->error, SARD_UNSUPPORTED, "it nests more than %d groups", MAX_REGEX_NESTING);
     /* Until the end is known, each jump to it holds the place of the jump before. */
     ptrdiff_t last_jump = -1;
     for (;;) {
@@ -389,8 +388,8 @@ static sard_status read_pattern(parser *in, regex *result) {
 }
 
 sard_status regex_compile(regex *result, sard_string pattern, arena *memory, sard_error *error) {
-    if (pattern.length > MOST_STEPS)
-        return fail(error, SARD_UNSUPPORTED, "a pattern is longer than %d bytes", MOST_STEPS);
+    if (pattern.length > MAX_REGEX_STEPS)
+        return fail(error, SARD_UNSUPPORTED, "a pattern is longer than %d bytes", MAX_REGEX_STEPS);
     const char *start = pattern.length ? pattern.data : "";
     parser in = {.at = start, .end = start + pattern.length, .memory = memory, .error = error};
     sard_status status = read_pattern(&in, result);

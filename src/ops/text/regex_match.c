@@ -103,7 +103,8 @@ static bool run(regex_matcher *matcher, sard_string subject, size_t from, bool i
             follow(&state, 0, state.at);
         if (state.at == subject.length || (state.waiting_count == 0 && !may_start))
             break;
-        if (++matcher->round % 1024 == 0 && team_should_stop(matcher->crew))
+        if ((++matcher->round % 1024 == 0 || state.waiting_count > 256) &&
+            team_should_stop(matcher->crew))
             return false;
         uint32_t character = (unsigned char)subject.data[state.at];
         state.at += character < 128 ? 1 : utf8_decode(subject.data + state.at, end, &character);

@@ -195,5 +195,6 @@ const op_definition op_tf_idf_vectorizer = {
     .parameter_size = sizeof(tf_idf_parameters),
     .setup = tf_idf_setup,
     .infer = tf_idf_infer,
+    .work = op_work_unbounded,
     .compute = tf_idf_compute,
 };

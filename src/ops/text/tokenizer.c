@@ -26,7 +26,6 @@ static const attribute_rule tokenizer_attributes[] = {
 
 static sard_status tokenizer_setup(const node *n, void *parameters, arena *memory,
                                    sard_error *error) {
-    (void)n;
     tokenizer_parameters *given = parameters;
     if (given->mincharnum < 1)
         return fail(error, SARD_INVALID_MODEL, "mincharnum must be positive");
@@ -44,8 +43,10 @@ static sard_status tokenizer_setup(const node *n, void *parameters, arena *memor
     given->pattern_count = sources.count;
     if (!(given->patterns = arena_array(memory, (size_t)sources.count, sizeof(regex))))
         return fail_memory(error);
-    for (int64_t i = 0; i < sources.count; i++)
+    for (int64_t i = 0; i < sources.count; i++) {
+        TRY(module_check_size(n->owner->module, error));
         TRY(regex_compile(&given->patterns[i], sources.items[i], memory, error));
+    }
     return SARD_OK;
 }
 

@@ -219,6 +219,14 @@ sard_status check_key_counts(const tensor *counts, int64_t keys, sard_error *err
     return SARD_OK;
 }
 
+static double attention_work(const op_call *call) {
+    attention_geometry g;
+    if (attention_measure(call, &g) != SARD_OK)
+        return op_work_unbounded(call);
+    double rows = (double)g.batch * (double)g.query_heads * (double)g.queries;
+    return rows * (double)(g.keys + 1) * (double)(g.head_size + g.value_size + 8);
+}
+
 static sard_status attention_compute(const op_call *call) {
     attention_job job = {.call = call};
     const attention_geometry *g = &job.geometry;
@@ -256,5 +264,6 @@ const op_definition op_attention = {
     .parameter_size = sizeof(attention_parameters),
     .setup = attention_setup,
     .infer = attention_infer,
+    .work = attention_work,
     .compute = attention_compute,
 };

@@ -60,6 +60,10 @@ static void convolve_range(const void *arguments, int64_t begin, int64_t end, in
     }
 }
 
+static double causal_conv_work(const op_call *call) {
+    return (double)tensor_count(call->outputs[0]) * (double)call->inputs[WEIGHTS]->shape[2];
+}
+
 static sard_status causal_conv_compute(const op_call *call) {
     const tensor *y = call->outputs[0], *state = call->outputs[1];
     int64_t kept = state->shape[2];
@@ -80,5 +84,6 @@ const op_definition op_causal_conv_with_state = {
     .attributes = causal_conv_attributes,
     .parameter_size = sizeof(causal_conv_parameters),
     .infer = causal_conv_infer,
+    .work = causal_conv_work,
     .compute = causal_conv_compute,
 };

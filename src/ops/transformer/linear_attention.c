@@ -135,6 +135,11 @@ static void advance_head(const void *arguments, int64_t index, int worker) {
                    token_row(call->outputs[0], sample, token) + reader * columns);
 }
 
+static double linear_attention_work(const op_call *call) {
+    const tensor *states = call->outputs[1];
+    return 4 * (double)tensor_count(call->outputs[0]) * (double)(states->shape[2] + 1);
+}
+
 static sard_status linear_attention_compute(const op_call *call) {
     const linear_attention_parameters *given = call->parameters;
     const tensor *states = call->outputs[1], *past = op_input(call, PAST_STATE);
@@ -169,5 +174,6 @@ const op_definition op_linear_attention = {
     .parameter_size = sizeof(linear_attention_parameters),
     .setup = linear_attention_setup,
     .infer = linear_attention_infer,
+    .work = linear_attention_work,
     .compute = linear_attention_compute,
 };
