@@ -7,7 +7,6 @@
 #include <stdbool.h>
 
 enum {
-    UTF8_MAX_BYTES = 4,
     REPLACEMENT_CHARACTER = 0xFFFD
 };
 

@@ -17,7 +17,8 @@ static sard_status create(file contents, file **result, sard_error *error) {
     return SARD_OK;
 }
 
-sard_status file_from_bytes(const void *data, size_t size, file **result, sard_error *error) {
+static sard_status file_from_bytes(const void *data, size_t size, file **result,
+                                   sard_error *error) {
     return create((file){.descriptor = -1, .bytes = data, .size = size}, result, error);
 }
 

@@ -26,10 +26,7 @@ sard_status file_real_path(const char *path, arena *memory, const char **result,
 /* Fails if `path`, which is about to be written, leads to this very file. */
 sard_status file_protect(const file *source, const char *path, sard_error *error);
 
-/* Borrows `data` until file_close. */
-sard_status file_from_bytes(const void *data, size_t size, file **result, sard_error *error);
-
-/* file_open or file_from_bytes. */
+/* file_open, or a file that borrows the source's bytes until file_close. */
 sard_status file_open_source(const sard_source *source, file **result, sard_error *error);
 
 /* Makes the whole file readable at `bytes`, until file_unmap or file_close. */

@@ -21,7 +21,7 @@ void sard_set_log(sard_log_function *function, void *user, sard_log_level level)
     version = even + 2;
 }
 
-bool log_enabled(sard_log_level level) {
+static bool log_enabled(sard_log_level level) {
     return sink != NULL && (int)level >= threshold;
 }
 

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 
-bool log_enabled(sard_log_level level);
 void log_message(sard_log_level level, const char *format, ...) PRINTF_LIKE(2);
 
 #endif

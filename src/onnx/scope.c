@@ -25,7 +25,7 @@ sard_status nest_deeper(importer *in) {
     return SARD_OK;
 }
 
-bool scope_defines(const scope *names, span name) {
+static bool scope_defines(const scope *names, span name) {
     return table_find(&names->names, name.data, name.size) != NULL;
 }
 

@@ -53,7 +53,6 @@ typedef struct node_header {
 
 /* scope.c. `v` is NULL for a function's input that the call leaves out. */
 sard_status scope_define(importer *in, scope *names, span name, value *v);
-bool scope_defines(const scope *names, span name);
 
 /* The value in the scope's own graph, captured if need be. NULL for the empty name. */
 sard_status scope_find(importer *in, const scope *names, span name, value **result);

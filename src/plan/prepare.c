@@ -59,7 +59,8 @@ static sard_status add_block(preparer *p, weight_block block, int32_t *number) {
     return SARD_OK;
 }
 
-sard_status preparer_add_weights(preparer *p, size_t size, int32_t *number, void **data) {
+/* Makes a block of weights for the caller to fill, not zeroed. */
+static sard_status add_weights(preparer *p, size_t size, int32_t *number, void **data) {
     TRY(add_block(p, (weight_block){NULL, size}, number));
     *data = p->prepared->weights[*number].data =
         memory_allocate_lasting(p->unit->memory.account, size);
@@ -88,7 +89,7 @@ static sard_status pack_once(preparer *p, value *constant, const void *form, siz
         return SARD_OK;
     }
     TRY(value_load(p->unit, constant, p->error));
-    TRY(preparer_add_weights(p, size, number, data));
+    TRY(add_weights(p, size, number, data));
     *entry = *number;
     return table_put(&p->shared_weights, key, key_size, entry) ? SARD_OK : fail_memory(p->error);
 }

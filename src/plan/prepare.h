@@ -40,13 +40,10 @@ node *preparer_follower(const preparer *p, const value *v);
  * outside the step may read a value of the step before then. */
 sard_status preparer_take(preparer *p, step *s, node *n);
 
-/* Makes a block of weights for the caller to fill, not zeroed. */
-sard_status preparer_add_weights(preparer *p, size_t size, int32_t *number, void **data);
-
-/* The same for a block made from one constant alone, which it loads. `form` is bytes without
- * padding that say how it is made. If that block exists already, as it does in an engine, `*data`
- * is NULL and nothing is loaded. Opening an engine repeats every claim, so leave all slow work and
- * value_load until `*data` asks for them. */
+/* Makes a block of weights, not zeroed, for the caller to fill from one constant, which it loads.
+ * `form` is bytes without padding that say how it is made. If that block exists already, as it does
+ * in an engine, `*data` is NULL and nothing is loaded. Opening an engine repeats every claim, so
+ * leave all slow work and value_load until `*data` asks for them. */
 sard_status preparer_pack(preparer *p, value *constant, const void *form, size_t form_size,
                           size_t size, int32_t *number, void **data);
 

@@ -6,11 +6,11 @@ static int batch_rank(const tensor *operand) {
     return operand->rank > 2 ? operand->rank - 2 : 0;
 }
 
-sard_status mat_mul_infer_inputs(const op_call *call, int a_index, int b_index) {
-    const tensor *a = call->inputs[a_index], *b = call->inputs[b_index];
+static sard_status mat_mul_infer(const op_call *call) {
+    const tensor *a = call->inputs[0], *b = call->inputs[1];
     tensor *y = call->outputs[0];
-    TRY(op_expect_rank(call, a_index, 1, MAX_RANK));
-    TRY(op_expect_rank(call, b_index, 1, MAX_RANK));
+    TRY(op_expect_rank(call, 0, 1, MAX_RANK));
+    TRY(op_expect_rank(call, 1, 1, MAX_RANK));
     if (dim_differs(a->shape[a->rank - 1], b->shape[batch_rank(b)]))
         return op_fail(call, "the shapes %s and %s cannot be multiplied: their inner sizes differ",
                        SHAPE_OF(a), SHAPE_OF(b));
@@ -41,10 +41,6 @@ void mat_mul_measure(const tensor *a, const tensor *b, mat_mul_geometry *result)
         }
         result->batches *= result->batch_shape[axis];
     }
-}
-
-static sard_status mat_mul_infer(const op_call *call) {
-    return mat_mul_infer_inputs(call, 0, 1);
 }
 
 static void load_a(const product *job, tile *part) {

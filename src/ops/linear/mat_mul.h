@@ -4,9 +4,6 @@
 
 #include "ops/op.h"
 
-/* The shape rule of a product whose operands are these inputs. */
-sard_status mat_mul_infer_inputs(const op_call *call, int a_index, int b_index);
-
 /* For each batch, [rows, depth] times [depth, columns]. A vector is one row of A, or one column of
  * B. The output is dense as [batches, rows, columns]. */
 typedef struct mat_mul_geometry {

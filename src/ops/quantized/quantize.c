@@ -80,7 +80,14 @@ bool converts_bytes_per_tensor(const node *n) {
            (!node_input(n, 2) || facts_count(&n->inputs[2]->facts) == 1);
 }
 
-scale_layout scale_layout_of(const op_call *call) {
+/* The input as [outer, length, inner], around the quantised axis. */
+typedef struct scale_layout {
+    int64_t length, inner; /* a length of 0: one scale for the whole tensor */
+    int64_t block_size;    /* 0: a scale for each position on the axis */
+} scale_layout;
+
+/* For a call of either operator that has passed its shape rule. */
+static scale_layout scale_layout_of(const op_call *call) {
     const quantize_parameters *given = call->parameters;
     const tensor *x = call->inputs[0];
     if (tensor_count(call->inputs[1]) == 1)
@@ -130,8 +137,10 @@ static double round_to(sard_type type, double number) {
     return type == SARD_FLOAT64 || type == SARD_INT32 ? number : (float)number;
 }
 
-void quantize_store(const tensor *y, int64_t first, int64_t count, double *numbers,
-                    const double *zero_points, bool saturate) {
+/* Stores numbers that are already divided by their scale, and changes `numbers`. For an integer
+ * type it rounds to even, adds the zero point and saturates; NaN gives the lowest integer. */
+static void quantize_store(const tensor *y, int64_t first, int64_t count, double *numbers,
+                           const double *zero_points, bool saturate) {
     if (type_is_float(y->type)) {
         for (int64_t i = 0; i < count; i++) {
             double shifted = zero_points[i] != 0 ? numbers[i] + zero_points[i] : numbers[i];

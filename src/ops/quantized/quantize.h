@@ -1,4 +1,4 @@
-/* The arithmetic of linear quantisation, and which scale each element takes. */
+/* The arithmetic of linear quantisation. */
 #ifndef OPS_QUANTIZED_QUANTIZE_H
 #define OPS_QUANTIZED_QUANTIZE_H
 
@@ -18,20 +18,6 @@ typedef struct quantize_parameters {
  * also has one scale. Both accept NULL. */
 bool converts_bytes(const node *n);
 bool converts_bytes_per_tensor(const node *n);
-
-/* The input as [outer, length, inner], around the quantised axis. */
-typedef struct scale_layout {
-    int64_t length, inner; /* a length of 0: one scale for the whole tensor */
-    int64_t block_size;    /* 0: a scale for each position on the axis */
-} scale_layout;
-
-/* For a call of either operator that has passed its shape rule. */
-scale_layout scale_layout_of(const op_call *call);
-
-/* Stores numbers that are already divided by their scale, and changes `numbers`. For an integer
- * type it rounds to even, adds the zero point and saturates; NaN gives the lowest integer. */
-void quantize_store(const tensor *y, int64_t first, int64_t count, double *numbers,
-                    const double *zero_points, bool saturate);
 
 /* Stores one sum of products as a QLinear operator does, in float32 arithmetic. */
 void requantize_store(const tensor *y, int64_t index, double sum, float multiplier,

@@ -11,7 +11,9 @@ static const attribute_rule reshape_attributes[] = {
     {0},
 };
 
-bool reshape_strides(const tensor *source, int rank, const int64_t *shape, int64_t *strides) {
+/* The strides with which `shape` views the elements of `source` in row-major order, if any do. */
+static bool reshape_strides(const tensor *source, int rank, const int64_t *shape,
+                            int64_t *strides) {
     /* From the last axis, each new axis takes its elements out of a run of old axes with no gaps.
      */
     int next = source->rank - 1;

@@ -4,9 +4,6 @@
 
 #include "ops/op.h"
 
-/* The strides with which `shape` views the elements of `source` in row-major order, if any do. */
-bool reshape_strides(const tensor *source, int rank, const int64_t *shape, int64_t *strides);
-
 bool reshape_view(const op_call *call, int output, int64_t *strides, int64_t *offset);
 
 #endif
