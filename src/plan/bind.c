@@ -5,6 +5,7 @@
 #include "ops/invoke.h"
 #include "ops/resolve.h"
 #include "plan/join.h"
+#include "plan/journal.h"
 
 #include <string.h>
 
@@ -39,8 +40,15 @@ op_call binder_call(binder *b, const node *n) {
 
 static sard_status infer_node(binder *b, const node *n) {
     TRY(reserve_call(b, n));
-    for (int i = 0; i < n->output_count; i++)
-        b->request->operands[n->outputs[i]->id] = binder_new_operand(b, NULL);
+    operand **operands = b->request->operands;
+    for (int i = 0; b->record && i < n->input_count; i++)
+        if (n->inputs[i] && !n->inputs[i]->is_constant)
+            journal_add_note(b, (note){NOTE_INPUT, operands[n->inputs[i]->id]});
+    for (int i = 0; !b->is_again && i < n->output_count; i++) {
+        int id = n->outputs[i]->id;
+        operands[id] = binder_new_operand(b, NULL);
+        journal_note(b, (note){NOTE_OUTPUT, operands[id], id});
+    }
     TRY(b->status);
     op_call call = binder_call(b, n);
     for (int i = 0; n->op->host_inputs && i < n->input_count; i++)
@@ -208,7 +216,10 @@ static sard_status bind_input(binder *b, const crossing *entering, operand **res
         return fail(b->request->error, SARD_INVALID_ARGUMENT,
                     "'%s' is %s, but the model declares %s", entering->value->name,
                     sard_type_name(given->type), sard_type_name(expected));
-    operand *input = binder_new_operand(b, given);
+    operand *input = b->is_again ? *result : binder_new_operand(b, NULL);
+    const operand *before = b->is_again ? journal_renew(b, input) : NULL;
+    input->view = *given;
+    input->view.buffer = NULL;
     if (entering->is_key)
         fix_in_plan(b, input);
     else
@@ -216,6 +227,8 @@ static sard_status bind_input(binder *b, const crossing *entering, operand **res
     TRY(b->status);
     if (entering->is_key)
         tensor_copy(&input->view, given);
+    if (b->is_again)
+        journal_compare(input, before);
     *result = b->request->operands[entering->value->id] = input;
     return SARD_OK;
 }
@@ -237,21 +250,30 @@ static operand *bind_output(binder *b, const crossing *leaving) {
     return output;
 }
 
+static sard_status bind_step(binder *b, int index) {
+    b->step = b->request->stage->steps[index];
+    if (!b->is_again)
+        journal_open_step(b, index);
+    else if (journal_replay_step(b, index))
+        return SARD_OK;
+    for (int k = 0; k < b->step->node_count; k++)
+        TRY(infer_node(b, b->step->nodes[k]));
+    TRY(bind_inferred(b, b->step));
+    if (b->is_again)
+        journal_compare_step(b, index);
+    journal_close_step(b);
+    return b->status;
+}
+
 static sard_status fill_plan(binder *b) {
     const stage *current = b->request->stage;
     plan *bound = b->plan;
-    stage_prefetch(current);
-    bound->inputs = binder_allocate(b, (size_t)current->input_count, sizeof(operand *));
-    bound->outputs = binder_allocate(b, (size_t)current->output_count, sizeof(operand *));
     TRY(b->status);
     for (int i = 0; i < current->input_count; i++)
         TRY(bind_input(b, &current->inputs[i], &bound->inputs[i]));
-    for (int index = 0; index < current->step_count; index++) {
-        b->step = current->steps[index];
-        for (int k = 0; k < b->step->node_count; k++)
-            TRY(infer_node(b, b->step->nodes[k]));
-        TRY(bind_inferred(b, b->step));
-    }
+    for (int index = 0; index < current->step_count; index++)
+        TRY(bind_step(b, index));
+    *b->task_tail = NULL; /* a replayed task still has its old successor */
     b->time++;
     for (int i = 0; i < current->output_count && b->status == SARD_OK; i++)
         if (!bound->outputs[i])
@@ -268,6 +290,11 @@ static sard_status fill_plan(binder *b) {
     return status;
 }
 
+static binder binder_start(const bind_request *request, plan *bound) {
+    return (binder){request, bound, &bound->memory, .task_tail = &bound->tasks,
+                    .storage_tail = &bound->storages};
+}
+
 sard_status plan_bind(const bind_request *request, plan **result) {
     /* A few large blocks cost less than many small ones. A step takes a kilobyte or two. */
     arena memory = {.account = request->runtime->account,
@@ -277,10 +304,13 @@ sard_status plan_bind(const bind_request *request, plan **result) {
         return fail_memory(request->error);
     bound->memory = memory;
     bound->grows = request->grows;
-    binder b = {.request = request,
-                .plan = bound,
-                .task_tail = &bound->tasks,
-                .storage_tail = &bound->storages};
+    const stage *current = request->stage;
+    steps_prefetch(current->steps, current->step_count);
+    binder b = binder_start(request, bound);
+    bound->inputs = binder_allocate(&b, (size_t)current->input_count, sizeof(operand *));
+    bound->outputs = binder_allocate(&b, (size_t)current->output_count, sizeof(operand *));
+    if (request->keeps_journal)
+        bound->journal = journal_create(&b);
     sard_status status = fill_plan(&b);
     memory_free(b.call_tensors);
     if (status == SARD_OK)
@@ -290,7 +320,17 @@ sard_status plan_bind(const bind_request *request, plan **result) {
     return status;
 }
 
+sard_status plan_bind_again(const bind_request *request, plan *bound) {
+    binder b = binder_start(request, bound);
+    b.is_again = true;
+    journal_rewind(&b);
+    sard_status status = fill_plan(&b);
+    memory_free(b.call_tensors);
+    return status;
+}
+
 void plan_destroy(plan *bound) {
+    journal_destroy(bound->journal);
     plan_forget_recordings(bound);
     buffer_release(bound->block);
     arena memory = bound->memory;

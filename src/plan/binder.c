@@ -1,5 +1,5 @@
 /* The services of bind.h: operands, their storage, and tasks. */
-#include "plan/plan.h"
+#include "plan/journal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 static storage fixed_storage = {.place = PLACE_FIXED};
 
 void *binder_allocate(binder *b, size_t count, size_t item_size) {
-    void *memory = b->status == SARD_OK ? arena_array(&b->plan->memory, count, item_size) : NULL;
+    void *memory = b->status == SARD_OK ? arena_array(b->memory, count, item_size) : NULL;
     if (!memory && b->status == SARD_OK)
         b->status = fail_memory(b->request->error);
     return memory;
@@ -27,25 +27,16 @@ operand *binder_new_operand(binder *b, const tensor *view) {
     return fresh;
 }
 
-static void attach(operand *target, storage *memory, int64_t offset) {
-    target->storage = memory;
-    target->offset = offset;
-    if (memory->place != PLACE_FIXED) {
-        target->view.data = NULL;
-        target->next_in_storage = memory->operands;
-        memory->operands = target;
-    }
-}
-
 void binder_give_storage(binder *b, operand *target, storage_place place) {
     storage *memory = place == PLACE_FIXED ? NULL : binder_allocate(b, 1, sizeof *memory);
     if (memory) {
         *memory = (storage){place, tensor_bytes(&target->view), b->time, b->time,
                             .device = target->view.device};
-        *b->storage_tail = memory;
-        b->storage_tail = &memory->next;
+        binder_enlist(b, memory);
+        if (place == PLACE_SLAB)
+            journal_note(b, (note){NOTE_STORAGE, target, .memory = memory});
     }
-    attach(target, memory ? memory : &fixed_storage, 0);
+    operand_attach(target, memory ? memory : &fixed_storage, 0);
 }
 
 operand *binder_operand(binder *b, const value *v) {
@@ -63,8 +54,10 @@ const tensor *binder_peek(binder *b, const value *v) {
 }
 
 const tensor *binder_touch(binder *b, operand *used) {
-    if (used->storage && used->storage->place != PLACE_FIXED)
+    if (used->is_in_memory) {
         used->storage->last_use = b->time;
+        journal_note(b, (note){NOTE_USE, used});
+    }
     return &used->view;
 }
 
@@ -114,6 +107,8 @@ const tensor *binder_read_as(binder *b, const value *v, const int64_t *strides) 
         form = add_form(b, source, binder_move(b, source, b->place, true));
     if (!strides_match(&form->view, strides))
         form = add_form(b, source, binder_copy_as(b, form, strides));
+    if (form != source && !v->is_constant) /* other steps may share it */
+        journal_give_up_step(b);
     return binder_touch(b, form);
 }
 
@@ -146,8 +141,10 @@ static void attach_view(binder *b, operand *target, const tensor *source, int64_
     int64_t bytes = offset * (int64_t)type_size(source->type);
     if (viewed->storage->place == PLACE_FIXED)
         target->view.data = (char *)source->data + bytes;
+    else
+        journal_note(b, (note){NOTE_VIEW, target, bytes, .viewed = viewed});
     target->view.device = source->device;
-    attach(target, viewed->storage, viewed->offset + bytes);
+    operand_attach(target, viewed->storage, viewed->offset + bytes);
 }
 
 void binder_write_view(binder *b, const value *v, const tensor *source, const int64_t *strides,

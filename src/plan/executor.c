@@ -5,6 +5,7 @@
 #include "ops/invoke.h"
 #include "ops/registry.h"
 #include "plan/join.h"
+#include "plan/journal.h"
 #include "plan/offload.h"
 
 #include <string.h>
@@ -61,6 +62,33 @@ static bool plan_fits(const plan *bound, const stage *current, const tensor *fra
     return true;
 }
 
+/* A plan that has just extended a cache will hardly be wanted again, since the next past is longer.
+ * So it becomes the new one, if that is cheaper than starting afresh. */
+static sard_status bind_stage(executor *self, const routine *r, int index, tensor *const *homes,
+                              plan **result, sard_error *error) {
+    const routine_state *state = &self->states[r->index];
+    plan *latest = state->plans[index];
+    bool decodes = self->grows && latest && latest->growths;
+    bind_request request = {
+        self->prepared, r,     &r->stages[index], state->frame, self->operands, &self->runtime,
+        error,          homes, &self->reported,   self->grows,  decodes};
+    int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
+    bool is_again = decodes && journal_pays(latest, request.stage);
+    if (is_again) {
+        state->plans[index] = latest->next_in_cache;
+        sard_status status = plan_bind_again(&request, *result = latest);
+        if (status != SARD_OK) {
+            plan_destroy(latest);
+            return status;
+        }
+    } else {
+        TRY(plan_bind(&request, result));
+    }
+    if (self->log->is_on)
+        profile_record(self->log, NULL, is_again ? "bind_again" : "bind", 0, start);
+    return SARD_OK;
+}
+
 static sard_status find_plan(executor *self, const routine *r, int index, tensor *const *homes,
                              plan **result, sard_error *error) {
     const routine_state *state = &self->states[r->index];
@@ -75,17 +103,10 @@ static sard_status find_plan(executor *self, const routine *r, int index, tensor
         }
     }
     *result = *link;
-    if (*link) {
+    if (*link)
         *link = (*link)->next_in_cache;
-    } else {
-        bind_request request = {
-            self->prepared, r,     &r->stages[index], state->frame, self->operands, &self->runtime,
-            error,          homes, &self->reported,   self->grows};
-        int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
-        TRY(plan_bind(&request, result));
-        if (self->log->is_on)
-            profile_record(self->log, NULL, "bind", 0, start);
-    }
+    else
+        TRY(bind_stage(self, r, index, homes, result, error));
     (*result)->next_in_cache = *cache;
     *cache = *result;
     return SARD_OK;

@@ -8,6 +8,7 @@
 
 #include "base/machine.h"
 #include "ops/registry.h"
+#include "plan/journal.h"
 
 /* The next of 2, 3, 4, 6, 8, 12 and so on. It follows from the length alone, so a plan's strides
  * do.
@@ -51,6 +52,7 @@ static const tensor *write_growing(binder *b, const value *present, const growth
     room.shape[found->axis] = capacity_above(room.shape[found->axis]);
     tensor_set_dense_strides(&room);
     const tensor *whole = binder_write(b, present, room.strides);
+    journal_give_up_step(b);
     growth *kept = binder_allocate(b, 1, sizeof *kept);
     if (kept) {
         *kept = *found;

@@ -33,6 +33,8 @@ typedef struct operand {
     int64_t offset;   /* in bytes */
     struct operand *next_in_storage;
     struct operand *copy; /* the same value in another layout or memory, if a step asked for one */
+    bool is_in_memory;    /* its storage is not PLACE_FIXED */
+    bool has_changed;     /* since the plan's first bind: see journal.h */
 } operand;
 
 typedef struct task {
@@ -65,6 +67,7 @@ typedef struct plan {
     struct plan *next_in_cache;
     bool grows; /* as in its request */
     struct growth *growths;
+    struct journal *journal; /* may be NULL */
 
     /* Where there is a device. */
     size_t device_slab_size;
@@ -88,12 +91,16 @@ typedef struct bind_request {
     tensor *const *homes; /* see executor_run */
     table *reported;      /* the nodes that were said to leave the device at bind */
     bool grows;           /* see executor_grow_caches */
+    bool keeps_journal;   /* only where it grows */
 } bind_request;
 
 struct binder {
     const bind_request *request;
     plan *plan;
-    const step *step;
+    arena *memory;
+    bool is_again;              /* the plan was bound before */
+    struct step_record *record; /* while a step's notes are taken */
+    step *step;
     int time;
     const device *place; /* the memory in which values are now read and written */
     task **task_tail;
@@ -107,13 +114,32 @@ struct binder {
 sard_status plan_bind(const bind_request *request, plan **result);
 void plan_destroy(plan *bound);
 
-void stage_prefetch(const stage *current);
+/* For a plan whose journal pays, and a request that grows. After a failure, destroy the plan. */
+sard_status plan_bind_again(const bind_request *request, plan *bound);
+
+void steps_prefetch(step *const *steps, int count);
 
 void plan_forget_recordings(plan *bound);
 
 /* Where a result of the graph is wanted. */
 static inline const device *home_device(tensor *const *homes, int result) {
     return homes && homes[result] ? homes[result]->device : NULL;
+}
+
+static inline void operand_attach(operand *target, storage *memory, int64_t offset) {
+    target->storage = memory;
+    target->offset = offset;
+    target->is_in_memory = memory->place != PLACE_FIXED;
+    if (target->is_in_memory) {
+        target->view.data = NULL;
+        target->next_in_storage = memory->operands;
+        memory->operands = target;
+    }
+}
+
+static inline void binder_enlist(binder *b, storage *memory) {
+    *b->storage_tail = memory;
+    b->storage_tail = &memory->next;
 }
 
 static inline void storage_move(const storage *memory, char *start) {

@@ -42,16 +42,16 @@ static void prefetch_node(const node *n, int level) {
     }
 }
 
-void stage_prefetch(const stage *current) {
-    for (int index = 0; index < current->step_count; index++)
-        prefetch(current->steps[index], sizeof(step));
-    for (int index = 0; index < current->step_count; index++) {
-        const step *s = current->steps[index];
+void steps_prefetch(step *const *steps, int count) {
+    for (int index = 0; index < count; index++)
+        prefetch(steps[index], sizeof(step));
+    for (int index = 0; index < count; index++) {
+        const step *s = steps[index];
         prefetch(s->nodes, (size_t)s->node_count * sizeof(node *));
         prefetch(s->parameters, s->parameter_size);
     }
     for (int level = 0; level < LEVELS; level++)
-        for (int index = 0; index < current->step_count; index++)
-            for (int k = 0; k < current->steps[index]->node_count; k++)
-                prefetch_node(current->steps[index]->nodes[k], level);
+        for (int index = 0; index < count; index++)
+            for (int k = 0; k < steps[index]->node_count; k++)
+                prefetch_node(steps[index]->nodes[k], level);
 }
