@@ -25,6 +25,7 @@ typedef struct narrow_task {
     const tensor *a_codes, *a_factors; /* when A is rounded */
     int64_t rows, piece_rows;
     int64_t groups; /* of panels, nearly equal; a block takes one */
+    bool is_cold;   /* see gemm_block */
     finish finish;
 } narrow_task;
 
@@ -63,7 +64,10 @@ static void multiply_widened(const narrow_task *task, const narrow_block *block,
                                     .c_stride = layout->columns,
                                     .finish = block->finish,
                                     .row = row,
-                                    .column = block->column});
+                                    .column = block->column,
+                                    .next = block->panel + narrow_panel_bytes(layout),
+                                    .next_bytes = narrow_panel_bytes(layout),
+                                    .is_cold = task->is_cold});
 }
 
 static void multiply_panels(const void *arguments, int64_t begin, int64_t end, int worker) {
@@ -134,8 +138,10 @@ static sard_status narrow_bind(binder *b, const step *whole) {
     if (task.rows == 1)
         task.groups = min_i64(task.groups,
                               round_up(divide_up(task.groups, NARROW_STREAMS), binder_threads(b)));
-    task.piece_rows =
-        gemm_split_work(s->provider, 1, task.rows, layout->columns, layout->depth, 1).piece_rows;
+    gemm_split split =
+        gemm_split_work(s->provider, 1, task.rows, layout->columns, layout->depth, 1);
+    task.piece_rows = split.piece_rows;
+    task.is_cold = split.is_cold;
     const char *name = "gemm_narrow";
     if (parameters->rounds_input) {
         name = "gemm_nibbles";

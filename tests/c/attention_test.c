@@ -27,14 +27,27 @@ static value *make_operator(builder *b, value *x, const void *settings) {
     return build(b, &op_attention, VALUES(queries, x, x, mask), WITH(SET_INT("is_causal", 1)));
 }
 
+static value *through_float16(builder *b, value *x) {
+    x = build(b, &op_cast, VALUES(x), WITH(SET_INT("to", SARD_FLOAT16)));
+    return build(b, &op_cast, VALUES(x), WITH(SET_INT("to", SARD_FLOAT32)));
+}
+
+static value *make_half_cache(builder *b, value *x, const void *settings) {
+    const attention_case *c = settings;
+    value *queries = random_constant(b, 4, (int64_t[]){1, 6, c->queries, c->depth});
+    value *keys = through_float16(b, x), *values = through_float16(b, x);
+    return BUILD(b, op_attention, queries, keys, values);
+}
+
 static void attention(void **state) {
     (void)state;
-    static const attention_case cases[] = {{1, 1, 1},  {1, 37, 19}, {2, 48, 150},
-                                           {5, 19, 7}, {3, 70, 67}, {101, 150, 9}};
+    static const attention_case cases[] = {{1, 1, 1},   {1, 37, 19}, {2, 48, 150}, {5, 19, 7},
+                                           {8, 70, 67}, {9, 70, 67}, {101, 150, 9}};
     for (const attention_case *c = cases; c < cases + COUNT_OF(cases); c++) {
         const int64_t shape[] = {1, 2, c->keys, c->depth};
         assert_like_plain(make_spelled_out, c, 4, shape, "attention");
         assert_like_plain(make_operator, c, 4, shape, "attention");
+        assert_like_plain(make_half_cache, c, 4, shape, "attention");
     }
 }
 

@@ -75,6 +75,15 @@ def test_dequantized_weights(dtype, depth, flips, scale_shape, settings, rows, k
     check_fast(product_model(body, constants), feeds, [kernel], batched=["x"])
 
 
+@pytest.mark.parametrize("columns", [200, 300, 650])
+def test_one_row_reads_several_panels_at_once(columns):
+    w, feeds = codes([131, columns], np.float16), {"x": random_array([1, 131])}
+    body = "wide = Cast<to=1>(w) p = MatMul(x, wide) s = Add(p, bias) y = Gelu(s)"
+    check_fast(
+        product_model(body, {"w": w, "bias": random_array([columns])}), feeds, ["gemm_narrow"]
+    )
+
+
 def test_float8_nan_stays_nan():
     w = codes([128, 128], ml_dtypes.float8_e4m3fn)
     w[3, 5] = np.nan
@@ -114,7 +123,7 @@ def test_a_tied_table_stays_narrow_for_both_readers(dtype, widen, scale_shape):
 
 
 def nbits_model(rows, depth, bits, block_size, zero_points, accuracy_level=0):
-    blocks, columns = -(-depth // block_size), 75
+    blocks, columns = -(-depth // block_size), 203
     inputs = {
         "x": random_array([rows, depth]),
         "w": codes([columns, blocks, block_size * bits // 8], np.uint8),
@@ -144,7 +153,7 @@ def nbits_model(rows, depth, bits, block_size, zero_points, accuracy_level=0):
 @pytest.mark.parametrize("zero_points", ["none", "packed", "float"])
 @pytest.mark.parametrize(
     ("depth", "bits", "block_size"),
-    [(96, 4, 32), (72, 4, 16), (45, 4, 32), (80, 2, 16), (70, 8, 64)],
+    [(136, 4, 128), (72, 4, 16), (45, 4, 32), (80, 2, 16), (70, 8, 64)],
 )
 def test_mat_mul_nbits(depth, bits, block_size, zero_points, rows, kernel):
     model, feeds = nbits_model(rows, depth, bits, block_size, zero_points)

@@ -1,7 +1,9 @@
 #include "cpu/kernels/narrow_panel.h"
 
 /* As many rows as leave half of the registers for sums. */
-#define MOST_ROWS (VEC_LANES == 16 ? 4 : 1)
+#define SHARED_ROWS (VEC_LANES == 16 ? 4 : 1)
+/* Without scales there is room for more, which hide the stores of widening better. */
+#define MOST_ROWS (VEC_LANES == 16 ? 6 : 1)
 
 /* What a stream reads before the next has its turn. */
 #define TURN_BYTES 1024
@@ -45,6 +47,10 @@ ALWAYS_INLINE int64_t row_bytes(narrow_format format) {
     return NARROW_PANEL * (format == NARROW_NIBBLES ? 1 : format < NARROW_FLOAT8 ? 4 : 2) / 2;
 }
 
+ALWAYS_INLINE int rows_at_once(narrow_format format, bool stores) {
+    return stores && format < NARROW_FLOAT8 ? MOST_ROWS : SHARED_ROWS;
+}
+
 /* Rows `k` up to `end` of one block of a panel. */
 typedef struct stretch {
     const uint8_t *header, *codes;
@@ -81,16 +87,17 @@ ALWAYS_INLINE void walk_stretch(const panel_job *job, const narrow_layout *layou
 ALWAYS_INLINE void walk_panel(const panel_job *shared, narrow_format format, bool stores) {
     const panel_job job = *shared;
     const narrow_layout layout = *job.block->layout;
+    const int rows = rows_at_once(format, stores);
     vec sums[MOST_ROWS][PANEL_VECTORS] = {0};
     for (stretch s = {job.block->panel, .lead = 2 * (int64_t)STREAM_LEAD}; s.k < layout.depth;
          s.k = s.end) {
         s.codes = s.header + narrow_header_bytes(&layout);
         s.end = min_i64(s.k + layout.block_size, layout.depth);
-        walk_stretch(&job, &layout, s, sums, format, MOST_ROWS, stores);
+        walk_stretch(&job, &layout, s, sums, format, rows, stores);
         s.header = s.codes + (s.end - s.k) * row_bytes(format);
     }
     UNROLL
-    for (int64_t r = 0; r < MOST_ROWS; r++)
+    for (int64_t r = 0; r < rows; r++)
         EACH_VECTOR vec_store(job.sums + r * NARROW_PANEL + v * VEC_LANES, sums[r][v]);
 }
 
@@ -149,11 +156,12 @@ WALKS(nibbles, NARROW_NIBBLES)
 static const walks walks_by_format[NARROW_FORMATS] = {NAMES(float16), NAMES(bfloat16),
                                                       NAMES(float8), NAMES(bytes), NAMES(nibbles)};
 
-/* Multiplies up to MOST_ROWS rows from `first` on, and returns how many. */
+/* Multiplies some rows from `first` on, and returns how many. */
 static int64_t multiply_some(panel_job *job, int64_t first) {
     const narrow_block *block = job->block;
     const walks *own = &walks_by_format[block->layout->format];
-    int64_t rows = min_i64(MOST_ROWS, block->rows - first);
+    int64_t rows = min_i64(rows_at_once((narrow_format)block->layout->format, job->targets[0]),
+                           block->rows - first);
     for (int64_t r = 0; r < MOST_ROWS; r++)
         job->a[r] = block->a + (first + min_i64(r, rows - 1)) * block->layout->depth;
     (job->targets[0] ? own->widen : own->rows)(job);
@@ -221,5 +229,4 @@ static void to_halves(sard_type type, const float *x, uint16_t *y, int64_t count
     memcpy(y, last, (size_t)count * sizeof *y);
 }
 
-DEFINE_KERNELS(narrow) = {MOST_ROWS > 1 ? 2 * MOST_ROWS : 2, multiply, widen, from_halves,
-                          to_halves};
+DEFINE_KERNELS(narrow) = {2 * SHARED_ROWS, multiply, widen, from_halves, to_halves};
