@@ -62,8 +62,14 @@ static tensor run(const program *prepared, const tensor *x, int threads, const c
     char *trace, wanted[64];
     profile_write(&log, &out);
     assert_ok(text_finish(&out, &trace, &error));
-    snprintf(wanted, sizeof wanted, "\"kernel\":\"%s\"", kernel);
-    if (!strstr(trace, wanted))
+    bool ran = false;
+    for (const char *name = kernel; *name && !ran; name += strspn(name, "|")) {
+        int length = (int)strcspn(name, "|");
+        snprintf(wanted, sizeof wanted, "\"kernel\":\"%.*s\"", length, name);
+        ran = strstr(trace, wanted);
+        name += length;
+    }
+    if (!ran)
         fail_msg("%s did not run: %s", kernel, trace);
     memory_free(trace);
     profile_clear(&log);

@@ -17,7 +17,8 @@ value *to_channels_first(builder *b, value *x);
 value *to_channels_last(builder *b, value *x);
 
 /* On each instruction set that the machine has: a task named `kernel` ran, and the result is the
- * plain one, with the same bits on one thread and on three. */
+ * plain one, with the same bits on one thread and on three. Where the kernel depends on the
+ * instruction set, the names are joined by |. */
 void assert_like_plain(graph_function *make, const void *settings, int rank, const int64_t *shape,
                        const char *kernel);
 

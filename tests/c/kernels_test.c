@@ -31,10 +31,16 @@ static value *make_convolution(builder *b, value *x, const void *settings) {
 static void convolutions(void **state) {
     (void)state;
     static const convolution_case cases[] = {
-        {"conv_pointwise", 5, 83, 83, 1, 1, 1},   {"conv_indirect", 9, 3, 21, 1, 7, 2},
-        {"conv_indirect", 6, 38, 10, 2, 3, 2},    {"conv_grouped", 11, 38, 38, 19, 3, 1},
-        {"conv_winograd_4", 23, 35, 35, 1, 3, 1}, {"conv_winograd_2", 6, 131, 131, 1, 3, 1},
-        {"conv_depthwise", 17, 35, 35, 35, 3, 1}, {"conv_depthwise", 31, 18, 18, 18, 5, 2},
+        {"conv_pointwise", 5, 83, 83, 1, 1, 1},
+        {"conv_indirect", 9, 3, 21, 1, 7, 2},
+        {"conv_indirect", 6, 38, 10, 2, 3, 2},
+        {"conv_grouped", 11, 38, 38, 19, 3, 1},
+        {"conv_winograd_4", 23, 35, 35, 1, 3, 1},
+        {"conv_winograd_2|conv_winograd_derived", 6, 131, 131, 1, 3, 1},
+        {"conv_winograd_3", 45, 3, 70, 1, 7, 2},
+        {"conv_winograd_2", 13, 35, 35, 1, 5, 1},
+        {"conv_depthwise", 17, 35, 35, 35, 3, 1},
+        {"conv_depthwise", 31, 18, 18, 18, 5, 2},
         {"conv_depthwise", 9, 21, 21, 21, 4, 3},
     };
     for (const convolution_case *c = cases; c < cases + COUNT_OF(cases); c++)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support import kernels_run, node_model, parse_model, random_array, run_sard
-from support.fast import check_fast
+from support.fast import check_fast, transposed_first
 
 
 def conv(x_shape, w_shape, constants=("w", "b"), **attributes):
@@ -63,26 +63,34 @@ def test_deep_patches_resume_their_sums():
 
 
 @pytest.mark.parametrize(
-    ("shape", "outputs", "pads", "kernel"),
+    ("shape", "outputs", "taps", "stride", "pads", "kernel"),
     [
-        ((2, 64, 30, 29), 64, [1, 1, 1, 1], "conv_winograd_4"),
-        ((3, 70, 9, 13), 150, [0, 2, 3, 0], "conv_winograd_4"),
-        ((2, 64, 1, 3), 80, [1, 0, 1, 0], "conv_winograd_4"),
+        ((2, 64, 30, 29), 64, 3, 1, [1, 1, 1, 1], "conv_winograd_4"),
+        ((3, 70, 9, 13), 150, 3, 1, [0, 2, 3, 0], "conv_winograd_4"),
+        ((2, 64, 1, 3), 80, 3, 1, [1, 0, 1, 0], "conv_winograd_4"),
+        ((2, 33, 14, 9), 70, 4, 1, [1, 2, 2, 1], "conv_winograd_3"),
+        ((2, 48, 11, 8), 45, 5, 1, [2, 2, 0, 7], "conv_winograd_2"),
+        ((2, 3, 37, 50), 64, 7, 2, [3, 3, 3, 3], "conv_winograd_3"),
+        ((3, 5, 9, 1), 70, 8, 2, [0, 9, 1, 8], "conv_winograd_3"),
+        ((2, 3, 40, 31), 80, 6, 2, [2, 2, 2, 2], "conv_winograd_4"),
+        ((2, 3, 45, 62), 64, 11, 4, [2, 0, 1, 2], "conv_winograd_4"),
     ],
 )
-def test_winograd(shape, outputs, pads, kernel):
-    model, feeds = conv(shape, [outputs, shape[1], 3, 3], pads=pads)
+def test_winograd(shape, outputs, taps, stride, pads, kernel):
+    model, feeds = conv(shape, [outputs, shape[1], taps, taps], pads=pads, strides=[stride] * 2)
     check_fast(model, feeds, kernel, batched=["x"])
+    check_fast(*transposed_first(model, feeds, [0, 2, 3, 1]), kernel)
     assert kernel not in kernels_run(model, feeds, "basic")
 
 
-def test_small_maps_take_the_winograd_with_fewer_weights():
-    text = """g (float[N,200,5,6] x) => (float[N,130,5,6] y) {
-        c = Conv<pads=[1,1,1,1]>(x, w)  y = Sigmoid(c) }"""
+@pytest.mark.parametrize(("height", "width"), [(5, 6), (2, 10), (6, 7)])
+def test_small_maps_take_a_winograd_with_fewer_weights(height, width):
+    """The weights are derived in registers where there are 32 of those."""
+    text = f"""g (float[N,200,{height},{width}] x) => (float[N,130,{height},{width}] y) {{
+        c = Conv<pads=[1,1,1,1]>(x, w)  y = Sigmoid(c) }}"""
     model = parse_model(text, {"w": random_array([130, 200, 3, 3], seed=1) / 40})
-    feeds = {"x": random_array([3, 200, 5, 6])}
-    assert "conv_winograd_2" in kernels_run(model, feeds)
-    check_fast(model, feeds, "transpose", batched=["x"])
+    feeds = {"x": random_array([3, 200, height, width])}
+    check_fast(model, feeds, {"conv_winograd_derived", "conv_winograd_2"}, batched=["x"])
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@
 
 enum {
     LINE = 64,
+    STREAMS = PANEL * sizeof(float) > 2 * (size_t)LINE ? 2 : 1, /* in which the next weights come */
     DEPTH_BLOCK = 512, /* rows of a panel that every tile is multiplied by before the next ones */
     FETCH_DEPTH = 8,   /* steps of the depth between fetching two rows of a cold result */
     HOT_TILES = 16     /* that the rest of an epilogue passes over at once */
@@ -30,7 +31,7 @@ typedef struct tile_job {
     float low, high;
     const float *bias, *residual;
     /* The tiles share the fetching of the weights that come next. */
-    uintptr_t ahead, ahead_step;
+    uintptr_t ahead, ahead_step, ahead_gap;
     /* For a result that is not in cache: the rows that are fetched so far, from the tile's first.
      */
     int64_t fetched_rows;
@@ -102,7 +103,7 @@ ALWAYS_INLINE void add_products(tile_job *job, int rows, int vectors, vec sums[R
                     fetch_row(walk_on(job->residual, offset), vectors);
                 end = min_i64(k + FETCH_DEPTH, 0);
             }
-            uintptr_t ahead = job->ahead, ahead_step = job->ahead_step;
+            uintptr_t ahead = job->ahead, ahead_step = job->ahead_step, ahead_gap = job->ahead_gap;
             do {
                 vec weights[VECTORS];
                 UNROLL
@@ -110,6 +111,8 @@ ALWAYS_INLINE void add_products(tile_job *job, int rows, int vectors, vec sums[R
                     weights[v] = vec_load(b + v * VEC_LANES);
                 b += (int64_t)vectors * VEC_LANES;
                 __builtin_prefetch((const void *)ahead, 0, 2);
+                if (STREAMS == 2)
+                    __builtin_prefetch((const void *)(ahead + ahead_gap), 0, 2);
                 ahead += ahead_step;
                 KEEP_WALKING(b);
                 KEEP_WALKING(ahead);
@@ -232,6 +235,13 @@ static void multiply_rows(const gemm_block *block, tile_job *job, const finish *
     }
 }
 
+/* Spreads the fetching of `bytes` over the tiles' next `steps` of the depth. */
+static void fetch_ahead(tile_job *job, const void *start, int64_t bytes, int64_t steps) {
+    job->ahead = (uintptr_t)start;
+    job->ahead_gap = (uintptr_t)(bytes / STREAMS);
+    job->ahead_step = (uintptr_t)min_i64(LINE, divide_up(bytes / STREAMS, max_i64(steps, 1)));
+}
+
 static void multiply(const gemm_block *block) {
     if (block->rows == 0)
         return;
@@ -244,18 +254,14 @@ static void multiply(const gemm_block *block) {
                     .zeros = block->zeros,
                     .a_stride = block->a_stride,
                     .run_stride = block->rows,
-                    .c_stride = block->c_stride,
-                    .ahead = (uintptr_t)block->next};
-    if (block->next) {
-        int64_t steps = tiles * divide_up(block->columns, PANEL) * block->taps * block->depth;
-        job.ahead_step = (uintptr_t)min_i64(LINE, divide_up(block->next_bytes, max_i64(steps, 1)));
-    }
+                    .c_stride = block->c_stride};
+    if (block->next)
+        fetch_ahead(&job, block->next, block->next_bytes,
+                    tiles * divide_up(block->columns, PANEL) * block->taps * block->depth);
     for (int64_t column = 0; column < block->columns; column += PANEL) {
         int64_t columns = min_i64(PANEL, block->columns - column);
         int64_t width = round_up(columns, VEC_LANES);
         job.last_lanes = columns % VEC_LANES;
-        if (!block->next)
-            job.ahead_step = (uintptr_t)min_i64(LINE, divide_up(width * 4, tiles));
         for (int64_t tap = 0; tap < block->taps; tap += tap_step) {
             job.taps = min_i64(tap_step, block->taps - tap);
             job.depth_end = 0;
@@ -267,7 +273,8 @@ static void multiply(const gemm_block *block) {
                 job.a_runs = block->a_runs ? block->a_runs + tap * block->rows : NULL;
                 const float *following = job.b + job.taps * job.depth * width;
                 if (!block->next)
-                    job.ahead = (uintptr_t)following;
+                    fetch_ahead(&job, following, (following - job.b) * 4,
+                                tiles * job.taps * job.depth);
                 bool is_last = tap + job.taps == block->taps && job.depth_end == block->depth;
                 multiply_rows(block, &job, is_last ? block->finish : NULL, column, columns);
                 job.b = following;

@@ -1,0 +1,28 @@
+/* Winograd's products for a 3x3 kernel whose weights stay nine, and are taken to the 36 points in
+ * registers. On a small image that costs less than fetching four times the bytes. */
+#ifndef CPU_KERNELS_WINOGRAD_DERIVED_H
+#define CPU_KERNELS_WINOGRAD_DERIVED_H
+
+#include "cpu/kernels/winograd.h"
+
+#define WINOGRAD_QUAD 4 /* tiles that share each derived weight */
+
+/* The products of some tiles, for one vector of output channels. */
+typedef struct derived_block {
+    int64_t tiles, depth;
+    const float *inputs;  /* by quad, vector of channels, point, tile of the quad, and lane */
+    const float *weights; /* from `pack` */
+    float *products;
+    int64_t point_stride, tile_stride;
+} derived_block;
+
+/* Both are NULL with fewer than 32 registers, where the sums would not fit. */
+struct winograd_derived_kernels {
+    /* From up to a vector of filters, each [depth, 3, 3], to 9 * depth vectors. */
+    void (*pack)(const float *filters, int64_t count, int64_t depth, float *packed);
+    void (*multiply)(const derived_block *block);
+};
+
+DECLARE_KERNELS(winograd_derived);
+
+#endif

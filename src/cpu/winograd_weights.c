@@ -1,0 +1,152 @@
+#include "cpu/winograd_weights.h"
+
+#include "cpu/gemm.h"
+#include "cpu/kernels/winograd_derived.h"
+#include "cpu/phases.h"
+#include "cpu/steps.h"
+
+#include <math.h>
+
+enum {
+    GROUP = WINOGRAD_GROUP,
+    LEAST_CHANNELS = 8,
+    MOST_PHASED_CHANNELS = 16,
+    MOST_STRIDE = 4
+};
+
+/* The convolution as Winograd sees it: over the phases, if it has a stride. */
+typedef struct filter_shape {
+    int64_t outputs, inputs, taps, stride;
+} filter_shape;
+
+const winograd_form *winograd_form_of(const provider *cpu, int32_t variant) {
+    return &KERNELS(winograd, cpu)->forms[variant == WINOGRAD_DERIVED ? 1 : variant];
+}
+
+static bool measure_filters(const node *n, filter_shape *shape) {
+    const tensor *weights = &n->inputs[1]->facts;
+    int_list strides = node_ints(n, "strides");
+    int64_t stride = strides.count > 0 ? strides.items[0] : 1;
+    if (!n->inputs[1]->is_constant || weights->rank != 4 ||
+        weights->shape[2] != weights->shape[3] || node_int(n, "group") != 1 ||
+        !list_is_all(strides, stride) || !list_is_all(node_ints(n, "dilations"), 1) ||
+        stride > MOST_STRIDE || (stride > 1 && weights->shape[1] > MOST_PHASED_CHANNELS))
+        return false;
+    *shape = (filter_shape){weights->shape[0], weights->shape[1] * stride * stride,
+                            divide_up(weights->shape[2], stride), stride};
+    return shape->outputs >= LEAST_CHANNELS && shape->inputs >= LEAST_CHANNELS;
+}
+
+static int64_t packed_floats(const provider *cpu, int32_t variant, const filter_shape *shape) {
+    int64_t side = variant == WINOGRAD_DERIVED ? 3 : winograd_form_of(cpu, variant)->side;
+    return side * side * gemm_packed_size(cpu, shape->inputs, shape->outputs);
+}
+
+/* Estimated on one core, with the weights coming from memory. */
+static double product_cycles(const provider *cpu, double multiplications, int64_t weight_floats) {
+    const double bytes_per_cycle = 10;
+    double arithmetic = multiplications / (double)(2 * KERNELS(gemm, cpu)->lanes);
+    double fetching = (double)weight_floats * sizeof(float) / bytes_per_cycle;
+    return fmax(arithmetic, fetching) + fmin(arithmetic, fetching) / 4;
+}
+
+static double variant_cycles(const provider *cpu, int32_t variant, const filter_shape *shape,
+                             const int64_t *extent) {
+    const double deriving = 1.3, cycles_per_point = 5;
+    const winograd_form *form = winograd_form_of(cpu, variant);
+    int64_t lanes = KERNELS(gemm, cpu)->lanes, size = form->side + 1 - form->taps;
+    double points = (double)divide_up(extent[0], size) * (double)divide_up(extent[1], size) *
+                    (double)(form->side * form->side);
+    double multiplications = points * (double)gemm_packed_size(cpu, shape->inputs, shape->outputs);
+    int64_t vectors = divide_up(shape->inputs, lanes) + divide_up(shape->outputs, lanes);
+    return product_cycles(cpu, multiplications * (variant == WINOGRAD_DERIVED ? deriving : 1),
+                          packed_floats(cpu, variant, shape)) +
+           points * (double)vectors * cycles_per_point;
+}
+
+static bool can_run(const provider *cpu, int32_t variant, const filter_shape *shape) {
+    return winograd_form_of(cpu, variant)->taps == shape->taps &&
+           (variant != WINOGRAD_DERIVED ||
+            (shape->stride == 1 && KERNELS(winograd_derived, cpu)->multiply));
+}
+
+int32_t winograd_choose(const preparer *p, const node *n) {
+    const provider *cpu = p->provider;
+    filter_shape shape;
+    if (!measure_filters(n, &shape))
+        return -1;
+    const tensor *y = &n->outputs[0]->facts;
+    int64_t extent[2];
+    for (int i = 0; i < 2; i++) {
+        extent[i] = y->rank == 4 ? dim_nominal(&p->unit->dims, y->shape[2 + i]) : -1;
+        if (extent[i] <= 0)
+            extent[i] = clamp_i64(4096 / shape.outputs, 7, 56); /* as networks tend to be */
+    }
+    int64_t direct = gemm_packed_size(cpu, tensor_span(&n->inputs[1]->facts, 1, 4), shape.outputs);
+    double least =
+        product_cycles(cpu, (double)extent[0] * (double)extent[1] * (double)direct, direct);
+    /* Each takes more memory than those before it, so it must be clearly faster. */
+    int32_t best = -1;
+    for (int32_t i = -1; i < WINOGRAD_FORMS; i++) {
+        int32_t variant = i < 0 ? WINOGRAD_DERIVED : i;
+        double cycles =
+            can_run(cpu, variant, &shape) ? variant_cycles(cpu, variant, &shape, extent) : INFINITY;
+        if (cycles < 0.9 * least) {
+            best = variant;
+            least = cycles;
+        }
+    }
+    return best;
+}
+
+static sard_status pack_points(preparer *p, const winograd_form *form, const tensor *weights,
+                               const filter_shape *shape, float *packed) {
+    const provider *cpu = p->provider;
+    int64_t inputs = shape->inputs, area = shape->taps * shape->taps, filter = inputs * area;
+    int64_t panel = KERNELS(gemm, cpu)->panel, phased = shape->stride > 1 ? shape->outputs : 0;
+    float *taps = memory_allocate(p->unit->memory.account,
+                                  (size_t)((panel + phased) * filter) * sizeof *taps);
+    if (!taps)
+        return fail_memory(p->error);
+    float *filters = phased ? taps + panel * filter : weights->data;
+    if (phased)
+        phase_weights(weights, shape->stride, filters);
+    for (int64_t channel = 0; channel < shape->outputs; channel += panel) {
+        int64_t group = channel / GROUP * GROUP, columns = min_i64(panel, shape->outputs - channel);
+        gemm_pack(
+            cpu, &(gemm_source){filters + channel * filter, area, inputs, columns, 1, area, filter},
+            taps);
+        form->weights(taps, packed + (group * form->side * form->side + channel - group) * inputs,
+                      gemm_packed_size(cpu, inputs, min_i64(GROUP, shape->outputs - group)),
+                      gemm_packed_size(cpu, inputs, columns));
+    }
+    memory_free(taps);
+    return SARD_OK;
+}
+
+static void pack_taps(const provider *cpu, const float *filters, const filter_shape *shape,
+                      float *packed) {
+    const struct winograd_derived_kernels *kernels = KERNELS(winograd_derived, cpu);
+    int64_t lanes = KERNELS(gemm, cpu)->lanes, filter = 9 * shape->inputs;
+    for (int64_t channel = 0; channel < shape->outputs; channel += lanes)
+        kernels->pack(filters + channel * filter, min_i64(lanes, shape->outputs - channel),
+                      shape->inputs, packed + channel * filter);
+}
+
+sard_status winograd_pack(preparer *p, node *n, int32_t variant, int32_t *number) {
+    const provider *cpu = p->provider;
+    value *weights = n->inputs[1];
+    filter_shape shape = {0};
+    measure_filters(n, &shape);
+    char form[] = {'w', 'i', 'n', 'o', (char)variant, (char)shape.stride};
+    void *packed;
+    TRY(preparer_pack(p, weights, form, sizeof form,
+                      (size_t)packed_floats(cpu, variant, &shape) * sizeof(float), number,
+                      &packed));
+    if (packed && variant == WINOGRAD_DERIVED)
+        pack_taps(cpu, weights->facts.data, &shape, packed);
+    else if (packed)
+        TRY(pack_points(p, winograd_form_of(cpu, variant), &weights->facts, &shape, packed));
+    preparer_spend(p, weights);
+    return SARD_OK;
+}

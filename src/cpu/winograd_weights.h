@@ -1,0 +1,25 @@
+/* Which of Winograd's forms a convolution takes, and its weights in that form. */
+#ifndef CPU_WINOGRAD_WEIGHTS_H
+#define CPU_WINOGRAD_WEIGHTS_H
+
+#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/winograd.h"
+#include "plan/prepare.h"
+
+/* Output channels that go through every point before the next ones do. The weights lie by group,
+ * then by point, each a packed matrix. */
+#define WINOGRAD_GROUP GEMM_COLUMN_UNIT
+
+/* A variant is the number of a form, or this: 3 taps and 6 points, with the weights as in
+ * winograd_derived.h. */
+#define WINOGRAD_DERIVED WINOGRAD_FORMS
+
+const winograd_form *winograd_form_of(const provider *cpu, int32_t variant);
+
+/* The fastest variant for a float32 Conv, or -1 for the direct algorithm. It goes by the model's
+ * own sizes, or else its nominal ones, so that no input changes the algorithm. */
+int32_t winograd_choose(const preparer *p, const node *n);
+
+sard_status winograd_pack(preparer *p, node *n, int32_t variant, int32_t *number);
+
+#endif
