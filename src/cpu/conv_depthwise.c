@@ -74,8 +74,8 @@ static sard_status depthwise_claim(preparer *p, node *n) {
     convolution_parameters *parameters;
     TRY(convolution_claim(p, &cpu_conv_depthwise, n, &parameters));
     void *packed;
-    TRY(preparer_pack(p, weights, "depthwise", 9, tensor_bytes(facts), &parameters->weights,
-                      &packed));
+    TRY(pack_float_weights(p, weights, "depthwise", 9, tensor_count(facts), &parameters->weights,
+                           &packed));
     int64_t taps = tensor_span(facts, 2, facts->rank);
     if (packed)
         KERNELS(copy, p->provider)->transpose(packed, channels, facts->data, taps, channels, taps);

@@ -223,10 +223,10 @@ static sard_status conv_claim(preparer *p, node *n) {
     if (!weights->is_constant || weights->facts.shape[0] % groups != 0 ||
         tensor_count(&weights->facts) == 0)
         return SARD_OK;
-    size_t size =
-        (size_t)(groups * packed_group_size(p->provider, &weights->facts, groups)) * sizeof(float);
+    int64_t size = groups * packed_group_size(p->provider, &weights->facts, groups);
     void *packed;
-    TRY(preparer_pack(p, weights, &groups, sizeof groups, size, &parameters->weights, &packed));
+    TRY(pack_float_weights(p, weights, &groups, sizeof groups, size, &parameters->weights,
+                           &packed));
     if (packed)
         pack_groups(p->provider, &weights->facts, groups, packed);
     preparer_spend(p, weights);

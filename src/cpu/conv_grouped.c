@@ -186,8 +186,8 @@ static sard_status grouped_claim(preparer *p, node *n) {
     TRY(convolution_claim(p, &cpu_conv_grouped, n, &parameters));
     int64_t form[] = {g.groups, g.is_transposed};
     void *packed;
-    TRY(preparer_pack(p, weights, form, sizeof form, (size_t)(g.taps * g.tap_size) * sizeof(float),
-                      &parameters->weights, &packed));
+    TRY(pack_float_weights(p, weights, form, sizeof form, g.taps * g.tap_size, &parameters->weights,
+                           &packed));
     if (packed)
         pack(&g, lanes, facts->data, packed);
     preparer_spend(p, weights);

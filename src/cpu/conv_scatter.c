@@ -248,8 +248,8 @@ static sard_status scatter_claim(preparer *p, node *n) {
         return fail_memory(p->error);
     int64_t form[] = {slabs.groups, slabs.is_reversed, slabs.width};
     void *packed;
-    TRY(preparer_pack(p, weights, form, sizeof form,
-                      (size_t)packed_size(&slabs, false) * sizeof(float), s->parameters, &packed));
+    TRY(pack_float_weights(p, weights, form, sizeof form, packed_size(&slabs, false), s->parameters,
+                           &packed));
     if (packed) {
         float *spare = memory_allocate(p->unit->memory.account, (size_t)slabs.size * sizeof(float));
         if (!spare)

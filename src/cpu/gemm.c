@@ -3,6 +3,7 @@
 #include "base/walk.h"
 #include "cpu/kernels/copy.h"
 #include "cpu/kernels/gemv.h"
+#include "cpu/steps.h"
 
 #include <string.h>
 
@@ -51,10 +52,9 @@ void gemm_pack(const provider *cpu, const gemm_source *source, float *packed) {
 sard_status gemm_pack_constant(preparer *p, value *weights, bool flips, int32_t *number) {
     const int64_t *shape = weights->facts.shape, *strides = weights->facts.strides;
     gemm_source source = {NULL, 1, shape[flips], shape[!flips], 0, strides[flips], strides[!flips]};
-    size_t size =
-        (size_t)gemm_packed_size(p->provider, source.depth, source.columns) * sizeof(float);
+    int64_t size = gemm_packed_size(p->provider, source.depth, source.columns);
     void *packed;
-    TRY(preparer_pack(p, weights, flips ? "gemm_t" : "gemm_n", 6, size, number, &packed));
+    TRY(pack_float_weights(p, weights, flips ? "gemm_t" : "gemm_n", 6, size, number, &packed));
     source.data = weights->facts.data;
     if (packed)
         gemm_pack(p->provider, &source, packed);

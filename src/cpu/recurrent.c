@@ -297,8 +297,8 @@ static sard_status pack_constant(preparer *p, const node *n, int input, int32_t 
         return SARD_OK;
     packing layout = packing_of(p->provider, n, input, facts);
     void *packed;
-    TRY(preparer_pack(p, weights, &layout, sizeof layout,
-                      (size_t)(facts->shape[0] * layout.size) * sizeof(float), number, &packed));
+    TRY(pack_float_weights(p, weights, &layout, sizeof layout, facts->shape[0] * layout.size,
+                           number, &packed));
     if (packed)
         pack_gates(p->provider, &layout, facts, packed);
     preparer_spend(p, weights);

@@ -14,6 +14,10 @@
 
 void cpu_bind_copy(binder *b, const provider *cpu, const tensor *to, const tensor *from);
 
+/* preparer_pack for the float32 factors of a product, into a block of `floats`. */
+sard_status pack_float_weights(preparer *p, value *weights, const void *form, size_t form_size,
+                               int64_t floats, int32_t *number, void **data);
+
 static inline bool is_float32(const value *v) {
     return v && v->facts.kind == SARD_KIND_TENSOR && v->facts.type == SARD_FLOAT32;
 }

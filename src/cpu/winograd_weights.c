@@ -140,9 +140,8 @@ sard_status winograd_pack(preparer *p, node *n, int32_t variant, int32_t *number
     measure_filters(n, &shape);
     char form[] = {'w', 'i', 'n', 'o', (char)variant, (char)shape.stride};
     void *packed;
-    TRY(preparer_pack(p, weights, form, sizeof form,
-                      (size_t)packed_floats(cpu, variant, &shape) * sizeof(float), number,
-                      &packed));
+    TRY(pack_float_weights(p, weights, form, sizeof form, packed_floats(cpu, variant, &shape),
+                           number, &packed));
     if (packed && variant == WINOGRAD_DERIVED)
         pack_taps(cpu, weights->facts.data, &shape, packed);
     else if (packed)

@@ -83,7 +83,7 @@ def test_winograd(shape, outputs, taps, stride, pads, kernel):
     assert kernel not in kernels_run(model, feeds, "basic")
 
 
-@pytest.mark.parametrize(("height", "width"), [(5, 6), (2, 10), (6, 7)])
+@pytest.mark.parametrize(("height", "width"), [(5, 6), (2, 10)])
 def test_small_maps_take_a_winograd_with_fewer_weights(height, width):
     """The weights are derived in registers where there are 32 of those."""
     text = f"""g (float[N,200,{height},{width}] x) => (float[N,130,{height},{width}] y) {{

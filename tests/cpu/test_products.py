@@ -122,3 +122,44 @@ def test_a_tied_embedding_is_kept_once(product):
 def test_an_embedding_that_differs_is_not_tied():
     model = tied_model("y = MatMul(x, other)", change=1e-3)
     assert "tied_embedding" not in kernels_run(model, {"ids": np.int64([1029])})
+
+
+@pytest.mark.parametrize(
+    "residual", [(2, 40, 5, 7), (40, 1, 1), (5, 1), (1, 1, 1, 1), (3, 2, 40, 5, 7)]
+)
+def test_an_epilogue_reaches_past_a_transpose(residual):
+    sizes = ",".join(map(str, residual))
+    text = f"""g (float[2,5,7,24] x, float[{sizes}] r) => (y) {{
+        p = MatMul(x, w)  q = Add(b, p)  t = Transpose<perm=[0,3,1,2]>(q)
+        s = Mul(scale, t)  y = Add(s, r) }}"""
+    shapes = {"w": [24, 40], "b": [40], "scale": [40, 1, 1]}
+    model = parse_model(text, {name: random_array(shape, seed=1) for name, shape in shapes.items()})
+    feeds = {"x": random_array([2, 5, 7, 24]), "r": random_array(residual, seed=2)}
+    check_fast(model, feeds, "gemm")
+    is_fused = residual not in [(5, 1), (3, 2, 40, 5, 7)]
+    assert ("elementwise" not in kernels_run(model, feeds)) == is_fused
+
+
+@pytest.mark.parametrize(
+    ("node", "x_shape", "w_shape"),
+    [
+        ("MatMul(x, w)", [9, 40], [40, 70]),
+        ("Conv(x, w)", [1, 40, 9, 9], [70, 40, 1, 1]),
+        ("Conv(x, w)", [1, 40, 30, 30], [70, 40, 3, 3]),
+        ("Conv<group=40>(x, w)", [1, 40, 9, 9], [40, 1, 3, 3]),
+        ("ConvTranspose(x, w)", [1, 40, 9, 9], [40, 20, 3, 3]),
+    ],
+)
+def test_subnormal_weights_are_dropped_only_beside_ordinary_ones(node, x_shape, w_shape):
+    x = np.ones(x_shape, np.float32)
+
+    def results(weights, level="all"):
+        model = parse_model(f"g (float{x_shape} x) => (y) {{ y = {node} }}", {"w": weights})
+        return run_sard(model, {"x": x}, level)[0]
+
+    weights = np.full(w_shape, 1e-39, np.float32)
+    assert np.all(results(weights) > 0)
+    weights.flat[-1] = 1
+    assert np.all(results(weights, "basic") > 0)
+    assert results(weights).flat[0] == 0
+    np.testing.assert_allclose(results(weights), results(weights, "none"), atol=1e-5)

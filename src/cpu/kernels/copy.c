@@ -2,6 +2,7 @@
 
 #include "cpu/isa/vector.h"
 
+#include <math.h>
 #include <string.h>
 
 ALWAYS_INLINE void transpose_square(float *to, int64_t to_stride, const float *from,
@@ -40,4 +41,17 @@ static void transpose(float *to, int64_t to_stride, const float *from, int64_t f
     }
 }
 
-DEFINE_KERNELS(copy) = {transpose};
+static void drop_tiny(float *x, int64_t count, float tiny, float ordinary) {
+    int64_t first = 0;
+    while (first < count && !(fabsf(x[first]) > ordinary))
+        first++;
+    for (int64_t i = 0; first < count && i < count; i += VEC_LANES) {
+        vec v = vec_load_some(x + i, count - i);
+        vec_store_some(
+            x + i,
+            vec_select(vec_less(vec_abs(v), vec_broadcast(tiny)), vec_with_sign(vec_zero(), v), v),
+            count - i);
+    }
+}
+
+DEFINE_KERNELS(copy) = {transpose, drop_tiny};
