@@ -65,6 +65,7 @@ static const rewrite fusions[] = {
 /* For what the fusions have left. */
 static const rewrite expansions[] = {
     REWRITE(expand_batch_normalization),
+    REWRITE(delay_transpose),
     {0},
 };
 

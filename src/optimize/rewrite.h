@@ -38,6 +38,7 @@ rewrite_function fold_known_outputs, fold_constants;                        /* f
 rewrite_function inline_if, drop_unused_captures;                           /* branches.c */
 rewrite_function remove_no_op, undo_cast;                                   /* no_ops.c */
 rewrite_function merge_transposes, merge_reshapes, constant_reshape_target; /* shapes.c */
+rewrite_function delay_transpose;                                           /* shapes.c */
 rewrite_function unflatten_transpose, unflatten_gemm;                       /* batches.c */
 rewrite_function reuse_sizes, reuse_node;                                   /* duplicates.c */
 rewrite_function fold_into_weights, expand_batch_normalization;             /* channels.c */

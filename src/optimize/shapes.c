@@ -38,6 +38,49 @@ sard_status merge_transposes(rewriter *r, node *n) {
     return replace_with_built(r, &b, n, merged);
 }
 
+/* Whether the value comes from a product with constant weights, or from elementwise nodes that its
+ * step can take. */
+static bool follows_product(const value *v) {
+    for (int links = 0; links < 6 && v->producer && v->use_count == 1; links++) {
+        const node *n = v->producer;
+        if (n->op == &op_mat_mul || n->op == &op_conv)
+            return n->inputs[1]->is_constant;
+        if (n->op != &op_add && n->op != &op_mul)
+            return false;
+        v = n->inputs[n->inputs[0]->is_constant];
+    }
+    return false;
+}
+
+/* A sum or product that reads a transposed product is moved before the Transpose, where it can be
+ * an epilogue. Its other input is transposed back instead, which only changes strides. */
+sard_status delay_transpose(rewriter *r, node *n) {
+    const node *transpose = NULL;
+    for (int i = 0; (n->op == &op_add || n->op == &op_mul) && i < 2 && !transpose; i++) {
+        const node *maker = made_by(n->inputs[i], &op_transpose);
+        if (maker && n->inputs[i]->use_count == 1 && follows_product(maker->inputs[0]))
+            transpose = maker;
+    }
+    if (!transpose)
+        return SARD_OK;
+    int64_t axes[MAX_RANK], back[MAX_RANK], leading[MAX_RANK];
+    int rank = read_permutation(transpose, axes);
+    value *other = other_input(n, transpose->outputs[0]);
+    if (other->facts.type != SARD_FLOAT32 || other->facts.rank < 0 || other->facts.rank > rank)
+        return decline(r, "the other input is not float32 with a known rank that is no higher");
+    for (int axis = 0; axis < rank; axis++)
+        back[axes[axis]] = leading[axis] = axis;
+    builder b = builder_before(n, r->error);
+    int64_t missing = rank - other->facts.rank;
+    if (missing > 0)
+        other =
+            BUILD(&b, op_unsqueeze, other, build_constant(&b, SARD_INT64, 1, &missing, leading));
+    other = build(&b, &op_transpose, VALUES(other), WITH(SET_INTS("perm", back, rank)));
+    value *y = BUILD(&b, *n->op, transpose->inputs[0], other);
+    return replace_with_built(
+        r, &b, n, build(&b, &op_transpose, VALUES(y), WITH(SET_INTS("perm", axes, rank))));
+}
+
 const dim *reshape_target(const node *reshape) {
     const tensor *target = &reshape->inputs[1]->facts;
     bool is_usable = target->type == SARD_INT64 && target->rank == 1 &&
