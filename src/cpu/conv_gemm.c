@@ -213,24 +213,30 @@ static sard_status conv_bind(binder *b, const step *s) {
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
-static sard_status conv_claim(preparer *p, node *n) {
-    if (!is_fast_convolution(n, 5))
-        return SARD_OK;
+bool can_pack_filters(const node *n) {
+    const tensor *weights = &n->inputs[1]->facts;
+    return n->inputs[1]->is_constant && weights->shape[0] % node_int(n, "group") == 0 &&
+           tensor_count(weights) > 0;
+}
+
+sard_status pack_filters(preparer *p, const node *n, int32_t *number) {
     value *weights = n->inputs[1];
     int64_t groups = node_int(n, "group");
-    convolution_parameters *parameters;
-    TRY(convolution_claim(p, &cpu_conv, n, &parameters));
-    if (!weights->is_constant || weights->facts.shape[0] % groups != 0 ||
-        tensor_count(&weights->facts) == 0)
-        return SARD_OK;
     int64_t size = groups * packed_group_size(p->provider, &weights->facts, groups);
     void *packed;
-    TRY(pack_float_weights(p, weights, &groups, sizeof groups, size, &parameters->weights,
-                           &packed));
+    TRY(pack_float_weights(p, weights, &groups, sizeof groups, size, number, &packed));
     if (packed)
         pack_groups(p->provider, &weights->facts, groups, packed);
     preparer_spend(p, weights);
     return SARD_OK;
+}
+
+static sard_status conv_claim(preparer *p, node *n) {
+    if (!is_fast_convolution(n, 5))
+        return SARD_OK;
+    convolution_parameters *parameters;
+    TRY(convolution_claim(p, &cpu_conv, n, &parameters));
+    return can_pack_filters(n) ? pack_filters(p, n, &parameters->weights) : SARD_OK;
 }
 
 const step_kind cpu_conv = {"conv", conv_claim, NULL, conv_bind};

@@ -32,6 +32,10 @@ typedef struct convolution_parameters {
 sard_status convolution_claim(preparer *p, const step_kind *kind, node *n,
                               convolution_parameters **parameters);
 
+/* Packs a node's weights as one matrix for each group, whose rows go by tap, then by channel. */
+bool can_pack_filters(const node *n);
+sard_status pack_filters(preparer *p, const node *n, int32_t *number);
+
 /* finish_bind for such a step. */
 const tensor *convolution_finish(binder *b, const step *s, finish *result, int *fused_nodes);
 

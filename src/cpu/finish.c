@@ -83,3 +83,17 @@ const tensor *finish_bind(binder *b, const step *s, const epilogue *chain, const
     *result = finish_links(b, s, chain, count, bias, y, column_axis);
     return y;
 }
+
+void finish_whole(const finish *f, float *tile, int64_t stride, int64_t row, int64_t column,
+                  int64_t rows, int64_t columns) {
+    finish first = {f->kernels};
+    if (f->bias)
+        first.rest[first.rest_count++] = (finish_link){{EPILOGUE_ADD}, f->bias, 0, 1};
+    if (f->residual)
+        first.rest[first.rest_count++] = (finish_link){{EPILOGUE_ADD}, f->residual, stride, 1};
+    if (f->clamps)
+        first.rest[first.rest_count++] =
+            (finish_link){{EPILOGUE_CLAMP, .alpha = f->low, .beta = f->high}};
+    finish_rest(&first, tile, stride, row, column, rows, columns);
+    finish_rest(f, tile, stride, row, column, rows, columns);
+}

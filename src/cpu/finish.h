@@ -44,6 +44,10 @@ finish finish_links(binder *b, const step *s, const epilogue *chain, int count, 
 /* Whether an operand of this shape is a scalar, a row, a column or the whole of the result. */
 bool finish_fits(const tensor *operand, const tensor *result, int column_axis);
 
+/* Applies all of the finish to sums that are in memory. They lie as the whole result does. */
+void finish_whole(const finish *f, float *tile, int64_t stride, int64_t row, int64_t column,
+                  int64_t rows, int64_t columns);
+
 /* Applies the links that are not done in registers to the tile that starts at (row, column). */
 static inline void finish_rest(const finish *f, float *tile, int64_t stride, int64_t row,
                                int64_t column, int64_t rows, int64_t columns) {

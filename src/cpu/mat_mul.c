@@ -1,9 +1,18 @@
-/* MatMul and Gemm. A constant B is packed once; any other is packed a piece at a time in the run.
+/* MatMul and Gemm. A constant B is packed once; any other is packed a piece at a time in the run,
+ * or for a few rows is read where it lies.
  */
 #include "ops/linear/mat_mul.h"
 #include "cpu/gemm.h"
+#include "cpu/kernels/few_queries.h"
 #include "cpu/kernels/gemv.h"
 #include "cpu/steps.h"
+
+#include <string.h>
+
+enum {
+    FEW_ROWS = 3,
+    SCORED_COLUMNS = 256
+};
 
 typedef struct product_parameters {
     int32_t weights; /* -1 when B is not packed ahead */
@@ -16,6 +25,7 @@ typedef struct product_task {
     const float *packed;
     mat_mul_geometry geometry;
     int64_t a_stride, b_depth_stride, b_column_stride;
+    bool reads_in_place;
     gemm_split split;
     finish finish;
 } product_task;
@@ -32,6 +42,34 @@ static void multiply_packed(const provider *cpu, gemm_block block) {
         block.c += whole_panels.columns;
     }
     kernels->multiply(&block);
+}
+
+/* As attention does: rows of B are values to be mixed, or its columns are keys to be scored. */
+static void multiply_in_place(const product_task *task, const gemm_block *block, const float *b) {
+    const struct few_queries_kernels *kernels = KERNELS(few_queries, task->cpu);
+    b += block->column * task->b_column_stride;
+    if (task->b_column_stride == 1) {
+        few_queries product = {
+            block->rows, block->depth,
+            .values = {SARD_FLOAT32, (const char *)b, block->columns, 4 * task->b_depth_stride},
+            .scores = (float *)block->a, .score_stride = block->a_stride};
+        kernels->mix(&product, block->c, block->c_stride);
+    }
+    for (int64_t column = 0; task->b_column_stride != 1 && column < block->columns;
+         column += SCORED_COLUMNS) {
+        float scores[FEW_ROWS][SCORED_COLUMNS];
+        const char *keys = (const char *)(b + column * task->b_column_stride);
+        few_queries product = {
+            block->rows, min_i64(SCORED_COLUMNS, block->columns - column),
+            .keys = {SARD_FLOAT32, keys, block->depth, 4 * task->b_column_stride},
+            .scores = scores[0], .score_stride = SCORED_COLUMNS};
+        kernels->score(&product, block->a, block->a_stride);
+        for (int64_t row = 0; row < block->rows; row++)
+            memcpy(block->c + row * block->c_stride + column, scores[row],
+                   (size_t)product.count * sizeof(float));
+    }
+    finish_whole(block->finish, block->c, block->c_stride, block->row, block->column, block->rows,
+                 block->columns);
 }
 
 static void multiply_piece(const void *arguments, int64_t index, int worker) {
@@ -53,8 +91,12 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
         multiply_packed(task->cpu, block);
         return;
     }
-    float *panel = worker_memory(task->scratch, worker);
     const float *b = (float *)task->b->data + mat_mul_offset(geometry, 1, batch);
+    if (task->reads_in_place) {
+        multiply_in_place(task, &block, b);
+        return;
+    }
+    float *panel = worker_memory(task->scratch, worker);
     block.next = block.b = panel;
     for (int64_t end = block.column + block.columns; block.column < end;) {
         block.columns = min_i64(kernels->panel, end - block.column);
@@ -131,7 +173,9 @@ static sard_status product_bind(binder *b, const step *s) {
                          &task.finish, &fused_nodes);
     task.split = gemm_split_work(s->provider, geometry->batches, geometry->rows, geometry->columns,
                                  geometry->depth, binder_threads(b));
-    if (!task.packed)
+    task.reads_in_place = !task.packed && geometry->rows <= FEW_ROWS && geometry->depth > 0 &&
+                          (task.b_depth_stride == 1 || task.b_column_stride == 1);
+    if (!task.packed && !task.reads_in_place)
         task.scratch = binder_worker_space(
             b, (size_t)(geometry->depth * KERNELS(gemm, s->provider)->panel) * sizeof(float));
     binder_emit(b, task.packed ? "gemm" : "gemm_unpacked", run_product, &task, sizeof task,

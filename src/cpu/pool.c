@@ -32,6 +32,15 @@ static reach reach_of(const pool_task *task, const window_axis *axis, int64_t po
                    (float)(task->counts_padding ? padded : end - first)};
 }
 
+/* With a stride of 1, whole windows side by side are one window with more channels. That fills the
+ * vectors however few the channels are. */
+static int64_t alike_windows(const window_axis *axis, int64_t position) {
+    int64_t start = position - axis->pad_begin;
+    if (axis->stride != 1 || start < 0)
+        return 1;
+    return max_i64(1, axis->input - start - (axis->kernel - 1) * axis->dilation);
+}
+
 static void pool_pixels(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const pool_task *task = arguments;
@@ -50,17 +59,19 @@ static void pool_pixels(const void *arguments, int64_t begin, int64_t end, int w
                         (plane / v->depth.output * v->depth.input + deep.first) * plane_size;
         window.counts[0] = deep.count;
         window.counts[1] = down.count;
-        for (; column < v->width.output && pixel < end; column++, pixel++) {
+        for (int64_t run; column < v->width.output && pixel < end; column += run, pixel += run) {
             reach across = reach_of(task, &v->width, column);
+            run = min_i64(alike_windows(&v->width, column), end - pixel);
+            int64_t count = run * v->channels;
             void *y = (char *)task->y->data + pixel * v->channels * size;
             window.x = (char *)task->x->data + (first + across.first * v->channels) * size;
             window.counts[2] = across.count;
             if (size == 1)
-                task->kernels->maximum_bytes(&window, y, v->channels, byte_flip(task->x->type));
+                task->kernels->maximum_bytes(&window, y, count, byte_flip(task->x->type));
             else if (task->is_maximum)
-                task->kernels->maximum(&window, y, v->channels);
+                task->kernels->maximum(&window, y, count);
             else
-                task->kernels->average(&window, y, v->channels,
+                task->kernels->average(&window, y, count,
                                        fmaxf(deep.divisor * down.divisor * across.divisor, 1));
         }
     }

@@ -205,3 +205,39 @@ def test_a_window_wholly_in_the_padding(operator):
     feeds = {"x": random_array([1, 5, 1, 3])}
     model = node_model(operator, feeds, kernel_shape=[2, 2], dilations=[2, 1], pads=[1, 0, 1, 0])
     check_fast(model, feeds, "pool_max" if operator == "MaxPool" else "pool_average")
+
+
+@pytest.mark.parametrize("operator", ["AveragePool", "MaxPool"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_pools_of_few_channels_run_along_the_width(operator, channels):
+    feeds = {"x": random_array([2, channels, 9, 150])}
+    model = node_model(
+        operator, feeds, dynamic=True, kernel_shape=[3, 5], dilations=[1, 2], pads=[1, 4, 2, 3]
+    )
+    check_fast(model, feeds, {"pool_max", "pool_average"}, batched=["x"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_deformable(seed):
+    generator = np.random.default_rng(seed)
+    sizes, kernel, attributes = random_window(generator, 2)
+    groups, offset_groups = [(1, 1), (2, 3), (3, 1), (1, 6)][seed % 4]
+    x, w = random_array([2, 42, *sizes]), random_array([groups * 23, 42 // groups, *kernel], seed=1)
+    plain = {"x": x, "w": w}
+    outputs = run_sard(node_model("Conv", plain, group=groups, **attributes), plain)[0].shape[2:]
+    fields = offset_groups * kernel[0] * kernel[1]
+    offsets = random_array([2, 2 * fields, *outputs], seed=2) * 4
+    offsets.flat[:3] = [1e30, -np.inf, np.nan]
+    feeds = plain | {"offsets": offsets, "b": random_array(w.shape[:1], seed=3)}
+    if seed >= 4:
+        feeds["mask"] = random_array([2, fields, *outputs], seed=4)
+    model = node_model(
+        "DeformConv",
+        feeds,
+        constants=("w", "b"),
+        dynamic=True,
+        group=groups,
+        offset_group=offset_groups,
+        **attributes,
+    )
+    check_fast(model, feeds, "deform_conv", batched=["x", "offsets", "mask"], allow_nan=True)

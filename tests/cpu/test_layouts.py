@@ -128,3 +128,20 @@ def test_grid_sample(mode, padding, shape):
     model = node_model("GridSample", feeds, dynamic=True, mode=mode, padding_mode=padding)
     model, feeds = channels_last(model, feeds)
     check_fast(model, feeds, ["grid_sample"], batched=["x", "grid"], allow_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((4, 5, 9000), 2), ((7, 2, 6), 0), ((3, 11, 1), -2), ((1, 1, 1), 1)]
+)
+def test_gather_elements(dtype, shape, axis):
+    x = (random_array([4, 5, 6]) * 100).astype(dtype)
+    size = x.shape[axis]
+    feeds = {"x": x, "i": np.random.default_rng(0).integers(-size, size, shape)}
+    model = node_model("GatherElements", feeds, dynamic=True, axis=axis)
+    check_fast(model, feeds, "gather_elements", tolerance=0)
+    check_fast(*transposed_first(model, feeds, [2, 0, 1], ("x", "i")), "gather_elements", 0)
+    for wrong in (size, -size - 1, -(2**63)):
+        feeds["i"].flat[-1] = wrong
+        with pytest.raises(Exception, match=f"index {wrong} is out of range for axis"):
+            run_sard(model, feeds)

@@ -163,3 +163,13 @@ def test_subnormal_weights_are_dropped_only_beside_ordinary_ones(node, x_shape, 
     assert np.all(results(weights, "basic") > 0)
     assert results(weights).flat[0] == 0
     np.testing.assert_allclose(results(weights), results(weights, "none"), atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 4])
+@pytest.mark.parametrize("flips", [0, 1])
+def test_a_few_rows_read_a_variable_matrix_in_place_and_give_the_same_bits(rows, flips):
+    text = f"""g (float[M,70] a, float[K,N] b, float[601] c, float[M,601] r) => (y) {{
+        p = Gemm<transB={flips}>(a, b, c)  s = Add(p, r)  t = Relu(s)  y = Tanh(t) }}"""
+    shapes = {"a": [rows, 70], "b": [601, 70] if flips else [70, 601], "c": [601], "r": [rows, 601]}
+    feeds = {name: random_array(s, seed=i) / 4 for i, (name, s) in enumerate(shapes.items())}
+    check_fast(parse_model(text), feeds, ["gemm_unpacked"], batched=["a", "r"])

@@ -13,7 +13,7 @@ static sard_status read_indices(const op_call *call, int64_t **indices) {
     return SARD_OK;
 }
 
-static sard_status check_index(const op_call *call, int axis, int64_t *index) {
+sard_status check_index(const op_call *call, int axis, int64_t *index) {
     int64_t size = call->inputs[0]->shape[axis];
     if (*index < -size || *index >= size)
         return op_fail(call, "index %" PRId64 " is out of range for axis %d of %s", *index, axis,

@@ -8,7 +8,8 @@
 /* For these, input 0 is the data and input 1 holds the indices. A negative index counts from the
  * end, and one out of range is an error. */
 
-/* Each index as a position along `axis`. */
+/* One index, and each index, as a position along `axis`. */
+sard_status check_index(const op_call *call, int axis, int64_t *index);
 sard_status positions_on_axis(const op_call *call, int axis, int64_t **positions);
 
 /* For GatherElements and ScatterElements: the shape rule, and each index's element of the data. */

@@ -45,14 +45,16 @@ static sard_status max_unpool_compute(const op_call *call) {
     size_t size = type_size(x->type);
     tensor unpooled;
     TRY(unpooled_shape(call, &unpooled));
+    bool is_padded = !tensor_same_shape(&unpooled, y);
     memset(y->data, 0, tensor_bytes(y));
     for (int64_t i = 0, count = tensor_count(x), limit = tensor_count(&unpooled); i < count; i++) {
         if (indices[i] < 0 || indices[i] >= limit)
             return op_fail(call, "the index %" PRId64 " is out of range for the shape %s",
                            indices[i], SHAPE_OF(&unpooled));
-        int64_t position[MAX_RANK], to = 0;
-        index_split(unpooled.rank, unpooled.shape, indices[i], position);
-        for (int axis = 0; axis < unpooled.rank; axis++)
+        int64_t position[MAX_RANK], to = is_padded ? 0 : indices[i];
+        if (is_padded)
+            index_split(unpooled.rank, unpooled.shape, indices[i], position);
+        for (int axis = 0; is_padded && axis < unpooled.rank; axis++)
             to = to * y->shape[axis] + position[axis];
         memcpy((char *)y->data + (size_t)to * size, (const char *)x->data + (size_t)i * size, size);
     }
