@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    HELP_COLUMN = 28
+};
+
 static bool spells(const char *name, const char *word, size_t length) {
     return name && strlen(name) == length && memcmp(name, word, length) == 0;
 }
@@ -34,6 +38,8 @@ static sard_status parse_flag(const command *chosen, int count, char **words, in
         result->value = word + length + 1;
     else if (*index + 1 < count && strncmp(words[*index + 1], "--", 2) != 0)
         result->value = words[++*index];
+    else if (found->bare)
+        result->value = found->bare;
     if (*result->value == '\0')
         return FAIL(error, SARD_INVALID_ARGUMENT, "%s needs a value: %s %s", found->name,
                     found->name, found->placeholder);
@@ -131,7 +137,12 @@ static void print_flags(const char *heading, const flag *flags) {
         snprintf(form, sizeof form, "%s%s%s %s", flags->alias ? flags->alias : "",
                  flags->alias ? ", " : "", flags->name,
                  flags->placeholder ? flags->placeholder : "");
-        printf("  %-24s %s\n", form, flags->help ? flags->help : "No effect");
+        int width = printf("  %s", form);
+        if (width > HELP_COLUMN - 2)
+            printf("\n%*s", HELP_COLUMN, "");
+        else
+            printf("%*s", HELP_COLUMN - width, "");
+        puts(flags->help ? flags->help : "No effect");
     }
 }
 

@@ -21,6 +21,7 @@ typedef struct flag {
     const char *(*check)(const char *value);
     const char *alias;    /* optional, such as "-o" */
     const char *excludes; /* optional: a flag that cannot be given with this one */
+    const char *bare;     /* optional: the value when it is given without one */
     bool is_required;
 } flag;
 

@@ -122,6 +122,12 @@ static sard_status check_usage(const arguments *given, sard_error *error) {
     if (arguments_value(given, "--calibrate") && !arguments_value(given, "--precision"))
         return FAIL(error, SARD_INVALID_ARGUMENT,
                     "--calibrate needs a precision, such as --precision int8");
+    static const char *const picture_flags[] = {"--preset", "--mean", "--std"};
+    for (size_t i = 0; i < sizeof picture_flags / sizeof *picture_flags; i++)
+        if (arguments_value(given, picture_flags[i]) && !arguments_value(given, "--calibrate"))
+            return FAIL(error, SARD_INVALID_ARGUMENT,
+                        "%s prepares the pictures of --calibrate; it is not built into the model",
+                        picture_flags[i]);
     return SARD_OK;
 }
 

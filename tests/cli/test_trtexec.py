@@ -120,3 +120,8 @@ def test_a_link_named_trtexec(tmp_path):
     (tmp_path / "trtexec").symlink_to(PROGRAM)
     words = [tmp_path / "trtexec", f"--onnx={MODEL}", *QUICK]
     assert "&&&& PASSED" in subprocess.run(words, capture_output=True, text=True, check=True).stdout
+
+
+def test_threads_is_tensorrts_switch_or_a_number():
+    for words in (["--threads", "--infStreams=2"], ["--threads", "1"], ["--threads"]):
+        assert "Throughput" in trtexec(f"--onnx={MODEL}", *words).stdout

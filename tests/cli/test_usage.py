@@ -57,6 +57,7 @@ def test_version():
         ("classify m p --mean 1,2", "--mean takes one number or three"),
         ("classify m --sheet a.jpg b.jpg", "ends in .html"),
         ("build m -o out --calibrate d", "--calibrate needs a precision"),
+        ("build m -o out --mean 0.5", "not built into the model"),
         ("inspect m --dot --json", "cannot be used together"),
     ],
 )
