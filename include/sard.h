@@ -2,7 +2,10 @@
  *
  * Load a model once, create a context for each thread that runs it, and call sard_run.
  * A call that can fail returns a status and, when `error` is not NULL, writes a message there.
- * The library never prints, exits or aborts. Functions that release a handle accept NULL. */
+ * The library never prints, exits or aborts. Functions that release a handle accept NULL.
+ *
+ * A program built with this header works with every later release. Those may add functions,
+ * options, keys of JSON and values of enums; no struct that the caller allocates ever changes. */
 #ifndef SARD_H
 #define SARD_H
 
@@ -26,7 +29,6 @@ SARD_API const char *sard_version(void);
 
 /* Errors and logs -------------------------------------------------------------------------- */
 
-/* Later releases may add values. */
 typedef enum sard_status {
     SARD_OK = 0,
     SARD_INVALID_ARGUMENT = 1, /* a wrong input, option or parameter, or input data out of range */
@@ -196,7 +198,7 @@ SARD_API sard_status sard_device_wait(const char *provider_name, int number, sar
  *   provider       auto (default), cpu, cuda or opencl
  *   device         the number of the provider's device; default 0
  *   optimize       none (plain kernels only), basic (no fusion or Winograd) or all (default)
- *   memory_limit   bytes for a model and its contexts, such as 2GB or 512MiB; 0 (default): none
+ *   memory_limit   bytes for a model and its contexts, such as 2GB, in 1024s; 0 (default): none
  *   tactics        for CUDA's products: all (default), a list of tiled, mma, cublaslt and cudnn, or
  *                  of those to leave out, such as -cudnn
  *   tf32           1 lets CUDA round the factors of float32 products to TF32; default 0

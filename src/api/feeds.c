@@ -4,14 +4,12 @@
 
 #include <string.h>
 
-static const char *const kind_names[] = {"a tensor", "a sequence", "a map", "an empty optional"};
-
 sard_status check_input(const sard_port *port, const tensor *given, sard_error *error) {
     if (given->kind == SARD_KIND_NONE && port->is_optional)
         return SARD_OK;
     if (given->kind != port->kind)
         return fail(error, SARD_INVALID_ARGUMENT, "input '%s' is %s, but the model expects %s",
-                    port->name, kind_names[given->kind], port->type_text);
+                    port->name, kind_name(given->kind), port->type_text);
     if (port->type != SARD_TYPE_UNKNOWN && given->type != port->type)
         return fail(error, SARD_INVALID_ARGUMENT,
                     "input '%s' has type %s, but the model expects %s", port->name,
@@ -21,7 +19,7 @@ sard_status check_input(const sard_port *port, const tensor *given, sard_error *
         if ((held == SARD_KIND_MAP) != (strstr(port->type_text, "map(") != NULL))
             return fail(error, SARD_INVALID_ARGUMENT,
                         "input '%s' holds %s, but the model expects %s", port->name,
-                        kind_names[held], port->type_text);
+                        kind_name(held), port->type_text);
     }
     if (given->kind != SARD_KIND_TENSOR || port->rank < 0)
         return SARD_OK;

@@ -185,6 +185,11 @@ void tensor_copy(const tensor *to, const tensor *from) {
                      rows.row_length, (size_t)size);
 }
 
+const char *kind_name(sard_kind kind) {
+    static const char *const names[] = {"a tensor", "a sequence", "a map", "an empty optional"};
+    return names[kind];
+}
+
 shape_text shape_to_text(int rank, const int64_t *shape) {
     shape_text out = {"[...]"};
     if (rank < 0)

@@ -97,6 +97,9 @@ sard_status tensor_clone(tensor *copy, const tensor *source, allocator *account,
  * bytes. Packed types must be dense. */
 void tensor_copy(const tensor *to, const tensor *from);
 
+/* For a message: "a tensor", "a sequence" and so on. */
+const char *kind_name(sard_kind kind);
+
 /* "[1, 3, ?, ?]", by value so that it can be an argument of a message. */
 typedef struct shape_text {
     char text[MAX_RANK * 22 + 4];

@@ -25,7 +25,6 @@ static sard_type type_of_model(const op_call *call, type_set rule) {
 }
 
 static sard_status fail_type(const op_call *call, int index, type_set allowed) {
-    static const char *const kinds[] = {"a tensor", "a sequence", "a map", "an empty optional"};
     const tensor *input = call->inputs[index];
     text list = {0};
     for (int type = 1; type < TYPE_COUNT; type++)
@@ -33,13 +32,13 @@ static sard_status fail_type(const op_call *call, int index, type_set allowed) {
             text_format(&list, "%s%s", list.length ? ", " : "", sard_type_name((sard_type)type));
     for (int kind = SARD_KIND_SEQUENCE; kind <= SARD_KIND_MAP; kind++)
         if (allowed & KIND_SEQUENCE << (kind - SARD_KIND_SEQUENCE))
-            text_format(&list, "%s%s", list.length ? ", " : "", kinds[kind]);
+            text_format(&list, "%s%s", list.length ? ", " : "", kind_name((sard_kind)kind));
     char *names;
     TRY(text_finish(&list, &names, call->error));
-    sard_status status =
-        op_fail(call, "input %d is %s, but must be %s%s", index,
-                input->kind == SARD_KIND_TENSOR ? sard_type_name(input->type) : kinds[input->kind],
-                allowed & (allowed - 1) ? "one of " : "", names);
+    sard_status status = op_fail(call, "input %d is %s, but must be %s%s", index,
+                                 input->kind == SARD_KIND_TENSOR ? sard_type_name(input->type)
+                                                                 : kind_name(input->kind),
+                                 allowed & (allowed - 1) ? "one of " : "", names);
     memory_free(names);
     return status;
 }
