@@ -32,7 +32,7 @@ static bool types_conflict(const tensor *a, const tensor *b) {
     return is_typed(a) && is_typed(b) && (a->kind != b->kind || a->type != b->type);
 }
 
-static const char *kind_name(const tensor *t) {
+static const char *value_description(const tensor *t) {
     return t->kind == SARD_KIND_TENSOR ? "tensor" : t->kind == SARD_KIND_MAP ? "map" : "sequence";
 }
 
@@ -40,7 +40,8 @@ sard_status infer_either(const op_call *call, int output, const tensor *a, const
     if (types_conflict(a, b))
         return fail(call->error, SARD_INVALID_MODEL,
                     "output %d is a %s of %s on one path, but a %s of %s on another", output,
-                    kind_name(a), sard_type_name(a->type), kind_name(b), sard_type_name(b->type));
+                    value_description(a), sard_type_name(a->type), value_description(b),
+                    sard_type_name(b->type));
     tensor *y = call->outputs[output];
     const tensor *typed = is_typed(a) ? a : b;
     y->kind = typed->kind;
@@ -59,7 +60,7 @@ sard_status infer_stacked(const op_call *call, int output, const graph *body, in
     tensor *y = call->outputs[output];
     if (item->kind != SARD_KIND_TENSOR)
         return op_fail(call, "output %d stacks a %s, but only tensors can be stacked", output,
-                       kind_name(item));
+                       value_description(item));
     y->type = item->type;
     if (item->rank < 0)
         return SARD_OK;
@@ -78,8 +79,8 @@ sard_status body_check_result(const op_call *call, int index, const tensor *resu
         return SARD_OK;
     return fail(call->error, SARD_INVALID_MODEL,
                 "output %d of the subgraph is a %s of %s, but must be a %s of %s", index,
-                kind_name(result), sard_type_name(result->type), kind_name(promised),
-                sard_type_name(promised->type));
+                value_description(result), sard_type_name(result->type),
+                value_description(promised), sard_type_name(promised->type));
 }
 
 sard_status with_frame(const op_call *call, const graph *body, frame_function *iterate) {
