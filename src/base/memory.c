@@ -18,14 +18,20 @@
 #endif
 
 #ifdef UNDER_ADDRESS_SANITIZER
-#define MAPPED_FROM SIZE_MAX /* the sanitizer guards only the heap */
+#define LARGE_FROM SIZE_MAX /* the sanitizer guards only the heap, and watches what is freed */
 #else
-#define MAPPED_FROM ((size_t)128 << 10)
+#define LARGE_FROM ((size_t)128 << 10)
 #endif
+
+#define MOST_SPARES 128
 
 struct allocator {
     atomic_size_t references, used, peak;
     size_t limit;
+    atomic_bool keeps_spares;
+    _Atomic uint32_t runs;
+    _Atomic(void *) spares[MOST_SPARES]; /* whoever takes one out owns it, so there is no lock */
+    atomic_int spare_count;
 };
 
 /* Lies just before each block. */
@@ -33,7 +39,9 @@ typedef struct block_header {
     allocator *account;
     size_t size;
     void *base;
-    size_t mapped_size; /* 0 for a block of the heap */
+    uint32_t freed_in_run; /* of a spare */
+    bool is_mapped, is_reusable;
+    bool is_disowned; /* it no longer counts, but still holds its account */
 } block_header;
 
 static block_header *header_of(void *block) {
@@ -55,15 +63,73 @@ allocator *allocator_create(size_t limit) {
 
 static void block_free(const block_header *header) {
     live_blocks--;
-    if (header->mapped_size)
-        munmap(header->base, header->mapped_size);
+    if (header->is_mapped)
+        munmap(header->base, header->size + MEMORY_ALIGNMENT);
     else
         free(header->base);
 }
 
+static void *take_spare(allocator *account, int slot) {
+    void *block = account->spares[slot] ? atomic_exchange(&account->spares[slot], NULL) : NULL;
+    account->spare_count -= block != NULL;
+    return block;
+}
+
+static void put_spare(allocator *account, int first_slot, void *block) {
+    account->spare_count++;
+    for (int slot = first_slot; slot < MOST_SPARES; slot++)
+        if (!account->spares[slot] &&
+            atomic_compare_exchange_strong(&account->spares[slot], &(void *){NULL}, block))
+            return;
+    account->spare_count--;
+    block_free(header_of(block));
+}
+
+static void free_spares(allocator *account, bool keeps_recent) {
+    for (int slot = 0; slot < MOST_SPARES && account->spare_count > 0; slot++) {
+        void *block = take_spare(account, slot);
+        if (block && keeps_recent && header_of(block)->freed_in_run == account->runs)
+            put_spare(account, slot, block);
+        else if (block)
+            block_free(header_of(block));
+    }
+}
+
+/* Without one of this size, the shapes have changed. Freeing the rest then keeps them from ever
+ * adding to the peak. */
+static void *reuse_spare(allocator *account, size_t size) {
+    for (int slot = 0; slot < MOST_SPARES && account->spare_count > 0; slot++) {
+        void *block = take_spare(account, slot);
+        if (block && header_of(block)->size == size)
+            return block;
+        if (block)
+            put_spare(account, slot, block);
+    }
+    free_spares(account, false);
+    return NULL;
+}
+
+void allocator_end_run(allocator *account) {
+    if (account->limit)
+        return;
+    if (account->spare_count > 0) {
+        free_spares(account, true);
+        account->runs++;
+    }
+    if (!account->keeps_spares)
+        account->keeps_spares = true;
+}
+
+void allocator_drop_spares(allocator *account) {
+    account->keeps_spares = false;
+    free_spares(account, false);
+}
+
 void allocator_release(allocator *account) {
-    if (account && atomic_fetch_sub(&account->references, 1) == 1)
+    if (account && atomic_fetch_sub(&account->references, 1) == 1) {
+        free_spares(account, false);
         block_free(header_of(account));
+    }
 }
 
 size_t allocator_used(const allocator *account) {
@@ -115,12 +181,11 @@ static char *heap_block(block_header *header) {
 #endif
 }
 
-/* Huge pages are not asked for. They made runs up to 6% faster, but the first touch four times
+/* Huge pages are not asked for. They make runs about 1% faster, but the first touch three times
  * slower on a virtual machine that hands free memory back to its host. */
 static char *mapped_block(block_header *header) {
-    header->mapped_size = header->size + MEMORY_ALIGNMENT;
-    header->base =
-        mmap(NULL, header->mapped_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    header->base = mmap(NULL, header->size + MEMORY_ALIGNMENT, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return header->base == MAP_FAILED ? NULL : (char *)header->base + MEMORY_ALIGNMENT;
 }
 
@@ -137,17 +202,21 @@ static void *allocate(allocator *account, size_t size, bool mapped) {
         return NULL;
     if (account && !account_charge(account, size))
         return NULL;
-    block_header header = {.account = account, .size = size};
-    char *block = NULL;
-    if (!exceeds_machine(size))
+    block_header header = {account, size, .is_mapped = mapped,
+                           .is_reusable = account && !mapped && size >= LARGE_FROM};
+    char *block = header.is_reusable ? reuse_spare(account, size) : NULL;
+    if (block) {
+        header.base = header_of(block)->base;
+    } else if (!exceeds_machine(size)) {
         block = mapped ? mapped_block(&header) : heap_block(&header);
+        live_blocks += block != NULL;
+    }
     if (!block) {
         account_refund(account, size);
         return NULL;
     }
     if (account)
         account_note_peak(account);
-    live_blocks++;
     *header_of(block) = header;
     guard_forbid(header_of(block) + 1, GUARD_BYTES / 2);
     return block;
@@ -163,7 +232,9 @@ void *memory_allocate_zeroed(allocator *account, size_t size) {
 }
 
 void *memory_allocate_lasting(allocator *account, size_t size) {
-    return allocate(account, size, size >= MAPPED_FROM);
+    if (account && size >= LARGE_FROM)
+        free_spares(account, false);
+    return allocate(account, size, size >= LARGE_FROM);
 }
 
 void *memory_allocate_proxy(allocator *account, size_t size, size_t elsewhere) {
@@ -185,16 +256,21 @@ void memory_free(void *block) {
     if (!block)
         return;
     block_header header = *header_of(block);
-    block_free(&header);
-    account_refund(header.account, header.size);
+    if (header.is_reusable && header.account->keeps_spares) {
+        header_of(block)->freed_in_run = header.account->runs;
+        put_spare(header.account, 0, block);
+    } else {
+        block_free(&header);
+    }
+    account_refund(header.account, header.is_disowned ? 0 : header.size);
 }
 
 void memory_disown(void *block) {
     block_header *header = header_of(block);
-    if (!header->account)
+    if (!header->account || header->is_disowned)
         return;
-    account_refund(header->account, header->size);
-    header->account = NULL;
+    header->account->used -= header->size;
+    header->is_disowned = true;
 }
 
 void *memory_reserve(allocator *account, void *array, size_t *capacity, size_t count,

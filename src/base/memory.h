@@ -15,6 +15,12 @@ allocator *allocator_create(size_t limit);
 /* The account lives on until its last block is freed. */
 void allocator_release(allocator *account);
 
+/* Between these two, an account without a limit keeps the large blocks that are freed, as spares
+ * for requests of the same size. The system would take their pages back, and fault each in again
+ * for the next run's outputs. A spare that a whole run has not needed is freed. */
+void allocator_end_run(allocator *account);
+void allocator_drop_spares(allocator *account);
+
 size_t allocator_used(const allocator *account);
 size_t allocator_peak(const allocator *account);
 
