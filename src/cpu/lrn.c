@@ -48,8 +48,9 @@ static sard_status lrn_bind(binder *b, const step *s) {
     return SARD_OK;
 }
 
+/* A pixel cannot be stopped halfway, and under a very wide window it could take hours. */
 static bool lrn_accepts(const node *n) {
-    return n->op == &op_lrn && is_float32(n->inputs[0]);
+    return n->op == &op_lrn && is_float32(n->inputs[0]) && node_int(n, "size") <= 256;
 }
 
 const step_kind cpu_lrn = {"lrn", NULL, lrn_accepts, lrn_bind};

@@ -46,12 +46,12 @@ static bool may_be_single(const tensor *t) {
 
 static sard_status infer_scaled(const op_call *call) {
     const quantize_parameters *given = call->parameters;
-    const tensor *x = call->inputs[0], *scale = call->inputs[1], *zero_point = op_input(call, 2);
+    const tensor *x = call->inputs[0], *scale = call->inputs[1];
     if (x->rank < 0)
         return SARD_OK;
     TRY(op_infer_same(call));
     if (may_be_single(scale))
-        return zero_point && !call->dims ? op_expect_scalar(call, 2) : SARD_OK;
+        return facts_count(scale) == 1 ? op_expect_scalar(call, 2) : SARD_OK;
     int axis;
     TRY(op_axis(call, given->axis, x->rank, &axis));
     tensor wanted = *x;
