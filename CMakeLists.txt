@@ -11,6 +11,7 @@ set(SARD_CUDA AUTO CACHE STRING
     "Compile the CUDA kernels: ON, OFF, or AUTO, which asks the variable SARD_CUDA, then for nvcc")
 set(SARD_CUDA_ARCHITECTURES "75;80;86;89;90" CACHE STRING "The cards to compile machine code for")
 set(SARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(SARD_FUZZ "Instrument the library for the fuzzers, which need clang and the sanitizers" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -32,6 +33,10 @@ if(SARD_SANITIZE)
   add_compile_options(-fsanitize=${SARD_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${SARD_SANITIZE})
 endif()
+if(SARD_FUZZ)
+  # Unrolled, the vector kernels would take many minutes to compile with all of their checks.
+  add_compile_definitions(FOR_FUZZING UNROLL=)
+endif()
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
@@ -44,6 +49,9 @@ endif()
 if(SARD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(SARD_FUZZ OR (SARD_TESTS AND TARGET sard_cli_parts))
+  add_subdirectory(tests/fuzz)
 endif()
 # A wheel holds the Python package and the command, not the C library's development files.
 if(NOT SKBUILD)

@@ -4,6 +4,8 @@ PREFIX ?= /usr/local
 WERROR ?= ON
 PROVIDER ?= cuda
 GPU_BUILD ?= build-gpu
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 ENVIRONMENT = $(PYTHON) scripts/environment.py
@@ -14,7 +16,7 @@ C_SOURCES = $(filter %.c %.h %.inc %.cu %.cuh %.cl %.cpp,$(SOURCES))
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo install clean dev-environment test test-c test-sanitize test-python lint format
-.PHONY: docs test-cross test-cuda gpu-check bench test-models wheel test-install
+.PHONY: docs fuzz test-cross test-cuda gpu-check bench test-models wheel test-install
 .NOTPARALLEL:
 
 all:
@@ -50,6 +52,14 @@ test-sanitize: dev-environment
 	  -DSARD_SANITIZE=address,undefined -DSARD_CUDA=OFF
 	@cmake --build build-sanitize --target c_tests
 	cd build-sanitize && ctest --output-on-failure --no-tests=error -j$(CMAKE_BUILD_PARALLEL_LEVEL)
+
+fuzz: dev-environment all
+	@scripts/system-packages.sh fuzz
+	@CC=clang cmake -S . -B build-fuzz --log-level=WARNING -DSARD_FUZZ=ON -DSARD_GPU=OFF \
+	  -DSARD_PYTHON=OFF -DSARD_SANITIZE=address,undefined
+	@cmake --build build-fuzz --target $(addprefix fuzz_,$(FUZZ_TARGETS))
+	PYTHONPATH=$(CURDIR)/build/python:tests $(DEV)/python -m fuzz.search "$(CACHE)/fuzz" \
+	  $(FUZZ_SECONDS) $(FUZZ_TARGETS) $(ARGS)
 
 test-cross:
 	@scripts/system-packages.sh build cross

@@ -17,6 +17,11 @@ has_python_headers() {
     test -e "$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"
 }
 
+has_libfuzzer() {
+    echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
+        clang -x c -fsanitize=fuzzer,address -o /dev/null -
+}
+
 for group in "$@"; do
     case $group in
     build)
@@ -48,6 +53,11 @@ for group in "$@"; do
         need gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
         need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
         need qemu-user command -v qemu-aarch64
+        ;;
+    fuzz)
+        need clang command -v clang
+        need libclang-rt-dev has_libfuzzer
+        need llvm command -v llvm-symbolizer
         ;;
     lint)
         need clang-format command -v clang-format

@@ -1,0 +1,33 @@
+# Each targets/NAME.c is a libFuzzer program. Other builds only know their flags, for clang-tidy.
+file(GLOB mutator_sources CONFIGURE_DEPENDS mutator/*.c)
+add_library(fuzz_library STATIC EXCLUDE_FROM_ALL exercise.c ${mutator_sources})
+target_link_libraries(fuzz_library PUBLIC sard_internal)
+target_include_directories(fuzz_library PUBLIC .)
+
+add_library(fuzz_command STATIC EXCLUDE_FROM_ALL formats.c)
+target_link_libraries(fuzz_command PUBLIC sard_cli_parts)
+target_include_directories(fuzz_command PUBLIC .)
+
+function(add_fuzzers library)
+  foreach(name ${ARGN})
+    add_executable(fuzz_${name} EXCLUDE_FROM_ALL targets/${name}.c)
+    target_link_libraries(fuzz_${name} PRIVATE ${library} -fsanitize=fuzzer)
+  endforeach()
+endfunction()
+add_fuzzers(fuzz_library onnx graph engine)
+add_fuzzers(fuzz_command npy pb json http labels picture)
+
+if(SARD_FUZZ)
+  # Coverage stays out of the vector kernels, and only the command's readers trace comparisons:
+  # elsewhere both would mostly slow the loops.
+  target_compile_options(sard_objects PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
+  target_compile_options(sard_cli_parts PRIVATE -fsanitize=fuzzer-no-link)
+  # In those kernels, AddressSanitizer alone watches the pointers.
+  foreach(isa portable avx2 avx512 neon)
+    foreach(kernels sard_${isa} sard_${isa}_integer)
+      if(TARGET ${kernels})
+        target_compile_options(${kernels} PRIVATE -fno-sanitize=pointer-overflow,null,object-size)
+      endif()
+    endforeach()
+  endforeach()
+endif()

@@ -1,0 +1,217 @@
+"""Writes what the fuzzers start from, into a folder for each kind of input."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
+
+import sard
+from random_graphs.generate import generate
+from support import node_model, parse_model, random_array
+from support.command import DEMO, ROOT
+
+from .models import save, seed_of
+
+RECORDED_TESTS = ["tests/ops", "tests/cpu", "tests/optimize", "tests/plan", "tests/reader"]
+NUMBERS = {
+    "FP32": np.float32,
+    "FP16": np.float16,
+    "FP64": np.float64,
+    "INT64": np.int64,
+    "UINT8": np.uint8,
+    "UINT64": np.uint64,
+    "BOOL": np.bool_,
+}
+ARRAYS = [
+    random_array(shape, dtype)
+    for dtype in [*NUMBERS.values(), np.int16, np.complex64]
+    for shape in [(), (0, 2), (2, 3)]
+]
+
+
+def _official_cases():
+    for case in sorted(Path(onnx.__path__[0], "backend/test/data").glob("*/*/model.onnx")):
+        if case.stat().st_size > 20_000:
+            continue
+        model, feeds = onnx.load(case), {}
+        files = sorted(case.parent.glob("test_data_set_0/input_*.pb"))
+        for port, file in zip(model.graph.input, files, strict=False):
+            if port.type.HasField("tensor_type"):
+                feeds[port.name] = numpy_helper.to_array(onnx.load_tensor(file))
+        yield model, feeds
+
+
+def models(folder):
+    """onnx's own cases, random graphs, and the models that the project's tests run."""
+    cases = [*_official_cases(), *((m, feeds[0]) for m, feeds in map(generate, range(300)))]
+    for seed in filter(None, (seed_of(*case) for case in cases)):
+        save(folder, seed)
+    before = len(list(folder.iterdir()))
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-p",
+            "fuzz.recorder",
+            *RECORDED_TESTS,
+        ],
+        cwd=ROOT,
+        env=os.environ | {"SARD_FUZZ_SEEDS": str(folder)},
+        stdout=subprocess.DEVNULL,
+        check=False,  # some of the tests fail when they are cut short
+    )
+    assert len(list(folder.iterdir())) > before, "the tests gave no seeds"
+
+
+def engines(folder):
+    save(folder, (ROOT / "tests/engine/version1.sard").read_bytes())
+    built = folder / "built.sard"
+    for source in sorted(ready(folder.parent, models).iterdir())[::3]:
+        with contextlib.suppress(Exception):  # the tests run broken models too
+            sard.build(source, built, provider="cpu")
+            save(folder, built.read_bytes())
+    built.unlink(missing_ok=True)
+
+
+def arrays(folder):
+    strings = [np.array(["é", "text"]), np.array([b"ab", b""])]
+    for array in [*ARRAYS, *strings, ARRAYS[2].T, ARRAYS[2].astype(">f4"), np.zeros(2, "V2")]:
+        for version in [(1, 0), (2, 0), (3, 0)]:
+            file = io.BytesIO()
+            np.lib.format.write_array(file, array, version)
+            save(folder, file.getvalue())
+
+
+def tensor_protos(folder):
+    for array in ARRAYS:
+        save(folder, numpy_helper.from_array(array, "x").SerializeToString())
+    for number in range(TensorProto.FLOAT, TensorProto.INT2 + 1):
+        values = ["a", "", "é"] if number == TensorProto.STRING else [1, 0, 1]
+        save(folder, helper.make_tensor("x", number, [3], values).SerializeToString())
+
+
+def documents(folder):
+    texts = [
+        "[[1, 0], [1, 1]]",
+        "[NaN, -Infinity, 1e3, 0.5]",
+        '["a\\u0000", "é"]',
+        "[[], []]",
+        "null",
+        "[18446744073709551615, true]",
+        '{"shape": [2, 1], "data": [1, 0]}',
+        '{"1": 1, "2": 0}',
+        '[{"1": 1}]',
+    ]
+    for text in texts:
+        for number in range(TensorProto.INT2 + 1):
+            save(folder, bytes([number, number + len(text)]) + text.encode())
+        save(folder, bytes([TensorProto.FLOAT, 0]) + text.encode("utf-16"))
+
+
+def _served():
+    """Each is a model and its inputs."""
+    for array in [
+        *(random_array((2, 3), t) for t in NUMBERS.values()),
+        np.array([["a", "é"]], object),
+    ]:
+        yield node_model("Transpose", {"x": array}, dynamic=True, perm=[0, 1]), {"x": array}
+    x, places = random_array((2, 3)), np.int64([1, 0])
+    for text in [
+        "g (float[N,3] x, int64[N] i) => (y, z) { y = Gather(x, i)  z = NonZero(x) }",
+        "g (float[N,3] x, int64[N] i) => (y) { y = Expand(x, i) }",
+        "g (float[N,3] x, int64[N] i) => (seq(float) y) { y = SplitToSequence(x) }",
+        """g (float[N,3] x, int64[N] i) => (seq(map(int64, float)) y) {
+            y = ai.onnx.ml.ZipMap<classlabels_int64s=[1, 2, 3]>(x) }""",
+    ]:
+        yield parse_model(text), {"x": x, "i": places}
+
+
+def served_models(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, (model, _) in enumerate(_served()):
+        onnx.save(model, folder / f"{index}.onnx")
+
+
+def _binary(array):
+    if array.dtype != object:
+        return array.tobytes()
+    return b"".join(len(s.encode()).to_bytes(4, "little") + s.encode() for s in array.flat)
+
+
+def requests(folder):
+    """See targets/http.c for the first two bytes."""
+    names = {np.dtype(dtype): name for name, dtype in NUMBERS.items()}
+    for index, (model, feeds) in enumerate(_served()):
+        plain, binary = [], []
+        for name, x in feeds.items():
+            port = {"name": name, "datatype": names.get(x.dtype, "BYTES"), "shape": x.shape}
+            plain.append(port | {"data": x.ravel().tolist()})
+            binary.append(port | {"parameters": {"binary_data_size": len(_binary(x))}})
+        wanted = [{"name": model.graph.output[0].name, "parameters": {"binary_data": True}}]
+        data = b"".join(map(_binary, feeds.values()))
+        parameters = {"binary_data_output": False, "timeout": 1000}
+        for route, body, tail in [
+            (0, {"id": "7", "inputs": plain, "parameters": parameters}, b""),
+            (0, {"inputs": binary, "outputs": wanted}, b"\0" + data),
+            (1, {name: x.tolist() for name, x in feeds.items()}, b""),
+        ]:
+            for is_batched in (0, 2):
+                save(folder, bytes([index, route | is_batched]) + json.dumps(body).encode() + tail)
+
+
+def label_files(folder):
+    texts = [
+        (DEMO / "labels.txt").read_text(),
+        "n01440764 tench, Tinca tinca\r\nn01443537 goldfish\r\n",
+        '["cat", "dog"]',
+        '{"0": ["n01440764", "tench"], "1": "é"}',
+        '{"id2label": {"0": "a"}}',
+        "{0: 'tench',\n 1: \"king's\"}",
+        "0: cat\n1: dog\n",
+        "0,cat\n1,dog\n",
+    ]
+    for text in texts:
+        save(folder, text.encode())
+        save(folder, text.encode("utf-16"))
+
+
+def pictures(folder):
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 13, 3), np.uint8))
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    forms = [("JPEG", mode) for mode in ("L", "RGB", "CMYK")]
+    for kind, mode in forms + [("PNG", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]:
+        for options in [{}, {"exif": turned, "progressive": True}]:
+            file = io.BytesIO()
+            picture.convert(mode).save(file, kind, **options)
+            save(folder, file.getvalue())
+
+
+def ready(root, writer):
+    """The folder that `writer` fills, once while `root` lasts."""
+    folder = root / writer.__name__
+    if not folder.exists():
+        writer(folder)
+    return folder
+
+
+WRITERS = {
+    "onnx": models,
+    "graph": models,
+    "engine": engines,
+    "npy": arrays,
+    "pb": tensor_protos,
+    "json": documents,
+    "http": requests,
+    "labels": label_files,
+    "picture": pictures,
+}

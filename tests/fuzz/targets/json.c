@@ -1,0 +1,29 @@
+/* JSON inputs. The first byte chooses the port's element type, and the second its kind. */
+#include "formats.h"
+#include "formats/json_document.h"
+#include "formats/json_tensor.h"
+
+static const int64_t sizes[] = {-1, 3, 2};
+static const sard_port ports[] = {
+    {"x", "tensor", SARD_KIND_TENSOR, .rank = -1},
+    {"x", "optional(tensor)", SARD_KIND_TENSOR, .rank = 3, .shape = sizes, .is_optional = 1},
+    {"x", "seq(tensor)", SARD_KIND_SEQUENCE, .rank = -1},
+    {"x", "map(string,tensor)", SARD_KIND_MAP, .rank = -1},
+    {"x", "map(int64,tensor)", SARD_KIND_MAP, .rank = -1},
+    {"x", "seq(map(int64,tensor))", SARD_KIND_SEQUENCE, .rank = -1},
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    json_t *document = NULL;
+    sard_error error;
+    if (size < 2 || document_parse(data + 2, size - 2, &document, &error) != SARD_OK)
+        return 0;
+    sard_port port = ports[data[1] % (sizeof ports / sizeof *ports)];
+    port.type = (sard_type)(data[0] % (SARD_INT2 + 1));
+    sard_tensor *value = NULL;
+    sard_status status = json_read_value(document, &port, &value, &error);
+    json_decref(document);
+    if (status == SARD_OK && value)
+        write_back(value);
+    return 0;
+}
