@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bench import catalogue, chart, engines, machine, measure, report, rows, serving
+from bench import catalogue, chart, engines, machine, measure, neighbours, report, rows, serving
 from bench.runtimes import JUDGE, RUNTIMES
 
 
@@ -77,7 +77,10 @@ def run_table(arguments: argparse.Namespace, threads: int) -> dict[str, Any]:
         print(f"\n{note}")
     usual = [row for row in arguments.rows if row.model in engines.MODELS and not arguments.quick]
     starts = engines.run_table(arguments.rows if arguments.starting else usual, threads, effort)
-    return {"threads": threads, "ceilings": ceilings, "results": results, "starts": starts}
+    table = {"threads": threads, "ceilings": ceilings, "results": results, "starts": starts}
+    if {row.name for row in arguments.rows} >= set(neighbours.ROWS) and not arguments.starting:
+        table |= neighbours.run_table(threads, effort)
+    return table
 
 
 def main() -> None:
