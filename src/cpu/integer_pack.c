@@ -24,7 +24,8 @@ integer_source integer_source_of(const provider *cpu, const tensor *weights,
 
 static int64_t column_bytes(const integer_source *source) {
     int64_t rows = source->taps * source->depth;
-    return source->is_depthwise ? rows * 4 : round_up(rows, source->kernels->group);
+    return source->is_depthwise ? divide_up(rows, 2) * 4
+                                : round_up(rows, source->kernels->depth_unit);
 }
 
 int64_t integer_packed_bytes(const integer_source *source) {
@@ -75,10 +76,11 @@ static uint32_t pack_column(const integer_source *shared, const uint8_t *from, i
 }
 
 static uint32_t pack_channel(const integer_source *source, const uint8_t *from, int32_t zero,
-                             int32_t *to, int64_t stride) {
+                             uint32_t *to, int64_t stride) {
     uint32_t sum = 0;
     for (int64_t tap = 0; tap < source->taps; tap++) {
-        to[tap * stride] = as_signed(source, from[tap]) - zero;
+        uint32_t bits = (uint16_t)(as_signed(source, from[tap]) - zero);
+        to[tap / 2 * stride] |= bits << tap % 2 * 16;
         sum += (uint32_t)as_signed(source, from[tap]);
     }
     return sum;
@@ -93,7 +95,7 @@ void integer_pack(const integer_source *source, int64_t part, uint8_t *packed) {
     int32_t *sums = (int32_t *)(packed + matrix * integer_packed_bytes(source));
     int32_t *zeros = sums + padded, *body = zeros + padded;
     int8_t *panel = (int8_t *)body + first * column_bytes(source);
-    for (int64_t list = 0; list < 2 + (source->is_depthwise ? rows : 0); list++)
+    for (int64_t list = 0; list < 2 + (source->is_depthwise ? divide_up(rows, 2) : 0); list++)
         memset(sums + list * padded + first, 0, (size_t)width * sizeof *sums);
     if (!source->is_depthwise)
         memset(panel, 0, (size_t)(width * column_bytes(source)));
@@ -102,7 +104,7 @@ void integer_pack(const integer_source *source, int64_t part, uint8_t *packed) {
         const uint8_t *column = from + n * source->column_stride;
         zeros[n] = zero_point_at(source, matrix * source->columns + n);
         uint32_t sum = source->is_depthwise
-                           ? pack_channel(source, column, zeros[n], body + n, padded)
+                           ? pack_channel(source, column, zeros[n], (uint32_t *)body + n, padded)
                            : pack_column(source, column, panel + (n - first) * kernels->group,
                                          width * kernels->group);
         sums[n] = (int32_t)(sum - (uint32_t)rows * (uint32_t)zeros[n]);

@@ -53,6 +53,28 @@ def test_extreme_bytes_do_not_saturate(a_type, b_type):
     assert run_sard(model, feeds)[0].tolist() == (4099 * np.outer(a.astype(int), b)).tolist()
 
 
+@pytest.mark.parametrize(("a_type", "b_type"), SIGNS)
+@pytest.mark.parametrize("zero", [0, 31, 32, 128, 255])
+@pytest.mark.parametrize("share", [0, 0.004, 0.1])
+def test_inputs_near_their_zero_point_with_a_share_far_from_it(share, zero, a_type, b_type):
+    """AVX2 adds four products in 16 bits where the inputs allow. These lie on both sides of what
+    they may add up to, against the largest weights."""
+    draw = np.random.default_rng(zero)
+    a = zero + draw.integers(-9, 10, (70, 203))
+    for row, total in enumerate([126, 127, 128, 129, -127, -128, -129, 255, 256, 257, 259] * 2):
+        quarters = total // 4 + (np.arange(4) < total % 4)
+        a[3 * row, 8 * row + np.array([0, 1, 4, 5]) + row // 11 * 2] = quarters + zero * (zero > 31)
+    a = np.where(draw.random(a.shape) < share, draw.integers(0, 256, a.shape), a).clip(0, 255)
+    b = draw.integers(0, 256, (203, 41))
+    b[:, :2] = [0, 255]
+
+    def typed(x, dtype):
+        return np.asarray(x - 128 * (dtype == np.int8)).astype(dtype)
+
+    feeds = {"a": typed(a, a_type), "b": typed(b, b_type), "za": typed(np.array(zero), a_type)}
+    check_exact(node_model("MatMulInteger", feeds, constants=["b"]), feeds, ["integer_gemm"])
+
+
 def test_a_zero_point_for_each_row_runs_plain():
     feeds = {"a": random_bytes([9, 8], np.uint8), "b": random_bytes([8, 9], np.int8)}
     feeds["za"] = random_bytes([9], np.uint8)

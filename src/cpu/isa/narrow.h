@@ -161,6 +161,21 @@ ALWAYS_INLINE vec vec_from_nibbles(vec_bits x) {
 }
 #endif
 
+/* The low bytes of two vectors whose lanes fit 16 bits, with the same `offset` added to each. */
+ALWAYS_INLINE void vec_store_two_of_bytes(uint8_t *y, vec_int a, vec_int b, vec_int offset) {
+#if defined(ISA_AVX2)
+    __m256i lows = _mm256_shuffle_epi8(_mm256_packs_epi32((__m256i)a, (__m256i)b),
+                                       _mm256_set1_epi64x(0x0e0c0a0806040200));
+    __m128i bytes =
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(lows), _mm256_extracti128_si256(lows, 1));
+    __m128i offsets = _mm_broadcastb_epi8(_mm256_castsi256_si128((__m256i)offset));
+    _mm_storeu_si128((void *)y, _mm_add_epi8(bytes, offsets));
+#else
+    vec_store_bytes(y, a + offset);
+    vec_store_bytes(y + VEC_LANES, b + offset);
+#endif
+}
+
 ALWAYS_INLINE vec vec_load_bfloat16(const void *x) {
     return (vec)((vec_bits)vec_load_shorts(x) << 16);
 }

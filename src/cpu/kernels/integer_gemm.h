@@ -10,8 +10,8 @@
 
 /* A packed B starts with two int32 lists, each padded to whole vectors: every column's sum, less
  * its zero points; and those zero points. Panels follow as in gemm.h, but an element is the bytes
- * of `group` rows. For a depthwise convolution a row is int32, less its zero points, and there is
- * one panel. */
+ * of `group` rows. For a depthwise convolution it is two rows as int16, less their zero points, and
+ * there is one panel. */
 typedef struct integer_block {
     int64_t rows, columns, depth;
     int64_t row, column; /* of the block, in the result */
@@ -30,6 +30,7 @@ typedef struct integer_block {
 
 struct integer_gemm_kernels {
     int64_t lanes, panel, group;
+    int64_t depth_unit; /* to which a panel's rows are padded with zeros */
     int64_t (*scratch_bytes)(int64_t rows, int64_t depth, int64_t depthwise_channels);
     void (*multiply)(const integer_block *block);
     /* Each column has its own channel, and `depth` is the window's size. */

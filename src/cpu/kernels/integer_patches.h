@@ -67,16 +67,23 @@ ALWAYS_INLINE void copy_inputs(dot_input *to, const uint8_t *from, int64_t count
     _mm512_mask_storeu_epi8(to, last, _mm512_maskz_loadu_epi8(last, from) ^ flips);
 }
 #else
-ALWAYS_INLINE void copy_inputs(dot_input *restrict to, const uint8_t *restrict from, int64_t count,
-                               int32_t flip) {
-    for (int64_t i = 0; count < 16 && i < count; i++)
-        to[i] = (dot_input)((from[i] ^ flip) - DOT_OFFSET);
-    /* The compiler makes vectors of runs of a fixed length. The last may overlap another. */
-    for (int64_t done = 0; count >= 16 && done < count; done += 16) {
-        int64_t first = min_i64(done, count - 16);
-        for (int64_t i = 0; i < 16; i++)
-            to[first + i] = (dot_input)((uint8_t)(from[first + i] ^ flip) - DOT_OFFSET);
+/* The compiler makes a vector of a run of a fixed length. The last may overlap another. */
+ALWAYS_INLINE void copy_runs(dot_input *restrict to, const uint8_t *restrict from, int64_t count,
+                             int32_t flip, int run) {
+    for (int64_t done = 0; done < count; done += run) {
+        int64_t first = min_i64(done, count - run);
+        for (int64_t i = 0; i < run; i++)
+            to[first + i] = (dot_input)(from[first + i] ^ (uint8_t)(flip ^ DOT_OFFSET));
     }
+}
+
+ALWAYS_INLINE void copy_inputs(dot_input *to, const uint8_t *from, int64_t count, int32_t flip) {
+    if (count >= 4 * (int64_t)VEC_LANES)
+        copy_runs(to, from, count, flip, 4 * VEC_LANES);
+    else if (count >= 8)
+        copy_runs(to, from, count, flip, 8);
+    else
+        copy_runs(to, from, count, flip, 1);
 }
 #endif
 
@@ -108,23 +115,14 @@ ALWAYS_INLINE void visit_patches(const integer_block *block, const stretch *shar
     }
 }
 
-/* `count` is a multiple of 16. */
-ALWAYS_INLINE void fill_inputs(dot_input *to, int64_t count, int32_t input) {
-    if (sizeof(dot_input) == 1)
-        memset(to, input, (size_t)count);
-    for (int64_t done = 0; sizeof(dot_input) > 1 && done < count; done += 16)
-        for (int64_t i = 0; i < 16; i++)
-            to[done + i] = (dot_input)input;
-}
-
-/* `stride` is a multiple of 16. What lies past the depth meets weights of 0, so it may be anything.
- */
+/* What lies past the depth may be anything. */
 static void pack_patches(const integer_block *block, dot_input *rows, int64_t stride) {
     pixel p = pixel_at(block->v, block->first_row);
     for (int64_t done = 0; done < block->rows;) {
         stretch s = next_stretch(block->v, &p, block->rows - done);
         if (s.has_padding)
-            fill_inputs(rows + done * stride, s.count * stride, block->a_scale.zero - DOT_OFFSET);
+            memset(rows + done * stride, block->a_scale.zero - DOT_OFFSET,
+                   (size_t)(s.count * stride));
         visit_patches(block, &s, rows + done * stride, NULL, stride);
         done += s.count;
     }

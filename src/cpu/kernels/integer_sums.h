@@ -69,34 +69,67 @@ static void store_wide(const integer_finish *f, const sum_block *shared) {
     finish_rest(&f->floats, y, stride, block.row, block.column, block.rows, block.columns);
 }
 
+/* The scales on the way from a sum to a byte. Without a residual, `last` is `quantized`. */
+typedef struct level_scales {
+    vec_scale quantized, others, last;
+    vec own_scale;
+} level_scales;
+
+ALWAYS_INLINE level_scales level_scales_of(const integer_finish *f, bool adds) {
+    level_scales s = {vec_scale_of(byte_scale_of(&f->quantized))};
+    s.last = s.quantized;
+    if (adds) {
+        s.own_scale = vec_broadcast(byte_scale_of(&f->dequantized).scale);
+        s.others = vec_scale_of(byte_scale_of(&f->other_scale));
+        s.last = vec_scale_of(byte_scale_of(&f->requantized));
+        s.last.lowest = vec_bound(&s.last, vec_broadcast(f->low) / s.last.scale);
+        s.last.highest = vec_bound(&s.last, vec_broadcast(f->high) / s.last.scale);
+    }
+    return s;
+}
+
+/* Without `terms`, the sums are finished floats. `other` is the residual, if it `adds` one. */
+ALWAYS_INLINE vec_int levels_of(const level_scales *s, const column_terms *terms, const float *sums,
+                                bool adds, const uint8_t *other, int64_t lanes) {
+    vec x = vec_load(sums) / s->quantized.scale;
+    if (terms)
+        x = scaled_sums(terms, sums);
+    if (adds)
+        x = (vec_round(vec_bound(&s->quantized, x)) * s->own_scale +
+             vec_dequantize(&s->others, other, lanes)) /
+            s->last.scale;
+    return vec_nearest(vec_bound(&s->last, x));
+}
+
 ALWAYS_INLINE void store_levels(const integer_finish *f, const sum_block *shared, bool from_sums,
                                 bool adds) {
     const sum_block block = *shared;
-    int64_t stride = f->columns, first = block.row * stride + block.column;
+    const level_scales s = level_scales_of(f, adds);
+    int64_t stride = f->columns, first = block.row * stride + block.column, column = 0;
     uint8_t *y = (uint8_t *)f->y->data + first;
-    const uint8_t *other = adds ? (uint8_t *)f->other->data + first : NULL;
-    vec_scale quantized = vec_scale_of(byte_scale_of(&f->quantized)), last = quantized, others;
-    vec own_scale = vec_zero();
-    if (adds) {
-        own_scale = vec_broadcast(byte_scale_of(&f->dequantized).scale);
-        others = vec_scale_of(byte_scale_of(&f->other_scale));
-        last = vec_scale_of(byte_scale_of(&f->requantized));
-        last.lowest = vec_bound(&last, vec_broadcast(f->low) / last.scale);
-        last.highest = vec_bound(&last, vec_broadcast(f->high) / last.scale);
-    }
-    for (int64_t column = 0; column < block.columns; column += VEC_LANES) {
-        int64_t lanes = block.columns - column;
-        column_terms terms = column_terms_of(f, &block, column);
+    const uint8_t *other = adds ? (uint8_t *)f->other->data + first : y;
+    for (; column + 2 * (int64_t)VEC_LANES <= block.columns; column += 2 * (int64_t)VEC_LANES) {
+        const column_terms terms[2] = {column_terms_of(f, &block, column),
+                                       column_terms_of(f, &block, column + VEC_LANES)};
         for (int64_t r = 0; r < block.rows; r++) {
-            const float *sums = block.sums + r * PANEL + column;
-            vec x = vec_load(sums) / quantized.scale;
-            if (from_sums)
-                x = scaled_sums(&terms, sums);
-            if (adds)
-                x = (vec_round(vec_bound(&quantized, x)) * own_scale +
-                     vec_dequantize(&others, other + r * stride + column, lanes)) /
-                    last.scale;
-            vec_store_bounded(&last, y + r * stride + column, x, lanes);
+            vec_int levels[2];
+            UNROLL
+            for (int64_t v = 0; v < 2; v++)
+                levels[v] = levels_of(&s, from_sums ? &terms[v] : NULL,
+                                      block.sums + r * PANEL + column + v * VEC_LANES, adds,
+                                      other + r * stride + column + v * VEC_LANES, VEC_LANES);
+            vec_store_two_of_bytes(y + r * stride + column, levels[0], levels[1],
+                                   s.last.stored_zero);
+        }
+    }
+    for (; column < block.columns; column += VEC_LANES) {
+        int64_t lanes = block.columns - column;
+        const column_terms terms = column_terms_of(f, &block, column);
+        for (int64_t r = 0; r < block.rows; r++) {
+            vec_int levels =
+                levels_of(&s, from_sums ? &terms : NULL, block.sums + r * PANEL + column, adds,
+                          other + r * stride + column, lanes);
+            vec_store_some_bytes(y + r * stride + column, levels + s.last.stored_zero, lanes);
         }
     }
 }
