@@ -1,11 +1,10 @@
 #include "base/machine.h"
 
+#include "base/cgroup.h"
 #include "base/checked.h"
 
 #include <dirent.h>
-#include <limits.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -38,55 +37,11 @@ unsigned machine_features(void) {
     return features;
 }
 
-/* Leaves `out` empty when the file cannot be read. */
-static void read_small_file(const char *folder, const char *name, char *out, size_t size) {
-    char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *stream = fopen(path, "re");
-    out[stream ? fread(out, 1, size - 1, stream) : 0] = 0;
-    if (stream)
-        fclose(stream);
-}
-
-static int64_t folder_quota(const char *folder) {
-    char quota_text[64], period_text[64], *rest;
-    read_small_file(folder, "cpu.max", quota_text, sizeof quota_text);
-    int64_t quota = strtoll(quota_text, &rest, 10), period = strtoll(rest, NULL, 10);
-    if (!quota_text[0]) {
-        read_small_file(folder, "cpu.cfs_quota_us", quota_text, sizeof quota_text);
-        read_small_file(folder, "cpu.cfs_period_us", period_text, sizeof period_text);
-        quota = strtoll(quota_text, NULL, 10);
-        period = strtoll(period_text, NULL, 10);
-    }
-    return quota > 0 && period > 0 ? divide_up(quota, period) : INT_MAX;
-}
-
-int cgroup_processors(const char *root, const char *membership) {
-    int64_t least = INT_MAX;
-    /* Each line is NUMBER:CONTROLLERS:PATH, with no controllers in version 2. */
-    for (const char *line = membership; (line = strchr(line, ':')); line += strcspn(line, "\n")) {
-        int controllers = (int)strcspn(++line, ":\n");
-        if (line[controllers] != ':' || (controllers > 0 && !memmem(line, controllers, "cpu", 3)))
-            continue;
-        const char *path = line + controllers + 1;
-        char folder[PATH_MAX];
-        for (int length = (int)strcspn(path, "\n"); length >= 0; length--) {
-            if (length > 0 && path[length] && !strchr("/\n", path[length]))
-                continue;
-            snprintf(folder, sizeof folder, "%s/%.*s%.*s", root, controllers, line, length, path);
-            least = min_i64(least, folder_quota(folder));
-        }
-    }
-    return least == INT_MAX ? 0 : (int)least;
-}
-
 int machine_processors(void) {
     cpu_set_t mask;
     int count = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
                                                               : (int)sysconf(_SC_NPROCESSORS_ONLN);
-    char membership[4096];
-    read_small_file("/proc/self", "cgroup", membership, sizeof membership);
-    int quota = cgroup_processors("/sys/fs/cgroup", membership);
+    int quota = cgroup_processors();
     return (int)max_i64(quota && quota < count ? quota : count, 1);
 }
 

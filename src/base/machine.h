@@ -19,10 +19,6 @@ unsigned machine_features(void);
 /* The processors that this process may use: its affinity mask, capped by its cgroup's quota. */
 int machine_processors(void);
 
-/* The quota, rounded up to whole processors, of the cgroup that `membership` (the text of
- * /proc/self/cgroup) names under the mount `root`, and of its ancestors. 0 when there is none. */
-int cgroup_processors(const char *root, const char *membership);
-
 /* Whether /dev shows a GPU of any vendor to this process. */
 bool machine_has_gpu(void);
 
