@@ -76,7 +76,7 @@ static bool parse_count(const char *setting, int64_t most, int64_t *count) {
 
 /* The index of `setting` among the choices, or -1. */
 static int parse_choice(const char *setting, const char *const *choices, int count) {
-    while (--count >= 0 && strcasecmp(setting, choices[count]) != 0) {
+    while (--count >= 0 && !word_matches(choices[count], setting, strlen(setting))) {
     }
     return count;
 }

@@ -1,7 +1,6 @@
 #include "base/error.h"
 
-#include <stdio.h>
-#include <string.h>
+#include "base/text.h"
 
 /* Names come from files, so a message must not carry their control characters to a log. */
 static void make_printable(char *message) {
@@ -15,7 +14,7 @@ void error_write(sard_error *error, const char *format, ...) {
         return;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    number_format_list(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     make_printable(error->message);
 }
@@ -26,7 +25,7 @@ void error_prefix(sard_error *error, const char *format, ...) {
     char prefix[320];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(prefix, sizeof prefix, format, arguments);
+    number_format_list(prefix, sizeof prefix, format, arguments);
     va_end(arguments);
     sard_error cause = *error;
     error_write(error, "%s: %s", prefix, cause.message);

@@ -1,7 +1,9 @@
 #include "base/log.h"
 
+#include "base/text.h"
+
+#include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 /* A sequence lock keeps the function and its user together. Unlike a mutex, a reader cannot be
  * holding it when another thread forks. */
@@ -9,16 +11,29 @@ static atomic_uint version;
 static _Atomic(sard_log_function *) sink;
 static _Atomic(void *) sink_user;
 static atomic_int threshold;
+static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
+
+static void start_writing(void) {
+    pthread_mutex_lock(&writing);
+}
+
+static void end_writing(void) {
+    pthread_mutex_unlock(&writing);
+}
+
+/* A fork waits for the writer, whom the child would wait for in vain. */
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(start_writing, end_writing, end_writing);
+}
 
 void sard_set_log(sard_log_function *function, void *user, sard_log_level level) {
-    unsigned even;
-    do
-        even = version & ~1U;
-    while (!atomic_compare_exchange_weak(&version, &even, even + 1));
+    start_writing();
+    version++;
     sink = function;
     sink_user = user;
     threshold = (int)level;
-    version = even + 2;
+    version++;
+    end_writing();
 }
 
 static bool log_enabled(sard_log_level level) {
@@ -31,7 +46,7 @@ void log_message(sard_log_level level, const char *format, ...) {
     sard_error raw, line;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw.message, sizeof raw.message, format, arguments);
+    number_format_list(raw.message, sizeof raw.message, format, arguments);
     va_end(arguments);
     error_write(&line, "%s", raw.message);
 

@@ -41,6 +41,7 @@ typedef struct worker {
 static job working;
 static worker workers[MAX_THREADS - 1];
 static atomic_int worker_count;
+static atomic_uint fork_count; /* of those that led to this process */
 static pthread_mutex_t growth_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void team_start(team *crew) {
@@ -60,7 +61,9 @@ bool team_should_stop(team *crew) {
     if (crew->deadline && now > crew->deadline) {
         crew->stop = SARD_TIMEOUT;
     } else if (crew->cancel && now >= crew->next_question) {
-        if (crew->cancel(crew->cancel_user))
+        unsigned forks = fork_count;
+        /* If the function forks, the child's run has lost what the workers were doing. */
+        if (crew->cancel(crew->cancel_user) || fork_count != forks)
             crew->stop = SARD_CANCELLED;
         crew->next_question = now + QUESTION_NANOSECONDS;
     }
@@ -137,17 +140,16 @@ static void *worker_main(void *argument) {
 /* A child has none of its parent's threads, and starts its own when it needs them. */
 static void forget_workers(void) {
     worker_count = 0;
+    fork_count++;
     pthread_mutex_init(&growth_lock, NULL);
 }
 
-static void watch_forks(void) {
+__attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, forget_workers);
 }
 
 /* When the system refuses a thread, the loop runs on those that exist. */
 static void grow_pool(int wanted) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
     pthread_mutex_lock(&growth_lock);
     sigset_t all, previous; /* signals stay with the program's own threads */
     sigfillset(&all);
@@ -188,7 +190,10 @@ static void run_with_workers(job *work, int threads) {
     for (int i = 0, count = worker_count; i < count && offer_count < threads - 1; i++)
         if (offer(&workers[i], work))
             offered[offer_count++] = &workers[i];
+    unsigned forks = fork_count;
     work_on(work, 0);
+    if (fork_count != forks)
+        return;
     /* A worker that has not woken yet is not waited for. */
     for (int i = 0; i < offer_count; i++) {
         job *unanswered = work;

@@ -18,7 +18,7 @@ static locale_t enter_plain_locale(void) {
     return uselocale(plain_locale);
 }
 
-static int format_plainly(char *out, size_t size, const char *format, va_list arguments) {
+int number_format_list(char *out, size_t size, const char *format, va_list arguments) {
     locale_t previous = enter_plain_locale();
     int length = vsnprintf(out, size, format, arguments);
     uselocale(previous);
@@ -35,9 +35,16 @@ double number_parse(const char *string, char **end) {
 int number_format(char *out, size_t size, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int length = format_plainly(out, size, format, arguments);
+    int length = number_format_list(out, size, format, arguments);
     va_end(arguments);
     return length;
+}
+
+bool word_matches(const char *word, const char *given, size_t length) {
+    locale_t previous = enter_plain_locale();
+    bool matches = strlen(word) == length && strncasecmp(word, given, length) == 0;
+    uselocale(previous);
+    return matches;
 }
 
 /* Room for `length` more bytes and a terminator, or NULL. */
@@ -63,12 +70,12 @@ void text_append(text *out, const char *data, size_t length) {
 void text_format(text *out, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int length = format_plainly(NULL, 0, format, arguments);
+    int length = number_format_list(NULL, 0, format, arguments);
     va_end(arguments);
     char *room = length > 0 ? extend(out, (size_t)length) : NULL;
     if (room) {
         va_start(arguments, format);
-        format_plainly(room, (size_t)length + 1, format, arguments);
+        number_format_list(room, (size_t)length + 1, format, arguments);
         va_end(arguments);
     }
 }

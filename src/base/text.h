@@ -29,6 +29,10 @@ sard_status text_finish(text *out, char **result, sard_error *error);
 /* strtod and snprintf as in the "C" locale. */
 double number_parse(const char *string, char **end);
 int number_format(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
+int number_format_list(char *out, size_t size, const char *format, va_list arguments);
+
+/* Whether `length` bytes are `word`, in any case. In a Turkish locale strcasecmp tells I from i. */
+bool word_matches(const char *word, const char *given, size_t length);
 
 /* Frees the text, and fails with it as the message. */
 sard_status text_fail(text *message, sard_status status, sard_error *error);

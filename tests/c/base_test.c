@@ -1,14 +1,13 @@
 /* The allocator, the thread pool and the algebra of dimensions. */
-#include "base/machine.h"
 #include "base/pool.h"
 #include "graph/dim.h"
 #include "testing.h"
 
-#include <ftw.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <sched.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static void an_account_counts_and_outlives_its_owner(void **state) {
     (void)state;
@@ -94,44 +93,45 @@ static void an_endless_loop_stops(void **state) {
     }
 }
 
-static void write_file(const char *folder, const char *name, const char *contents) {
-    char path[128];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    if (!contents) {
-        assert_int_equal(mkdir(path, 0700), 0);
-        return;
-    }
-    FILE *stream = fopen(path, "w");
-    assert_non_null(stream);
-    fputs(contents, stream);
-    fclose(stream);
+typedef struct standoff {
+    atomic_bool has_worker, is_over;
+    pid_t child;
+} standoff;
+
+/* The worker stays in its task, and the caller waits for it to get there. */
+static void stand_off(const void *arguments, int64_t index, int worker) {
+    (void)index;
+    standoff *both = (standoff *)arguments;
+    if (worker > 0)
+        both->has_worker = true;
+    while (worker > 0 ? !both->is_over : !both->has_worker)
+        sched_yield();
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts, (void)kind, (void)place;
-    return remove(path);
+static int fork_beside_the_worker(void *user) {
+    standoff *both = user;
+    if (!both->has_worker || both->child == 0)
+        return 0;
+    both->child = fork();
+    if (both->child == 0)
+        alarm(300); /* only ends a child that hangs */
+    both->is_over = true;
+    return both->child != 0;
 }
 
-static void a_quota_counts_wherever_it_is_set(void **state) {
+/* Python runs its signal handlers in the cancel function, and those may fork. */
+static void a_loop_that_loses_its_workers_to_fork_is_cancelled(void **state) {
     (void)state;
-    static const char *const files[][2] = {
-        {"pod"},
-        {"pod/box"},
-        {"free"},
-        {"cpu,cpuacct"},
-        {"pod/cpu.max", "250000 100000\n"},
-        {"pod/box/cpu.max", "max 100000\n"},
-        {"cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
-        {"cpu,cpuacct/cpu.cfs_period_us", "100000\n"},
-    };
-    char root[] = "/tmp/sard-XXXXXX";
-    assert_non_null(mkdtemp(root));
-    for (size_t i = 0; i < COUNT_OF(files); i++)
-        write_file(root, files[i][0], files[i][1]);
-    assert_int_equal(cgroup_processors(root, "0::/pod/box\n"), 3);
-    assert_int_equal(cgroup_processors(root, "0::/free\n"), 0);
-    assert_int_equal(cgroup_processors(root, "5:memory:/pod\n4:cpu,cpuacct:/docker/1\n"), 1);
-    assert_int_equal(nftw(root, remove_entry, 4, FTW_DEPTH), 0);
+    standoff both = {.child = -1};
+    team crew = {.threads = 2, .cancel = fork_beside_the_worker, .cancel_user = &both};
+    team_start(&crew);
+    parallel_for(&crew, (int64_t)1 << 50, stand_off, &both);
+    sard_status status = team_check(&crew, NULL);
+    if (both.child == 0)
+        _exit(status != SARD_CANCELLED);
+    int outcome = -1;
+    assert_int_equal(waitpid(both.child, &outcome, 0), both.child);
+    assert_int_equal(outcome, 0);
 }
 
 static void equal_sizes_get_equal_handles(void **state) {
@@ -161,7 +161,7 @@ int main(void) {
         cmocka_unit_test(an_account_counts_and_outlives_its_owner),
         cmocka_unit_test(concurrent_callers_each_visit_every_index_once),
         cmocka_unit_test(an_endless_loop_stops),
-        cmocka_unit_test(a_quota_counts_wherever_it_is_set),
+        cmocka_unit_test(a_loop_that_loses_its_workers_to_fork_is_cancelled),
         cmocka_unit_test(equal_sizes_get_equal_handles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

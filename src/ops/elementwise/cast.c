@@ -11,7 +11,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #define TYPES_CAST (TYPES_ALL & ~TYPES_COMPLEX)
 
@@ -158,7 +157,7 @@ static sard_status cast_upgrade(builder *b, node *n) {
     if (n->opset >= 6 || !to || to->kind != ATTRIBUTE_STRING)
         return SARD_OK;
     for (int type = 1; type < TYPE_COUNT; type++) {
-        if (strcasecmp(to->string.data, type_onnx_name((sard_type)type)) == 0) {
+        if (word_matches(type_onnx_name((sard_type)type), to->string.data, to->string.length)) {
             *to = (attribute)SET_INT("to", type);
             return SARD_OK;
         }

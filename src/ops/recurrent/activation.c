@@ -1,8 +1,8 @@
 #include "ops/recurrent/activation.h"
 
+#include "base/text.h"
+
 #include <math.h>
-#include <string.h>
-#include <strings.h>
 
 static const struct {
     const char *name;
@@ -32,8 +32,7 @@ static void take_first(float_list *list, float *coefficient) {
 sard_status gate_activation_read(sard_string name, float_list *alphas, float_list *betas,
                                  gate_activation *activation, sard_error *error) {
     for (size_t i = 0; name.length > 0 && i < COUNT_OF(functions); i++) {
-        if (strnlen(functions[i].name, name.length + 1) != name.length ||
-            strncasecmp(functions[i].name, name.data, name.length) != 0)
+        if (!word_matches(functions[i].name, name.data, name.length))
             continue;
         *activation = (gate_activation){(gate_function)i, functions[i].alpha, functions[i].beta};
         if (functions[i].coefficient_count > 0)
