@@ -7,13 +7,12 @@
 #include "plan/join.h"
 #include "plan/journal.h"
 #include "plan/offload.h"
+#include "plan/retention.h"
 
 #include <string.h>
 
 enum {
-    PLANS_PER_STAGE = 8,
-    /* A slab four times too large for this many runs in a row is given back. */
-    RUNS_BEFORE_SHRINKING = 16
+    PLANS_PER_STAGE = 8
 };
 
 typedef struct routine_state {
@@ -31,12 +30,17 @@ struct executor {
     operand **operands;
     /* Stages run one at a time, and nothing in the slab outlives its stage, so all share it. */
     char *slab;
-    size_t slab_size, slab_used;
-    int oversized_runs;
+    size_t slab_size;
+    size_t needed; /* the largest footprint among this run's plans */
+    retention kept;
     bool grows; /* for the routine that is running */
     offload device;
     table reported;
 };
+
+static size_t plan_footprint(const plan *bound) {
+    return size_add(size_add(bound->slab_size, bound->device_slab_size), bound->memory.size);
+}
 
 static bool plan_fits(const plan *bound, const stage *current, const tensor *frame,
                       tensor *const *homes, bool grows) {
@@ -138,8 +142,6 @@ static sard_status enter_slab(executor *self, plan *bound, sard_error *error) {
             return fail_memory(error);
         self->slab_size = size;
     }
-    if (bound->slab_size > self->slab_used)
-        self->slab_used = bound->slab_size;
     if (bound->slab != self->slab)
         for (const storage *memory = bound->storages; memory; memory = memory->next)
             if (memory->place == PLACE_SLAB && !memory->device)
@@ -198,6 +200,8 @@ static sard_status run_planned(executor *self, const routine *r, int index, tens
             TRY(make_dense(self, &frame[current->inputs[i].slot], error));
     plan *bound;
     TRY(find_plan(self, r, index, homes, &bound, error));
+    if (plan_footprint(bound) > self->needed)
+        self->needed = plan_footprint(bound);
     TRY(enter_slab(self, bound, error));
     TRY(connect_stage(self, bound, current, frame, homes, error));
     if (self->device.where)
@@ -320,23 +324,36 @@ stream *executor_stream(const executor *self) {
     return self->runtime.queue;
 }
 
-static bool has_oversized_slab(const executor *self) {
-    const offload *other = &self->device;
-    return self->slab_used < self->slab_size / 4 ||
-           (other->slab && other->slab_used < other->slab->capacity / 4);
+/* Frees the slabs, and the plans of much larger runs, whose tables grow with their shapes. */
+static void give_back_memory(executor *self, size_t needed) {
+    drop_slab(self);
+    offload_drop_slab(&self->device);
+    for (const routine *r = self->prepared->routines; r; r = r->next) {
+        for (int index = 0; index < r->stage_count; index++) {
+            for (plan **link = &self->states[r->index].plans[index], *bound; (bound = *link);) {
+                if (is_oversized(plan_footprint(bound), needed)) {
+                    *link = bound->next_in_cache;
+                    plan_destroy(bound);
+                } else {
+                    link = &bound->next_in_cache;
+                }
+            }
+        }
+    }
 }
 
 sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *homes,
                          tensor *outputs, sard_error *error) {
     int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
     arena_reset(&self->runtime.strings);
-    self->slab_used = self->device.slab_used = 0;
+    self->needed = 0;
     TRY(executor_use_stream(self, NULL, error));
     sard_status status = run_routine(self, self->prepared->main, inputs, homes, outputs, error);
-    self->oversized_runs = has_oversized_slab(self) ? self->oversized_runs + 1 : 0;
-    if (self->oversized_runs == RUNS_BEFORE_SHRINKING || status == SARD_MEMORY_LIMIT) {
-        drop_slab(self);
-        offload_drop_slab(&self->device);
+    if (status == SARD_MEMORY_LIMIT || status == SARD_OUT_OF_MEMORY) {
+        self->kept = (retention){0};
+        give_back_memory(self, 0);
+    } else if (retention_count_run(&self->kept, self->needed)) {
+        give_back_memory(self, self->needed);
     }
     if (self->log->is_on)
         profile_record(self->log, NULL, NULL, 0, start);

@@ -43,8 +43,6 @@ static sard_status enter(offload *self, plan *bound, sard_error *error) {
         offload_drop_slab(self);
         TRY(device_buffer_create(self->where, self->runtime->account, size, &self->slab, error));
     }
-    if (size > self->slab_used)
-        self->slab_used = size;
     bool has_moved = false;
     for (storage *memory = bound->storages; memory; memory = memory->next) {
         if (!memory->device || memory->place == PLACE_RESIDENT)

@@ -10,7 +10,6 @@ typedef struct offload {
     op_runtime *runtime;
     profile *log;
     buffer *slab;
-    size_t slab_used;
     /* Launches return at once, so the host waits whenever it has queued about this much work. That
      * is when it can notice a timeout. The budget follows the device's speed. */
     double budget, queued;
