@@ -53,10 +53,10 @@ function(sard_add_isa name options dot_options)
 endfunction()
 
 sard_add_isa(portable "" "")
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(SARD_VECTORS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   sard_add_isa(avx2 "-mavx2;-mfma;-mf16c" "")
   sard_add_isa(avx512 "-mavx512f;-mavx512vl;-mavx512bw;-mavx512dq;-mfma;-mf16c" -mavx512vnni)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+elseif(SARD_VECTORS AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   sard_add_isa(neon "" -march=armv8.2-a+dotprod)
 endif()
 

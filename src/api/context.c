@@ -1,6 +1,7 @@
 #include "api/devices.h"
 #include "api/feeds.h"
 #include "api/model.h"
+#include "api/overlap.h"
 #include "api/tensors.h"
 #include "plan/executor.h"
 
@@ -16,6 +17,7 @@ struct sard_context {
     tensor *absent; /* what stands for an optional input that is left out */
     tensor **homes, **handles;
     tensor *results;
+    extent *extents;
     bool *stays_on_device;     /* by output */
     tensor anywhere_on_device; /* a home that asks for no more than that */
 };
@@ -44,6 +46,7 @@ sard_status sard_context_create(sard_model *model, sard_context **result, sard_e
         !(context->homes = arena_array(memory, outputs, sizeof(tensor *))) ||
         !(context->handles = arena_array(memory, outputs, sizeof(tensor *))) ||
         !(context->stays_on_device = arena_array(memory, outputs, sizeof(bool))) ||
+        !(context->extents = arena_array(memory, inputs + outputs, sizeof(extent))) ||
         !(context->results = arena_array(memory, outputs, sizeof(tensor)))) {
         sard_context_release(context);
         return fail_memory(error);
@@ -135,21 +138,23 @@ static sard_status gather_inputs(sard_context *context, const tensor *const *giv
 /* A bound output is computed in place unless that could disturb an input or another output. */
 static sard_status choose_homes(sard_context *context, tensor **outputs, size_t count,
                                 sard_error *error) {
-    size_t input_count = sard_model_input_count(context->model);
+    size_t extent_count = 0;
     for (size_t i = 0; i < count; i++) {
         tensor *bound = outputs[i];
         if (bound)
             TRY(check_place("output", sard_model_output(context->model, i), bound,
                             context->model->prepared->device, error));
-        bool is_safe = bound && bound->kind == SARD_KIND_TENSOR && bound->type != SARD_STRING &&
-                       tensor_is_dense(bound);
-        for (size_t k = 0; is_safe && k < input_count; k++)
-            is_safe = !values_may_overlap(bound, context->inputs[k]);
-        for (size_t k = 0; is_safe && k < count; k++)
-            is_safe = k == i || !outputs[k] || !values_may_overlap(bound, outputs[k]);
+        bool suits = bound && bound->kind == SARD_KIND_TENSOR && bound->type != SARD_STRING &&
+                     tensor_is_dense(bound);
         bool stays = !bound && context->stays_on_device[i];
-        context->homes[i] = is_safe ? bound : stays ? &context->anywhere_on_device : NULL;
+        context->homes[i] = suits ? bound : stays ? &context->anywhere_on_device : NULL;
+        extent_add(context->extents, &extent_count, bound, &context->homes[i]);
     }
+    if (extent_count == 0)
+        return SARD_OK;
+    for (size_t i = 0; i < sard_model_input_count(context->model); i++)
+        extent_add(context->extents, &extent_count, context->inputs[i], NULL);
+    extents_evict(context->extents, extent_count);
     return SARD_OK;
 }
 

@@ -12,15 +12,18 @@ static void write_hints(text *out, const shape_hint *hints) {
     size_t count = 0;
     for (const shape_hint *hint = hints; hint; hint = hint->next)
         count++;
-    while (count-- > 0) {
-        const shape_hint *hint = hints;
-        for (size_t i = 0; i < count; i++)
-            hint = hint->next;
+    const shape_hint **listed = memory_allocate(NULL, count * sizeof(shape_hint *));
+    out->failed |= !listed;
+    for (size_t i = 0; listed && i < count; i++, hints = hints->next)
+        listed[i] = hints;
+    while (listed && count-- > 0) {
+        const shape_hint *hint = listed[count];
         text_format(out, HINT_PREFIX "%s%c", hint->input, 0);
         for (int axis = 0; axis < hint->rank; axis++)
             text_format(out, "%s%" PRId64, axis ? "x" : "", hint->shape[axis]);
         text_append(out, "", 1);
     }
+    memory_free(listed);
 }
 
 static sard_status write_options(container_writer *writer, const sard_options *options,

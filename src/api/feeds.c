@@ -61,18 +61,3 @@ sard_status check_bound_output(const sard_port *port, const tensor *bound, const
                     SHAPE_OF(bound));
     return SARD_OK;
 }
-
-bool values_may_overlap(const tensor *a, const tensor *b) {
-    if (a->kind == SARD_KIND_NONE || b->kind == SARD_KIND_NONE || tensor_count(a) == 0 ||
-        tensor_count(b) == 0 || a->device != b->device)
-        return false;
-    if (a->kind != SARD_KIND_TENSOR || b->kind != SARD_KIND_TENSOR)
-        return true;
-    int64_t a_first, b_first;
-    size_t a_size, b_size;
-    tensor_extent(a, &a_first, &a_size);
-    tensor_extent(b, &b_first, &b_size);
-    uintptr_t a_low = (uintptr_t)a->data + (uintptr_t)a_first, a_high = a_low + a_size;
-    uintptr_t b_low = (uintptr_t)b->data + (uintptr_t)b_first, b_high = b_low + b_size;
-    return a_low < b_high && b_low < a_high;
-}

@@ -10,9 +10,6 @@ sard_status check_input(const sard_port *port, const tensor *given, sard_error *
 sard_status check_bound_output(const sard_port *port, const tensor *bound, const tensor *result,
                                sard_error *error);
 
-/* Whether two values may have bytes in common. */
-bool values_may_overlap(const tensor *a, const tensor *b);
-
 /* An input or a bound output must be on the host, or on `where`, the model's device. */
 sard_status check_place(const char *role, const sard_port *port, const tensor *given,
                         const struct device *where, sard_error *error);

@@ -8,8 +8,9 @@ static sard_status fill_model(sard_model *model, opened_source *opened, sard_err
     TRY(providers_choose(options, model, error));
     if (!(model->account = allocator_create(options->memory_limit)))
         return fail_memory(error);
-    return opened->engine ? model_open_engine(model, opened, error)
-                          : model_prepare(model, &opened->onnx, options, error);
+    TRY(opened->engine ? model_open_engine(model, opened, error)
+                       : model_prepare(model, &opened->onnx, options, error));
+    return model_index_ports(model, error);
 }
 
 static sard_status check_hint(const sard_model *model, const shape_hint *hint, sard_error *error) {

@@ -44,13 +44,31 @@ const sard_port *sard_model_output(const sard_model *model, size_t index) {
     return index < sard_model_output_count(model) ? &model->prepared->unit->outputs[index] : NULL;
 }
 
-static sard_status find_port(const sard_port *ports, size_t count, const char *role,
-                             const char *name, size_t *index, sard_error *error) {
+/* Of outputs that share a name, the first is found. */
+static bool index_ports(sard_port *ports, size_t count, arena *memory, table *by_name) {
+    *by_name = (table){.memory = memory};
+    while (count-- > 0)
+        if (!table_put(by_name, ports[count].name, strlen(ports[count].name), &ports[count]))
+            return false;
+    return true;
+}
+
+sard_status model_index_ports(sard_model *model, sard_error *error) {
+    module *unit = model->prepared->unit;
+    if (!index_ports(unit->inputs, unit->input_count, &unit->memory, &model->inputs_by_name) ||
+        !index_ports(unit->outputs, unit->output_count, &unit->memory, &model->outputs_by_name))
+        return fail_memory(error);
+    return SARD_OK;
+}
+
+static sard_status find_port(const table *by_name, const sard_port *ports, size_t count,
+                             const char *role, const char *name, size_t *index, sard_error *error) {
     REQUIRE(name);
     REQUIRE(index);
-    for (*index = 0; *index < count; ++*index)
-        if (strcmp(ports[*index].name, name) == 0)
-            return SARD_OK;
+    const sard_port *found = table_find(by_name, name, strlen(name));
+    *index = found ? (size_t)(found - ports) : count;
+    if (found)
+        return SARD_OK;
     text list = {0};
     text_format(&list, "the model has no %s named '%s'; it has %s", role, name,
                 count ? "" : "none");
@@ -63,12 +81,14 @@ sard_status sard_model_find_input(const sard_model *model, const char *name, siz
                                   sard_error *error) {
     REQUIRE(model);
     const module *unit = model->prepared->unit;
-    return find_port(unit->inputs, unit->input_count, "input", name, index, error);
+    return find_port(&model->inputs_by_name, unit->inputs, unit->input_count, "input", name, index,
+                     error);
 }
 
 sard_status sard_model_find_output(const sard_model *model, const char *name, size_t *index,
                                    sard_error *error) {
     REQUIRE(model);
     const module *unit = model->prepared->unit;
-    return find_port(unit->outputs, unit->output_count, "output", name, index, error);
+    return find_port(&model->outputs_by_name, unit->outputs, unit->output_count, "output", name,
+                     index, error);
 }

@@ -15,8 +15,9 @@ struct sard_model {
     /* In `prepared`, an input that has a default is a constant. Only a model with such inputs has
      * this second program, in which they are open, for the runs that feed one. */
     program *open;
-    tensor *defaults;         /* by input; without data for one that has none */
-    struct container *engine; /* NULL, or the file that the programs' weights lie in */
+    tensor *defaults;                      /* by input; without data for one that has none */
+    struct container *engine;              /* NULL, or the file that the programs' weights lie in */
+    table inputs_by_name, outputs_by_name; /* of ports */
 };
 
 static inline bool model_has_gpu(const sard_model *model) {
@@ -26,6 +27,9 @@ static inline bool model_has_gpu(const sard_model *model) {
 static inline const provider *model_cpu(const sard_model *model) {
     return model->providers[model_has_gpu(model)];
 }
+
+/* For a model that has its programs. */
+sard_status model_index_ports(sard_model *model, sard_error *error);
 
 void model_release_programs(sard_model *model);
 

@@ -1,5 +1,7 @@
 #include "base/table.h"
 
+#include "base/hash.h"
+
 #include <string.h>
 
 typedef struct table_entry {
@@ -36,7 +38,7 @@ static table_entry *probe(const table *map, const void *key, size_t key_size, ui
 }
 
 void *table_find(const table *map, const void *key, size_t key_size) {
-    return map->count ? probe(map, key, key_size, hash_bytes(key, key_size, 0))->item : NULL;
+    return map->count ? probe(map, key, key_size, hash_secretly(key, key_size))->item : NULL;
 }
 
 static bool grow(table *map) {
@@ -57,7 +59,7 @@ static bool grow(table *map) {
 bool table_put(table *map, const void *key, size_t key_size, void *item) {
     if (map->count * 2 >= map->capacity && !grow(map))
         return false;
-    uint64_t hash = hash_bytes(key, key_size, 0);
+    uint64_t hash = hash_secretly(key, key_size);
     table_entry *entry = probe(map, key, key_size, hash);
     map->count += !entry->item;
     *entry = (table_entry){key, key_size, hash, item};

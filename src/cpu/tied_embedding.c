@@ -11,7 +11,8 @@
 
 enum {
     LEAST_TABLE = 1 << 18, /* elements; a smaller one is not worth a search */
-    MOST_CANDIDATES = 2
+    MOST_CANDIDATES = 2,
+    LAST_NODES = 512 /* are searched, since a model may have any number of Gathers */
 };
 
 typedef struct packed_table {
@@ -122,9 +123,10 @@ static sard_status lookup_claim(preparer *p, node *n) {
         tensor_count(&n->inputs[0]->facts) < LEAST_TABLE)
         return SARD_OK;
     const int64_t *shape = n->inputs[0]->facts.shape;
-    int tried = 0;
+    int tried = 0, earliest = n->owner->last->position - LAST_NODES;
     for (const node *last = n->owner->last;
-         last && tried < MOST_CANDIDATES && preparer_is_free(p, n); last = last->previous) {
+         last && last->position > earliest && tried < MOST_CANDIDATES && preparer_is_free(p, n);
+         last = last->previous) {
         if ((last->op != &op_mat_mul && last->op != &op_gemm) || !preparer_is_free(p, last) ||
             !is_constant_matrix(last->inputs[1]))
             continue;

@@ -134,9 +134,9 @@ sard_status op_infer_broadcast(const op_call *call) {
 }
 
 sard_status op_compute_view(const op_call *call) {
+    int64_t offset = 0;
     for (int i = 0; i < call->output_count; i++) {
         tensor view = *call->outputs[i];
-        int64_t offset = 0;
         if (tensor_count(&view) == 0)
             continue;
         if (!call->node->op->view(call, i, view.strides, &offset))

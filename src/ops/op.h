@@ -128,7 +128,8 @@ typedef struct op_definition {
      * can be far above that of a matrix product of the inputs: see op_work. */
     double (*work)(const op_call *call);
     /* For an output that is a strided view of input 0, whose strides may be anything: sets that
-     * output's strides and the offset in elements, or returns false. See op_compute_view. */
+     * output's strides and the offset in elements, or returns false. See op_compute_view.
+     * The outputs that are not empty are asked for in order, and `*offset` starts as the last. */
     bool (*view)(const op_call *call, int output, int64_t *strides, int64_t *offset);
     /* For a binary operator, its effect on one pair of dims; dim_fresh when it cannot tell. */
     dim (*on_dims)(dim_table *dims, dim a, dim b);

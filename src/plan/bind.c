@@ -135,9 +135,9 @@ static sard_status bind_views(binder *b, const node *n) {
     b->place = residents && residents[viewed->id] ? b->request->prepared->device
                                                   : binder_peek(b, viewed)->device;
     const tensor *source = binder_read(b, n->inputs[0]);
+    op_call call = binder_call(b, n);
+    int64_t strides[MAX_RANK], offset = 0;
     for (int i = 0; i < n->output_count; i++) {
-        int64_t strides[MAX_RANK], offset = 0;
-        op_call call = binder_call(b, n);
         if (tensor_count(call.outputs[i]) == 0) {
             fix_in_plan(b, b->request->operands[n->outputs[i]->id]);
             continue;
@@ -146,6 +146,7 @@ static sard_status bind_views(binder *b, const node *n) {
         if (!n->op->view(&call, i, strides, &offset)) {
             b->call_tensors[0] = source = binder_read_dense(b, n->inputs[0]);
             TRY(b->status);
+            offset = 0;
             if (!n->op->view(&call, i, strides, &offset))
                 return op_blame(n, op_fail(&call, "output %d is not a view", i), call.error);
         }
@@ -227,6 +228,8 @@ static sard_status bind_input(binder *b, const crossing *entering, operand **res
     TRY(b->status);
     if (entering->is_key)
         tensor_copy(&input->view, given);
+    else
+        input->storage->entering = entering;
     if (b->is_again)
         journal_compare(input, before);
     *result = b->request->operands[entering->value->id] = input;

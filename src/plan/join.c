@@ -32,18 +32,16 @@ static growth find_growth(binder *b, const value *present, const value *past, in
         return found;
     operand *before = binder_operand(b, past);
     bool is_empty = tensor_count(&before->view) == 0;
-    if (!is_empty && before->storage->place != PLACE_CALLER)
+    int slot = request->owner->slots[present->id];
+    if (slot < 0 || (!is_empty && !before->storage->entering))
         return found;
-    while (found.output < current->output_count && current->outputs[found.output].value != present)
-        found.output++;
-    int result = found.output < current->output_count ? current->outputs[found.output].result : -1;
+    found.output = slot - current->outputs[0].slot; /* a stage's outputs have consecutive slots */
+    int result = current->outputs[found.output].result;
     if (result < 0 || (request->homes && request->homes[result]))
         return found;
-    while (found.input < current->input_count &&
-           b->plan->inputs[found.input]->storage != before->storage)
-        found.input++;
-    if (is_empty || found.input < current->input_count)
-        found.past = before;
+    if (!is_empty)
+        found.input = (int)(before->storage->entering - current->inputs);
+    found.past = before;
     return found;
 }
 

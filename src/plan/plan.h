@@ -25,6 +25,7 @@ typedef struct storage {
     const device *device; /* NULL for the host */
     char *address;        /* on a device: a constant's, or where the storage lay in the last run */
     const void *contents; /* of a resident that the plan uploads; NULL for zeros */
+    const crossing *entering; /* the stage's input that lies here, if any */
 } storage;
 
 typedef struct operand {

@@ -8,28 +8,31 @@ const tensor *sample_input(const sample *given, int index) {
     return (size_t)index < given->input_count ? &given->inputs[index] : &absent;
 }
 
-static sard_status watch(calibration *self, graph *g, value *v, sard_error *error) {
+static sard_status watch(calibration *self, graph *g, value *v, int *count, sard_error *error) {
     if (self->seen[v->id])
         return SARD_OK;
-    self->seen[v->id] = arena_allocate(&self->memory, sizeof(histogram));
-    if (!self->seen[v->id] || !node_resize_inputs(g->results, g->results->input_count + 1))
+    if (!(self->seen[v->id] = arena_allocate(&self->memory, sizeof(histogram))))
         return fail_memory(error);
-    node_set_input(g->results, g->results->input_count - 1, v);
+    node_set_input(g->results, (*count)++, v);
     return SARD_OK;
 }
 
 /* Makes the watched values the graph's only outputs. */
 static sard_status expose_layers(calibration *self, graph *g, sard_error *error) {
     self->seen = arena_array(&self->memory, (size_t)g->value_count, sizeof(histogram *));
-    if (!self->seen || !node_resize_inputs(g->results, 0))
+    if (!self->seen || !node_resize_inputs(g->results, 0) ||
+        !node_resize_inputs(g->results, g->value_count))
         return fail_memory(error);
     self->value_count = g->value_count;
+    int count = 0;
     for (node *n = g->first; n; n = n->next) {
         if (is_integer_candidate(n)) {
-            TRY(watch(self, g, n->inputs[0], error));
-            TRY(watch(self, g, n->outputs[0], error));
+            TRY(watch(self, g, n->inputs[0], &count, error));
+            TRY(watch(self, g, n->outputs[0], &count, error));
         }
     }
+    if (!node_resize_inputs(g->results, count))
+        return fail_memory(error);
     graph_remove_dead_nodes(g);
     g->module->output_count = 0;
     return SARD_OK;

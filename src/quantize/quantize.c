@@ -6,26 +6,29 @@
 
 /* The branches of an If often hold the same weights, which the file must still hold only once. */
 typedef struct converted {
-    struct converted *next;
-    const value *source;
-    weight_axes axes;
+    struct identity {
+        const void *source; /* a file, or memory */
+        size_t offset;
+        int64_t channel_axis, shape[MAX_RANK];
+    } key;
     narrowed form;
 } converted;
 
 typedef struct conversion {
     precision wanted;
     const calibration *seen;
-    converted *done;
+    table done;
     int count;
     sard_error *error;
 } conversion;
 
-static bool same_contents(const value *a, const value *b) {
-    if (!tensor_same_shape(&a->facts, &b->facts))
-        return false;
-    if (a->stored.source || b->stored.source)
-        return a->stored.source == b->stored.source && a->stored.offset == b->stored.offset;
-    return a->facts.data == b->facts.data;
+static struct identity identify(const value *weights, weight_axes axes) {
+    const file *source = weights->stored.source;
+    struct identity key = {source ? source : weights->facts.data, weights->stored.offset,
+                           axes.channel};
+    for (int axis = 0; axis < weights->facts.rank; axis++)
+        key.shape[axis] = weights->facts.shape[axis];
+    return key;
 }
 
 static sard_status narrow(conversion *c, builder *b, value *weights, weight_axes axes,
@@ -36,9 +39,9 @@ static sard_status narrow(conversion *c, builder *b, value *weights, weight_axes
                                       [PRECISION_INT8] = SARD_INT8,
                                       [PRECISION_INT4] = SARD_INT4};
     module *unit = b->owner->module;
-    for (const converted *earlier = c->done; earlier; earlier = earlier->next) {
-        if (earlier->axes.channel != axes.channel || !same_contents(earlier->source, weights))
-            continue;
+    struct identity key = identify(weights, axes);
+    const converted *earlier = table_find(&c->done, &key, sizeof key);
+    if (earlier) {
         *form = earlier->form;
         bool has_failed =
             form->codes &&
@@ -54,29 +57,34 @@ static sard_status narrow(conversion *c, builder *b, value *weights, weight_axes
     if (!form->codes)
         log_message(SARD_LOG_INFO, "'%s' stays float32: it would overflow or lose too much",
                     weights->name);
-    c->done =
-        arena_copy(&unit->memory, &(converted){c->done, weights, axes, *form}, sizeof(converted));
-    return c->done ? SARD_OK : fail_memory(c->error);
+    converted *kept = arena_copy(&unit->memory, &(converted){key, *form}, sizeof *kept);
+    return kept && table_put(&c->done, &kept->key, sizeof key, kept) ? SARD_OK
+                                                                     : fail_memory(c->error);
 }
 
-/* NULL if the graph's caller reads the value. */
+/* The graph's `results` if its caller reads the value. */
 static node *first_reader(const graph *g, const value *v) {
     node *first = NULL;
     for (const use *link = v->uses; link; link = link->next) {
         if (link->reader == g->results)
-            return NULL;
+            return g->results;
         if (!first || link->reader->position < first->position)
             first = link->reader;
     }
     return first;
 }
 
-static sard_status convert_input(conversion *c, const node *n, int input) {
+/* `firsts` keeps first_reader's answers, by value id. */
+static sard_status convert_input(conversion *c, const node *n, int input, node **firsts) {
     weight_axes axes;
-    node *first = weight_axes_of(n, input, &axes) ? first_reader(n->owner, n->inputs[input]) : NULL;
-    if (!first)
+    if (!weight_axes_of(n, input, &axes))
         return SARD_OK;
     value *weights = n->inputs[input];
+    if (!firsts[weights->id])
+        firsts[weights->id] = first_reader(n->owner, weights);
+    node *first = firsts[weights->id];
+    if (first == n->owner->results)
+        return SARD_OK;
     builder b = builder_before(first, c->error);
     b.name = weights->name;
     narrowed form;
@@ -94,9 +102,12 @@ static sard_status convert_graph(conversion *c, graph *g) {
     if (c->wanted == PRECISION_INT8)
         TRY(quantize_activations(g, c->seen, &c->count, c->error));
     graph_number_nodes(g);
+    node **firsts = arena_array(&g->module->memory, (size_t)g->value_count, sizeof(node *));
+    if (!firsts)
+        return fail_memory(c->error);
     for (node *n = g->first; n; n = n->next) {
         for (int i = 0; i < n->input_count; i++)
-            TRY(convert_input(c, n, i));
+            TRY(convert_input(c, n, i, firsts));
         for (int i = 0; node_subgraph(n, i); i++)
             TRY(convert_graph(c, node_subgraph(n, i)));
     }
@@ -107,7 +118,7 @@ sard_status quantize_module(module *unit, precision wanted, const calibration *s
                             sard_error *error) {
     if (wanted == PRECISION_FP32)
         return SARD_OK;
-    conversion c = {wanted, seen, .error = error};
+    conversion c = {wanted, seen, {.memory = &unit->memory}, .error = error};
     TRY(convert_graph(&c, unit->main));
     if (c.count == 0)
         log_message(SARD_LOG_WARNING, "the model has no float32 weights that can be converted");

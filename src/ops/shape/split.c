@@ -88,9 +88,12 @@ static bool split_view(const op_call *call, int output, int64_t *strides, int64_
     axis += axis < 0 ? x->rank : 0;
     for (int i = 0; i < x->rank; i++)
         strides[i] = x->strides[i];
-    *offset = 0;
-    for (int i = 0; i < output; i++)
-        *offset += call->outputs[i]->shape[axis] * x->strides[axis];
+    /* `*offset` is that of the last part before this one that was not empty. */
+    int earlier = output - 1;
+    while (earlier >= 0 && call->outputs[earlier]->shape[axis] == 0)
+        earlier--;
+    if (earlier >= 0)
+        *offset += call->outputs[earlier]->shape[axis] * x->strides[axis];
     return true;
 }
 
