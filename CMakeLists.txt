@@ -7,6 +7,7 @@ option(SARD_WERROR "Treat warnings as errors" OFF)
 option(SARD_PYTHON "Build the Python package, where Python and numpy are found" ON)
 option(SARD_TESTS "Configure the C tests, which need cmocka" OFF)
 option(SARD_GPU "Build the CUDA and OpenCL providers" ON)
+option(SARD_VECTORS "Build the CPU kernels for vector instruction sets too" ON)
 set(SARD_CUDA AUTO CACHE STRING
     "Compile the CUDA kernels: ON, OFF, or AUTO, which asks the variable SARD_CUDA, then for nvcc")
 set(SARD_CUDA_ARCHITECTURES "75;80;86;89;90" CACHE STRING "The cards to compile machine code for")

@@ -13,10 +13,13 @@ CACHE := $(shell $(ENVIRONMENT) --cache)
 DEV = $(CACHE)/venv/bin
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 C_SOURCES = $(filter %.c %.h %.inc %.cu %.cuh %.cl %.cpp,$(SOURCES))
+CONFIGURE_SANITIZED = cmake -S . -B build-sanitize --log-level=WARNING -DSARD_WERROR=$(WERROR) \
+  -DSARD_TESTS=ON -DSARD_SANITIZE=address,undefined -DSARD_CUDA=OFF
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo install clean dev-environment test test-c test-sanitize test-python lint format
 .PHONY: docs fuzz test-cross test-cuda gpu-check bench test-models wheel test-install
+.PHONY: test-reliability test-endurance
 .NOTPARALLEL:
 
 all:
@@ -40,7 +43,7 @@ dev-environment:
 	@scripts/system-packages.sh build test
 	@$(ENVIRONMENT) dev >/dev/null
 
-test: test-c test-sanitize test-python test-cuda
+test: test-c test-sanitize test-python test-reliability test-cuda
 
 test-c: dev-environment all
 	@cmake -S . -B build --log-level=WARNING -DSARD_TESTS=ON
@@ -48,8 +51,7 @@ test-c: dev-environment all
 	cd build && ctest --output-on-failure --no-tests=error -j$(CMAKE_BUILD_PARALLEL_LEVEL)
 
 test-sanitize: dev-environment
-	@cmake -S . -B build-sanitize --log-level=WARNING -DSARD_WERROR=$(WERROR) -DSARD_TESTS=ON \
-	  -DSARD_SANITIZE=address,undefined -DSARD_CUDA=OFF
+	@$(CONFIGURE_SANITIZED)
 	@cmake --build build-sanitize --target c_tests
 	cd build-sanitize && ctest --output-on-failure --no-tests=error -j$(CMAKE_BUILD_PARALLEL_LEVEL)
 
@@ -67,7 +69,21 @@ test-cross:
 
 test-python: dev-environment all
 	PYTHONPATH=$(CURDIR)/build/python $(DEV)/python -m pytest tests --ignore=tests/models \
-	  --ignore=tests/install --ignore=tests/cuda $(ARGS)
+	  --ignore=tests/install --ignore=tests/cuda --ignore=tests/reliability $(ARGS)
+
+# Its program is built plainly, under ASan and UBSan, and under ThreadSanitizer.
+test-reliability: dev-environment
+	@$(MAKE) all CMAKE_FLAGS=-DSARD_TESTS=ON
+	@$(CONFIGURE_SANITIZED)
+	@cmake -S . -B build-threads --log-level=WARNING -DSARD_WERROR=$(WERROR) -DSARD_TESTS=ON \
+	  -DSARD_SANITIZE=thread -DSARD_COUNT_BLOCKS=ON -DSARD_GPU=OFF -DSARD_VECTORS=OFF
+	@for folder in build build-sanitize build-threads; do \
+	  cmake --build $$folder --target reliability_host || exit; \
+	done
+	PYTHONPATH=$(CURDIR)/build/python $(DEV)/python -m pytest tests/reliability $(ARGS)
+
+test-endurance:
+	SARD_ENDURANCE=1 $(MAKE) test-reliability
 
 # A process of its own, in which the stand-in is the CUDA driver.
 test-cuda: dev-environment

@@ -38,6 +38,7 @@ for group in "$@"; do
         need curl command -v curl
         need git command -v git
         need libcmocka-dev pkg-config --exists cmocka
+        need locales test -e /usr/share/i18n/locales/tr_TR
         need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
         need ocl-icd-opencl-dev pkg-config --exists OpenCL
         need oclgrind command -v oclgrind

@@ -1,0 +1,42 @@
+"""Runs the program in tests/reliability/host, which `make test-reliability` builds three times."""
+
+import functools
+import json
+import os
+import subprocess
+
+from .command import BUILD
+
+PLAIN, SANITIZED, THREADS = "", "-sanitize", "-threads"
+# Set by `make test-endurance`.
+ENDURES = bool(os.environ.get("SARD_ENDURANCE"))
+
+
+@functools.cache
+def _without_random_addresses():
+    """A container's filter on system calls may forbid this."""
+    prefix = ["setarch", os.uname().machine, "-R"]
+    try:
+        subprocess.run([*prefix, "true"], capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return []
+    return prefix
+
+
+def host(build, *words, **options):
+    """What the scenario measured. `options` are the library's."""
+    program = f"{BUILD}{build}/tests/reliability/host/reliability_host"
+    assert os.path.exists(program), f"there is no {program}: run `make test-reliability`"
+    command = [
+        *(_without_random_addresses() if build != PLAIN else []),
+        program,
+        *map(str, words),
+        *(f"{name}={setting}" for name, setting in options.items()),
+    ]
+    # Where addresses are random in many bits, ThreadSanitizer often dies before the program starts.
+    for _ in range(1000 if build == THREADS else 1):
+        done = subprocess.run(command, capture_output=True, errors="replace", timeout=3000)
+        if "started\n" in done.stderr:
+            break
+    assert (done.returncode, done.stderr) == (0, "started\n"), done.stderr
+    return json.loads(done.stdout)
