@@ -12,7 +12,7 @@ enum {
     SYNSET_LENGTH = 9
 };
 
-static const char digits[] = "0123456789";
+static const char digits[] = "0123456789", separators[] = ",;\t";
 
 void labels_free(label_list *labels) {
     for (size_t i = 0; i < labels->count; i++)
@@ -169,34 +169,56 @@ static char *unquote(char *text) {
 /* The label after the number in "3 cat", "3: cat" or "3,cat"; NULL for another line. */
 static char *after_number(char *line, size_t *number) {
     line += *line == '{';
-    size_t length = strspn(line, digits);
-    size_t gap = strspn(line + length, " \t:,;");
-    if (length == 0 || gap == 0 || line[length + gap] == '\0')
+    bool is_quoted = *line == '"';
+    size_t length = strspn(line + is_quoted, digits);
+    if (length == 0 || (is_quoted && line[1 + length] != '"'))
         return NULL;
-    *number = strtoul(line, NULL, 10);
-    return line + length + gap;
+    *number = strtoul(line + is_quoted, NULL, 10);
+    line += length + 2 * is_quoted;
+    size_t gap = strspn(line, " \t:,;");
+    return gap > 0 && line[gap] != '\0' ? line + gap : NULL;
+}
+
+/* Among numbered lines, a spreadsheet's header or one of its empty rows. */
+static bool is_filler(char **lines, size_t index) {
+    char *line = lines[index];
+    size_t number;
+    return line[strspn(line, separators)] == '\0' ||
+           (index == 0 && strpbrk(line, separators) && !after_number(line, &number));
 }
 
 /* Lines are numbered when all have a class number and one is class 0. Otherwise the numbers are
- * part of the labels, as in "30 km/h". */
-static bool are_numbered(char **lines, size_t count) {
-    bool has_zero = false;
-    for (size_t i = 0; i < count; i++) {
-        size_t number = 0;
-        if (!after_number(lines[i], &number) || number >= count)
-            return false;
-        has_zero |= number == 0;
+ * part of the labels, as in "30 km/h", and this gives 0. */
+static size_t count_numbered(char **lines, size_t count) {
+    size_t numbered = 0, least = SIZE_MAX, greatest = 0;
+    for (size_t i = 0, number = 0; i < count; i++) {
+        if (is_filler(lines, i))
+            continue;
+        if (!after_number(lines[i], &number))
+            return 0;
+        numbered++;
+        least = number < least ? number : least;
+        greatest = number > greatest ? number : greatest;
     }
-    return has_zero;
+    return least == 0 && greatest < numbered ? numbered : 0;
+}
+
+/* Removes the empty cells that follow a label. */
+static char *drop_cells(char *name) {
+    for (char *last = strchr(name, '\0') - 1; strchr(separators, *last); last--)
+        *last = '\0';
+    return name;
 }
 
 static sard_status set_lines(char **lines, size_t count, label_list *labels, sard_error *error) {
-    TRY(allocate(labels, count, error));
-    bool is_numbered = are_numbered(lines, count);
+    size_t numbered = count_numbered(lines, count);
+    TRY(allocate(labels, numbered ? numbered : count, error));
     for (size_t i = 0; i < count; i++) {
+        if (numbered && is_filler(lines, i))
+            continue;
         size_t index = i;
-        char *name = is_numbered ? after_number(lines[i], &index) : NULL;
-        TRY(set_label(labels, index, unquote(name ? name : lines[i]), error));
+        char *name = numbered ? drop_cells(after_number(lines[i], &index)) : lines[i];
+        TRY(set_label(labels, index, unquote(name), error));
     }
     return SARD_OK;
 }

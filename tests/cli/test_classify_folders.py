@@ -75,6 +75,8 @@ LABEL_FILES = {
     "windows-1252": "red fox\ncafé\nblue".encode("cp1252"),
     "synsets": "n02119022 red fox\nn07920052\tcafé\nn04968895 blue\n",
     "numbered": "0 red fox\n2: blue\n1,café\n",
+    "spreadsheet": "id;name;\r\n0;red fox;\r\n;;\r\n1;café;\r\n2;blue;\r\n;;\r\n",
+    "quoted cells": '"id","name"\n"0","red fox"\n"1","café"\n"2","blue"\n',
     "quoted": '"red fox"\n"café"\n"blue"\n',
     "python": "{0: 'red fox',\n 1: \"café\",\n 2: 'blue'}\n",
     "json list": json.dumps(NAMES),
@@ -98,7 +100,13 @@ def test_forms_of_labels(model, form):
 
 
 @pytest.mark.parametrize(
-    "names", [["2", "0", "1"], ["0 km/h", "30 km/h", "50 km/h"], ["[none]", "'tis", "n01440764"]]
+    "names",
+    [
+        ["2", "0", "1"],
+        ["0 km/h", "30 km/h", "50 km/h"],
+        ["[none]", "'tis", "n01440764"],
+        [",", ";", "0"],
+    ],
 )
 def test_labels_that_only_look_like_markup(model, names):
     assert read_labels(model, "\n".join(names)) == names

@@ -6,6 +6,7 @@ import onnx
 from .models import parse_model, random_array
 
 FORMS = {}
+MOST_OUTPUTS = 16_384  # of one node
 X = "float[N, 4] x"
 
 
@@ -95,6 +96,7 @@ def long_concat(n):
 
 @form
 def long_split(n):
+    n = min(n, MOST_OUTPUTS)
     parts = listed("p{i}", n)
     body = f"{parts} = Split<axis = 1, num_outputs = {n}>(x) {each('v{i} = Identity(p{i})', n)}"
     return graph(f"{body} y = Concat<axis = 0>({listed('v{i}', n)})", f"float[N, {n}] x")
@@ -186,6 +188,7 @@ def captures(n):
 
 @form
 def carried_values(n):
+    n = min(n, 2 * MOST_OUTPUTS)
     body = (
         f"b (int64 i, bool on, {listed('float[] c{i}', n // 2)})"
         f" => (bool still, {listed('float[] d{i}', n // 2)})"

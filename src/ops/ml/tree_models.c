@@ -1,4 +1,5 @@
 /* TreeEnsembleClassifier and TreeEnsembleRegressor, which name each node by a tree and a number. */
+#include "base/hash.h"
 #include "ops/ml/forest.h"
 
 #include <string.h>
@@ -33,7 +34,7 @@ typedef struct node_finder {
 } node_finder;
 
 static uint32_t *slot_of(const node_finder *finder, int64_t tree, int64_t id) {
-    for (size_t i = hash_bytes((const int64_t[]){tree, id}, 2 * sizeof(int64_t), 0);; i++) {
+    for (size_t i = hash_secretly((const int64_t[]){tree, id}, 2 * sizeof(int64_t));; i++) {
         uint32_t *slot = &finder->slots[i & finder->mask];
         if (*slot == 0 || (finder->given->nodes_treeids.items[*slot - 1] == tree &&
                            finder->given->nodes_nodeids.items[*slot - 1] == id))
