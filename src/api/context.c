@@ -66,6 +66,7 @@ void sard_context_release(sard_context *context) {
     profile_clear(&context->log);
     arena_destroy(&context->memory);
     memory_free(context);
+    allocator_drop_spares(model->account);
     sard_model_release(model);
 }
 
@@ -250,6 +251,10 @@ sard_status sard_run(sard_context *context, const sard_tensor *const *inputs, si
     context->log.is_on = context->settings.profile;
     context->crew.timeout = context->settings.timeout;
     team_start(&context->crew);
-    TRY(executor_run(*chosen, context->inputs, context->homes, context->results, error));
-    return deliver(context, executor_stream(*chosen), outputs, output_count, error);
+    sard_status status =
+        executor_run(*chosen, context->inputs, context->homes, context->results, error);
+    if (status == SARD_OK)
+        status = deliver(context, executor_stream(*chosen), outputs, output_count, error);
+    allocator_end_run(model->account);
+    return status;
 }
