@@ -3,10 +3,12 @@
  *
  * A lane multiplies DOT_GROUP inputs, which fill 32 bits, by as many signed weights of 8 bits:
  *   dot_input           an input: its value as an unsigned byte, less DOT_OFFSET
- *   dot_add             adds the products to the sums. AVX2 has no such instruction, and defines
- * DOT_SATURATES and the parts of one instead. dot_add_nibbles     the same for codes of 4 bits, one
- * to a byte, by signed bytes, twice over dot_add_short       the same for one unsigned byte by one
- * weight of up to 16 bits */
+ *   dot_add             adds the products to the sums
+ *   dot_add_nibbles     the same for codes of 4 bits, one to a byte, by signed bytes, twice over
+ *   dot_add_short       the same for two inputs by two weights, all of 16 bits; x86 only
+ *   dot_add_taps        the same for two weights of 16 bits by a byte from each of two places
+ *
+ * AVX2 has no dot_add. It defines DOT_SATURATES, and the parts that integer_quads.h needs. */
 #ifndef CPU_ISA_DOT_H
 #define CPU_ISA_DOT_H
 
