@@ -37,21 +37,32 @@ ALWAYS_INLINE void vec_store_first(float *y, vec v, int64_t count) {
     _mm512_mask_storeu_ps(y, (vec_mask)((1U << count) - 1), v);
 }
 
-/* Each round interleaves the first half of the rows with the second. */
+/* Leaves the even quarters of both in `a`, and the odd ones in `b`. */
+ALWAYS_INLINE void sort_quarters(vec *a, vec *b) {
+    vec evens = _mm512_shuffle_f32x4(*a, *b, 0x88);
+    *b = _mm512_shuffle_f32x4(*a, *b, 0xdd);
+    *a = evens;
+}
+
+/* First within the quarters of four rows, then among the quarters. */
 ALWAYS_INLINE void vec_transpose(vec rows[VEC_LANES]) {
-    __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
     UNROLL
-    for (int round = 0; round < 4; round++) {
-        vec next[VEC_LANES];
-        UNROLL
-        for (int64_t i = 0; i < 8; i++) {
-            next[2 * i] = _mm512_permutex2var_ps(rows[i], low, rows[i + 8]);
-            next[2 * i + 1] = _mm512_permutex2var_ps(rows[i], high, rows[i + 8]);
-        }
-        UNROLL
-        for (int i = 0; i < VEC_LANES; i++)
-            rows[i] = next[i];
+    for (int i = 0; i < VEC_LANES; i += 4) {
+        vec a = _mm512_unpacklo_ps(rows[i], rows[i + 1]);
+        vec b = _mm512_unpackhi_ps(rows[i], rows[i + 1]);
+        vec c = _mm512_unpacklo_ps(rows[i + 2], rows[i + 3]);
+        vec d = _mm512_unpackhi_ps(rows[i + 2], rows[i + 3]);
+        rows[i] = _mm512_shuffle_ps(a, c, 0x44);
+        rows[i + 1] = _mm512_shuffle_ps(a, c, 0xee);
+        rows[i + 2] = _mm512_shuffle_ps(b, d, 0x44);
+        rows[i + 3] = _mm512_shuffle_ps(b, d, 0xee);
+    }
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        sort_quarters(&rows[i], &rows[i + 4]);
+        sort_quarters(&rows[i + 8], &rows[i + 12]);
+        sort_quarters(&rows[i], &rows[i + 8]);
+        sort_quarters(&rows[i + 4], &rows[i + 12]);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "cpu/kernels/attention.h"
 
 #include "cpu/isa/functions.h"
+#include "cpu/isa/narrow.h"
 
 #include <math.h>
 #include <string.h>
@@ -10,10 +11,7 @@ static void keep(const score_term *term, const uint8_t *holds, const float *othe
     bool keeps_if = term->kind == TERM_KEEP_IF;
     int64_t step = term->condition.column_stride, other_step = term->operand.column_stride, key = 0;
     for (; step == 1 && other_step == 0 && key + VEC_LANES <= count; key += VEC_LANES) {
-        float flags[VEC_LANES];
-        for (int i = 0; i < VEC_LANES; i++)
-            flags[i] = holds[key + i];
-        vec_mask fails = vec_equal(vec_load(flags), vec_zero());
+        vec_mask fails = vec_equal(vec_from_int(vec_load_unsigned(holds + key)), vec_zero());
         vec x = vec_load(scores + key), filler = vec_broadcast(*other);
         vec_store(scores + key,
                   keeps_if ? vec_select(fails, filler, x) : vec_select(fails, x, filler));
