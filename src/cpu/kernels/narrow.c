@@ -5,9 +5,6 @@
 /* Without scales there is room for more, which hide the stores of widening better. */
 #define MOST_ROWS (VEC_LANES == 16 ? 6 : 1)
 
-/* What a stream reads before the next has its turn. */
-#define TURN_BYTES 1024
-
 #define EACH_VECTOR                                                                                \
     UNROLL                                                                                         \
     for (int64_t v = 0; v < PANEL_VECTORS; v++)
@@ -45,6 +42,12 @@ ALWAYS_INLINE int rows_in_step(narrow_format format) {
 
 ALWAYS_INLINE int64_t row_bytes(narrow_format format) {
     return NARROW_PANEL * (format == NARROW_NIBBLES ? 1 : format < NARROW_FLOAT8 ? 4 : 2) / 2;
+}
+
+/* What a stream reads before the next has its turn. Short turns draw more from memory, but each
+ * loads the scales again. */
+ALWAYS_INLINE int64_t rows_in_turn(narrow_format format) {
+    return (format < NARROW_FLOAT8 ? 256 : 512) / row_bytes(format);
 }
 
 ALWAYS_INLINE int rows_at_once(narrow_format format, bool stores) {
@@ -111,7 +114,7 @@ ALWAYS_INLINE void walk_streams(const panel_job *shared, narrow_format format) {
         int64_t header = offset, block_end = min_i64(k + layout.block_size, layout.depth);
         for (offset += narrow_header_bytes(&layout); k < block_end;) {
             stretch s = {.k = k,
-                         .end = min_i64(k + TURN_BYTES / row_bytes(format), block_end),
+                         .end = min_i64(k + rows_in_turn(format), block_end),
                          .lead = lead_at(&block, panel_bytes, offset)};
             const uint8_t *panel = block.panel;
             for (float *kept = job.sums; kept < job.sums + block.columns; kept += NARROW_PANEL) {
@@ -129,6 +132,37 @@ ALWAYS_INLINE void walk_streams(const panel_job *shared, narrow_format format) {
     }
 }
 
+/* The same without scales, where the sums of every stream fit in registers. A turn is one row. */
+ALWAYS_INLINE void walk_streams_in_registers(const panel_job *job, narrow_format format) {
+    const narrow_block block = *job->block;
+    const int64_t depth = block.layout->depth, panel_bytes = depth * row_bytes(format);
+    const int64_t panels = divide_up(block.columns, NARROW_PANEL);
+    vec sums[NARROW_STREAMS][PANEL_VECTORS] = {0};
+    for (int64_t k = 0; k < depth; k++) {
+        int64_t offset = k * row_bytes(format), lead = lead_at(&block, panel_bytes, offset);
+        vec x = vec_broadcast(block.a[k]);
+        UNROLL
+        for (int64_t s = 0; s < NARROW_STREAMS; s++) {
+            if (s >= panels)
+                continue;
+            const uint8_t *row = block.panel + s * panel_bytes + offset;
+            fetch_ahead(row, lead, row_bytes(format));
+            EACH_VECTOR sums[s][v] =
+                vec_fma(x, load_codes(block.layout, format, row, 0, v * VEC_LANES), sums[s][v]);
+        }
+    }
+    UNROLL
+    for (int64_t s = 0; s < NARROW_STREAMS; s++)
+        EACH_VECTOR vec_store(job->sums + s * NARROW_PANEL + v * VEC_LANES, sums[s][v]);
+}
+
+ALWAYS_INLINE void walk_row(const panel_job *job, narrow_format format) {
+    if (format < NARROW_FLOAT8 && NARROW_STREAMS * PANEL_VECTORS < VEC_REGISTERS)
+        walk_streams_in_registers(job, format);
+    else
+        walk_streams(job, format);
+}
+
 typedef struct walks {
     void (*widen)(const panel_job *job), (*row)(const panel_job *job),
         (*rows)(const panel_job *job);
@@ -139,7 +173,7 @@ typedef struct walks {
         walk_panel(job, format, true);                                                             \
     }                                                                                              \
     static void multiply_row_##name(const panel_job *job) {                                        \
-        walk_streams(job, format);                                                                 \
+        walk_row(job, format);                                                                     \
     }                                                                                              \
     static void multiply_rows_##name(const panel_job *job) {                                       \
         walk_panel(job, format, false);                                                            \
