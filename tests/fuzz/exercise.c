@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    LARGEST_INPUT = 1 << 17
+    LARGEST_INPUT = 1 << 15
 }; /* elements */
 
 int64_t draw_integer(uint64_t *state, int64_t previous) {
@@ -81,8 +81,12 @@ static sard_tensor *make_tensor(const sard_port *port, int64_t change, uint64_t 
     sard_tensor *input = NULL;
     if (port->kind == SARD_KIND_MAP)
         rank = 1;
-    if (count <= LARGEST_INPUT &&
-        sard_tensor_create(port->type, rank, shape, NULL, &input, NULL) == SARD_OK)
+    /* One element can stand for any number of them, as it does after Expand. */
+    static const int64_t strides[MAX_RANK], element[2];
+    if (count > LARGEST_INPUT && port->kind == SARD_KIND_TENSOR)
+        sard_tensor_wrap(port->type, rank, shape, strides, (void *)element, &input, NULL);
+    else if (count <= LARGEST_INPUT &&
+             sard_tensor_create(port->type, rank, shape, NULL, &input, NULL) == SARD_OK)
         fill(input, state);
     return input;
 }
@@ -93,6 +97,7 @@ static sard_tensor *make_input(const sard_port *port, int64_t change, uint64_t *
     sard_tensor *first = make_tensor(port, change, state), *container = NULL;
     if (port->kind == SARD_KIND_TENSOR || !first)
         return first;
+
     sard_port other = *port;
     if (port->kind == SARD_KIND_MAP)
         other.type = strstr(port->type_text, "map(string") ? SARD_STRING : SARD_INT64;
