@@ -82,7 +82,8 @@ static sard_status run_pool(const void *arguments, op_runtime *runtime, sard_err
     const pool_task *task = arguments;
     const volume *v = &task->v;
     int64_t count = tensor_count(task->y) / v->channels;
-    int64_t cost = v->channels * min_i64(v->height.kernel, v->height.input) *
+    int64_t cost = v->channels * min_i64(v->depth.kernel, v->depth.input) *
+                   min_i64(v->height.kernel, v->height.input) *
                    min_i64(v->width.kernel, v->width.input);
     parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
                     pool_pixels, task);

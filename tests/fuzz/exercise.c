@@ -154,6 +154,15 @@ static void run(const sard_model *model, sard_context *context, int64_t change, 
     free(inputs);
 }
 
+static bool has_varying_size(const sard_model *model) {
+    const sard_port *port;
+    for (size_t i = 0; (port = sard_model_input(model, i)); i++)
+        for (int axis = 0; axis < port->rank; axis++)
+            if (port->shape[axis] < 0)
+                return true;
+    return false;
+}
+
 static void load_and_run(const sard_source *source, const sard_options *options, uint64_t *state) {
     sard_model *model = NULL;
     sard_context *context = NULL;
@@ -164,8 +173,9 @@ static void load_and_run(const sard_source *source, const sard_options *options,
         run(model, context, 0, false, state);
         if (model->open)
             run(model, context, 0, true, state);
-        if (draw(state, 4) == 0)
-            run(model, context, (int64_t)draw(state, 7) - 3, model->open, state);
+        /* A context learns from the shapes that it has seen, and must outlive a run that failed. */
+        for (int left = draw(state, has_varying_size(model) ? 2 : 8) ? 0 : 3; left > 0; left--)
+            run(model, context, (int64_t)draw(state, 7) - 3, draw(state, 4) == 0, state);
         if (draw(state, 16) == 0)
             succeeds(sard_model_describe(model, &json, &error), &error);
     }

@@ -18,7 +18,7 @@ from random_graphs.generate import generate
 from support import node_model, parse_model, random_array
 from support.command import DEMO, ROOT
 
-from .models import save, seed_of
+from .models import LARGEST_SEED, save, seed_of
 
 RECORDED_TESTS = ["tests/ops", "tests/cpu", "tests/optimize", "tests/plan", "tests/reader"]
 NUMBERS = {
@@ -78,7 +78,8 @@ def engines(folder):
     for source in sorted(ready(folder.parent, models).iterdir())[::3]:
         with contextlib.suppress(Exception):  # the tests run broken models too
             sard.build(source, built, provider="cpu")
-            save(folder, built.read_bytes())
+            if built.stat().st_size <= LARGEST_SEED:
+                save(folder, built.read_bytes())
     built.unlink(missing_ok=True)
 
 

@@ -400,8 +400,8 @@ LONG_KERNELS = {
         first = Constant<value_ints=[0]>()  y = RoiAlign<sampling_ratio=65536>(x, box, first)""",
     "MaxPool": f"""{ones("x", [1, 1, 2**21])}
         y = MaxPool<kernel_shape=[2097152], pads=[2097151, 2097151]>(x)""",
-    "AveragePool": f"""{ones("x", [1, 1, 2000, 2000])}
-        y = AveragePool<kernel_shape=[2000, 2000], pads=[999, 999, 999, 999]>(x)""",
+    "AveragePool": f"""{ones("x", [1, 1, 2**22, 1, 1])}
+        y = AveragePool<kernel_shape=[4194304, 1, 1], pads=[4194303, 0, 0, 4194303, 0, 0]>(x)""",
     "LRN": f"{ones('x', [1, 2**22])}  y = LRN<size=4194304>(x)",
     "Conv": f"{ones('x', [1, 1, 2**23])} {ones('w', [1, 1, 2**22])}  y = Conv(x, w)",
     "ConvTranspose": f"""{ones("x", [512, 4, 4096])} {ones("w", [4, 1, 4096])}

@@ -147,13 +147,19 @@ static complex_number *run_passes(const fft_plan *plan, complex_number *from, co
     return from;
 }
 
+/* The tables of a long transform take seconds. Once this is true, they are left unfinished. */
+static bool must_stop(const fft_plan *plan, int64_t k) {
+    return k % POLLED_SIZE == POLLED_SIZE - 1 && team_should_stop(plan->crew);
+}
+
 static bool prepare_convolution(fft_plan *plan, arena *memory) {
     int64_t length = plan->length, size = plan->size;
     plan->chirp = arena_array(memory, (size_t)length, sizeof(complex_number));
     complex_number *taps = arena_array(memory, 2 * (size_t)size, sizeof *taps);
     if (!plan->chirp || !taps)
         return false;
-    for (int64_t k = 0, square = 0; k < length; square = (square + 2 * k + 1) % (2 * length), k++) {
+    for (int64_t k = 0, square = 0; k < length && !must_stop(plan, k);
+         square = (square + 2 * k + 1) % (2 * length), k++) {
         plan->chirp[k] = root_of_unity(square, 2 * length);
         taps[k] = taps[(size - k) % size] = (complex_number){
             plan->chirp[k].real / (scalar)size, -plan->chirp[k].imaginary / (scalar)size};
@@ -174,11 +180,11 @@ static bool prepare(fft_plan *plan, arena *memory) {
     if (!plan->roots)
         return false;
     plan->roots[0].real = 1;
-    for (int64_t k = 1; k <= plan->size / 2; k++) {
+    for (int64_t k = 1; k <= plan->size / 2 && !must_stop(plan, k); k++) {
         plan->roots[k] = root_of_unity(k, plan->size);
         plan->roots[plan->size - k] = conjugate(plan->roots[k]);
     }
-    return rest == 1 || prepare_convolution(plan, memory);
+    return rest == 1 || team_should_stop(plan->crew) || prepare_convolution(plan, memory);
 }
 
 /* Transforms the start of `work`, and returns the place of the result in it. */
@@ -242,6 +248,7 @@ sard_status TRANSFORM(const op_call *call, const transform *job) {
     fft_plan plan = {.job = job, .crew = call->runtime->crew, .length = job->length};
     if (!prepare(&plan, &call->runtime->scratch))
         return fail_memory(call->error);
+    TRY(op_poll(call));
     int64_t grain = divide_up(4096, job->length);
     int64_t workers = min_i64(plan.crew->threads, divide_up(job->line_count, grain));
     if (!(plan.work = op_scratch(call, 2 * plan.size * workers, sizeof(complex_number))))
