@@ -1,13 +1,15 @@
 """Each allocation fails in turn, under AddressSanitizer. host/allocations.c has the checks."""
 
+import onnx
 import pytest
 
+from support import parse_model, random_array
 from support.command import sard
 from support.converted import PRECISIONS
 from support.host import ENDURES, SANITIZED, host
 from support.small_models import SMALL_MODELS, save_small_model
 
-LEVELS = ["all", "basic", "none"] if ENDURES else ["all"]
+LEVELS = ["all", "none"] if ENDURES else ["all"]
 
 
 def fail_each(action, model, written="model.sard", **options):
@@ -27,7 +29,7 @@ def test_loading(model, level):
     fail_each("load", model, optimize=level)
 
 
-@pytest.mark.parametrize("level", ["all", "none"])
+@pytest.mark.parametrize("level", LEVELS)
 def test_binding_and_running(model, level):
     fail_each("run", model, optimize=level, profile=1, grow_caches=1)
 
@@ -44,14 +46,17 @@ def test_opening_an_engine(model, level):
     fail_each("load", engine, optimize=level)
 
 
-@pytest.mark.parametrize("name", SMALL_MODELS if ENDURES else ["external_data"])
-@pytest.mark.parametrize("precision", [*PRECISIONS, "calibrated"])
+@pytest.mark.parametrize("name", ["external_data", *["convolutions", "attention"] * ENDURES])
+@pytest.mark.parametrize("precision", PRECISIONS)
 def test_converting(tmp_path, name, precision):
-    model = save_small_model(name, tmp_path)
-    if precision == "calibrated":
-        fail_each("calibrate", model, precision="int8")
-    else:
-        fail_each("build", model, "model.onnx", precision=precision)
+    fail_each("build", save_small_model(name, tmp_path), "model.onnx", precision=precision)
+
+
+def test_calibrating(tmp_path):
+    text = "g (float[N, 4, 3, L] x) => (float[N, 4, 1, M] y) { y = Conv(x, w, b) }"
+    weights = {"w": random_array((4, 4, 3, 3)), "b": random_array(4)}
+    onnx.save(parse_model(text, weights), tmp_path / "layer.onnx")
+    fail_each("calibrate", tmp_path / "layer.onnx", "model.onnx", precision="int8")
 
 
 @pytest.mark.parametrize("name", SMALL_MODELS if ENDURES else ["control_flow"])

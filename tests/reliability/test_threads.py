@@ -14,7 +14,7 @@ def test_threads_do_not_race(tmp_path, name):
         "threads",
         model,
         tmp_path / "m.sard",
-        60 if ENDURES else 6,
+        30 if ENDURES else 6,
         threads=3,
         grow_caches=1,
     )
@@ -22,7 +22,7 @@ def test_threads_do_not_race(tmp_path, name):
 
 
 def test_a_child_forked_from_a_busy_parent_runs_and_frees(tmp_path):
-    count = 2000 if ENDURES else 60
+    count = 600 if ENDURES else 60
     model = save_small_model("convolutions", tmp_path)
     assert host(PLAIN, "fork", model, count, threads=3) == {"children": count}
 

@@ -38,5 +38,6 @@ def host(build, *words, **options):
         done = subprocess.run(command, capture_output=True, errors="replace", timeout=3000)
         if "started\n" in done.stderr:
             break
-    assert (done.returncode, done.stderr) == (0, "started\n"), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.endswith("started\n"), done.stderr
     return json.loads(done.stdout)

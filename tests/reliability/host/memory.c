@@ -4,6 +4,7 @@
 #include "api/model.h"
 
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 typedef struct runner {
@@ -14,6 +15,7 @@ typedef struct runner {
 } runner;
 
 static runner start_runner(const request *asked) {
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* or the kernel adds resident pages when it likes */
     sard_model *model = load(asked, asked->words[0]);
     printf("{\"readings\": [");
     return (runner){model, open_context(model), make_results(model)};
