@@ -22,7 +22,9 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #ifndef UNROLL
+#ifndef UNROLL
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 #endif
 
 /* Hides how a pointer was computed. Left alone, the compiler keeps the address of every load of an
@@ -52,6 +54,11 @@ ALWAYS_INLINE void vec_store_some(float *y, vec v, int64_t count) {
         vec_store(y, v);
     else
         vec_store_first(y, v, count);
+}
+
+/* Fetches x[index] into the nearest cache. It may lie outside any array. */
+ALWAYS_INLINE void fetch_element(const float *x, int64_t index) {
+    __builtin_prefetch((const void *)((uintptr_t)x + (uintptr_t)index * sizeof *x));
 }
 
 ALWAYS_INLINE vec vec_abs(vec x) {

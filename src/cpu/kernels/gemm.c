@@ -61,10 +61,10 @@ ALWAYS_INLINE const float *walk_on(const float *row, int64_t floats) {
     return (const float *)next;
 }
 
-ALWAYS_INLINE void fetch_row(const float *row, int vectors) {
+ALWAYS_INLINE void fetch_row(const float *tile, int64_t row, int vectors) {
     UNROLL
-    for (int64_t offset = 0; offset < vectors * (int64_t)VEC_LANES; offset += LINE / sizeof *row)
-        __builtin_prefetch(row + offset);
+    for (int64_t offset = 0; offset < vectors * (int64_t)VEC_LANES; offset += LINE / sizeof *tile)
+        fetch_element(tile, row + offset);
 }
 
 /* Points `a` past the end of each row's stretch. Returns false when all of them are padding. */
@@ -98,9 +98,9 @@ ALWAYS_INLINE void add_products(tile_job *job, int rows, int vectors, vec sums[R
             int64_t end = 0;
             if (job->fetched_rows < 2 * (int64_t)rows) {
                 int64_t offset = job->fetched_rows++ * job->c_stride;
-                fetch_row(walk_on(job->c, offset), vectors);
+                fetch_row(job->c, offset, vectors);
                 if (job->residual)
-                    fetch_row(walk_on(job->residual, offset), vectors);
+                    fetch_row(job->residual, offset, vectors);
                 end = min_i64(k + FETCH_DEPTH, 0);
             }
             uintptr_t ahead = job->ahead, ahead_step = job->ahead_step, ahead_gap = job->ahead_gap;

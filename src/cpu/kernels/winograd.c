@@ -108,6 +108,8 @@ ALWAYS_INLINE void input_vector(int side, const winograd_tile *tile, int64_t ori
         UNROLL
         for (int y = 0; y < side; y++, offset += row_stride) {
             KEEP_WALKING(offset);
+            if (x >= 2 && y >= 2) /* what the next tile is the first to read */
+                fetch_element(image, offset + (side - 2) * channels);
             line[y] = rows >> y & 1 && columns >> x & 1 ? vec_load_some(image + offset, lanes)
                                                         : vec_zero();
         }
@@ -177,6 +179,9 @@ ALWAYS_INLINE void output_vector(int side, int size, const winograd_tile *tile, 
         UNROLL
         for (int y = 0; y < size; y++, offset += row_stride) {
             KEEP_WALKING(offset);
+            fetch_element(image, offset + size * channels); /* for the next tile */
+            if (tail.residual)
+                fetch_element(tail.residual, offset + size * channels);
             if (y < rows && x < columns)
                 vec_finish_store(&tail, out[y], image, offset, lanes);
         }
