@@ -6,6 +6,7 @@ project(sard VERSION ${version} LANGUAGES C)
 option(SARD_WERROR "Treat warnings as errors" OFF)
 option(SARD_PYTHON "Build the Python package, where Python and numpy are found" ON)
 option(SARD_TESTS "Configure the C tests, which need cmocka" OFF)
+option(SARD_SIMDE "For tests: run the AVX-512 kernels on AVX2, through SIMDe" OFF)
 option(SARD_GPU "Build the CUDA and OpenCL providers" ON)
 option(SARD_VECTORS "Build the CPU kernels for vector instruction sets too" ON)
 set(SARD_CUDA AUTO CACHE STRING

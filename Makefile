@@ -19,7 +19,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo install clean dev-environment test test-c test-sanitize test-python lint format
 .PHONY: docs fuzz test-cross test-cuda gpu-check bench test-models wheel test-install
-.PHONY: test-reliability test-endurance
+.PHONY: test-reliability test-endurance test-simde
 .NOTPARALLEL:
 
 all:
@@ -62,6 +62,13 @@ fuzz: dev-environment all
 	@cmake --build build-fuzz --target $(addprefix fuzz_,$(FUZZ_TARGETS))
 	PYTHONPATH=$(CURDIR)/build/python:tests $(DEV)/python -m fuzz.search "$(CACHE)/fuzz" \
 	  $(FUZZ_SECONDS) $(FUZZ_TARGETS) $(ARGS)
+
+test-simde:
+	@scripts/system-packages.sh build test simde
+	@cmake -S . -B build-simde --log-level=WARNING -DSARD_TESTS=ON -DSARD_SIMDE=ON -DSARD_GPU=OFF \
+	  -DSARD_PYTHON=OFF
+	@cmake --build build-simde --target c_tests
+	cd build-simde && ctest --output-on-failure --no-tests=error -j$(CMAKE_BUILD_PARALLEL_LEVEL)
 
 test-cross:
 	@scripts/system-packages.sh build cross

@@ -50,6 +50,9 @@ for group in "$@"; do
     bench)
         need wrk command -v wrk
         ;;
+    simde)
+        need libsimde-dev test -e /usr/include/simde/x86/avx512.h
+        ;;
     cross)
         need gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
         need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h

@@ -35,6 +35,9 @@ static const cpu_provider providers[] = {
 sard_status cpu_provider_open(const provider **result, sard_error *error) {
     const char *cap = environment_text("SARD_ISA");
     unsigned features = machine_features();
+#ifdef EMULATES_AVX512
+    features |= FEATURE_AVX512 | FEATURE_AVX512_VNNI;
+#endif
     bool is_allowed = !cap;
     for (size_t i = 0; i < COUNT_OF(providers); i++) {
         is_allowed = is_allowed || strcasecmp(cap, providers[i].isa_name) == 0;

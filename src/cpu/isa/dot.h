@@ -32,9 +32,16 @@ ALWAYS_INLINE vec_shorts odd_bytes(vec_int v) {
 #define DOT_OFFSET 0
 typedef uint8_t dot_input;
 
-/* GCC 12 copies the sums between registers around the intrinsic. */
+/* GCC 12 copies the sums between registers around the intrinsics, which only SIMDe needs. */
+#ifdef __AVX512VNNI__
+#define ACCUMULATE(name, sums, a, b) __asm__("vp" #name " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
+#else
+#define ACCUMULATE(name, sums, a, b)                                                               \
+    ((sums) = (vec_bits)_mm512_##name##_epi32((__m512i)(sums), (__m512i)(a), (__m512i)(b)))
+#endif
+
 ALWAYS_INLINE vec_bits dot_add(vec_bits sums, vec_int inputs, vec_int weights) {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    ACCUMULATE(dpbusd, sums, inputs, weights);
     return sums;
 }
 
@@ -44,7 +51,7 @@ ALWAYS_INLINE vec_bits dot_add_nibbles(vec_bits sums, vec_int low, vec_int first
 }
 
 ALWAYS_INLINE vec_bits dot_add_short(vec_bits sums, vec_int inputs, vec_int weights) {
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    ACCUMULATE(dpwssd, sums, inputs, weights);
     return sums;
 }
 
