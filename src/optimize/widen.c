@@ -54,12 +54,21 @@ static bool is_extended(const value *v, bool or_part) {
     return false;
 }
 
+/* A cache has a batch, a length that varies, and at least one more axis. */
+static bool is_shaped_like_a_cache(const tensor *facts) {
+    for (int axis = 1; facts->rank >= 3 && axis < facts->rank; axis++)
+        if (!dim_is_constant(facts->shape[axis]))
+            return true;
+    return false;
+}
+
 /* A cache that enters and leaves in float32 is not rounded between, so that it can grow in place.
  */
 static bool narrows_a_cache(const node *n) {
     const value *x = n->op == &op_cast ? n->inputs[0] : NULL;
     return x && !x->producer && !x->is_constant && x->facts.type == SARD_FLOAT32 &&
-           is_half(n->outputs[0]) && is_extended(n->outputs[0], true);
+           is_half(n->outputs[0]) && is_shaped_like_a_cache(&x->facts) &&
+           is_extended(n->outputs[0], true);
 }
 
 /* These change a few elements, and a reduction rounds after each. */

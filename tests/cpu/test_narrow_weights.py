@@ -242,3 +242,12 @@ def test_one_matrix_under_two_scales_is_packed_for_each():
         p = MatMul(x, a) y = MatMul(p, b)"""
     constants = {"w": codes([128, 128], np.int8), "s": np.float32(0.5), "t": np.float32(3)}
     check_fast(product_model(body, constants), {"x": random_array([1, 128])}, ["gemm_narrow"] * 2)
+
+
+@pytest.mark.parametrize("shape", [["N", "S"], ["N", 2, 3]])
+def test_a_cast_before_a_concat_rounds_unless_it_is_a_cache(shape):
+    text = f"""g (float[{",".join(map(str, shape))}] x) => (y) {{
+        h = Cast<to=10>(x)  c = Concat<axis=1>(h, h)  y = Cast<to=1>(c) }}"""
+    x = random_array([2, 2, 3][: len(shape)])
+    (y,) = run_sard(parse_model(text), {"x": x})
+    np.testing.assert_array_equal(y, np.concatenate([x, x], 1).astype(np.float16))
