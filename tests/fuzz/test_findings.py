@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import LEVELS, node_model, run_sard
+from support import LEVELS, check, node_model, random_array, run_sard
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -13,6 +13,15 @@ def test_an_empty_zero_point_is_not_read_while_loading(operator, level):
     inputs = {"x": x, "scale": np.float32(2), "zero": np.zeros(0, np.uint8)}
     with pytest.raises(RuntimeError, match=r"input 2 has shape \[0\], but must be a single"):
         run_sard(node_model(operator, inputs, constants=inputs), {}, level)
+
+
+def test_a_convolution_has_no_ceil_mode():
+    """Its last window would run past the input."""
+    inputs = {"x": random_array((2, 2, 25)), "w": random_array((5, 2, 2))}
+    expected = run_sard(node_model("Conv", inputs, constants="w", strides=[3]), inputs)
+    model = node_model("Conv", inputs, constants="w", strides=[3], ceil_mode=1)
+    assert expected[0].shape == (2, 5, 8)
+    check(model, inputs, expected)
 
 
 def test_any_byte_becomes_a_proper_bool():

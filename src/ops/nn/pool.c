@@ -12,20 +12,22 @@ typedef struct pool_parameters {
     int64_t storage_order, count_include_pad, p;
 } pool_parameters;
 
+#define POOL_RULES WINDOW_RULES, RULE(window_parameters, ceil_mode, INT)
+
 static const attribute_rule max_pool_attributes[] = {
-    WINDOW_RULES,
+    POOL_RULES,
     RULE(pool_parameters, storage_order, INT),
     {0},
 };
 
 static const attribute_rule average_pool_attributes[] = {
-    WINDOW_RULES,
+    POOL_RULES,
     RULE(pool_parameters, count_include_pad, INT),
     {0},
 };
 
 static const attribute_rule lp_pool_attributes[] = {
-    WINDOW_RULES,
+    POOL_RULES,
     RULE(pool_parameters, p, INT, .integer = 2),
     {0},
 };

@@ -17,14 +17,15 @@ typedef enum padding_mode {
 typedef struct window_parameters {
     int auto_pad; /* a padding_mode */
     int_list kernel_shape, strides, dilations, pads;
-    int64_t group, ceil_mode;
+    int64_t group;
+    int64_t ceil_mode; /* only pooling has it: no window of a convolution passes the padding */
 } window_parameters;
 
 #define WINDOW_RULES                                                                               \
     RULE(window_parameters, auto_pad, STRING, .choices = "NOTSET|SAME_UPPER|SAME_LOWER|VALID"),    \
         RULE(window_parameters, kernel_shape, INTS), RULE(window_parameters, strides, INTS),       \
         RULE(window_parameters, dilations, INTS), RULE(window_parameters, pads, INTS),             \
-        RULE(window_parameters, group, INT, .integer = 1), RULE(window_parameters, ceil_mode, INT)
+        RULE(window_parameters, group, INT, .integer = 1)
 
 /* Output position o, at kernel position k, reads input o * stride - pad_begin + k * dilation. */
 typedef struct window_axis {
