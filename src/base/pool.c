@@ -27,6 +27,7 @@ typedef struct job {
     parallel_task *task;
     const void *arguments;
     int share_count;
+    uint64_t float_mode;
     atomic_int joined, finished;
     share shares[MAX_SHARES];
 } job;
@@ -94,6 +95,28 @@ static inline void relax(void) {
 #endif
 }
 
+/* How a thread rounds, and whether it flushes subnormal numbers. Workers take their caller's, or
+ * results would depend on who computed them. */
+static uint64_t float_mode(void) {
+    uint64_t mode = 0;
+#if defined(__x86_64__)
+    mode = __builtin_ia32_stmxcsr() & ~0x3fU; /* without the flags of past exceptions */
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+#endif
+    return mode;
+}
+
+static void adopt_float_mode(uint64_t mode) {
+    if (mode == float_mode())
+        return;
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr((unsigned)mode);
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#endif
+}
+
 static void work_on(job *work, int seat) {
     for (int i = 0; i < work->share_count; i++) {
         share *part = &work->shares[(seat + i) % work->share_count];
@@ -130,6 +153,7 @@ static void *worker_main(void *argument) {
         job *work = self->mailbox;
         if (!work || !atomic_compare_exchange_strong(&self->mailbox, &work, &working))
             continue;
+        adopt_float_mode(work->float_mode);
         work_on(work, ++work->joined);
         self->mailbox = NULL;
         work->finished++; /* the job may be gone after this */
@@ -218,6 +242,7 @@ void parallel_for(team *crew, int64_t count, parallel_task *task, const void *ar
     work.crew = crew;
     work.task = task;
     work.arguments = arguments;
+    work.float_mode = float_mode();
     work.share_count = (int)min_i64(threads, MAX_SHARES);
     atomic_init(&work.joined, 0);
     atomic_init(&work.finished, 0);

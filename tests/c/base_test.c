@@ -3,6 +3,7 @@
 #include "graph/dim.h"
 #include "testing.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
@@ -156,10 +157,38 @@ static void equal_sizes_get_equal_handles(void **state) {
     arena_destroy(&memory);
 }
 
+typedef struct roundings {
+    atomic_int arrived;
+    volatile float sums[2];
+} roundings;
+
+/* Neither task ends before the other has begun, so a worker takes one. */
+static void round_together(const void *arguments, int64_t index, int worker) {
+    (void)worker;
+    roundings *shared = (roundings *)arguments;
+    for (shared->arrived++; shared->arrived < 2;)
+        sched_yield();
+    shared->sums[index] += 0x1p-30F;
+}
+
+static void workers_round_as_their_caller_does(void **state) {
+    (void)state;
+    const int modes[] = {FE_TONEAREST, FE_UPWARD, FE_TONEAREST};
+    for (int i = 0; i < 3; i++) {
+        roundings shared = {0, {1, 1}};
+        fesetround(modes[i]);
+        parallel_for(&(team){.threads = 2}, 2, round_together, &shared);
+        fesetround(FE_TONEAREST);
+        assert_int_equal(shared.sums[0] > 1, modes[i] == FE_UPWARD);
+        assert_int_equal(shared.sums[1] > 1, modes[i] == FE_UPWARD);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_account_counts_and_outlives_its_owner),
         cmocka_unit_test(concurrent_callers_each_visit_every_index_once),
+        cmocka_unit_test(workers_round_as_their_caller_does),
         cmocka_unit_test(an_endless_loop_stops),
         cmocka_unit_test(a_loop_that_loses_its_workers_to_fork_is_cancelled),
         cmocka_unit_test(equal_sizes_get_equal_handles),
