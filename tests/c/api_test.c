@@ -179,21 +179,27 @@ static void *run_many_shapes(void *model) {
     return all_right ? model : NULL;
 }
 
+static void *run_in_a_child(void *model) {
+    pid_t child = fork();
+    if (child == 0)
+        _exit(run_many_shapes(model) ? 0 : 1);
+    int outcome = -1;
+    return child > 0 && waitpid(child, &outcome, 0) == child && outcome == 0 ? model : NULL;
+}
+
 static void threads_share_a_model_and_a_forked_child_runs_it(void **state) {
     pthread_t threads[3];
+    void *result;
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         assert_int_equal(pthread_create(&threads[i], NULL, run_many_shapes, *state), 0);
     for (size_t i = 0; i < COUNT_OF(threads); i++) {
-        void *result;
         pthread_join(threads[i], &result);
         assert_non_null(result);
     }
-    pid_t child = fork();
-    if (child == 0)
-        _exit(run_many_shapes(*state) ? 0 : 1);
-    int outcome = -1;
-    assert_int_equal(waitpid(child, &outcome, 0), child);
-    assert_int_equal(outcome, 0);
+    /* qemu-user 7 aborts when a child starts a thread, unless the youngest thread forked it. */
+    assert_int_equal(pthread_create(&threads[0], NULL, run_in_a_child, *state), 0);
+    pthread_join(threads[0], &result);
+    assert_non_null(result);
 }
 
 int main(void) {
