@@ -57,6 +57,16 @@ static inline float reduce_by_halves(__m512 x, int takes_largest) {
     return x[0];
 }
 
+/* Only for rounding down. */
+#define _mm512_reduce_ps(x, mode) fraction_of(x)
+static inline __m512 fraction_of(__m512 x) {
+    for (int i = 0; i < 16; i++) {
+        float fraction = __builtin_isinf(x[i]) ? 0 : x[i] - __builtin_floorf(x[i]);
+        x[i] = fraction == 1 ? 0x1.fffffep-1F : fraction;
+    }
+    return x;
+}
+
 #define _mm512_reduce_add_ps(x) reduce_by_halves(x, 0)
 #define _mm512_reduce_max_ps(x) reduce_by_halves(x, 1)
 

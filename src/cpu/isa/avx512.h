@@ -20,6 +20,7 @@ typedef __mmask16 vec_mask;
 #define vec_min _mm512_min_ps
 #define vec_sqrt _mm512_sqrt_ps
 #define vec_scale_any _mm512_scalef_ps
+#define vec_fraction(x) _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)
 #define vec_round(x) _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
 #define vec_less(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ)
 #define vec_equal(a, b) _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ)

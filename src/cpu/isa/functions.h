@@ -60,9 +60,17 @@ ALWAYS_INLINE vec vec_exp2_split(vec x, vec *whole_part) {
                       0.0555073358F, 0.240222424F, 0.693147004F, 1);
 }
 
+/* For x from -126 to 128, or with vec_scale_any for any x. */
 ALWAYS_INLINE vec vec_exp2_within(vec x) {
+#ifdef vec_scale_any
+    /* From 0 to 1. */
+    return vec_scale_any(POLYNOMIAL(vec_fraction(x), 0.00186713052F, 0.00901702885F, 0.0557999127F,
+                                    0.240164444F, 0.693151295F, 1),
+                         x);
+#else
     vec whole_part, rest = vec_exp2_split(x, &whole_part);
     return rest * whole_part;
+#endif
 }
 
 ALWAYS_INLINE vec vec_sigmoid(vec x) {
@@ -74,9 +82,13 @@ ALWAYS_INLINE vec vec_sigmoid(vec x) {
 /* x * sigmoid(gate), given gate * MINUS_LOG2_E. That product is rounded, so the relative error
  * grows as the result vanishes; the absolute error does not. */
 ALWAYS_INLINE vec vec_gated(vec x, vec exponent) {
+#ifdef vec_scale_any
+    return x / (vec_exp2_within(exponent) + 1);
+#else
     exponent = vec_clamp(exponent, vec_broadcast(-126), vec_broadcast(128));
     vec whole_part, rest = vec_exp2_split(exponent, &whole_part);
     return x / vec_fma(rest, whole_part, vec_broadcast(1));
+#endif
 }
 
 ALWAYS_INLINE vec vec_tanh(vec x) {

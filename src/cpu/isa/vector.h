@@ -12,6 +12,9 @@
  *   vec_permute(v, indices)           lane i is v[indices[i]], for a vec_int
  *   vec_total, vec_largest            of the lanes, by halves: lane i meets lane i + count / 2
  *   VEC_REGISTERS
+ * and, where single instructions do them, both of:
+ *   vec_scale_any(x, n)               x * 2^floor(n), for any n
+ *   vec_fraction(x)                   x - floor(x), rounded down; 0 for an infinity
  * A `vec` is a compiler vector type, so + - * / and indexing work on it. A cast to `vec_int` gives
  * its bits, and __builtin_convertvector converts. */
 #ifndef CPU_ISA_VECTOR_H
@@ -22,9 +25,7 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #ifndef UNROLL
-#ifndef UNROLL
 #define UNROLL _Pragma("GCC unroll 16")
-#endif
 #endif
 
 /* Hides how a pointer was computed. Left alone, the compiler keeps the address of every load of an

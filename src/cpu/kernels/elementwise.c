@@ -2,6 +2,8 @@
 
 #include "cpu/isa/functions.h"
 
+#define PAIR (2 * (int64_t)VEC_LANES)
+
 ALWAYS_INLINE vec hard_sigmoid(vec x, vec alpha, vec beta) {
     return vec_clamp(vec_fma(x, alpha, beta), vec_zero(), vec_broadcast(1));
 }
@@ -103,6 +105,11 @@ ALWAYS_INLINE vec fetch(tile_operand from, int64_t column, int64_t count) {
     return from.step ? vec_load_some(from.data + column, count) : vec_broadcast(*from.data);
 }
 
+/* Those that networks spend their time in. Two vectors at once hide some of their latency. */
+ALWAYS_INLINE bool is_activation(epilogue_code code) {
+    return code == EPILOGUE_SWISH || code == EPILOGUE_GELU || code == EPILOGUE_GELU_TANH;
+}
+
 ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_link *link, tile_operand x,
                               tile_operand operand, float *y, int64_t y_stride, int64_t rows,
                               int64_t columns) {
@@ -113,6 +120,11 @@ ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_link *link, til
         if (is_binary)
             right.data += row * operand.stride;
         int64_t i = 0;
+        for (; is_activation(code) && left.step && i + PAIR <= columns; i += PAIR) {
+            vec first = vec_load(left.data + i), second = vec_load(left.data + i + VEC_LANES);
+            vec_store(y + i, evaluate(code, first, alpha, alpha, beta));
+            vec_store(y + i + VEC_LANES, evaluate(code, second, alpha, alpha, beta));
+        }
         for (; i + VEC_LANES <= columns; i += VEC_LANES)
             vec_store(y + i, evaluate(code, fetch(left, i, VEC_LANES),
                                       is_binary ? fetch(right, i, VEC_LANES) : alpha, alpha, beta));
