@@ -34,7 +34,8 @@ set(objects $<TARGET_OBJECTS:sard_objects>)
 # Masks, indices and rare types run on these files' loops, which -O2 does not vectorise.
 set_source_files_properties(
   base/element.c base/walk.c ops/elementwise/binary.c ops/elementwise/unary.c
-  ops/elementwise/where.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+  ops/elementwise/where.c ops/image/resize_kernel.c ops/reduce/cumulative.c
+  PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
 # Compiles the kernels once more, for one instruction set. The integer ones take `dot_options` too.
 function(sard_add_isa name options dot_options)

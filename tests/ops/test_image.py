@@ -137,6 +137,22 @@ def test_interpolated_integers_round_and_saturate():
     check(node_model("Resize", inputs, mode="cubic"), inputs, [expected])
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float16, np.float64])
+def test_columns_resize_together_as_each_does_alone(dtype):
+    def resized(x):
+        inputs = {"x": x, "roi": np.float32([-0.2, 0.9]), "scales": None}
+        inputs["sizes"] = np.int64([23])
+        crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7.0}
+        model = node_model("Resize", inputs, mode="cubic", axes=[1], **crop)
+        return run_sard(model, inputs)[0]
+
+    x = np.random.default_rng(0).integers(0, 256, [2, 9, 300]).astype(dtype)
+    together = resized(x)
+    assert (together[:, 0] == 7).all()
+    for column in (0, 255, 256, 299):
+        np.testing.assert_array_equal(together[..., [column]], resized(x[..., [column]]))
+
+
 @pytest.mark.parametrize("align_corners", [0, 1])
 @pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize(

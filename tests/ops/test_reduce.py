@@ -90,8 +90,9 @@ def test_log_sum_exp_does_not_overflow():
 @pytest.mark.parametrize(("operator", "scan"), [("CumSum", np.cumsum), ("CumProd", np.cumprod)])
 @pytest.mark.parametrize("exclusive", [0, 1])
 @pytest.mark.parametrize("reverse", [0, 1])
-def test_scans(dtype, operator, scan, exclusive, reverse):
-    x = random_array([2, 5, 3], dtype)
+@pytest.mark.parametrize("width", [3, 150])
+def test_scans(dtype, operator, scan, exclusive, reverse, width):
+    x = random_array([2, 5, width], dtype)
     order = slice(None, None, -1 if reverse else 1)
     expected = scan(x[:, order], 1, dtype)
     if exclusive:

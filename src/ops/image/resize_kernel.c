@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define ELEMENTS_PER_TASK 16384
+#define CHUNK 256
+#define LEAST_RUN 16
 
 /* For each output position, `taps` indices and weights. A first index of -1 means extrapolation. */
 typedef struct axis_table {
@@ -31,13 +33,17 @@ static sard_status tabulate(const op_call *call, const resize_axis *axis, axis_t
     return SARD_OK;
 }
 
-/* Rounds and saturates a number that is on its way to an integer type. */
-static double fit_integer(sard_type type, double number) {
+/* Rounds and saturates numbers that are on their way to an integer type. NaN gives the lowest. */
+static void fit_integers(sard_type type, double *numbers, int64_t count) {
     if (!type_in(type, TYPES_INTEGER))
-        return number;
+        return;
     bool is_signed = type_in(type, TYPES_SIGNED);
     double limit = ldexp(1, 8 * (int)type_size(type) - is_signed);
-    return fmin(fmax(nearbyint(number), is_signed ? -limit : 0), floor(nextafter(limit, 0)));
+    double low = is_signed ? -limit : 0, high = floor(nextafter(limit, 0));
+    for (int64_t i = 0; i < count; i++) {
+        double bounded = numbers[i] > low ? numbers[i] : low;
+        numbers[i] = rint(bounded < high ? bounded : high);
+    }
 }
 
 typedef struct picking {
@@ -80,7 +86,7 @@ static sard_status pick_nearest(const op_call *call, const resize_axis *axes) {
     const tensor *y = call->outputs[0];
     picking job = {.x = call->inputs[0], .y = y};
     double outside = ((const resize_parameters *)call->parameters)->extrapolation_value;
-    outside = fit_integer(y->type, outside);
+    fit_integers(y->type, &outside, 1);
     if (y->type == SARD_STRING)
         job.outside.string = (sard_string){"", 0};
     else if (type_in(y->type, TYPES_COMPLEX))
@@ -104,20 +110,67 @@ typedef struct pass {
     double outside;
 } pass;
 
+/* Pictures are bytes, and what one pass hands to the next is float64. */
+static double element_of(const tensor *t, int64_t index) {
+    return t->type == SARD_FLOAT64 ? ((const double *)t->data)[index]
+           : t->type == SARD_UINT8 ? ((const uint8_t *)t->data)[index]
+                                   : real_at(t, index);
+}
+
+/* Gives `count` results from `position` on. */
+static void blend(const pass *job, const int64_t *position, int64_t count, double *sums) {
+    int64_t taps = job->axis->taps, inner = job->inner;
+    int64_t outer = position[0], place = position[1], within = position[2];
+    for (int64_t done = 0; done < count; done++) {
+        const int64_t *indices = job->table.indices + place * taps;
+        const double *weights = job->table.weights + place * taps;
+        int64_t first = outer * job->axis->input * inner + within;
+        double sum = indices[0] < 0 ? job->outside : 0;
+        for (int64_t i = 0; indices[0] >= 0 && i < taps; i++)
+            sum += weights[i] * element_of(&job->from, first + indices[i] * inner);
+        sums[done] = sum;
+        if (++within < inner)
+            continue;
+        within = 0;
+        if (++place == job->axis->output) {
+            place = 0;
+            outer++;
+        }
+    }
+}
+
+/* The same for results at one position, whose inputs are side by side. */
+static void blend_runs(const pass *job, const int64_t *position, int64_t count, double *sums) {
+    const int64_t *indices = job->table.indices + position[1] * job->axis->taps;
+    const double *weights = job->table.weights + position[1] * job->axis->taps;
+    int64_t first = position[0] * job->axis->input * job->inner + position[2];
+    for (int64_t i = 0; i < count; i++)
+        sums[i] = indices[0] < 0 ? job->outside : 0;
+    for (int64_t tap = 0; indices[0] >= 0 && tap < job->axis->taps; tap++) {
+        double run[CHUNK];
+        elements_read_float64(job->from.type, job->from.data, first + indices[tap] * job->inner,
+                              count, run);
+        for (int64_t i = 0; i < count; i++)
+            sums[i] += weights[tap] * run[i];
+    }
+}
+
 static void interpolate_range(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const pass *job = arguments;
-    const resize_axis *axis = job->axis;
-    int64_t shape[] = {INT64_MAX, axis->output, job->inner}, position[3];
-    index_split(3, shape, begin, position);
-    for (int64_t at = begin; at < end; at++, index_next(3, shape, position)) {
-        const int64_t *indices = job->table.indices + position[1] * axis->taps;
-        const double *weights = job->table.weights + position[1] * axis->taps;
-        int64_t first = position[0] * axis->input * job->inner + position[2];
-        double sum = indices[0] < 0 ? job->outside : 0;
-        for (int64_t i = 0; indices[0] >= 0 && i < axis->taps; i++)
-            sum += weights[i] * real_at(&job->from, first + indices[i] * job->inner);
-        set_real(&job->to, at, fit_integer(job->to.type, sum));
+    int64_t shape[] = {INT64_MAX, job->axis->output, job->inner}, position[3];
+    for (int64_t count; begin < end; begin += count) {
+        double sums[CHUNK];
+        count = min_i64(CHUNK, end - begin);
+        index_split(3, shape, begin, position);
+        if (job->inner >= LEAST_RUN) {
+            count = min_i64(count, job->inner - position[2]);
+            blend_runs(job, position, count, sums);
+        } else {
+            blend(job, position, count, sums);
+        }
+        fit_integers(job->to.type, sums, count);
+        elements_write_float64(job->to.type, job->to.data, begin, count, sums);
     }
 }
 
