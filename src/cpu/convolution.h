@@ -1,5 +1,5 @@
-/* What the convolution steps share. All take and give channels-last activations, and add the bias
- * after the sum. */
+/* What the convolution steps share. But for planar.c, they take and give channels-last activations,
+ * and add the bias after the sum. */
 #ifndef CPU_CONVOLUTION_H
 #define CPU_CONVOLUTION_H
 
@@ -16,6 +16,30 @@ typedef struct volume {
 /* For a Conv, ConvTranspose or pooling node whose shapes are bound and whose input has rank 3 to 5.
  * `kernel` is as for window_measure. */
 sard_status volume_measure(binder *b, const node *n, const dim *kernel, volume *result);
+
+/* What one output position sees along one axis. */
+typedef struct window_reach {
+    int64_t first, count; /* in the input */
+    int64_t skipped;      /* kernel positions before those */
+    float divisor;        /* of an average */
+} window_reach;
+
+static inline window_reach window_reach_of(const window_axis *axis, int64_t position,
+                                           bool counts_padding) {
+    int64_t start = position * axis->stride - axis->pad_begin, first = 0, end = axis->kernel;
+    if (start >= 0 && start + (end - 1) * axis->dilation < axis->input)
+        return (window_reach){start, end, 0, (float)end};
+    window_overlap(axis, position, &first, &end);
+    /* With ceil_mode a window may also run past the padding, which never counts. */
+    int64_t padded =
+        min_i64(axis->kernel, divide_up(axis->input + axis->pad_end - start, axis->dilation));
+    return (window_reach){end > first ? start + first * axis->dilation : 0, end - first, first,
+                          (float)(counts_padding ? padded : end - first)};
+}
+
+static inline bool pool_gives_indices(const node *n) {
+    return n->output_count > 1 && n->outputs[1]->use_count > 0;
+}
 
 const tensor *write_channels_last(binder *b, const value *v);
 

@@ -1,11 +1,14 @@
-/* MaxPool and AveragePool over up to three axes, channels-last. */
+/* MaxPool and AveragePool over up to three axes, channels-last. Those with few channels or
+ * with indices go to planar.c. */
 #include "cpu/kernels/pool.h"
 
-#include "cpu/convolution.h"
 #include "cpu/kernels/quantize.h"
+#include "cpu/planar.h"
 #include "cpu/steps.h"
 
 #include <math.h>
+
+#define FEW_CHANNELS 4
 
 typedef struct pool_task {
     const struct pool_kernels *kernels;
@@ -13,24 +16,6 @@ typedef struct pool_task {
     volume v;
     bool is_maximum, counts_padding;
 } pool_task;
-
-/* What one output position sees along one axis. */
-typedef struct reach {
-    int64_t first, count; /* in the input */
-    float divisor;
-} reach;
-
-static reach reach_of(const pool_task *task, const window_axis *axis, int64_t position) {
-    int64_t start = position * axis->stride - axis->pad_begin, first = 0, end = axis->kernel;
-    if (start >= 0 && start + (end - 1) * axis->dilation < axis->input)
-        return (reach){start, end, (float)end};
-    window_overlap(axis, position, &first, &end);
-    /* With ceil_mode a window may also run past the padding, which never counts. */
-    int64_t padded =
-        min_i64(axis->kernel, divide_up(axis->input + axis->pad_end - start, axis->dilation));
-    return (reach){end > first ? start + first * axis->dilation : 0, end - first,
-                   (float)(task->counts_padding ? padded : end - first)};
-}
 
 /* With a stride of 1, whole windows side by side are one window with more channels. That fills the
  * vectors however few the channels are. */
@@ -53,14 +38,16 @@ static void pool_pixels(const void *arguments, int64_t begin, int64_t end, int w
     int64_t line = begin / v->width.output, column = begin % v->width.output;
     for (int64_t pixel = begin; pixel < end; line++, column = 0) {
         int64_t plane = line / v->height.output;
-        reach deep = reach_of(task, &v->depth, plane % v->depth.output);
-        reach down = reach_of(task, &v->height, line % v->height.output);
+        window_reach deep =
+            window_reach_of(&v->depth, plane % v->depth.output, task->counts_padding);
+        window_reach down =
+            window_reach_of(&v->height, line % v->height.output, task->counts_padding);
         int64_t first = down.first * line_size +
                         (plane / v->depth.output * v->depth.input + deep.first) * plane_size;
         window.counts[0] = deep.count;
         window.counts[1] = down.count;
         for (int64_t run; column < v->width.output && pixel < end; column += run, pixel += run) {
-            reach across = reach_of(task, &v->width, column);
+            window_reach across = window_reach_of(&v->width, column, task->counts_padding);
             run = min_i64(alike_windows(&v->width, column), end - pixel);
             int64_t count = run * v->channels;
             void *y = (char *)task->y->data + pixel * v->channels * size;
@@ -92,8 +79,15 @@ static sard_status run_pool(const void *arguments, op_runtime *runtime, sard_err
 
 static sard_status pool_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    pool_task task = {KERNELS(pool, s->provider), read_channels_last(b, n->inputs[0])};
+    pool_task task = {KERNELS(pool, s->provider)};
     TRY(volume_measure(b, n, NULL, &task.v));
+    bool is_narrow = task.v.channels <= FEW_CHANNELS && task.v.width.stride > 1 &&
+                     task.v.width.output > FEW_CHANNELS;
+    if ((is_narrow || pool_gives_indices(n)) && planar_bind_pool(b, s, &task.v))
+        return SARD_OK;
+    if (pool_gives_indices(n))
+        return binder_bind_plain(b, n);
+    task.x = read_channels_last(b, n->inputs[0]);
     task.y = write_channels_last(b, n->outputs[0]);
     task.is_maximum = n->op == &op_max_pool;
     task.counts_padding = node_int(n, "count_include_pad");
@@ -104,7 +98,6 @@ static sard_status pool_bind(binder *b, const step *s) {
 static bool pool_accepts(const node *n) {
     return (n->op == &op_max_pool || n->op == &op_average_pool) &&
            type_in(n->inputs[0]->facts.type, TYPE(FLOAT32) | TYPE(INT8) | TYPE(UINT8)) &&
-           (n->output_count == 1 || n->outputs[1]->use_count == 0) &&
            node_ints(n, "kernel_shape").count <= 3;
 }
 

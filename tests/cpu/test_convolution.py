@@ -46,7 +46,7 @@ def test_any_geometry(seed):
     check_fast(model, feeds, {"conv_indirect", *narrow}, batched=["x"])
 
 
-@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (24, 100), (600, 33), (64, 256)])
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 5), (5, 1), (24, 100), (600, 33), (64, 256)])
 def test_pointwise(inputs, outputs):
     model, feeds = conv([3, inputs, 7, 9], [outputs, inputs, 1, 1])
     check_fast(model, feeds, "conv_pointwise", batched=["x"])
@@ -163,7 +163,7 @@ def test_pooling(seed):
     operator, name = ("MaxPool", "pool_max") if seed % 2 else ("AveragePool", "pool_average")
     if operator == "AveragePool":
         attributes["count_include_pad"] = seed // 2 % 2
-    x = random_array([2, generator.choice([1, 19, 80]), *sizes])
+    x = random_array([2, generator.choice([5, 19, 80]), *sizes])
     x.flat[7 % x.size] = np.nan
     model = node_model(
         operator, {"x": x}, dynamic=True, kernel_shape=kernel, ceil_mode=seed // 4 % 2, **attributes
