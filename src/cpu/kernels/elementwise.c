@@ -143,6 +143,11 @@ ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_link *link, til
 
 static void apply(const epilogue_link *link, tile_operand x, tile_operand operand, float *y,
                   int64_t y_stride, int64_t rows, int64_t columns) {
+    /* Rows that touch are one row, whose vectors are full however few the columns are. */
+    if (link->code >= EPILOGUE_SCALE && x.step == 1 && x.stride == columns && y_stride == columns) {
+        columns *= rows;
+        rows = 1;
+    }
     switch ((epilogue_code)link->code) {
         CASE(ADD);
         CASE(ADD_SCALED);
