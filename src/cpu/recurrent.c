@@ -11,7 +11,8 @@
 
 enum {
     BLOCK_SAMPLES = 48,
-    WIDE_STEP = 1 << 17 /* weights, from which one step is worth sharing */
+    LARGE_STEP = 1 << 16, /* weights, from which a core's own cache may not keep them */
+    WIDE_STEP = 1 << 17   /* weights, from which one step is worth sharing */
 };
 
 /* W, then R. The numbers of their packed forms, or -1 where they are not constant. */
@@ -85,9 +86,32 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
     KERNELS(gemm, product->cpu)->multiply(&block);
 }
 
+/* From the last columns to the first. Weights that nearly fit in cache would all miss it if every
+ * step read them in one order; this way a step starts with what the one before has just read. */
+static void multiply_backwards(const provider *cpu, const gemm_block *whole) {
+    int64_t size = GEMM_COLUMN_UNIT * whole->depth;
+    for (int64_t unit = divide_up(whole->columns, GEMM_COLUMN_UNIT) - 1; unit >= 0; unit--) {
+        gemm_block block = *whole;
+        int64_t column = unit * GEMM_COLUMN_UNIT;
+        block.columns = min_i64(GEMM_COLUMN_UNIT, whole->columns - column);
+        block.b += unit * size;
+        block.c += column;
+        block.column += column;
+        block.next = unit > 0 ? block.b - size : block.b;
+        block.next_bytes = size * (int64_t)sizeof *block.b;
+        KERNELS(gemm, cpu)->multiply(&block);
+    }
+}
+
+typedef enum sweep {
+    FORWARDS,
+    BACKWARDS,
+    SHARED
+} sweep;
+
 /* Multiplies dense rows by one part of W (0) or R (1), and adds its bias. `c` has every gate. */
 static void multiply_gates(const recurrent_task *task, int which, int64_t direction, bool is_rest,
-                           const float *a, int64_t rows, float *c, bool shares) {
+                           const float *a, int64_t rows, float *c, sweep how) {
     const gate_matrix *matrix = &task->matrices[which];
     const packing *layout = &matrix->layout;
     const float *packed = matrix->repacked ? matrix->repacked->data : matrix->packed;
@@ -104,10 +128,12 @@ static void multiply_gates(const recurrent_task *task, int which, int64_t direct
                         .c_stride = layout->columns,
                         .finish = &adds_bias,
                         .column = (2 * direction + which) * layout->columns + first};
-    if (!shares) {
+    if (how == FORWARDS)
         KERNELS(gemm, task->cpu)->multiply(&block);
+    else if (how == BACKWARDS)
+        multiply_backwards(task->cpu, &block);
+    if (how != SHARED)
         return;
-    }
     /* A few rows wait for the weights, and so take as long as more would. */
     int64_t depth = rows < 4 ? 4 * block.depth : block.depth;
     shared_product product = {
@@ -171,8 +197,10 @@ static void advance_block(const recurrent_task *task, int64_t direction, int64_t
                           int64_t step, cell *current) {
     const op_definition *op = task->node->op;
     float *recalled = row_of(task, task->recalled, direction, first, task->g.gates);
+    bool turns = step % 2 && task->matrices[1].layout.size >= LARGE_STEP;
+    sweep how = task->shares_steps ? SHARED : turns ? BACKWARDS : FORWARDS;
     multiply_gates(task, 1, direction, false, row_of(task, task->states[0], direction, first, 1),
-                   end - first, recalled, task->shares_steps);
+                   end - first, recalled, how);
     if (op == &op_gru) {
         bool resets_first = !current->parameters->linear_before_reset;
         for (int64_t sample = first; sample < end; sample++)
@@ -180,7 +208,7 @@ static void advance_block(const recurrent_task *task, int64_t direction, int64_t
                 cell_open_gru(current, resets_first ? current->c : NULL);
         multiply_gates(task, 1, direction, true,
                        row_of(task, task->states[resets_first], direction, first, 1), end - first,
-                       recalled, task->shares_steps);
+                       recalled, how);
     }
     for (int64_t sample = first; sample < end; sample++) {
         float *y = aim_cell(task, direction, sample, step, current);
@@ -227,7 +255,7 @@ static sard_status run_recurrent(const void *arguments, op_runtime *runtime, sar
     for (int64_t direction = 0; rows > 0 && direction < g->directions; direction++)
         multiply_gates(&task, 0, direction, false, task.inputs[RECURRENT_X]->data, rows,
                        (float *)task.given->data + direction * rows * g->gates * g->hidden_size,
-                       true);
+                       SHARED);
     int64_t blocks = g->directions * divide_up(g->batch, task.block_samples);
     for (int64_t index = 0; task.shares_steps && index < blocks; index++)
         run_block(&task, index, 0);

@@ -44,6 +44,12 @@ def test_sizes(operator, sizes, constants):
     check_fast(*recurrent(operator, sizes, full=False, constants=constants), ["recurrent"])
 
 
+@pytest.mark.parametrize("operator", GATES)
+def test_large_weights_are_read_in_alternating_order(operator):
+    model, feeds = recurrent(operator, (5, 3, 9, 277), direction="bidirectional", layout=1)
+    check_fast(model, feeds, "recurrent", batched=["x", "lengths", "h", "c"])
+
+
 @pytest.mark.parametrize(
     ("operator", "attributes"),
     [
