@@ -4,6 +4,7 @@ PREFIX ?= /usr/local
 WERROR ?= ON
 PROVIDER ?= cuda
 GPU_BUILD ?= build-gpu
+TEST_JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
@@ -15,6 +16,9 @@ SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 C_SOURCES = $(filter %.c %.h %.inc %.cu %.cuh %.cl %.cpp,$(SOURCES))
 CONFIGURE_SANITIZED = cmake -S . -B build-sanitize --log-level=WARNING -DSARD_WERROR=$(WERROR) \
   -DSARD_TESTS=ON -DSARD_SANITIZE=address,undefined -DSARD_CUDA=OFF
+# Each process collects every test, so more than a few only cost memory.
+PYTEST = PYTHONPATH=$(CURDIR)/build/python $(DEV)/python -m pytest \
+  --numprocesses=$(TEST_JOBS) --maxprocesses=6 --dist=loadfile
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo install clean dev-environment test test-c test-sanitize test-python lint format
@@ -75,8 +79,9 @@ test-cross:
 	scripts/test-cross.sh "$(CACHE)"
 
 test-python: dev-environment all
-	PYTHONPATH=$(CURDIR)/build/python $(DEV)/python -m pytest tests --ignore=tests/models \
-	  --ignore=tests/install --ignore=tests/cuda --ignore=tests/reliability $(ARGS)
+	@cmake --build build --target picture_tool classify_digit
+	$(PYTEST) tests --ignore=tests/models --ignore=tests/install --ignore=tests/cuda \
+	  --ignore=tests/reliability $(ARGS)
 
 # Its program is built plainly, under ASan and UBSan, and under ThreadSanitizer.
 test-reliability: dev-environment
@@ -87,12 +92,13 @@ test-reliability: dev-environment
 	@for folder in build build-sanitize build-threads; do \
 	  cmake --build $$folder --target reliability_host || exit; \
 	done
-	PYTHONPATH=$(CURDIR)/build/python $(DEV)/python -m pytest tests/reliability $(ARGS)
+	$(PYTEST) tests/reliability $(ARGS)
 
+# It measures times, so its tests run one by one.
 test-endurance:
-	SARD_ENDURANCE=1 $(MAKE) test-reliability
+	SARD_ENDURANCE=1 $(MAKE) test-reliability TEST_JOBS=0
 
-# A process of its own, in which the stand-in is the CUDA driver.
+# Processes of their own, in which the stand-in is the CUDA driver.
 test-cuda: dev-environment
 	@$(MAKE) all CMAKE_FLAGS=-DSARD_TESTS=ON
 	@cmake --build build --target c_tests
@@ -100,7 +106,7 @@ test-cuda: dev-environment
 	  echo "The CUDA tests are skipped: this build has no CUDA kernels, which need nvcc."; \
 	else \
 	  LD_LIBRARY_PATH=$(CURDIR)/build/tests/cuda/stand_in:$$LD_LIBRARY_PATH SARD_TEST_GPU=cuda \
-	  $(DEV)/python -m pytest tests/gpu/test_gpu_operators.py tests/gpu/test_gpu_products.py \
+	  $(PYTEST) tests/gpu/test_gpu_operators.py tests/gpu/test_gpu_products.py \
 	    tests/gpu/test_device_tensors.py tests/cuda $(ARGS); \
 	fi
 

@@ -27,7 +27,7 @@ set_target_properties(sard_cli PROPERTIES OUTPUT_NAME sard RUNTIME_OUTPUT_DIRECT
 
 if(NOT SKBUILD)
   install(TARGETS sard_cli)
-  # The tests of tests/cli build this when they need it.
+  # For tests/cli. `make test-python` builds it.
   add_executable(picture_tool EXCLUDE_FROM_ALL ../tests/cli/picture_tool.c)
   target_link_libraries(picture_tool PRIVATE sard_cli_parts)
 endif()

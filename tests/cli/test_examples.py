@@ -25,7 +25,6 @@ def test_the_demo_agrees_with_onnxruntime():
 
 
 def test_the_c_example():
-    subprocess.run(["cmake", "--build", BUILD, "--target", "classify_digit"], check=True)
     program = BUILD / "examples/c/classify_digit"
     assert subprocess.check_output([program, DEMO / "digits.onnx"], text=True) == "class 1 of 10\n"
     failed = subprocess.run([program, "absent.onnx"], capture_output=True, text=True, check=False)

@@ -16,8 +16,6 @@ from support.command import BUILD
 
 @pytest.fixture(scope="module")
 def tool():
-    subprocess.run(["cmake", "--build", BUILD, "--target", "picture_tool"], check=True)
-
     def call(data, channels=3, *geometry):
         """The pixels, or the error message."""
         command = [BUILD / "cli/picture_tool", *map(str, (channels, *geometry))]
