@@ -44,7 +44,8 @@ static int64_t packed_floats(const provider *cpu, int32_t variant, const filter_
 
 /* Estimated on one core, with the weights coming from memory. */
 static double product_cycles(const provider *cpu, double multiplications, int64_t weight_floats) {
-    const double bytes_per_cycle = 10;
+    /* Processors that stop at AVX2 draw less from memory than later ones. */
+    const double bytes_per_cycle = KERNELS(gemm, cpu)->lanes == 8 ? 6.5 : 10;
     double arithmetic = multiplications / (double)(2 * KERNELS(gemm, cpu)->lanes);
     double fetching = (double)weight_floats * sizeof(float) / bytes_per_cycle;
     return fmax(arithmetic, fetching) + fmin(arithmetic, fetching) / 4;
@@ -52,15 +53,19 @@ static double product_cycles(const provider *cpu, double multiplications, int64_
 
 static double variant_cycles(const provider *cpu, int32_t variant, const filter_shape *shape,
                              const int64_t *extent) {
-    const double deriving = 1.3, cycles_per_point = 5;
+    const double cycles_per_point = 5;
     const winograd_form *form = winograd_form_of(cpu, variant);
     int64_t lanes = KERNELS(gemm, cpu)->lanes, size = form->side + 1 - form->taps;
-    double points = (double)divide_up(extent[0], size) * (double)divide_up(extent[1], size) *
-                    (double)(form->side * form->side);
+    double tiles = (double)divide_up(extent[0], size) * (double)divide_up(extent[1], size);
+    double points = tiles * (double)(form->side * form->side);
     double multiplications = points * (double)gemm_packed_size(cpu, shape->inputs, shape->outputs);
     int64_t vectors = divide_up(shape->inputs, lanes) + divide_up(shape->outputs, lanes);
-    return product_cycles(cpu, multiplications * (variant == WINOGRAD_DERIVED ? deriving : 1),
-                          packed_floats(cpu, variant, shape)) +
+    if (variant == WINOGRAD_DERIVED) {
+        const struct winograd_derived_kernels *derived = KERNELS(winograd_derived, cpu);
+        double lone_share = fmod(tiles, WINOGRAD_QUAD) / tiles;
+        multiplications *= derived->cost + lone_share * (derived->lone_cost - derived->cost);
+    }
+    return product_cycles(cpu, multiplications, packed_floats(cpu, variant, shape)) +
            points * (double)vectors * cycles_per_point;
 }
 

@@ -4,10 +4,13 @@
 
 #include "cpu/isa/vector.h"
 
-#if VEC_REGISTERS >= 32
+#if VEC_REGISTERS >= 32 || VEC_LANES >= 8
 
 enum {
     TAPS = 9,
+    /* Of a row, whose sums fit in registers at once. */
+    PASS_POINTS = VEC_REGISTERS >= 32 ? WINOGRAD_SIDE : 2,
+    ROW_PASSES = WINOGRAD_SIDE / PASS_POINTS,
     DEPTH_BLOCK = 512 / VEC_LANES, /* whose weights meet every point before the next ones do */
     HALF_BLOCK_BYTES = DEPTH_BLOCK * TAPS * sizeof(vec) / 2,
     INPUT_POINT = WINOGRAD_QUAD * VEC_LANES,
@@ -56,24 +59,29 @@ typedef struct stretch {
     int64_t tile, begin, end;
     /* The rows share the fetching of the next stretch's weights, as two streams. */
     uintptr_t ahead, ahead_step;
+    vec *rows; /* the taps at this row's point, which its first pass keeps for the others */
 } stretch;
 
 #define EACH_SUM                                                                                   \
     UNROLL                                                                                         \
-    for (int64_t x = 0; x < WINOGRAD_SIDE; x++)                                                    \
+    for (int64_t p = 0; p < PASS_POINTS; p++)                                                      \
         UNROLL                                                                                     \
     for (int64_t t = 0; t < tiles; t++)
 
-ALWAYS_INLINE void multiply_row(stretch *s, int y, int tiles) {
+ALWAYS_INLINE void multiply_pass(stretch *s, int y, int pass, int tiles) {
     const derived_block *block = s->block;
     int64_t point = (int64_t)y * WINOGRAD_SIDE;
     int64_t point_stride = block->point_stride, tile_stride = block->tile_stride;
     float *products = block->products + point * point_stride + s->tile * tile_stride;
-    vec sums[WINOGRAD_SIDE][WINOGRAD_QUAD];
+    int64_t x[PASS_POINTS]; /* pairs start from point 1, so that each shares its terms */
+    UNROLL
+    for (int p = 0; p < PASS_POINTS; p++)
+        x[p] = (pass * PASS_POINTS + p + (ROW_PASSES > 1)) % WINOGRAD_SIDE;
+    vec sums[PASS_POINTS][WINOGRAD_QUAD];
     if (s->begin > 0) {
-        EACH_SUM sums[x][t] = vec_load(products + x * point_stride + t * tile_stride);
+        EACH_SUM sums[p][t] = vec_load(products + x[p] * point_stride + t * tile_stride);
     } else {
-        EACH_SUM sums[x][t] = vec_zero();
+        EACH_SUM sums[p][t] = vec_zero();
     }
     const float *quad =
         block->inputs +
@@ -81,37 +89,49 @@ ALWAYS_INLINE void multiply_row(stretch *s, int y, int tiles) {
         point * INPUT_POINT + s->tile % WINOGRAD_QUAD * VEC_LANES;
     const float *taps = block->weights + s->begin * TAPS * VEC_LANES;
     uintptr_t ahead = s->ahead, ahead_step = s->ahead_step;
+    bool keeps_rows = ROW_PASSES > 1 && y > 0 && y < WINOGRAD_SIDE - 1;
+    vec *kept = s->rows;
     for (int64_t k = s->begin; k < s->end; k += VEC_LANES) {
         const float *input = quad + k / VEC_LANES * INPUT_VECTOR;
         const float *end = input + min_i64(VEC_LANES, s->end - k);
         do {
             vec row[3];
             UNROLL
-            for (int64_t i = 0; i < 3; i++)
-                row[i] = at_point(y, vec_load(taps + i * VEC_LANES),
-                                  vec_load(taps + (3 + i) * VEC_LANES),
-                                  vec_load(taps + (6 + i) * VEC_LANES));
+            for (int64_t i = 0; i < 3; i++) {
+                row[i] = keeps_rows && pass > 0 ? kept[i]
+                                                : at_point(y, vec_load(taps + i * VEC_LANES),
+                                                           vec_load(taps + (3 + i) * VEC_LANES),
+                                                           vec_load(taps + (6 + i) * VEC_LANES));
+                if (keeps_rows && pass == 0)
+                    kept[i] = row[i];
+            }
+            kept += keeps_rows ? 3 : 0;
             taps += (int64_t)TAPS * VEC_LANES;
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            __builtin_prefetch((const void *)(ahead + HALF_BLOCK_BYTES), 0, 2);
-            ahead += ahead_step;
-            EACH_SUM sums[x][t] = vec_fma(vec_broadcast(input[x * INPUT_POINT + t * VEC_LANES]),
-                                          at_point((int)x, row[0], row[1], row[2]), sums[x][t]);
+            if (pass == ROW_PASSES - 1) {
+                __builtin_prefetch((const void *)ahead, 0, 2);
+                __builtin_prefetch((const void *)(ahead + HALF_BLOCK_BYTES), 0, 2);
+                ahead += ahead_step;
+            }
+            EACH_SUM sums[p][t] = vec_fma(vec_broadcast(input[x[p] * INPUT_POINT + t * VEC_LANES]),
+                                          at_point((int)x[p], row[0], row[1], row[2]), sums[p][t]);
             KEEP_WALKING(input);
         } while (++input < end);
     }
     s->ahead = ahead;
     if (s->end == block->depth) {
-        EACH_SUM sums[x][t] *= point_scales[y] * point_scales[x];
+        EACH_SUM sums[p][t] *= point_scales[y] * point_scales[x[p]];
     }
     KEEP_WALKING(products);
-    EACH_SUM vec_store(products + x * point_stride + t * tile_stride, sums[x][t]);
+    EACH_SUM vec_store(products + x[p] * point_stride + t * tile_stride, sums[p][t]);
 }
 
 ALWAYS_INLINE void multiply_stretch(stretch *s, int tiles) {
     UNROLL
-    for (int y = 0; y < WINOGRAD_SIDE; y++)
-        multiply_row(s, y, tiles);
+    for (int y = 0; y < WINOGRAD_SIDE; y++) {
+        UNROLL
+        for (int pass = 0; pass < ROW_PASSES; pass++)
+            multiply_pass(s, y, pass, tiles);
+    }
 }
 
 static void winograd_derived_quad(stretch *s) {
@@ -124,8 +144,10 @@ static void winograd_derived_one(stretch *s) {
 
 static void multiply(const derived_block *block) {
     int64_t passes = block->tiles / WINOGRAD_QUAD + block->tiles % WINOGRAD_QUAD;
-    stretch s = {block, .ahead_step = (uintptr_t)divide_up(TAPS * (int64_t)sizeof(vec),
-                                                           2 * passes * WINOGRAD_SIDE)};
+    vec rows[ROW_PASSES > 1 ? 3 * DEPTH_BLOCK : 1];
+    stretch s = {block, .rows = rows,
+                 .ahead_step =
+                     (uintptr_t)divide_up(TAPS * (int64_t)sizeof(vec), 2 * passes * WINOGRAD_SIDE)};
     for (; s.begin < block->depth; s.begin = s.end) {
         s.end = min_i64(s.begin + DEPTH_BLOCK, block->depth);
         s.ahead = (uintptr_t)(block->weights + s.end * TAPS * VEC_LANES);
@@ -136,10 +158,11 @@ static void multiply(const derived_block *block) {
     }
 }
 
-DEFINE_KERNELS(winograd_derived) = {pack, multiply};
+DEFINE_KERNELS(winograd_derived) = {pack, multiply, ROW_PASSES > 1 ? 2 : 1.3,
+                                    ROW_PASSES > 1 ? 5 : 1.3};
 
 #else
 
-DEFINE_KERNELS(winograd_derived) = {NULL, NULL};
+DEFINE_KERNELS(winograd_derived) = {NULL};
 
 #endif

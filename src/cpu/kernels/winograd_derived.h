@@ -16,11 +16,13 @@ typedef struct derived_block {
     int64_t point_stride, tile_stride;
 } derived_block;
 
-/* Both are NULL with fewer than 32 registers, where the sums would not fit. */
+/* The functions are NULL in the portable build, where deriving costs more than it saves. */
 struct winograd_derived_kernels {
     /* From up to a vector of filters, each [depth, 3, 3], to 9 * depth vectors. */
     void (*pack)(const float *filters, int64_t count, int64_t depth, float *packed);
     void (*multiply)(const derived_block *block);
+    /* Of a tile in a quad and of one left over, if a tile costs 1 with stored weights. */
+    double cost, lone_cost;
 };
 
 DECLARE_KERNELS(winograd_derived);
