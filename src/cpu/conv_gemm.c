@@ -92,7 +92,7 @@ static void convolve_piece(const void *arguments, int64_t index, int worker) {
     block.b = packed + group * task->group_size + block.column * block.taps * block.depth;
     block.column += group * task->group_outputs;
     block.c = (float *)task->y->data + block.row * block.c_stride + block.column;
-    KERNELS(gemm, task->cpu)->multiply(&block);
+    gemm_multiply(task->cpu, block);
 }
 
 static int64_t packed_group_size(const provider *cpu, const tensor *weights, int64_t groups) {

@@ -61,6 +61,20 @@ sard_status gemm_pack_constant(preparer *p, value *weights, bool flips, int32_t 
     return SARD_OK;
 }
 
+void gemm_multiply(const provider *cpu, gemm_block block) {
+    const struct gemm_kernels *kernels = KERNELS(gemm, cpu);
+    if (block.rows == 1 && !block.a_runs) {
+        gemm_block whole_panels = block;
+        whole_panels.columns -= block.columns % kernels->panel;
+        KERNELS(gemv, cpu)->multiply(&whole_panels);
+        block.column += whole_panels.columns;
+        block.columns -= whole_panels.columns;
+        block.b += whole_panels.columns * block.depth;
+        block.c += whole_panels.columns;
+    }
+    kernels->multiply(&block);
+}
+
 /* The size, a multiple of `unit`, that cuts `total` into at most `pieces` nearly equal ones. */
 static int64_t even_size(int64_t total, int64_t pieces, int64_t unit) {
     return round_up(divide_up(total, max_i64(pieces, 1)), unit);

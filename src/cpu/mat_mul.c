@@ -4,7 +4,6 @@
 #include "ops/linear/mat_mul.h"
 #include "cpu/gemm.h"
 #include "cpu/kernels/few_queries.h"
-#include "cpu/kernels/gemv.h"
 #include "cpu/steps.h"
 
 #include <string.h>
@@ -29,20 +28,6 @@ typedef struct product_task {
     gemm_split split;
     finish finish;
 } product_task;
-
-static void multiply_packed(const provider *cpu, gemm_block block) {
-    const struct gemm_kernels *kernels = KERNELS(gemm, cpu);
-    if (block.rows == 1) {
-        gemm_block whole_panels = block;
-        whole_panels.columns -= block.columns % kernels->panel;
-        KERNELS(gemv, cpu)->multiply(&whole_panels);
-        block.column += whole_panels.columns;
-        block.columns -= whole_panels.columns;
-        block.b += whole_panels.columns * block.depth;
-        block.c += whole_panels.columns;
-    }
-    kernels->multiply(&block);
-}
 
 /* As attention does: rows of B are values to be mixed, or its columns are keys to be scored. */
 static void multiply_in_place(const product_task *task, const gemm_block *block, const float *b) {
@@ -88,7 +73,7 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
     const struct gemm_kernels *kernels = KERNELS(gemm, task->cpu);
     if (task->packed) {
         block.b = task->packed + block.column * block.depth;
-        multiply_packed(task->cpu, block);
+        gemm_multiply(task->cpu, block);
         return;
     }
     const float *b = (float *)task->b->data + mat_mul_offset(geometry, 1, batch);

@@ -68,6 +68,14 @@ static void pack_gates(const provider *cpu, const packing *layout, const tensor 
     }
 }
 
+/* One row of a narrow panel has too few sums to keep the multipliers busy. */
+static void multiply_block(const provider *cpu, const gemm_block *block) {
+    if (KERNELS(gemm, cpu)->panel < GEMM_COLUMN_UNIT)
+        gemm_multiply(cpu, *block);
+    else
+        KERNELS(gemm, cpu)->multiply(block);
+}
+
 typedef struct shared_product {
     const provider *cpu;
     gemm_block whole;
@@ -83,7 +91,7 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
     block.b += block.column * block.depth;
     block.c += block.row * block.c_stride + block.column;
     block.column += product->whole.column;
-    KERNELS(gemm, product->cpu)->multiply(&block);
+    multiply_block(product->cpu, &block);
 }
 
 /* From the last columns to the first. Weights that nearly fit in cache would all miss it if every
@@ -99,7 +107,7 @@ static void multiply_backwards(const provider *cpu, const gemm_block *whole) {
         block.column += column;
         block.next = unit > 0 ? block.b - size : block.b;
         block.next_bytes = size * (int64_t)sizeof *block.b;
-        KERNELS(gemm, cpu)->multiply(&block);
+        multiply_block(cpu, &block);
     }
 }
 
@@ -129,7 +137,7 @@ static void multiply_gates(const recurrent_task *task, int which, int64_t direct
                         .finish = &adds_bias,
                         .column = (2 * direction + which) * layout->columns + first};
     if (how == FORWARDS)
-        KERNELS(gemm, task->cpu)->multiply(&block);
+        multiply_block(task->cpu, &block);
     else if (how == BACKWARDS)
         multiply_backwards(task->cpu, &block);
     if (how != SHARED)

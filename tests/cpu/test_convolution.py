@@ -1,8 +1,11 @@
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from support import kernels_run, node_model, parse_model, random_array, run_sard
-from support.fast import check_fast, transposed_first
+from support.fast import ISAS, check_fast, transposed_first
 
 
 def conv(x_shape, w_shape, constants=("w", "b"), **attributes):
@@ -52,6 +55,20 @@ def test_pointwise(inputs, outputs):
     check_fast(model, feeds, "conv_pointwise", batched=["x"])
 
 
+@pytest.mark.parametrize(("groups", "outputs"), [(1, 333), (3, 70)])
+def test_one_pixel_has_the_bits_of_many(groups, outputs):
+    """A batch of one takes the kernel for one row."""
+    text = f"""g (float[N,{40 * groups},1,1] x, float[N,{outputs * groups},1,1] r) => (y) {{
+        c = Conv<group={groups}>(x, w, b)  s = Add(c, r)  y = Tanh(s) }}"""
+    weights = random_array([outputs * groups, 40, 1, 1], seed=1) / 8
+    model = parse_model(text, {"w": weights, "b": random_array([outputs * groups], seed=2)})
+    feeds = {
+        "x": random_array([5, 40 * groups, 1, 1]),
+        "r": random_array([5, outputs * groups, 1, 1], seed=3),
+    }
+    check_fast(model, feeds, "conv_pointwise", batched=["x", "r"])
+
+
 def test_tiles_skip_positions_that_are_all_padding():
     model, feeds = conv([2, 20, 13, 29], [70, 20, 3, 3], dilations=[9, 12], pads=[9, 12, 9, 12])
     check_fast(model, feeds, "conv_indirect", batched=["x"])
@@ -83,14 +100,25 @@ def test_winograd(shape, outputs, taps, stride, pads, kernel):
     assert kernel not in kernels_run(model, feeds, "basic")
 
 
-@pytest.mark.parametrize(("height", "width"), [(5, 6), (2, 10)])
+@pytest.mark.parametrize(("height", "width"), [(5, 6), (2, 11)])
 def test_small_maps_take_a_winograd_with_fewer_weights(height, width):
-    """The weights are derived in registers where there are 32 of those."""
     text = f"""g (float[N,200,{height},{width}] x) => (float[N,130,{height},{width}] y) {{
         c = Conv<pads=[1,1,1,1]>(x, w)  y = Sigmoid(c) }}"""
     model = parse_model(text, {"w": random_array([130, 200, 3, 3], seed=1) / 40})
     feeds = {"x": random_array([3, 200, height, width])}
     check_fast(model, feeds, {"conv_winograd_derived", "conv_winograd_2"}, batched=["x"])
+
+
+def test_weights_are_derived_by_all_but_the_portable_build():
+    """The map is 7x7 at the nominal size. Here it is 5x2, so the batch has a quad and two tiles."""
+    text = """g (float[N,203,H,W] x) => (y) {
+        p = MaxPool<kernel_shape=[1,1], strides=[32,32]>(x)  y = Conv<pads=[1,1,1,1]>(p, w) }"""
+    model = parse_model(text, {"w": random_array([130, 203, 3, 3], seed=1)})
+    feeds = {"x": random_array([3, 203, 129, 33])}
+    check_fast(model, feeds, {"conv_winograd_derived", "conv_winograd_4"}, batched=["x"])
+    for isa in set(ISAS) - {"portable"}:
+        with mock.patch.dict(os.environ, SARD_ISA=isa):
+            assert "conv_winograd_derived" in kernels_run(model, feeds), isa
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,14 @@ def test_an_epilogue_reaches_past_a_transpose(residual):
     assert ("elementwise" not in kernels_run(model, feeds)) == is_fused
 
 
+def test_an_epilogue_passes_once_over_each_part_of_a_wide_result():
+    text = """g (float[200,3] x, float[200,2803] r) => (y) {
+        p = MatMul(x, w)  t = Tanh(p)  s = Mul(t, scale)  y = Add(s, r) }"""
+    constants = {"w": random_array([3, 2803], seed=1), "scale": random_array([2803], seed=2)}
+    feeds = {"x": random_array([200, 3]), "r": random_array([200, 2803], seed=3)}
+    check_fast(parse_model(text, constants), feeds, ["gemm"])
+
+
 @pytest.mark.parametrize(
     ("node", "x_shape", "w_shape"),
     [

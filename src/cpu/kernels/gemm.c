@@ -10,10 +10,13 @@
 
 enum {
     LINE = 64,
-    STREAMS = PANEL * sizeof(float) > 2 * (size_t)LINE ? 2 : 1, /* in which the next weights come */
     DEPTH_BLOCK = 512, /* rows of a panel that every tile is multiplied by before the next ones */
     FETCH_DEPTH = 8,   /* steps of the depth between fetching two rows of a cold result */
-    HOT_TILES = 16     /* that the rest of an epilogue passes over at once */
+    /* The rest of an epilogue passes over some tiles of a wide panel at once. The rows of a narrow
+     * one are too short for that, so it waits for the panels beside it. */
+    FINISHES_BY_PANEL = PANEL >= 64,
+    HOT_TILES = 16,
+    MOST_WAITING_FLOATS = 256 << 10
 };
 
 /* Some tiles of one height, each below the last, times a stretch of a panel. Every tile moves it
@@ -59,6 +62,12 @@ ALWAYS_INLINE const float *walk_on(const float *row, int64_t floats) {
     uintptr_t next = (uintptr_t)row + (uintptr_t)floats * sizeof *row;
     KEEP_WALKING(next);
     return (const float *)next;
+}
+
+/* The next weights come faster in two streams, but a tall tile of a narrow panel has no instruction
+ * to spare for the second. */
+ALWAYS_INLINE int64_t streams_for(int64_t tile_rows) {
+    return PANEL * sizeof(float) > 2 * (size_t)LINE || tile_rows <= 4 ? 2 : 1;
 }
 
 ALWAYS_INLINE void fetch_row(const float *tile, int64_t row, int vectors) {
@@ -111,7 +120,7 @@ ALWAYS_INLINE void add_products(tile_job *job, int rows, int vectors, vec sums[R
                     weights[v] = vec_load(b + v * VEC_LANES);
                 b += (int64_t)vectors * VEC_LANES;
                 __builtin_prefetch((const void *)ahead, 0, 2);
-                if (STREAMS == 2)
+                if (streams_for(rows) == 2)
                     __builtin_prefetch((const void *)(ahead + ahead_gap), 0, 2);
                 ahead += ahead_step;
                 KEEP_WALKING(b);
@@ -217,7 +226,7 @@ static void multiply_rows(const gemm_block *block, tile_job *job, const finish *
         tile_functions[divide_up(columns, VEC_LANES) - 1][columns % VEC_LANES != 0];
     int64_t tiles = divide_up(block->rows, ROWS), height = divide_up(block->rows, tiles);
     int64_t tall_tiles = block->rows - tiles * (height - 1);
-    bool has_rest = f && f->rest_count;
+    bool has_rest = FINISHES_BY_PANEL && f && f->rest_count;
     start_finish(job, f, block, column);
     job->c = block->c + column;
     job->fetched_rows = block->is_cold && (!job->resumes || job->residual) ? 0 : INT64_MAX;
@@ -236,10 +245,11 @@ static void multiply_rows(const gemm_block *block, tile_job *job, const finish *
 }
 
 /* Spreads the fetching of `bytes` over the tiles' next `steps` of the depth. */
-static void fetch_ahead(tile_job *job, const void *start, int64_t bytes, int64_t steps) {
+static void fetch_ahead(tile_job *job, const void *start, int64_t bytes, int64_t steps,
+                        int64_t streams) {
     job->ahead = (uintptr_t)start;
-    job->ahead_gap = (uintptr_t)(bytes / STREAMS);
-    job->ahead_step = (uintptr_t)min_i64(LINE, divide_up(bytes / STREAMS, max_i64(steps, 1)));
+    job->ahead_gap = (uintptr_t)(streams == 2 ? bytes / 2 : 0);
+    job->ahead_step = (uintptr_t)min_i64(LINE, divide_up(bytes / streams, max_i64(steps, 1)));
 }
 
 static void multiply(const gemm_block *block) {
@@ -250,6 +260,7 @@ static void multiply(const gemm_block *block) {
     int64_t tap_step = max_i64(1, DEPTH_BLOCK / max_i64(block->depth, 1));
     tap_step = divide_up(block->taps, divide_up(block->taps, tap_step));
     int64_t tiles = divide_up(block->rows, ROWS);
+    int64_t streams = streams_for(divide_up(block->rows, tiles));
     tile_job job = {.b = block->b,
                     .zeros = block->zeros,
                     .a_stride = block->a_stride,
@@ -257,8 +268,8 @@ static void multiply(const gemm_block *block) {
                     .c_stride = block->c_stride};
     if (block->next)
         fetch_ahead(&job, block->next, block->next_bytes,
-                    tiles * divide_up(block->columns, PANEL) * block->taps * block->depth);
-    for (int64_t column = 0; column < block->columns; column += PANEL) {
+                    tiles * divide_up(block->columns, PANEL) * block->taps * block->depth, streams);
+    for (int64_t column = 0, finished = 0; column < block->columns; column += PANEL) {
         int64_t columns = min_i64(PANEL, block->columns - column);
         int64_t width = round_up(columns, VEC_LANES);
         job.last_lanes = columns % VEC_LANES;
@@ -274,12 +285,19 @@ static void multiply(const gemm_block *block) {
                 const float *following = job.b + job.taps * job.depth * width;
                 if (!block->next)
                     fetch_ahead(&job, following, (following - job.b) * 4,
-                                tiles * job.taps * job.depth);
+                                tiles * job.taps * job.depth, streams);
                 bool is_last = tap + job.taps == block->taps && job.depth_end == block->depth;
                 multiply_rows(block, &job, is_last ? block->finish : NULL, column, columns);
                 job.b = following;
             } while (job.depth_end < block->depth);
         }
+        int64_t waiting = column + columns - finished;
+        if (FINISHES_BY_PANEL || !block->finish ||
+            (waiting * block->rows < MOST_WAITING_FLOATS && column + columns < block->columns))
+            continue;
+        finish_rest(block->finish, block->c + finished, block->c_stride, block->row,
+                    block->column + finished, block->rows, waiting);
+        finished += waiting;
     }
 }
 

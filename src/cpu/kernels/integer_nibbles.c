@@ -114,7 +114,7 @@ static void multiply_rows(const narrow_block *block, int64_t first) {
     const narrow_layout layout = *block->layout;
     const tile_rows a = rows_from(block, first, ROWS);
     for (int64_t column = 0; column < block->columns; column += (int64_t)VECTORS * VEC_LANES) {
-        int64_t lead = first == 0 && column == 0 ? 2 * STREAM_LEAD : 0;
+        int64_t lead = first == 0 && column == 0 ? LONE_STREAM_LEAD : 0;
         for (int64_t index = 0; index * layout.block_size < layout.depth; index++)
             multiply_block(&layout, &a, block->panel, index, column, lead, totals, ROWS, VECTORS);
     }

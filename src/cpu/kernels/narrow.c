@@ -92,7 +92,7 @@ ALWAYS_INLINE void walk_panel(const panel_job *shared, narrow_format format, boo
     const narrow_layout layout = *job.block->layout;
     const int rows = rows_at_once(format, stores);
     vec sums[MOST_ROWS][PANEL_VECTORS] = {0};
-    for (stretch s = {job.block->panel, .lead = 2 * (int64_t)STREAM_LEAD}; s.k < layout.depth;
+    for (stretch s = {job.block->panel, .lead = LONE_STREAM_LEAD}; s.k < layout.depth;
          s.k = s.end) {
         s.codes = s.header + narrow_header_bytes(&layout);
         s.end = min_i64(s.k + layout.block_size, layout.depth);

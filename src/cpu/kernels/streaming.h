@@ -5,8 +5,10 @@
 
 #include "cpu/isa/vector.h"
 
-/* In bytes, for each of several streams. */
-#define STREAM_LEAD 2048
+/* In bytes, for each of several streams, and for one alone. A Zen 3, which stops at AVX2, draws up
+ * to a fifth less with the longer lead that suits a Zen 5. */
+#define STREAM_LEAD (VEC_LANES == 8 ? 256 : 2048)
+#define LONE_STREAM_LEAD 4096
 
 /* Fetches the `bytes` that start `lead` bytes after `next`. They need not exist. */
 ALWAYS_INLINE void fetch_ahead(const void *next, int64_t lead, int64_t bytes) {
