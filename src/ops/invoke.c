@@ -124,6 +124,10 @@ static sard_status infer(const op_call *call) {
     return SARD_OK;
 }
 
+sard_status op_check_types(const op_call *call) {
+    return op_blame(call->node, check_input_types(call), call->error);
+}
+
 sard_status op_infer(const op_call *call) {
     return op_blame(call->node, infer(call), call->error);
 }

@@ -9,6 +9,9 @@
  * data. Where every size is a constant, the outputs get dense strides. */
 sard_status op_infer(const op_call *call);
 
+/* Only the part of op_infer that holds the inputs' known types against the record's. */
+sard_status op_check_types(const op_call *call);
+
 /* Runs the plain kernel after op_infer. The outputs must have memory unless the operator is
  * OP_DYNAMIC. Its outputs are released on failure. */
 sard_status op_compute(const op_call *call);

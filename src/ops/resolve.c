@@ -222,9 +222,10 @@ static sard_status infer(const node *n, arena *temporary, sard_error *error) {
         return infer_contents(&call);
     for (int i = 0; i < n->output_count; i++)
         n->outputs[i]->facts.rank = -1;
-    /* Exporters write branches that are invalid for the shapes with which they are never taken. */
+    /* Exporters write branches that are invalid for the shapes with which they are never taken.
+     * A wrong type is wrong for every shape, and later stages rely on the types. */
     bool may_never_run = n->owner != n->owner->module->main;
-    return may_never_run && status == SARD_INVALID_MODEL ? SARD_OK : status;
+    return may_never_run && status == SARD_INVALID_MODEL ? op_check_types(&call) : status;
 }
 
 sard_status node_resolve(node *n, sard_error *error) {

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support import LEVELS, check, node_model, random_array, run_sard
+from support import LEVELS, check, node_model, parse_model, random_array, run_sard
+from support.runtimes import make_session
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -28,3 +29,14 @@ def test_any_byte_becomes_a_proper_bool():
     x = np.uint8([0, 1, 2, 255])
     (y,) = run_sard(node_model("BitCast", {"x": x}, to=9, opset=26), {"x": x})
     assert y.view(np.uint8).tolist() == [0, 1, 1, 1]
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("bound", [np.complex128(1), np.int64(1)])
+def test_a_wrong_type_in_a_branch_is_refused_while_loading(bound, level):
+    """Rewrites and fast paths would otherwise read the bound as a real number."""
+    text = """g (bool c, float[3] x) => (y) {
+        y = If<then_branch = a () => (t) { t = Clip(x, low) },
+               else_branch = b () => (e) { e = Neg(x) }>(c) }"""
+    with pytest.raises(RuntimeError, match=f"Clip .*input 1 is {bound.dtype}, but must be float32"):
+        make_session(parse_model(text, {"low": bound}), level)
