@@ -72,7 +72,8 @@ void gemm_multiply(const provider *cpu, gemm_block block) {
         block.b += whole_panels.columns * block.depth;
         block.c += whole_panels.columns;
     }
-    kernels->multiply(&block);
+    if (block.columns > 0)
+        kernels->multiply(&block);
 }
 
 /* The size, a multiple of `unit`, that cuts `total` into at most `pieces` nearly equal ones. */

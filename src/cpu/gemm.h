@@ -23,8 +23,7 @@ void gemm_pack(const provider *cpu, const gemm_source *source, float *packed);
 /* Packs a constant matrix, or with `flips` its transpose, unless that has been done. */
 sard_status gemm_pack_constant(preparer *p, value *weights, bool flips, int32_t *number);
 
-/* Multiplies a block that has a finish. One row takes the kernel that reads several panels at once.
- */
+/* The block must have a finish. One row takes the kernel that reads several panels at once. */
 void gemm_multiply(const provider *cpu, gemm_block block);
 
 /* `batches` products of one size, cut into pieces for parallel_for. */
