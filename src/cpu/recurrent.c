@@ -68,7 +68,8 @@ static void pack_gates(const provider *cpu, const packing *layout, const tensor 
     }
 }
 
-/* One row of a narrow panel has too few sums to keep the multipliers busy. */
+/* One row of a narrow panel has too few sums to keep the multipliers busy. That of a wide one has
+ * enough, and is up to a tenth slower in the kernel for single rows. */
 static void multiply_block(const provider *cpu, const gemm_block *block) {
     if (KERNELS(gemm, cpu)->panel < GEMM_COLUMN_UNIT)
         gemm_multiply(cpu, *block);

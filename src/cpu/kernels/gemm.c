@@ -10,12 +10,9 @@
 
 enum {
     LINE = 64,
-    IS_WIDE = PANEL >= 64,
     DEPTH_BLOCK = 512, /* rows of a panel that every tile is multiplied by before the next ones */
     FETCH_DEPTH = 8,   /* steps of the depth between fetching two rows of a cold result */
-    /* The rest of an epilogue passes over some tiles of a wide panel at once. The rows of a narrow
-     * one are too short for that, so it waits for the panels beside it. */
-    HOT_TILES = 16,
+    /* A panel's rows are short, so the rest of an epilogue waits for the panels beside it. */
     MOST_WAITING_FLOATS = 256 << 10
 };
 
@@ -67,7 +64,7 @@ ALWAYS_INLINE const float *walk_on(const float *row, int64_t floats) {
 /* The next weights come faster in two streams, but a tall tile of a narrow panel has no instruction
  * to spare for the second. */
 ALWAYS_INLINE int64_t streams_for(int64_t tile_rows) {
-    return IS_WIDE || tile_rows <= 4 ? 2 : 1;
+    return PANEL >= 64 || tile_rows <= 4 ? 2 : 1;
 }
 
 ALWAYS_INLINE void fetch_row(const float *tile, int64_t row, int vectors) {
@@ -226,22 +223,14 @@ static void multiply_rows(const gemm_block *block, tile_job *job, const finish *
         tile_functions[divide_up(columns, VEC_LANES) - 1][columns % VEC_LANES != 0];
     int64_t tiles = divide_up(block->rows, ROWS), height = divide_up(block->rows, tiles);
     int64_t tall_tiles = block->rows - tiles * (height - 1);
-    bool has_rest = IS_WIDE && f && f->rest_count;
     start_finish(job, f, block, column);
     job->c = block->c + column;
     job->fetched_rows = block->is_cold && (!job->resumes || job->residual) ? 0 : INT64_MAX;
-    for (int64_t row = 0, tile = 0; tile < tiles;) {
-        int64_t rows = tile < tall_tiles ? height : height - 1;
-        int64_t count = (tile < tall_tiles ? tall_tiles : tiles) - tile;
-        job->tiles = count = has_rest ? min_i64(count, HOT_TILES) : count;
-        float *c = job->c;
-        functions[rows - 1](job);
-        if (has_rest)
-            finish_rest(f, c, block->c_stride, block->row + row, block->column + column,
-                        count * rows, columns);
-        tile += count;
-        row += count * rows;
-    }
+    job->tiles = tall_tiles;
+    functions[height - 1](job);
+    job->tiles = tiles - tall_tiles;
+    if (job->tiles > 0)
+        functions[height - 2](job);
 }
 
 /* Spreads the fetching of `bytes` over the tiles' next `steps` of the depth. */
@@ -292,7 +281,7 @@ static void multiply(const gemm_block *block) {
             } while (job.depth_end < block->depth);
         }
         int64_t waiting = column + columns - finished;
-        if (IS_WIDE || !block->finish ||
+        if (!block->finish ||
             (waiting * block->rows < MOST_WAITING_FLOATS && column + columns < block->columns))
             continue;
         finish_rest(block->finish, block->c + finished, block->c_stride, block->row,
