@@ -16,7 +16,7 @@ typedef struct derived_block {
     int64_t point_stride, tile_stride;
 } derived_block;
 
-/* The functions are NULL in the portable build. */
+/* The functions are NULL in the portable build, where deriving costs more than it saves. */
 struct winograd_derived_kernels {
     /* From up to a vector of filters, each [depth, 3, 3], to 9 * depth vectors. */
     void (*pack)(const float *filters, int64_t count, int64_t depth, float *packed);
