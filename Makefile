@@ -135,6 +135,7 @@ format: dev-environment
 
 docs: all
 	build/operator_page > docs/operators.md
+	build/option_page > docs/options.md
 
 bench: dev-environment all
 	@scripts/system-packages.sh bench

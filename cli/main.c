@@ -77,6 +77,7 @@ static int dispatch(int count, char **words) {
 }
 
 int main(int argc, char **argv) {
+    model_flags_initialize();
     bool is_trtexec = argc > 0 && strcmp(basename(argv[0]), command_trtexec.name) == 0;
     int result =
         is_trtexec ? execute(&command_trtexec, argc - 1, argv + 1) : dispatch(argc - 1, argv + 1);

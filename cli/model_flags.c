@@ -32,20 +32,39 @@ static const char *check_option(const char *value) {
     return strchr(value, '=') ? NULL : "NAME=VALUE, such as tf32=1";
 }
 
-const flag model_flags[] = {
-    {"--provider", "NAME", "auto (default), cpu, cuda or opencl"},
-    {"--device", "N", "The provider's device (default 0)"},
-    {"--threads", "N", "The most threads to use (default: one per CPU)"},
-    {"--shape", "NAME=SIZES", "An input's shape, such as x=1x3x224x224; repeatable", check_shape},
-    {"--optimize", "LEVEL", "none, basic or all (default)"},
-    {"--memory-limit", "SIZE", "The most memory for the model, such as 2GB"},
-    {"--timeout", "SECONDS", "The most time for one inference"},
-    {"--plugin", "LIBRARY", "A library of custom operators; repeatable"},
-    {"--option", "NAME=VALUE", "Any option of sard.h, such as tactics=-cudnn; repeatable",
-     check_option},
-    {"--verbose", NULL, "Log what the library decides"},
-    {0},
-};
+static bool is_shape(const sard_option *option) {
+    return strcmp(option->name, "shape:NAME") == 0;
+}
+
+flag model_flags[MODEL_FLAG_CAPACITY];
+
+void model_flags_initialize(void) {
+    static char helps[MODEL_FLAG_CAPACITY][160];
+    size_t count = 0;
+    const sard_option *option = NULL;
+    for (size_t i = 0; (option = sard_option_at(i)) && count + 3 < MODEL_FLAG_CAPACITY; i++) {
+        if (!option->flag)
+            continue;
+        if (option->placeholder && option->default_text)
+            snprintf(helps[count], sizeof *helps, "%s (default %s)", option->help,
+                     option->default_text);
+        else
+            snprintf(helps[count], sizeof *helps, "%s%s", option->help,
+                     option->repeats ? "; repeatable" : "");
+        model_flags[count] =
+            (flag){.name = option->flag,
+                   .placeholder = is_shape(option) ? "NAME=SIZES" : option->placeholder,
+                   .help = helps[count],
+                   .check = is_shape(option) ? check_shape : NULL};
+        count++;
+    }
+    model_flags[count++] =
+        (flag){.name = "--option",
+               .placeholder = "NAME=VALUE",
+               .help = "Any option of the library, such as tactics=-cudnn; repeatable",
+               .check = check_option};
+    model_flags[count] = (flag){.name = "--verbose", .help = "Log what the library decides"};
+}
 
 /* Sets the option whose name is `prefix` and then the text up to `equals`. */
 static sard_status set_named(sard_options *options, const char *prefix, const char *text,
@@ -58,29 +77,28 @@ static sard_status set_named(sard_options *options, const char *prefix, const ch
     return status;
 }
 
+/* A flag that takes no value turns its option on. */
+static sard_status set_from_flag(sard_options *options, const sard_option *option, const char *text,
+                                 sard_error *error) {
+    sard_status status = is_shape(option)
+                             ? set_named(options, "shape:", text, strrchr(text, '='), error)
+                             : sard_options_set(options, option->name, *text ? text : "1", error);
+    if (status != SARD_OK)
+        failure_prefix(error, "%s", option->flag);
+    return status;
+}
+
 sard_status model_options_create(const arguments *given, sard_options **result, sard_error *error) {
-    static const struct {
-        const char *flag, *option;
-    } settings[] = {
-        {"--provider", "provider"}, {"--device", "device"},   {"--threads", "threads"},
-        {"--optimize", "optimize"}, {"--timeout", "timeout"}, {"--memory-limit", "memory_limit"},
-    };
     TRY(sard_options_create(result, error));
     size_t position = 0;
     for (const char *text; (text = arguments_next(given, "--option", &position));)
         TRY(set_named(*result, "", text, strchr(text, '='), error));
-    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
-        const char *value = arguments_value(given, settings[i].flag);
-        if (value && sard_options_set(*result, settings[i].option, value, error) != SARD_OK) {
-            failure_prefix(error, "%s", settings[i].flag);
-            return SARD_INVALID_ARGUMENT;
-        }
+    const sard_option *option = NULL;
+    for (size_t i = 0; (option = sard_option_at(i)); i++) {
+        position = 0;
+        for (const char *text;
+             option->flag && (text = arguments_next(given, option->flag, &position));)
+            TRY(set_from_flag(*result, option, text, error));
     }
-    position = 0;
-    for (const char *text; (text = arguments_next(given, "--shape", &position));)
-        TRY(set_named(*result, "shape:", text, strrchr(text, '='), error));
-    position = 0;
-    for (const char *path; (path = arguments_next(given, "--plugin", &position));)
-        TRY(sard_options_set(*result, "plugin", path, error));
     return SARD_OK;
 }

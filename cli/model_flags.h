@@ -5,7 +5,13 @@
 #include "arguments.h"
 #include "formats/layout.h"
 
-extern const flag model_flags[];
+enum {
+    MODEL_FLAG_CAPACITY = 64
+};
+
+/* Empty until model_flags_initialize has filled it from the library's table of options. */
+extern flag model_flags[MODEL_FLAG_CAPACITY];
+void model_flags_initialize(void);
 
 /* The caller releases *result after a failure too. */
 sard_status model_options_create(const arguments *given, sard_options **result, sard_error *error);

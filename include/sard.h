@@ -193,29 +193,29 @@ SARD_API sard_status sard_device_wait(const char *provider_name, int number, sar
 
 /* Options ---------------------------------------------------------------------------------- */
 
-/* Settings, by name. Wherever options are taken, NULL means the defaults, and they are copied.
- *
- *   provider       auto (default), cpu, cuda or opencl
- *   device         the number of the provider's device; default 0
- *   optimize       none (plain kernels only), basic (no fusion or Winograd) or all (default)
- *   memory_limit   bytes for a model and its contexts, such as 2GB, in 1024s; 0 (default): none
- *   tactics        for CUDA's products: all (default), a list of tiled, mma, cublaslt and cudnn, or
- *                  of those to leave out, such as -cudnn
- *   tf32           1 lets CUDA round the factors of float32 products to TF32; default 0
- *   shape:NAME     the expected shape of an input, such as 1x3x224x224; a hint, never a limit
- *   data_folder    where a model given as bytes finds its external data; default: nowhere
- *   plugin         the path of a library of operators (sard_plugin.h); set it once for each
- *   format         what sard_build writes: auto (default; by the path), engine or onnx
- *   precision      what sard_build converts to: fp32 (default), fp16, bf16, fp8, int8 or int4
- *
- * A context starts with its model's value of these, and sard_context_set changes them:
- *
- *   threads        the most threads that a run uses; 0 (default): one for each CPU available
- *   stream         the address of a CUDA stream to run on; 0 (default): one of the context's own
- *   timeout        the most seconds that a run takes; 0 (default): no limit
- *   profile        1 records every step for sard_context_profile; default 0
- *   grow_caches    1 lets key-value caches grow in place, as sard_run describes; default 0 */
+/* Settings, by name. sard_option_at lists them, and so does docs/options.md. Wherever options are
+ * taken, NULL means the defaults, and they are copied. */
 typedef struct sard_options sard_options;
+
+typedef enum sard_option_scope {
+    SARD_OPTION_MODEL = 0,   /* fixed once the model is loaded */
+    SARD_OPTION_CONTEXT = 1, /* a context starts with its model's value, and may change it */
+    SARD_OPTION_BUILD = 2    /* read only by sard_build */
+} sard_option_scope;
+
+/* The description of an option. Owned by the library; later releases may append fields. */
+typedef struct sard_option {
+    const char *name;         /* in "shape:NAME", NAME stands for the name of an input */
+    const char *flag;         /* the sard command's flag for it, or NULL */
+    const char *placeholder;  /* a word for its value, such as "SIZE"; NULL if that is 0 or 1 */
+    const char *default_text; /* NULL if it is unset by default */
+    const char *help;
+    sard_option_scope scope;
+    int repeats; /* each setting adds to the earlier ones */
+} sard_option;
+
+/* NULL past the end. */
+SARD_API const sard_option *sard_option_at(size_t index);
 
 SARD_API sard_status sard_options_create(sard_options **result, sard_error *error);
 SARD_API sard_status sard_options_set(sard_options *options, const char *name, const char *text,
@@ -315,7 +315,7 @@ SARD_API sard_status sard_context_create(sard_model *model, sard_context **resul
                                          sard_error *error);
 SARD_API void sard_context_release(sard_context *context);
 
-/* Changes "threads", "stream", "timeout", "profile" or "grow_caches". */
+/* Changes an option whose scope is SARD_OPTION_CONTEXT. */
 SARD_API sard_status sard_context_set(sard_context *context, const char *name, const char *text,
                                       sard_error *error);
 

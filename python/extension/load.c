@@ -1,18 +1,25 @@
 /* Loads or builds a model, with options and samples from Python. */
 #include "core.h"
 
+static bool repeats(const char *name) {
+    const sard_option *option = NULL;
+    for (size_t i = 0; (option = sard_option_at(i)); i++)
+        if (strcmp(option->name, name) == 0)
+            return option->repeats;
+    return false;
+}
+
 static int set_options(sard_options *options, PyObject *settings) {
     PyObject *name, *text;
     for (Py_ssize_t at = 0; PyDict_Next(settings, &at, &name, &text);) {
         char *name_bytes, *text_bytes;
         Py_ssize_t size = 0;
         if (PyBytes_AsStringAndSize(name, &name_bytes, NULL) < 0 ||
-            PyBytes_AsStringAndSize(text, &text_bytes,
-                                    strcmp(name_bytes, "plugin") == 0 ? &size : NULL) < 0)
+            PyBytes_AsStringAndSize(text, &text_bytes, repeats(name_bytes) ? &size : NULL) < 0)
             return -1;
         sard_error error;
         sard_status status = SARD_OK;
-        /* The one option that repeats has zero bytes between its values. */
+        /* An option that repeats has zero bytes between its values. */
         for (const char *item = text_bytes; status == SARD_OK && item <= text_bytes + size;
              item += strlen(item) + 1)
             status = sard_options_set(options, name_bytes, item, &error);

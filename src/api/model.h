@@ -1,8 +1,9 @@
 #ifndef API_MODEL_H
 #define API_MODEL_H
 
-#include "api/options.h"
+#include "api/require.h"
 #include "plan/program.h"
+#include "session/options.h"
 
 struct sard_model {
     atomic_size_t references; /* the caller's, and one for each context */

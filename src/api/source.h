@@ -2,8 +2,9 @@
 #ifndef API_SOURCE_H
 #define API_SOURCE_H
 
-#include "api/options.h"
+#include "api/require.h"
 #include "engine/container.h"
+#include "session/options.h"
 
 /* A source, and the options with which to read it. */
 typedef struct opened_source {

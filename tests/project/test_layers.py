@@ -16,6 +16,7 @@ LAYERS = [
     "gpu",
     "engine",
     "quantize",
+    "session",
     "api",
 ]
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)

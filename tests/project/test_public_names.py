@@ -51,7 +51,7 @@ def c():
 
 
 def option():
-    yield from re.findall(r"^ \*   ([a-z][\w:]+)  +[a-z\d]", read("include/sard.h"), re.MULTILINE)
+    yield from re.findall(r"^\| `([\w:]+)` \|", read("docs/options.md"), re.MULTILINE)
 
 
 def environment():
@@ -141,12 +141,6 @@ def test_the_public_names_are_those_listed(kind):
 
 def test_every_line_is_of_a_kind():
     assert {line.split()[0] for line in LISTED} == {kind.__name__ for kind in KINDS}
-
-
-@pytest.mark.parametrize("name", list(option()))
-def test_the_library_knows_each_option_of_the_header(name, tmp_path):
-    with pytest.raises(Exception, match=f"the option '{name}' is|absent"):
-        sard.build(tmp_path / "absent", tmp_path / "out", **{name: "?"})
 
 
 def test_the_package_shows_only_its_listed_names():

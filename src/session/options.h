@@ -1,7 +1,6 @@
-#ifndef API_OPTIONS_H
-#define API_OPTIONS_H
+#ifndef SESSION_OPTIONS_H
+#define SESSION_OPTIONS_H
 
-#include "api/require.h"
 #include "base/tensor.h"
 #include "onnx/import.h"
 #include "optimize/optimize.h"
@@ -61,7 +60,19 @@ struct sard_options {
 };
 
 /* By optimize_level. */
-extern const char *const optimize_names[3];
+extern const char *const optimize_names[];
+
+/* The table of options; NULL past its end. */
+const sard_option *option_at(size_t index);
+
+sard_status options_create(sard_options **result, sard_error *error);
+void options_destroy(sard_options *options);
+
+/* After a failure, the options are as they were. */
+sard_status options_set(sard_options *options, const char *name, const char *text,
+                        sard_error *error);
+sard_status options_add_sample(sard_options *options, const tensor *const *inputs,
+                               size_t input_count, sard_error *error);
 
 /* The defaults for NULL. */
 const sard_options *options_or_defaults(const sard_options *options);
@@ -71,7 +82,8 @@ import_options options_for_import(const sard_options *options, bool opens_defaul
 /* The threads that a run with these settings uses. */
 int run_settings_threads(const run_settings *settings);
 
-sard_status run_settings_set(run_settings *settings, const char *name, const char *setting,
+/* Takes only the options that a context may change. */
+sard_status run_settings_set(run_settings *settings, const char *name, const char *text,
                              sard_error *error);
 
 #endif

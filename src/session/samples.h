@@ -1,6 +1,6 @@
 /* The calibration samples that options hold. */
-#ifndef API_SAMPLES_H
-#define API_SAMPLES_H
+#ifndef SESSION_SAMPLES_H
+#define SESSION_SAMPLES_H
 
 #include "quantize/calibration.h"
 

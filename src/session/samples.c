@@ -1,4 +1,4 @@
-#include "api/samples.h"
+#include "session/samples.h"
 
 #include <math.h>
 

@@ -1,0 +1,386 @@
+/* The table of options. To add one, give sard_options or run_settings a field whose zero is the
+ * default, add a row below, and run `make docs`. The command and Python then take it too. */
+#include "session/options.h"
+
+#include "base/checked.h"
+#include "base/machine.h"
+#include "base/pool.h"
+#include "base/text.h"
+#include "gpu/tactic.h"
+#include "ops/plugin.h"
+#include "session/samples.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct option option;
+
+/* An option as the caller gave it. */
+typedef struct setting {
+    const option *row;
+    const char *name, *text;
+    arena *memory; /* for what the field will point to; NULL for the options of a context */
+} setting;
+
+struct option {
+    sard_option listed;
+    /* Writes the field, or leaves it alone and returns SARD_INVALID_ARGUMENT or, if the arena
+     * fails, SARD_OUT_OF_MEMORY. */
+    sard_status (*parse)(const setting *given, void *field);
+    size_t offset;        /* in run_settings if a context may change it, else in sard_options */
+    const char *expected; /* completes "but must be" */
+    const char *const *choices; /* for parse_choice; they end with NULL */
+};
+
+/* Reads a number from 0 to `most`, and moves past it. */
+static bool read_count(const char **cursor, int64_t most, int64_t *count) {
+    char *end;
+    errno = 0;
+    *count = strtoll(*cursor, &end, 10);
+    bool is_valid = end != *cursor && errno == 0 && *count >= 0 && *count <= most;
+    *cursor = end;
+    return is_valid;
+}
+
+static bool is_count(const char *cursor, int64_t most, int64_t *count) {
+    return read_count(&cursor, most, count) && !*cursor;
+}
+
+/* The index of the word among the choices, or -1. They end at `count` or at a NULL. */
+static int find_word(const char *word, size_t length, const char *const *choices, int count) {
+    for (int i = 0; i < count && choices[i]; i++)
+        if (word_matches(choices[i], word, length))
+            return i;
+    return -1;
+}
+
+static sard_status parse_switch(const setting *given, void *field) {
+    int64_t is_on;
+    if (!is_count(given->text, 1, &is_on))
+        return SARD_INVALID_ARGUMENT;
+    *(bool *)field = is_on;
+    return SARD_OK;
+}
+
+static sard_status parse_int(const setting *given, void *field) {
+    int64_t number;
+    if (!is_count(given->text, INT32_MAX, &number))
+        return SARD_INVALID_ARGUMENT;
+    *(int *)field = (int)number;
+    return SARD_OK;
+}
+
+/* The field is an enum whose values are in the order of the row's choices. */
+static sard_status parse_choice(const setting *given, void *field) {
+    int choice = find_word(given->text, strlen(given->text), given->row->choices, INT32_MAX);
+    if (choice < 0)
+        return SARD_INVALID_ARGUMENT;
+    *(int *)field = choice;
+    return SARD_OK;
+}
+
+static sard_status parse_text(const setting *given, void *field) {
+    const char *copy = arena_format(given->memory, "%s", given->text);
+    if (!copy)
+        return SARD_OUT_OF_MEMORY;
+    *(const char **)field = copy;
+    return SARD_OK;
+}
+
+static sard_status parse_seconds(const setting *given, void *field) {
+    char *end;
+    double seconds = number_parse(given->text, &end);
+    if (end == given->text || *end || !(seconds >= 0))
+        return SARD_INVALID_ARGUMENT;
+    *(double *)field = seconds;
+    return SARD_OK;
+}
+
+static sard_status parse_address(const setting *given, void *field) {
+    char *end;
+    errno = 0;
+    uintptr_t address = strtoull(given->text, &end, 0);
+    if (*given->text < '0' || *given->text > '9' || *end || errno != 0)
+        return SARD_INVALID_ARGUMENT;
+    *(void **)field = (void *)address;
+    return SARD_OK;
+}
+
+/* KB, MB and GB count in 1024s, as sizes of memory usually do. */
+static sard_status parse_bytes(const setting *given, void *field) {
+    static const char *const endings[] = {"", "B", "iB"};
+    static const char prefixes[] = "KMGT";
+    char *unit;
+    double number = number_parse(given->text, &unit);
+    if (unit == given->text)
+        return SARD_INVALID_ARGUMENT;
+    unit += strspn(unit, " ");
+    const char *prefix = *unit ? strchr(prefixes, *unit & ~0x20) : NULL;
+    if (prefix && *prefix) {
+        number *= (double)((int64_t)1 << 10 * (prefix - prefixes + 1));
+        unit++;
+    }
+    if (!(number == 0 || (number >= 1 && number < 0x1p62)) ||
+        find_word(unit, strlen(unit), endings, COUNT_OF(endings)) < 0)
+        return SARD_INVALID_ARGUMENT;
+    *(size_t *)field = (size_t)number;
+    return SARD_OK;
+}
+
+/* Names with commas between. Plain ones are the only ones allowed; those after a minus are not. */
+static sard_status parse_tactics(const setting *given, void *field) {
+    unsigned named = 0, removed = 0;
+    for (const char *cursor = given->text; *(cursor += strspn(cursor, ", ")) != 0;) {
+        unsigned *list = *cursor == '-' ? &removed : &named;
+        cursor += list == &removed;
+        size_t length = strcspn(cursor, ", ");
+        int choice = find_word(cursor, length, tactic_names, TACTIC_COUNT);
+        if (choice < 0 && !word_matches("all", cursor, length))
+            return SARD_INVALID_ARGUMENT;
+        *list |= choice < 0 ? ~0U : 1U << choice;
+        cursor += length;
+    }
+    if (!named && !removed)
+        return SARD_INVALID_ARGUMENT;
+    *(unsigned *)field = (named ? ~named : 0) | removed;
+    return SARD_OK;
+}
+
+static sard_status parse_hint(const setting *given, void *field) {
+    shape_hint **hints = field, hint = {.next = *hints};
+    for (const char *cursor = given->text; *cursor; hint.rank++) {
+        bool is_separated = hint.rank == 0 || *cursor++ == 'x';
+        if (!is_separated || hint.rank == MAX_RANK ||
+            !read_count(&cursor, MAX_ELEMENTS, &hint.shape[hint.rank]))
+            return SARD_INVALID_ARGUMENT;
+    }
+    hint.input = arena_format(given->memory, "%s", given->name + strlen(HINT_PREFIX));
+    shape_hint *kept = hint.input ? arena_copy(given->memory, &hint, sizeof hint) : NULL;
+    if (!kept)
+        return SARD_OUT_OF_MEMORY;
+    *hints = kept;
+    return SARD_OK;
+}
+
+static sard_status parse_plugin(const setting *given, void *field) {
+    const plugin_path **plugins = field;
+    plugin_path added = {.next = *plugins, .path = arena_format(given->memory, "%s", given->text)};
+    const plugin_path *kept = added.path ? arena_copy(given->memory, &added, sizeof added) : NULL;
+    if (!kept)
+        return SARD_OUT_OF_MEMORY;
+    *plugins = kept;
+    return SARD_OK;
+}
+
+const char *const optimize_names[] = {"none", "basic", "all", NULL};
+
+static const sard_options defaults = {.optimize = OPTIMIZE_ALL};
+
+static const option rows[] = {
+    {.listed = {.name = "provider",
+                .flag = "--provider",
+                .placeholder = "NAME",
+                .default_text = "auto",
+                .help = "Where to run: auto, cpu, cuda or opencl"},
+     .parse = parse_choice,
+     .offset = offsetof(sard_options, provider),
+     .expected = "auto, cpu, cuda or opencl",
+     .choices = (const char *const[]){"auto", "cpu", "cuda", "opencl", NULL}},
+    {.listed = {.name = "device",
+                .flag = "--device",
+                .placeholder = "N",
+                .default_text = "0",
+                .help = "The number of the provider's device"},
+     .parse = parse_int,
+     .offset = offsetof(sard_options, device),
+     .expected = "a device's number, from 0"},
+    {.listed = {.name = "threads",
+                .flag = "--threads",
+                .placeholder = "N",
+                .default_text = "0",
+                .help = "The most threads for a run; 0 is one for each CPU",
+                .scope = SARD_OPTION_CONTEXT},
+     .parse = parse_int,
+     .offset = offsetof(run_settings, threads),
+     .expected = "a whole number, or 0 for every processor"},
+    {.listed = {.name = HINT_PREFIX "NAME",
+                .flag = "--shape",
+                .placeholder = "SIZES",
+                .help = "An input's expected shape, such as 1x3x224x224",
+                .repeats = 1},
+     .parse = parse_hint,
+     .offset = offsetof(sard_options, hints),
+     .expected = "sizes such as 1x3x224x224"},
+    {.listed = {.name = "optimize",
+                .flag = "--optimize",
+                .placeholder = "LEVEL",
+                .default_text = "all",
+                .help = "none (plain kernels), basic (no fusion or Winograd) or all"},
+     .parse = parse_choice,
+     .offset = offsetof(sard_options, optimize),
+     .expected = "none, basic or all",
+     .choices = optimize_names},
+    {.listed = {.name = "memory_limit",
+                .flag = "--memory-limit",
+                .placeholder = "SIZE",
+                .default_text = "0",
+                .help = "The most memory for a model and its runs, such as 2GB; 0 is no limit"},
+     .parse = parse_bytes,
+     .offset = offsetof(sard_options, memory_limit),
+     .expected = "a size such as 2GB, or 0 for no limit"},
+    {.listed = {.name = "timeout",
+                .flag = "--timeout",
+                .placeholder = "SECONDS",
+                .default_text = "0",
+                .help = "The most time for a run; 0 is no limit",
+                .scope = SARD_OPTION_CONTEXT},
+     .parse = parse_seconds,
+     .offset = offsetof(run_settings, timeout),
+     .expected = "a number of seconds, or 0 for no limit"},
+    {.listed = {.name = "plugin",
+                .flag = "--plugin",
+                .placeholder = "LIBRARY",
+                .help = "A library of custom operators",
+                .repeats = 1},
+     .parse = parse_plugin,
+     .offset = offsetof(sard_options, plugins)},
+    {.listed = {.name = "tactics",
+                .placeholder = "LIST",
+                .default_text = "all",
+                .help = "CUDA's ways to multiply: some of tiled, mma, cublaslt and cudnn, or those "
+                        "to leave out, such as -cudnn"},
+     .parse = parse_tactics,
+     .offset = offsetof(sard_options, excluded_tactics),
+     .expected = "all, or some of tiled, mma, cublaslt and cudnn, such as 'mma,tiled' or '-cudnn'"},
+    {.listed = {.name = "tf32",
+                .default_text = "0",
+                .help = "Let CUDA round the factors of float32 products to TF32"},
+     .parse = parse_switch,
+     .offset = offsetof(sard_options, allows_tf32),
+     .expected = "0 or 1"},
+    {.listed = {.name = "data_folder",
+                .placeholder = "FOLDER",
+                .help = "Where a model that is given as bytes finds its external data"},
+     .parse = parse_text,
+     .offset = offsetof(sard_options, data_folder)},
+    {.listed = {.name = "stream",
+                .placeholder = "ADDRESS",
+                .default_text = "0",
+                .help = "The CUDA stream to run on; 0 is one of the context's own",
+                .scope = SARD_OPTION_CONTEXT},
+     .parse = parse_address,
+     .offset = offsetof(run_settings, borrowed_stream),
+     .expected = "the address of a CUDA stream, or 0 for none"},
+    {.listed = {.name = "profile",
+                .default_text = "0",
+                .help = "Record the time of every step",
+                .scope = SARD_OPTION_CONTEXT},
+     .parse = parse_switch,
+     .offset = offsetof(run_settings, profile),
+     .expected = "0 or 1"},
+    {.listed = {.name = "grow_caches",
+                .default_text = "0",
+                .help = "Let key-value caches grow in place, as sard_run describes",
+                .scope = SARD_OPTION_CONTEXT},
+     .parse = parse_switch,
+     .offset = offsetof(run_settings, grow_caches),
+     .expected = "0 or 1"},
+    {.listed = {.name = "format",
+                .placeholder = "NAME",
+                .default_text = "auto",
+                .help = "What to write: engine, onnx, or auto to go by the path",
+                .scope = SARD_OPTION_BUILD},
+     .parse = parse_choice,
+     .offset = offsetof(sard_options, format),
+     .expected = "auto, engine or onnx",
+     .choices = (const char *const[]){"auto", "engine", "onnx", NULL}},
+    {.listed = {.name = "precision",
+                .placeholder = "NAME",
+                .default_text = "fp32",
+                .help = "What to convert to: fp32, fp16, bf16, fp8, int8 or int4",
+                .scope = SARD_OPTION_BUILD},
+     .parse = parse_choice,
+     .offset = offsetof(sard_options, precision),
+     .expected = "fp32, fp16, bf16, fp8, int8 or int4",
+     .choices = (const char *const[]){"fp32", "fp16", "bf16", "fp8", "int8", "int4", NULL}},
+};
+
+const sard_option *option_at(size_t index) {
+    return index < COUNT_OF(rows) ? &rows[index].listed : NULL;
+}
+
+/* In a listed name, what follows a colon stands for any text. */
+static const option *find_option(const char *name) {
+    for (const option *row = rows; row < rows + COUNT_OF(rows); row++)
+        if (strncmp(name, row->listed.name, strcspn(row->listed.name, ":") + 1) == 0)
+            return row;
+    return NULL;
+}
+
+/* `options` is NULL for a context, which has only `run`. */
+static sard_status set(sard_options *options, run_settings *run, const char *name, const char *text,
+                       sard_error *error) {
+    const option *row = find_option(name);
+    if (!row)
+        return fail(error, SARD_INVALID_ARGUMENT, "there is no option '%s'", name);
+    char *owner = row->listed.scope == SARD_OPTION_CONTEXT ? (char *)run : (char *)options;
+    if (!owner)
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "the option '%s' cannot change once a model is loaded", name);
+    setting given = {
+        .row = row, .name = name, .text = text, .memory = options ? &options->memory : NULL};
+    sard_status status = row->parse(&given, owner + row->offset);
+    if (status == SARD_INVALID_ARGUMENT)
+        return fail(error, status, "the option '%s' is '%s', but must be %s", name, text,
+                    row->expected);
+    return status == SARD_OK ? SARD_OK : fail_memory(error);
+}
+
+sard_status options_set(sard_options *options, const char *name, const char *text,
+                        sard_error *error) {
+    return set(options, &options->run, name, text, error);
+}
+
+sard_status run_settings_set(run_settings *settings, const char *name, const char *text,
+                             sard_error *error) {
+    return set(NULL, settings, name, text, error);
+}
+
+int run_settings_threads(const run_settings *settings) {
+    return (int)min_i64(settings->threads ? settings->threads : machine_processors(), MAX_THREADS);
+}
+
+const sard_options *options_or_defaults(const sard_options *options) {
+    return options ? options : &defaults;
+}
+
+import_options options_for_import(const sard_options *options, bool opens_defaults) {
+    return (import_options){options->data_folder, opens_defaults, options->plugins,
+                            options->attached};
+}
+
+sard_status options_create(sard_options **result, sard_error *error) {
+    *result = memory_allocate(NULL, sizeof **result);
+    if (!*result)
+        return fail_memory(error);
+    **result = defaults;
+    return SARD_OK;
+}
+
+void options_destroy(sard_options *options) {
+    for (const sample *next = options ? options->samples : NULL; next; next = next->next)
+        sample_release(next);
+    if (options)
+        arena_destroy(&options->memory);
+    memory_free(options);
+}
+
+sard_status options_add_sample(sard_options *options, const tensor *const *inputs,
+                               size_t input_count, sard_error *error) {
+    sample *added;
+    TRY(sample_create(&options->memory, inputs, input_count, &added, error));
+    *(options->samples ? &options->last_sample->next : &options->samples) = added;
+    options->last_sample = added;
+    return SARD_OK;
+}
