@@ -5,7 +5,9 @@
 #include "cpu/phases.h"
 #include "cpu/steps.h"
 
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
 enum {
     GROUP = WINOGRAD_GROUP,
@@ -23,21 +25,27 @@ const winograd_form *winograd_form_of(const provider *cpu, int32_t variant) {
     return &KERNELS(winograd, cpu)->forms[variant == WINOGRAD_DERIVED ? 1 : variant];
 }
 
+static int64_t stride_of(const node *n) {
+    int_list strides = node_ints(n, "strides");
+    return strides.count > 0 ? strides.items[0] : 1;
+}
+
 static bool measure_filters(const node *n, filter_shape *shape) {
     const tensor *weights = &n->inputs[1]->facts;
-    int_list strides = node_ints(n, "strides");
-    int64_t stride = strides.count > 0 ? strides.items[0] : 1;
+    int64_t stride = stride_of(n);
     if (!n->inputs[1]->is_constant || weights->rank != 4 ||
         weights->shape[2] != weights->shape[3] || node_int(n, "group") != 1 ||
-        !list_is_all(strides, stride) || !list_is_all(node_ints(n, "dilations"), 1) ||
-        stride > MOST_STRIDE || (stride > 1 && weights->shape[1] > MOST_PHASED_CHANNELS))
+        !list_is_all(node_ints(n, "strides"), stride) ||
+        !list_is_all(node_ints(n, "dilations"), 1) || stride > MOST_STRIDE ||
+        (stride > 1 && weights->shape[1] > MOST_PHASED_CHANNELS))
         return false;
     *shape = (filter_shape){weights->shape[0], weights->shape[1] * stride * stride,
                             divide_up(weights->shape[2], stride), stride};
     return shape->outputs >= LEAST_CHANNELS && shape->inputs >= LEAST_CHANNELS;
 }
 
-static int64_t packed_floats(const provider *cpu, int32_t variant, const filter_shape *shape) {
+/* The size of the weights that the products read. */
+static int64_t streamed_floats(const provider *cpu, int32_t variant, const filter_shape *shape) {
     int64_t side = variant == WINOGRAD_DERIVED ? 3 : winograd_form_of(cpu, variant)->side;
     return side * side * gemm_packed_size(cpu, shape->inputs, shape->outputs);
 }
@@ -65,7 +73,7 @@ static double variant_cycles(const provider *cpu, int32_t variant, const filter_
         double lone_share = fmod(tiles, WINOGRAD_QUAD) / tiles;
         multiplications *= derived->cost + lone_share * (derived->lone_cost - derived->cost);
     }
-    return product_cycles(cpu, multiplications, packed_floats(cpu, variant, shape)) +
+    return product_cycles(cpu, multiplications, streamed_floats(cpu, variant, shape)) +
            points * (double)vectors * cycles_per_point;
 }
 
@@ -129,13 +137,46 @@ static sard_status pack_points(preparer *p, const winograd_form *form, const ten
     return SARD_OK;
 }
 
-static void pack_taps(const provider *cpu, const float *filters, const filter_shape *shape,
-                      float *packed) {
-    const struct winograd_derived_kernels *kernels = KERNELS(winograd_derived, cpu);
-    int64_t lanes = KERNELS(gemm, cpu)->lanes, filter = 9 * shape->inputs;
-    for (int64_t channel = 0; channel < shape->outputs; channel += lanes)
-        kernels->pack(filters + channel * filter, min_i64(lanes, shape->outputs - channel),
-                      shape->inputs, packed + channel * filter);
+/* A block holds the direct filters, the gains and then the points. These are offsets in floats. */
+typedef struct block_layout {
+    int64_t gains, points;
+} block_layout;
+
+static block_layout lay_out(const provider *cpu, const tensor *weights, int64_t stride) {
+    int64_t lanes = KERNELS(gemm, cpu)->lanes, line = MEMORY_ALIGNMENT / sizeof(float);
+    int64_t gains = round_up(weights->shape[0], lanes) * tensor_span(weights, 1, 4);
+    return (block_layout){.gains = gains,
+                          .points = round_up(gains + weights->shape[1] * stride * stride, line)};
+}
+
+winograd_weights winograd_unpack(const provider *cpu, const node *n, int32_t variant,
+                                 const tensor *weights, const float *packed) {
+    block_layout layout = lay_out(cpu, weights, stride_of(n));
+    return (winograd_weights){
+        .direct = {.outputs = weights->shape[0],
+                   .channels = weights->shape[1],
+                   .kernel = weights->shape[2],
+                   .stride = stride_of(n),
+                   .packed = packed,
+                   .tap_scale = variant == WINOGRAD_DERIVED ? WINOGRAD_SMALL : 1},
+        .gains = packed + layout.gains,
+        .points = packed + layout.points};
+}
+
+/* Weights that are not finite give gains that are not, so that every tile is computed directly. */
+static void pack_direct(const provider *cpu, const direct_filters *filters, const float *weights,
+                        const block_layout *layout, float *packed) {
+    const float least_gain = 0x1p-40F; /* keeps the products with it normal */
+    float *gains = packed + layout->gains, largest = FLT_MIN;
+    memset(gains, 0, (size_t)(layout->points - layout->gains) * sizeof *gains);
+    KERNELS(winograd_outliers, cpu)->pack(filters, weights, packed, gains);
+    for (int64_t c = 0; c < filters->channels; c++)
+        largest = fmaxf(largest, gains[c]);
+    for (int64_t c = 0; c < filters->channels; c++)
+        gains[c] = gains[c] / largest + least_gain;
+    for (int64_t c = filters->channels; c < filters->channels * filters->stride * filters->stride;
+         c++)
+        gains[c] = gains[c - filters->channels];
 }
 
 sard_status winograd_pack(preparer *p, node *n, int32_t variant, int32_t *number) {
@@ -143,14 +184,21 @@ sard_status winograd_pack(preparer *p, node *n, int32_t variant, int32_t *number
     value *weights = n->inputs[1];
     filter_shape shape = {0};
     measure_filters(n, &shape);
+    block_layout layout = lay_out(cpu, &weights->facts, shape.stride);
+    bool stores_points = variant != WINOGRAD_DERIVED;
     char form[] = {'w', 'i', 'n', 'o', (char)variant, (char)shape.stride};
     void *packed;
-    TRY(pack_float_weights(p, weights, form, sizeof form, packed_floats(cpu, variant, &shape),
+    TRY(pack_float_weights(p, weights, form, sizeof form,
+                           layout.points +
+                               (stores_points ? streamed_floats(cpu, variant, &shape) : 0),
                            number, &packed));
-    if (packed && variant == WINOGRAD_DERIVED)
-        pack_taps(cpu, weights->facts.data, &shape, packed);
-    else if (packed)
-        TRY(pack_points(p, winograd_form_of(cpu, variant), &weights->facts, &shape, packed));
+    if (packed) {
+        winograd_weights parts = winograd_unpack(cpu, n, variant, &weights->facts, packed);
+        pack_direct(cpu, &parts.direct, weights->facts.data, &layout, packed);
+    }
+    if (packed && stores_points)
+        TRY(pack_points(p, winograd_form_of(cpu, variant), &weights->facts, &shape,
+                        (float *)packed + layout.points));
     preparer_spend(p, weights);
     return SARD_OK;
 }

@@ -3,7 +3,7 @@
 #define CPU_WINOGRAD_WEIGHTS_H
 
 #include "cpu/kernels/gemm.h"
-#include "cpu/kernels/winograd.h"
+#include "cpu/kernels/winograd_outliers.h"
 #include "plan/prepare.h"
 
 /* Output channels that go through every point before the next ones do. The weights lie by group,
@@ -21,5 +21,17 @@ const winograd_form *winograd_form_of(const provider *cpu, int32_t variant);
 int32_t winograd_choose(const preparer *p, const node *n);
 
 sard_status winograd_pack(preparer *p, node *n, int32_t variant, int32_t *number);
+
+/* The parts of what winograd_pack gives. */
+typedef struct winograd_weights {
+    direct_filters direct;
+    /* For each channel of the input or of its phases: how much it counts in the outputs, up to 1.
+     */
+    const float *gains;
+    const float *points; /* absent from WINOGRAD_DERIVED, which works from `direct` */
+} winograd_weights;
+
+winograd_weights winograd_unpack(const provider *cpu, const node *n, int32_t variant,
+                                 const tensor *weights, const float *packed);
 
 #endif

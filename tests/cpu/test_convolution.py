@@ -49,6 +49,24 @@ def test_any_geometry(seed):
     check_fast(model, feeds, {"conv_indirect", *narrow}, batched=["x"])
 
 
+@pytest.mark.parametrize("seed", range(16))
+def test_a_nan_or_infinity_reaches_only_its_window_and_group(seed):
+    generator = np.random.default_rng(seed)
+    sizes, kernel, attributes = random_window(generator, seed % 2 + 1)
+    groups, inputs, outputs = [(1, 1, 2), (1, 20, 2), (9, 1, 1), (6, 2, 2), (3, 5, 3)][seed % 5]
+    operator = "ConvTranspose" if seed >= 10 else "Conv"
+    filters = [groups * inputs, outputs] if seed >= 10 else [groups * outputs, inputs]
+    if seed >= 10:
+        del attributes["pads"]
+    x = random_array([2, groups * inputs, *sizes])
+    x[0].flat[generator.integers(x[0].size)] = np.nan
+    x[1].flat[generator.integers(x[1].size)] = np.inf
+    feeds = {"x": x, "w": random_array(filters + kernel, seed=1)}
+    model = node_model(operator, feeds, constants=["w"], dynamic=True, group=groups, **attributes)
+    fast = {name for name in kernels_run(model, feeds) if name.startswith("conv_")}
+    check_fast(model, feeds, fast | {"conv_indirect"}, allow_nan=True)
+
+
 @pytest.mark.parametrize(("inputs", "outputs"), [(1, 5), (5, 1), (24, 100), (600, 33), (64, 256)])
 def test_pointwise(inputs, outputs):
     model, feeds = conv([3, inputs, 7, 9], [outputs, inputs, 1, 1])

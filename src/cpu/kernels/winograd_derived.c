@@ -17,22 +17,6 @@ enum {
     INPUT_VECTOR = WINOGRAD_SIDE * WINOGRAD_SIDE * INPUT_POINT
 };
 
-static void pack(const float *filters, int64_t count, int64_t depth, float *packed) {
-    static const float powers[] = {1, WINOGRAD_SMALL, 0.5F, WINOGRAD_SMALL / 2, 0.25F};
-    for (int64_t first = 0, length = TAPS * depth; first < length; first += VEC_LANES) {
-        vec square[VEC_LANES];
-        UNROLL
-        for (int64_t i = 0; i < VEC_LANES; i++)
-            square[i] = i < count ? vec_load_some(filters + i * length + first, length - first)
-                                  : vec_zero();
-        vec_transpose(square);
-        for (int64_t i = 0; i < min_i64(VEC_LANES, length - first); i++) {
-            int64_t tap = (first + i) % TAPS;
-            vec_store(packed + (first + i) * VEC_LANES, square[i] * powers[tap / 3 + tap % 3]);
-        }
-    }
-}
-
 /* The polynomial with these three coefficients, at one of the points. */
 ALWAYS_INLINE vec at_point(int point, vec first, vec middle, vec last) {
     switch (point) {
@@ -158,8 +142,8 @@ static void multiply(const derived_block *block) {
     }
 }
 
-DEFINE_KERNELS(winograd_derived) = {pack, multiply, ROW_PASSES > 1 ? 2 : 1.3,
-                                    ROW_PASSES > 1 ? 5 : 1.3};
+DEFINE_KERNELS(winograd_derived) = {
+    .multiply = multiply, .cost = ROW_PASSES > 1 ? 2 : 1.3, .lone_cost = ROW_PASSES > 1 ? 5 : 1.3};
 
 #else
 

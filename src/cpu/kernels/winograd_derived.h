@@ -11,15 +11,13 @@
 typedef struct derived_block {
     int64_t tiles, depth;
     const float *inputs;  /* by quad, vector of channels, point, tile of the quad, and lane */
-    const float *weights; /* from `pack` */
+    const float *weights; /* as in direct_filters, with a tap_scale of WINOGRAD_SMALL */
     float *products;
     int64_t point_stride, tile_stride;
 } derived_block;
 
-/* The functions are NULL in the portable build, where deriving costs more than it saves. */
+/* The function is NULL in the portable build, where deriving costs more than it saves. */
 struct winograd_derived_kernels {
-    /* From up to a vector of filters, each [depth, 3, 3], to 9 * depth vectors. */
-    void (*pack)(const float *filters, int64_t count, int64_t depth, float *packed);
     void (*multiply)(const derived_block *block);
     /* Of a tile in a quad and of one left over, if a tile costs 1 with stored weights. */
     double cost, lone_cost;
