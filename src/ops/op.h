@@ -12,6 +12,7 @@
 #include "base/pool.h"
 #include "graph/graph.h"
 #include "ops/parameters.h"
+#include "ops/row_rule.h"
 
 #define OPSET_NEWEST 27
 #define DOMAIN_ML "ai.onnx.ml"
@@ -100,6 +101,8 @@ typedef struct op_definition {
     uint32_t host_inputs;
     /* The inputs whose elements the kernel only moves, so that it can move dims as well. */
     uint32_t moved_inputs;
+    /* What it does to the rows of a batch. Without a rule, they are taken to mix. */
+    row_rule rows;
 
     const attribute_rule *attributes; /* ends with {0} */
     size_t parameter_size;

@@ -139,6 +139,7 @@ const op_definition op_gather_block_quantized = {
                     LIKE(0)},
     .output_types = {LIKE(SCALES)},
     .flags = OP_TAKES_PACKED,
+    .rows = ROWS_GATHER_BLOCKS,
     .attributes = block_gather_attributes,
     .parameter_size = sizeof(block_gather_parameters),
     .setup = block_gather_setup,

@@ -141,6 +141,7 @@ const op_definition op_mat_mul_nbits = {
     .input_types = {TYPES_HALF | TYPE(FLOAT32), TYPE(UINT8), LIKE(0),
                     TYPES_HALF | TYPE(FLOAT32) | TYPE(UINT8), TYPE(INT32), LIKE(0)},
     .flags = OP_IN_FLOAT32,
+    .rows = ROWS_SAMPLES,
     .attributes = nbits_attributes,
     .parameter_size = sizeof(nbits_parameters),
     .setup = nbits_setup,

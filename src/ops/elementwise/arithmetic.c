@@ -5,7 +5,8 @@
 
 #define COMBINES(onnx_name, first_opset, operation)                                                \
     .name = (onnx_name), .since = (first_opset), .outputs = {1, 1}, .flags = OP_ANY_RANK,          \
-    .detail = &(const binary_operation){BINARY_##operation}, .compute = binary_compute
+    .rows = ROWS_BROADCAST, .detail = &(const binary_operation){BINARY_##operation},               \
+    .compute = binary_compute
 #define BINARY(onnx_name, first_opset, types, operation)                                           \
     COMBINES(onnx_name, first_opset, operation),                                                   \
         .inputs = {2, 2}, .input_types = {types, LIKE(0)}, .upgrade = broadcast_upgrade,           \

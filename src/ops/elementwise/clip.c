@@ -57,6 +57,7 @@ const op_definition op_clip = {
     .outputs = {1, 1},
     .input_types = {TYPES_NUMERIC, LIKE(0)},
     .flags = OP_ANY_RANK,
+    .rows = ROWS_EACH_ELEMENT,
     .upgrade = clip_upgrade,
     .infer = clip_infer,
     .compute = clip_compute,

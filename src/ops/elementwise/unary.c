@@ -111,6 +111,7 @@ const op_definition op_not = {
     .outputs = {1, 1},
     .input_types = {TYPE(BOOL)},
     .flags = OP_ANY_RANK,
+    .rows = ROWS_EACH_ELEMENT,
     .infer = op_infer_same,
     .compute = not_compute,
 };

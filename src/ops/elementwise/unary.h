@@ -17,6 +17,6 @@ sard_status unary_compute(const op_call *call);
 #define UNARY(onnx_name, first_opset, types, ...)                                                  \
     .name = (onnx_name), .since = (first_opset), .inputs = {1, 1}, .outputs = {1, 1},              \
     .input_types = {types}, .flags = OP_ANY_RANK, .detail = &(const unary_rule){__VA_ARGS__},      \
-    .infer = op_infer_same, .compute = unary_compute
+    .rows = ROWS_EACH_ELEMENT, .infer = op_infer_same, .compute = unary_compute
 
 #endif

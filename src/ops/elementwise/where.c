@@ -48,6 +48,7 @@ const op_definition op_where = {
     .output_types = {LIKE(1)},
     .flags = OP_ANY_RANK,
     .moved_inputs = INPUT(1) | INPUT(2),
+    .rows = ROWS_BROADCAST,
     .infer = op_infer_broadcast,
     .compute = where_compute,
 };

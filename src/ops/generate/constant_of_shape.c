@@ -59,6 +59,7 @@ const op_definition op_constant_of_shape = {
     .output_types = {TYPES_REAL},
     .flags = OP_ANY_RANK,
     .host_inputs = INPUT(0),
+    .rows = ROWS_CONSTANT_OF_SHAPE,
     .attributes = fill_attributes,
     .parameter_size = sizeof(fill_parameters),
     .setup = fill_setup,

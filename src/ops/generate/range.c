@@ -118,6 +118,7 @@ const op_definition op_range = {
     .input_types = {TYPES_FLOAT | TYPE(INT16) | TYPES_INDEX, LIKE(0)},
     .flags = OP_ANY_RANK,
     .host_inputs = INPUT(START) | INPUT(LIMIT) | INPUT(DELTA),
+    .rows = ROWS_RANGE,
     .attributes = range_attributes,
     .parameter_size = sizeof(range_parameters),
     .infer = range_infer,

@@ -192,6 +192,7 @@ const op_definition op_grid_sample = {
     .inputs = {2, 2},
     .outputs = {1, 1},
     .input_types = {TYPES_NUMERIC | TYPES_COMPLEX | TYPE(BOOL) | TYPE(STRING), TYPES_FLOAT},
+    .rows = ROWS_SAMPLES_OF_EACH,
     .attributes = grid_sample_attributes,
     .parameter_size = sizeof(grid_sample_parameters),
     .upgrade = grid_sample_upgrade,

@@ -135,6 +135,7 @@ const op_definition op_resize = {
     .input_types = {TYPES_RESIZABLE, TYPES_FLOAT, TYPE(FLOAT32), TYPE(INT64)},
     .flags = OP_ANY_RANK,
     .host_inputs = INPUT(RESIZE_SCALES) | INPUT(RESIZE_SIZES),
+    .rows = ROWS_RESIZE,
     .attributes = resize_attributes,
     .parameter_size = sizeof(resize_parameters),
     .upgrade = resize_upgrade,

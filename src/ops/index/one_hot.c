@@ -71,6 +71,7 @@ const op_definition op_one_hot = {
     .input_types = {TYPES_NUMERIC, TYPES_NUMERIC, TYPES_ALL},
     .output_types = {LIKE(2)},
     .host_inputs = INPUT(1),
+    .rows = ROWS_ONE_HOT,
     .attributes = one_hot_attributes,
     .parameter_size = sizeof(one_hot_parameters),
     .upgrade = one_hot_upgrade,

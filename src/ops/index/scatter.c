@@ -102,6 +102,7 @@ const op_definition op_scatter_elements = {
     .outputs = {1, 1},
     .input_types = {TYPES_ALL, TYPES_INDEX, LIKE(0)},
     .flags = OP_ANY_RANK,
+    .rows = ROWS_GATHER_ELEMENTS,
     .attributes = scatter_attributes,
     .parameter_size = sizeof(scatter_parameters),
     .infer = scatter_elements_infer,

@@ -169,6 +169,7 @@ const op_definition op_top_k = {
     .input_types = {TYPES_NUMERIC, TYPE(INT64)},
     .output_types = {LIKE(0), TYPE(INT64)},
     .host_inputs = INPUT(1), /* k decides the output's shape */
+    .rows = ROWS_ALONG_AXIS,
     .attributes = top_k_attributes,
     .parameter_size = sizeof(top_k_parameters),
     .upgrade = top_k_upgrade,

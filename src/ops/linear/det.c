@@ -62,6 +62,7 @@ const op_definition op_det = {
     .inputs = {1, 1},
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT},
+    .rows = ROWS_MATRICES,
     .infer = det_infer,
     .work = det_work,
     .compute = det_compute,

@@ -99,6 +99,7 @@ const op_definition op_gemm = {
     .outputs = {1, 1},
     .input_types = {TYPES_NUMERIC, LIKE(0)},
     .flags = OP_ANY_RANK,
+    .rows = ROWS_GEMM,
     .attributes = gemm_attributes,
     .parameter_size = sizeof(gemm_parameters),
     .upgrade = gemm_upgrade,

@@ -65,6 +65,7 @@ const op_definition op_mat_mul = {
     .inputs = {2, 2},
     .outputs = {1, 1},
     .input_types = {TYPES_NUMERIC, LIKE(0)},
+    .rows = ROWS_MAT_MUL,
     .infer = mat_mul_infer,
     .compute = mat_mul_compute,
 };

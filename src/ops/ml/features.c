@@ -40,6 +40,7 @@ const op_definition op_array_feature_extractor = {
     .inputs = {2, 2},
     .outputs = {1, 1},
     .input_types = {TYPES_FEATURE | TYPE(STRING), TYPE(INT64)},
+    .rows = ROWS_FEATURE_EXTRACTOR,
     .infer = extractor_infer,
     .compute = extractor_compute,
 };
@@ -104,6 +105,7 @@ const op_definition op_feature_vectorizer = {
     .outputs = {1, 1},
     .input_types = {TYPES_FEATURE},
     .output_types = {TYPE(FLOAT32)},
+    .rows = ROWS_SAMPLES_OF_EACH,
     .attributes = vectorizer_attributes,
     .parameter_size = sizeof(vectorizer_parameters),
     .infer = vectorizer_infer,

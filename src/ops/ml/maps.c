@@ -79,6 +79,7 @@ const op_definition op_zip_map = {
     .input_types = {TYPE(FLOAT32)},
     .output_types = {TYPE(FLOAT32)},
     .flags = OP_DYNAMIC | OP_ANY_RANK,
+    .rows = ROWS_SAMPLES,
     .attributes = zip_map_attributes,
     .parameter_size = sizeof(zip_map_parameters),
     .setup = zip_map_setup,

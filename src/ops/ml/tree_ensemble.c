@@ -138,6 +138,7 @@ const op_definition op_tree_ensemble = {
     .outputs = {1, 1},
     .input_types = {TYPE(FLOAT16) | TYPE(FLOAT32) | TYPE(FLOAT64)},
     .flags = OP_ANY_RANK,
+    .rows = ROWS_SAMPLES,
     .attributes = ensemble_attributes,
     .parameter_size = sizeof(ensemble_parameters),
     .setup = ensemble_setup,

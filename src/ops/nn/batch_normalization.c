@@ -138,6 +138,7 @@ const op_definition op_batch_normalization = {
     .outputs = {1, 3},
     .input_types = {TYPES_FLOAT},
     .output_types = {LIKE(0), LIKE(3)},
+    .rows = ROWS_BATCH_NORMALIZATION,
     .attributes = batch_attributes,
     .parameter_size = sizeof(batch_parameters),
     .upgrade = batch_upgrade,

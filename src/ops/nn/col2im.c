@@ -99,6 +99,7 @@ const op_definition op_col2im = {
     .input_types = {TYPES_NUMERIC | TYPES_COMPLEX | TYPE(BOOL), TYPE(INT64)},
     .flags = OP_IN_FLOAT64 | OP_IN_INT64,
     .host_inputs = INPUT(1) | INPUT(2),
+    .rows = ROWS_SAMPLES,
     .attributes = col2im_attributes,
     .parameter_size = sizeof(window_parameters),
     .setup = window_setup,

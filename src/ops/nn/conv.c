@@ -94,6 +94,7 @@ const op_definition op_conv = {
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT, LIKE(0)},
     .flags = OP_ANY_RANK | OP_IN_FLOAT64,
+    .rows = ROWS_SAMPLES,
     .attributes = conv_attributes,
     .parameter_size = sizeof(window_parameters),
     .setup = window_setup,

@@ -152,6 +152,7 @@ const op_definition op_conv_transpose = {
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT, LIKE(0)},
     .flags = OP_ANY_RANK | OP_IN_FLOAT64,
+    .rows = ROWS_SAMPLES,
     .attributes = conv_transpose_attributes,
     .parameter_size = sizeof(conv_transpose_parameters),
     .setup = window_setup,

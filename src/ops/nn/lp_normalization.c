@@ -37,6 +37,7 @@ const op_definition op_lp_normalization = {
     .inputs = {1, 1},
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT},
+    .rows = ROWS_ALONG_AXIS,
     .attributes = lp_attributes,
     .parameter_size = sizeof(lp_parameters),
     .infer = lp_infer,

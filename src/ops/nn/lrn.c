@@ -59,6 +59,7 @@ const op_definition op_lrn = {
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT},
     .flags = OP_IN_FLOAT64,
+    .rows = ROWS_SAMPLES,
     .attributes = lrn_attributes,
     .parameter_size = sizeof(lrn_parameters),
     .infer = lrn_infer,

@@ -216,6 +216,7 @@ static sard_status global_compute(const op_call *call) {
 
 const op_definition op_max_pool = {
     .name = "MaxPool",
+    .rows = ROWS_MAX_POOL,
     POOL,
     .outputs = {1, 2},
     .input_types = {TYPES_FLOAT | TYPE(INT8) | TYPE(UINT8)},
@@ -226,6 +227,7 @@ const op_definition op_max_pool = {
 
 const op_definition op_average_pool = {
     .name = "AveragePool",
+    .rows = ROWS_SAMPLES,
     POOL,
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT},
@@ -235,6 +237,7 @@ const op_definition op_average_pool = {
 
 const op_definition op_lp_pool = {
     .name = "LpPool",
+    .rows = ROWS_SAMPLES,
     POOL,
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT},
@@ -244,8 +247,8 @@ const op_definition op_lp_pool = {
 };
 
 #define GLOBAL_POOL                                                                                \
-    .inputs = {1, 1}, .outputs = {1, 1}, .input_types = {TYPES_FLOAT}, .infer = global_infer,      \
-    .compute = global_compute
+    .inputs = {1, 1}, .outputs = {1, 1}, .input_types = {TYPES_FLOAT}, .rows = ROWS_SAMPLES,       \
+    .infer = global_infer, .compute = global_compute
 
 const op_definition op_global_max_pool = {.name = "GlobalMaxPool", GLOBAL_POOL};
 const op_definition op_global_average_pool = {.name = "GlobalAveragePool", GLOBAL_POOL};

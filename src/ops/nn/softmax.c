@@ -77,7 +77,8 @@ static sard_status softmax_compute(const op_call *call) {
     {                                                                                              \
         .name = (onnx_name), .inputs = {1, 1}, .outputs = {1, 1}, .input_types = {TYPES_FLOAT},    \
         .attributes = softmax_attributes, .parameter_size = sizeof(softmax_parameters),            \
-        .upgrade = softmax_upgrade, .infer = softmax_infer, .compute = softmax_compute,            \
+        .upgrade = softmax_upgrade, .rows = ROWS_ALONG_AXIS, .infer = softmax_infer,               \
+        .compute = softmax_compute,                                                                \
     }
 
 const op_definition op_hardmax = SOFTMAX("Hardmax");

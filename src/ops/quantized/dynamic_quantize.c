@@ -48,6 +48,7 @@ const op_definition op_dynamic_quantize_linear = {
     .outputs = {3, 3},
     .input_types = {TYPE(FLOAT32)},
     .output_types = {TYPE(UINT8), TYPE(FLOAT32), TYPE(UINT8)},
+    .rows = ROWS_SHARE_SCALE,
     .infer = dynamic_quantize_infer,
     .compute = dynamic_quantize_compute,
 };

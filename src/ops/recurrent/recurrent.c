@@ -295,8 +295,8 @@ static sard_status recurrent_compute(const op_call *call) {
     .input_types = {TYPES_FLOAT, LIKE(0), LIKE(0), LIKE(0), TYPE(INT32), LIKE(0)},                 \
     .flags = OP_IN_FLOAT64, .attributes = recurrent_attributes,                                    \
     .parameter_size = sizeof(recurrent_parameters), .upgrade = recurrent_upgrade,                  \
-    .setup = recurrent_setup, .infer = recurrent_infer, .work = recurrent_work,                    \
-    .compute = recurrent_compute
+    .setup = recurrent_setup, .rows = ROWS_RECURRENT, .infer = recurrent_infer,                    \
+    .work = recurrent_work, .compute = recurrent_compute
 
 const op_definition op_rnn = {
     .name = "RNN",

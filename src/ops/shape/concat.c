@@ -112,6 +112,7 @@ const op_definition op_concat = {
     .input_types = {TYPES_ALL, LIKE(0)},
     .flags = OP_ANY_RANK,
     .moved_inputs = EVERY_INPUT,
+    .rows = ROWS_CONCAT,
     .attributes = concat_attributes,
     .parameter_size = sizeof(concat_parameters),
     .upgrade = concat_upgrade,

@@ -30,6 +30,7 @@ const op_definition op_expand = {
     .input_types = {TYPES_ALL, TYPE(INT64)},
     .host_inputs = INPUT(1),
     .moved_inputs = INPUT(0),
+    .rows = ROWS_EXPAND,
     .infer = expand_infer,
     .compute = op_compute_view,
     .view = expand_view,

@@ -112,6 +112,7 @@ const op_definition op_pad = {
     .input_types = {TYPES_ALL, TYPE(INT64), LIKE(0), TYPES_INDEX},
     .host_inputs = INPUT(1) | INPUT(3),
     .moved_inputs = INPUT(0) | INPUT(2),
+    .rows = ROWS_PAD,
     .attributes = pad_attributes,
     .parameter_size = sizeof(pad_parameters),
     .upgrade = pad_upgrade,

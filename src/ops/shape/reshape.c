@@ -159,6 +159,7 @@ const op_definition op_reshape = {
     .flags = OP_ANY_RANK,
     .host_inputs = INPUT(1),
     .moved_inputs = INPUT(0),
+    .rows = ROWS_RESHAPE,
     .attributes = reshape_attributes,
     .parameter_size = sizeof(reshape_parameters),
     .upgrade = reshape_upgrade,

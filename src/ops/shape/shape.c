@@ -40,6 +40,7 @@ const op_definition op_shape = {
     .input_types = {TYPES_ALL},
     .output_types = {TYPE(INT64)},
     .flags = OP_ANY_RANK | OP_READS_SHAPE,
+    .rows = ROWS_SHAPE,
     .attributes = shape_attributes,
     .parameter_size = sizeof(shape_parameters),
     .infer = shape_infer,
@@ -64,6 +65,7 @@ const op_definition op_size = {
     .input_types = {TYPES_ALL},
     .output_types = {TYPE(INT64)},
     .flags = OP_ANY_RANK | OP_READS_SHAPE,
+    .rows = ROWS_SIZE,
     .infer = size_infer,
     .compute = size_compute,
 };

@@ -129,6 +129,7 @@ const op_definition op_slice = {
     .input_types = {TYPES_ALL, TYPES_INDEX},
     .host_inputs = INPUT(1) | INPUT(2) | INPUT(3) | INPUT(4),
     .moved_inputs = INPUT(0),
+    .rows = ROWS_SLICE,
     .upgrade = slice_upgrade,
     .infer = slice_infer,
     .compute = op_compute_view,

@@ -104,6 +104,7 @@ const op_definition op_split = {
     .input_types = {TYPES_ALL, TYPE(INT64)},
     .host_inputs = INPUT(1),
     .moved_inputs = INPUT(0),
+    .rows = ROWS_ALONG_AXIS,
     .attributes = split_attributes,
     .parameter_size = sizeof(split_parameters),
     .upgrade = split_upgrade,

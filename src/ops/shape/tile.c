@@ -49,6 +49,7 @@ const op_definition op_tile = {
     .input_types = {TYPES_ALL, TYPE(INT64)},
     .host_inputs = INPUT(1),
     .moved_inputs = INPUT(0),
+    .rows = ROWS_TILE,
     .upgrade = tile_upgrade,
     .infer = tile_infer,
     .compute = tile_compute,

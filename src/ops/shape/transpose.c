@@ -59,6 +59,7 @@ const op_definition op_transpose = {
     .input_types = {TYPES_ALL},
     .flags = OP_ANY_RANK,
     .moved_inputs = INPUT(0),
+    .rows = ROWS_TRANSPOSE,
     .attributes = transpose_attributes,
     .parameter_size = sizeof(transpose_parameters),
     .setup = transpose_setup,

@@ -47,6 +47,7 @@ const op_definition op_trilu = {
     .outputs = {1, 1},
     .input_types = {TYPES_ALL, TYPE(INT64)},
     .flags = OP_ANY_RANK,
+    .rows = ROWS_MATRICES,
     .attributes = trilu_attributes,
     .parameter_size = sizeof(trilu_parameters),
     .infer = trilu_infer,

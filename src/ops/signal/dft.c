@@ -167,6 +167,7 @@ const op_definition op_stft = {
     .input_types = {TYPES_FLOAT, TYPES_INDEX, LIKE(0), TYPES_INDEX},
     .flags = OP_IN_FLOAT32,
     .host_inputs = INPUT(1) | INPUT(3),
+    .rows = ROWS_SAMPLES,
     .attributes = stft_attributes,
     .parameter_size = sizeof(dft_parameters),
     .infer = stft_infer,

@@ -35,6 +35,7 @@ const op_definition op_string_concat = {
     .inputs = {2, 2},
     .outputs = {1, 1},
     .input_types = {TYPE(STRING)},
+    .rows = ROWS_BROADCAST,
     .infer = op_infer_broadcast,
     .compute = concat_compute,
 };
@@ -151,6 +152,7 @@ const op_definition op_regex_full_match = {
     .outputs = {1, 1},
     .input_types = {TYPE(STRING)},
     .output_types = {TYPE(BOOL)},
+    .rows = ROWS_EACH_ELEMENT,
     .attributes = match_attributes,
     .parameter_size = sizeof(match_parameters),
     .setup = match_setup,

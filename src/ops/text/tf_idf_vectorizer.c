@@ -191,6 +191,7 @@ const op_definition op_tf_idf_vectorizer = {
     .outputs = {1, 1},
     .input_types = {TYPE(STRING) | TYPES_INDEX},
     .output_types = {TYPE(FLOAT32)},
+    .rows = ROWS_SAMPLES,
     .attributes = tf_idf_attributes,
     .parameter_size = sizeof(tf_idf_parameters),
     .setup = tf_idf_setup,

@@ -260,6 +260,7 @@ const op_definition op_attention = {
                     TYPE(INT64)},
     .output_types = {LIKE(0), LIKE(0), LIKE(2), LIKE(0)},
     .flags = OP_IN_FLOAT64,
+    .rows = ROWS_ATTENTION,
     .attributes = attention_attributes,
     .parameter_size = sizeof(attention_parameters),
     .setup = attention_setup,

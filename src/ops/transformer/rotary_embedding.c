@@ -93,6 +93,7 @@ const op_definition op_rotary_embedding = {
     .inputs = {3, 4},
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT, LIKE(0), LIKE(0), TYPE(INT64)},
+    .rows = ROWS_ROTARY_EMBEDDING,
     .attributes = rotary_attributes,
     .parameter_size = sizeof(rotary_parameters),
     .infer = rotary_infer,
