@@ -58,10 +58,24 @@ static sard_status read_token(const arguments *given, char **token, sard_error *
     return status;
 }
 
+static connection_limits read_limits(const arguments *given, double deadline_seconds) {
+    size_t body_mb = arguments_count(given, "--max-body-mb", 64);
+    size_t total_mb = arguments_count(given, "--max-total-body-mb", 4 * body_mb);
+    return (connection_limits){
+        .max_connections = arguments_count(given, "--max-connections", 1024),
+        .max_body = (body_mb < total_mb ? body_mb : total_mb) << 20,
+        .max_total_body = total_mb << 20,
+        .idle_seconds = seconds(given, "--idle-timeout", 60),
+        .memory_wait_seconds = deadline_seconds,
+        .shutdown_seconds = seconds(given, "--shutdown-timeout", 10),
+    };
+}
+
 static sard_status run(const arguments *given, sard_error *error) {
     const char *host = arguments_value(given, "--host");
     char *token = NULL;
     sard_status status = read_token(given, &token, error);
+    double deadline_seconds = seconds(given, "--deadline", 60);
     server_settings settings = {
         .source = {model_path(given),
                    given->options,
@@ -72,10 +86,8 @@ static sard_status run(const arguments *given, sard_error *error) {
         .host = host ? host : "127.0.0.1",
         .port = arguments_count(given, "--port", 8000),
         .token = token,
-        .max_body = arguments_count(given, "--max-body-mb", 64) << 20,
-        .max_connections = arguments_count(given, "--max-connections", 1024),
-        .idle_seconds = seconds(given, "--idle-timeout", 60),
-        .deadline_seconds = seconds(given, "--deadline", 60),
+        .limits = read_limits(given, deadline_seconds),
+        .deadline_seconds = deadline_seconds,
     };
     if (status == SARD_OK)
         status = server_run(&settings, error);
@@ -85,17 +97,21 @@ static sard_status run(const arguments *given, sard_error *error) {
 
 static const flag flags[] = {
     {"--host", "ADDRESS", "Where to listen (default 127.0.0.1)"},
-    {"--port", "N", "Default 8000; 0 takes a free one", check_port},
+    {"--port", "N", "The port (default 8000; 0 takes a free one)", check_port},
     {"--token-file", "FILE", "Require this bearer token (or set SARD_TOKEN)"},
     {"--workers", "N", "Requests that each model runs at once (default 1)", check_limit},
     {"--max-batch", "ROWS", "Join requests, whose rows must be independent", check_limit},
     {"--max-wait", "SECONDS", "How long a request waits for others to join (default 0)",
      check_wait},
     {"--max-queue", "N", "Waiting requests for each model (default 128)", check_limit},
-    {"--max-connections", "N", "Default 1024", check_limit},
-    {"--max-body-mb", "N", "The largest request (default 64)", check_limit},
+    {"--max-connections", "N", "Open connections (default 1024)", check_limit},
+    {"--max-body-mb", "N", "The largest request body (default 64)", check_limit},
+    {"--max-total-body-mb", "N", "Memory for all bodies (default 4 times the largest)",
+     check_limit},
     {"--idle-timeout", "SECONDS", "Close a silent connection (default 60)", check_seconds},
-    {"--deadline", "SECONDS", "For a request, waiting included (default 60)", check_seconds},
+    {"--deadline", "SECONDS", "Time for a request to wait and run (default 60)", check_seconds},
+    {"--shutdown-timeout", "SECONDS", "Time for uploads to finish at SIGTERM (default 10)",
+     check_seconds},
     {0},
 };
 
@@ -104,7 +120,7 @@ const command command_serve = {
     .summary = "Serve models over HTTP, for Triton and KServe clients",
     .usage = "MODEL|REPOSITORY [--host ADDRESS] [--port N]",
     .details = "A repository is a folder of NAME/VERSION/model.onnx or model.sard.\n"
-               "SIGHUP loads what has changed. SIGTERM finishes the accepted requests.\n",
+               "SIGHUP loads what has changed. SIGTERM finishes the requests under way.\n",
     .example = "sard serve model.onnx --port 8000",
     .flags = flags,
     .operands = {"MODEL"},

@@ -1,28 +1,16 @@
 /* One inference request and its answer.
  *
  * The event loop creates it and frees it. From served_model_submit until the mailbox hands it back,
- * a worker owns all of it but the atomics and the part marked as the loop's. */
+ * a worker owns it, except for the atomic fields and the last group of fields. */
 #ifndef SERVE_EXCHANGE_H
 #define SERVE_EXCHANGE_H
 
+#include "serve/http_status.h"
 #include "support/failure.h"
 
 #include <jansson.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-
-enum http_status {
-    STATUS_OK = 200,
-    STATUS_BAD_REQUEST = 400,
-    STATUS_UNAUTHORIZED = 401,
-    STATUS_NOT_FOUND = 404,
-    STATUS_WRONG_METHOD = 405,
-    STATUS_UNSUPPORTED_MEDIA = 415,
-    STATUS_CLIENT_GONE = 499, /* counted, as nginx does, though nobody reads it */
-    STATUS_FAILED = 500,
-    STATUS_UNAVAILABLE = 503,
-    STATUS_DEADLINE = 504
-};
 
 typedef struct wanted_output {
     size_t index;
@@ -33,10 +21,10 @@ typedef struct exchange {
     const sard_model *model;
     bool is_predict; /* GPUX's route, rather than the Open Inference Protocol */
     struct evbuffer *body;
-    size_t json_size; /* of the body's first part; SIZE_MAX when it is all JSON */
+    size_t json_size; /* the size of the JSON before the binary data; SIZE_MAX if all is JSON */
     double arrival;   /* on clock_seconds */
     _Atomic double deadline;
-    atomic_bool is_abandoned; /* answered already, so the work is wasted */
+    atomic_bool is_abandoned; /* The client has had an error, so the run may be cancelled. */
 
     bool is_parsed;
     json_t *id;
@@ -51,13 +39,14 @@ typedef struct exchange {
     size_t answer_json_size; /* 0 unless binary data follows the JSON */
     struct exchange *next;   /* in a queue, a batch or the mailbox */
 
-    /* The loop's. */
+    /* Only the event loop uses these. */
     struct served_model *served;
-    struct evhttp_request *request; /* NULL once answered */
+    struct http_connection *client; /* NULL once answered */
+    size_t held_bytes; /* its share of the total of bodies, which it keeps until it is freed */
     struct exchange *next_pending, **pending_link;
 } exchange;
 
-/* With an empty body. NULL when memory runs out. */
+/* The body starts empty. Returns NULL when memory runs out. */
 exchange *exchange_create(const sard_model *model);
 void exchange_free(exchange *job);
 

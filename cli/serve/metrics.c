@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Each ends with 0 if it is short. */
+/* The upper bounds of the buckets. A list with fewer than HISTOGRAM_BOUNDS is padded with 0. */
 static const double latency_bounds[HISTOGRAM_BOUNDS] = {
     0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30};
 static const double batch_bounds[HISTOGRAM_BOUNDS] = {1, 2, 4, 8, 16, 32, 64, 128, 256};
@@ -107,7 +107,7 @@ static const struct family {
     {"batch_rows", "histogram", "The rows of each run.", write_batches},
 };
 
-void metrics_write(FILE *stream, const repository *models, size_t connections) {
+void metrics_write(FILE *stream, const repository *models, size_t connections, size_t body_bytes) {
     for (const struct family *f = families; f < families + sizeof families / sizeof *f; f++) {
         fprintf(stream, "# HELP sard_%s %s\n# TYPE sard_%s %s\n", f->name, f->help, f->name,
                 f->type);
@@ -117,6 +117,8 @@ void metrics_write(FILE *stream, const repository *models, size_t connections) {
     }
     fprintf(stream,
             "# HELP sard_connections Open connections.\n# TYPE sard_connections gauge\n"
-            "sard_connections %zu\n",
-            connections);
+            "sard_connections %zu\n"
+            "# HELP sard_body_bytes Bytes that count against --max-total-body-mb.\n"
+            "# TYPE sard_body_bytes gauge\nsard_body_bytes %zu\n",
+            connections, body_bytes);
 }

@@ -16,7 +16,7 @@ typedef struct histogram {
     _Atomic uint64_t sum; /* in millionths */
 } histogram;
 
-/* Any thread may count. */
+/* Any thread may add to these counts. */
 typedef struct model_metrics {
     _Atomic uint64_t by_status[STATUS_LIMIT];
     histogram latency, batch_rows;
@@ -26,6 +26,7 @@ void metrics_count_request(model_metrics *metrics, int status, double seconds);
 void metrics_count_batch(model_metrics *metrics, int64_t rows);
 
 struct repository;
-void metrics_write(FILE *stream, const struct repository *models, size_t connections);
+void metrics_write(FILE *stream, const struct repository *models, size_t connections,
+                   size_t body_bytes);
 
 #endif

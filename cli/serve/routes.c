@@ -1,15 +1,17 @@
-/* Which path does what. A name from a client is only ever compared with those of loaded models. */
+/* Checks a request's token and chooses its route, from the headers alone. A model name from a
+ * client is only compared with the names of loaded models, and is never used as a path. */
 #include "serve/server.h"
 
 #include "formats/json_document.h"
 #include "serve/protocol.h"
 
+#include <event2/http.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct call {
     server *self;
-    struct evhttp_request *request;
+    http_connection *client;
     const model_version *entry; /* for a route about one model */
 } call;
 
@@ -17,29 +19,29 @@ static bool is_ready(const server *self) {
     bool any = false;
     for (size_t i = 0; i < self->models.count; i++)
         any |= self->models.entries[i].served != NULL;
-    return any && !self->is_draining;
+    return any && !self->clients.is_stopping;
 }
 
 static void server_metadata(const call *c) {
-    reply_json(c->request, STATUS_OK,
+    reply_json(c->client, STATUS_OK,
                json_pack("{ss ss s[sss]}", "name", "sard", "version", sard_version(), "extensions",
                          "binary_tensor_data", "model_configuration", "model_repository"));
 }
 
 static void server_live(const call *c) {
-    reply_json(c->request, STATUS_OK, json_pack("{sb}", "live", true));
+    reply_json(c->client, STATUS_OK, json_pack("{sb}", "live", true));
 }
 
-/* The protocol's "no" is a 4xx. */
+/* The Open Inference Protocol asks for a 4xx status when the server is not ready. */
 static void server_ready(const call *c) {
     bool ready = is_ready(c->self);
-    reply_json(c->request, ready ? STATUS_OK : STATUS_BAD_REQUEST,
+    reply_json(c->client, ready ? STATUS_OK : STATUS_BAD_REQUEST,
                json_pack("{sb}", "ready", ready));
 }
 
 static void health(const call *c) {
     bool ready = is_ready(c->self);
-    reply_json(c->request, ready ? STATUS_OK : STATUS_UNAVAILABLE,
+    reply_json(c->client, ready ? STATUS_OK : STATUS_UNAVAILABLE,
                json_pack("{ss}", "status", ready ? "healthy" : "unavailable"));
 }
 
@@ -48,10 +50,11 @@ static void metrics(const call *c) {
     size_t size = 0;
     FILE *stream = open_memstream(&text, &size);
     if (stream) {
-        metrics_write(stream, &c->self->models, c->self->clients.count);
+        metrics_write(stream, &c->self->models, connections_count(&c->self->clients),
+                      c->self->clients.held_bytes);
         fclose(stream);
     }
-    reply_memory(c->request, STATUS_OK, "text/plain; version=0.0.4; charset=utf-8", text, size);
+    connection_reply(c->client, STATUS_OK, "text/plain; version=0.0.4; charset=utf-8", text, size);
 }
 
 static void repository_index(const call *c) {
@@ -63,11 +66,11 @@ static void repository_index(const call *c) {
                             "state", entry->served ? "READY" : "UNAVAILABLE", "reason",
                             document_text(entry->served ? "" : entry->reason.message)));
     }
-    reply_json(c->request, STATUS_OK, list);
+    reply_json(c->client, STATUS_OK, list);
 }
 
 static void model_ready(const call *c) {
-    reply_json(c->request, STATUS_OK, json_pack("{ss sb}", "name", c->entry->name, "ready", true));
+    reply_json(c->client, STATUS_OK, json_pack("{ss sb}", "name", c->entry->name, "ready", true));
 }
 
 static void model_metadata(const call *c) {
@@ -78,7 +81,7 @@ static void model_metadata(const call *c) {
             json_array_append_new(versions, json_string(entry->version));
     }
     const sard_model *model = c->entry->served->model;
-    reply_json(c->request, STATUS_OK,
+    reply_json(c->client, STATUS_OK,
                json_pack("{ss so ss so so}", "name", c->entry->name, "versions", versions,
                          "platform", "onnx_onnxv1", "inputs", protocol_ports(model, true),
                          "outputs", protocol_ports(model, false)));
@@ -96,26 +99,28 @@ static void model_config(const call *c) {
         json_object_set_new(config, "dynamic_batching",
                             json_pack("{sI}", "max_queue_delay_microseconds",
                                       (json_int_t)(served->settings.max_wait * 1e6 + 0.25)));
-    reply_json(c->request, STATUS_OK, config);
+    reply_json(c->client, STATUS_OK, config);
 }
 
 static void model_infer(const call *c) {
-    inference_begin(c->self, c->request, c->entry->served, false);
+    inference_begin(c->self, c->client, c->entry->served, false);
 }
 
 static void predict(const call *c) {
-    inference_begin(c->self, c->request, c->entry->served, true);
+    inference_begin(c->self, c->client, c->entry->served, true);
 }
 
 typedef enum route_scope {
-    OPEN, /* needs no token, since probes have none */
+    OPEN, /* needs no token, because health probes send none */
     SERVER,
     NAMED_MODEL, /* the path follows /v2/models/NAME[/versions/V] */
     ONLY_MODEL
 } route_scope;
 
-#define GET (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)
-#define POST EVHTTP_REQ_POST
+enum {
+    GET = 1, /* includes HEAD */
+    POST = 2
+};
 
 static const struct route {
     route_scope scope;
@@ -164,10 +169,9 @@ static const struct route *find_route(const char *path, bool names_model) {
     return NULL;
 }
 
-/* Takes the same time wherever the first difference is. */
-static bool is_authorised(const char *token, struct evhttp_request *request) {
-    const char *given =
-        evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
+/* The comparison takes the same time wherever the tokens differ, so its timing reveals nothing. */
+static bool is_authorised(const char *token, const http_parser *request) {
+    const char *given = http_header(request, "Authorization");
     if (!token || !given || strncasecmp(given, "Bearer ", 7) != 0)
         return !token;
     given += 7 + strspn(given + 7, " ");
@@ -188,40 +192,46 @@ static void answer_for_model(call *c, const struct route *route, const char *nam
                              const char *version) {
     c->entry = name ? repository_find(&c->self->models, name, version) : NULL;
     if (!c->self->has_loaded)
-        reply_error(c->request, STATUS_UNAVAILABLE, "the models are still loading");
+        reply_error(c->client, STATUS_UNAVAILABLE, "the models are still loading");
     else if (!name)
-        reply_error(c->request, STATUS_NOT_FOUND,
+        reply_error(c->client, STATUS_NOT_FOUND,
                     "%s needs a server with one model; use /v2/models/NAME", route->path);
     else if (!c->entry)
-        reply_error(c->request, STATUS_NOT_FOUND, "unknown model '%s'%s%s", name,
+        reply_error(c->client, STATUS_NOT_FOUND, "unknown model '%s'%s%s", name,
                     version ? ", version " : "", version ? version : "");
     else if (!c->entry->served)
-        reply_error(c->request, STATUS_BAD_REQUEST, "model '%s' is not ready: %s", name,
+        reply_error(c->client, STATUS_BAD_REQUEST, "model '%s' is not ready: %s", name,
                     c->entry->reason.message);
     else
         route->answer(c);
 }
 
-void route_request(struct evhttp_request *request, void *user) {
-    call c = {user, request};
-    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-    connections_begin(&c.self->clients, request);
-    if (c.self->is_draining)
-        evhttp_add_header(headers, "Connection", "close");
-    const char *whole = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
-    const char *path = whole = whole ? whole : "";
+static int method_of(const http_parser *request) {
+    const char *method = http_method(request);
+    if (strcmp(method, "POST") == 0)
+        return POST;
+    return strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0 ? GET : 0;
+}
+
+void route_request(http_connection *client, void *user) {
+    call c = {.self = user, .client = client};
+    const http_parser *request = &client->request;
+    struct evhttp_uri *uri =
+        evhttp_uri_parse_with_flags(http_target(request), EVHTTP_URI_NONCONFORMANT);
+    const char *whole = uri ? evhttp_uri_get_path(uri) : NULL;
+    const char *path = whole = whole ? whole : http_target(request);
     char *name = take_segment(&path, "/v2/models/");
     char *version = name ? take_segment(&path, "/versions/") : NULL;
     const struct route *route = find_route(path, name != NULL);
     if ((!route || route->scope != OPEN) && !is_authorised(c.self->settings.token, request)) {
-        evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
-        reply_error(request, STATUS_UNAUTHORIZED, "the bearer token is missing or wrong");
+        connection_add_header(client, "WWW-Authenticate", "Bearer");
+        reply_error(client, STATUS_UNAUTHORIZED, "the bearer token is missing or wrong");
     } else if (!route) {
-        reply_error(request, STATUS_NOT_FOUND, "there is no route %s", whole);
-    } else if (!(route->methods & (int)evhttp_request_get_command(request))) {
+        reply_error(client, STATUS_NOT_FOUND, "there is no route %s", whole);
+    } else if (!(route->methods & method_of(request))) {
         const char *allowed = route->methods & POST ? "POST" : "GET, HEAD";
-        evhttp_add_header(headers, "Allow", allowed);
-        reply_error(request, STATUS_WRONG_METHOD, "%s takes %s", whole, allowed);
+        connection_add_header(client, "Allow", allowed);
+        reply_error(client, STATUS_WRONG_METHOD, "%s takes %s", whole, allowed);
     } else if (route->scope == NAMED_MODEL || route->scope == ONLY_MODEL) {
         answer_for_model(&c, route, name ? name : only_name(&c.self->models), version);
     } else {
@@ -229,4 +239,6 @@ void route_request(struct evhttp_request *request, void *user) {
     }
     free(name);
     free(version);
+    if (uri)
+        evhttp_uri_free(uri);
 }

@@ -15,7 +15,7 @@ function(add_fuzzers library)
   endforeach()
 endfunction()
 add_fuzzers(fuzz_library onnx graph engine)
-add_fuzzers(fuzz_command npy pb json http labels picture)
+add_fuzzers(fuzz_command npy pb json http http_parser labels picture)
 
 if(SARD_FUZZ)
   # Coverage stays out of the vector kernels, and only the command's readers trace comparisons:

@@ -169,6 +169,17 @@ def requests(folder):
                 save(folder, bytes([index, route | is_batched]) + json.dumps(body).encode() + tail)
 
 
+def request_streams(folder):
+    post = b"POST /predict HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer b\r\n"
+    streams = [
+        b"GET /v2?a=b HTTP/1.0\nConnection: TE, keep-alive\n\n",
+        post + b"Expect: 100-continue\r\nContent-Length: 2\r\n\r\n{}\r\n",
+        post + b"Transfer-Encoding: chunked\r\n\r\nA;b=c\r\n0123456789\r\n0\r\nD: e\r\n\r\n",
+    ]
+    for stream in [*streams, b"".join(streams)]:
+        save(folder, stream)
+
+
 def label_files(folder):
     texts = [
         (DEMO / "labels.txt").read_text(),
@@ -213,6 +224,7 @@ WRITERS = {
     "pb": tensor_protos,
     "json": documents,
     "http": requests,
+    "http_parser": request_streams,
     "labels": label_files,
     "picture": pictures,
 }

@@ -154,7 +154,9 @@ def test_string_lengths_must_add_up(server, data, cause):
 
 
 def test_a_body_over_the_limit(server):
-    assert server.call(INFER, b" " * (2**20 + 1))[0] == 413
+    refusal = {"error": "the body is larger than this server's limit of 1 MiB (--max-body-mb)"}
+    assert server.call(INFER, b" " * (2**20 + 1)) == (413, refusal)
+    assert server.call(INFER, b" " * 2**20)[0] == 400
 
 
 def test_one_model_has_gpux_routes_and_its_files_name(models):

@@ -74,6 +74,10 @@ class Server:
         with open(f"/proc/{self.process.pid}/statm") as facts:
             return int(facts.read().split()[1]) * os.sysconf("SC_PAGESIZE")
 
+    def peak_resident_bytes(self):
+        with open(f"/proc/{self.process.pid}/status") as facts:
+            return next(int(line.split()[1]) << 10 for line in facts if line.startswith("VmHWM:"))
+
     def finish(self):
         try:
             return self.process.wait(PATIENCE)
