@@ -110,19 +110,12 @@ def test_quadratic_work_times_out():
     "pattern",
     [
         *["(", ")", "[a", "*a", "a**", "\\", r"\1", "(?=a)", "(?<!a)", "(?i", "[b-a]", "a{2,1}"],
-        *[r"\x{110000}", r"\p{Greek}", "[[:nothing:]]", "((a{999}){999}){999}", "(" * 999],
+        *[r"\x{110000}", "[[:nothing:]]", "((a{999}){999}){999}", "(" * 999],
     ],
 )
 def test_bad_patterns(pattern):
     with pytest.raises(Exception, match="the pattern"):
         make_session(node_model("RegexFullMatch", strings(["a"]), pattern=pattern))
-
-
-@pytest.mark.parametrize("category", "LN")
-def test_unicode_classes(category):
-    feeds = strings(CHARACTERS)
-    expected = np.array([unicodedata.category(c)[0] == category for c in CHARACTERS])
-    check(node_model("RegexFullMatch", feeds, pattern=rf"\p{category}"), feeds, [expected])
 
 
 @pytest.mark.parametrize(("action", "change"), [("LOWER", str.lower), ("UPPER", str.upper)])

@@ -1,28 +1,36 @@
 /* Regular expressions in RE2's syntax, over UTF-8. A search follows every path of the automaton at
- * once, so it takes time linear in the text. As in RE2, \w, \d, \s and \b know only ASCII. Of the
- * Unicode classes there are \pL and \pN. Groups capture nothing. */
+ * once, so it takes time linear in the text. As in RE2, \w, \d, \s and \b know only ASCII.
+ * Groups capture nothing. */
 #ifndef OPS_TEXT_REGEX_H
 #define OPS_TEXT_REGEX_H
 
 #include "base/arena.h"
 #include "base/pool.h"
+#include "ops/text/unicode.h"
 
-typedef struct character_range {
-    uint32_t first, last;
-} character_range;
+typedef enum member_kind {
+    MEMBER_RANGE,
+    MEMBER_ASCII_CLASS,
+    MEMBER_UNICODE_CLASS
+} member_kind;
 
-typedef enum character_category {
-    CATEGORY_LETTER = 1 << 0,
-    CATEGORY_NOT_LETTER = 1 << 1,
-    CATEGORY_NUMBER = 1 << 2,
-    CATEGORY_NOT_NUMBER = 1 << 3
-} character_category;
+/* One item of a set, such as a-z, \W or \p{Greek}. */
+typedef struct set_member {
+    member_kind kind;
+    bool is_negated; /* as in RE2, this applies after the other cases are added */
+    union {
+        struct {
+            uint32_t first, last;
+        } range;
+        const char *pairs; /* the two ends of each range; a 1 stands for the character 0 */
+        unicode_class unicode;
+    };
+} set_member;
 
 typedef struct character_set {
     uint64_t ascii[2]; /* the answers for the first 128 characters */
-    const character_range *ranges;
-    size_t range_count;
-    unsigned categories;
+    const set_member *members;
+    size_t member_count;
     bool is_negated, ignores_case;
 } character_set;
 

@@ -24,9 +24,8 @@ typedef struct parser {
     regex_step *steps;
     size_t step_count, step_capacity;
     /* The set that is being read. */
-    character_range *ranges;
-    size_t range_count, range_capacity;
-    unsigned categories;
+    set_member *members;
+    size_t member_count, member_capacity;
 } parser;
 
 /* Each class is a list of ranges, as pairs of characters. */
@@ -82,43 +81,39 @@ static sard_status emit(parser *in, regex_code code, ptrdiff_t distance) {
     return insert(in, in->step_count, code, distance);
 }
 
-static sard_status add_range(parser *in, uint32_t first, uint32_t last) {
-    character_range *ranges = memory_reserve(in->memory->account, in->ranges, &in->range_capacity,
-                                             in->range_count + 1, sizeof *ranges);
-    if (!ranges)
+static sard_status add_member(parser *in, set_member member) {
+    set_member *members = memory_reserve(in->memory->account, in->members, &in->member_capacity,
+                                         in->member_count + 1, sizeof *members);
+    if (!members)
         return fail_memory(in->error);
-    in->ranges = ranges;
-    ranges[in->range_count++] = (character_range){first, last};
+    in->members = members;
+    members[in->member_count++] = member;
     return SARD_OK;
 }
 
+static sard_status add_range(parser *in, uint32_t first, uint32_t last) {
+    return add_member(in,
+                      (set_member){.kind = MEMBER_RANGE, .range = {.first = first, .last = last}});
+}
+
 static sard_status add_class(parser *in, const char *pairs, bool is_negated) {
-    uint32_t next = 0;
-    for (; *pairs; pairs += 2) {
-        uint32_t first = *pairs == 1 ? 0 : (uint32_t)*pairs; /* a string cannot hold a zero */
-        if (!is_negated)
-            TRY(add_range(in, first, (uint32_t)pairs[1]));
-        else if (first > next)
-            TRY(add_range(in, next, first - 1));
-        next = (uint32_t)pairs[1] + 1;
-    }
-    return is_negated ? add_range(in, next, LAST_CHARACTER) : SARD_OK;
+    return add_member(
+        in, (set_member){.kind = MEMBER_ASCII_CLASS, .is_negated = is_negated, .pairs = pairs});
 }
 
 /* Emits the set that was read, and starts a new one. */
 static sard_status emit_set(parser *in, bool is_negated) {
     character_set *set = arena_allocate(in->memory, sizeof *set);
-    character_range *ranges = arena_copy(in->memory, in->ranges, in->range_count * sizeof *ranges);
-    if (!set || !ranges)
+    set_member *members = arena_copy(in->memory, in->members, in->member_count * sizeof *members);
+    if (!set || !members)
         return fail_memory(in->error);
-    *set = (character_set){.ranges = ranges,
-                           .range_count = in->range_count,
-                           .categories = in->categories,
+    *set = (character_set){.members = members,
+                           .member_count = in->member_count,
                            .is_negated = is_negated,
                            .ignores_case = in->flags & IGNORES_CASE};
     for (uint32_t character = 0; character < 128; character++)
         set->ascii[character / 64] |= (uint64_t)character_set_has(set, character) << character % 64;
-    in->range_count = in->categories = 0;
+    in->member_count = 0;
     TRY(emit(in, REGEX_TAKE, 0));
     in->steps[in->step_count - 1].set = set;
     return SARD_OK;
@@ -170,14 +165,25 @@ static sard_status read_character(parser *in, uint32_t *character) {
     return SARD_OK;
 }
 
-static sard_status read_category(parser *in, bool is_negated) {
+/* After "\p" or "\P". The name is one letter, or is in braces. */
+static sard_status read_unicode_class(parser *in, bool is_negated) {
     bool is_braced = accept(in, "{");
     is_negated ^= is_braced && accept(in, "^");
-    unsigned category = accept(in, "L") ? CATEGORY_LETTER : accept(in, "N") ? CATEGORY_NUMBER : 0;
-    if (!category || (is_braced && !accept(in, "}")))
-        return fail(in->error, SARD_UNSUPPORTED, "of the Unicode classes, Sard has only L and N");
-    in->categories |= category << is_negated;
-    return SARD_OK;
+    if (peek(in) < 0)
+        return refuse(in, "it ends too soon");
+    const char *name = in->at;
+    uint32_t letter;
+    const char *end = is_braced ? memchr(name, '}', (size_t)(in->end - name))
+                                : name + utf8_decode(name, in->end, &letter);
+    if (!end)
+        return refuse(in, "a brace is not closed");
+    in->at = end + is_braced;
+    set_member member = {.kind = MEMBER_UNICODE_CLASS, .is_negated = is_negated};
+    if (!unicode_class_find(name, (size_t)(end - name), &member.unicode))
+        return fail(in->error, SARD_INVALID_MODEL,
+                    "'%.*s' is neither a general category, such as Lu, nor a script, such as Greek",
+                    end - name < 40 ? (int)(end - name) : 40, name);
+    return add_member(in, member);
 }
 
 /* Adds a class such as \d or \pL, a character, or within brackets a range, to the set. */
@@ -185,7 +191,7 @@ static sard_status read_member(parser *in, bool is_bracketed) {
     int escape = in->end - in->at >= 2 && in->at[0] == '\\' ? (unsigned char)in->at[1] : 0;
     if (escape == 'p' || escape == 'P') {
         in->at += 2;
-        return read_category(in, escape == 'P');
+        return read_unicode_class(in, escape == 'P');
     }
     for (size_t i = 0; i < COUNT_OF(ascii_classes); i++) {
         if (ascii_classes[i].letter == (escape | 32) && escape >= 'A') {
@@ -394,7 +400,7 @@ sard_status regex_compile(regex *result, sard_string pattern, arena *memory, sar
     parser in = {.at = start, .end = start + pattern.length, .memory = memory, .error = error};
     sard_status status = read_pattern(&in, result);
     memory_free(in.steps);
-    memory_free(in.ranges);
+    memory_free(in.members);
     if (status != SARD_OK)
         error_prefix(error, "the pattern '%.*s'", pattern.length < 80 ? (int)pattern.length : 80,
                      start);

@@ -16,23 +16,31 @@ typedef struct search {
     size_t start, end; /* of the best match; `start` is SIZE_MAX while there is none */
 } search;
 
-static bool is_listed(const character_set *set, uint32_t character) {
-    for (size_t i = 0; i < set->range_count; i++)
-        if (character >= set->ranges[i].first && character <= set->ranges[i].last)
+static bool is_listed(const set_member *member, uint32_t character) {
+    if (member->kind == MEMBER_RANGE)
+        return character >= member->range.first && character <= member->range.last;
+    if (member->kind == MEMBER_UNICODE_CLASS)
+        return unicode_class_has(member->unicode, character);
+    for (const char *pair = member->pairs; character < 128 && *pair; pair += 2)
+        if ((pair[0] == 1 || (int)character >= pair[0]) && (int)character <= pair[1])
             return true;
     return false;
 }
 
 bool character_set_has(const character_set *set, uint32_t character) {
-    bool has = is_listed(set, character);
-    if (set->ignores_case)
-        has = has || is_listed(set, unicode_lower(character)) ||
-              is_listed(set, unicode_upper(character));
-    if (!has && set->categories)
-        has = set->categories &
-              ((unicode_is_letter(character) ? CATEGORY_LETTER : CATEGORY_NOT_LETTER) |
-               (unicode_is_number(character) ? CATEGORY_NUMBER : CATEGORY_NOT_NUMBER));
-    return has != set->is_negated;
+    uint32_t cases[MAX_CASES] = {character};
+    int count = 1;
+    while (set->ignores_case && count < MAX_CASES &&
+           (cases[count] = unicode_next_case(cases[count - 1])) != character)
+        count++;
+    for (size_t i = 0; i < set->member_count; i++) {
+        bool has = false;
+        for (int j = 0; !has && j < count; j++)
+            has = is_listed(&set->members[i], cases[j]);
+        if (has != set->members[i].is_negated)
+            return !set->is_negated;
+    }
+    return set->is_negated;
 }
 
 static inline bool takes(const character_set *set, uint32_t character) {

@@ -1,7 +1,11 @@
 #include "ops/text/unicode.h"
 
 #include "base/error.h"
+#include "ops/text/unicode_classes.h"
 #include "ops/text/unicode_tables.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 int utf8_decode(const char *at, const char *end, uint32_t *character) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -53,22 +57,46 @@ uint32_t unicode_upper(uint32_t character) {
     return map_case(upper_runs, COUNT_OF(upper_runs), character);
 }
 
-static bool is_between_edges(const uint32_t *edges, size_t count, uint32_t character) {
-    size_t passed = 0;
-    while (passed < count) {
-        size_t middle = (passed + count) / 2;
-        if (edges[middle] <= character)
-            passed = middle + 1;
-        else
-            count = middle;
+static int compare_links(const void *character, const void *link) {
+    return (int)*(const uint32_t *)character - *(const uint16_t *)link;
+}
+
+uint32_t unicode_next_case(uint32_t character) {
+    const uint16_t *link =
+        bsearch(&character, case_links, COUNT_OF(case_links), sizeof *case_links, compare_links);
+    if (link)
+        return link[1];
+    uint32_t lower = unicode_lower(character);
+    return lower != character ? lower : unicode_upper(character);
+}
+
+static bool is_named(const char *name, size_t length, const char *candidate) {
+    return strlen(candidate) == length && memcmp(name, candidate, length) == 0;
+}
+
+bool unicode_class_find(const char *name, size_t length, unicode_class *result) {
+    *result = (unicode_class){.categories = is_named(name, length, "Any") ? UINT32_MAX : 0};
+    for (size_t i = 0; i < COUNT_OF(category_names); i++)
+        if ((length == 1 || length == 2) && memcmp(name, category_names[i], length) == 0)
+            result->categories |= 2U << i;
+    for (size_t i = 0; i < COUNT_OF(script_names); i++)
+        if (is_named(name, length, script_names[i]))
+            *result = (unicode_class){.categories = ~1U, .script = (int)i + 1};
+    return result->categories != 0;
+}
+
+static int class_in_runs(const uint32_t *runs, size_t count, uint32_t character) {
+    while (count > 1) {
+        size_t half = count / 2;
+        runs += runs[half] >> 8 <= character ? half : 0;
+        count -= half;
     }
-    return passed % 2 == 1;
+    return (int)(*runs & 255);
 }
 
-bool unicode_is_letter(uint32_t character) {
-    return is_between_edges(letter_edges, COUNT_OF(letter_edges), character);
-}
-
-bool unicode_is_number(uint32_t character) {
-    return is_between_edges(number_edges, COUNT_OF(number_edges), character);
+bool unicode_class_has(unicode_class set, uint32_t character) {
+    if (!(set.categories >> class_in_runs(category_runs, COUNT_OF(category_runs), character) & 1))
+        return false;
+    return !set.script ||
+           set.script == class_in_runs(script_runs, COUNT_OF(script_runs), character);
 }

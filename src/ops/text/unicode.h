@@ -1,4 +1,4 @@
-/* UTF-8, and the facts about characters that the text operators need. They are Unicode 14's, and
+/* UTF-8, and the facts about characters that the text operators need. They are Unicode 15.1's, and
  * do not depend on the installed locales. */
 #ifndef OPS_TEXT_UNICODE_H
 #define OPS_TEXT_UNICODE_H
@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #define LAST_CHARACTER 0x10ffff
+#define MAX_CASES 4 /* in a cycle of unicode_next_case */
 
 /* Reads the character at `at`, which is before `end`, and returns its length. A byte that starts no
  * well-formed character reads as U+FFFD of length 1. */
@@ -20,8 +21,20 @@ int utf8_encode(uint32_t character, char *out);
 uint32_t unicode_lower(uint32_t character);
 uint32_t unicode_upper(uint32_t character);
 
-/* The general categories L and N. */
-bool unicode_is_letter(uint32_t character);
-bool unicode_is_number(uint32_t character);
+/* The characters that simple case folding makes equal form a cycle, such as K, k and the Kelvin
+ * sign. This gives the next one, which is the character itself if it has no other case. */
+uint32_t unicode_next_case(uint32_t character);
+
+/* A set of general categories, or one script. */
+typedef struct unicode_class {
+    uint32_t categories; /* a bit for each */
+    int script;          /* 0 for any */
+} unicode_class;
+
+/* Finds a class by RE2's name for it: a general category such as L or Lu, a script such as Greek,
+ * or Any. */
+bool unicode_class_find(const char *name, size_t length, unicode_class *result);
+
+bool unicode_class_has(unicode_class set, uint32_t character);
 
 #endif
