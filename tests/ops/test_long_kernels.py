@@ -26,6 +26,8 @@ def ones(dtype, *shapes):
         ("RoiAlign", REGION, {"sampling_ratio": 65536}),
         ("Attention", ones("d", *[(1, 1, 100_000, 4)] * 3), {"opset": 23}),
         ("LSTM", ones("d", (20_000, 1, 1), (1, 1200, 1), (1, 1200, 300)), {}),
+        ("CDist", ones("d", (3000, 1000), (3000, 1000)), {"domain": "com.microsoft"}),
+        ("Inverse", {"x": np.eye(2000)}, {"domain": "com.microsoft"}),
         ("MatMulInteger", ones("B", (3000, 3000), (3000, 3000)), {}),
         ("ConvInteger", ones("B", (1, 1, 2000, 2000), (1, 1, 300, 300)), {}),
     ],

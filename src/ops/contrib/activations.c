@@ -1,4 +1,4 @@
-/* ONNX Runtime's Gelu family, as standard operators. */
+/* ONNX Runtime's activations and gated sum, as standard operators. */
 #include "ops/contrib/compose.h"
 
 static sard_status exact_gelu_expand(builder *b, node *n) {
@@ -58,4 +58,50 @@ const op_definition op_quick_gelu = {
     .attributes = quick_gelu_attributes,
     .parameter_size = sizeof(quick_gelu_parameters),
     .expand = quick_gelu_expand,
+};
+
+typedef struct scaled_silu_parameters {
+    float alpha;
+} scaled_silu_parameters;
+
+static const attribute_rule scaled_silu_attributes[] = {
+    RULE(scaled_silu_parameters, alpha, FLOAT, .real = 1),
+    {0},
+};
+
+/* The scale, which overrides alpha, may have a type of its own. */
+static sard_status scaled_silu_expand(builder *b, node *n) {
+    value *x = n->inputs[0], *scale = node_input(n, 1);
+    if (scale)
+        scale = compose_reshape(b, compose_cast(b, scale, SARD_FLOAT32), build_ints(b, NULL, 0));
+    else
+        scale =
+            build_scalar(b, SARD_FLOAT32, ((const scaled_silu_parameters *)n->parameters)->alpha);
+    value *scaled = BUILD(b, op_mul, compose_cast(b, x, SARD_FLOAT32), scale);
+    return build_replace(b, n, BUILD(b, op_swish, compose_cast(b, scaled, x->facts.type)));
+}
+
+const op_definition op_scaled_silu = {
+    .name = "ScaledSiLU",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {1, 2},
+    .outputs = {1, 1},
+    .attributes = scaled_silu_attributes,
+    .parameter_size = sizeof(scaled_silu_parameters),
+    .expand = scaled_silu_expand,
+};
+
+static sard_status gated_add_expand(builder *b, node *n) {
+    if (node_input(n, 3))
+        return fail(b->error, SARD_UNSUPPORTED, "gate_weight is not supported");
+    value *term = BUILD(b, op_mul, n->inputs[1], n->inputs[2]);
+    return build_replace(b, n, BUILD(b, op_add, n->inputs[0], term));
+}
+
+const op_definition op_gated_add = {
+    .name = "GatedAdd",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {3, 4},
+    .outputs = {1, 1},
+    .expand = gated_add_expand,
 };

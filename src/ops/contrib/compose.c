@@ -28,6 +28,13 @@ void compose_expect_rank(builder *b, const value *x, const char *name, int least
                      x->facts.rank < least ? least : most);
 }
 
+void compose_expect_type(builder *b, const value *x, const char *name, type_set types,
+                         const char *expected) {
+    if (x && x->facts.type != SARD_TYPE_UNKNOWN && !type_in(x->facts.type, types))
+        compose_fail(b, SARD_INVALID_MODEL, "%s is %s, but must be %s", name,
+                     sard_type_name(x->facts.type), expected);
+}
+
 int64_t fixed_size(const value *x, int axis) {
     if (!x || axis >= x->facts.rank || axis < -x->facts.rank || x->facts.rank < 0)
         return -1;
@@ -69,6 +76,30 @@ value *compose_concat(builder *b, int axis, value *first, value *second) {
     return build(b, &op_concat, VALUES(first, second), WITH(SET_INT("axis", axis)));
 }
 
+value *compose_reshape(builder *b, value *x, value *shape) {
+    return build(b, &op_reshape, VALUES(x, shape), WITH(SET_INT("allowzero", 1)));
+}
+
+value *compose_reshape_like(builder *b, value *x, value *model) {
+    return compose_reshape(b, x, BUILD(b, op_shape, model));
+}
+
+/* Rotates the axes after the first to the left. */
+static value *rotate_axes(builder *b, value *x, int rank, int places) {
+    int64_t perm[MAX_RANK] = {0};
+    for (int axis = 1; axis < rank; axis++)
+        perm[axis] = 1 + (axis - 1 + places) % (rank - 1);
+    return compose_transpose(b, x, perm, rank);
+}
+
+value *compose_channels_first(builder *b, value *x, int rank) {
+    return rotate_axes(b, x, rank, rank - 2);
+}
+
+value *compose_channels_last(builder *b, value *x, int rank) {
+    return rotate_axes(b, x, rank, 1);
+}
+
 value *compose_pad(builder *b, value *x, int axis, value *count) {
     value *pads = SHAPE(b, INTS(b, 0), count);
     return BUILD(b, op_pad, x, pads, NULL, INTS(b, axis));
@@ -98,4 +129,10 @@ sard_status compose_replace(builder *b, node *n, value *const *outputs, int coun
         if (output_is_read(n, i))
             value_replace(n->outputs[i], outputs[i]);
     return build_replace(b, n, outputs[0]);
+}
+
+sard_status compose_alias(builder *b, node *n) {
+    value *outputs[2];
+    compose_like(b, n, n->op->detail, n->inputs, n->input_count, outputs, n->output_count);
+    return compose_replace(b, n, outputs, n->output_count);
 }

@@ -18,6 +18,10 @@ int compose_rank(builder *b, const value *x, const char *name);
 /* Fails if the input is there and cannot have a rank from `least` to `most`. */
 void compose_expect_rank(builder *b, const value *x, const char *name, int least, int most);
 
+/* Fails if the input is there and has a type outside `types`, which `expected` puts in words. */
+void compose_expect_type(builder *b, const value *x, const char *name, type_set types,
+                         const char *expected);
+
 /* -1 unless the size is a known constant. `axis` may count from the end. */
 int64_t fixed_size(const value *x, int axis);
 
@@ -38,6 +42,16 @@ value *compose_slice(builder *b, value *x, int axis, value *start, value *end);
 value *compose_transpose(builder *b, value *x, const int64_t *perm, int64_t rank);
 value *compose_concat(builder *b, int axis, value *first, value *second);
 
+/* Reshapes `x` to exactly this shape, in which a 0 is a size like any other. */
+value *compose_reshape(builder *b, value *x, value *shape);
+
+/* Reshapes `x` to the shape of `model`. */
+value *compose_reshape_like(builder *b, value *x, value *model);
+
+/* These move the channels of an image of this rank from the last axis to the second, and back. */
+value *compose_channels_first(builder *b, value *x, int rank);
+value *compose_channels_last(builder *b, value *x, int rank);
+
 /* Zeros after the end of one axis. */
 value *compose_pad(builder *b, value *x, int axis, value *count);
 
@@ -54,5 +68,9 @@ static inline bool output_is_read(const node *n, int index) {
 
 /* Replaces each output that is read, and removes `n`. */
 sard_status compose_replace(builder *b, node *n, value *const *outputs, int count);
+
+/* The `expand` of another name for the operator in the record's `detail`. The record may have up to
+ * two outputs. */
+sard_status compose_alias(builder *b, node *n);
 
 #endif

@@ -52,6 +52,16 @@ const op_definition op_fused_mat_mul = {
     .expand = fused_mat_mul_expand,
 };
 
+/* FusedMatMul's first name. */
+const op_definition op_transpose_mat_mul = {
+    .name = "TransposeMatMul",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {2, 2},
+    .outputs = {1, 1},
+    .detail = &op_fused_mat_mul,
+    .expand = compose_alias,
+};
+
 typedef struct fused_parameters {
     sard_string activation;
     float_list activation_params;

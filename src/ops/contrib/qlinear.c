@@ -49,19 +49,14 @@ const op_definition op_qlinear_mul = {
     QLINEAR_RECORD(op_mul, binary_expand),
 };
 
-static value *move_channels(builder *b, value *x, bool to_front) {
-    int rank = compose_rank(b, x, "the input");
-    int64_t perm[MAX_RANK] = {0};
-    for (int axis = 1; axis < rank; axis++)
-        perm[axis] = 1 + (axis - 1 + (to_front ? rank - 2 : 1)) % (rank - 1);
-    return compose_transpose(b, x, perm, rank);
-}
-
 static sard_status unary_expand(builder *b, node *n) {
     bool channels_last = ((const qlinear_parameters *)n->parameters)->channels_last != 0;
     value *x = dequantized(b, n, 0), *y;
-    compose_like(b, n, n->op->detail, VALUES(channels_last ? move_channels(b, x, true) : x), &y, 1);
-    return replace_quantized(b, n, channels_last ? move_channels(b, y, false) : y, 3);
+    int rank = channels_last ? compose_rank(b, x, "the input") : 0;
+    if (channels_last)
+        x = compose_channels_first(b, x, rank);
+    compose_like(b, n, n->op->detail, VALUES(x), &y, 1);
+    return replace_quantized(b, n, channels_last ? compose_channels_last(b, y, rank) : y, 3);
 }
 
 const op_definition op_qlinear_sigmoid = {
@@ -96,8 +91,7 @@ static sard_status softmax_expand(builder *b, node *n) {
         compose_like(b, n, &op_softmax, VALUES(x), &y, 1);
     } else {
         compose_like(b, n, &op_flatten, VALUES(x), &y, 1);
-        y = BUILD(b, op_softmax, y);
-        y = build(b, &op_reshape, VALUES(y, BUILD(b, op_shape, x)), WITH(SET_INT("allowzero", 1)));
+        y = compose_reshape_like(b, BUILD(b, op_softmax, y), x);
     }
     return replace_quantized(b, n, y, 3);
 }

@@ -14,9 +14,7 @@ static sard_status renamed_expand(builder *b, node *n) {
             return fail(b->error, SARD_UNSUPPORTED, "%s must be %" PRId64, extensions[i].name,
                         extensions[i].neutral);
     }
-    value *outputs[2];
-    compose_like(b, n, n->op->detail, n->inputs, n->input_count, outputs, n->output_count);
-    return compose_replace(b, n, outputs, n->output_count);
+    return compose_alias(b, n);
 }
 
 #define RENAMED_RECORD(standard)                                                                   \

@@ -1,3 +1,4 @@
+#include "ops/contrib/compose.h"
 #include "ops/elementwise/blocks.h"
 
 #include <math.h>
@@ -123,4 +124,20 @@ const op_definition op_range = {
     .parameter_size = sizeof(range_parameters),
     .infer = range_infer,
     .compute = range_compute,
+};
+
+/* In ONNX Runtime's Range, the delta may be left out. */
+static sard_status microsoft_range_expand(builder *b, node *n) {
+    value *start = n->inputs[START], *delta = node_input(n, DELTA);
+    if (!delta)
+        delta = compose_number(b, start, 1);
+    return build_replace(b, n, BUILD(b, op_range, start, n->inputs[LIMIT], delta));
+}
+
+const op_definition op_microsoft_range = {
+    .name = "Range",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {2, 3},
+    .outputs = {1, 1},
+    .expand = microsoft_range_expand,
 };

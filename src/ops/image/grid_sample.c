@@ -1,7 +1,7 @@
 #include "ops/image/grid_sample.h"
 
 #include "base/walk.h"
-#include "ops/builder.h"
+#include "ops/contrib/compose.h"
 #include "ops/image/sampling.h"
 
 #include <string.h>
@@ -199,4 +199,14 @@ const op_definition op_grid_sample = {
     .infer = grid_sample_infer,
     .work = grid_sample_work,
     .compute = grid_sample_compute,
+};
+
+const op_definition op_microsoft_grid_sample = {
+    .name = "GridSample",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {2, 2},
+    .outputs = {1, 1},
+    .detail = &op_grid_sample,
+    .upgrade = grid_sample_upgrade,
+    .expand = compose_alias,
 };

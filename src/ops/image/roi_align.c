@@ -176,10 +176,10 @@ static void align_bin(const void *arguments, int64_t index, int worker) {
 }
 
 sard_status roi_align_check_indices(const op_call *call) {
-    const tensor *y = call->outputs[0];
+    const tensor *y = call->outputs[0], *indices = call->inputs[2];
     int64_t batch = call->inputs[0]->shape[0];
     for (int64_t roi = 0; roi < y->shape[0]; roi++) {
-        int64_t index = ((const int64_t *)call->inputs[2]->data)[roi];
+        int64_t index = element_int64(indices->type, indices->data, roi);
         if (index < 0 || index >= batch)
             return op_fail(call, "batch_indices holds %" PRId64 ", but the batch size is %" PRId64,
                            index, batch);

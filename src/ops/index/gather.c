@@ -1,4 +1,5 @@
 /* Gather, GatherElements and GatherND. */
+#include "ops/contrib/compose.h"
 #include "ops/index/positions.h"
 
 typedef struct gather_parameters {
@@ -104,4 +105,13 @@ const op_definition op_gather_nd = {
     .parameter_size = sizeof(gather_parameters),
     .infer = gather_nd_infer,
     .compute = gather_nd_compute,
+};
+
+const op_definition op_microsoft_gather_nd = {
+    .name = "GatherND",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {2, 2},
+    .outputs = {1, 1},
+    .detail = &op_gather_nd,
+    .expand = compose_alias,
 };

@@ -1,3 +1,4 @@
+#include "ops/contrib/compose.h"
 #include "ops/index/order.h"
 #include "ops/index/positions.h"
 
@@ -147,4 +148,20 @@ const op_definition op_unique = {
     .parameter_size = sizeof(unique_parameters),
     .infer = unique_infer,
     .compute = unique_compute,
+};
+
+/* ONNX Runtime's Unique keeps the order of first appearance, and does not give the first places. */
+static sard_status microsoft_unique_expand(builder *b, node *n) {
+    value *outputs[4];
+    compose_expect_rank(b, n->inputs[0], "the input", 1, 1);
+    build_node(b, &op_unique, VALUES(n->inputs[0]), WITH(SET_INT("sorted", 0)), outputs, 4);
+    return compose_replace(b, n, VALUES(outputs[0], outputs[INVERSE], outputs[COUNTS]));
+}
+
+const op_definition op_microsoft_unique = {
+    .name = "Unique",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {1, 1},
+    .outputs = {1, 3},
+    .expand = microsoft_unique_expand,
 };

@@ -1,5 +1,6 @@
 /* ConvInteger and QLinearConv. Padding stands for the input's zero point. */
 #include "base/walk.h"
+#include "ops/contrib/compose.h"
 #include "ops/nn/window.h"
 #include "ops/quantized/operands.h"
 
@@ -165,4 +166,35 @@ const op_definition op_qlinear_conv = {
     .infer = quantized_conv_infer,
     .work = quantized_conv_work,
     .compute = quantized_conv_compute,
+};
+
+typedef struct layout_parameters {
+    int64_t channels_last;
+} layout_parameters;
+
+static const attribute_rule layout_attributes[] = {RULE(layout_parameters, channels_last, INT),
+                                                   {0}};
+
+/* With channels_last, the weights keep the standard layout. */
+static sard_status channels_last_expand(builder *b, node *n) {
+    if (!((const layout_parameters *)n->parameters)->channels_last)
+        return compose_alias(b, n);
+    int rank = compose_rank(b, n->inputs[qlinear_operands.b.data], "the weights");
+    compose_expect_rank(b, n->inputs[0], "the input", rank, rank);
+    value *inputs[9] = {compose_channels_first(b, n->inputs[0], rank)}, *y;
+    for (int i = 1; i < n->input_count; i++)
+        inputs[i] = n->inputs[i];
+    compose_like(b, n, &op_qlinear_conv, inputs, n->input_count, &y, 1);
+    return build_replace(b, n, compose_channels_last(b, y, rank));
+}
+
+const op_definition op_microsoft_qlinear_conv = {
+    .name = "QLinearConv",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {8, 9},
+    .outputs = {1, 1},
+    .attributes = layout_attributes,
+    .parameter_size = sizeof(layout_parameters),
+    .detail = &op_qlinear_conv,
+    .expand = channels_last_expand,
 };

@@ -1,4 +1,5 @@
 /* MatMulInteger and QLinearMatMul. Their sums are taken in float64, which holds them exactly. */
+#include "ops/contrib/compose.h"
 #include "ops/quantized/operands.h"
 
 enum {
@@ -199,4 +200,25 @@ const op_definition op_qlinear_mat_mul = {
     .detail = &qlinear_operands,
     .infer = quantized_matmul_infer,
     .compute = quantized_matmul_compute,
+};
+
+/* The sums wrap at 32 bits, and are unsigned only if both operands are. */
+static sard_status integer16_expand(builder *b, node *n) {
+    sard_type type = SARD_UINT32;
+    for (int i = 0; i < 2; i++) {
+        compose_expect_type(b, n->inputs[i], "an operand", TYPE(INT16) | TYPE(UINT16),
+                            "int16 or uint16");
+        if (n->inputs[i]->facts.type != SARD_UINT16)
+            type = SARD_INT32;
+    }
+    value *left = compose_cast(b, n->inputs[0], type);
+    return build_replace(b, n, BUILD(b, op_mat_mul, left, compose_cast(b, n->inputs[1], type)));
+}
+
+const op_definition op_mat_mul_integer16 = {
+    .name = "MatMulInteger16",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {2, 2},
+    .outputs = {1, 1},
+    .expand = integer16_expand,
 };

@@ -1,5 +1,5 @@
 /* Pad and CenterCropPad. */
-#include "ops/builder.h"
+#include "ops/contrib/compose.h"
 #include "ops/elementwise/cast.h"
 #include "ops/shape/extend.h"
 
@@ -118,6 +118,21 @@ const op_definition op_pad = {
     .upgrade = pad_upgrade,
     .infer = pad_infer,
     .compute = pad_compute,
+};
+
+/* In ONNX Runtime's Pad, the pads may also be a matrix of one row. */
+static sard_status microsoft_pad_expand(builder *b, node *n) {
+    value *pads = compose_reshape(b, n->inputs[1], INTS(b, -1)), *y;
+    compose_like(b, n, &op_pad, VALUES(n->inputs[0], pads, node_input(n, 2)), &y, 1);
+    return build_replace(b, n, y);
+}
+
+const op_definition op_microsoft_pad = {
+    .name = "Pad",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {2, 3},
+    .outputs = {1, 1},
+    .expand = microsoft_pad_expand,
 };
 
 typedef struct center_crop_pad_parameters {

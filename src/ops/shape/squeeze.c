@@ -1,5 +1,5 @@
 /* Squeeze, Unsqueeze and Flatten: reshapes that are described by axes. */
-#include "ops/builder.h"
+#include "ops/contrib/compose.h"
 #include "ops/shape/reshape.h"
 
 static sard_status axes_upgrade(builder *b, node *n) {
@@ -76,6 +76,20 @@ const op_definition op_unsqueeze = {
     .infer = unsqueeze_infer,
     .compute = op_compute_view,
     .view = reshape_view,
+};
+
+static sard_status expand_dims_expand(builder *b, node *n) {
+    compose_expect_type(b, n->inputs[1], "the axis", TYPES_INDEX, "int32 or int64");
+    value *axes = compose_reshape(b, compose_cast(b, n->inputs[1], SARD_INT64), INTS(b, 1));
+    return build_replace(b, n, BUILD(b, op_unsqueeze, n->inputs[0], axes));
+}
+
+const op_definition op_expand_dims = {
+    .name = "ExpandDims",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {2, 2},
+    .outputs = {1, 1},
+    .expand = expand_dims_expand,
 };
 
 typedef struct flatten_parameters {
