@@ -40,9 +40,8 @@ static void pack(const direct_filters *filters, const float *weights, float *pac
         interleave(weights + output * length, filters->outputs - output, length, packed);
         for (int64_t channel = 0; channel < filters->channels; channel++) {
             vec magnitude = vec_zero();
-            float row_scale = 1;
-            for (int64_t y = 0; y < kernel; y++, row_scale *= filters->tap_scale) {
-                float scale = row_scale;
+            for (int64_t y = 0; y < kernel; y++) {
+                float scale = power_of(filters->tap_scale, y);
                 for (int64_t x = 0; x < kernel; x++, packed += VEC_LANES) {
                     magnitude += vec_abs(vec_load(packed));
                     vec_store(packed, vec_load(packed) * scale);
