@@ -1,12 +1,13 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/kernels/*.c)
-file(GLOB integer_sources CONFIGURE_DEPENDS cpu/kernels/integer_*.c)
+file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/*/*_kernels.c)
+file(GLOB integer_sources CONFIGURE_DEPENDS cpu/quantized/integer_gemm_kernels.c
+     cpu/quantized/weight_only_int8_kernels.c)
 list(REMOVE_ITEM kernel_sources ${integer_sources})
-list(FILTER sources EXCLUDE REGEX "/cpu/kernels/")
+list(FILTER sources EXCLUDE REGEX "_kernels.c$")
 
 if(SARD_GPU)
   # OpenCL compiles the GPU kernels on the user's machine, so the library holds their text.
-  file(GLOB gpu_kernel_sources CONFIGURE_DEPENDS gpu/kernels/* plan/epilogue_code.h)
+  file(GLOB gpu_kernel_sources CONFIGURE_DEPENDS gpu/kernels/* fuse/epilogue_code.h)
   add_custom_command(
     OUTPUT gpu_kernel_text.c
     COMMAND ${CMAKE_COMMAND} -DINPUT=${CMAKE_CURRENT_SOURCE_DIR}/gpu/kernels/kernels.cl

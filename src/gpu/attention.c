@@ -1,5 +1,5 @@
 /* Attention in one kernel, as the planner's matcher finds it. */
-#include "plan/attention.h"
+#include "fuse/attention.h"
 
 #include "gpu/steps.h"
 #include "ops/transformer/attention.h"

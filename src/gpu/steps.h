@@ -2,10 +2,10 @@
 #ifndef GPU_STEPS_H
 #define GPU_STEPS_H
 
+#include "fuse/epilogue.h"
 #include "gpu/tactic.h"
 #include "ops/registry.h"
 #include "plan/bind.h"
-#include "plan/epilogue.h"
 
 /* Kernels count in an int, and go a little past the end of a tensor before they test. */
 #define GPU_MAX_ELEMENTS (INT32_MAX - (1 << 20))

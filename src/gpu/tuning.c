@@ -2,7 +2,7 @@
 
 #include "base/checked.h"
 #include "base/log.h"
-#include "plan/epilogue_code.h"
+#include "fuse/epilogue_code.h"
 
 #include <math.h>
 #include <string.h>

@@ -12,6 +12,7 @@ LAYERS = [
     "onnx",
     "optimize",
     "plan",
+    "fuse",
     "cpu",
     "gpu",
     "engine",

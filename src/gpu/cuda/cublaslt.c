@@ -1,7 +1,7 @@
 /* Matrix products on cuBLASLt. Its matrices are column-major, so it computes the transpose of Y
  * from B and A, in that order. */
+#include "fuse/epilogue_code.h"
 #include "gpu/cuda/tactics.h"
-#include "plan/epilogue_code.h"
 
 #define VENDOR_LIST "gpu/cuda/cublaslt_api.inc"
 #define VENDOR_TABLE cublaslt_functions

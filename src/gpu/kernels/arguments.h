@@ -210,7 +210,7 @@ typedef struct normalize_arguments {
     int groups, repeats;
 } normalize_arguments;
 
-/* See `matrices` and `score_term` in plan/attention.h. */
+/* See `matrices` and `score_term` in fuse/attention.h. */
 typedef struct gpu_matrices {
     int row_stride, column_stride;
     gpu_space batches;

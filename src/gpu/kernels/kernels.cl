@@ -1,7 +1,7 @@
 /* All of the shared kernels as one unit. nvcc compiles this file; for OpenCL the build embeds its
  * text with each include expanded, so no other kernel file includes anything. */
+#include "fuse/epilogue_code.h"
 #include "gpu/kernels/arguments.h"
-#include "plan/epilogue_code.h"
 
 #include "gpu/kernels/prelude.cl"
 

@@ -1,0 +1,29 @@
+/* The parts of attention between its two products. */
+#ifndef CPU_ATTENTION_ATTENTION_KERNELS_H
+#define CPU_ATTENTION_ATTENTION_KERNELS_H
+
+#include "cpu/dispatch.h"
+#include "fuse/attention.h"
+
+typedef struct score_rows {
+    float *scores;
+    int64_t stride; /* leaves room for whole vectors */
+    int64_t rows, keys;
+    int64_t visible, visible_step; /* row r sees at most visible + r * visible_step keys */
+    float scale;
+    const float *mask; /* NULL, or added after the scale */
+    int64_t mask_stride;
+    zeroed_rows zeroes;
+} score_rows;
+
+struct attention_kernels {
+    /* Applies a term that keeps scores to one row, given that row of its condition and operand. */
+    void (*keep)(const score_term *term, const uint8_t *holds, const float *other, float *scores,
+                 int64_t count);
+    /* Turns scores into weights that are not yet normalised, and gives each row's factor. */
+    void (*weigh)(const score_rows *block, float *factors);
+};
+
+DECLARE_KERNELS(attention);
+
+#endif

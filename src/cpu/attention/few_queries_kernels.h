@@ -1,0 +1,32 @@
+/* Attention's two products for a few queries, as in decoding. They read the keys and values where
+ * they lie, in their own type, and memory bounds them. Each sum is one chain of multiply-adds in
+ * ascending order, as in gemm_kernels.h, so a query gives the same bits alone as among many. */
+#ifndef CPU_ATTENTION_FEW_QUERIES_KERNELS_H
+#define CPU_ATTENTION_FEW_QUERIES_KERNELS_H
+
+#include "cpu/dispatch.h"
+
+/* A row for each key, whose `size` elements lie side by side: float32, float16 or bfloat16. */
+typedef struct cached_rows {
+    sard_type type;
+    const char *data;
+    int64_t size, byte_stride;
+} cached_rows;
+
+typedef struct few_queries {
+    int64_t rows, count; /* of queries, and of keys */
+    cached_rows keys, values;
+    float *scores;
+    int64_t score_stride; /* leaves room for whole vectors */
+} few_queries;
+
+struct few_queries_kernels {
+    /* Meanwhile it fetches the values, for `mix`. */
+    void (*score)(const few_queries *block, const float *queries, int64_t stride);
+    /* Sums the values, with the scores as weights. */
+    void (*mix)(const few_queries *block, float *output, int64_t stride);
+};
+
+DECLARE_KERNELS(few_queries);
+
+#endif

@@ -1,0 +1,238 @@
+/* A depthwise convolution with the pointwise ones before and after it, as in an inverted residual
+ * block, run over bands of rows. The wide activations between them then never leave the cache. The
+ * arithmetic and the packed weights are those of the separate steps, which run when a guard fails
+ * or the image is small. */
+#include "cpu/conv/convolution.h"
+#include "cpu/conv/depthwise_kernels.h"
+#include "cpu/matmul/gemm_kernels.h"
+#include "cpu/steps.h"
+
+enum {
+    EXPAND,
+    DEPTHWISE,
+    PROJECT,
+    PARTS
+};
+
+enum {
+    LEAST_BAND_PIXELS = 96, /* so that the weights are worth reading */
+    LEAST_ROWS = 7          /* in one thread's share, since shares overlap */
+};
+
+typedef struct block_parameters {
+    int32_t node_counts[PARTS]; /* 0 for a part that is not there */
+    convolution_parameters parts[PARTS];
+} block_parameters;
+
+typedef struct block_task {
+    const provider *cpu;
+    const tensor *x, *y;
+    const tensor *buffers; /* for each worker: a ring of expanded lines, then a band to project */
+    volume v;              /* of the depthwise convolution */
+    int64_t input_channels, output_channels;
+    int64_t band_rows, ring_lines, buffer_size, shares;
+    const float *weights[PARTS];
+    finish finishes[PARTS];
+} block_task;
+
+static void multiply(const block_task *task, int part, const float *a, int64_t depth, float *c,
+                     int64_t columns, int64_t first_row, int64_t rows) {
+    KERNELS(gemm, task->cpu)
+        ->multiply(&(gemm_block){rows, columns, 1, depth, NULL, a, depth, task->weights[part], c,
+                                 columns, &task->finishes[part], first_row});
+}
+
+/* Expands the sample's lines from `line` up to `end` into the ring. */
+static void expand_lines(const block_task *task, const float *x, float *ring, int64_t line,
+                         int64_t end) {
+    int64_t width = task->v.width.input, channels = task->v.channels;
+    for (int64_t count; line < end; line += count) {
+        int64_t place = line % task->ring_lines;
+        count = min_i64(end - line, task->ring_lines - place);
+        multiply(task, EXPAND, x + line * width * task->input_channels, task->input_channels,
+                 ring + place * width * channels, channels, 0, count * width);
+    }
+}
+
+static void run_share(const void *arguments, int64_t index, int worker) {
+    const block_task *task = arguments;
+    const window_axis *height = &task->v.height, *width = &task->v.width;
+    int64_t sample = index / task->shares, share = index % task->shares, expanded = 0;
+    int64_t line_size = width->input * task->v.channels;
+    int64_t last = height->output * (share + 1) / task->shares;
+    const float *x =
+        (float *)task->x->data + sample * height->input * width->input * task->input_channels;
+    float *ring = worker_memory(task->buffers, worker);
+    float *y = task->y->data, *band = ring + task->ring_lines * line_size;
+    depthwise_row job = {width,
+                         0,
+                         width->output,
+                         task->v.channels,
+                         .y = task->weights[PROJECT] ? band : y,
+                         .finish = &task->finishes[DEPTHWISE]};
+    for (int64_t row = height->output * share / task->shares, rows; row < last; row += rows) {
+        rows = divide_up(last - row, divide_up(last - row, task->band_rows));
+        int64_t first_pixel = (sample * height->output + row) * width->output;
+        if (task->weights[EXPAND]) {
+            int64_t top = row * height->stride - height->pad_begin;
+            int64_t end =
+                min_i64(height->input, top + (rows - 1) * height->stride + height->kernel);
+            expand_lines(task, x, ring, max_i64(expanded, top), end);
+            expanded = max_i64(end, 0);
+        }
+        for (int64_t i = 0; i < rows; i++) {
+            int64_t top = depthwise_row_start(&job, height, task->weights[DEPTHWISE], row + i);
+            for (int64_t r = 0; r < job.kernel_rows; r++)
+                job.lines[r] = task->weights[EXPAND]
+                                   ? ring + (top + r) % task->ring_lines * line_size
+                                   : x + (top + r) * line_size;
+            job.first_pixel = (task->weights[PROJECT] ? 0 : first_pixel) + i * width->output;
+            KERNELS(depthwise, task->cpu)->row(&job);
+        }
+        if (task->weights[PROJECT])
+            multiply(task, PROJECT, band, task->v.channels, y + first_pixel * task->output_channels,
+                     task->output_channels, first_pixel, rows * width->output);
+    }
+}
+
+static sard_status run_block(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const block_task *task = arguments;
+    parallel_for(runtime->crew, task->v.batch * task->shares, run_share, task);
+    return SARD_OK;
+}
+
+static const epilogue *chain_of(const step *part) {
+    return &((const convolution_parameters *)part->parameters)->chain;
+}
+
+/* The guard for a result that is never whole: its epilogue may vary only by channel. */
+static bool can_stay_in_bands(binder *b, const step *part) {
+    const epilogue *chain = chain_of(part);
+    bool can = finish_fitting_links(b, part, chain, 1) == chain->count;
+    for (int i = 0; can && i < chain->count; i++) {
+        const tensor *operand = binder_peek(b, epilogue_operand(part, &chain->links[i]));
+        can = !operand ||
+              tensor_count(operand) == (operand->rank < 3 ? 1 : operand->shape[operand->rank - 3]);
+    }
+    return can;
+}
+
+static finish finish_in_bands(binder *b, const step *part) {
+    tensor layout = *binder_peek(b, part->nodes[0]->outputs[0]);
+    strides_channels_last(&layout, layout.strides);
+    return finish_links(b, part, chain_of(part), chain_of(part)->count,
+                        binder_read_dense(b, node_input(part->nodes[0], 2)), &layout, 1);
+}
+
+/* Returns false when bands would not pay. */
+static bool choose_bands(block_task *task, bool expands, bool projects, int threads) {
+    const volume *v = &task->v;
+    int64_t rows = v->height.output, pixels = rows * v->width.output;
+    if (pixels < 2 * (int64_t)LEAST_BAND_PIXELS || v->height.dilation != 1 ||
+        v->height.input == 0 || v->width.input == 0 || v->height.stride > v->height.kernel ||
+        v->batch * (rows / LEAST_ROWS) < threads)
+        return false;
+    /* Enough shares for every thread, and none so long that a cancelled run lingers. */
+    task->shares = round_up(max_i64(1, pixels / 16384), divide_up(threads, v->batch));
+    task->shares = clamp_i64(task->shares, 1, rows);
+    task->band_rows = divide_up(LEAST_BAND_PIXELS, v->width.output);
+    task->ring_lines = expands ? (task->band_rows - 1) * v->height.stride + v->height.kernel : 0;
+    int64_t band_pixels = projects ? task->band_rows * v->width.output : 0;
+    task->buffer_size =
+        round_up((task->ring_lines * v->width.input + band_pixels) * v->channels, 16);
+    return true;
+}
+
+static sard_status bind_separately(binder *b, const step *parts) {
+    for (int i = 0; i < PARTS; i++)
+        if (parts[i].node_count)
+            TRY(binder_bind_part(b, &parts[i]));
+    return SARD_OK;
+}
+
+static sard_status block_bind(binder *b, const step *s) {
+    block_parameters *parameters = s->parameters;
+    step parts[PARTS];
+    for (int i = 0, used = 0; i < PARTS; used += parameters->node_counts[i++])
+        parts[i] =
+            (step){s->provider, i == DEPTHWISE ? &cpu_conv_depthwise : &cpu_conv, s->nodes + used,
+                   parameters->node_counts[i], .parameters = &parameters->parts[i]};
+    bool expands = parts[EXPAND].node_count, projects = parts[PROJECT].node_count;
+    const node *middle = parts[DEPTHWISE].nodes[0];
+    const step *last = &parts[projects ? PROJECT : DEPTHWISE];
+    block_task task = {s->provider};
+    TRY(volume_measure(b, middle, binder_peek(b, middle->inputs[1])->shape + 2, &task.v));
+    if ((expands && !can_stay_in_bands(b, &parts[EXPAND])) ||
+        (projects && !can_stay_in_bands(b, &parts[DEPTHWISE])) ||
+        !choose_bands(&task, expands, projects, binder_threads(b)))
+        return bind_separately(b, parts);
+
+    task.x = read_channels_last(b, s->nodes[0]->inputs[0]);
+    task.buffers = binder_worker_space(b, (size_t)task.buffer_size * sizeof(float));
+    int fused_nodes = 0;
+    double flops = 0;
+    for (int i = 0; i < PARTS; i++) {
+        if (!parts[i].node_count)
+            continue;
+        const node *n = parts[i].nodes[0];
+        task.weights[i] = binder_weights(b, parameters->parts[i].weights);
+        flops += convolution_flops(binder_peek(b, n->outputs[0]), binder_peek(b, n->inputs[1]));
+        if (&parts[i] == last)
+            task.y = convolution_finish(b, last, &task.finishes[i], &fused_nodes);
+        else
+            task.finishes[i] = finish_in_bands(b, &parts[i]);
+    }
+    task.input_channels = task.x->shape[1];
+    task.output_channels = binder_peek(b, last->nodes[0]->outputs[0])->shape[1];
+    binder_emit(b, "conv_block", run_block, &task, sizeof task, flops);
+    return binder_bind_unfused(b, last, fused_nodes);
+}
+
+static bool has_constant_weights(const node *n) {
+    return n && is_fast_convolution(n, 4) && n->inputs[1]->is_constant &&
+           n->inputs[1]->facts.rank == 4 && tensor_count(&n->inputs[1]->facts) > 0;
+}
+
+static bool is_pointwise(const node *n) {
+    return has_constant_weights(n) && tensor_span(&n->inputs[1]->facts, 2, 4) == 1 &&
+           node_int(n, "group") == 1 && list_is_all(node_ints(n, "strides"), 1) &&
+           list_is_all(node_ints(n, "pads"), 0);
+}
+
+/* The node that alone reads the step's result, as its first input. */
+static node *next_convolution(const preparer *p, const step *s) {
+    const value *result = step_last_node(s)->outputs[0];
+    node *next = preparer_follower(p, result);
+    return has_constant_weights(next) && next->inputs[0] == result ? next : NULL;
+}
+
+/* Has the separate kinds claim the parts, then takes their nodes into one step. */
+static sard_status block_claim(preparer *p, node *n) {
+    const step *parts[PARTS] = {0};
+    node *next = p->fuses && has_constant_weights(n) ? n : NULL;
+    for (int i = is_pointwise(n) ? EXPAND : DEPTHWISE; next && i < PARTS; i++) {
+        if (i == PROJECT && !is_pointwise(next))
+            break;
+        TRY((i == DEPTHWISE ? &cpu_conv_depthwise : &cpu_conv)->claim(p, next));
+        parts[i] = preparer_step_of(p, next);
+        next = parts[i] ? next_convolution(p, parts[i]) : NULL;
+    }
+    if (!parts[DEPTHWISE] || (!parts[EXPAND] && !parts[PROJECT]))
+        return SARD_OK;
+    step *s = preparer_add_step(p, &cpu_conv_block, n, sizeof(block_parameters));
+    if (!s)
+        return fail_memory(p->error);
+    block_parameters *parameters = s->parameters;
+    for (int i = 0; i < PARTS; i++) {
+        if (!parts[i])
+            continue;
+        parameters->node_counts[i] = parts[i]->node_count;
+        parameters->parts[i] = *(const convolution_parameters *)parts[i]->parameters;
+        for (int k = parts[i]->nodes[0] == n; k < parts[i]->node_count; k++)
+            TRY(preparer_take(p, s, parts[i]->nodes[k]));
+    }
+    return SARD_OK;
+}
+
+const step_kind cpu_conv_block = {"conv_block", block_claim, NULL, block_bind};

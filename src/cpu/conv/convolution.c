@@ -1,0 +1,51 @@
+#include "cpu/conv/convolution.h"
+
+#include "cpu/steps.h"
+#include "ops/nn/conv_transpose.h"
+
+sard_status volume_measure(binder *b, const node *n, const dim *kernel, volume *result) {
+    op_call call = binder_call(b, n);
+    const tensor *x = call.inputs[0];
+    window w;
+    TRY((n->op == &op_conv_transpose ? conv_transpose_measure : window_measure)(&call, x, kernel,
+                                                                                &w));
+    window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
+    *result = (volume){w.rank > 2 ? w.axes[0] : unit, w.rank > 1 ? w.axes[w.rank - 2] : unit,
+                       w.axes[w.rank - 1], x->shape[0], x->shape[1]};
+    return SARD_OK;
+}
+
+const tensor *write_channels_last(binder *b, const value *v) {
+    int64_t strides[MAX_RANK];
+    strides_channels_last(binder_peek(b, v), strides);
+    return binder_write(b, v, strides);
+}
+
+bool is_fast_convolution(const node *n, int most_rank) {
+    if (n->op != &op_conv || !is_float32(n->inputs[1]))
+        return false;
+    return n->inputs[1]->facts.rank >= 3 && n->inputs[1]->facts.rank <= most_rank;
+}
+
+sard_status convolution_claim(preparer *p, const step_kind *kind, node *n,
+                              convolution_parameters **parameters) {
+    step *s = preparer_add_step(p, kind, n, sizeof **parameters);
+    if (!s)
+        return fail_memory(p->error);
+    *parameters = s->parameters;
+    (*parameters)->weights = -1;
+    return epilogue_extend(p, s, &(*parameters)->chain);
+}
+
+const tensor *convolution_finish(binder *b, const step *s, finish *result, int *fused_nodes) {
+    const convolution_parameters *parameters = s->parameters;
+    const node *n = s->nodes[0];
+    int64_t strides[MAX_RANK];
+    strides_channels_last(binder_peek(b, n->outputs[0]), strides);
+    return finish_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, 2)), strides, 1,
+                       result, fused_nodes);
+}
+
+double convolution_flops(const tensor *y, const tensor *weights) {
+    return 2 * (double)tensor_count(y) * (double)tensor_span(weights, 1, weights->rank);
+}

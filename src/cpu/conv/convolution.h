@@ -1,0 +1,69 @@
+/* What the convolution steps share. But for planar.c, they take and give channels-last activations,
+ * and add the bias after the sum. */
+#ifndef CPU_CONV_CONVOLUTION_H
+#define CPU_CONV_CONVOLUTION_H
+
+#include "cpu/elementwise/epilogue.h"
+#include "ops/nn/window.h"
+#include "plan/prepare.h"
+
+/* A window over three axes; one of fewer has leading axes of size 1. */
+typedef struct volume {
+    window_axis depth, height, width;
+    int64_t batch, channels;
+} volume;
+
+/* For a Conv, ConvTranspose or pooling node whose shapes are bound and whose input has rank 3 to 5.
+ * `kernel` is as for window_measure. */
+sard_status volume_measure(binder *b, const node *n, const dim *kernel, volume *result);
+
+/* What one output position sees along one axis. */
+typedef struct window_reach {
+    int64_t first, count; /* in the input */
+    int64_t skipped;      /* kernel positions before those */
+    float divisor;        /* of an average */
+} window_reach;
+
+static inline window_reach window_reach_of(const window_axis *axis, int64_t position,
+                                           bool counts_padding) {
+    int64_t start = position * axis->stride - axis->pad_begin, first = 0, end = axis->kernel;
+    if (start >= 0 && start + (end - 1) * axis->dilation < axis->input)
+        return (window_reach){start, end, 0, (float)end};
+    window_overlap(axis, position, &first, &end);
+    /* With ceil_mode a window may also run past the padding, which never counts. */
+    int64_t padded =
+        min_i64(axis->kernel, divide_up(axis->input + axis->pad_end - start, axis->dilation));
+    return (window_reach){end > first ? start + first * axis->dilation : 0, end - first, first,
+                          (float)(counts_padding ? padded : end - first)};
+}
+
+static inline bool pool_gives_indices(const node *n) {
+    return n->output_count > 1 && n->outputs[1]->use_count > 0;
+}
+
+const tensor *write_channels_last(binder *b, const value *v);
+
+/* Whether the node is a float32 Conv whose weights have a known rank from 3 to `most_rank`. */
+bool is_fast_convolution(const node *n, int most_rank);
+
+typedef struct convolution_parameters {
+    int32_t weights; /* -1 when they are not constant */
+    int32_t variant; /* the kind's own */
+    epilogue chain;
+} convolution_parameters;
+
+/* Adds a step for a Conv, with its epilogue and no weights yet. */
+sard_status convolution_claim(preparer *p, const step_kind *kind, node *n,
+                              convolution_parameters **parameters);
+
+/* Packs a node's weights as one matrix for each group, whose rows go by tap, then by channel. */
+bool can_pack_filters(const node *n);
+sard_status pack_filters(preparer *p, const node *n, int32_t *number);
+
+/* finish_bind for such a step. */
+const tensor *convolution_finish(binder *b, const step *s, finish *result, int *fused_nodes);
+
+/* Of the direct algorithm, whichever is used. */
+double convolution_flops(const tensor *y, const tensor *weights);
+
+#endif

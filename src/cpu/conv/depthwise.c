@@ -1,0 +1,86 @@
+/* Convolution of one or two axes in which each channel is its own group. */
+#include "cpu/conv/convolution.h"
+#include "cpu/conv/depthwise_kernels.h"
+#include "cpu/movement/copy_kernels.h"
+#include "cpu/steps.h"
+
+enum {
+    PIECE_COLUMNS = 224 /* so that a long signal is shared too */
+};
+
+typedef struct depthwise_task {
+    const struct depthwise_kernels *kernels;
+    const tensor *x, *y;
+    const float *weights;
+    volume v;
+    int64_t row_pieces;
+    finish finish;
+} depthwise_task;
+
+static void convolve_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const depthwise_task *task = arguments;
+    const volume *v = &task->v;
+    int64_t line_size = v->width.input * v->channels;
+    depthwise_row job = {
+        .width = &v->width, .channels = v->channels, .y = task->y->data, .finish = &task->finish};
+    for (int64_t index = begin; index < end; index++) {
+        int64_t line = index / task->row_pieces;
+        int64_t top = depthwise_row_start(&job, &v->height, task->weights, line % v->height.output);
+        top += line / v->height.output * v->height.input;
+        for (int64_t r = 0; r < job.kernel_rows; r++)
+            job.lines[r] = (float *)task->x->data + (top + r * v->height.dilation) * line_size;
+        job.begin = index % task->row_pieces * PIECE_COLUMNS;
+        job.end = min_i64(job.begin + PIECE_COLUMNS, v->width.output);
+        job.first_pixel = line * v->width.output;
+        task->kernels->row(&job);
+    }
+}
+
+static sard_status run_depthwise(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const depthwise_task *task = arguments;
+    const volume *v = &task->v;
+    int64_t count = v->batch * v->height.output * task->row_pieces;
+    int64_t cost = tensor_count(task->y) / count * v->height.kernel;
+    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+                    convolve_rows, task);
+    return SARD_OK;
+}
+
+static sard_status depthwise_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *weights = binder_peek(b, n->inputs[1]);
+    depthwise_task task = {KERNELS(depthwise, s->provider), read_channels_last(b, n->inputs[0])};
+    task.weights = binder_weights(b, ((const convolution_parameters *)s->parameters)->weights);
+    TRY(volume_measure(b, n, weights->shape + 2, &task.v));
+    task.row_pieces = divide_up(task.v.width.output, PIECE_COLUMNS);
+    int fused_nodes;
+    task.y = convolution_finish(b, s, &task.finish, &fused_nodes);
+    binder_emit(b, "conv_depthwise", run_depthwise, &task, sizeof task,
+                convolution_flops(task.y, weights));
+    return binder_bind_unfused(b, s, fused_nodes);
+}
+
+static sard_status depthwise_claim(preparer *p, node *n) {
+    if (!is_fast_convolution(n, 4))
+        return SARD_OK;
+    value *weights = n->inputs[1];
+    const tensor *facts = &weights->facts;
+    int64_t channels = node_int(n, "group");
+    if (!weights->is_constant || channels < 2 || facts->shape[0] != channels ||
+        facts->shape[1] != 1 || (facts->rank == 4 && facts->shape[2] > DEPTHWISE_MOST_ROWS))
+        return SARD_OK;
+    convolution_parameters *parameters;
+    TRY(convolution_claim(p, &cpu_conv_depthwise, n, &parameters));
+    void *packed;
+    TRY(pack_float_weights(p, weights, "depthwise", 9, tensor_count(facts), &parameters->weights,
+                           &packed));
+    int64_t taps = tensor_span(facts, 2, facts->rank);
+    if (packed)
+        KERNELS(copy, p->provider)->transpose(packed, channels, facts->data, taps, channels, taps);
+    preparer_spend(p, weights);
+    return SARD_OK;
+}
+
+const step_kind cpu_conv_depthwise = {"conv_depthwise", depthwise_claim, NULL, depthwise_bind};

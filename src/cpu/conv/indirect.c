@@ -1,0 +1,242 @@
+/* Any convolution of up to three axes as a matrix product. A row of A is an output pixel's patch,
+ * read in place through a table of pointers, one for each kernel position. */
+#include "cpu/conv/convolution.h"
+#include "cpu/matmul/gemm.h"
+#include "cpu/steps.h"
+
+#include <string.h>
+
+/* With fewer channels, a row of the kernel is read as one run, from a padded copy of the input. */
+#define FEW_CHANNELS 16
+
+typedef struct conv_task {
+    const provider *cpu;
+    const tensor *x, *y;
+    const tensor *weights, *repacked; /* for weights that are not constant */
+    const float *packed;
+    volume v;
+    int64_t groups, group_inputs, group_outputs, group_size; /* the last in packed floats */
+    int64_t taps, depth;
+    const int64_t *tap_offsets; /* from a patch's first element; NULL when no table is needed */
+    const float *zeros;
+    const tensor *tables; /* one for each worker */
+    gemm_split split;
+    finish finish;
+} conv_task;
+
+static bool is_inside(const window_axis *axis, int64_t start) {
+    return start >= 0 && start + (axis->kernel - 1) * axis->dilation < axis->input;
+}
+
+static bool hits(const window_axis *axis, int64_t start, int64_t position) {
+    return (uint64_t)(start + position * axis->dilation) < (uint64_t)axis->input;
+}
+
+static void fill_edge(const conv_task *task, const float *x, int64_t origin, const int64_t *starts,
+                      const float **table, int64_t rows) {
+    const volume *v = &task->v;
+    const int64_t *offset = task->tap_offsets;
+    for (int64_t d = 0; d < v->depth.kernel; d++) {
+        for (int64_t h = 0; h < v->height.kernel; h++) {
+            bool row_hits = hits(&v->depth, starts[0], d) && hits(&v->height, starts[1], h);
+            for (int64_t w = 0; w < v->width.kernel; w++, offset++, table += rows)
+                *table = row_hits && hits(&v->width, starts[2], w) ? x + (origin + *offset)
+                                                                   : task->zeros;
+        }
+    }
+}
+
+static void fill_table(const conv_task *task, const float *x, const gemm_block *block,
+                       const float **table) {
+    const volume *v = &task->v;
+    int64_t line = block->row / v->width.output, column = block->row % v->width.output;
+    for (int64_t row = 0; row < block->rows; line++, column = 0) {
+        int64_t plane = line / v->height.output;
+        int64_t starts[3] = {plane % v->depth.output * v->depth.stride - v->depth.pad_begin,
+                             line % v->height.output * v->height.stride - v->height.pad_begin};
+        int64_t first = (plane / v->depth.output * v->depth.input + starts[0]) * v->height.input;
+        bool line_is_inside = is_inside(&v->depth, starts[0]) && is_inside(&v->height, starts[1]);
+        for (; column < v->width.output && row < block->rows; column++, row++) {
+            starts[2] = column * v->width.stride - v->width.pad_begin;
+            /* Far outside the input this wraps, and then is not used. */
+            int64_t origin = (int64_t)(((uint64_t)(first + starts[1]) * (uint64_t)v->width.input +
+                                        (uint64_t)starts[2]) *
+                                       (uint64_t)v->channels);
+            if (line_is_inside && is_inside(&v->width, starts[2]))
+                for (int64_t tap = 0; tap < task->taps; tap++)
+                    table[tap * block->rows + row] = x + (origin + task->tap_offsets[tap]);
+            else
+                fill_edge(task, x, origin, starts, table + row, block->rows);
+        }
+    }
+}
+
+static void convolve_piece(const void *arguments, int64_t index, int worker) {
+    const conv_task *task = arguments;
+    gemm_block block = {.taps = task->taps,
+                        .depth = task->depth,
+                        .a_stride = task->v.channels,
+                        .c_stride = task->groups * task->group_outputs,
+                        .finish = &task->finish};
+    int64_t group = gemm_piece(&task->split, index, &block);
+    const float *x = (float *)task->x->data + group * task->group_inputs;
+    if (task->tap_offsets) {
+        const float **table = worker_memory(task->tables, worker);
+        fill_table(task, x, &block, table);
+        block.a_runs = table;
+        block.zeros = task->zeros;
+    } else {
+        block.a = x + block.row * block.a_stride;
+    }
+    const float *packed = task->packed ? task->packed : task->repacked->data;
+    block.b = packed + group * task->group_size + block.column * block.taps * block.depth;
+    block.column += group * task->group_outputs;
+    block.c = (float *)task->y->data + block.row * block.c_stride + block.column;
+    gemm_multiply(task->cpu, block);
+}
+
+static int64_t packed_group_size(const provider *cpu, const tensor *weights, int64_t groups) {
+    return gemm_packed_size(cpu, tensor_span(weights, 1, weights->rank),
+                            weights->shape[0] / groups);
+}
+
+static void pack_groups(const provider *cpu, const tensor *weights, int64_t groups, float *packed) {
+    int64_t taps = tensor_span(weights, 2, weights->rank), inputs = weights->shape[1];
+    gemm_source source = {weights->data, taps,         inputs, weights->shape[0] / groups, 1,
+                          taps,          inputs * taps};
+    for (int64_t group = 0; group < groups; group++) {
+        gemm_pack(cpu, &source, packed + group * packed_group_size(cpu, weights, groups));
+        source.data += source.columns * source.column_stride;
+    }
+}
+
+static sard_status run_convolution(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const conv_task *task = arguments;
+    if (task->repacked)
+        pack_groups(task->cpu, task->weights, task->groups, task->repacked->data);
+    parallel_for(runtime->crew, task->split.count, convolve_piece, task);
+    return SARD_OK;
+}
+
+typedef struct margin_task {
+    const tensor *padded;
+    int64_t lines, before, inside, after; /* the last three in floats */
+} margin_task;
+
+static sard_status clear_margins(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)runtime, (void)error;
+    const margin_task *task = arguments;
+    float *line = task->padded->data;
+    for (int64_t i = 0; i < task->lines; i++, line += task->before + task->inside + task->after) {
+        memset(line, 0, (size_t)task->before * sizeof *line);
+        memset(line + task->before + task->inside, 0, (size_t)task->after * sizeof *line);
+    }
+    return SARD_OK;
+}
+
+/* Copies the input with the padding of its last axis written out, so that the kernel's positions
+ * along that axis become one run. */
+static void read_padded_lines(binder *b, const value *input, conv_task *task) {
+    window_axis *width = &task->v.width;
+    const tensor *x = binder_read(b, input);
+    tensor layout = *x;
+    layout.shape[x->rank - 1] += width->pad_begin + width->pad_end;
+    strides_channels_last(&layout, layout.strides);
+    task->x = binder_scratch(b, SARD_FLOAT32, tensor_count(&layout));
+    int64_t channels = task->v.channels;
+    margin_task margins = {task->x, x->shape[0] * tensor_span(x, 2, x->rank - 1),
+                           width->pad_begin * channels, width->input * channels,
+                           width->pad_end * channels};
+    binder_emit(b, "clear_margins", clear_margins, &margins, sizeof margins, 0);
+    layout.shape[x->rank - 1] = width->input;
+    binder_copy(b, binder_view(b, task->x, &layout, margins.before), x);
+    task->depth *= width->kernel;
+    task->taps /= width->kernel;
+    *width = (window_axis){width->input + width->pad_begin + width->pad_end, width->output, 1,
+                           width->stride, 1};
+}
+
+static bool is_pointwise(const window_axis *axis) {
+    return axis->kernel == 1 && axis->stride == 1 && axis->input == axis->output;
+}
+
+static void plan_tables(binder *b, conv_task *task) {
+    const volume *v = &task->v;
+    int64_t *offsets = binder_allocate(b, (size_t)task->taps, sizeof *offsets);
+    task->tap_offsets = offsets;
+    task->zeros = binder_allocate(b, (size_t)task->depth, sizeof(float));
+    task->tables =
+        binder_worker_space(b, (size_t)(task->taps * task->split.piece_rows) * sizeof(float *));
+    for (int64_t tap = 0; offsets && tap < task->taps; tap++) {
+        uint64_t line = (uint64_t)(tap / v->width.kernel), height = (uint64_t)v->height.kernel;
+        line = line / height * (uint64_t)v->depth.dilation * (uint64_t)v->height.input +
+               line % height * (uint64_t)v->height.dilation;
+        offsets[tap] = (int64_t)((line * (uint64_t)v->width.input +
+                                  (uint64_t)(tap % v->width.kernel * v->width.dilation)) *
+                                 (uint64_t)v->channels);
+    }
+}
+
+static sard_status conv_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const convolution_parameters *parameters = s->parameters;
+    const tensor *weights = binder_peek(b, n->inputs[1]);
+    conv_task task = {s->provider, .groups = node_int(n, "group")};
+    volume *v = &task.v;
+    TRY(volume_measure(b, n, weights->shape + 2, v));
+    task.depth = task.group_inputs = weights->shape[1];
+    task.group_outputs = weights->shape[0] / task.groups;
+    task.group_size = packed_group_size(s->provider, weights, task.groups);
+    task.taps = tensor_span(weights, 2, weights->rank);
+    if (parameters->weights >= 0) {
+        task.packed = binder_weights(b, parameters->weights);
+    } else {
+        task.weights = binder_read_dense(b, n->inputs[1]);
+        task.repacked = binder_scratch(b, SARD_FLOAT32, task.groups * task.group_size);
+    }
+    const window_axis *width = &v->width;
+    if (v->channels < FEW_CHANNELS && task.groups == 1 && width->kernel > 1 &&
+        width->dilation == 1 && width->pad_begin + width->pad_end <= 2 * width->kernel)
+        read_padded_lines(b, n->inputs[0], &task);
+    else
+        task.x = read_channels_last(b, n->inputs[0]);
+
+    int fused_nodes;
+    task.y = convolution_finish(b, s, &task.finish, &fused_nodes);
+    task.split = gemm_split_work(s->provider, task.groups, tensor_count(task.y) / weights->shape[0],
+                                 task.group_outputs, task.taps * task.depth, binder_threads(b));
+    if (!is_pointwise(&v->depth) || !is_pointwise(&v->height) || !is_pointwise(width))
+        plan_tables(b, &task);
+    binder_emit(b, task.tap_offsets ? "conv_indirect" : "conv_pointwise", run_convolution, &task,
+                sizeof task, convolution_flops(task.y, weights));
+    return binder_bind_unfused(b, s, fused_nodes);
+}
+
+bool can_pack_filters(const node *n) {
+    const tensor *weights = &n->inputs[1]->facts;
+    return n->inputs[1]->is_constant && weights->shape[0] % node_int(n, "group") == 0 &&
+           tensor_count(weights) > 0;
+}
+
+sard_status pack_filters(preparer *p, const node *n, int32_t *number) {
+    value *weights = n->inputs[1];
+    int64_t groups = node_int(n, "group");
+    int64_t size = groups * packed_group_size(p->provider, &weights->facts, groups);
+    void *packed;
+    TRY(pack_float_weights(p, weights, &groups, sizeof groups, size, number, &packed));
+    if (packed)
+        pack_groups(p->provider, &weights->facts, groups, packed);
+    preparer_spend(p, weights);
+    return SARD_OK;
+}
+
+static sard_status conv_claim(preparer *p, node *n) {
+    if (!is_fast_convolution(n, 5))
+        return SARD_OK;
+    convolution_parameters *parameters;
+    TRY(convolution_claim(p, &cpu_conv, n, &parameters));
+    return can_pack_filters(n) ? pack_filters(p, n, &parameters->weights) : SARD_OK;
+}
+
+const step_kind cpu_conv = {"conv", conv_claim, NULL, conv_bind};

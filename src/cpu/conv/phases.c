@@ -1,0 +1,95 @@
+#include "cpu/conv/phases.h"
+
+#include "cpu/steps.h"
+
+#include <string.h>
+
+typedef struct phases_task {
+    const tensor *x, *y;
+    volume from, to;
+} phases_task;
+
+/* Fills the channels of one row of the squares, in a line of the result, from a line of the input.
+ */
+static void split_line(const phases_task *task, const float *x, float *y) {
+    const window_axis *width = &task->from.width;
+    const int64_t *strides = task->x->strides;
+    int64_t step = width->stride * strides[3], channels = task->to.channels;
+    for (int64_t phase = 0; phase < width->stride; phase++) {
+        window_axis squares = {.input = width->input,
+                               .kernel = task->to.width.input,
+                               .stride = 1,
+                               .dilation = width->stride,
+                               .pad_begin = width->pad_begin};
+        int64_t first, end;
+        window_overlap(&squares, phase, &first, &end);
+        for (int64_t channel = 0; channel < task->from.channels; channel++, y++) {
+            int64_t origin = channel * strides[1] + (phase - width->pad_begin) * strides[3];
+            _Pragma("GCC unroll 4") for (int64_t i = first; i < end; i++) y[i * channels] =
+                x[origin + i * step];
+        }
+    }
+}
+
+static void split_lines(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const phases_task *task = arguments;
+    const window_axis *height = &task->from.height;
+    int64_t line_size = task->to.width.input * task->to.channels;
+    for (int64_t line = begin; line < end; line++) {
+        float *y = (float *)task->y->data + line * line_size;
+        memset(y, 0, (size_t)line_size * sizeof *y);
+        int64_t sample = line / task->to.height.input;
+        int64_t top = line % task->to.height.input * height->stride - height->pad_begin;
+        for (int64_t row = max_i64(top, 0); row < min_i64(top + height->stride, height->input);
+             row++)
+            split_line(task,
+                       (float *)task->x->data + sample * task->x->strides[0] +
+                           row * task->x->strides[2],
+                       y + (row - top) * height->stride * task->from.channels);
+    }
+}
+
+static sard_status run_phases(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const phases_task *task = arguments;
+    int64_t count = task->to.batch * task->to.height.input;
+    int64_t cost = task->to.width.input * task->to.channels * 4;
+    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+                    split_lines, task);
+    return SARD_OK;
+}
+
+static window_axis axis_over_phases(const window_axis *axis) {
+    int64_t kernel = divide_up(axis->kernel, axis->stride);
+    return (window_axis){axis->output + kernel - 1, axis->output, kernel, 1, 1};
+}
+
+const tensor *read_phases(binder *b, const value *input, volume *v) {
+    phases_task task = {binder_read(b, input), .from = *v};
+    v->channels *= v->height.stride * v->width.stride;
+    v->height = axis_over_phases(&v->height);
+    v->width = axis_over_phases(&v->width);
+    task.to = *v;
+    task.y =
+        binder_scratch(b, SARD_FLOAT32, v->batch * v->height.input * v->width.input * v->channels);
+    binder_emit(b, "phases", run_phases, &task, sizeof task, 0);
+    return task.y;
+}
+
+void phase_weights(const tensor *weights, int64_t stride, float *result) {
+    int64_t channels = weights->shape[1], kernel = weights->shape[2];
+    int64_t taps = divide_up(kernel, stride), phases = stride * stride;
+    memset(result, 0,
+           (size_t)(weights->shape[0] * phases * channels * taps * taps) * sizeof *result);
+    const float *from = weights->data;
+    for (int64_t filter = 0; filter < weights->shape[0] * channels; filter++) {
+        for (int64_t y = 0; y < kernel; y++) {
+            for (int64_t x = 0; x < kernel; x++) {
+                int64_t phase = filter / channels * phases + y % stride * stride + x % stride;
+                int64_t plane = phase * channels + filter % channels;
+                result[(plane * taps + y / stride) * taps + x / stride] = *from++;
+            }
+        }
+    }
+}

@@ -1,0 +1,227 @@
+/* Convolution and pooling of up to three axes on row-major planes: filters over a picture's own
+ * channels, attention maps, signals, and MaxPool with indices. */
+#include "cpu/conv/planar.h"
+
+#include "cpu/conv/planar_kernels.h"
+#include "cpu/steps.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    MOST_OUTPUTS = 4,
+    MOST_INPUTS = 8, /* of one group */
+    LEAST_COLUMNS = 24
+};
+
+typedef struct planar_task {
+    const struct planar_kernels *kernels;
+    planar_code code;
+    const tensor *x, *y, *bias, *indices;
+    const float *weights;
+    volume v;
+    int64_t group_inputs, group_outputs, line_pieces;
+    bool counts_padding;
+} planar_task;
+
+/* What one line of the output sees of the input. */
+typedef struct sight {
+    int64_t channel, plane; /* its own channel, and where the first plane that it reads starts */
+    window_reach deep, down;
+} sight;
+
+static int64_t plane_size(const volume *v) {
+    return v->depth.input * v->height.input * v->width.input;
+}
+
+static sight sight_of(const planar_task *task, int64_t line) {
+    const volume *v = &task->v;
+    int64_t slice = line / v->height.output, plane = slice / v->depth.output;
+    return (sight){plane % task->y->shape[1],
+                   plane / task->group_outputs * task->group_inputs * plane_size(v),
+                   window_reach_of(&v->depth, slice % v->depth.output, task->counts_padding),
+                   window_reach_of(&v->height, line % v->height.output, task->counts_padding)};
+}
+
+/* Where a line of the window starts within its plane. */
+static int64_t line_place(const volume *v, const sight *seen, int64_t d, int64_t h) {
+    int64_t slice = seen->deep.first + d * v->depth.dilation;
+    return (slice * v->height.input + seen->down.first + h * v->height.dilation) * v->width.input;
+}
+
+static void take_plane(const planar_task *task, const sight *seen, int64_t input, planar_run *run) {
+    const volume *v = &task->v;
+    const float *x = (float *)task->x->data + seen->plane + input * plane_size(v);
+    int64_t filter = seen->channel * task->group_inputs + input;
+    for (int64_t d = 0; d < seen->deep.count; d++) {
+        for (int64_t h = 0; h < seen->down.count; h++) {
+            int64_t place = line_place(v, seen, d, h);
+            const float *weights = task->weights;
+            if (weights)
+                weights += ((filter * v->depth.kernel + seen->deep.skipped + d) * v->height.kernel +
+                            seen->down.skipped + h) *
+                           v->width.kernel;
+            task->kernels->take_line(run, x + place, weights, task->indices ? (int32_t)place : 0);
+        }
+    }
+}
+
+/* Returns false, with nothing to do, for a window that is whole along the width. */
+static bool average_edge(const planar_task *task, const planar_run *run, float lines, int64_t i,
+                         float *y) {
+    window_reach across = window_reach_of(run->width, run->begin + i, task->counts_padding);
+    if (across.count == run->width->kernel)
+        return false;
+    y[i] = run->results[i] / fmaxf(lines * across.divisor, 1);
+    return true;
+}
+
+static void store_averages(const planar_task *task, const sight *seen, const planar_run *run,
+                           float *y) {
+    float lines = seen->deep.divisor * seen->down.divisor;
+    task->kernels->store(run, y, fmaxf(lines * (float)run->width->kernel, 1));
+    int64_t left = 0, right = run->count - 1;
+    while (left <= right && average_edge(task, run, lines, left, y))
+        left++;
+    while (left < right && average_edge(task, run, lines, right, y))
+        right--;
+}
+
+/* A window of nothing but minus infinity gives its first element, and an empty one gives -1. */
+static int64_t first_index(const volume *v, const sight *seen, int64_t column) {
+    window_reach across = window_reach_of(&v->width, column, false);
+    if (!across.count || !seen->down.count || !seen->deep.count)
+        return -1;
+    return seen->plane + line_place(v, seen, 0, 0) + across.first;
+}
+
+static void store_indices(const volume *v, const sight *seen, const planar_run *run,
+                          int64_t *indices) {
+    int64_t start = seen->plane + run->begin * v->width.stride - v->width.pad_begin;
+    for (int64_t i = 0; i < run->count; i++, start += v->width.stride)
+        indices[i] = run->places[i] == PLANAR_NO_PLACE ? first_index(v, seen, run->begin + i)
+                                                       : start + run->places[i];
+}
+
+static void run_pieces(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const planar_task *task = arguments;
+    const volume *v = &task->v;
+    planar_run run = {task->code, &v->width};
+    for (int64_t index = begin; index < end; index++) {
+        int64_t line = index / task->line_pieces;
+        sight seen = sight_of(task, line);
+        run.begin = index % task->line_pieces * PLANAR_COLUMNS;
+        run.count = min_i64(PLANAR_COLUMNS, v->width.output - run.begin);
+        task->kernels->start(&run, task->bias ? ((float *)task->bias->data)[seen.channel]
+                                   : task->code < PLANAR_MAXIMUM ? 0
+                                                                 : -INFINITY);
+        for (int64_t input = 0; input < task->group_inputs; input++)
+            take_plane(task, &seen, input, &run);
+        int64_t offset = line * v->width.output + run.begin;
+        if (task->code == PLANAR_SUM)
+            store_averages(task, &seen, &run, (float *)task->y->data + offset);
+        else
+            task->kernels->store(&run, (float *)task->y->data + offset, 1);
+        if (task->indices)
+            store_indices(v, &seen, &run, (int64_t *)task->indices->data + offset);
+    }
+}
+
+static sard_status run_planar(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const planar_task *task = arguments;
+    const volume *v = &task->v;
+    int64_t count = tensor_count(task->y) / v->width.output * task->line_pieces;
+    int64_t lines = task->group_inputs * min_i64(v->depth.kernel, v->depth.input) *
+                    min_i64(v->height.kernel, v->height.input);
+    int64_t cost = (min_i64(v->width.output, PLANAR_COLUMNS) + 64) * v->width.kernel *
+                   min_i64(lines, 1 << 20) / 2;
+    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+                    run_pieces, task);
+    return SARD_OK;
+}
+
+static planar_task task_for(binder *b, const step *s, const volume *v, planar_code code) {
+    const node *n = s->nodes[0];
+    planar_task task = {KERNELS(planar, s->provider),
+                        code,
+                        binder_read_dense(b, n->inputs[0]),
+                        .v = *v,
+                        .group_inputs = 1,
+                        .group_outputs = 1,
+                        .line_pieces = divide_up(v->width.output, PLANAR_COLUMNS)};
+    task.y = binder_write(b, n->outputs[0], NULL);
+    return task;
+}
+
+bool planar_bind_pool(binder *b, const step *s, const volume *v) {
+    const node *n = s->nodes[0];
+    bool gives_indices = pool_gives_indices(n);
+    if (!is_float32(n->inputs[0]) || tensor_count(binder_peek(b, n->inputs[0])) == 0 ||
+        !planar_fits(v->width.kernel, v->width.stride, v->width.dilation) ||
+        (gives_indices &&
+         (node_int(n, "storage_order") || plane_size(v) > INT32_MAX - PLANAR_MOST_REACH)))
+        return false;
+    planar_task task = task_for(b, s, v,
+                                gives_indices           ? PLANAR_PLACED_MAXIMUM
+                                : n->op == &op_max_pool ? PLANAR_MAXIMUM
+                                                        : PLANAR_SUM);
+    task.indices = gives_indices ? binder_write(b, n->outputs[1], NULL) : NULL;
+    task.counts_padding = node_int(n, "count_include_pad");
+    binder_emit(b, "pool_planar", run_planar, &task, sizeof task, 0);
+    return true;
+}
+
+static sard_status conv_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *weights = binder_peek(b, n->inputs[1]);
+    volume v;
+    TRY(volume_measure(b, n, weights->shape + 2, &v));
+    planar_task task = task_for(b, s, &v, PLANAR_WEIGHTED_SUM);
+    task.bias = binder_read_dense(b, node_input(n, 2));
+    task.weights = binder_weights(b, *(const int32_t *)s->parameters);
+    task.group_inputs = weights->shape[1];
+    task.group_outputs = weights->shape[0] / node_int(n, "group");
+    binder_emit(b, "conv_planar", run_planar, &task, sizeof task,
+                convolution_flops(task.y, weights));
+    return SARD_OK;
+}
+
+static int64_t along_width(const node *n, const char *attribute_name) {
+    int_list list = node_ints(n, attribute_name);
+    return list.count > 0 ? list.items[list.count - 1] : 1;
+}
+
+static bool suits_planes(preparer *p, const node *n) {
+    if (!is_fast_convolution(n, 5) || !can_pack_filters(n))
+        return false;
+    const tensor *weights = &n->inputs[1]->facts, *y = &n->outputs[0]->facts;
+    int64_t columns = y->rank > 0 ? dim_nominal(&p->unit->dims, y->shape[y->rank - 1]) : -1;
+    /* Each output of a group reads the lines by itself, which only longer lines repay. */
+    int64_t readers = weights->shape[0] / node_int(n, "group");
+    /* With one tap, the gain is less than that of taking more channels as they lie. */
+    int64_t most_inputs = tensor_span(weights, 2, weights->rank) > 1 ? MOST_INPUTS : MOST_OUTPUTS;
+    return weights->shape[0] <= MOST_OUTPUTS && weights->shape[1] <= most_inputs &&
+           (columns < 0 ? 128 : columns) >= LEAST_COLUMNS * readers * readers &&
+           planar_fits(weights->shape[weights->rank - 1], along_width(n, "strides"),
+                       along_width(n, "dilations"));
+}
+
+static sard_status conv_claim(preparer *p, node *n) {
+    if (!suits_planes(p, n))
+        return SARD_OK;
+    step *s = preparer_add_step(p, &cpu_conv_planar, n, sizeof(int32_t));
+    if (!s)
+        return fail_memory(p->error);
+    value *weights = n->inputs[1];
+    void *packed;
+    TRY(pack_float_weights(p, weights, "planar", 6, tensor_count(&weights->facts), s->parameters,
+                           &packed));
+    if (packed)
+        memcpy(packed, weights->facts.data, tensor_bytes(&weights->facts));
+    preparer_spend(p, weights);
+    return SARD_OK;
+}
+
+const step_kind cpu_conv_planar = {"conv_planar", conv_claim, NULL, conv_bind};

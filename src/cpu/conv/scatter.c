@@ -1,0 +1,264 @@
+/* ConvTranspose. One product gives what each input pixel adds at every kernel position, and those
+ * are then added into the output in the order of the positions. A piece of work is a band of the
+ * output, and a slab of one group's channels.
+ *
+ * A Conv of stride 1 is the same with its kernel reversed. With very few output channels it is
+ * faster so, because the kernel's positions fill the vectors that the channels cannot. */
+#include "base/walk.h"
+#include "cpu/conv/convolution.h"
+#include "cpu/matmul/gemm.h"
+#include "cpu/steps.h"
+#include "ops/nn/conv_transpose.h"
+
+#include <string.h>
+
+enum {
+    SLAB_COLUMNS = 256, /* of the product, where slabs of 16 channels allow */
+    BAND_PIXELS = 96,   /* of the input, at least */
+    BAND_FLOATS = 16384,
+    FEW_CHANNELS = 4
+};
+
+/* Each slab is packed as a matrix of inputs by (position, channel). */
+typedef struct slab_layout {
+    int64_t groups, inputs, outputs, taps; /* the channels are those of one group */
+    int64_t width, count, size;            /* of a group's slabs; the size in floats */
+    bool is_reversed;
+} slab_layout;
+
+typedef struct scatter_task {
+    const provider *cpu;
+    const tensor *x, *y, *bias, *products;
+    const tensor *weights, *repacked; /* for weights that are not constant */
+    const float *packed;
+    slab_layout slabs;
+    window w;
+    int64_t band_lines, bands, product_size; /* a line is one position on the first spatial axis */
+    team *crew;
+} scatter_task;
+
+static slab_layout lay_out_slabs(const provider *cpu, const node *n, const tensor *weights) {
+    slab_layout slabs = {node_int(n, "group"), .taps = tensor_span(weights, 2, weights->rank),
+                         .is_reversed = n->op == &op_conv};
+    slabs.inputs = slabs.is_reversed ? weights->shape[1] : weights->shape[0] / slabs.groups;
+    slabs.outputs = slabs.is_reversed ? weights->shape[0] / slabs.groups : weights->shape[1];
+    slabs.width = min_i64(slabs.outputs, round_up(divide_up(SLAB_COLUMNS, slabs.taps), 16));
+    slabs.count = divide_up(slabs.outputs, slabs.width);
+    slabs.size = gemm_packed_size(cpu, slabs.inputs, slabs.taps * slabs.width);
+    return slabs;
+}
+
+/* The floats that pack_slabs takes. The room of one more slab holds each before it is packed. */
+static int64_t packed_size(const slab_layout *slabs, bool with_spare) {
+    return (slabs->groups * slabs->count + with_spare) * slabs->size;
+}
+
+static void pack_slabs(const provider *cpu, const slab_layout *slabs, const float *weights,
+                       float *packed, float *spare) {
+    int64_t taps = slabs->taps, group_size = slabs->inputs * slabs->outputs * taps;
+    int64_t input_stride = slabs->is_reversed ? taps : slabs->outputs * taps;
+    int64_t output_stride = slabs->is_reversed ? slabs->inputs * taps : taps;
+    for (int64_t slab = 0; slab < slabs->groups * slabs->count; slab++) {
+        int64_t first = slab % slabs->count * slabs->width;
+        int64_t width = min_i64(slabs->width, slabs->outputs - first);
+        const float *from = weights + slab / slabs->count * group_size + first * output_stride;
+        float *to = spare;
+        for (int64_t input = 0; input < slabs->inputs; input++, from += input_stride)
+            for (int64_t tap = 0; tap < taps; tap++)
+                for (int64_t i = 0; i < width; i++)
+                    *to++ = from[i * output_stride + (slabs->is_reversed ? taps - 1 - tap : tap)];
+        gemm_pack(cpu, &(gemm_source){spare, 1, slabs->inputs, taps * width, 0, taps * width, 1},
+                  packed + slab * slabs->size);
+    }
+}
+
+static void add_run(const provider *cpu, float *y, int64_t y_stride, const float *x,
+                    int64_t x_stride, int64_t count, int64_t width) {
+    if (width > FEW_CHANNELS) {
+        KERNELS(elementwise, cpu)
+            ->apply(&(epilogue_link){EPILOGUE_ADD}, (tile_operand){y, y_stride, 1},
+                    (tile_operand){x, x_stride, 1}, y, y_stride, count, width);
+        return;
+    }
+    for (int64_t channel = 0; channel < width; channel++)
+        for (int64_t i = 0; i < count; i++)
+            y[i * y_stride + channel] += x[i * x_stride + channel];
+}
+
+static void start_with_bias(float *y, int64_t stride, const float *bias, int64_t pixels,
+                            int64_t width) {
+    if (width > FEW_CHANNELS) {
+        for (int64_t pixel = 0; pixel < pixels; pixel++)
+            if (bias)
+                memcpy(y + pixel * stride, bias, (size_t)width * sizeof *y);
+            else
+                memset(y + pixel * stride, 0, (size_t)width * sizeof *y);
+        return;
+    }
+    for (int64_t channel = 0; channel < width; channel++)
+        copy_strided(y + channel, stride, bias ? bias + channel : &(float){0}, 0, pixels,
+                     sizeof *y);
+}
+
+/* Narrows an axis to `count` outputs from `first` on and the inputs that reach them. Returns the
+ * first of those. */
+static int64_t narrow_axis(window_axis *axis, int64_t first, int64_t count) {
+    int64_t start = first + axis->pad_begin, reach = (axis->kernel - 1) * axis->dilation;
+    int64_t begin = min_i64(axis->input, divide_up(max_i64(0, start - reach), axis->stride));
+    int64_t end = min_i64(axis->input, divide_up(max_i64(0, start + count), axis->stride));
+    axis->input = end - begin;
+    axis->output = count;
+    axis->pad_begin = start - begin * axis->stride;
+    return begin;
+}
+
+static void scatter_piece(const void *arguments, int64_t index, int worker) {
+    const scatter_task *task = arguments;
+    const slab_layout *slabs = &task->slabs;
+    const tensor *x = task->x, *y = task->y;
+    int64_t slab = index % (slabs->groups * slabs->count), group = slab / slabs->count;
+    int64_t band = index / (slabs->groups * slabs->count), sample = band / task->bands;
+    int64_t first = slab % slabs->count * slabs->width, channel = group * slabs->outputs + first;
+    int64_t width = min_i64(slabs->width, slabs->outputs - first), columns = slabs->taps * width;
+    int64_t x_line = tensor_span(x, 3, x->rank), y_line = tensor_span(y, 3, y->rank);
+
+    window w = task->w;
+    int64_t line = band % task->bands * task->band_lines;
+    int64_t x_first = narrow_axis(w.axes, line, min_i64(task->band_lines, y->shape[2] - line));
+    float *out = (float *)y->data + (sample * y->shape[2] + line) * y_line * y->shape[1] + channel;
+    start_with_bias(out, y->shape[1], task->bias ? (float *)task->bias->data + channel : NULL,
+                    w.axes[0].output * y_line, width);
+    gemm_block block = {.rows = w.axes[0].input * x_line,
+                        .columns = columns,
+                        .taps = 1,
+                        .depth = slabs->inputs,
+                        .a_stride = x->shape[1],
+                        .b = (task->packed ? task->packed : task->repacked->data),
+                        .c = (float *)task->products->data + worker * task->product_size,
+                        .c_stride = columns};
+    if (block.rows == 0)
+        return;
+    block.a = (float *)x->data + (sample * x->shape[2] + x_first) * x_line * x->shape[1] +
+              group * slabs->inputs;
+    block.b += slab * slabs->size;
+    KERNELS(gemm, task->cpu)->multiply(&block);
+    for (int64_t tap = 0; tap < slabs->taps && !task_should_stop(task->crew, worker); tap++) {
+        for (int64_t row = 0; row < block.rows / w.axes[w.rank - 1].input; row++) {
+            scatter_run run = scatter_row(&w, tap, row);
+            if (run.count > 0)
+                add_run(task->cpu, out + run.to * y->shape[1],
+                        (run.count > 1 ? run.to_step : 0) * y->shape[1],
+                        block.c + run.from * columns + tap * width, columns, run.count, width);
+        }
+    }
+}
+
+static sard_status run_scatter(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    scatter_task task = *(const scatter_task *)arguments;
+    task.crew = runtime->crew;
+    if (task.repacked)
+        pack_slabs(task.cpu, &task.slabs, task.weights->data, task.repacked->data,
+                   (float *)task.repacked->data + packed_size(&task.slabs, false));
+    parallel_for(runtime->crew,
+                 task.y->shape[0] * task.bands * task.slabs.groups * task.slabs.count,
+                 scatter_piece, &task);
+    return SARD_OK;
+}
+
+/* Neighbouring bands both multiply the input lines between them, so a band has several times as
+ * many. Returns the most that one can have. */
+static int64_t plan_bands(scatter_task *task) {
+    const window_axis *axis = task->w.axes;
+    int64_t line = max_i64(1, tensor_span(task->x, 3, task->x->rank));
+    int64_t shared = min_i64((axis->kernel - 1) * axis->dilation / axis->stride, axis->input);
+    int64_t pixels = max_i64(BAND_PIXELS, BAND_FLOATS / (task->slabs.taps * task->slabs.width));
+    int64_t lines = max_i64(divide_up(pixels, line), 8 * shared);
+    task->bands = max_i64(1, divide_up(axis->output, axis->stride) / lines);
+    lines = divide_up(divide_up(axis->output, axis->stride), task->bands);
+    task->band_lines = lines * axis->stride;
+    task->bands = divide_up(axis->output, task->band_lines);
+    return min_i64(axis->input, lines + shared + 1);
+}
+
+static sard_status measure(binder *b, const node *n, window *w) {
+    op_call call = binder_call(b, n);
+    if (n->op != &op_conv)
+        return conv_transpose_measure(&call, call.inputs[0], call.inputs[1]->shape + 2, w);
+    TRY(window_measure(&call, call.inputs[0], call.inputs[1]->shape + 2, w));
+    for (window_axis *axis = w->axes; axis < w->axes + w->rank; axis++)
+        axis->pad_begin = (axis->kernel - 1) * axis->dilation - axis->pad_begin;
+    return SARD_OK;
+}
+
+static sard_status scatter_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *weights = binder_peek(b, n->inputs[1]);
+    if (tensor_count(weights) == 0)
+        return binder_bind_plain(b, n);
+    scatter_task task = {s->provider, read_channels_last(b, n->inputs[0]),
+                         .slabs = lay_out_slabs(s->provider, n, weights)};
+    TRY(measure(b, n, &task.w));
+    if (s->parameters) {
+        task.packed = binder_weights(b, *(const int32_t *)s->parameters);
+    } else {
+        task.weights = binder_read_dense(b, n->inputs[1]);
+        task.repacked = binder_scratch(b, SARD_FLOAT32, packed_size(&task.slabs, true));
+    }
+    task.bias = binder_read_dense(b, node_input(n, 2));
+    task.y = write_channels_last(b, n->outputs[0]);
+    int64_t pixels = plan_bands(&task) * tensor_span(task.x, 3, task.x->rank);
+    if (!checked_multiply(pixels, task.slabs.taps * task.slabs.width, &task.product_size) ||
+        task.product_size > MAX_ELEMENTS)
+        task.product_size = MAX_ELEMENTS; /* which cannot be allocated */
+    task.products = binder_scratch(b, SARD_FLOAT32, binder_threads(b) * task.product_size);
+    binder_emit(b, "conv_scatter", run_scatter, &task, sizeof task,
+                2 * (double)tensor_count(task.x) * (double)(task.slabs.taps * task.slabs.outputs));
+    return SARD_OK;
+}
+
+static bool scatter_accepts(const node *n) {
+    return n->op == &op_conv_transpose && is_float32(n->inputs[1]);
+}
+
+static bool has_few_outputs(const provider *cpu, const node *n) {
+    if (!is_fast_convolution(n, 5))
+        return false;
+    int_list strides = node_ints(n, "strides");
+    for (int64_t i = 0; i < strides.count; i++)
+        if (strides.items[i] != 1)
+            return false;
+    const tensor *weights = &n->inputs[1]->facts;
+    return n->inputs[1]->is_constant && node_int(n, "group") == 1 && weights->shape[1] >= 16 &&
+           weights->shape[0] <= KERNELS(gemm, cpu)->lanes / 4 &&
+           tensor_span(weights, 2, weights->rank) > 2;
+}
+
+static sard_status scatter_claim(preparer *p, node *n) {
+    if (!scatter_accepts(n) && !has_few_outputs(p->provider, n))
+        return SARD_OK;
+    value *weights = n->inputs[1];
+    const tensor *facts = &weights->facts;
+    if (!weights->is_constant || facts->rank < 3 || tensor_count(facts) == 0 ||
+        facts->shape[0] % node_int(n, "group") != 0)
+        return SARD_OK;
+    step *s = preparer_add_step(p, &cpu_conv_scatter, n, sizeof(int32_t));
+    slab_layout slabs = lay_out_slabs(p->provider, n, facts);
+    if (!s)
+        return fail_memory(p->error);
+    int64_t form[] = {slabs.groups, slabs.is_reversed, slabs.width};
+    void *packed;
+    TRY(pack_float_weights(p, weights, form, sizeof form, packed_size(&slabs, false), s->parameters,
+                           &packed));
+    if (packed) {
+        float *spare = memory_allocate(p->unit->memory.account, (size_t)slabs.size * sizeof(float));
+        if (!spare)
+            return fail_memory(p->error);
+        pack_slabs(p->provider, &slabs, facts->data, packed, spare);
+        memory_free(spare);
+    }
+    preparer_spend(p, weights);
+    return SARD_OK;
+}
+
+const step_kind cpu_conv_scatter = {"conv_scatter", scatter_claim, scatter_accepts, scatter_bind};

@@ -1,0 +1,34 @@
+/* The part of a finish that kernels do in registers. */
+#ifndef CPU_ELEMENTWISE_EPILOGUE_VECTOR_H
+#define CPU_ELEMENTWISE_EPILOGUE_VECTOR_H
+
+#include "cpu/elementwise/epilogue.h"
+#include "cpu/simd/vector.h"
+
+#include <math.h>
+
+/* A finish for the vectors of one column, unpacked so that a loop can keep it in registers. */
+typedef struct vec_finish {
+    vec bias, low, high;
+    const float *residual;
+} vec_finish;
+
+/* Adding -0 and clamping to the infinities change nothing, so neither needs a branch. */
+ALWAYS_INLINE vec_finish vec_finish_start(const finish *f, int64_t column, int64_t lanes) {
+    return (vec_finish){f->bias ? vec_load_some((const float *)f->bias->data + column, lanes)
+                                : -vec_zero(),
+                        vec_broadcast(f->clamps ? f->low : -INFINITY),
+                        vec_broadcast(f->clamps ? f->high : INFINITY),
+                        f->residual ? (const float *)f->residual->data : NULL};
+}
+
+/* Finishes `sum`, and stores it `offset` elements into the result `y`. */
+ALWAYS_INLINE void vec_finish_store(const vec_finish *f, vec sum, float *y, int64_t offset,
+                                    int64_t lanes) {
+    sum += f->bias;
+    if (f->residual)
+        sum += vec_load_some(f->residual + offset, lanes);
+    vec_store_some(y + offset, vec_clamp(sum, f->low, f->high), lanes);
+}
+
+#endif

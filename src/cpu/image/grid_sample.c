@@ -1,0 +1,66 @@
+/* GridSample's linear and cubic modes, channels-last: each point is a weighted sum of whole pixels.
+ */
+#include "ops/image/grid_sample.h"
+#include "base/walk.h"
+#include "cpu/conv/convolution.h"
+#include "cpu/image/resize_kernels.h"
+#include "cpu/steps.h"
+
+#include <math.h>
+
+typedef struct sample_task {
+    const struct resize_kernels *kernels;
+    const void *parameters;
+    const tensor *inputs[2], *y;
+} sample_task;
+
+static void sample_points(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const sample_task *task = arguments;
+    const tensor *x = task->inputs[0];
+    op_call call = {.parameters = task->parameters, .inputs = task->inputs};
+    int64_t channels = x->shape[1], points = tensor_span(task->y, 2, x->rank);
+    int64_t sample_size = tensor_span(x, 1, x->rank), offsets[GRID_MOST_TAPS];
+    float weights[GRID_MOST_TAPS];
+    for (int64_t point = begin; point < end; point++) {
+        float *y = (float *)task->y->data + point * channels;
+        int64_t taps = grid_sample_weigh(&call, point, offsets, weights);
+        for (int64_t tap = 0; tap < taps; tap++)
+            offsets[tap] *= channels;
+        if (taps < 0)
+            copy_strided(y, 1, &(float){NAN}, 0, channels, sizeof *y);
+        else
+            task->kernels->interpolate(&(resize_pass){0, 1, channels, taps, offsets, weights},
+                                       (float *)x->data + point / points * sample_size, y, 0, 1,
+                                       channels);
+    }
+}
+
+static sard_status run_sample(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const sample_task *task = arguments;
+    int64_t channels = task->y->shape[1], count = tensor_count(task->y) / channels;
+    parallel_ranges(runtime->crew, count,
+                    grain_for(count, 4 * channels + 256, runtime->crew->threads), sample_points,
+                    task);
+    return SARD_OK;
+}
+
+static sard_status sample_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    if (binder_peek(b, n->inputs[0])->rank > 5)
+        return binder_bind_plain(b, n);
+    sample_task task = {KERNELS(resize, s->provider),
+                        n->parameters,
+                        {read_channels_last(b, n->inputs[0]), binder_read_dense(b, n->inputs[1])},
+                        write_channels_last(b, n->outputs[0])};
+    binder_emit(b, "grid_sample", run_sample, &task, sizeof task, 0);
+    return SARD_OK;
+}
+
+static bool sample_accepts(const node *n) {
+    return n->op == &op_grid_sample && is_float32(n->inputs[0]) &&
+           node_int(n, "mode") != SAMPLE_NEAREST;
+}
+
+const step_kind cpu_grid_sample = {"grid_sample", NULL, sample_accepts, sample_bind};

@@ -1,0 +1,23 @@
+#ifndef CPU_IMAGE_RESIZE_KERNELS_H
+#define CPU_IMAGE_RESIZE_KERNELS_H
+
+#include "cpu/dispatch.h"
+
+/* Along one axis: a dense [input, inner] becomes [output, inner]. Tap t of output position p is
+ * item `t * output + p` of both tables. */
+typedef struct resize_pass {
+    int64_t input, output, inner, taps;
+    const int64_t *offsets; /* in elements */
+    const float *weights;
+} resize_pass;
+
+struct resize_kernels {
+    /* Writes `width` elements at each position from `begin` up to `end`. Each is one chain of
+     * multiply-adds over its taps, whatever `inner` is. */
+    void (*interpolate)(const resize_pass *pass, const float *x, float *y, int64_t begin,
+                        int64_t end, int64_t width);
+};
+
+DECLARE_KERNELS(resize);
+
+#endif

@@ -1,0 +1,44 @@
+/* What the steps that multiply matrices share: packing B, and splitting the work. */
+#ifndef CPU_MATMUL_GEMM_H
+#define CPU_MATMUL_GEMM_H
+
+#include "cpu/matmul/gemm_kernels.h"
+
+/* The floats that a packed B takes. Its columns from a multiple of the panel on start
+ * `column * depth` floats in. */
+static inline int64_t gemm_packed_size(const provider *cpu, int64_t depth, int64_t columns) {
+    return depth * round_up(columns, KERNELS(gemm, cpu)->lanes);
+}
+
+/* B before packing. Row `tap * depth + k` of column n is at
+ * data[tap * tap_stride + k * depth_stride + n * column_stride]. */
+typedef struct gemm_source {
+    const float *data;
+    int64_t taps, depth, columns;
+    int64_t tap_stride, depth_stride, column_stride;
+} gemm_source;
+
+void gemm_pack(const provider *cpu, const gemm_source *source, float *packed);
+
+/* Packs a constant matrix, or with `flips` its transpose, unless that has been done. */
+sard_status gemm_pack_constant(preparer *p, value *weights, bool flips, int32_t *number);
+
+/* The block must have a finish. One row takes the kernel that reads several panels at once. */
+void gemm_multiply(const provider *cpu, gemm_block block);
+
+/* `batches` products of one size, cut into pieces for parallel_for. */
+typedef struct gemm_split {
+    int64_t rows, columns;
+    int64_t piece_rows, piece_columns, row_pieces, column_pieces;
+    int64_t count;
+    bool shares_by_rows; /* each thread reads its own part of A, rather than of B */
+    bool is_cold;        /* see gemm_block */
+} gemm_split;
+
+gemm_split gemm_split_work(const provider *cpu, int64_t batches, int64_t rows, int64_t columns,
+                           int64_t depth, int threads);
+
+/* Sets the block's place, size and `is_cold`, and returns its batch. */
+int64_t gemm_piece(const gemm_split *split, int64_t index, gemm_block *block);
+
+#endif

@@ -1,0 +1,193 @@
+/* MatMul and Gemm. A constant B is packed once; any other is packed a piece at a time in the run,
+ * or for a few rows is read where it lies.
+ */
+#include "cpu/attention/few_queries_kernels.h"
+#include "cpu/matmul/gemm.h"
+#include "cpu/steps.h"
+#include "ops/linear/mat_mul.h"
+
+#include <string.h>
+
+enum {
+    FEW_ROWS = 3,
+    SCORED_COLUMNS = 256
+};
+
+typedef struct product_parameters {
+    int32_t weights; /* -1 when B is not packed ahead */
+    epilogue chain;
+} product_parameters;
+
+typedef struct product_task {
+    const provider *cpu;
+    const tensor *a, *b, *y, *scratch;
+    const float *packed;
+    mat_mul_geometry geometry;
+    int64_t a_stride, b_depth_stride, b_column_stride;
+    bool reads_in_place;
+    gemm_split split;
+    finish finish;
+} product_task;
+
+/* As attention does: rows of B are values to be mixed, or its columns are keys to be scored. */
+static void multiply_in_place(const product_task *task, const gemm_block *block, const float *b) {
+    const struct few_queries_kernels *kernels = KERNELS(few_queries, task->cpu);
+    b += block->column * task->b_column_stride;
+    if (task->b_column_stride == 1) {
+        few_queries product = {
+            block->rows, block->depth,
+            .values = {SARD_FLOAT32, (const char *)b, block->columns, 4 * task->b_depth_stride},
+            .scores = (float *)block->a, .score_stride = block->a_stride};
+        kernels->mix(&product, block->c, block->c_stride);
+    }
+    for (int64_t column = 0; task->b_column_stride != 1 && column < block->columns;
+         column += SCORED_COLUMNS) {
+        float scores[FEW_ROWS][SCORED_COLUMNS];
+        const char *keys = (const char *)(b + column * task->b_column_stride);
+        few_queries product = {
+            block->rows, min_i64(SCORED_COLUMNS, block->columns - column),
+            .keys = {SARD_FLOAT32, keys, block->depth, 4 * task->b_column_stride},
+            .scores = scores[0], .score_stride = SCORED_COLUMNS};
+        kernels->score(&product, block->a, block->a_stride);
+        for (int64_t row = 0; row < block->rows; row++)
+            memcpy(block->c + row * block->c_stride + column, scores[row],
+                   (size_t)product.count * sizeof(float));
+    }
+    finish_whole(block->finish, block->c, block->c_stride, block->row, block->column, block->rows,
+                 block->columns);
+}
+
+static void multiply_piece(const void *arguments, int64_t index, int worker) {
+    const product_task *task = arguments;
+    const mat_mul_geometry *geometry = &task->geometry;
+    gemm_block block = {.taps = 1,
+                        .depth = geometry->depth,
+                        .a_stride = task->a_stride,
+                        .c_stride = geometry->columns,
+                        .finish = &task->finish};
+    int64_t batch = gemm_piece(&task->split, index, &block);
+    block.a =
+        (float *)task->a->data + mat_mul_offset(geometry, 0, batch) + block.row * block.a_stride;
+    block.row += batch * geometry->rows;
+    block.c = (float *)task->y->data + block.row * block.c_stride + block.column;
+    const struct gemm_kernels *kernels = KERNELS(gemm, task->cpu);
+    if (task->packed) {
+        block.b = task->packed + block.column * block.depth;
+        gemm_multiply(task->cpu, block);
+        return;
+    }
+    const float *b = (float *)task->b->data + mat_mul_offset(geometry, 1, batch);
+    if (task->reads_in_place) {
+        multiply_in_place(task, &block, b);
+        return;
+    }
+    float *panel = worker_memory(task->scratch, worker);
+    block.next = block.b = panel;
+    for (int64_t end = block.column + block.columns; block.column < end;) {
+        block.columns = min_i64(kernels->panel, end - block.column);
+        gemm_pack(task->cpu,
+                  &(gemm_source){b + block.column * task->b_column_stride, 1, block.depth,
+                                 block.columns, 0, task->b_depth_stride, task->b_column_stride},
+                  panel);
+        kernels->multiply(&block);
+        block.column += block.columns;
+        block.c += block.columns;
+    }
+}
+
+static sard_status run_product(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const product_task *task = arguments;
+    parallel_for(runtime->crew, task->split.count, multiply_piece, task);
+    return SARD_OK;
+}
+
+static tensor flipped_if(const tensor *t, bool flips) {
+    tensor result = *t;
+    for (int axis = 0; flips && axis < 2; axis++) {
+        result.shape[axis] = t->shape[1 - axis];
+        result.strides[axis] = t->strides[1 - axis];
+    }
+    return result;
+}
+
+/* A, with the elements of each row side by side. */
+static const tensor *read_rows(binder *b, const value *v, bool flips) {
+    const tensor *given = binder_peek(b, v);
+    int inner = flips ? 0 : given->rank - 1;
+    if (given->shape[inner] <= 1 || given->strides[inner] == 1)
+        return binder_read(b, v);
+    return flips ? binder_read_as(b, v, (int64_t[]){1, given->shape[0]}) : binder_read_dense(b, v);
+}
+
+/* Joins into the rows each batch axis over which B stays and A goes on evenly. */
+static void join_batches(product_task *task) {
+    mat_mul_geometry *geometry = &task->geometry;
+    for (; geometry->batch_rank > 0; geometry->batch_rank--) {
+        int axis = geometry->batch_rank - 1;
+        int64_t size = geometry->batch_shape[axis], stride = geometry->batch_strides[0][axis];
+        if (size > 1 && (geometry->batch_strides[1][axis] != 0 ||
+                         (geometry->rows > 1 && stride != geometry->rows * task->a_stride)))
+            break;
+        if (geometry->rows == 1)
+            task->a_stride = stride;
+        geometry->rows *= size;
+        geometry->batches /= size;
+    }
+}
+
+static sard_status product_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    static const product_parameters alone = {.weights = -1};
+    const product_parameters *parameters = s->parameters ? s->parameters : &alone;
+    bool flips_a = node_int(n, "transA");
+    product_task task = {s->provider, read_rows(b, n->inputs[0], flips_a)};
+    if (parameters->weights >= 0)
+        task.packed = binder_weights(b, parameters->weights);
+    task.b = task.packed ? binder_peek(b, n->inputs[1]) : binder_read(b, n->inputs[1]);
+    tensor left = flipped_if(task.a, flips_a), right = flipped_if(task.b, node_int(n, "transB"));
+    mat_mul_geometry *geometry = &task.geometry;
+    mat_mul_measure(&left, &right, geometry);
+    task.a_stride = left.rank > 1 ? left.strides[left.rank - 2] : 0;
+    task.b_depth_stride = right.strides[right.rank > 1 ? right.rank - 2 : 0];
+    task.b_column_stride = right.rank > 1 ? right.strides[right.rank - 1] : 0;
+    join_batches(&task);
+
+    int fused_nodes, rank = binder_peek(b, n->outputs[0])->rank;
+    task.y = finish_bind(b, s, &parameters->chain, NULL, NULL, right.rank > 1 ? rank - 1 : -1,
+                         &task.finish, &fused_nodes);
+    task.split = gemm_split_work(s->provider, geometry->batches, geometry->rows, geometry->columns,
+                                 geometry->depth, binder_threads(b));
+    task.reads_in_place = !task.packed && geometry->rows <= FEW_ROWS && geometry->depth > 0 &&
+                          (task.b_depth_stride == 1 || task.b_column_stride == 1);
+    if (!task.packed && !task.reads_in_place)
+        task.scratch = binder_worker_space(
+            b, (size_t)(geometry->depth * KERNELS(gemm, s->provider)->panel) * sizeof(float));
+    binder_emit(b, task.packed ? "gemm" : "gemm_unpacked", run_product, &task, sizeof task,
+                2 * (double)tensor_count(task.y) * (double)geometry->depth);
+    return binder_bind_unfused(b, s, fused_nodes);
+}
+
+static sard_status product_claim(preparer *p, node *n) {
+    if ((n->op != &op_mat_mul && n->op != &op_gemm) || !is_float32(n->outputs[0]))
+        return SARD_OK;
+    step *s = preparer_add_step(p, &cpu_mat_mul, n, sizeof(product_parameters));
+    if (!s)
+        return fail_memory(p->error);
+    product_parameters *parameters = s->parameters;
+    parameters->weights = -1;
+    value *weights = n->inputs[1];
+    if (weights->is_constant && is_float32(weights) && weights->facts.rank == 2) {
+        TRY(gemm_pack_constant(p, weights, node_int(n, "transB"), &parameters->weights));
+        preparer_spend(p, weights);
+    }
+    if (n->op == &op_gemm)
+        epilogue_of_gemm(n, &parameters->chain);
+    return epilogue_extend(p, s, &parameters->chain);
+}
+
+static bool product_accepts(const node *n) {
+    return n->op == &op_mat_mul && is_float32(n->outputs[0]);
+}
+
+const step_kind cpu_mat_mul = {"mat_mul", product_claim, product_accepts, product_bind};

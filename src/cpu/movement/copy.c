@@ -1,0 +1,112 @@
+/* Copies between any two layouts: by rows where both sides run the same way, else by tiles. */
+#include "cpu/movement/copy_kernels.h"
+
+#include "base/walk.h"
+#include "cpu/steps.h"
+
+#include <stdlib.h>
+
+enum {
+    TILE = 64,
+    NARROWEST_TILE = 4,
+    PIECE = 16384 /* of a long row */
+};
+
+typedef struct copy_task {
+    const struct copy_kernels *kernels;
+    const tensor *to, *from;
+    int64_t size;   /* of an element */
+    walk rows;      /* in the order in which `to` lies */
+    int64_t pieces; /* in each row */
+    /* For tiles: an axis left out of the walk, along which `from` is contiguous. */
+    int64_t across, across_stride, across_pieces;
+} copy_task;
+
+static void copy_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const copy_task *task = arguments;
+    walk rows = task->rows;
+    walk_seek(&rows, begin / task->pieces);
+    for (int64_t piece = begin % task->pieces; begin < end; begin++) {
+        int64_t first = piece * PIECE;
+        copy_strided(
+            (char *)task->to->data + (rows.offsets[0] + first * rows.steps[0]) * task->size,
+            rows.steps[0],
+            (char *)task->from->data + (rows.offsets[1] + first * rows.steps[1]) * task->size,
+            rows.steps[1], min_i64(PIECE, rows.row_length - first), (size_t)task->size);
+        if (++piece == task->pieces) {
+            piece = 0;
+            walk_next(&rows);
+        }
+    }
+}
+
+static void copy_tiles(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const copy_task *task = arguments;
+    walk rows = task->rows;
+    for (int64_t index = begin; index < end; index++) {
+        int64_t along = index % task->pieces * TILE, outer = index / task->pieces;
+        int64_t across = outer % task->across_pieces * TILE;
+        if (index == begin || (along == 0 && across == 0))
+            walk_seek(&rows, outer / task->across_pieces);
+        task->kernels->transpose(
+            (float *)task->to->data + rows.offsets[0] + across * task->across_stride + along,
+            task->across_stride,
+            (float *)task->from->data + rows.offsets[1] + along * rows.steps[1] + across,
+            rows.steps[1], min_i64(TILE, rows.row_length - along),
+            min_i64(TILE, task->across - across));
+    }
+}
+
+static sard_status run_copy(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const copy_task *task = arguments;
+    int64_t count = task->rows.row_count * task->pieces * task->across_pieces;
+    int64_t grain = grain_for(count, tensor_count(task->to) / count, runtime->crew->threads);
+    parallel_ranges(runtime->crew, count, grain, task->across ? copy_tiles : copy_rows, task);
+    return SARD_OK;
+}
+
+/* Takes the axis along which `from` is contiguous out of the walk, if tiles would pay. */
+static void look_for_tiles(copy_task *task) {
+    walk *rows = &task->rows;
+    if (task->size != 4 || rows->steps[0] != 1 || llabs(rows->steps[1]) <= 1)
+        return;
+    for (int axis = 0; axis < rows->rank && !task->across; axis++) {
+        if (rows->strides[axis][1] != 1 || rows->shape[axis] < NARROWEST_TILE)
+            continue;
+        task->across = rows->shape[axis];
+        task->across_stride = rows->strides[axis][0];
+        task->across_pieces = divide_up(task->across, TILE);
+        task->pieces = divide_up(rows->row_length, TILE);
+        rows->row_count /= task->across;
+        rows->shape[axis] = 1;
+    }
+}
+
+/* Rows of a few bytes, such as a picture's channels, cost more to start than to copy. */
+static void lengthen_rows(walk *rows) {
+    int axis = rows->rank - 1;
+    if (axis < 0 || rows->row_length > NARROWEST_TILE || rows->shape[axis] < TILE)
+        return;
+    walk given = *rows;
+    rows->row_length = given.shape[axis];
+    rows->shape[axis] = given.row_length;
+    rows->row_count = given.row_count / given.shape[axis] * given.row_length;
+    for (int i = 0; i < 2; i++) {
+        rows->steps[i] = given.strides[axis][i];
+        rows->strides[axis][i] = given.steps[i];
+    }
+}
+
+void cpu_bind_copy(binder *b, const provider *cpu, const tensor *to, const tensor *from) {
+    copy_task task = {KERNELS(copy, cpu), to, from, (int64_t)type_size(to->type)};
+    walk_start_in_memory_order(&task.rows, 2, (const tensor *[]){to, from});
+    if (task.size == 1)
+        lengthen_rows(&task.rows);
+    task.pieces = divide_up(task.rows.row_length, PIECE);
+    task.across_pieces = 1;
+    look_for_tiles(&task);
+    binder_emit(b, task.across ? "transpose" : "copy", run_copy, &task, sizeof task, 0);
+}

@@ -1,0 +1,149 @@
+#include "cpu/quantized/integer_epilogue.h"
+
+#include "cpu/steps.h"
+
+#include <math.h>
+
+byte_operand read_byte_operand(binder *b, const node *n) {
+    const value *bytes = n->op == &op_quantize_linear ? n->outputs[0] : n->inputs[0];
+    return (byte_operand){binder_read(b, n->inputs[1]), binder_read(b, node_input(n, 2)),
+                          bytes->facts.type};
+}
+
+/* The free node that alone reads the first output of `n`, if it is this operator. Accepts NULL. */
+static node *followed_by(const preparer *p, const node *n, const op_definition *op) {
+    node *next = n ? preparer_follower(p, n->outputs[0]) : NULL;
+    return next && next->op == op ? next : NULL;
+}
+
+static node *converted_by(const preparer *p, const node *n, const op_definition *op) {
+    node *next = followed_by(p, n, op);
+    return converts_bytes_per_tensor(next) && next->inputs[0] == n->outputs[0] ? next : NULL;
+}
+
+/* Of a node with two inputs, the one that `previous` does not make. */
+static value *operand_of(const node *n, const node *previous) {
+    return n->inputs[n->inputs[0] == previous->outputs[0]];
+}
+
+/* Accepts NULL, and then leaves `*place` 0. */
+static sard_status take(preparer *p, step *s, node *n, int32_t *place) {
+    if (!n)
+        return SARD_OK;
+    *place = s->node_count;
+    return preparer_take(p, s, n);
+}
+
+/* Whether the node's scale is known to be an ordinary positive number. Then the clamp can be part
+ * of the saturation, and no sum is NaN. */
+static bool has_plain_scale(const node *n) {
+    const float *scale = n->inputs[1]->facts.data;
+    return scale && *scale > 0x1p-100F && *scale < 0x1p100F;
+}
+
+/* -1 when it is not known. */
+static int zero_point_bits(const node *n) {
+    const value *zero_point = node_input(n, 2);
+    const uint8_t *bits = zero_point ? zero_point->facts.data : NULL;
+    return bits ? *bits : zero_point ? -1 : 0;
+}
+
+static sard_status claim_residual(preparer *p, step *s, integer_tail *tail) {
+    node *own = converted_by(p, step_last_node(s), &op_dequantize_linear);
+    node *add = followed_by(p, own, &op_add);
+    node *other = add ? operand_of(add, own)->producer : NULL;
+    if (!preparer_is_free(p, other) || other->op != &op_dequantize_linear ||
+        !converts_bytes_per_tensor(other) || other->outputs[0]->use_count > 1)
+        return SARD_OK;
+    epilogue_link limits;
+    node *clamp = preparer_follower(p, add->outputs[0]);
+    if (!clamp || clamp->inputs[0] != add->outputs[0] || !epilogue_describe(clamp, 0, &limits) ||
+        limits.code != EPILOGUE_CLAMP || !(limits.alpha <= limits.beta))
+        clamp = NULL;
+    node *quantize = converted_by(p, clamp ? clamp : add, &op_quantize_linear);
+    if (!quantize || !has_plain_scale(own) || !has_plain_scale(other) ||
+        !has_plain_scale(quantize) || zero_point_bits(own) < 0 ||
+        zero_point_bits(own) != zero_point_bits(step_last_node(s)))
+        return SARD_OK;
+    tail->low = clamp ? limits.alpha : -INFINITY;
+    tail->high = clamp ? limits.beta : INFINITY;
+    tail->residual = s->node_count;
+    node *nodes[] = {own, other, add, clamp, quantize};
+    for (size_t i = 0; i < COUNT_OF(nodes); i++)
+        if (nodes[i])
+            TRY(preparer_take(p, s, nodes[i]));
+    return SARD_OK;
+}
+
+sard_status integer_tail_claim(preparer *p, step *s, integer_tail *tail) {
+    TRY(take(p, s, followed_by(p, step_last_node(s), &op_add), &tail->bias));
+    node *cast = followed_by(p, step_last_node(s), &op_cast);
+    if (!cast || !is_float32(cast->outputs[0]))
+        return SARD_OK;
+    TRY(take(p, s, cast, &tail->cast));
+    TRY(epilogue_extend(p, s, &tail->chain));
+    TRY(take(p, s, converted_by(p, step_last_node(s), &op_quantize_linear), &tail->quantize));
+    return tail->quantize ? claim_residual(p, s, tail) : SARD_OK;
+}
+
+/* Leaves `operand` as it is unless the node's other input is one number, or a row of them. */
+static bool bind_columns(binder *b, const step *s, int place, int column_axis,
+                         column_operand *operand) {
+    const tensor *sums = binder_peek(b, s->nodes[0]->outputs[0]);
+    const value *v = operand_of(s->nodes[place], s->nodes[place - 1]);
+    const tensor *given = binder_peek(b, v);
+    int axis = column_axis - (sums->rank - given->rank);
+    if (!tensor_same_shape(binder_peek(b, s->nodes[place]->outputs[0]), sums) ||
+        tensor_count(given) != (axis < 0 ? 1 : given->shape[axis]))
+        return false;
+    *operand = (column_operand){binder_read_dense(b, v), tensor_count(given) > 1};
+    return true;
+}
+
+static bool bind_residual(binder *b, const step *s, const integer_tail *tail, const tensor *layout,
+                          integer_finish *result) {
+    const node *other = s->nodes[tail->residual + 1];
+    if (!tensor_same_shape(binder_peek(b, other->inputs[0]), layout))
+        return false;
+    result->other = binder_read_as(b, other->inputs[0], layout->strides);
+    result->dequantized = read_byte_operand(b, s->nodes[tail->residual]);
+    result->other_scale = read_byte_operand(b, other);
+    result->requantized = read_byte_operand(b, step_last_node(s));
+    result->low = tail->low;
+    result->high = tail->high;
+    return true;
+}
+
+static int bind_parts(binder *b, const step *s, const integer_tail *tail, const tensor *layout,
+                      int column_axis, integer_finish *result) {
+    if (tail->bias && !bind_columns(b, s, tail->bias, column_axis, &result->bias))
+        return tail->bias;
+    if (!tail->cast)
+        return s->node_count;
+    const epilogue *chain = &tail->chain;
+    int count = finish_fitting_links(b, s, chain, column_axis);
+    bool scales = count > 0 && chain->links[0].code == EPILOGUE_MULTIPLY &&
+                  bind_columns(b, s, chain->links[0].node, column_axis, &result->scale);
+    epilogue rest = {count - scales};
+    for (int i = 0; i < rest.count; i++)
+        rest.links[i] = chain->links[i + scales];
+    result->floats = finish_links(b, s, &rest, rest.count, NULL, layout, column_axis);
+    if (count < chain->count)
+        return chain->links[count].node;
+    if (tail->quantize)
+        result->quantized = read_byte_operand(b, s->nodes[tail->quantize]);
+    return tail->residual && !bind_residual(b, s, tail, layout, result) ? tail->residual
+                                                                        : s->node_count;
+}
+
+int integer_finish_bind(binder *b, const step *s, const integer_tail *tail, const int64_t *strides,
+                        int column_axis, integer_finish *result) {
+    tensor layout = *binder_peek(b, s->nodes[0]->outputs[0]);
+    tensor_set_dense_strides(&layout);
+    for (int axis = 0; strides && axis < layout.rank; axis++)
+        layout.strides[axis] = strides[axis];
+    *result = (integer_finish){.columns = layout.shape[column_axis]};
+    int fused_nodes = bind_parts(b, s, tail, &layout, column_axis, result);
+    result->y = binder_write(b, s->nodes[fused_nodes - 1]->outputs[0], layout.strides);
+    return fused_nodes;
+}

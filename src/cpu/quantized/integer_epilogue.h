@@ -1,0 +1,51 @@
+/* What follows a product of bytes, done while its sums are in the nearest cache. Each part may be
+ * missing:
+ *
+ *     Add of an int32 bias; Cast to float32; an epilogue, which starts with the Mul by the scale;
+ *     QuantizeLinear; and a residual: DequantizeLinear of that and of other bytes, Add, Relu or
+ * Clip, and QuantizeLinear again.
+ *
+ * The arithmetic is that of the unfused nodes, bit for bit. */
+#ifndef CPU_QUANTIZED_INTEGER_EPILOGUE_H
+#define CPU_QUANTIZED_INTEGER_EPILOGUE_H
+
+#include "cpu/elementwise/epilogue.h"
+#include "cpu/quantized/quantize_kernels.h"
+#include "ops/quantized/quantize.h"
+
+/* Places among the step's nodes; 0 for a part that is missing. */
+typedef struct integer_tail {
+    int32_t bias, cast, quantize;
+    int32_t residual; /* the first of its nodes */
+    float low, high;  /* of the residual's sum */
+    epilogue chain;
+} integer_tail;
+
+/* One number for all columns, or one for each. */
+typedef struct column_operand {
+    const tensor *numbers; /* may be NULL */
+    bool varies;
+} column_operand;
+
+typedef struct integer_finish {
+    const tensor *y; /* int32, float32 or bytes */
+    int64_t columns;
+    column_operand bias, scale;
+    finish floats;
+    byte_operand quantized;
+    const tensor *other; /* lies as the result does; NULL without a residual */
+    byte_operand dequantized, other_scale, requantized;
+    float low, high;
+} integer_finish;
+
+/* Takes into a step of one node the tail that follows it. */
+sard_status integer_tail_claim(preparer *p, step *s, integer_tail *tail);
+
+/* As finish_bind: returns the number of the step's nodes that it covers. */
+int integer_finish_bind(binder *b, const step *s, const integer_tail *tail, const int64_t *strides,
+                        int column_axis, integer_finish *result);
+
+/* For a node that converts_bytes_per_tensor. */
+byte_operand read_byte_operand(binder *b, const node *n);
+
+#endif

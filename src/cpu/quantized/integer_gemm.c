@@ -1,0 +1,226 @@
+/* MatMulInteger and ConvInteger, with what follows them. The optimiser brings the other quantised
+ * layers to these two. A constant B is packed once, and any other in each run. */
+#include "cpu/matmul/gemm.h"
+#include "cpu/quantized/integer_pack.h"
+#include "cpu/steps.h"
+#include "ops/linear/mat_mul.h"
+#include "ops/resolve.h"
+
+#include <string.h>
+
+/* A multiply-add of bytes takes about this fraction of the time, and of the memory, of a float's.
+ */
+#define BYTES_PER_FLOAT 4
+
+typedef struct integer_parameters {
+    int32_t weights; /* -1 when B is not packed ahead */
+    int32_t has_zero_points;
+    integer_tail tail;
+} integer_parameters;
+
+typedef struct integer_task {
+    const tensor *a, *scratch;
+    byte_operand a_scale;
+    integer_source b;
+    const uint8_t *packed;
+    const tensor *repacked;
+    bool has_zero_points;
+    volume v;
+    mat_mul_geometry batches; /* of a MatMulInteger with several matrices in B; else zeros */
+    gemm_split split;
+    integer_finish finish;
+} integer_task;
+
+static void multiply_piece(const void *arguments, int64_t index, int worker) {
+    const integer_task *task = arguments;
+    const integer_source *b = &task->b;
+    gemm_block piece;
+    int64_t batch = gemm_piece(&task->split, index, &piece), matrix = batch;
+    integer_block block = {.rows = piece.rows,
+                           .columns = piece.columns,
+                           .depth = b->taps * b->depth,
+                           .row = piece.row,
+                           .column = piece.column,
+                           .v = &task->v,
+                           .a = task->a->data,
+                           .first_row = piece.row,
+                           .channels = b->depth,
+                           .a_scale = byte_scale_of(&task->a_scale),
+                           .b_column = piece.column,
+                           .b_columns = b->columns,
+                           .b_has_zero_points = task->has_zero_points,
+                           .scratch = worker_memory(task->scratch, worker),
+                           .finish = &task->finish};
+    if (task->batches.batches) {
+        block.a += mat_mul_offset(&task->batches, 0, batch);
+        block.row += batch * task->batches.rows;
+        matrix = mat_mul_offset(&task->batches, 1, batch) / (b->depth * b->columns);
+    } else {
+        block.a += batch * b->depth;
+        block.column += batch * b->columns;
+    }
+    block.b = task->packed ? task->packed : task->repacked->data;
+    block.b += matrix * integer_packed_bytes(b);
+    (b->is_depthwise ? b->kernels->depthwise : b->kernels->multiply)(&block);
+}
+
+static void pack_part(const void *arguments, int64_t index, int worker) {
+    (void)worker;
+    const integer_task *task = arguments;
+    integer_pack(&task->b, index, task->repacked->data);
+}
+
+static sard_status run_integer(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const integer_task *task = arguments;
+    if (task->repacked)
+        parallel_for(runtime->crew, integer_pack_parts(&task->b), pack_part, task);
+    parallel_for(runtime->crew, task->split.count, multiply_piece, task);
+    return SARD_OK;
+}
+
+static int64_t groups_of(const node *n) {
+    return n->op == &op_conv_integer ? node_int(n, "group") : 0;
+}
+
+/* A's rows become the pixels of one line. */
+static void measure_matrices(integer_task *task) {
+    int64_t rows = tensor_count(task->a) / task->b.depth;
+    if (task->b.matrices > 1) {
+        mat_mul_measure(task->a, task->b.weights, &task->batches);
+        rows = task->batches.rows;
+    }
+    window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
+    task->v = (volume){unit, unit, {rows, rows, 1, 1, 1}, 1, task->b.depth};
+}
+
+static void split_work(binder *b, const provider *cpu, integer_task *task) {
+    const volume *v = &task->v;
+    const integer_source *source = &task->b;
+    int64_t rows = v->batch * v->depth.output * v->height.output * v->width.output;
+    int64_t depth = source->taps * source->depth;
+    int threads = binder_threads(b);
+    if (source->is_depthwise) {
+        int64_t grain = grain_for(rows, source->columns * depth / BYTES_PER_FLOAT, threads);
+        task->split = (gemm_split){
+            rows, source->columns,       grain, source->columns, divide_up(rows, grain),
+            1,    divide_up(rows, grain)};
+    } else {
+        task->split =
+            gemm_split_work(cpu, task->batches.batches ? task->batches.batches : source->matrices,
+                            rows, source->columns, divide_up(depth, BYTES_PER_FLOAT), threads);
+    }
+    int64_t bytes = source->kernels->scratch_bytes(task->split.piece_rows, depth,
+                                                   source->is_depthwise * source->columns);
+    task->scratch = binder_worker_space(b, (size_t)bytes);
+}
+
+/* Whether B's zero points, if any, are one number or one for each of `count` columns. */
+static bool is_row_of(const tensor *zero_points, int64_t count) {
+    return !zero_points || facts_count(zero_points) == 1 ||
+           (zero_points->rank == 1 && zero_points->shape[0] == count);
+}
+
+/* The kernels take these types and shapes of B and of its zero points. */
+static bool can_pack(const node *n, const tensor *weights, const tensor *zero_points) {
+    int64_t groups = groups_of(n);
+    if (facts_count(weights) <= 0 || weights->rank < 2 || !type_in(weights->type, TYPES_BYTE) ||
+        (zero_points && zero_points->type != weights->type))
+        return false;
+    if (groups == 0)
+        return is_row_of(zero_points, weights->shape[weights->rank - 1]);
+    return weights->rank >= 3 && weights->rank <= 5 && weights->shape[0] % groups == 0 &&
+           is_row_of(zero_points, weights->shape[0]);
+}
+
+static sard_status integer_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const integer_parameters *parameters = s->parameters;
+    const tensor *weights = binder_peek(b, n->inputs[1]), *sums = binder_peek(b, n->outputs[0]);
+    const tensor *a_zero_point = binder_read(b, node_input(n, 2));
+    if (tensor_count(sums) == 0) {
+        binder_write(b, n->outputs[0], NULL);
+        return binder_bind_unfused(b, s, 1);
+    }
+    bool is_packed = parameters->weights >= 0, convolves = n->op == &op_conv_integer;
+    if (!is_packed && (!can_pack(n, weights, binder_peek(b, node_input(n, 3))) ||
+                       (a_zero_point && tensor_count(a_zero_point) != 1))) {
+        TRY(binder_bind_plain(b, n));
+        return binder_bind_unfused(b, s, 1);
+    }
+    integer_task task = {convolves ? read_channels_last(b, n->inputs[0])
+                                   : binder_read_dense(b, n->inputs[0])};
+    task.a_scale = (byte_operand){NULL, a_zero_point, task.a->type};
+    if (is_packed) {
+        task.b = integer_source_of(s->provider, weights, NULL, groups_of(n));
+        task.packed = binder_weights(b, parameters->weights);
+        task.has_zero_points = parameters->has_zero_points;
+    } else {
+        task.b = integer_source_of(s->provider, binder_read_dense(b, n->inputs[1]),
+                                   binder_read_dense(b, node_input(n, 3)), groups_of(n));
+        task.repacked =
+            binder_scratch(b, SARD_UINT8, task.b.matrices * integer_packed_bytes(&task.b));
+        task.has_zero_points = true;
+    }
+    int64_t strides[MAX_RANK];
+    if (convolves) {
+        TRY(volume_measure(b, n, weights->shape + 2, &task.v));
+        strides_channels_last(sums, strides);
+    } else {
+        measure_matrices(&task);
+    }
+    split_work(b, s->provider, &task);
+    int fused_nodes = integer_finish_bind(b, s, &parameters->tail, convolves ? strides : NULL,
+                                          convolves ? 1 : sums->rank - 1, &task.finish);
+    const char *name = task.b.is_depthwise ? "integer_depthwise"
+                       : convolves         ? "integer_conv"
+                                           : "integer_gemm";
+    binder_emit(b, name, run_integer, &task, sizeof task,
+                2 * (double)tensor_count(sums) * (double)(task.b.taps * task.b.depth));
+    return binder_bind_unfused(b, s, fused_nodes);
+}
+
+static sard_status pack_weights(preparer *p, const node *n, integer_parameters *parameters) {
+    value *weights = n->inputs[1], *zero_points = node_input(n, 3);
+    const value *a_zero_point = node_input(n, 2);
+    if (!weights->is_constant || (zero_points && !zero_points->is_constant) ||
+        (a_zero_point && facts_count(&a_zero_point->facts) != 1) ||
+        !can_pack(n, &weights->facts, zero_points ? &zero_points->facts : NULL))
+        return SARD_OK;
+    integer_source source = integer_source_of(
+        p->provider, &weights->facts, zero_points ? &zero_points->facts : NULL, groups_of(n));
+    size_t size = (size_t)(source.matrices * integer_packed_bytes(&source));
+    void *packed;
+    int64_t form[] = {weights->facts.type,
+                      source.kernels->panel,
+                      source.matrices,
+                      source.taps,
+                      source.depth,
+                      source.depth_stride,
+                      0};
+    TRY(preparer_digest(p, zero_points, &form[6]));
+    TRY(preparer_pack(p, weights, form, sizeof form, size, &parameters->weights, &packed));
+    if (packed)
+        memset(packed, 0, size);
+    for (int64_t part = 0; packed && part < integer_pack_parts(&source); part++)
+        integer_pack(&source, part, packed);
+    parameters->has_zero_points = integer_has_zero_points(&source);
+    preparer_spend(p, weights);
+    if (zero_points)
+        preparer_spend(p, zero_points);
+    return SARD_OK;
+}
+
+static sard_status integer_claim(preparer *p, node *n) {
+    if (n->op != &op_mat_mul_integer && n->op != &op_conv_integer)
+        return SARD_OK;
+    step *s = preparer_add_step(p, &cpu_integer_product, n, sizeof(integer_parameters));
+    if (!s)
+        return fail_memory(p->error);
+    integer_parameters *parameters = s->parameters;
+    parameters->weights = -1;
+    TRY(pack_weights(p, n, parameters));
+    return integer_tail_claim(p, s, &parameters->tail);
+}
+
+const step_kind cpu_integer_product = {"integer_product", integer_claim, NULL, integer_bind};

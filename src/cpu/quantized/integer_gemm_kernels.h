@@ -1,0 +1,42 @@
+/* Products of bytes with exact sums, for any signs and zero points.
+ *
+ * The kernels multiply the bytes as they are, with B made signed, and take the zero points' share
+ * off afterwards, by the sums of A's rows and of B's columns. Sums wrap as int32 does. */
+#ifndef CPU_QUANTIZED_INTEGER_GEMM_KERNELS_H
+#define CPU_QUANTIZED_INTEGER_GEMM_KERNELS_H
+
+#include "cpu/conv/convolution.h"
+#include "cpu/quantized/integer_epilogue.h"
+
+/* A packed B starts with two int32 lists, each padded to whole vectors: every column's sum, less
+ * its zero points; and those zero points. Panels follow as in gemm_kernels.h, but an element is the
+ * bytes of `group` rows. For a depthwise convolution it is two rows as int16, less their zero
+ * points, and there is one panel. */
+typedef struct integer_block {
+    int64_t rows, columns, depth;
+    int64_t row, column; /* of the block, in the result */
+    /* Row i of A is the patch of output pixel `first_row + i`, in a channels-last input, with
+     * `channels` bytes from each position. A matrix is a window of 1 over its rows. */
+    const volume *v;
+    const uint8_t *a;
+    int64_t first_row, channels;
+    byte_scale a_scale;
+    const uint8_t *b;
+    int64_t b_column, b_columns; /* where the block starts in B, and B's width */
+    bool b_has_zero_points;
+    void *scratch; /* see scratch_bytes */
+    const integer_finish *finish;
+} integer_block;
+
+struct integer_gemm_kernels {
+    int64_t lanes, panel, group;
+    int64_t depth_unit; /* to which a panel's rows are padded with zeros */
+    int64_t (*scratch_bytes)(int64_t rows, int64_t depth, int64_t depthwise_channels);
+    void (*multiply)(const integer_block *block);
+    /* Each column has its own channel, and `depth` is the window's size. */
+    void (*depthwise)(const integer_block *block);
+};
+
+DECLARE_KERNELS(integer_gemm);
+
+#endif

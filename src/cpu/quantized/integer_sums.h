@@ -1,0 +1,153 @@
+/* Turns a block of raw sums into the step's result. See cpu/quantized/integer_epilogue.h. */
+#ifndef CPU_QUANTIZED_INTEGER_SUMS_H
+#define CPU_QUANTIZED_INTEGER_SUMS_H
+
+#include "cpu/elementwise/epilogue_vector.h"
+#include "cpu/quantized/integer_gemm_kernels.h"
+#include "cpu/quantized/quantize_vector.h"
+#include "cpu/simd/dot.h"
+
+#define VECTORS (VEC_REGISTERS / 8)
+#define PANEL ((int64_t)VECTORS * VEC_LANES)
+
+typedef struct sum_block {
+    float *sums; /* PANEL for each row; int32 at first */
+    int64_t rows, columns, row, column;
+    const int32_t *column_sums;
+    int32_t a_zero;
+} sum_block;
+
+/* `absent` is the bits of the number that changes nothing. */
+ALWAYS_INLINE vec load_columns(const column_operand *operand, int64_t column, int64_t lanes,
+                               int32_t absent) {
+    if (!operand->numbers)
+        return (vec)vec_broadcast_int(absent);
+    return operand->varies ? vec_load_some((const float *)operand->numbers->data + column, lanes)
+                           : (vec)dot_broadcast(operand->numbers->data);
+}
+
+/* What one vector of columns adds to its sums, and multiplies them by. */
+typedef struct column_terms {
+    vec_bits offsets;
+    vec scales;
+} column_terms;
+
+ALWAYS_INLINE column_terms column_terms_of(const integer_finish *f, const sum_block *block,
+                                           int64_t column) {
+    int64_t lanes = block->columns - column;
+    return (column_terms){(vec_bits)load_columns(&f->bias, block->column + column, lanes, 0) -
+                              (vec_bits)vec_load_int(block->column_sums + column) *
+                                  (uint32_t)block->a_zero,
+                          load_columns(&f->scale, block->column + column, lanes, 0x3f800000)};
+}
+
+ALWAYS_INLINE vec scaled_sums(const column_terms *terms, const float *sums) {
+    return vec_from_int((vec_int)((vec_bits)vec_load(sums) + terms->offsets)) * terms->scales;
+}
+
+/* To the result, or over the sums if the result is bytes. */
+static void store_wide(const integer_finish *f, const sum_block *shared) {
+    const sum_block block = *shared;
+    int64_t columns = f->columns, first = block.row * columns + block.column;
+    bool is_final = type_size(f->y->type) == sizeof(float), is_integer = f->y->type == SARD_INT32;
+    float *y = is_final ? (float *)f->y->data + first : block.sums;
+    int64_t stride = is_final ? columns : PANEL;
+    for (int64_t column = 0; column < block.columns; column += VEC_LANES) {
+        int64_t lanes = block.columns - column;
+        column_terms terms = column_terms_of(f, &block, column);
+        vec_finish floats = vec_finish_start(&f->floats, block.column + column, lanes);
+        for (int64_t r = 0; r < block.rows; r++) {
+            const float *sums = block.sums + r * PANEL + column;
+            vec x = scaled_sums(&terms, sums) + floats.bias;
+            if (floats.residual)
+                x += vec_load_some(floats.residual + first + r * columns + column, lanes);
+            x = is_integer ? (vec)((vec_bits)vec_load(sums) + terms.offsets)
+                           : vec_clamp(x, floats.low, floats.high);
+            vec_store_some(y + r * stride + column, x, lanes);
+        }
+    }
+    finish_rest(&f->floats, y, stride, block.row, block.column, block.rows, block.columns);
+}
+
+/* The scales on the way from a sum to a byte. Without a residual, `last` is `quantized`. */
+typedef struct level_scales {
+    vec_scale quantized, others, last;
+    vec own_scale;
+} level_scales;
+
+ALWAYS_INLINE level_scales level_scales_of(const integer_finish *f, bool adds) {
+    level_scales s = {vec_scale_of(byte_scale_of(&f->quantized))};
+    s.last = s.quantized;
+    if (adds) {
+        s.own_scale = vec_broadcast(byte_scale_of(&f->dequantized).scale);
+        s.others = vec_scale_of(byte_scale_of(&f->other_scale));
+        s.last = vec_scale_of(byte_scale_of(&f->requantized));
+        s.last.lowest = vec_bound(&s.last, vec_broadcast(f->low) / s.last.scale);
+        s.last.highest = vec_bound(&s.last, vec_broadcast(f->high) / s.last.scale);
+    }
+    return s;
+}
+
+/* Without `terms`, the sums are finished floats. `other` is the residual, if it `adds` one. */
+ALWAYS_INLINE vec_int levels_of(const level_scales *s, const column_terms *terms, const float *sums,
+                                bool adds, const uint8_t *other, int64_t lanes) {
+    vec x = vec_load(sums) / s->quantized.scale;
+    if (terms)
+        x = scaled_sums(terms, sums);
+    if (adds)
+        x = (vec_round(vec_bound(&s->quantized, x)) * s->own_scale +
+             vec_dequantize(&s->others, other, lanes)) /
+            s->last.scale;
+    return vec_nearest(vec_bound(&s->last, x));
+}
+
+ALWAYS_INLINE void store_levels(const integer_finish *f, const sum_block *shared, bool from_sums,
+                                bool adds) {
+    const sum_block block = *shared;
+    const level_scales s = level_scales_of(f, adds);
+    int64_t stride = f->columns, first = block.row * stride + block.column, column = 0;
+    uint8_t *y = (uint8_t *)f->y->data + first;
+    const uint8_t *other = adds ? (uint8_t *)f->other->data + first : y;
+    for (; column + 2 * (int64_t)VEC_LANES <= block.columns; column += 2 * (int64_t)VEC_LANES) {
+        const column_terms terms[2] = {column_terms_of(f, &block, column),
+                                       column_terms_of(f, &block, column + VEC_LANES)};
+        for (int64_t r = 0; r < block.rows; r++) {
+            vec_int levels[2];
+            UNROLL
+            for (int64_t v = 0; v < 2; v++)
+                levels[v] = levels_of(&s, from_sums ? &terms[v] : NULL,
+                                      block.sums + r * PANEL + column + v * VEC_LANES, adds,
+                                      other + r * stride + column + v * VEC_LANES, VEC_LANES);
+            vec_store_two_of_bytes(y + r * stride + column, levels[0], levels[1],
+                                   s.last.stored_zero);
+        }
+    }
+    for (; column < block.columns; column += VEC_LANES) {
+        int64_t lanes = block.columns - column;
+        const column_terms terms = column_terms_of(f, &block, column);
+        for (int64_t r = 0; r < block.rows; r++) {
+            vec_int levels =
+                levels_of(&s, from_sums ? &terms : NULL, block.sums + r * PANEL + column, adds,
+                          other + r * stride + column, lanes);
+            vec_store_some_bytes(y + r * stride + column, levels + s.last.stored_zero, lanes);
+        }
+    }
+}
+
+static void finish_sums(const integer_finish *f, const sum_block *block) {
+    const finish *floats = &f->floats;
+    bool is_direct = f->quantized.scale && byte_scale_of(&f->quantized).scale == 1 &&
+                     !floats->bias && !floats->residual && !floats->clamps && !floats->rest_count;
+    if (!is_direct)
+        store_wide(f, block);
+    if (is_direct && f->other)
+        store_levels(f, block, true, true);
+    else if (is_direct)
+        store_levels(f, block, true, false);
+    else if (f->other)
+        store_levels(f, block, false, true);
+    else if (f->quantized.scale)
+        store_levels(f, block, false, false);
+}
+
+#endif

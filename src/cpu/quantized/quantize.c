@@ -1,0 +1,84 @@
+/* Conversions between float32 and narrow types: Cast with float16 and bfloat16, and QuantizeLinear,
+ * DequantizeLinear and DynamicQuantizeLinear with bytes and one scale. The result lies as the input
+ * does. */
+#include "cpu/quantized/integer_epilogue.h"
+#include "cpu/quantized/weight_only_kernels.h"
+#include "cpu/steps.h"
+
+typedef struct convert_task {
+    const provider *cpu;
+    const tensor *x, *y;
+    byte_operand bytes;
+    const tensor *extremes; /* a pair for each worker, if the scale follows from the input */
+} convert_task;
+
+static void convert_range(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const convert_task *task = arguments;
+    sard_type from = task->x->type, to = task->y->type;
+    const void *x = (char *)task->x->data + type_bytes(from, begin);
+    void *y = (char *)task->y->data + type_bytes(to, begin);
+    if (type_in(from, TYPES_HALF))
+        KERNELS(narrow, task->cpu)->from_halves(from, x, y, end - begin);
+    else if (type_in(to, TYPES_HALF))
+        KERNELS(narrow, task->cpu)->to_halves(to, x, y, end - begin);
+    else if (from == SARD_FLOAT32)
+        KERNELS(quantize, task->cpu)->quantize(x, y, end - begin, byte_scale_of(&task->bytes));
+    else
+        KERNELS(quantize, task->cpu)->dequantize(x, y, end - begin, byte_scale_of(&task->bytes));
+}
+
+static void measure_range(const void *arguments, int64_t begin, int64_t end, int worker) {
+    const convert_task *task = arguments;
+    KERNELS(quantize, task->cpu)
+        ->measure((float *)task->x->data + begin, end - begin,
+                  (float *)task->extremes->data + 2 * (int64_t)worker);
+}
+
+static sard_status run_convert(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const convert_task *task = arguments;
+    int64_t count = tensor_count(task->x);
+    int64_t grain = round_up(grain_for(count, 1, runtime->crew->threads), 64);
+    if (task->extremes) {
+        float *extremes = task->extremes->data, range[2] = {0};
+        for (int64_t i = 0; i < tensor_count(task->extremes); i++)
+            extremes[i] = 0;
+        parallel_ranges(runtime->crew, count, grain, measure_range, task);
+        KERNELS(quantize, task->cpu)->measure(extremes, tensor_count(task->extremes), range);
+        dynamic_quantization(range[0], range[1], task->bytes.scale->data,
+                             task->bytes.zero_point->data);
+    }
+    parallel_ranges(runtime->crew, count, grain, convert_range, task);
+    return SARD_OK;
+}
+
+static sard_status convert_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    int64_t strides[MAX_RANK];
+    strides_like(binder_peek(b, n->inputs[0]), binder_peek(b, n->inputs[0]), strides);
+    convert_task task = {s->provider, binder_read_as(b, n->inputs[0], strides),
+                         binder_write(b, n->outputs[0], strides)};
+    const char *name = "cast";
+    if (n->op == &op_dynamic_quantize_linear) {
+        name = "quantize_dynamic";
+        task.bytes = (byte_operand){binder_write(b, n->outputs[1], NULL),
+                                    binder_write(b, n->outputs[2], NULL), SARD_UINT8};
+        task.extremes = binder_scratch(b, SARD_FLOAT32, 2 * (int64_t)binder_threads(b));
+    } else if (n->op != &op_cast) {
+        name = n->op == &op_quantize_linear ? "quantize" : "dequantize";
+        task.bytes = read_byte_operand(b, n);
+    }
+    binder_emit(b, name, run_convert, &task, sizeof task, 0);
+    return SARD_OK;
+}
+
+static bool convert_accepts(const node *n) {
+    if (n->op != &op_cast)
+        return n->op == &op_dynamic_quantize_linear || converts_bytes_per_tensor(n);
+    const value *x = n->inputs[0], *y = n->outputs[0];
+    return (is_float32(x) && type_in(y->facts.type, TYPES_HALF)) ||
+           (is_float32(y) && type_in(x->facts.type, TYPES_HALF));
+}
+
+const step_kind cpu_convert = {"convert", NULL, convert_accepts, convert_bind};

@@ -1,0 +1,14 @@
+/* Packs the weights of a product without widening them. See weight_only_kernels.h. */
+#ifndef CPU_QUANTIZED_WEIGHT_ONLY_PACK_H
+#define CPU_QUANTIZED_WEIGHT_ONLY_PACK_H
+
+#include "cpu/quantized/weight_only_kernels.h"
+#include "ops/quantized/narrow_weight.h"
+
+/* The caller spends the constants.
+ */
+sard_status narrow_pack_weight(preparer *p, const narrow_weight *weight, bool flips,
+                               narrow_layout *layout, int32_t *number);
+sard_status narrow_pack_nbits(preparer *p, const node *n, narrow_layout *layout, int32_t *number);
+
+#endif

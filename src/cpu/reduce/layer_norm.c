@@ -1,0 +1,100 @@
+/* LayerNormalization and RMSNormalization, with an epilogue when they act on the last axis. */
+#include "cpu/reduce/normalize_kernels.h"
+#include "cpu/reduce/reduction.h"
+#include "cpu/steps.h"
+#include "ops/reduce/lanes.h"
+
+typedef struct layer_task {
+    const struct normalize_kernels *kernels;
+    lane_layout lanes;
+    const tensor *scale, *bias, *y;
+    layer_rows rows;
+    finish finish;
+} layer_task;
+
+static void normalize_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const layer_task *task = arguments;
+    layer_rows rows = task->rows;
+    rows.x = task->lanes.x->data;
+    rows.scale = task->scale->data;
+    rows.bias = task->bias ? task->bias->data : NULL;
+    rows.y = task->y->data;
+    rows.first = begin;
+    rows.end = end;
+    rows.finish = &task->finish;
+    task->kernels->layer(&rows);
+}
+
+static sard_status run_layer(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const layer_task *task = arguments;
+    int64_t count = task->lanes.outer, cost = task->lanes.length + 32;
+    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+                    normalize_rows, task);
+    return SARD_OK;
+}
+
+/* A scale or bias as one dense row, or as one for each row where it varies between them. */
+static const tensor *read_per_column(binder *b, const value *v, const lane_layout *lanes,
+                                     int first_axis, int64_t *row_stride) {
+    if (!v)
+        return NULL;
+    const tensor *given = binder_peek(b, v), *x = lanes->x;
+    int missing = x->rank - given->rank;
+    bool varies = tensor_span(given, 0, first_axis - missing) > 1;
+    *row_stride = varies ? lanes->length : 0;
+    if (!varies && tensor_count(given) == lanes->length)
+        return binder_read_dense(b, v);
+    tensor wide = *x;
+    for (int axis = 0; !varies && axis < first_axis; axis++)
+        wide.shape[axis] = 1;
+    const tensor *copy =
+        binder_view(b, binder_scratch(b, SARD_FLOAT32, tensor_count(&wide)), &wide, 0);
+    for (int axis = 0, own = -missing; axis < x->rank; axis++, own++)
+        wide.strides[axis] = own < 0 || given->shape[own] == 1 ? 0 : given->strides[own];
+    binder_copy(b, copy, binder_view(b, binder_read(b, v), &wide, 0));
+    return copy;
+}
+
+static sard_status layer_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *x = binder_peek(b, n->inputs[0]);
+    if (tensor_count(x) == 0)
+        return s->node_count > 1 ? binder_bind_unfused(b, s, 0) : binder_bind_plain(b, n);
+    int axis = bound_axis(b, n), fused_nodes;
+    layer_task task = {KERNELS(normalize, s->provider),
+                       read_lanes_as_rows(b, n->inputs[0], axes_from(axis, x->rank))};
+    task.rows = (layer_rows){.length = task.lanes.length,
+                             .epsilon = node_float(n, "epsilon"),
+                             .centers = n->op == &op_layer_normalization};
+    task.scale = read_per_column(b, n->inputs[1], &task.lanes, axis, &task.rows.scale_stride);
+    task.bias = read_per_column(b, node_input(n, 2), &task.lanes, axis, &task.rows.bias_stride);
+    task.y = finish_bind(b, s, s->parameters ? s->parameters : &(const epilogue){0}, NULL,
+                         task.lanes.x->strides, x->rank - 1, &task.finish, &fused_nodes);
+    binder_emit(b, task.rows.centers ? "layer_norm" : "rms_norm", run_layer, &task, sizeof task,
+                6 * (double)tensor_count(x));
+    return binder_bind_unfused(b, s, fused_nodes);
+}
+
+static bool layer_accepts(const node *n) {
+    if (n->op != &op_layer_normalization && n->op != &op_rms_normalization)
+        return false;
+    for (int i = 1; i < n->output_count; i++)
+        if (n->outputs[i]->use_count > 0)
+            return false;
+    return is_float32(n->inputs[0]) && is_float32(n->inputs[1]) &&
+           (!node_input(n, 2) || is_float32(n->inputs[2]));
+}
+
+static sard_status layer_claim(preparer *p, node *n) {
+    if (!layer_accepts(n))
+        return SARD_OK;
+    int64_t axis = node_int(n, "axis");
+    if (axis != -1 && axis != n->inputs[0]->facts.rank - 1)
+        return SARD_OK;
+    step *s = preparer_add_step(p, &cpu_layer_norm, n, sizeof(epilogue));
+    return s ? epilogue_extend(p, s, s->parameters) : fail_memory(p->error);
+}
+
+const step_kind cpu_layer_norm = {"layer_norm", layer_claim, layer_accepts, layer_bind};

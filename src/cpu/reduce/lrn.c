@@ -1,0 +1,56 @@
+/* LRN, channels-last. */
+#include "cpu/conv/convolution.h"
+#include "cpu/reduce/normalize_kernels.h"
+#include "cpu/steps.h"
+
+typedef struct lrn_task {
+    const struct normalize_kernels *kernels;
+    const tensor *x, *y, *squares;
+    lrn_window window;
+} lrn_task;
+
+static int64_t padded_size(const lrn_window *window) {
+    return round_up(window->before + window->channels + window->after, 16);
+}
+
+static void normalize_pixels(const void *arguments, int64_t begin, int64_t end, int worker) {
+    const lrn_task *task = arguments;
+    int64_t offset = begin * task->window.channels;
+    task->kernels->lrn(&task->window, (float *)task->x->data + offset,
+                       (float *)task->y->data + offset, end - begin,
+                       (float *)task->squares->data + worker * padded_size(&task->window));
+}
+
+static sard_status run_lrn(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)error;
+    const lrn_task *task = arguments;
+    const lrn_window *window = &task->window;
+    int64_t count = tensor_count(task->y) / window->channels;
+    int64_t cost = window->channels * min_i64(window->before + 4, 1024);
+    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+                    normalize_pixels, task);
+    return SARD_OK;
+}
+
+static sard_status lrn_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    lrn_task task = {KERNELS(normalize, s->provider), read_channels_last(b, n->inputs[0])};
+    int64_t size = node_int(n, "size"), channels = task.x->shape[1];
+    task.window = (lrn_window){channels,
+                               min_i64((size - 1) / 2, channels),
+                               min_i64(size / 2, channels),
+                               node_float(n, "alpha") / (float)size,
+                               node_float(n, "bias"),
+                               node_float(n, "beta")};
+    task.y = write_channels_last(b, n->outputs[0]);
+    task.squares = binder_scratch(b, SARD_FLOAT32, binder_threads(b) * padded_size(&task.window));
+    binder_emit(b, "lrn", run_lrn, &task, sizeof task, 0);
+    return SARD_OK;
+}
+
+/* A pixel cannot be stopped halfway, and under a very wide window it could take hours. */
+static bool lrn_accepts(const node *n) {
+    return n->op == &op_lrn && is_float32(n->inputs[0]) && node_int(n, "size") <= 256;
+}
+
+const step_kind cpu_lrn = {"lrn", NULL, lrn_accepts, lrn_bind};

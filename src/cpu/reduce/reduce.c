@@ -1,0 +1,53 @@
+/* The Reduce operators and the global pools, over any axes of any layout. */
+#include "ops/reduce/reduce.h"
+#include "cpu/reduce/reduction.h"
+#include "cpu/steps.h"
+#include "ops/reduce/lanes.h"
+
+typedef struct reduction {
+    const op_definition *op;
+    fold_rule rule;
+    bool is_pool;
+} reduction;
+
+static const reduction reductions[] = {
+    {&op_reduce_sum, {FOLD_SUM}},
+    {&op_reduce_mean, {FOLD_SUM, .averages = true}},
+    {&op_reduce_l1, {FOLD_SUM_ABS}},
+    {&op_reduce_l2, {FOLD_SUM_SQUARE, .takes_root = true}},
+    {&op_reduce_sum_square, {FOLD_SUM_SQUARE}},
+    {&op_reduce_max, {FOLD_MAX}},
+    {&op_reduce_min, {FOLD_MIN}},
+    {&op_global_average_pool, {FOLD_SUM, .averages = true}, true},
+    {&op_global_max_pool, {FOLD_MAX}, true},
+};
+
+static const reduction *reduction_of(const node *n) {
+    for (size_t i = 0; i < COUNT_OF(reductions); i++)
+        if (reductions[i].op == n->op)
+            return &reductions[i];
+    return NULL;
+}
+
+static sard_status reduce_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const reduction *how = reduction_of(n);
+    op_call call = binder_call(b, n);
+    if (tensor_count(call.inputs[0]) == 0)
+        return binder_bind_plain(b, n);
+    uint32_t axes;
+    if (how->is_pool)
+        axes = axes_from(2, call.inputs[0]->rank);
+    else
+        TRY(reduce_axes(&call, &axes));
+    lane_layout lanes = read_lanes(b, n->inputs[0], axes);
+    fold_emit(b, s->provider, "reduce", how->rule, lanes, NULL,
+              write_lane_results(b, n->outputs[0], lanes.x, axes));
+    return SARD_OK;
+}
+
+static bool reduce_accepts(const node *n) {
+    return reduction_of(n) && is_float32(n->inputs[0]);
+}
+
+const step_kind cpu_reduce = {"reduce", NULL, reduce_accepts, reduce_bind};

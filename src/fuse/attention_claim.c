@@ -1,0 +1,205 @@
+/* Finds attention in a graph. Sizes are left to the guards in attention_bind.c. */
+#include "fuse/attention.h"
+
+#include "ops/registry.h"
+#include "ops/resolve.h"
+#include "ops/shape/reshape.h"
+#include "ops/transformer/attention.h"
+
+enum {
+    MAX_LEAD = 7, /* nodes that lead to an operand */
+    MAX_PATH = 20 /* nodes from the first product on */
+};
+
+typedef struct path {
+    node *nodes[MAX_PATH];
+    int count;
+} path;
+
+static bool reshapes(const node *n) {
+    return n && n->op->view == reshape_view;
+}
+
+static bool swaps_last_axes(const node *n) {
+    if (n->op != &op_transpose)
+        return false;
+    int_list order = node_ints(n, "perm");
+    bool swaps = order.count >= 2 && order.items[order.count - 1] == order.count - 2;
+    for (int64_t axis = 0; axis < order.count - 2; axis++)
+        swaps &= order.items[axis] == axis;
+    return swaps;
+}
+
+int scaled_input(const node *n) {
+    if (n->op != &op_mul && n->op != &op_div)
+        return -1;
+    if (facts_count(&n->inputs[1]->facts) == 1)
+        return 0;
+    return n->op == &op_mul && facts_count(&n->inputs[0]->facts) == 1 ? 1 : -1;
+}
+
+static bool widens_on_host(const preparer *p, const node *n) {
+    return n->op == &op_cast && !p->provider->device &&
+           type_in(n->inputs[0]->facts.type, TYPES_HALF);
+}
+
+/* The nodes that only scale, widen, transpose or reshape on the way to `v`, the last one first. */
+static path find_lead(const preparer *p, const value *v, bool may_scale, bool may_widen) {
+    path lead = {0};
+    while (lead.count < MAX_LEAD && preparer_is_free(p, v->producer) && value_only_reader(v)) {
+        node *n = v->producer;
+        bool widens = may_widen && widens_on_host(p, n);
+        int from = widens || reshapes(n) || swaps_last_axes(n) ? 0
+                   : may_scale                                 ? scaled_input(n)
+                                                               : -1;
+        if (from < 0)
+            break;
+        may_widen &= !widens;
+        may_scale &= !widens && n->op != &op_mul && n->op != &op_div;
+        lead.nodes[lead.count++] = n;
+        v = n->inputs[from];
+    }
+    return lead;
+}
+
+static const value *path_end(const path *found) {
+    return found->nodes[found->count - 1]->outputs[0];
+}
+
+/* Goes on to the only reader, if that is `op` or, for NULL, a reshape. */
+static bool follow(const preparer *p, path *found, const op_definition *op) {
+    node *next = preparer_follower(p, path_end(found));
+    if (!next || (op ? next->op != op : !reshapes(next)) || next->inputs[0] != path_end(found))
+        return false;
+    found->nodes[found->count++] = next;
+    return true;
+}
+
+static bool follow_to_softmax(const preparer *p, path *found) {
+    /* Two terms are kept for the scales of the query and the key, and six nodes for the rest. */
+    for (int terms = 2; terms <= MAX_SCORE_TERMS && found->count < MAX_PATH - 6;) {
+        if (follow(p, found, &op_softmax))
+            return true;
+        if (follow(p, found, NULL))
+            continue;
+        const value *scores = path_end(found);
+        node *next = preparer_follower(p, scores);
+        epilogue_link link;
+        if (!next || (next->op != &op_where &&
+                      !epilogue_describe_in(scores->facts.type, next,
+                                            (int)(scores->uses - next->uses), &link)))
+            return false;
+        found->nodes[found->count++] = next;
+        terms++;
+    }
+    return false;
+}
+
+/* Where(IsNaN(weights), 0, weights), which is how PyTorch clears the rows that see no key. */
+static bool follow_nan_test(const preparer *p, path *found) {
+    const value *weights = path_end(found);
+    for (const use *reading = weights->uses; weights->use_count == 2 && reading;
+         reading = reading->next) {
+        node *test = reading->reader;
+        if (test->op != &op_is_nan || !preparer_is_free(p, test))
+            continue;
+        node *choice = preparer_follower(p, test->outputs[0]);
+        if (!choice || choice->op != &op_where || choice->inputs[2] != weights)
+            continue;
+        const tensor *filler = &choice->inputs[1]->facts;
+        if (!filler->data || facts_count(filler) != 1 ||
+            element_float64(filler->type, filler->data, 0) != 0)
+            return false;
+        found->nodes[found->count++] = test;
+        found->nodes[found->count++] = choice;
+        return true;
+    }
+    return false;
+}
+
+/* A device keeps float16 as it is. */
+static bool is_computed_in(const preparer *p, sard_type type) {
+    return type == SARD_FLOAT32 || (type == SARD_FLOAT16 && p->provider->device);
+}
+
+/* A product with a constant matrix is better packed ahead. */
+static bool multiplies_activations(const preparer *p, const node *n) {
+    const value *right = n->inputs[1];
+    return n->op == &op_mat_mul && is_computed_in(p, n->outputs[0]->facts.type) &&
+           !(right->is_constant && right->facts.rank <= 2);
+}
+
+/* The pattern's places count from the start of `core`. */
+static sard_status add_step(preparer *p, const step_kind *kind, const path leads[3],
+                            const path *core, attention_pattern pattern) {
+    node *nodes[3 * MAX_LEAD + MAX_PATH];
+    int count = 0;
+    for (int role = 0; role < 3; role++) {
+        for (int i = leads[role].count - 1; i >= 0; i--)
+            nodes[count++] = leads[role].nodes[i];
+        pattern.starts[role + 1] = count;
+    }
+    pattern.softmax += count;
+    pattern.second_product += count;
+    for (int i = 0; i < core->count; i++)
+        nodes[count++] = core->nodes[i];
+
+    step *s = preparer_add_step(p, kind, nodes[0], sizeof pattern);
+    if (!s)
+        return fail_memory(p->error);
+    *(attention_pattern *)s->parameters = pattern;
+    for (int i = 1; i < count; i++)
+        TRY(preparer_take(p, s, nodes[i]));
+    return SARD_OK;
+}
+
+static sard_status claim_spelled_out(preparer *p, const step_kind *kind, node *first) {
+    path found = {{first}, 1};
+    if (!multiplies_activations(p, first) || !follow_to_softmax(p, &found))
+        return SARD_OK;
+    int softmax = found.count - 1;
+    int64_t axis = node_int(found.nodes[softmax], "axis"), rank = path_end(&found)->facts.rank;
+    if (rank >= 0 && axis != -1 && axis != rank - 1)
+        return SARD_OK;
+    bool clears_nan = follow_nan_test(p, &found);
+    follow(p, &found, NULL);
+    int second = found.count;
+    if (!follow(p, &found, &op_mat_mul) || !multiplies_activations(p, found.nodes[second]))
+        return SARD_OK;
+    follow(p, &found, NULL);
+
+    const path leads[3] = {find_lead(p, first->inputs[0], true, false),
+                           find_lead(p, first->inputs[1], true, true),
+                           find_lead(p, found.nodes[second]->inputs[1], false, true)};
+    return add_step(p, kind, leads, &found,
+                    (attention_pattern){.softmax = softmax,
+                                        .second_product = second,
+                                        .zeroes = clears_nan ? ZEROES_NAN_ROWS : ZEROES_NO_ROWS});
+}
+
+static bool operator_fits(const preparer *p, const node *n) {
+    const value *mask = node_input(n, ATTENTION_MASK);
+    sard_type type = n->inputs[ATTENTION_QUERY]->facts.type;
+    return is_computed_in(p, type) && n->inputs[ATTENTION_VALUE]->facts.type == type &&
+           (!mask || mask->facts.type == type || mask->facts.type == SARD_BOOL) &&
+           (!node_input(n, ATTENTION_PAST_KEY) || n->output_count >= 3) &&
+           (n->output_count < 4 || n->outputs[3]->use_count == 0);
+}
+
+static sard_status claim_operator(preparer *p, const step_kind *kind, node *n) {
+    path leads[3] = {0};
+    bool only_reads = p->fuses && n->output_count == 1 && !node_input(n, ATTENTION_PAST_KEY);
+    for (int role = ATTENTION_KEY; only_reads && role <= ATTENTION_VALUE; role++) {
+        node *cast = n->inputs[role]->producer;
+        if (preparer_is_free(p, cast) && widens_on_host(p, cast) &&
+            value_only_reader(n->inputs[role]))
+            leads[role] = (path){{cast}, 1};
+    }
+    return add_step(p, kind, leads, &(path){{n}, 1}, (attention_pattern){0});
+}
+
+sard_status attention_claim(preparer *p, const step_kind *kind, node *n) {
+    if (n->op == &op_mat_mul)
+        return claim_spelled_out(p, kind, n);
+    return n->op == &op_attention && operator_fits(p, n) ? claim_operator(p, kind, n) : SARD_OK;
+}

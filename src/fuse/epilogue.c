@@ -1,0 +1,149 @@
+#include "fuse/epilogue.h"
+
+#include "ops/registry.h"
+#include "ops/resolve.h"
+
+#include <math.h>
+
+typedef struct link_rule {
+    const op_definition *op;
+    epilogue_code code;
+    int reversed_code; /* when the running value is the second input; -1 if it cannot be */
+    float alpha, beta; /* unless the operator has attributes with these names */
+} link_rule;
+
+static const link_rule rules[] = {
+    {&op_add, EPILOGUE_ADD, EPILOGUE_ADD},
+    {&op_sub, EPILOGUE_SUBTRACT, EPILOGUE_SUBTRACT_FROM},
+    {&op_mul, EPILOGUE_MULTIPLY, EPILOGUE_MULTIPLY},
+    {&op_div, EPILOGUE_DIVIDE, EPILOGUE_DIVIDE_INTO},
+    {&op_max, EPILOGUE_MAX, EPILOGUE_MAX},
+    {&op_min, EPILOGUE_MIN, EPILOGUE_MIN},
+    {&op_prelu, EPILOGUE_PRELU, -1},
+    {&op_pow, EPILOGUE_POWER, EPILOGUE_POWER_OF},
+    {&op_neg, EPILOGUE_SCALE, -1, -1},
+    {&op_relu, EPILOGUE_CLAMP, -1, 0, INFINITY},
+    {&op_clip, EPILOGUE_CLAMP, -1, -INFINITY, INFINITY},
+    {&op_leaky_relu, EPILOGUE_LEAKY_RELU, -1},
+    {&op_sigmoid, EPILOGUE_SIGMOID, -1},
+    {&op_tanh, EPILOGUE_TANH, -1},
+    {&op_gelu, EPILOGUE_GELU, -1},
+    {&op_swish, EPILOGUE_SWISH, -1},
+    {&op_hard_sigmoid, EPILOGUE_HARD_SIGMOID, -1},
+    {&op_hard_swish, EPILOGUE_HARD_SWISH, -1},
+    {&op_exp, EPILOGUE_EXP, -1},
+    {&op_erf, EPILOGUE_ERF, -1},
+    {&op_sqrt, EPILOGUE_SQRT, -1},
+    {&op_reciprocal, EPILOGUE_RECIPROCAL, -1},
+    {&op_abs, EPILOGUE_ABS, -1},
+    {&op_round, EPILOGUE_ROUND, -1},
+    {&op_floor, EPILOGUE_FLOOR, -1},
+    {&op_ceil, EPILOGUE_CEIL, -1},
+    {&op_sign, EPILOGUE_SIGN, -1},
+    {&op_log, EPILOGUE_LOG, -1},
+    {&op_sin, EPILOGUE_SIN, -1},
+    {&op_cos, EPILOGUE_COS, -1},
+    {&op_celu, EPILOGUE_CELU, -1},
+    {&op_softplus, EPILOGUE_SOFTPLUS, -1},
+    {&op_softsign, EPILOGUE_SOFTSIGN, -1},
+    {&op_mish, EPILOGUE_MISH, -1},
+    {&op_elu, EPILOGUE_ELU, -1, 0, 1},
+    {&op_selu, EPILOGUE_ELU, -1},
+};
+
+static const link_rule *rule_for(const op_definition *op) {
+    for (const link_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
+        if (rule->op == op)
+            return rule;
+    return NULL;
+}
+
+bool epilogue_knows(const op_definition *op) {
+    return rule_for(op) != NULL;
+}
+
+/* Leaves `number` as it is for an input that is left out. */
+static bool read_scalar(const value *v, float *number) {
+    if (!v)
+        return true;
+    if (!v->facts.data || v->facts.is_symbolic || facts_count(&v->facts) != 1)
+        return false;
+    double exact = element_float64(v->facts.type, v->facts.data, 0);
+    *number = (float)exact;
+    return *number == exact;
+}
+
+/* Whether a Pow is a square or a cube. */
+static bool describe_small_power(const node *n, epilogue_link *link) {
+    float exponent = 0;
+    const tensor *base = &n->inputs[0]->facts, *power = &n->inputs[1]->facts;
+    if (!read_scalar(n->inputs[1], &exponent) || power->rank > max_i64(base->rank, 0))
+        return false;
+    if (exponent != 2 && exponent != 3)
+        return false;
+    link->code = exponent == 2 ? EPILOGUE_SQUARE : EPILOGUE_CUBE;
+    return true;
+}
+
+bool epilogue_describe(const node *n, int running, epilogue_link *link) {
+    return epilogue_describe_in(SARD_FLOAT32, n, running, link);
+}
+
+bool epilogue_describe_in(sard_type type, const node *n, int running, epilogue_link *link) {
+    const link_rule *rule = rule_for(n->op);
+    if (!rule || running > (rule->reversed_code >= 0) || n->inputs[running]->facts.type != type ||
+        n->outputs[0]->facts.type != type)
+        return false;
+    *link =
+        (epilogue_link){running ? rule->reversed_code : (int)rule->code, 0, -1,
+                        rule->alpha + node_float(n, "alpha"), rule->beta + node_float(n, "beta")};
+    if (link->code == EPILOGUE_POWER && describe_small_power(n, link))
+        return true;
+    if (link->code < EPILOGUE_SCALE) {
+        link->operand = 1 - running;
+        return n->input_count == 2 && n->inputs[link->operand]->facts.type == type;
+    }
+    if (n->op == &op_gelu && node_int(n, "approximate"))
+        link->code = EPILOGUE_GELU_TANH;
+    if (n->op == &op_selu)
+        link->beta = node_float(n, "gamma");
+    if (n->op == &op_clip)
+        return read_scalar(node_input(n, 1), &link->alpha) &&
+               read_scalar(node_input(n, 2), &link->beta);
+    return true;
+}
+
+void epilogue_of_gemm(const node *n, epilogue *chain) {
+    float alpha = node_float(n, "alpha"), beta = node_float(n, "beta");
+    if (alpha != 1)
+        chain->links[chain->count++] = (epilogue_link){EPILOGUE_SCALE, 0, -1, alpha};
+    if (node_input(n, 2) && beta != 0)
+        chain->links[chain->count++] =
+            (epilogue_link){beta == 1 ? EPILOGUE_ADD : EPILOGUE_ADD_SCALED, 0, 2, beta};
+}
+
+/* A weak proof leaves the question to the guard at bind. */
+static bool surely_widens(const tensor *running, const tensor *result) {
+    if (running->rank < 0 || result->rank < 0)
+        return false;
+    bool widens = running->rank != result->rank;
+    for (int axis = 0; !widens && axis < result->rank; axis++)
+        widens = running->shape[axis] == 1 && result->shape[axis] != 1;
+    return widens;
+}
+
+sard_status epilogue_extend(preparer *p, step *s, epilogue *chain) {
+    while (chain->count < MAX_EPILOGUE) {
+        const value *running = step_last_node(s)->outputs[0];
+        node *next = preparer_follower(p, running);
+        epilogue_link *link = &chain->links[chain->count];
+        sard_type type = s->provider->device ? running->facts.type : SARD_FLOAT32;
+        if (!next || !epilogue_describe_in(type, next, (int)(running->uses - next->uses), link) ||
+            surely_widens(&running->facts, &next->outputs[0]->facts))
+            break;
+        link->node = s->node_count;
+        chain->count++;
+        TRY(preparer_take(p, s, next));
+    }
+    return SARD_OK;
+}
