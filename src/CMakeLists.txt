@@ -1,9 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/*/*_kernels.c)
-file(GLOB integer_sources CONFIGURE_DEPENDS cpu/quantized/integer_gemm_kernels.c
-     cpu/quantized/weight_only_int8_kernels.c)
-list(REMOVE_ITEM kernel_sources ${integer_sources})
-list(FILTER sources EXCLUDE REGEX "_kernels.c$")
+include(${PROJECT_SOURCE_DIR}/cmake/cpu_kernels.cmake)
+list(REMOVE_ITEM sources ${kernel_sources})
+list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/cpu_variants.c)
 
 if(SARD_GPU)
   # OpenCL compiles the GPU kernels on the user's machine, so the library holds their text.
@@ -21,7 +19,7 @@ else()
   list(FILTER sources EXCLUDE REGEX "/src/gpu/")
 endif()
 
-file(GLOB_RECURSE hashed_files CONFIGURE_DEPENDS *.c *.h *.inc ../include/*.h)
+file(GLOB_RECURSE hashed_files CONFIGURE_DEPENDS *.c *.h *.inc *.cmake ../include/*.h)
 add_custom_command(
   OUTPUT build_fingerprint.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=build_fingerprint.c -P
@@ -31,43 +29,12 @@ list(APPEND sources build_fingerprint.c)
 
 add_library(sard_objects OBJECT ${sources})
 target_include_directories(sard_objects PUBLIC . ../include)
-set(objects $<TARGET_OBJECTS:sard_objects>)
+set(objects $<TARGET_OBJECTS:sard_objects> ${kernel_objects})
 # Masks, indices and rare types run on these files' loops, which -O2 does not vectorise.
 set_source_files_properties(
   base/element.c base/walk.c ops/elementwise/binary.c ops/elementwise/unary.c
   ops/elementwise/where.c ops/image/resize_kernel.c ops/reduce/cumulative.c
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
-
-# Compiles the kernels once more, for one instruction set. The integer ones take `dot_options` too.
-function(sard_add_isa name options dot_options)
-  string(TOUPPER ${name} upper)
-  add_library(sard_${name} OBJECT ${kernel_sources})
-  add_library(sard_${name}_integer OBJECT ${integer_sources})
-  foreach(target sard_${name} sard_${name}_integer)
-    target_include_directories(${target} PRIVATE . ../include)
-    target_compile_definitions(${target} PRIVATE ISA_${upper})
-    target_compile_options(${target} PRIVATE ${options})
-    list(APPEND objects $<TARGET_OBJECTS:${target}>)
-  endforeach()
-  target_compile_options(sard_${name}_integer PRIVATE ${dot_options})
-  target_compile_definitions(sard_objects PRIVATE HAVE_ISA_${upper})
-  set(objects ${objects} PARENT_SCOPE)
-endfunction()
-
-sard_add_isa(portable "" "")
-if(SARD_VECTORS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  sard_add_isa(avx2 "-mavx2;-mfma;-mf16c" "")
-  if(SARD_SIMDE)
-    set(emulated -mavx2 -mfma -mf16c -O1 -DUNROLL= -Wno-psabi -include
-                 ${PROJECT_SOURCE_DIR}/tests/simde/intrinsics.h)
-    sard_add_isa(avx512 "${emulated}" "")
-    set_source_files_properties(cpu/cpu.c PROPERTIES COMPILE_DEFINITIONS EMULATES_AVX512)
-  else()
-    sard_add_isa(avx512 "-mavx512f;-mavx512vl;-mavx512bw;-mavx512dq;-mfma;-mf16c" -mavx512vnni)
-  endif()
-elseif(SARD_VECTORS AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  sard_add_isa(neon "" -march=armv8.2-a+dotprod)
-endif()
 
 set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 

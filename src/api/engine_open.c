@@ -8,9 +8,8 @@
 sard_error engine_fingerprint(const sard_model *model) {
     const provider *cpu = model_cpu(model);
     sard_error words;
-    error_write(&words, "%s with %s kernels%s, optimize=%s, Sard %s build %s",
-                model->providers[0]->name, cpu_isa_name(cpu),
-                cpu_has_own_integer_kernels(cpu) ? "" : " but no dot product",
+    error_write(&words, "%s with %s kernels, features %u, optimize=%s, Sard %s build %s",
+                model->providers[0]->name, cpu_isa_name(cpu), cpu_features(cpu),
                 optimize_names[model->optimize], SARD_VERSION, build_fingerprint);
     return words;
 }

@@ -12,24 +12,21 @@ static const step_kind *const kinds[] = {
     NULL,
 };
 
-/* Best first. */
-static const cpu_provider providers[] = {
-#ifdef HAVE_ISA_AVX512
-    {{"cpu", kinds, cpu_bind_copy},
-     CPU_AVX512,
-     "avx512",
-     FEATURE_AVX512 | FEATURE_AVX2 | FEATURE_AVX512_VNNI,
-     CPU_AVX512},
-    {{"cpu", kinds, cpu_bind_copy}, CPU_AVX512, "avx512", FEATURE_AVX512 | FEATURE_AVX2, CPU_AVX2},
+#define BASE                                                                                       \
+    { .name = "cpu", .kinds = kinds, .bind_copy = cpu_bind_copy }
+
+/* What SARD_ISA may name, best first. */
+static cpu_provider providers[] = {
+#if defined(HAVE_VECTORS) && defined(__x86_64__)
+    {.base = BASE,
+     .isa_name = "avx512",
+     .needs = FEATURE_AVX2 | FEATURE_AVX512,
+     .allows = FEATURE_AVX512_VNNI},
+    {.base = BASE, .isa_name = "avx2", .needs = FEATURE_AVX2},
+#elif defined(HAVE_VECTORS) && defined(__aarch64__)
+    {.base = BASE, .isa_name = "neon", .needs = FEATURE_NEON, .allows = FEATURE_NEON_DOT},
 #endif
-#ifdef HAVE_ISA_AVX2
-    {{"cpu", kinds, cpu_bind_copy}, CPU_AVX2, "avx2", FEATURE_AVX2, CPU_AVX2},
-#endif
-#ifdef HAVE_ISA_NEON
-    {{"cpu", kinds, cpu_bind_copy}, CPU_NEON, "neon", FEATURE_NEON | FEATURE_NEON_DOT, CPU_NEON},
-    {{"cpu", kinds, cpu_bind_copy}, CPU_NEON, "neon", FEATURE_NEON, CPU_PORTABLE},
-#endif
-    {{"cpu", kinds, cpu_bind_copy}, CPU_PORTABLE, "portable", 0, CPU_PORTABLE},
+    {.base = BASE, .isa_name = "portable"},
 };
 
 sard_status cpu_provider_open(const provider **result, sard_error *error) {
@@ -39,10 +36,11 @@ sard_status cpu_provider_open(const provider **result, sard_error *error) {
     features |= FEATURE_AVX512 | FEATURE_AVX512_VNNI;
 #endif
     bool is_allowed = !cap;
-    for (size_t i = 0; i < COUNT_OF(providers); i++) {
-        is_allowed = is_allowed || strcasecmp(cap, providers[i].isa_name) == 0;
-        if (is_allowed && (providers[i].features & ~features) == 0) {
-            *result = &providers[i].base;
+    for (cpu_provider *cpu = providers; cpu < providers + COUNT_OF(providers); cpu++) {
+        is_allowed = is_allowed || strcasecmp(cap, cpu->isa_name) == 0;
+        if (is_allowed && (cpu->needs & ~features) == 0) {
+            cpu->features = features & (cpu->needs | cpu->allows);
+            *result = &cpu->base;
             return SARD_OK;
         }
     }
@@ -54,8 +52,4 @@ sard_status cpu_provider_open(const provider **result, sard_error *error) {
 
 const char *cpu_isa_name(const provider *cpu) {
     return ((const cpu_provider *)cpu)->isa_name;
-}
-
-bool cpu_has_own_integer_kernels(const provider *cpu) {
-    return ((const cpu_provider *)cpu)->integer_isa == provider_isa(cpu);
 }

@@ -2,16 +2,12 @@
 #ifndef CPU_CPU_H
 #define CPU_CPU_H
 
-#include "plan/provider.h"
+#include "cpu/dispatch.h"
 
 /* The provider for the best instruction set that the machine has and SARD_ISA allows. It is static.
  */
 sard_status cpu_provider_open(const provider **result, sard_error *error);
 
 const char *cpu_isa_name(const provider *cpu);
-
-/* False where integer products run on a lesser instruction set, for want of VNNI or the dot
- * product. */
-bool cpu_has_own_integer_kernels(const provider *cpu);
 
 #endif

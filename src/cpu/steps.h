@@ -3,7 +3,7 @@
 #ifndef CPU_STEPS_H
 #define CPU_STEPS_H
 
-#include "cpu/dispatch.h"
+#include "cpu/elementwise/epilogue_bind.h"
 #include "ops/registry.h"
 #include "plan/bind.h"
 #include "plan/prepare.h"

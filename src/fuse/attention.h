@@ -14,6 +14,7 @@
 #define FUSE_ATTENTION_H
 
 #include "fuse/epilogue.h"
+#include "fuse/zeroed_rows.h"
 #include "plan/bind.h"
 
 #define MAX_SCORE_TERMS 8
@@ -51,13 +52,6 @@ typedef struct score_term {
     matrices operand;   /* Without a source, a term that keeps gives link.alpha instead. */
     matrices condition; /* bool */
 } score_term;
-
-/* The rows whose weights are zeros. Softmax's own rule makes each of them NaN. */
-typedef enum zeroed_rows {
-    ZEROES_NO_ROWS,
-    ZEROES_HIDDEN_ROWS, /* every score is minus infinity */
-    ZEROES_NAN_ROWS     /* the same, or a score is NaN or plus infinity */
-} zeroed_rows;
 
 typedef struct attention_problem {
     int64_t batches, queries, keys, depth, value_size; /* all above 0 */

@@ -6,15 +6,6 @@
 #include "fuse/epilogue_code.h"
 #include "plan/prepare.h"
 
-#define MAX_EPILOGUE 8
-
-typedef struct epilogue_link {
-    int32_t code;
-    int32_t node;    /* its place among the step's nodes */
-    int32_t operand; /* which input of that node, or -1 */
-    float alpha, beta;
-} epilogue_link;
-
 typedef struct epilogue {
     int32_t count;
     epilogue_link links[MAX_EPILOGUE];

@@ -49,4 +49,13 @@ typedef enum epilogue_code {
     EPILOGUE_MISH
 } epilogue_code;
 
+#define MAX_EPILOGUE 8
+
+typedef struct epilogue_link {
+    int code;
+    int node;    /* its place among the step's nodes */
+    int operand; /* which input of that node, or -1 */
+    float alpha, beta;
+} epilogue_link;
+
 #endif

@@ -52,6 +52,17 @@ def test_a_folder_includes_only_lower_layers():
     assert [f"{file} includes {name}" for file, name, rise in includes if rise > 0] == []
 
 
+def test_cpu_kernels_include_nothing_of_the_planner():
+    pending = list((ROOT / "src/cpu").rglob("*_kernels.c"))
+    assert pending
+    reached = set(pending)
+    while pending:
+        headers = {ROOT / "src" / name for name in INCLUDE.findall(pending.pop().read_text())}
+        pending += [header for header in headers - reached if header.exists()]
+        reached |= headers
+    assert [file for file in reached if file.is_relative_to(ROOT / "src/plan")] == []
+
+
 def test_programs_use_only_the_public_headers():
     offences = [
         f"{file} includes {name}"

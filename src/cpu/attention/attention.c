@@ -6,6 +6,7 @@
 #include "cpu/attention/few_queries_kernels.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/steps.h"
+#include "fuse/attention.h"
 
 enum {
     BLOCK_SCORES = 6 << 10,
@@ -62,7 +63,9 @@ static void keep_scores(const attention_task *task, const score_term *term,
                            matrices_offset(condition, block->batch) + row * condition->row_stride;
     const float *other =
         term->operand.source ? floats_at(&term->operand, block->batch, row) : &term->link.alpha;
-    KERNELS(attention, task->cpu)->keep(term, holds, other, scores, block->keys);
+    KERNELS(attention, task->cpu)
+        ->keep(term->kind == TERM_KEEP_IF, holds, condition->column_stride, other,
+               term->operand.column_stride, scores, block->keys);
 }
 
 static void apply_term(const attention_task *task, const score_term *term,

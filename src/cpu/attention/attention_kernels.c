@@ -6,10 +6,9 @@
 #include <math.h>
 #include <string.h>
 
-static void keep(const score_term *term, const uint8_t *holds, const float *other, float *scores,
-                 int64_t count) {
-    bool keeps_if = term->kind == TERM_KEEP_IF;
-    int64_t step = term->condition.column_stride, other_step = term->operand.column_stride, key = 0;
+static void keep(bool keeps_if, const uint8_t *holds, int64_t step, const float *other,
+                 int64_t other_step, float *scores, int64_t count) {
+    int64_t key = 0;
     for (; step == 1 && other_step == 0 && key + VEC_LANES <= count; key += VEC_LANES) {
         vec_mask fails = vec_equal(vec_from_int(vec_load_unsigned(holds + key)), vec_zero());
         vec x = vec_load(scores + key), filler = vec_broadcast(*other);

@@ -2,8 +2,8 @@
 #ifndef CPU_ATTENTION_ATTENTION_KERNELS_H
 #define CPU_ATTENTION_ATTENTION_KERNELS_H
 
-#include "cpu/dispatch.h"
-#include "fuse/attention.h"
+#include "cpu/kernels.h"
+#include "fuse/zeroed_rows.h"
 
 typedef struct score_rows {
     float *scores;
@@ -17,9 +17,10 @@ typedef struct score_rows {
 } score_rows;
 
 struct attention_kernels {
-    /* Applies a term that keeps scores to one row, given that row of its condition and operand. */
-    void (*keep)(const score_term *term, const uint8_t *holds, const float *other, float *scores,
-                 int64_t count);
+    /* Keeps the scores of one row where `holds` equals `keeps_if`. The rest become those of
+     * `other`. */
+    void (*keep)(bool keeps_if, const uint8_t *holds, int64_t step, const float *other,
+                 int64_t other_step, float *scores, int64_t count);
     /* Turns scores into weights that are not yet normalised, and gives each row's factor. */
     void (*weigh)(const score_rows *block, float *factors);
 };

@@ -4,7 +4,7 @@
 #ifndef CPU_ATTENTION_FEW_QUERIES_KERNELS_H
 #define CPU_ATTENTION_FEW_QUERIES_KERNELS_H
 
-#include "cpu/dispatch.h"
+#include "cpu/kernels.h"
 
 /* A row for each key, whose `size` elements lie side by side: float32, float16 or bfloat16. */
 typedef struct cached_rows {

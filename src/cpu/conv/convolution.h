@@ -3,39 +3,12 @@
 #ifndef CPU_CONV_CONVOLUTION_H
 #define CPU_CONV_CONVOLUTION_H
 
-#include "cpu/elementwise/epilogue.h"
-#include "ops/nn/window.h"
-#include "plan/prepare.h"
-
-/* A window over three axes; one of fewer has leading axes of size 1. */
-typedef struct volume {
-    window_axis depth, height, width;
-    int64_t batch, channels;
-} volume;
+#include "cpu/conv/geometry.h"
+#include "cpu/elementwise/epilogue_bind.h"
 
 /* For a Conv, ConvTranspose or pooling node whose shapes are bound and whose input has rank 3 to 5.
  * `kernel` is as for window_measure. */
 sard_status volume_measure(binder *b, const node *n, const dim *kernel, volume *result);
-
-/* What one output position sees along one axis. */
-typedef struct window_reach {
-    int64_t first, count; /* in the input */
-    int64_t skipped;      /* kernel positions before those */
-    float divisor;        /* of an average */
-} window_reach;
-
-static inline window_reach window_reach_of(const window_axis *axis, int64_t position,
-                                           bool counts_padding) {
-    int64_t start = position * axis->stride - axis->pad_begin, first = 0, end = axis->kernel;
-    if (start >= 0 && start + (end - 1) * axis->dilation < axis->input)
-        return (window_reach){start, end, 0, (float)end};
-    window_overlap(axis, position, &first, &end);
-    /* With ceil_mode a window may also run past the padding, which never counts. */
-    int64_t padded =
-        min_i64(axis->kernel, divide_up(axis->input + axis->pad_end - start, axis->dilation));
-    return (window_reach){end > first ? start + first * axis->dilation : 0, end - first, first,
-                          (float)(counts_padding ? padded : end - first)};
-}
 
 static inline bool pool_gives_indices(const node *n) {
     return n->output_count > 1 && n->outputs[1]->use_count > 0;

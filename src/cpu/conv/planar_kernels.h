@@ -3,7 +3,7 @@
 #ifndef CPU_CONV_PLANAR_KERNELS_H
 #define CPU_CONV_PLANAR_KERNELS_H
 
-#include "cpu/dispatch.h"
+#include "cpu/kernels.h"
 #include "ops/nn/window.h"
 
 #define PLANAR_COLUMNS 512

@@ -1,8 +1,8 @@
 #ifndef CPU_ELEMENTWISE_ELEMENTWISE_KERNELS_H
 #define CPU_ELEMENTWISE_ELEMENTWISE_KERNELS_H
 
-#include "cpu/dispatch.h"
-#include "fuse/epilogue.h"
+#include "cpu/kernels.h"
+#include "fuse/epilogue_code.h"
 
 /* Element (row, column) is data[row * stride + column * step], and `step` is 0 or 1. */
 typedef struct tile_operand {

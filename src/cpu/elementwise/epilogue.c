@@ -1,4 +1,4 @@
-#include "cpu/elementwise/epilogue.h"
+#include "cpu/elementwise/epilogue_bind.h"
 
 static int64_t size_along(const tensor *operand, const tensor *result, int axis) {
     int own = axis - (result->rank - operand->rank);

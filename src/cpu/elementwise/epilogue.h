@@ -6,7 +6,6 @@
 #define CPU_ELEMENTWISE_EPILOGUE_H
 
 #include "cpu/elementwise/elementwise_kernels.h"
-#include "plan/bind.h"
 
 typedef struct finish_link {
     epilogue_link link;
@@ -23,26 +22,6 @@ typedef struct finish {
     int rest_count;
     finish_link rest[MAX_EPILOGUE];
 } finish;
-
-/* Binds the step's result with these strides, or row-major for NULL, and with as much of the
- * epilogue as the shapes allow. The columns are `column_axis`, which lies innermost; -1 means one
- * column. `bias` is the operator's own, dense, or NULL. Links of the step's first node must fit:
- * see finish_fits.
- *
- * Returns the tensor to write. The step's bind ends with `binder_bind_unfused(b, s, *fused_nodes)`.
- */
-const tensor *finish_bind(binder *b, const step *s, const epilogue *chain, const tensor *bias,
-                          const int64_t *strides, int column_axis, finish *result,
-                          int *fused_nodes);
-
-/* The two halves of finish_bind, for a result that is not written whole. `layout` has its shape and
- * the strides that it would have. */
-int finish_fitting_links(binder *b, const step *s, const epilogue *chain, int column_axis);
-finish finish_links(binder *b, const step *s, const epilogue *chain, int count, const tensor *bias,
-                    const tensor *layout, int column_axis);
-
-/* Whether an operand of this shape is a scalar, a row, a column or the whole of the result. */
-bool finish_fits(const tensor *operand, const tensor *result, int column_axis);
 
 /* Applies all of the finish to sums that are in memory. They lie as the whole result does. */
 void finish_whole(const finish *f, float *tile, int64_t stride, int64_t row, int64_t column,

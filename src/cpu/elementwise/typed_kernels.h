@@ -3,7 +3,7 @@
 #ifndef CPU_ELEMENTWISE_TYPED_KERNELS_H
 #define CPU_ELEMENTWISE_TYPED_KERNELS_H
 
-#include "cpu/dispatch.h"
+#include "cpu/kernels.h"
 
 #define TYPED_BLOCK 64
 

@@ -1,7 +1,7 @@
 #ifndef CPU_IMAGE_POOL_KERNELS_H
 #define CPU_IMAGE_POOL_KERNELS_H
 
-#include "cpu/dispatch.h"
+#include "cpu/kernels.h"
 
 /* The part of one window that lies inside a channels-last input. Steps count elements. */
 typedef struct pool_window {

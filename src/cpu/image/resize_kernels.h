@@ -1,7 +1,7 @@
 #ifndef CPU_IMAGE_RESIZE_KERNELS_H
 #define CPU_IMAGE_RESIZE_KERNELS_H
 
-#include "cpu/dispatch.h"
+#include "cpu/kernels.h"
 
 /* Along one axis: a dense [input, inner] becomes [output, inner]. Tap t of output position p is
  * item `t * output + p` of both tables. */

@@ -2,6 +2,7 @@
 #ifndef CPU_MATMUL_GEMM_H
 #define CPU_MATMUL_GEMM_H
 
+#include "cpu/dispatch.h"
 #include "cpu/matmul/gemm_kernels.h"
 
 /* The floats that a packed B takes. Its columns from a multiple of the panel on start

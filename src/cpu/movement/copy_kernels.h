@@ -1,7 +1,7 @@
 #ifndef CPU_MOVEMENT_COPY_KERNELS_H
 #define CPU_MOVEMENT_COPY_KERNELS_H
 
-#include "cpu/dispatch.h"
+#include "cpu/kernels.h"
 
 struct copy_kernels {
     /* to[c * to_stride + r] = from[r * from_stride + c], for any elements of four bytes. */

@@ -1,4 +1,4 @@
-#include "cpu/quantized/integer_epilogue.h"
+#include "cpu/quantized/integer_epilogue_bind.h"
 
 #include "cpu/steps.h"
 

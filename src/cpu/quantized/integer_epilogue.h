@@ -13,14 +13,6 @@
 #include "cpu/quantized/quantize_kernels.h"
 #include "ops/quantized/quantize.h"
 
-/* Places among the step's nodes; 0 for a part that is missing. */
-typedef struct integer_tail {
-    int32_t bias, cast, quantize;
-    int32_t residual; /* the first of its nodes */
-    float low, high;  /* of the residual's sum */
-    epilogue chain;
-} integer_tail;
-
 /* One number for all columns, or one for each. */
 typedef struct column_operand {
     const tensor *numbers; /* may be NULL */
@@ -37,15 +29,5 @@ typedef struct integer_finish {
     byte_operand dequantized, other_scale, requantized;
     float low, high;
 } integer_finish;
-
-/* Takes into a step of one node the tail that follows it. */
-sard_status integer_tail_claim(preparer *p, step *s, integer_tail *tail);
-
-/* As finish_bind: returns the number of the step's nodes that it covers. */
-int integer_finish_bind(binder *b, const step *s, const integer_tail *tail, const int64_t *strides,
-                        int column_axis, integer_finish *result);
-
-/* For a node that converts_bytes_per_tensor. */
-byte_operand read_byte_operand(binder *b, const node *n);
 
 #endif

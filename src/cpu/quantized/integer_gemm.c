@@ -1,6 +1,8 @@
 /* MatMulInteger and ConvInteger, with what follows them. The optimiser brings the other quantised
  * layers to these two. A constant B is packed once, and any other in each run. */
+#include "cpu/conv/convolution.h"
 #include "cpu/matmul/gemm.h"
+#include "cpu/quantized/integer_epilogue_bind.h"
 #include "cpu/quantized/integer_pack.h"
 #include "cpu/steps.h"
 #include "ops/linear/mat_mul.h"

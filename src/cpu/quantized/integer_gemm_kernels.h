@@ -5,7 +5,7 @@
 #ifndef CPU_QUANTIZED_INTEGER_GEMM_KERNELS_H
 #define CPU_QUANTIZED_INTEGER_GEMM_KERNELS_H
 
-#include "cpu/conv/convolution.h"
+#include "cpu/conv/geometry.h"
 #include "cpu/quantized/integer_epilogue.h"
 
 /* A packed B starts with two int32 lists, each padded to whole vectors: every column's sum, less

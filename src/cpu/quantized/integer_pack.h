@@ -2,6 +2,7 @@
 #ifndef CPU_QUANTIZED_INTEGER_PACK_H
 #define CPU_QUANTIZED_INTEGER_PACK_H
 
+#include "cpu/dispatch.h"
 #include "cpu/quantized/integer_gemm_kernels.h"
 
 /* `matrices` dense matrices of one size, one after another: a convolution's groups, or a product's

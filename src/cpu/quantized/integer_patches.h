@@ -58,7 +58,7 @@ static stretch next_stretch(const volume *v, pixel *p, int64_t most) {
     return s;
 }
 
-#if defined(ISA_AVX512)
+#if defined(SIMD_AVX512)
 ALWAYS_INLINE void copy_inputs(dot_input *to, const uint8_t *from, int64_t count, int32_t flip) {
     __m512i flips = _mm512_set1_epi8((char)flip);
     for (; count > 64; count -= 64, from += 64, to += 64)

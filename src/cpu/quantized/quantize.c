@@ -1,7 +1,7 @@
 /* Conversions between float32 and narrow types: Cast with float16 and bfloat16, and QuantizeLinear,
  * DequantizeLinear and DynamicQuantizeLinear with bytes and one scale. The result lies as the input
  * does. */
-#include "cpu/quantized/integer_epilogue.h"
+#include "cpu/quantized/integer_epilogue_bind.h"
 #include "cpu/quantized/weight_only_kernels.h"
 #include "cpu/steps.h"
 
@@ -19,9 +19,9 @@ static void convert_range(const void *arguments, int64_t begin, int64_t end, int
     const void *x = (char *)task->x->data + type_bytes(from, begin);
     void *y = (char *)task->y->data + type_bytes(to, begin);
     if (type_in(from, TYPES_HALF))
-        KERNELS(narrow, task->cpu)->from_halves(from, x, y, end - begin);
+        KERNELS(weight_only, task->cpu)->from_halves(from, x, y, end - begin);
     else if (type_in(to, TYPES_HALF))
-        KERNELS(narrow, task->cpu)->to_halves(to, x, y, end - begin);
+        KERNELS(weight_only, task->cpu)->to_halves(to, x, y, end - begin);
     else if (from == SARD_FLOAT32)
         KERNELS(quantize, task->cpu)->quantize(x, y, end - begin, byte_scale_of(&task->bytes));
     else

@@ -2,7 +2,7 @@
 #ifndef CPU_QUANTIZED_QUANTIZE_KERNELS_H
 #define CPU_QUANTIZED_QUANTIZE_KERNELS_H
 
-#include "cpu/dispatch.h"
+#include "cpu/kernels.h"
 
 /* Kernels see every byte as unsigned: its bits, exclusive-or `flip`. So is `zero`. */
 typedef struct byte_scale {

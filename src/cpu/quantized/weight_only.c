@@ -38,7 +38,7 @@ static void quantize_rows(const void *arguments, int64_t begin, int64_t end, int
     const narrow_task *task = arguments;
     int64_t depth = task->layout->depth;
     for (int64_t row = begin; row < end; row++)
-        INTEGER_KERNELS(integer_nibbles, task->cpu)
+        KERNELS(weight_only_int8, task->cpu)
             ->quantize_row(task->layout, (float *)task->a->data + row * depth,
                            (int8_t *)task->a_codes->data + row * depth,
                            (block_factors *)task->a_factors->data +
@@ -49,7 +49,7 @@ static void multiply_widened(const narrow_task *task, const narrow_block *block,
     const struct gemm_kernels *kernels = KERNELS(gemm, task->cpu);
     const narrow_layout *layout = task->layout;
     float *panel = worker_memory(task->panels, worker);
-    int64_t done = KERNELS(narrow, task->cpu)->widen(block, kernels->panel, panel);
+    int64_t done = KERNELS(weight_only, task->cpu)->widen(block, kernels->panel, panel);
     int64_t row = block->row + done;
     if (done == block->rows)
         return;
@@ -90,11 +90,11 @@ static void multiply_panels(const void *arguments, int64_t begin, int64_t end, i
         if (task->a_codes) {
             block.a_codes = (int8_t *)task->a_codes->data + row * layout->depth;
             block.a_factors = (block_factors *)task->a_factors->data + row * block_count(layout);
-            INTEGER_KERNELS(integer_nibbles, task->cpu)->multiply(&block);
+            KERNELS(weight_only_int8, task->cpu)->multiply(&block);
         } else if (task->panels) {
             multiply_widened(task, &block, worker);
         } else {
-            KERNELS(narrow, task->cpu)->multiply(&block);
+            KERNELS(weight_only, task->cpu)->multiply(&block);
         }
     }
 }
@@ -147,7 +147,7 @@ static sard_status narrow_bind(binder *b, const step *whole) {
         name = "gemm_nibbles";
         task.a_codes = binder_scratch(b, SARD_INT8, task.rows * layout->depth);
         task.a_factors = binder_scratch(b, SARD_FLOAT32, 2 * task.rows * block_count(layout));
-    } else if (task.rows > KERNELS(narrow, s->provider)->few_rows) {
+    } else if (task.rows > KERNELS(weight_only, s->provider)->few_rows) {
         name = "gemm_widened";
         task.panels = binder_worker_space(b, (size_t)layout->depth * NARROW_PANEL * sizeof(float));
     }

@@ -128,4 +128,4 @@ static void multiply(const narrow_block *block) {
         multiply_rows(block, first);
 }
 
-DEFINE_KERNELS(integer_nibbles) = {quantize_row, multiply};
+DEFINE_KERNELS(weight_only_int8) = {quantize_row, multiply};

@@ -263,4 +263,4 @@ static void to_halves(sard_type type, const float *x, uint16_t *y, int64_t count
     memcpy(y, last, (size_t)count * sizeof *y);
 }
 
-DEFINE_KERNELS(narrow) = {2 * SHARED_ROWS, multiply, widen, from_halves, to_halves};
+DEFINE_KERNELS(weight_only) = {2 * SHARED_ROWS, multiply, widen, from_halves, to_halves};

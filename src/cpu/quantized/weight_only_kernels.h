@@ -60,7 +60,7 @@ typedef struct narrow_block {
     int64_t row, column;
 } narrow_block;
 
-struct narrow_kernels {
+struct weight_only_kernels {
     int64_t few_rows; /* up to which `multiply` beats `widen` and the float GEMM */
     void (*multiply)(const narrow_block *block);
     /* Writes the panel as the float GEMM's panels of `panel` columns. Meanwhile, since that waits
@@ -71,15 +71,15 @@ struct narrow_kernels {
     void (*to_halves)(sard_type type, const float *x, uint16_t *y, int64_t count);
 };
 
-DECLARE_KERNELS(narrow);
+DECLARE_KERNELS(weight_only);
 
 /* 4-bit weights by activations that are rounded to 8 bits, block by block. */
-struct integer_nibbles_kernels {
+struct weight_only_int8_kernels {
     void (*quantize_row)(const narrow_layout *layout, const float *a, int8_t *codes,
                          block_factors *factors);
     void (*multiply)(const narrow_block *block);
 };
 
-DECLARE_KERNELS(integer_nibbles);
+DECLARE_KERNELS(weight_only_int8);
 
 #endif

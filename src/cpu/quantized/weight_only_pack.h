@@ -3,6 +3,7 @@
 #define CPU_QUANTIZED_WEIGHT_ONLY_PACK_H
 
 #include "cpu/quantized/weight_only_kernels.h"
+#include "plan/prepare.h"
 #include "ops/quantized/narrow_weight.h"
 
 /* The caller spends the constants.

@@ -7,7 +7,7 @@ enum {
 };
 
 typedef struct search_task {
-    const struct fold_kernels *kernels;
+    const struct reduction_kernels *kernels;
     lane_layout lanes;
     const tensor *extremes, *y;
     int64_t strips;
@@ -46,7 +46,7 @@ static sard_status arg_bind(binder *b, const step *s) {
     int axis = bound_axis(b, n);
     if (binder_peek(b, n->inputs[0])->shape[axis] > INT32_MAX)
         return binder_bind_plain(b, n);
-    search_task task = {KERNELS(fold, s->provider), read_lanes(b, n->inputs[0], 1U << axis)};
+    search_task task = {KERNELS(reduction, s->provider), read_lanes(b, n->inputs[0], 1U << axis)};
     task.extremes = binder_scratch(b, SARD_FLOAT32, task.lanes.outer * task.lanes.inner);
     task.y = write_lane_results(b, n->outputs[0], task.lanes.x, 1U << axis);
     task.strips = divide_up(task.lanes.inner, STRIP);

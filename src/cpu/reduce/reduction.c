@@ -78,7 +78,7 @@ const tensor *write_lane_results(binder *b, const value *v, const tensor *x, uin
 }
 
 typedef struct fold_task {
-    const struct fold_kernels *kernels;
+    const struct reduction_kernels *kernels;
     fold_rule rule;
     float divisor;
     lane_layout lanes;
@@ -122,7 +122,7 @@ static sard_status run_fold(const void *arguments, op_runtime *runtime, sard_err
 
 void fold_emit(binder *b, const provider *cpu, const char *kernel, fold_rule rule,
                lane_layout lanes, const tensor *centers, const tensor *y) {
-    fold_task task = {KERNELS(fold, cpu), {rule.code}, (float)lanes.length, lanes, centers};
+    fold_task task = {KERNELS(reduction, cpu), {rule.code}, (float)lanes.length, lanes, centers};
     task.strips = divide_up(lanes.inner, STRIP);
     do {
         task.chunks = divide_up(task.lanes.length, FOLD_CHUNK);

@@ -99,4 +99,4 @@ static void find(const fold_block *block, bool takes_last, int64_t *places) {
     }
 }
 
-DEFINE_KERNELS(fold) = {fold_rows, fold_columns, find};
+DEFINE_KERNELS(reduction) = {fold_rows, fold_columns, find};

@@ -3,7 +3,7 @@
 #ifndef CPU_REDUCE_REDUCTION_KERNELS_H
 #define CPU_REDUCE_REDUCTION_KERNELS_H
 
-#include "cpu/dispatch.h"
+#include "cpu/kernels.h"
 
 #define FOLD_CHUNK 1024
 
@@ -24,7 +24,7 @@ typedef struct fold_block {
     float *y;
 } fold_block;
 
-struct fold_kernels {
+struct reduction_kernels {
     /* Result r is from x[r * stride + i]. */
     void (*rows)(const fold_block *block);
     /* Result c is from x[i * stride + c]. */
@@ -34,6 +34,6 @@ struct fold_kernels {
     void (*find)(const fold_block *block, bool takes_last, int64_t *places);
 };
 
-DECLARE_KERNELS(fold);
+DECLARE_KERNELS(reduction);
 
 #endif

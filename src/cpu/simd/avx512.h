@@ -4,7 +4,6 @@
 
 #include <immintrin.h>
 
-#define DEFINE_KERNELS(family) const struct family##_kernels family##_kernels_avx512
 #define VEC_LANES 16
 #define VEC_REGISTERS 32
 

@@ -25,7 +25,7 @@ ALWAYS_INLINE vec_int vec_broadcast_int(int32_t x) {
     return (vec_int){0} + x;
 }
 
-#if defined(ISA_AVX512)
+#if defined(SIMD_AVX512)
 
 #define load_128(x) _mm_loadu_si128((const void *)(x))
 #define load_256(x) _mm256_loadu_si256((const void *)(x))
@@ -49,7 +49,7 @@ ALWAYS_INLINE vec vec_from_nibbles(vec_bits x) {
                                  (vec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15});
 }
 
-#elif defined(ISA_AVX2)
+#elif defined(SIMD_AVX2)
 
 #define load_64(x) _mm_loadl_epi64((const void *)(x))
 #define load_128(x) _mm_loadu_si128((const void *)(x))
@@ -95,7 +95,7 @@ ALWAYS_INLINE void vec_store_shorts(void *y, vec_int v) {
 
 ALWAYS_INLINE vec_int vec_load_signed(const void *x);
 
-#if defined(ISA_NEON)
+#if defined(SIMD_NEON)
 
 #define vec_nearest(x) ((vec_int)vcvtnq_s32_f32(x))
 #define vec_from_halves(v) vcvt_f32_f16(vreinterpret_f16_s16(vmovn_s32(v)))
@@ -155,7 +155,7 @@ ALWAYS_INLINE vec vec_load_float8(const void *x, int shift, int mask) {
 
 #endif
 
-#if !defined(ISA_AVX512)
+#if !defined(SIMD_AVX512)
 ALWAYS_INLINE vec vec_from_nibbles(vec_bits x) {
     return vec_from_int((vec_int)(x & 15));
 }
@@ -163,7 +163,7 @@ ALWAYS_INLINE vec vec_from_nibbles(vec_bits x) {
 
 /* The low bytes of two vectors whose lanes fit 16 bits, with the same `offset` added to each. */
 ALWAYS_INLINE void vec_store_two_of_bytes(uint8_t *y, vec_int a, vec_int b, vec_int offset) {
-#if defined(ISA_AVX2)
+#if defined(SIMD_AVX2)
     __m256i lows = _mm256_shuffle_epi8(_mm256_packs_epi32((__m256i)a, (__m256i)b),
                                        _mm256_set1_epi64x(0x0e0c0a0806040200));
     __m128i bytes =
@@ -184,7 +184,7 @@ ALWAYS_INLINE vec vec_load_bfloat16(const void *x) {
 ALWAYS_INLINE vec_int vec_load_some_bytes(const uint8_t *x, int64_t count) {
     if (count >= VEC_LANES)
         return vec_load_unsigned(x);
-#if defined(ISA_AVX512)
+#if defined(SIMD_AVX512)
     return (vec_int)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((vec_mask)((1U << count) - 1), x));
 #else
     uint8_t bytes[VEC_LANES] = {0};
@@ -198,7 +198,7 @@ ALWAYS_INLINE void vec_store_some_bytes(uint8_t *y, vec_int v, int64_t count) {
         vec_store_bytes(y, v);
         return;
     }
-#if defined(ISA_AVX512)
+#if defined(SIMD_AVX512)
     _mm512_mask_cvtepi32_storeu_epi8(y, (vec_mask)((1U << count) - 1), (__m512i)v);
 #else
     uint8_t bytes[VEC_LANES];

@@ -27,7 +27,7 @@ ALWAYS_INLINE vec_shorts odd_bytes(vec_int v) {
     return (vec_shorts)v >> 8;
 }
 
-#if defined(ISA_AVX512)
+#if defined(SIMD_AVX512)
 
 #define DOT_OFFSET 0
 typedef uint8_t dot_input;
@@ -63,7 +63,7 @@ ALWAYS_INLINE vec_int interleave_bytes(const uint8_t *first, const uint8_t *seco
         lows, 0x4444444444444444, _mm512_broadcast_i32x4(load_128(second)), (__m512i)(lanes << 16));
 }
 
-#elif defined(ISA_AVX2)
+#elif defined(SIMD_AVX2)
 
 #define DOT_SATURATES
 #define DOT_OFFSET 0
@@ -119,7 +119,7 @@ ALWAYS_INLINE void store_even_and_odd(int16_t *to, vec_int bytes) {
 #define DOT_OFFSET 128
 typedef int8_t dot_input;
 
-#if defined(ISA_NEON)
+#if defined(SIMD_NEON)
 ALWAYS_INLINE vec_bits dot_add(vec_bits sums, vec_int inputs, vec_int weights) {
     return (vec_bits)vdotq_s32((int32x4_t)sums, (int8x16_t)inputs, (int8x16_t)weights);
 }
@@ -149,7 +149,7 @@ ALWAYS_INLINE vec_bits dot_add_taps(vec_bits sums, const uint8_t *first, const u
 
 #endif
 
-#if defined(ISA_AVX512) || defined(ISA_AVX2)
+#if defined(SIMD_AVX512) || defined(SIMD_AVX2)
 ALWAYS_INLINE vec_bits dot_add_taps(vec_bits sums, const uint8_t *first, const uint8_t *second,
                                     int64_t count, int32_t flip, vec_int weights) {
     vec_int pairs;

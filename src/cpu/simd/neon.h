@@ -4,7 +4,6 @@
 
 #include <arm_neon.h>
 
-#define DEFINE_KERNELS(family) const struct family##_kernels family##_kernels_neon
 #define VEC_LANES 4
 #define VEC_REGISTERS 32
 

@@ -6,7 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-#define DEFINE_KERNELS(family) const struct family##_kernels family##_kernels_portable
 #define VEC_LANES 4
 #define VEC_REGISTERS 16
 

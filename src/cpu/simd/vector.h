@@ -32,11 +32,11 @@
  * unrolled tile in a variable of its own, and most of those end up on the stack. */
 #define KEEP_WALKING(pointer) __asm__("" : "+r"(pointer))
 
-#if defined(ISA_AVX512)
+#if defined(SIMD_AVX512)
 #include "cpu/simd/avx512.h"
-#elif defined(ISA_AVX2)
+#elif defined(SIMD_AVX2)
 #include "cpu/simd/avx2.h"
-#elif defined(ISA_NEON)
+#elif defined(SIMD_NEON)
 #include "cpu/simd/neon.h"
 #else
 #include "cpu/simd/portable.h"

@@ -1,0 +1,35 @@
+# The CPU's instruction sets, and the variants of each family of kernels. cmake/cpu_kernels.cmake
+# compiles what this file lists, and writes the tables that KERNELS searches.
+#
+# NEEDS names the machine_feature bits that the processor must have. VECTORS names the header in
+# simd/ that the kernels are written over.
+instruction_set(portable VECTORS portable)
+instruction_set(avx2 PROCESSOR x86_64 VECTORS avx2 NEEDS FEATURE_AVX2 FLAGS -mavx2 -mfma -mf16c)
+set(avx512_flags -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c)
+instruction_set(avx512 PROCESSOR x86_64 VECTORS avx512 NEEDS FEATURE_AVX2 FEATURE_AVX512
+                FLAGS ${avx512_flags})
+instruction_set(avx512_vnni PROCESSOR x86_64 VECTORS avx512
+                NEEDS FEATURE_AVX2 FEATURE_AVX512 FEATURE_AVX512_VNNI
+                FLAGS ${avx512_flags} -mavx512vnni)
+instruction_set(neon PROCESSOR aarch64 VECTORS neon NEEDS FEATURE_NEON)
+instruction_set(neon_dot PROCESSOR aarch64 VECTORS neon NEEDS FEATURE_NEON FEATURE_NEON_DOT
+                FLAGS -march=armv8.2-a+dotprod)
+
+# A family lists its variants best first, and ends with the portable one. FOLDER/NAME stands for
+# FOLDER/NAME_kernels.c. The kernels of one family share a tile and a packing, so they always come
+# from the same instruction set.
+kernel_family(matmul/gemm matmul/gemv quantized/weight_only attention/attention
+              attention/few_queries conv/winograd conv/winograd_derived conv/winograd_outliers
+              VARIANTS avx512 avx2 neon portable)
+kernel_family(quantized/integer_gemm VARIANTS avx512_vnni avx2 neon_dot portable)
+kernel_family(quantized/weight_only_int8 VARIANTS avx512_vnni avx2 neon_dot portable)
+kernel_family(quantized/quantize VARIANTS avx512 avx2 neon portable)
+kernel_family(conv/depthwise VARIANTS avx512 avx2 neon portable)
+kernel_family(conv/grouped VARIANTS avx512 avx2 neon portable)
+kernel_family(conv/planar VARIANTS avx512 avx2 neon portable)
+kernel_family(elementwise/elementwise VARIANTS avx512 avx2 neon portable)
+kernel_family(elementwise/typed VARIANTS avx512 avx2 neon portable)
+kernel_family(reduce/reduction reduce/normalize VARIANTS avx512 avx2 neon portable)
+kernel_family(image/pool VARIANTS avx512 avx2 neon portable)
+kernel_family(image/resize VARIANTS avx512 avx2 neon portable)
+kernel_family(movement/copy VARIANTS avx512 avx2 neon portable)
