@@ -258,6 +258,7 @@ static step_result parse_input(http_connection *client) {
         break;
     case HTTP_BODY_PART:
         hold(client, part.size);
+        note_progress(client, part.size, UPLOAD_STALL_SECONDS);
         if (evbuffer_add(client->body, part.data, part.size) != 0)
             reply_error(client, STATUS_FAILED, "out of memory");
         else
@@ -374,7 +375,9 @@ static void on_readable(evutil_socket_t socket, short events, void *user) {
     ssize_t received = recv(socket, client->input + kept, HTTP_MAX_HEADER_BYTES - kept, 0);
     if (received > 0) {
         client->unparsed.size += (size_t)received;
-        note_progress(client, (size_t)received, UPLOAD_STALL_SECONDS);
+        /* Within a body only its content counts as progress, not the lines around its chunks. */
+        note_progress(client, client->state == CONNECTION_READING_BODY ? 0 : (size_t)received,
+                      UPLOAD_STALL_SECONDS);
         advance(client);
     } else if (received == 0 && is_reading_request(client)) {
         /* A resumed upload may have all its remaining bytes in the buffer. */
@@ -405,7 +408,8 @@ bool connection_has_input(const http_connection *client) {
 }
 
 /* A client that closed its socket looks the same as one that closed only its sending side and still
- * wants the reply. Sending the reply's first byte tells them apart: only the first one resets. */
+ * wants the reply. Sending the reply's first byte tells them apart, because a closed socket answers
+ * with a reset. */
 bool connection_is_orphaned(http_connection *client) {
     struct pollfd watch = {.fd = client->socket, .events = POLLRDHUP};
     if (poll(&watch, 1, 0) <= 0)

@@ -71,8 +71,7 @@ void connection_add_header(http_connection *client, const char *name, const char
 void connection_reply(http_connection *client, int status, const char *content_type, char *data,
                       size_t size);
 
-/* Tells whether the client is known to have left. After it closes, the first call that notices only
- * asks, and a later call has the answer. */
+/* Tells whether the client has left. Finding out takes a round trip, so call this repeatedly. */
 bool connection_is_orphaned(http_connection *client);
 
 /* For connections.c. */

@@ -1,23 +1,24 @@
-/* The bodies of the Open Inference Protocol, with Triton's binary tensors, and of GPUX's /predict.
- */
+/* Reads and writes the bodies of the Open Inference Protocol, including Triton's binary tensors,
+ * and those of GPUX's /predict route. */
 #ifndef SERVE_PROTOCOL_H
 #define SERVE_PROTOCOL_H
 
 #include "serve/exchange.h"
 
-/* "FP32" and so on; NULL for a type that the protocol lacks. */
+/* Returns the protocol's name for a type, such as "FP32", or NULL if it has none. */
 const char *protocol_type_name(sard_type type);
 
-/* Fills the inputs and the wanted outputs from the body, and empties that. */
+/* Parses the body into the job's inputs and wanted outputs, and then frees the body's memory. */
 sard_status protocol_read(exchange *job);
 
-/* Fills the answer from the outputs. */
+/* Writes the job's outputs into its answer. */
 sard_status protocol_write(exchange *job, const char *model_name, const char *version);
 
-/* The inputs or the outputs, as the model's metadata lists them. */
+/* Describes the model's inputs or outputs for the protocol's model metadata. */
 json_t *protocol_ports(const sard_model *model, bool are_inputs);
 
-/* The same as Triton's configuration lists them, which leaves out the axis that is batched. */
+/* Describes the model's inputs or outputs for Triton's model configuration, which leaves out the
+ * batch axis when batching is on. */
 json_t *protocol_config_ports(const sard_model *model, bool are_inputs, bool is_batched);
 
 #endif

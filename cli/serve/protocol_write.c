@@ -19,7 +19,7 @@ static sard_status finish_stream(FILE *stream, sard_status status, sard_error *e
     return status == SARD_OK && has_failed ? OUT_OF_MEMORY(error) : status;
 }
 
-/* Replaces a value that is no tensor with JSON texts: one for each item of a sequence, else one. */
+/* Replaces a sequence or a map with a tensor of JSON texts. A sequence gets one for each item. */
 static sard_status turn_into_texts(sard_tensor **value, sard_error *error) {
     bool is_sequence = sard_tensor_kind(*value) == SARD_KIND_SEQUENCE;
     int64_t count = is_sequence ? (int64_t)sard_tensor_count(*value) : 1;

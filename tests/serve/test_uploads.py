@@ -172,6 +172,17 @@ def test_a_stalled_upload_gives_up_its_memory(models, stack, drips):
         assert announced.receive() == ANSWER
 
 
+def test_a_slow_but_steady_upload_keeps_its_place_and_its_memory(models):
+    with serving(models["slow"], "--max-connections", 2, "--max-total-body-mb", 1) as server:
+        steady, rest = begin_upload(server, MIB)
+        request = head("/predict", MIB, "Expect: 100-continue")
+        with steady, RawClient(server, request), RawClient(server, LIVE):
+            for start in range(0, len(rest), 2**14):
+                steady.send(rest[start : start + 2**14])
+                time.sleep(0.04)
+            assert steady.receive() == ANSWER
+
+
 def test_a_silent_upload_gets_408(models):
     with (
         serving(models["slow"], "--idle-timeout", 0.5) as server,
