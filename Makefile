@@ -112,11 +112,7 @@ test-cuda: dev-environment
 
 # For a machine with a GPU. It installs nothing, and runs in the Python that PYTHON names.
 gpu-check:
-	@cmake -S . -B $(GPU_BUILD) --log-level=WARNING \
-	  -DPython_EXECUTABLE="$$($(PYTHON) -c 'import sys; print(sys.executable)')" \
-	  -DSARD_CUDA=$(if $(filter cuda,$(PROVIDER)),ON,OFF)
-	@cmake --build $(GPU_BUILD)
-	PYTHONPATH=$(GPU_BUILD)/python:tests $(PYTHON) -m bench.gpu $(PROVIDER) $(ARGS)
+	$(PYTHON) -m bench.gpu $(PROVIDER) --build $(GPU_BUILD) $(ARGS)
 
 lint: dev-environment
 	@scripts/system-packages.sh lint

@@ -1,94 +1,69 @@
-"""Checks a GPU provider against the CPU's, then times it beside PyTorch and its other peers."""
+"""Builds Sard, checks a GPU provider against the CPU's, and times it beside its peers."""
 
 import argparse
+import os
+import shutil
 import sys
 import tempfile
-import time
-from collections.abc import Iterable
 from pathlib import Path
 
-import torch
-
-import sard
-from bench.gpu import checks, contenders, networks
-from bench.gpu.timing import Row
-
-TIMED = ("resnet18", "resnet50", "bert-base")
+from bench.gpu import parts
+from bench.gpu.report import Report
+from scripts.environment import ROOT
 
 
-def report_failure(name: str, failure: Exception) -> bool:
-    print(f"FAIL {name}: {' '.join(str(failure).split())[:400]}", flush=True)
-    return False
-
-
-def run_checks(listed: Iterable[checks.Check]) -> list[bool]:
-    outcomes = []
-    for name, check in listed:
-        try:
-            if remark := check():
-                print(f"ok   {name}: {remark}", flush=True)
-            outcomes.append(True)
-        except Exception as failure:
-            outcomes.append(report_failure(name, failure))
-    return outcomes
-
-
-def refuse_unless_real(provider: str) -> str:
-    """Returns the provider's description."""
+def read_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python3 -m bench.gpu", description=__doc__, epilog=f"parts: {' '.join(parts.NAMES)}"
+    )
+    parser.add_argument("provider", choices=parts.TACTICS)
+    parser.add_argument("parts", nargs="*", default=["*"], help="names, or patterns such as bert*")
+    parser.add_argument("--small", action="store_true", help="small sizes, for a CPU device")
+    parser.add_argument("--tactics", help="check only these, such as tiled,mma")
+    parser.add_argument("--seconds", type=float, default=280, help="stop a part after this long")
+    parser.add_argument("--build", type=Path, default=ROOT / "build-gpu", help="the build folder")
+    parser.add_argument("--no-build", action="store_true", help="use that folder as it is")
+    parser.add_argument("--log", type=Path, help="append here, not to gpu-check.log in that folder")
+    arguments = parser.parse_intermixed_args()
+    known = parts.TACTICS[arguments.provider]
+    arguments.tactics = arguments.tactics or ",".join(known)
+    if not set(arguments.tactics.split(",")) <= set(known):
+        parser.error(f"the tactics of {arguments.provider} are {', '.join(known)}")
     try:
-        sard.OrtValue.ortvalue_from_shape_and_type([1], "float32", provider)
-    except Exception as failure:
-        sys.exit(str(failure))
-    status = sard._providers.status_of(sard._providers.LONG_NAMES[provider])
-    if "stand-in" in status.description:
-        sys.exit("This CUDA driver is the stand-in for tests; take it out of LD_LIBRARY_PATH.")
-    return status.description if status.available else "a device that is not a GPU"
+        arguments.parts = parts.select(arguments.parts)
+    except ValueError as failure:
+        parser.error(str(failure))
+    return arguments
 
 
-def time_rows(rows: list[Row], provider: str, deadline: float) -> None:
-    """Rows with a goal go first, and TensorRT last, since it takes long to build its engines."""
-    turns = [contenders.present(provider)]
-    if contenders.has_tensorrt():
-        turns.append({"TensorRT": contenders.load_tensorrt})
-    for loaders in turns:
-        for row in sorted(rows, key=lambda row: row.goal() is None):
-            if time.monotonic() < deadline:
-                row.measure(loaders)
-            else:
-                row.results |= dict.fromkeys(loaders, "skipped: out of time")
-    print(f"\nMilliseconds, with copies / on the device. PyTorch is on {contenders.TORCH_DEVICE}.")
-    for row in rows:
-        print(row, *(f"  {name:16} {times}" for name, times in row.results.items()), sep="\n")
-    print("", *filter(None, (row.goal() for row in rows)), sep="\n")
+def build(report: Report, folder: Path, provider: str) -> bool:
+    """Only the Python package is built, since the command needs other libraries."""
+    configure = ["cmake", "-S", str(ROOT), "-B", str(folder)]
+    configure += [f"-DPython_EXECUTABLE={sys.executable}"]
+    configure += [f"-DSARD_CUDA={'ON' if provider == 'cuda' else 'OFF'}"]
+    if shutil.which("ninja") and not (folder / "CMakeCache.txt").exists():
+        configure += ["-GNinja"]
+    jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
+    compile_package = ["cmake", "--build", str(folder), "--target", "sard_python", "-j", jobs]
+    return report.run("configure", configure) and report.run("build", compile_package)
 
 
 def main() -> None:
-    started = time.monotonic()
-    parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
-    parser.add_argument("provider", choices=checks.TACTICS)
-    parser.add_argument("--small", action="store_true", help="small sizes, for a CPU device")
-    parser.add_argument("--seconds", type=float, default=330, help="start no timing after this")
-    parser.add_argument("--networks", nargs="+", choices=networks.NAMES, default=networks.NAMES)
-    arguments = parser.parse_args()
-    provider, sizes = arguments.provider, networks.SMALL if arguments.small else networks.FULL
-    print(f"{provider}: {refuse_unless_real(provider)}")
-    torch.set_grad_enabled(False)
-    outcomes, rows = run_checks(checks.kernel_checks(provider)), []
-    with tempfile.TemporaryDirectory() as folder:
-        for name in arguments.networks:
-            try:
-                pair = networks.export(name, sizes, Path(folder))
-                outcomes += run_checks(checks.network_checks(provider, *pair))
-            except Exception as failure:
-                outcomes.append(report_failure(f"{name}, export or run on the CPU", failure))
-                continue
-            if name in TIMED:
-                rows += [Row(network, batch) for network in pair for batch in sizes.batches]
-        time_rows(rows, provider, started + arguments.seconds)
-    print(
-        f"\n{sum(outcomes)} of {len(outcomes)} checks passed in {time.monotonic() - started:.0f} s"
-    )
-    sys.exit(not all(outcomes))
+    arguments = read_arguments()
+    folder = arguments.build.resolve()
+    log = arguments.log or folder / "gpu-check.log"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    search_path = [folder / "python", ROOT, ROOT / "tests", os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(str(entry) for entry in search_path if entry)
+    with log.open("a") as file, tempfile.TemporaryDirectory() as exports:
+        report = Report(file)
+        if arguments.no_build or build(report, folder, arguments.provider):
+            worker = [sys.executable, "-u", "-m", "bench.gpu.worker", arguments.provider]
+            worker += [arguments.tactics, "small" if arguments.small else "full", exports]
+            for part in arguments.parts:
+                report.run(part, [*worker, part], arguments.seconds)
+        report.summarize()
+    sys.exit(bool(report.failures))
 
 
 if __name__ == "__main__":

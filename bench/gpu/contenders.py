@@ -10,9 +10,10 @@ import torch
 import sard
 from bench.catalogue import Arrays
 from bench.gpu.networks import Network
+from bench.gpu.report import SkippedError
 from bench.runtimes import Call
+from support import make_session
 
-SARD, EAGER, GRAPHS = "Sard", "PyTorch eager", "PyTorch graphs"
 TORCH_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -27,13 +28,9 @@ class Calls:
 Loader = Callable[[Network, Arrays], Calls]
 
 
-def session_on(provider: str, network: Network, batch: int, **options: str) -> Any:
-    """Named this way, a provider fails rather than falls back."""
-    settings = sard.SessionOptions()
-    shape = "x".join(map(str, network.inputs(batch)["x"].shape))
-    for name, text in (options | {"provider": provider, "shape:x": shape}).items():
-        settings.add_session_config_entry(f"sard.{name}", text)
-    return sard.InferenceSession(network.path, settings)
+def shape_hint(inputs: Arrays) -> dict[str, str]:
+    """The option that makes Sard choose its tactics for these inputs."""
+    return {"shape:x": "x".join(map(str, inputs["x"].shape))}
 
 
 def _session_calls(module: Any, session: Any, device: str, inputs: Arrays) -> Calls:
@@ -47,7 +44,7 @@ def _session_calls(module: Any, session: Any, device: str, inputs: Arrays) -> Ca
 
 def sard_loader(provider: str) -> Loader:
     return lambda network, inputs: _session_calls(
-        sard, session_on(provider, network, len(inputs["x"])), provider, inputs
+        sard, make_session(network.path, provider=provider, **shape_hint(inputs)), provider, inputs
     )
 
 
@@ -141,17 +138,23 @@ def load_tensorrt(network: Network, inputs: Arrays) -> Calls:
     return _torch_calls(inputs, x, launch)
 
 
-def present(provider: str) -> dict[str, Loader]:
-    loaders = {SARD: sard_loader(provider), EAGER: load_eager}
-    if TORCH_DEVICE == "cuda":
-        loaders[GRAPHS] = load_graphs
-        if importlib.util.find_spec("onnxruntime"):
-            import onnxruntime
-
-            if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-                loaders["onnxruntime-gpu"] = load_onnxruntime
-    return loaders
+# By the name that a peer has in a part's name: its title, and its loader.
+PEERS: dict[str, tuple[str, Loader]] = {
+    "eager": (f"PyTorch eager on {TORCH_DEVICE}", load_eager),
+    "graphs": ("PyTorch's CUDA graphs", load_graphs),
+    "onnxruntime": ("onnxruntime-gpu", load_onnxruntime),
+    "tensorrt": ("TensorRT", load_tensorrt),
+}
 
 
-def has_tensorrt() -> bool:
-    return TORCH_DEVICE == "cuda" and importlib.util.find_spec("tensorrt") is not None
+def require(peer: str) -> None:
+    """Raises SkippedError if the peer cannot run here."""
+    if peer != "eager" and TORCH_DEVICE != "cuda":
+        raise SkippedError("PyTorch finds no CUDA device")
+    if peer in ("onnxruntime", "tensorrt") and not importlib.util.find_spec(peer):
+        raise SkippedError(f"{peer} is not installed")
+    if peer == "onnxruntime":
+        import onnxruntime
+
+        if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+            raise SkippedError("this onnxruntime has no CUDA provider")

@@ -1,6 +1,7 @@
 """The networks, with seeded weights so that nothing is downloaded, and their exports."""
 
 import copy
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,8 @@ import torchvision
 import transformers
 
 from bench.catalogue import Arrays, Model, pytorch
+from bench.gpu.parts import VISION
 
-VISION = ("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "vit_b_16")
-NAMES = (*VISION, "bert-base", "gpt2")
 VOCABULARY = 1000
 
 
@@ -43,7 +43,7 @@ class HiddenStates(torch.nn.Module):
 class Network:
     name: str
     precision: str
-    module: torch.nn.Module
+    module: torch.nn.Module  # the baseline: a transformer's has PyTorch's fused attention, SDPA
     path: Path
     sizes: Sizes
 
@@ -58,14 +58,15 @@ def _inputs(name: str, sizes: Sizes, batch: int, precision: str) -> Arrays:
     return {"x": random.integers(VOCABULARY, size=(batch, sizes.tokens))}
 
 
-def _create(name: str, sizes: Sizes) -> torch.nn.Module:
+def _create(name: str, sizes: Sizes, attention: str) -> torch.nn.Module:
     if name == "bert-base":
-        bert = transformers.BertConfig(num_hidden_layers=sizes.layers)
+        bert = transformers.BertConfig(
+            num_hidden_layers=sizes.layers, attn_implementation=attention
+        )
         return HiddenStates(transformers.BertModel(bert, add_pooling_layer=False))
     if name == "gpt2":
-        # In float16, the other form of attention exports with mixed types.
         gpt2 = transformers.GPT2Config(
-            n_layer=sizes.layers, use_cache=False, attn_implementation="eager"
+            n_layer=sizes.layers, use_cache=False, attn_implementation=attention
         )
         return HiddenStates(transformers.GPT2Model(gpt2))
     if name == "vit_b_16":
@@ -75,17 +76,29 @@ def _create(name: str, sizes: Sizes) -> torch.nn.Module:
     return torchvision.models.get_model(name, weights=None, **settings)
 
 
+def _export_once(module: torch.nn.Module, example: Arrays, folder: Path) -> Path:
+    """Parts share their exports, so one that is stopped must not leave half of a file."""
+    if not folder.exists():
+        partial = Model(Path(tempfile.mkdtemp(dir=folder.parent)))
+        pytorch.export(partial, module, example, ["y"], {0: "batch"}, dynamo=False)
+        partial.folder.rename(folder)
+    return Model(folder).path
+
+
 def export(name: str, sizes: Sizes, folder: Path) -> tuple[Network, Network]:
-    """In float32 and float16, by the exporter that needs no other package."""
+    """In float32 and float16, by the exporter that needs no other package. Transformers are
+    exported with eager attention, since in float16 SDPA exports with mixed types, which is invalid.
+    """
     torch.manual_seed(0)
+    torch.set_grad_enabled(False)
     torch.backends.mha.set_fastpath_enabled(False)  # it does not export
-    module = _create(name, sizes)
-    pytorch.calibrate(module, lambda: torch.from_numpy(_inputs(name, sizes, 8, "float32")["x"]))
+    exported = _create(name, sizes, "eager")
+    pytorch.calibrate(exported, lambda: torch.from_numpy(_inputs(name, sizes, 8, "float32")["x"]))
+    baseline = _create(name, sizes, "sdpa").eval()
+    baseline.load_state_dict(exported.state_dict())
     pair = []
-    for precision, typed in (("float32", module), ("float16", copy.deepcopy(module).half())):
-        model = Model(folder / f"{name}-{precision}")
-        model.folder.mkdir()
-        example = _inputs(name, sizes, 1, precision)
-        pytorch.export(model, typed, example, ["y"], {0: "batch"}, dynamo=False)
-        pair.append(Network(name, precision, typed, model.path, sizes))
+    for precision in ("float32", "float16"):
+        dtype, example = getattr(torch, precision), _inputs(name, sizes, 1, precision)
+        path = _export_once(exported.to(dtype), example, folder / f"{name}-{precision}")
+        pair.append(Network(name, precision, copy.deepcopy(baseline).to(dtype), path, sizes))
     return pair[0], pair[1]

@@ -1,5 +1,6 @@
 """Products for CUDA's tactics. `make gpu-check` runs them too, so this module needs no pytest."""
 
+import contextlib
 import logging
 from unittest import mock
 
@@ -60,6 +61,15 @@ def tactics_for(case, dtype):
     return ["cudnn" if is_convolution else "cublaslt"] + ["mma"] * takes_mma
 
 
+@contextlib.contextmanager
+def no_warnings():
+    """A dropped tactic leaves its work to the tiled kernel, which would pass in its name."""
+    handler = mock.Mock(level=logging.WARNING)
+    with mock.patch.object(logging.getLogger("sard"), "handlers", [handler]):
+        yield
+    assert not handler.handle.called, handler.handle.call_args.args[0].getMessage()
+
+
 def check_case(case, dtype, provider, tactic):
     """Runs it three times, so that the last is a recording. Returns the kernels that it runs."""
     text, shapes = case
@@ -71,11 +81,8 @@ def check_case(case, dtype, provider, tactic):
     model = parse_model(f"m ({inputs}) => ({element}[] y) {{ {text} }}", values)
     expected = run_sard(model, feeds, "none")
     tolerance = 4e-3 if dtype == "float16" else 1e-5
-    handler = mock.Mock(level=logging.WARNING)
-    with mock.patch.object(logging.getLogger("sard"), "handlers", [handler]):
+    with no_warnings():
         session = make_session(model, provider=provider, tactics=tactic)
         for _ in range(3):
             assert_close(session.run(None, feeds), expected, tolerance, tolerance)
-    # A tactic that is dropped leaves the work to the tiled kernel, which would pass in its name.
-    assert not handler.handle.called, handler.handle.call_args.args[0].getMessage()
-    return kernels_run(model, feeds, provider=provider, tactics=tactic)
+        return kernels_run(model, feeds, provider=provider, tactics=tactic)

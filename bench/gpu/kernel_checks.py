@@ -1,0 +1,95 @@
+"""Each kernel and tactic against the CPU's plain kernels."""
+
+import functools
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+
+import sard
+from bench.gpu.report import Check, SkippedError
+from scripts.environment import ROOT
+from support import make_session, parse_model
+from support.tactics import CASES, check_case, tactics_for
+
+Case = tuple[str, dict[str, tuple[int, ...]]]
+PRECISIONS = ("float32", "float16")
+LIBRARIES = ("cublaslt", "cudnn")
+
+# On a large card, only these have enough work for the large tiles.
+LARGE_CASES: dict[str, Case] = {
+    "gemm_128": ("y = MatMul(x, w)", {"x": (2040, 40), "w": (40, 2040)}),
+    "conv_128": ("y = Conv(x, w)", {"x": (1, 8, 129, 129), "w": (250, 8, 2, 2)}),
+}
+
+# These reach the kernels that have no tactics.
+OTHER_CASES: dict[str, Case] = {
+    "depthwise": ("y = Conv<group = 12>(x, w)", {"x": (2, 12, 9, 9), "w": (12, 1, 3, 3)}),
+    "pooling": ("y = MaxPool<kernel_shape = [3, 3]>(x)", {"x": (2, 40, 33, 35)}),
+    "reduction": ("y = GlobalAveragePool(x)", {"x": (2, 40, 7, 7)}),
+    "softmax": ("y = Softmax(x)", {"x": (5, 300)}),
+    "normalisation": ("y = LayerNormalization(x, w, b)", {"x": (5, 96), "w": (96,), "b": (96,)}),
+    "elementwise": ("h = Mul(x, r) y = Tanh(h)", {"x": (7, 33), "r": (33,)}),
+    "selection": ("h = Less(x, r) y = Where(h, x, r)", {"x": (7, 33), "r": (33,)}),
+    "concatenation": ("y = Concat<axis = 1>(x, r)", {"x": (7, 33), "r": (7, 5)}),
+    "gather": ("i = Constant<value_ints = [4, 0, -1]>() y = Gather(x, i)", {"x": (7, 33)}),
+    "attention": (
+        "k = Transpose<perm = [0, 1, 3, 2]>(r) s = MatMul(x, k) p = Softmax(s) y = MatMul(p, r)",
+        {"x": (2, 3, 70, 32), "r": (2, 3, 70, 32)},
+    ),
+}
+
+
+def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
+    """Run each check before asking for the next, since later ones depend on what has run."""
+    launched: dict[str, set[str]] = {precision: set() for precision in PRECISIONS}
+
+    def check(case: Case, precision: str, tactic: str) -> str:
+        kernels = check_case(case, precision, provider, tactic)
+        launched[precision].update(kernels)
+        if tactic in LIBRARIES and tactic not in kernels:
+            raise SkippedError("the library is missing, or declined these sizes")
+        assert tactic == "tiled" or tactic in kernels, f"{tactic} never ran"
+        return f"ran {', '.join(dict.fromkeys(kernels))}"
+
+    def listed(name: str, case: Case, precision: str, others: list[str]) -> Iterator[Check]:
+        for tactic in ("tiled", *(other for other in others if other in tactics)):
+            yield (
+                f"{name}, {precision}, {tactic}",
+                functools.partial(check, case, precision, tactic),
+            )
+
+    def check_coverage(precision: str) -> str:
+        listing = (ROOT / "src/gpu/kernels/list.h").read_text().split("only CUDA")[0]
+        wanted = set(re.findall(r"^GPU_KERNEL\((\w+)", listing, re.M))
+        wanted |= set(tactics) - ({"tiled"} if precision == "float16" else {"tiled", "mma"})
+        missed = wanted - launched[precision]
+        assert not missed, f"these never ran: {', '.join(sorted(missed))}"
+        return f"{len(wanted)} kernels and tactics ran"
+
+    for precision in PRECISIONS:
+        for name, case in CASES.items():
+            yield from listed(name, case, precision, tactics_for(name, precision))
+        for name, case in OTHER_CASES.items():
+            yield from listed(name, case, precision, [])
+        for kernel, case in LARGE_CASES.items():
+            if kernel not in launched[precision]:
+                yield from listed(kernel, case, precision, ["mma"] * (precision == "float16"))
+        yield f"coverage, {precision}", functools.partial(check_coverage, precision)
+
+
+def check_automatic_choice(provider: str, tactics: list[str]) -> str:
+    """With an empty cache, the provider `auto` runs its self-check and must then take the GPU."""
+    name = sard._providers.LONG_NAMES[provider]
+    if sard.get_available_providers()[0] != name:
+        raise SkippedError(f"{provider} is not the automatic choice here")
+    model = parse_model("m (float[4] x) => (float[4] y) { y = Relu(x) }")
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache
+        make_session(model, provider=provider)  # loading the kernels is not part of the time
+        started = time.monotonic()
+        session = make_session(model, provider="auto", tactics=",".join(tactics))
+        elapsed = time.monotonic() - started
+    assert session.get_providers()[0] == name, "the GPU was refused"
+    return f"the GPU passed in {elapsed:.2f} s"

@@ -1,0 +1,59 @@
+"""Runs one part. Arguments: PROVIDER TACTICS small|full FOLDER PART, where FOLDER holds exports."""
+
+import contextlib
+import importlib
+import sys
+from pathlib import Path
+
+import sard
+from bench.gpu import kernel_checks
+from bench.gpu.report import SkippedError, print_result, run_checks
+
+
+def describe_device(provider: str, is_small: bool) -> str:
+    """Exits if the provider has no device."""
+    try:
+        sard.OrtValue.ortvalue_from_shape_and_type([1], "float32", provider)
+    except Exception as failure:
+        sys.exit(str(failure))
+    status = sard._providers.status_of(sard._providers.LONG_NAMES[provider])
+    if "stand-in" in status.description and not is_small:
+        sys.exit("This CUDA driver is the stand-in for tests; take it out of LD_LIBRARY_PATH.")
+    return status.description if status.available else "a device that is not a GPU"
+
+
+def run_network(part: str, provider: str, tactics: list[str], is_small: bool, folder: Path) -> None:
+    """The other parts work without PyTorch, so its users are imported only here."""
+    from bench.gpu import contenders, network_checks, networks, timing
+
+    name, _, peer = part.partition(":")
+    if peer:
+        contenders.require(peer)
+    sizes = networks.SMALL if is_small else networks.FULL
+    single, half = networks.export(name, sizes, folder)
+    if peer:
+        timing.time_network(provider, peer, single, half)
+    else:
+        run_checks(network_checks.checks(provider, tactics, single, half))
+
+
+def main(provider: str, listed_tactics: str, size: str, folder: str, part: str) -> None:
+    if provider == "cuda":
+        # The loader finds pip's copies of cuBLASLt and cuDNN only once PyTorch has loaded them.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("torch")
+    print(f"{provider}: {describe_device(provider, size == 'small')}")
+    tactics = listed_tactics.split(",")
+    if part == "kernels":
+        run_checks(kernel_checks.checks(provider, tactics))
+    elif part == "self-check":
+        run_checks([(part, lambda: kernel_checks.check_automatic_choice(provider, tactics))])
+    else:
+        try:
+            run_network(part, provider, tactics, size == "small", Path(folder))
+        except SkippedError as reason:
+            print_result("skip", part, reason)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
