@@ -16,7 +16,7 @@ if(SARD_GPU)
   list(APPEND sources gpu_kernel_text.c cuda_kernel_image.c)
   set_source_files_properties(api/providers.c PROPERTIES COMPILE_DEFINITIONS HAVE_GPU)
 else()
-  list(FILTER sources EXCLUDE REGEX "/src/gpu/")
+  list(FILTER sources EXCLUDE REGEX "/src/gpu/|/src/session/gpu_check")
 endif()
 
 file(GLOB_RECURSE hashed_files CONFIGURE_DEPENDS *.c *.h *.inc *.cmake ../include/*.h)

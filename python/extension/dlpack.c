@@ -126,6 +126,26 @@ static sard_type imported_type(const managed_tensor *managed) {
     return SARD_TYPE_UNKNOWN;
 }
 
+/* Sard's copies follow the work on CUDA's default stream, so reading one byte waits for that work
+ * and for no other stream's. The tensor is then ready for any stream, as every one of Sard's is. */
+static sard_status wait_for_default_stream(const sard_tensor *imported, sard_error *error) {
+    for (int axis = 0; axis < sard_tensor_rank(imported); axis++)
+        if (sard_tensor_shape(imported)[axis] == 0)
+            return SARD_OK;
+    int number;
+    const char *provider = sard_tensor_device(imported, &number);
+    sard_tensor *first_byte = NULL, *copy = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    sard_status status = sard_tensor_wrap_on(provider, number, SARD_UINT8, 0, NULL, NULL,
+                                             sard_tensor_data(imported), &first_byte, error);
+    if (status == SARD_OK)
+        status = sard_tensor_convert(first_byte, SARD_UINT8, &copy, error);
+    sard_tensor_release(copy);
+    sard_tensor_release(first_byte);
+    PyEval_RestoreThread(thread);
+    return status;
+}
+
 PyObject *tensor_from_dlpack(PyObject *module, PyObject *capsule) {
     (void)module;
     if (!PyCapsule_IsValid(capsule, fresh_name))
@@ -157,5 +177,9 @@ PyObject *tensor_from_dlpack(PyObject *module, PyObject *capsule) {
     PyCapsule_SetName(capsule, used_name);
     PyObject *result = tensor_adopt(handle, keeper, false);
     Py_DECREF(keeper);
+    if (result && is_cuda && (status = wait_for_default_stream(handle, &error)) != SARD_OK) {
+        Py_DECREF(result);
+        return raise_status(status, error.message);
+    }
     return result;
 }

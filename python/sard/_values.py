@@ -14,6 +14,7 @@ from ._errors import InvalidArgument
 from ._ports import MAP, NONE, SEQUENCE, TENSOR
 
 _DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "opencl": 4}
+_DLPACK_DEFAULT_STREAM = 1  # the protocol's number for CUDA's legacy default stream
 
 
 class Device(NamedTuple):
@@ -99,11 +100,22 @@ class OrtValue:
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> Self:
-        """Shares the memory of a DLPack capsule, or of an object with `__dlpack__`."""
+        """Shares the memory of a DLPack capsule, or of an object with `__dlpack__`. On CUDA, it
+        returns when the work that was queued to fill that memory is done."""
         if isinstance(data, np.ndarray):  # numpy exports neither read-only arrays nor ml_dtypes
             return cls(_core.tensor_from_array(data))
-        capsule = data.__dlpack__() if hasattr(data, "__dlpack__") else data
-        return cls(_core.tensor_from_dlpack(capsule))
+        if hasattr(data, "__dlpack_device__"):
+            # The producer makes the default stream wait for its work, and Sard waits for that.
+            is_cuda = data.__dlpack_device__()[0] == _DLPACK_DEVICES["cuda"]
+            capsule = (
+                data.__dlpack__(stream=_DLPACK_DEFAULT_STREAM) if is_cuda else data.__dlpack__()
+            )
+            return cls(_core.tensor_from_dlpack(capsule))
+        tensor = _core.tensor_from_dlpack(
+            data.__dlpack__() if hasattr(data, "__dlpack__") else data
+        )
+        _core.wait_for_device(*tensor.device)  # a capsule does not say which stream fills it
+        return cls(tensor)
 
     def __dlpack__(
         self,

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cpu/cpu.h"
 #include "gpu/gpu.h"
+#include "session/gpu_check.h"
 
 /* Only a provider that is named may be an OpenCL device that is no GPU. */
 static sard_status open_gpu(provider_choice choice, int number, bool is_named,
@@ -32,6 +33,8 @@ static sard_status use_gpu(provider_choice choice, const sard_options *options, 
     const gpu_device *gpu;
     TRY(open_gpu(choice, options->device, options->provider == choice, &gpu, error));
 #ifdef HAVE_GPU
+    if (options->provider == PROVIDER_AUTO)
+        TRY(gpu_check(gpu, options->excluded_tactics, error));
     TRY(gpu_provider_open(gpu, &model->accelerator, error));
 #endif
     model->providers[0] = &model->accelerator;

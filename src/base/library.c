@@ -1,7 +1,10 @@
 #include "base/library.h"
 
+#include "base/table.h"
+
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/stat.h>
 
 sard_status library_open(const char *const *files, const char *const *symbols, void *table,
                          const char **missing, sard_error *error) {
@@ -20,4 +23,15 @@ sard_status library_open(const char *const *files, const char *const *symbols, v
         memcpy((char *)table + i * sizeof function, &function, sizeof function);
     }
     return SARD_OK;
+}
+
+uint64_t library_fingerprint(const void *functions) {
+    void *first;
+    memcpy((void *)&first, functions, sizeof first);
+    Dl_info place;
+    struct stat about;
+    if (!dladdr(first, &place) || stat(place.dli_fname, &about) != 0)
+        return 1;
+    const int64_t facts[] = {about.st_size, about.st_mtime};
+    return hash_bytes(facts, sizeof facts, 0);
 }

@@ -11,4 +11,8 @@
 sard_status library_open(const char *const *files, const char *const *symbols, void *table,
                          const char **missing, sard_error *error);
 
+/* A hash of the size and date of the file that filled a table in which nothing is missing.
+ * It changes when that library is updated. */
+uint64_t library_fingerprint(const void *functions);
+
 #endif

@@ -35,6 +35,8 @@ typedef struct gpu_device {
     sard_status (*launch)(stream *queue, const gpu_launch *work, sard_error *error);
     /* Makes the kernels ready to launch. Called for each model; only the first call works long. */
     sard_status (*load_kernels)(const struct gpu_device *self, sard_error *error);
+    /* A hash of the card's model, the driver and the kernels' code. */
+    uint64_t (*fingerprint)(const struct gpu_device *self);
     /* TACTIC_COUNT of them, or NULL where there is only the tiled kernel. See tactic.h. */
     const struct gpu_tactic *const *tactics;
     /* With tactics: replays a recording, waits, and gives its time on the device. */
@@ -42,7 +44,8 @@ typedef struct gpu_device {
 } gpu_device;
 
 /* Each opens a device, or finds it open already. The message of a failure says what is missing and
- * what to do about it. Thread-safe, and quick where there is no driver.
+ * what to do about it. Thread-safe, and quick where there is no driver. A context, which takes
+ * memory on the device, is made only by the first call that needs one.
  *
  * OpenCL numbers its GPUs first. Other devices, such as PoCL's, count only with `takes_any`. */
 sard_status cuda_open(int number, const gpu_device **result, sard_error *error);

@@ -30,6 +30,14 @@ sard_status gpu_provider_open(const gpu_device *gpu, provider *result, sard_erro
     return gpu->load_kernels(gpu, error);
 }
 
+void gpu_force_tactic(program *prepared, tactic_number tactic) {
+    for (int i = 0; i < prepared->main->step_count; i++) {
+        const step *s = prepared->main->steps[i];
+        if (s->kind == &gpu_mat_mul.base || s->kind == &gpu_conv.base)
+            ((product_parameters *)s->parameters)->tactic = tactic;
+    }
+}
+
 sard_status gpu_bind_elsewhere(binder *b, const step *s) {
     return s->node_count > 1 ? binder_bind_unfused(b, s, 0) : binder_bind_plain(b, s->nodes[0]);
 }

@@ -30,6 +30,8 @@ typedef struct gpu_tactic {
     /* Queues the work. SARD_UNSUPPORTED says that a library is missing or declines it. A product
      * is recorded only after it has run once on that stream. */
     sard_status (*run)(stream *queue, const gpu_product *work, sard_error *error);
+    /* NULL, or loads the tactic's library and gives its library_fingerprint; 0 if it is missing. */
+    uint64_t (*fingerprint)(void);
 } gpu_tactic;
 
 #endif

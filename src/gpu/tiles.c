@@ -84,4 +84,4 @@ static sard_status run(stream *queue, const gpu_product *work, sard_error *error
     return tiles_run(queue, KERNEL_gemm_64, work, error);
 }
 
-const gpu_tactic tiled_tactic = {accepts, run};
+const gpu_tactic tiled_tactic = {.accepts = accepts, .run = run};

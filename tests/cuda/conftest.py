@@ -2,12 +2,14 @@
 
 import ctypes
 import gc
+import json
 import os
 from pathlib import Path
 
 import pytest
 
 import sard
+from support import run_python
 
 FOLDER = Path(sard.__file__).parents[2] / "tests/cuda/stand_in"
 
@@ -75,3 +77,29 @@ def driver():
     context = ctypes.c_void_p()
     stand_in.library.cuCtxGetCurrent(ctypes.byref(context))
     assert context.value is None
+
+
+FRESH_PROCESS = """
+import ctypes, json, sard
+stand_in = ctypes.CDLL("libcuda.so.1")
+for name, number in {settings}.items():
+    stand_in.stand_in_set(name.encode(), ctypes.c_longlong(number))
+result = None
+{program}
+print(json.dumps([result, {{name: stand_in.stand_in_get(name.encode()) for name in {counts}}}]))
+"""
+
+
+@pytest.fixture
+def fresh_process(driver, tmp_path):
+    """Runs a program where the driver is not open yet, with `tmp_path` as the cache and no OpenCL.
+    Returns the program's variable `result`, the stand-in's `counts`, and the warnings."""
+
+    def run(program, settings=None, counts=(), **env):
+        text = FRESH_PROCESS.format(settings=settings or {}, program=program, counts=list(counts))
+        own = {"XDG_CACHE_HOME": str(tmp_path), "OCL_ICD_VENDORS": str(tmp_path / "none")}
+        done = run_python("-c", text, env=own | env)
+        assert done.returncode == 0, done.stderr
+        return *json.loads(done.stdout), done.stderr
+
+    return run

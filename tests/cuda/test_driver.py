@@ -77,6 +77,40 @@ def test_devices_are_chosen_by_number(driver):
         cuda_session(device_id=2)
 
 
+def test_listing_providers_creates_no_context(fresh_process):
+    program = "result = [sard.get_available_providers()[0], sard.get_device()]"
+    result, counts, _ = fresh_process(program, counts=["cuDevicePrimaryCtxRetain"])
+    assert (result, counts) == ([CUDA, "GPU"], {"cuDevicePrimaryCtxRetain": 0})
+
+
+@pytest.mark.parametrize(
+    "session",
+    [
+        f"sard.InferenceSession(model, providers=[('{CUDA}', dict(device_id=1))])",
+        "make_session(model, provider='cuda', device=1)",
+        "make_session(model, provider='auto', device=1)",
+    ],
+)
+def test_device_1_takes_no_context_on_device_0(fresh_process, session):
+    program = f"""
+from support import make_session, random_array
+model = {MODEL}
+session = {session}
+x = sard.OrtValue.ortvalue_from_numpy(random_array((3, 24)), "cuda", 1)
+result = session.run(None, dict(x=x))[0].shape"""
+    result, counts, _ = fresh_process(program, counts=["retained:0", "retained:1"])
+    assert (result, counts) == ([3, 8], {"retained:0": 0, "retained:1": 1})
+
+
+def test_a_context_that_cannot_be_made_is_an_error_and_is_tried_again(fresh_process):
+    program = f"""
+import pytest, support
+with pytest.raises(Exception, match="cuDevicePrimaryCtxRetain failed"):
+    support.make_session({MODEL}, provider="cuda")
+result = support.make_session({MODEL}, provider="cuda").get_providers()[0]"""
+    assert fresh_process(program, {"fail:cuDevicePrimaryCtxRetain": 1})[0] == CUDA
+
+
 def test_too_little_memory_says_how_much_and_the_session_lives_on(driver):
     session = cuda_session()
     driver["memory"] = driver["live:bytes"] + 100_000

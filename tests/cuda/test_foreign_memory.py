@@ -1,5 +1,7 @@
 """CUDA memory that another library owns: raw pointers and DLPack."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -52,3 +54,68 @@ def test_dlpack_shares_cuda_memory_and_keeps_it_alive(driver):
     assert_same_bits([shared.numpy(), copied.numpy()], [X, X])
     with pytest.raises((RuntimeError, BufferError), match="device"):
         np.from_dlpack(shared)
+
+
+class Producer:
+    """A tensor whose filling is still queued on a stream of its own. Like PyTorch's, it orders that
+    before the consumer's stream only if it is given one."""
+
+    def __init__(self, driver):
+        self.driver, self.stream = driver, driver.create("cuStreamCreate", 1)
+        value = OrtValue.ortvalue_from_shape_and_type(X.shape, np.float32, "cuda")
+        driver.queue_upload(value.data_ptr(), X, self.stream)
+        self.capsule = value.__dlpack__()
+
+    def __dlpack_device__(self):
+        return (2, 0)
+
+    def __dlpack__(self, *, stream=None):
+        assert stream != 0, "the protocol forbids 0"
+        if stream not in (None, -1):
+            filled = self.driver.create("cuEventCreate", 2)
+            assert self.driver.call("cuEventRecord", filled, self.stream) == 0
+            assert self.driver.call("cuStreamWaitEvent", stream, filled, 0) == 0
+        return self.capsule
+
+
+@pytest.mark.parametrize("is_capsule", [False, True])
+@pytest.mark.parametrize("has_own_stream", [False, True])
+def test_a_run_follows_the_work_of_a_dlpack_producer(driver, is_capsule, has_own_stream):
+    options = {"stream": driver.create("cuStreamCreate", 1)} if has_own_stream else {}
+    session, producer = make_session(MODEL, provider="cuda", **options), Producer(driver)
+    value = OrtValue.from_dlpack(producer.capsule if is_capsule else producer)
+    assert_close(session.run(None, {"x": value}), make_session(MODEL).run(None, {"x": X}))
+
+
+def test_dlpack_waits_for_no_stream_but_the_producers(driver):
+    producer, other = Producer(driver), Producer(driver)
+    driver.count("ran:upload")
+    OrtValue.from_dlpack(producer)
+    assert driver["ran:upload"] == 1
+    assert driver.call("cuStreamSynchronize", other.stream) == 0
+
+
+def test_dlpack_takes_an_empty_cuda_tensor(driver):
+    empty = OrtValue.ortvalue_from_shape_and_type([0, 4], np.float32, "cuda")
+    assert OrtValue.from_dlpack(empty).shape() == [0, 4]
+
+
+@pytest.mark.parametrize("source", ["upload", "producer", "run"])
+def test_a_dlpack_consumer_finds_a_value_ready_on_its_own_stream(driver, source):
+    value, expected = OrtValue.ortvalue_from_numpy(X, "cuda"), X
+    if source == "producer":
+        value = OrtValue.from_dlpack(Producer(driver))
+    elif source == "run":
+        session = make_session(MODEL, provider="cuda")
+        binding = session.io_binding()
+        binding.bind_ortvalue_input("x", value)
+        binding.bind_output("y", "cuda")
+        session.run_with_iobinding(binding)
+        (value,), (expected,) = binding.get_outputs(), make_session(MODEL).run(None, {"x": X})
+    stream, host = driver.create("cuStreamCreate", 1), driver.create("cuMemHostAlloc", X.nbytes, 0)
+    value.__dlpack__(stream=stream)
+    assert driver.call("cuMemcpyDtoHAsync_v2", host, value.data_ptr(), X.nbytes, stream) == 0
+    assert driver.call("cuStreamSynchronize", stream) == 0
+    assert_close(
+        np.frombuffer(ctypes.string_at(host, X.nbytes), X.dtype).reshape(X.shape), expected
+    )

@@ -117,6 +117,14 @@ def test_tf32_only_on_request(driver, make, tactic):
     assert 2e-4 < asked < 5e-2
 
 
+@pytest.mark.parametrize("note", [3, 5, 6, 7, 8], ids=["FFT", "Winograd", "4x4", "6x6", "13x13"])
+def test_cudnns_engines_that_spread_an_outlier_are_passed_over(driver, note):
+    """The stand-in's engine with this note rounds to ten bits. Plans are kept by their shape."""
+    driver["note:cudnn"] = note
+    case = ("y = Conv(x, w)", {"x": (1, 8, 11, note), "w": (4, 8, 3, 3)})
+    assert "cudnn" in check_case(case, "float32", "cuda", "cudnn")
+
+
 def test_every_call_of_cudnn_may_fail(driver):
     model, feeds = convolution()
     expected = run_sard(model, feeds, "none")

@@ -1,5 +1,6 @@
 /* Matrix products on cuBLASLt. Its matrices are column-major, so it computes the transpose of Y
  * from B and A, in that order. */
+#include "base/library.h"
 #include "fuse/epilogue_code.h"
 #include "gpu/cuda/tactics.h"
 
@@ -199,4 +200,8 @@ void cublaslt_leave_stream(cuda_stream *self) {
         cublaslt.cublasLtDestroy(self->cublaslt);
 }
 
-const gpu_tactic cublaslt_tactic = {accepts, run};
+static uint64_t fingerprint(void) {
+    return vendor_library_open(&library) ? library_fingerprint(&cublaslt) : 0;
+}
+
+const gpu_tactic cublaslt_tactic = {.accepts = accepts, .run = run, .fingerprint = fingerprint};

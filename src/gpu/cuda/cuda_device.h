@@ -13,10 +13,11 @@ typedef struct cuda_stream cuda_stream;
  * pointers and streams are valid here. */
 typedef struct cuda_device {
     gpu_device gpu;
-    CUcontext context;
+    CUdevice handle;
+    CUcontext context; /* NULL until cuda_attach */
     CUmodule module;
     CUfunction kernels[KERNEL_COUNT];
-    pthread_mutex_t lock; /* guards loading the kernels, and the idle streams */
+    pthread_mutex_t lock; /* guards attaching, loading the kernels, and the idle streams */
     bool has_kernels;
     cuda_stream *idle;
     int idle_count;
@@ -55,6 +56,10 @@ static inline cuda_device *cuda_device_of(const stream *queue) {
 static inline CUdeviceptr cuda_address(const void *address) {
     return (uintptr_t)address;
 }
+
+/* device.c: sees to the card's context. Each function of the device that takes no stream or memory
+ * of Sard's calls it first. */
+sard_status cuda_attach(cuda_device *card, sard_error *error);
 
 /* stream.c: fills in the functions that work on a stream. */
 void cuda_add_stream_functions(gpu_device *gpu);

@@ -1,6 +1,7 @@
 /* Convolutions on cuDNN's backend API. Its heuristics choose an engine for each new shape, without
  * timing any, and the stream keeps the plan. The epilogue is a second pass. */
 #include "base/checked.h"
+#include "base/library.h"
 #include "gpu/cuda/tactics.h"
 
 #include <stdlib.h>
@@ -142,13 +143,16 @@ static sard_status create_graph(cudnnHandle_t handle, cudnn_plan *plan, descript
     return create(plan, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, of_graph, graph, error);
 }
 
-/* Tensor cores take float32 only as TF32. */
+/* Tensor cores take float32 only as TF32. Winograd's and Fourier's transforms spread a NaN, or the
+ * rounding error of a huge pixel, to outputs whose window does not hold it. */
 static bool is_acceptable(const convolution *c, cudnnBackendNumericalNote_t note) {
     if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE)
         return c->is_half || c->allows_tf32;
     return note != CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS &&
            note != CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION &&
-           note != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+           note != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && note != CUDNN_NUMERICAL_NOTE_FFT &&
+           (note < CUDNN_NUMERICAL_NOTE_WINOGRAD ||
+            note > CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13);
 }
 
 /* Sets `chosen` if the engine suits. The heuristics also list engines that then fail to build. */
@@ -280,4 +284,8 @@ void cudnn_leave_stream(cuda_stream *self) {
         cudnn.cudnnDestroy(self->cudnn);
 }
 
-const gpu_tactic cudnn_tactic = {accepts, run};
+static uint64_t fingerprint(void) {
+    return vendor_library_open(&library) ? library_fingerprint(&cudnn) : 0;
+}
+
+const gpu_tactic cudnn_tactic = {.accepts = accepts, .run = run, .fingerprint = fingerprint};

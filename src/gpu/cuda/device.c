@@ -1,19 +1,36 @@
 /* Opening a card, its memory, and loading the kernels. */
+#include "base/library.h"
+#include "base/table.h"
 #include "gpu/cuda/tactics.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define OLDEST_CAPABILITY 75
 #define MEBIBYTE 1048576.0
 
 /* The compressed code for every architecture; empty in a build without nvcc. */
 extern const unsigned char cuda_kernel_image[];
+extern const size_t cuda_kernel_image_size;
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 static cuda_device *opened;
 
+sard_status cuda_attach(cuda_device *card, sard_error *error) {
+    pthread_mutex_lock(&card->lock);
+    CUresult result = CUDA_SUCCESS;
+    if (!card->context) {
+        CUcontext context;
+        result = libcuda.cuDevicePrimaryCtxRetain(&context, card->handle);
+        card->context = result == CUDA_SUCCESS ? context : NULL;
+    }
+    pthread_mutex_unlock(&card->lock);
+    return libcuda_check(result, "cuDevicePrimaryCtxRetain", error);
+}
+
 static sard_status allocate(const device *self, size_t size, void **address, sard_error *error) {
+    TRY(cuda_attach((cuda_device *)self, error));
     CUcontext context = ((const cuda_device *)self)->context;
     CUdeviceptr memory = 0;
     sard_status status = CUDA_CALL(context, error, cuMemAlloc_v2, &memory, size);
@@ -37,6 +54,7 @@ static void release(const device *self, void *address) {
 /* A kernel that follows a wrong pointer ends CUDA for the whole process. */
 static sard_status check_memory(const device *self, const void *address, size_t size,
                                 sard_error *error) {
+    TRY(cuda_attach((cuda_device *)self, error));
     const char *ends[] = {address, (const char *)address + size - 1};
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         int owner;
@@ -53,6 +71,7 @@ static sard_status check_memory(const device *self, const void *address, size_t 
 
 static sard_status wait_for_all(const device *self, sard_error *error) {
     cuda_device *card = (cuda_device *)self;
+    TRY(cuda_attach(card, error));
     pthread_rwlock_wrlock(&card->recording_lock);
     sard_status status = CUDA_CALL(card->context, error, cuCtxSynchronize, );
     pthread_rwlock_unlock(&card->recording_lock);
@@ -74,15 +93,22 @@ static sard_status find_kernels(cuda_device *card, sard_error *error) {
 
 static sard_status load_kernels(const gpu_device *self, sard_error *error) {
     cuda_device *card = (cuda_device *)self;
+    TRY(cuda_attach(card, error));
     pthread_mutex_lock(&card->lock);
     sard_status status = card->has_kernels ? SARD_OK : find_kernels(card, error);
     pthread_mutex_unlock(&card->lock);
     return status;
 }
 
+static uint64_t fingerprint(const gpu_device *self) {
+    uint64_t hash = library_fingerprint(&libcuda);
+    hash = hash_bytes(self->description, strlen(self->description), hash);
+    return hash_bytes(cuda_kernel_image, cuda_kernel_image_size, hash);
+}
+
 #define QUERY(function, ...) TRY(libcuda_check(libcuda.function(__VA_ARGS__), #function, error))
 
-static sard_status attach(cuda_device *card, int number, int version, sard_error *error) {
+static sard_status describe(cuda_device *card, int number, int version, sard_error *error) {
     int count, major, minor;
     QUERY(cuDeviceGetCount, &count);
     if (number >= count)
@@ -105,22 +131,21 @@ static sard_status attach(cuda_device *card, int number, int version, sard_error
     QUERY(cuDeviceGetAttribute, &card->gpu.processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
           handle);
     QUERY(cuDeviceTotalMem_v2, &memory, handle);
-    QUERY(cuDevicePrimaryCtxRetain, &card->context, handle);
+    card->handle = handle;
     snprintf(card->gpu.description, sizeof card->gpu.description,
              "%s, compute capability %d.%d, %.0f MiB, driver for CUDA %d.%d", name, major, minor,
              (double)memory / MEBIBYTE, version / 1000, version % 1000 / 10);
     return SARD_OK;
 }
 
-static sard_status find_or_attach(int number, int version, cuda_device **result,
-                                  sard_error *error) {
+static sard_status find_or_add(int number, int version, cuda_device **result, sard_error *error) {
     for (*result = opened; *result; *result = (*result)->next)
         if ((*result)->gpu.base.number == number)
             return SARD_OK;
     cuda_device *card = calloc(1, sizeof *card);
     if (!card)
         return fail(error, SARD_OUT_OF_MEMORY, "out of memory");
-    sard_status status = attach(card, number, version, error);
+    sard_status status = describe(card, number, version, error);
     if (status != SARD_OK) {
         free(card);
         return status;
@@ -132,6 +157,7 @@ static sard_status find_or_attach(int number, int version, cuda_device **result,
                               .check_memory = check_memory,
                               .wait_for_all = wait_for_all};
     card->gpu.load_kernels = load_kernels;
+    card->gpu.fingerprint = fingerprint;
     card->gpu.tactics = cuda_tactics;
     cuda_add_stream_functions(&card->gpu);
     pthread_mutex_init(&card->lock, NULL);
@@ -146,7 +172,7 @@ sard_status cuda_open(int number, const gpu_device **result, sard_error *error) 
     TRY(libcuda_open(&version, error));
     cuda_device *card;
     pthread_mutex_lock(&opening);
-    sard_status status = find_or_attach(number, version, &card, error);
+    sard_status status = find_or_add(number, version, &card, error);
     pthread_mutex_unlock(&opening);
     if (status == SARD_OK)
         *result = &card->gpu;

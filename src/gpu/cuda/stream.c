@@ -54,6 +54,7 @@ static sard_status take_stream(cuda_device *card, cuda_stream **result, sard_err
 static sard_status open_stream(const device *owner, void *borrowed, stream **result,
                                sard_error *error) {
     cuda_device *card = (cuda_device *)owner;
+    TRY(cuda_attach(card, error));
     if (borrowed) {
         CUcontext context;
         TRY(CUDA_CALL(card->context, error, cuStreamGetCtx, borrowed, &context));

@@ -47,7 +47,7 @@ static sard_status mma_run(stream *queue, const gpu_product *work, sard_error *e
     return tiles_run(queue, KERNEL_mma_gemm_64, work, error);
 }
 
-static const gpu_tactic mma_tactic = {mma_accepts, mma_run};
+static const gpu_tactic mma_tactic = {.accepts = mma_accepts, .run = mma_run};
 
 const gpu_tactic *const cuda_tactics[TACTIC_COUNT] = {[TACTIC_TILED] = &tiled_tactic,
                                                       [TACTIC_MMA] = &mma_tactic,

@@ -79,7 +79,8 @@ static void add_device(cl_platform_id platform, cl_device_id id) {
     /* PoCL has a cache of its own, and would compile every kernel to hand out a binary. */
     *added = (opencl_device){{{"opencl", found.count++},
                               .processors = processors > 0 ? (int)processors : 1,
-                              .load_kernels = opencl_load_kernels},
+                              .load_kernels = opencl_load_kernels,
+                              .fingerprint = opencl_fingerprint},
                              platform,
                              id,
                              .caches_binaries =

@@ -37,6 +37,7 @@ sard_status opencl_enter(opencl_device *self, sard_error *error);
 /* Fills the device's functions for memory, streams and launches. */
 void opencl_add_queue_functions(gpu_device *gpu);
 
+uint64_t opencl_fingerprint(const gpu_device *gpu);
 sard_status opencl_load_kernels(const gpu_device *gpu, sard_error *error);
 
 #endif

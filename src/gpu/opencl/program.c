@@ -74,12 +74,16 @@ static sard_status fail_with_log(const opencl_device *self, cl_program program, 
     return SARD_PROVIDER_ERROR;
 }
 
-static sard_status load(opencl_device *self, const char **source, sard_error *error) {
+uint64_t opencl_fingerprint(const gpu_device *gpu) {
+    const char *identity = ((const opencl_device *)gpu)->identity;
     uint64_t hash = hash_bytes(BUILD_OPTIONS, sizeof BUILD_OPTIONS, 0);
-    hash = hash_bytes(self->identity, strlen(self->identity), hash);
+    hash = hash_bytes(identity, strlen(identity), hash);
+    return hash_bytes(gpu_kernel_text, gpu_kernel_text_size, hash);
+}
+
+static sard_status load(opencl_device *self, const char **source, sard_error *error) {
     char name[32];
-    snprintf(name, sizeof name, "opencl-%016" PRIx64,
-             hash_bytes(gpu_kernel_text, gpu_kernel_text_size, hash));
+    snprintf(name, sizeof name, "opencl-%016" PRIx64, opencl_fingerprint(&self->base));
     *source = "read from the cache";
     if (self->caches_binaries && load_cached(self, name))
         return SARD_OK;

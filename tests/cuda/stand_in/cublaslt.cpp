@@ -205,6 +205,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                    alpha * sum + (beta != 0 ? beta * cs.get(c.at(batch, row, column)) : 0) +
                        (has_bias ? bias.get(row) : 0) + error);
         }
+        miscompute("cublaslt", ds.data);
         return CUDA_SUCCESS;
     });
     return result == CUDA_SUCCESS ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;

@@ -1,5 +1,6 @@
 // cuDNN's backend API for one forward convolution. Its heuristics list an engine that fails to
 // build, one that needs too much workspace, one on tensor cores and a plain one, in that order.
+// The variable "note:cudnn" replaces the numerical note of the third, which rounds as TF32 does.
 #include "numbers.h"
 
 #include <cudnn.h>
@@ -160,6 +161,7 @@ struct convolution {
             }
             ys.set(y.at(n, k, row, column), sum);
         }
+        miscompute("cudnn", ys.data);
         return CUDA_SUCCESS;
     }
 
@@ -266,7 +268,9 @@ cudnnStatus_t cudnnBackendGetAttribute(void *const handle, cudnnBackendAttribute
     } else if (name == CUDNN_ATTR_ENGINECFG_ENGINE && type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
         *given[0] = {given[0]->type, true, {}, self.engine};
     } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE && type == CUDNN_TYPE_NUMERICAL_NOTE) {
-        *static_cast<cudnnBackendNumericalNote_t *>(values) = CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+        *static_cast<cudnnBackendNumericalNote_t *>(values) =
+            cudnnBackendNumericalNote_t(variable("note:cudnn"));
+        static_assert(CUDNN_NUMERICAL_NOTE_TENSOR_CORE == 0);
         *count = self.engine == TENSOR_CORES;
     } else if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE && type == CUDNN_TYPE_INT64) {
         *static_cast<int64_t *>(values) = self.engine == GREEDY ? 1 << 30 : WORKSPACE_SIZE;

@@ -40,6 +40,12 @@ CUresult violation(CUresult result, const std::string &text) {
     return result;
 }
 
+void miscompute(const std::string &kind, void *result) {
+    long long mask = variable("flip:" + kind);
+    for (auto *byte = static_cast<unsigned char *>(result); mask != 0; byte++, mask >>= 8)
+        *byte ^= static_cast<unsigned char>(mask);
+}
+
 CUcontext current_context() {
     return context_depth > 0 ? context_stack[context_depth - 1] : nullptr;
 }
@@ -107,6 +113,7 @@ CUresult cuDeviceGetCount(int *count) {
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
     ENTER(INITIALIZED);
+    variable("opened:" + std::to_string(ordinal))++;
     *device = ordinal;
     return ordinal >= 0 && ordinal < variable("devices") ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
@@ -132,6 +139,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     ENTER(INITIALIZED);
+    variable("retained:" + std::to_string(device))++;
     *context = &contexts[device];
     return CUDA_SUCCESS;
 }
@@ -188,7 +196,10 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned groups, unsigned grid_y, uns
         for (char *&pointer : pointers)
             if (pointer && !(pointer = reach(pointer, 0)))
                 return violation(CUDA_ERROR_ILLEGAL_ADDRESS, std::string("in ") + kernel->name);
-        return run_groups(groups, threads, [&] { kernel->run(pointers.data(), arguments.data()); });
+        CUresult result =
+            run_groups(groups, threads, [&] { kernel->run(pointers.data(), arguments.data()); });
+        miscompute(kernel->name, pointers[0]);
+        return result;
     });
 }
 }

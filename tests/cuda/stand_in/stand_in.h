@@ -21,6 +21,9 @@ long long &variable(const std::string &name);
 // Notes a broken rule, and returns `result`.
 CUresult violation(CUresult result, const std::string &text);
 
+// Flips the bits of a result's first bytes that are set in the variable "flip:KIND".
+void miscompute(const std::string &kind, void *result);
+
 // What a function of the driver needs before it may run.
 enum needs {
     NOTHING,

@@ -173,6 +173,14 @@ CUresult cuEventSynchronize(CUevent event) {
     return drain(moment->stream, [&] { return moment->time >= 0; });
 }
 
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+    ENTER(CONTEXT);
+    return enqueue(stream, "wait", [moment = event->recorded] {
+        auto has_come = [&] { return !moment || moment->time >= 0; };
+        return has_come() ? CUDA_SUCCESS : drain(moment->stream, has_come);
+    });
+}
+
 // The first version, which every driver has.
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {

@@ -1,0 +1,291 @@
+/* Small graphs that together launch every GPU kernel, run on the device and on the CPU. */
+#include "cpu/cpu.h"
+#include "gpu/gpu.h"
+#include "ops/builder.h"
+#include "ops/registry.h"
+#include "plan/executor.h"
+#include "session/gpu_check.h"
+
+#include <math.h>
+
+/* The cases ---------------------------------------------------------------------------------- */
+
+/* Numbers from -1 to 1 that depend only on the seed. */
+static void fill_randomly(const tensor *t, uint32_t seed) {
+    for (int64_t i = 0, count = tensor_count(t); i < count; i++) {
+        seed = seed * 1664525U + 1013904223U;
+        elements_write_float64(t->type, t->data, i, 1, &(double){seed * 0x1p-31 - 1});
+    }
+}
+
+static value *random_constant(builder *b, const value *like, int rank, const int64_t *shape) {
+    value *constant = build_constant(b, like->facts.type, rank, shape, NULL);
+    if (constant)
+        fill_randomly(&constant->facts, (uint32_t)constant->id + 1);
+    return constant;
+}
+
+#define LIST(...)                                                                                  \
+    (const int64_t[]) {                                                                            \
+        __VA_ARGS__                                                                                \
+    }
+#define RANDOM(b, like, ...)                                                                       \
+    random_constant(b, like, (int)COUNT_OF((LIST(__VA_ARGS__))), LIST(__VA_ARGS__))
+
+/* An activation that hides no error, unlike Relu. */
+static value *activate(builder *b, value *x) {
+    return build(b, &op_leaky_relu, VALUES(x), WITH(SET_FLOAT("alpha", 0.5F)));
+}
+
+static value *make_mat_mul(builder *b, value *x) {
+    value *weights = RANDOM(b, x, x->facts.shape[x->facts.rank - 1], 120);
+    value *bias = RANDOM(b, x, 120), *product = BUILD(b, op_mat_mul, x, weights);
+    return activate(b, BUILD(b, op_add, product, bias));
+}
+
+static value *convolve(builder *b, value *x, int64_t outputs, int64_t groups) {
+    value *weights = RANDOM(b, x, outputs, x->facts.shape[1] / groups, 3, 3);
+    value *bias = RANDOM(b, x, outputs);
+    const int64_t pads[] = {1, 1, 1, 1};
+    return activate(b, build(b, &op_conv, VALUES(x, weights, bias),
+                             WITH(SET_INTS("pads", pads, 4), SET_INT("group", groups))));
+}
+
+static value *make_conv(builder *b, value *x) {
+    return convolve(b, x, 120, 1);
+}
+
+static value *make_depthwise(builder *b, value *x) {
+    return convolve(b, x, x->facts.shape[1], x->facts.shape[1]);
+}
+
+static value *make_pool(builder *b, value *x) {
+    const int64_t window[] = {3, 2};
+    return build(b, &op_average_pool, VALUES(x), WITH(SET_INTS("kernel_shape", window, 2)));
+}
+
+static value *make_reduce(builder *b, value *x) {
+    return BUILD(b, op_global_average_pool, x);
+}
+
+static value *make_softmax(builder *b, value *x) {
+    return BUILD(b, op_softmax, x);
+}
+
+static value *make_normalize(builder *b, value *x) {
+    value *scale = RANDOM(b, x, x->facts.shape[1]), *bias = RANDOM(b, x, x->facts.shape[1]);
+    return BUILD(b, op_layer_normalization, x, scale, bias);
+}
+
+static value *make_attention(builder *b, value *x) {
+    value *keys = random_constant(b, x, x->facts.rank, x->facts.shape);
+    value *values = random_constant(b, x, x->facts.rank, x->facts.shape);
+    return build(b, &op_attention, VALUES(x, keys, values), WITH(SET_INT("is_causal", 1)));
+}
+
+static value *make_elementwise(builder *b, value *x) {
+    value *factors = RANDOM(b, x, x->facts.shape[1]), *product = BUILD(b, op_mul, x, factors);
+    return BUILD(b, op_tanh, product);
+}
+
+static value *make_map(builder *b, value *x) {
+    value *limits = RANDOM(b, x, x->facts.shape[1]), *is_less = BUILD(b, op_less, x, limits);
+    return BUILD(b, op_where, is_less, x, limits);
+}
+
+static value *make_gather(builder *b, value *x) {
+    value *indices = build_ints(b, LIST(4, 0, -1), 3);
+    return BUILD(b, op_gather, x, indices);
+}
+
+static value *make_concat(builder *b, value *x) {
+    value *tail = RANDOM(b, x, x->facts.shape[0], 5);
+    return build(b, &op_concat, VALUES(x, tail), WITH(SET_INT("axis", 1)));
+}
+
+typedef struct check_case {
+    const char *name;
+    value *(*make)(builder *b, value *x);
+    int64_t shape[4]; /* of the input; a shorter one ends with 0 */
+    /* The large tiles run only where they fill the device, so the first axis is then multiplied by
+     * its number of processors. */
+    bool fills_device;
+    unsigned tactics; /* a bit for each that is tried after the tiled kernel */
+} check_case;
+
+enum {
+    MMA = 1 << TACTIC_MMA,
+    CUBLASLT = 1 << TACTIC_CUBLASLT,
+    CUDNN = 1 << TACTIC_CUDNN
+};
+
+/* The kernels that move data come first, since the later cases use them too. */
+static const check_case cases[] = {
+    {.name = "Concat", .make = make_concat, .shape = {7, 33}},
+    {.name = "Gather", .make = make_gather, .shape = {7, 33}},
+    {.name = "Mul and Tanh", .make = make_elementwise, .shape = {7, 33}},
+    {.name = "Less and Where", .make = make_map, .shape = {7, 33}},
+    {.name = "GlobalAveragePool", .make = make_reduce, .shape = {2, 40, 7, 7}},
+    {.name = "Softmax", .make = make_softmax, .shape = {5, 300}},
+    {.name = "LayerNormalization", .make = make_normalize, .shape = {5, 96}},
+    {.name = "AveragePool", .make = make_pool, .shape = {2, 12, 9, 7}},
+    {.name = "a depthwise Conv", .make = make_depthwise, .shape = {2, 12, 9, 7}},
+    {.name = "Attention", .make = make_attention, .shape = {1, 2, 70, 32}},
+    {.name = "MatMul", .make = make_mat_mul, .shape = {67, 40}, .tactics = MMA | CUBLASLT},
+    {.name = "a deep MatMul", .make = make_mat_mul, .shape = {3, 264}, .tactics = MMA},
+    {.name = "Conv", .make = make_conv, .shape = {2, 8, 7, 6}, .tactics = MMA | CUDNN},
+    {.name = "a large MatMul",
+     .make = make_mat_mul,
+     .shape = {1, 128, 40},
+     .fills_device = true,
+     .tactics = MMA},
+    {.name = "a large Conv",
+     .make = make_conv,
+     .shape = {1, 8, 8, 16},
+     .fills_device = true,
+     .tactics = MMA},
+};
+
+/* Running them ------------------------------------------------------------------------------- */
+
+typedef struct checker {
+    const gpu_device *gpu;
+    const provider *const *providers; /* the GPU's, the CPU's and NULL */
+    unsigned excluded_tactics;
+    bool differs;
+    sard_error *error;
+
+    /* Of the present case. The CPU computes `expected` in float32, whatever the GPU's type is. */
+    const check_case *current;
+    tensor input, expected;
+    program *prepared;
+} checker;
+
+static sard_status build_case(const checker *c, module *unit) {
+    graph *g = unit->main = graph_create(unit, "self-check", 1);
+    if (!g || !(g->inputs = arena_array(&unit->memory, 1, sizeof(value *))) ||
+        !(g->inputs[0] = graph_add_value(g, "x")))
+        return fail_memory(c->error);
+    g->input_count = 1;
+    g->inputs[0]->facts.type = c->input.type;
+    tensor_set_shape(&g->inputs[0]->facts, c->input.rank, c->input.shape);
+    builder b = {.owner = g, .name = "self-check", .error = c->error};
+    node_set_input(g->results, 0, c->current->make(&b, g->inputs[0]));
+    return b.status;
+}
+
+static void release_program(checker *c) {
+    program_destroy(c->prepared);
+    c->prepared = NULL;
+    tensor_release(&c->input);
+}
+
+/* Replaces the input and the program. No tactic has a trial, which would hide a wrong one. */
+static sard_status prepare(checker *c, sard_type type, const provider *const *providers) {
+    release_program(c);
+    const int64_t *shape = c->current->shape;
+    c->input = (tensor){.type = type};
+    tensor_set_shape(&c->input, shape[3] ? 4 : shape[2] ? 3 : 2, shape);
+    c->input.shape[0] *= c->current->fills_device ? c->gpu->processors : 1;
+    TRY(tensor_allocate(&c->input, NULL, c->error));
+    fill_randomly(&c->input, 0);
+    module *unit = module_create(NULL);
+    sard_status status = unit ? build_case(c, unit) : fail_memory(c->error);
+    if (status != SARD_OK) {
+        module_destroy(unit);
+        return status;
+    }
+    program_options options = {.providers = providers, .fuses = true, .excluded_tactics = ~0U};
+    return program_create(unit, &options, &c->prepared, c->error);
+}
+
+/* Gives the result as a dense float32 tensor, which the caller releases also on failure. */
+static sard_status run(checker *c, tensor *result) {
+    team crew = {.threads = 1};
+    profile log = {0};
+    executor *runner;
+    TRY(executor_create(c->prepared, &crew, &log, &runner, c->error));
+    tensor output = {0}, dense = {0};
+    sard_status status =
+        executor_run(runner, (const tensor *[]){&c->input}, NULL, &output, c->error);
+    if (status == SARD_OK)
+        status = tensor_clone(&dense, &output, NULL, c->error);
+    tensor_release(&output);
+    executor_destroy(runner);
+    TRY(status);
+    *result = (tensor){.type = SARD_FLOAT32};
+    tensor_set_shape(result, dense.rank, dense.shape);
+    status = tensor_allocate(result, NULL, c->error);
+    if (status == SARD_OK)
+        elements_convert(SARD_FLOAT32, result->data, dense.type, dense.data, tensor_count(&dense));
+    tensor_release(&dense);
+    return status;
+}
+
+/* The tolerance is relative to the largest expected element. NaN never passes. */
+static sard_status compare(checker *c, const tensor *actual) {
+    const float *got = actual->data, *wanted = c->expected.data;
+    int64_t count = tensor_count(&c->expected);
+    float largest = 0;
+    for (int64_t i = 0; i < count; i++)
+        largest = fabsf(wanted[i]) > largest ? fabsf(wanted[i]) : largest;
+    float tolerance = largest * (c->input.type == SARD_FLOAT16 ? 5e-3F : 1e-4F);
+    for (int64_t i = 0; i < count; i++) {
+        if (!(fabsf(got[i] - wanted[i]) <= tolerance)) {
+            c->differs = true;
+            return fail(c->error, SARD_PROVIDER_ERROR,
+                        "element %" PRId64 " is %g, but the CPU gives %g", i, got[i], wanted[i]);
+        }
+    }
+    return SARD_OK;
+}
+
+static sard_status check_tactic(checker *c, tactic_number tactic) {
+    gpu_force_tactic(c->prepared, tactic);
+    tensor actual = {0};
+    sard_status status = run(c, &actual);
+    if (status == SARD_OK)
+        status = compare(c, &actual);
+    tensor_release(&actual);
+    if (status != SARD_OK)
+        error_prefix(c->error, "%s in %s%s%s", c->current->name, sard_type_name(c->input.type),
+                     c->current->tactics ? " on the tactic " : "",
+                     c->current->tactics ? tactic_names[tactic] : "");
+    return status;
+}
+
+static sard_status check_type(checker *c, sard_type type) {
+    TRY(prepare(c, type, c->providers));
+    TRY(check_tactic(c, TACTIC_TILED));
+    unsigned others = c->gpu->tactics ? c->current->tactics & ~c->excluded_tactics : 0;
+    for (int tactic = 0; tactic < TACTIC_COUNT; tactic++)
+        if (others >> tactic & 1 && (tactic != TACTIC_MMA || type == SARD_FLOAT16))
+            TRY(check_tactic(c, tactic));
+    return SARD_OK;
+}
+
+static sard_status check_current_case(checker *c) {
+    TRY(prepare(c, SARD_FLOAT32, c->providers + 1));
+    TRY(run(c, &c->expected));
+    TRY(check_type(c, SARD_FLOAT32));
+    return check_type(c, SARD_FLOAT16);
+}
+
+sard_status gpu_check_run_cases(const gpu_device *gpu, unsigned excluded_tactics, bool *differs,
+                                sard_error *error) {
+    provider accelerator;
+    const provider *providers[3] = {&accelerator};
+    TRY(gpu_provider_open(gpu, &accelerator, error));
+    TRY(cpu_provider_open(&providers[1], error));
+    checker c = {
+        .gpu = gpu, .providers = providers, .excluded_tactics = excluded_tactics, .error = error};
+    sard_status status = SARD_OK;
+    for (size_t i = 0; status == SARD_OK && i < COUNT_OF(cases); i++) {
+        c.current = &cases[i];
+        status = check_current_case(&c);
+        release_program(&c);
+        tensor_release(&c.expected);
+    }
+    *differs = c.differs;
+    return status;
+}
