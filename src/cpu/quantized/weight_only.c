@@ -3,7 +3,7 @@
 #include "cpu/matmul/gemm.h"
 #include "cpu/quantized/weight_only_pack.h"
 #include "cpu/steps.h"
-#include "ops/contrib/mat_mul_nbits.h"
+#include "ops/quantized/mat_mul_nbits.h"
 
 /* MatMulNBits' accuracy_level that lets A be rounded to 8 bits. */
 #define ACCURACY_INT8 4

@@ -1,6 +1,6 @@
 #include "cpu/quantized/weight_only_pack.h"
 
-#include "ops/contrib/mat_mul_nbits.h"
+#include "ops/quantized/mat_mul_nbits.h"
 
 #include <math.h>
 #include <string.h>

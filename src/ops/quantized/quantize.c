@@ -1,6 +1,7 @@
 #include "ops/quantized/quantize.h"
 
 #include "base/minifloat.h"
+#include "ops/compose.h"
 #include "ops/registry.h"
 #include "ops/resolve.h"
 
@@ -261,4 +262,22 @@ const op_definition op_dequantize_linear = {
     .setup = quantize_setup,
     .infer = dequantize_infer,
     .compute = dequantize_compute,
+};
+
+const op_definition op_microsoft_quantize_linear = {
+    .name = "QuantizeLinear",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {2, 3},
+    .outputs = {1, 1},
+    .detail = &op_quantize_linear,
+    .expand = compose_alias,
+};
+
+const op_definition op_microsoft_dequantize_linear = {
+    .name = "DequantizeLinear",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {2, 3},
+    .outputs = {1, 1},
+    .detail = &op_dequantize_linear,
+    .expand = compose_alias,
 };

@@ -1,3 +1,4 @@
+#include "ops/compose.h"
 #include "ops/shape/extend.h"
 
 #include <string.h>
@@ -52,4 +53,13 @@ const op_definition op_trilu = {
     .parameter_size = sizeof(trilu_parameters),
     .infer = trilu_infer,
     .compute = trilu_compute,
+};
+
+const op_definition op_microsoft_trilu = {
+    .name = "Trilu",
+    .domain = DOMAIN_MICROSOFT,
+    .inputs = {1, 2},
+    .outputs = {1, 1},
+    .detail = &op_trilu,
+    .expand = compose_alias,
 };

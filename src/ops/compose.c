@@ -1,4 +1,4 @@
-#include "ops/contrib/compose.h"
+#include "ops/compose.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "ops/contrib/heads.h"
+#include "ops/transformer/compose_heads.h"
 
 sard_status check_head_count(const char *name, int64_t heads, sard_error *error) {
     if (heads < 1 || heads > INT32_MAX)

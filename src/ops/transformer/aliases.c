@@ -1,5 +1,5 @@
 /* ONNX Runtime's operators that ONNX has too: each record's `detail`. */
-#include "ops/contrib/compose.h"
+#include "ops/compose.h"
 
 /* Attributes that the standard operators lack, with the values at which they change nothing. */
 static const struct {
@@ -19,27 +19,6 @@ static sard_status renamed_expand(builder *b, node *n) {
 
 #define RENAMED_RECORD(standard)                                                                   \
     .domain = DOMAIN_MICROSOFT, .detail = &(standard), .expand = renamed_expand
-
-const op_definition op_microsoft_quantize_linear = {
-    .name = "QuantizeLinear",
-    .inputs = {2, 3},
-    .outputs = {1, 1},
-    RENAMED_RECORD(op_quantize_linear),
-};
-
-const op_definition op_microsoft_dequantize_linear = {
-    .name = "DequantizeLinear",
-    .inputs = {2, 3},
-    .outputs = {1, 1},
-    RENAMED_RECORD(op_dequantize_linear),
-};
-
-const op_definition op_microsoft_trilu = {
-    .name = "Trilu",
-    .inputs = {1, 2},
-    .outputs = {1, 1},
-    RENAMED_RECORD(op_trilu),
-};
 
 const op_definition op_microsoft_linear_attention = {
     .name = "LinearAttention",

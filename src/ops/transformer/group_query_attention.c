@@ -3,8 +3,8 @@
  * Each sample has seqlens_k + 1 keys, and the new ones are the last of them; in a prompt that is
  * padded on the right, they start at 0 all the same. The present is as long as the past or as
  * total_sequence_length, whichever is more, and holds zeros after the new keys. */
-#include "ops/contrib/heads.h"
 #include "ops/transformer/attention.h"
+#include "ops/transformer/compose_heads.h"
 
 #include <math.h>
 

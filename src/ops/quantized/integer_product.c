@@ -1,4 +1,4 @@
-#include "ops/contrib/integer_product.h"
+#include "ops/quantized/integer_product.h"
 
 static value *integer_sums(builder *b, quantized_value left, quantized_value right) {
     return BUILD(b, op_mat_mul_integer, left.data, right.data, left.zero_point, right.zero_point);

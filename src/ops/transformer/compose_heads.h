@@ -1,8 +1,8 @@
 /* Nodes that move between [batch, tokens, heads * size] and [batch, heads, tokens, size]. */
-#ifndef OPS_CONTRIB_HEADS_H
-#define OPS_CONTRIB_HEADS_H
+#ifndef OPS_TRANSFORMER_COMPOSE_HEADS_H
+#define OPS_TRANSFORMER_COMPOSE_HEADS_H
 
-#include "ops/contrib/compose.h"
+#include "ops/compose.h"
 
 /* Fails unless the attribute is a usable count of heads. */
 sard_status check_head_count(const char *name, int64_t heads, sard_error *error);

@@ -2,8 +2,8 @@
  *
  * Column n of the weights is row n of the input WEIGHTS: `blocks` blocks of block_size codes, the
  * first code in a byte's lowest bits. A weight is (code - zero point) * scale, in float32. */
-#ifndef OPS_CONTRIB_MAT_MUL_NBITS_H
-#define OPS_CONTRIB_MAT_MUL_NBITS_H
+#ifndef OPS_QUANTIZED_MAT_MUL_NBITS_H
+#define OPS_QUANTIZED_MAT_MUL_NBITS_H
 
 #include "ops/op.h"
 

@@ -1,4 +1,4 @@
-#include "ops/contrib/mat_mul_nbits.h"
+#include "ops/quantized/mat_mul_nbits.h"
 
 enum {
     ROW_BLOCK = 64

@@ -1,8 +1,8 @@
 /* The standard nodes behind ONNX Runtime's 8-bit products. */
-#ifndef OPS_CONTRIB_INTEGER_PRODUCT_H
-#define OPS_CONTRIB_INTEGER_PRODUCT_H
+#ifndef OPS_QUANTIZED_INTEGER_PRODUCT_H
+#define OPS_QUANTIZED_INTEGER_PRODUCT_H
 
-#include "ops/contrib/compose.h"
+#include "ops/compose.h"
 
 typedef struct quantized_value {
     value *data, *scale, *zero_point; /* the zero point may be NULL */

@@ -1,6 +1,6 @@
 /* GatherBlockQuantized. Its table holds 4-bit integers, or bytes whose last axis is packed as the
  * weights of MatMulNBits are. Only the rows that are gathered are ever widened. */
-#include "ops/contrib/mat_mul_nbits.h"
+#include "ops/quantized/mat_mul_nbits.h"
 
 #define LONGEST_RUN 128
 

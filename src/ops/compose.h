@@ -1,7 +1,7 @@
 /* Steps that the expansions of ONNX Runtime's operators share. Like the builder's own functions,
  * they accept the NULL of an earlier failure. A size is an int64 value of shape [1]. */
-#ifndef OPS_CONTRIB_COMPOSE_H
-#define OPS_CONTRIB_COMPOSE_H
+#ifndef OPS_COMPOSE_H
+#define OPS_COMPOSE_H
 
 #include "ops/builder.h"
 #include "ops/registry.h"

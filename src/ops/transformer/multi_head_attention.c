@@ -1,7 +1,7 @@
 /* ONNX Runtime's Attention, QAttention and MultiHeadAttention, around ONNX's Attention. */
+#include "ops/quantized/integer_product.h"
 #include "ops/transformer/attention.h"
-#include "ops/contrib/heads.h"
-#include "ops/contrib/integer_product.h"
+#include "ops/transformer/compose_heads.h"
 
 #include <math.h>
 
