@@ -1,7 +1,6 @@
 #include "model_flags.h"
 #include "support/console.h"
 
-#include <errno.h>
 #include <string.h>
 
 static const command *const commands[] = {
@@ -78,12 +77,9 @@ static int dispatch(int count, char **words) {
 
 int main(int argc, char **argv) {
     model_flags_initialize();
+    console_open();
     bool is_trtexec = argc > 0 && strcmp(basename(argv[0]), command_trtexec.name) == 0;
     int result =
         is_trtexec ? execute(&command_trtexec, argc - 1, argv + 1) : dispatch(argc - 1, argv + 1);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        console_line(stderr, "sard: cannot write to standard output: %s", strerror(errno));
-        return EXIT_FAILED;
-    }
-    return result;
+    return console_finish() ? result : EXIT_FAILED;
 }

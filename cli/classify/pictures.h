@@ -16,7 +16,7 @@ typedef struct picture_list {
 sard_status pictures_add(picture_list *list, const char *path, sard_error *error);
 void pictures_free(picture_list *list);
 
-/* The message leaves out the path. */
+/* Reads and decodes a picture. An error's message does not include the path. */
 sard_status picture_load(const char *path, image *result, sard_error *error);
 
 #endif

@@ -24,8 +24,8 @@ void result_judge(picture_result *result) {
     const char *folder = folder_name(result->path, buffer);
     const label_list *labels = result->labels;
     const label *predicted = &labels->items[result->top[0].index];
-    /* An exact name outranks a loose match, so that the labels "a" and "A" stay apart. Among equal
-     * matches, as with ImageNet's two cranes, the prediction gets the benefit of the doubt. */
+    /* An exact name outranks a loose match, so that the labels "a" and "A" stay apart. If several
+     * labels match equally, as ImageNet's two cranes do, predicting any of them is right. */
     for (int pass = 0; pass < 2 && !result->expected; pass++)
         for (size_t i = 0; i < labels->count; i++) {
             const label *item = &labels->items[i];

@@ -29,12 +29,12 @@ typedef struct summary_text {
     char text[192];
 } summary_text;
 
-/* Such as "Classified 20 pictures. Accuracy: 95.0% (19 of 20)." */
+/* Formats the totals, as in "Classified 20 pictures. Accuracy: 95.0% (19 of 20)." */
 summary_text tally_format(const tally *totals);
 
 void result_print(const picture_result *result);
 
-/* NULL when memory runs out. */
+/* Returns NULL when memory runs out. */
 json_t *result_to_json(const picture_result *result);
 
 #endif

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Whether an output is row_count x classes, give or take axes of size 1. */
+/* Whether an output has the shape row_count x classes, ignoring axes of size 1. */
 static bool holds_scores(const sard_tensor *output, size_t row_count) {
     if (sard_tensor_kind(output) != SARD_KIND_TENSOR || !type_is_float(sard_tensor_type(output)))
         return false;

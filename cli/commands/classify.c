@@ -4,6 +4,7 @@
 #include "formats/json_document.h"
 #include "support/console.h"
 #include "support/files.h"
+#include "support/text.h"
 
 #include <stdlib.h>
 
@@ -11,7 +12,8 @@ enum {
     DEFAULT_TOP_COUNT = 5
 };
 
-/* A picture of the current batch. One that failed waits too, so that results keep their order. */
+/* A picture of the current batch. One that could not be read keeps its place in the batch, so that
+ * results are reported in order. */
 typedef struct batch_entry {
     bool has_failed;
     sard_error problem;
@@ -21,6 +23,7 @@ typedef struct batch_entry {
 typedef struct classifier {
     const arguments *given;
     picture_list pictures;
+    char *labels_text; /* NULL without --labels */
     label_list labels;
     session loaded;
     preprocessor settings;
@@ -36,10 +39,16 @@ static sard_status read_labels(classifier *state, sard_error *error) {
     const char *path = arguments_value(state->given, "--labels");
     if (!path)
         return SARD_OK;
+    const char *encoding = arguments_value(state->given, "--encoding");
     file_contents file;
     sard_status status = file_read_all(path, &file, error);
-    if (status == SARD_OK)
-        status = labels_read(file.data, file.size, &state->labels, error);
+    if (status == SARD_OK) {
+        status = text_convert(encoding ? encoding : "UTF-8", file.data, file.size,
+                              &state->labels_text, error);
+        if (status == SARD_INVALID_FILE)
+            failure_append(error, "name the file's encoding with --encoding, such as "
+                                  "--encoding windows-1252 or --encoding utf-16");
+    }
     if (status != SARD_OK)
         failure_prefix(error, "%s", path);
     free(file.data);
@@ -97,16 +106,23 @@ static sard_status load_sample(const classifier *state, const char *path, batch_
     return status;
 }
 
-/* The number of classes is known only once the model has run. */
+static sard_status name_classes(classifier *state, size_t class_count, sard_error *error) {
+    if (!state->labels_text)
+        return labels_number(class_count, &state->labels, error);
+    sard_status status = labels_parse(state->labels_text, class_count, &state->labels, error);
+    if (status != SARD_OK)
+        failure_prefix(error, "%s", arguments_value(state->given, "--labels"));
+    return status;
+}
+
+/* The number of classes is known only once the model has run, so the labels are parsed then. */
 static sard_status match_classes(classifier *state, size_t class_count, sard_error *error) {
-    const char *path = arguments_value(state->given, "--labels");
     if (state->labels.count == 0)
-        TRY(labels_number(class_count, &state->labels, error));
+        TRY(name_classes(state, class_count, error));
     if (state->labels.count != class_count)
-        return FAIL(error, SARD_INVALID_ARGUMENT,
-                    "%s has %zu label%s, but the model has %zu classes; it needs one for each",
-                    path ? path : "an earlier batch", state->labels.count,
-                    state->labels.count == 1 ? "" : "s", class_count);
+        return FAIL(error, SARD_INVALID_MODEL,
+                    "the model scored %zu classes in an earlier batch, but %zu in this one",
+                    state->labels.count, class_count);
     if (!state->ranking)
         state->ranking = calloc(class_count, sizeof *state->ranking);
     return state->ranking ? SARD_OK : OUT_OF_MEMORY(error);
@@ -228,11 +244,12 @@ static sard_status run(const arguments *given, sard_error *error) {
     free(state.entries);
     session_close(&state.loaded);
     labels_free(&state.labels);
+    free(state.labels_text);
     pictures_free(&state.pictures);
     return status;
 }
 
-/* Otherwise `--sheet *.jpg` would replace the first picture. */
+/* The extension is required so that `--sheet *.jpg` cannot overwrite the first picture. */
 static const char *check_sheet(const char *value) {
     return path_has_extension(value, ".html") || path_has_extension(value, ".htm")
                ? NULL
@@ -240,7 +257,8 @@ static const char *check_sheet(const char *value) {
 }
 
 static const flag flags[] = {
-    {"--labels", "FILE", "The names of the classes: one per line, or JSON"},
+    {"--labels", "FILE", "The names of the classes: one per line, a table, or JSON"},
+    {"--encoding", "NAME", "The encoding of that file (default UTF-8)", check_encoding},
     {"--preset", "NAME", "imagenet (default for colour) or unit (for grey)", check_preset},
     {"--mean", "R,G,B", "Subtract these from the 0..1 values instead", check_mean},
     {"--std", "R,G,B", "Then divide by these instead", check_deviation},

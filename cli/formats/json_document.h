@@ -6,14 +6,15 @@
 
 #include <jansson.h>
 
-/* Parses a user's document, in any encoding that text_decode knows. Python's NaN, Infinity and
- * -Infinity, and integers past the range of int64, become strings. A repeated key is an error. */
+/* Parses a user's document, which must be UTF-8. Python's NaN, Infinity and -Infinity become
+ * strings, and so do integers past the range of int64. A repeated key is an error. */
 sard_status document_parse(const void *data, size_t size, json_t **result, sard_error *error);
 
-/* Parses and frees a text that the library returned. */
+/* Parses JSON text that the library returned, and frees the text. */
 sard_status document_adopt(char *text, json_t **result, sard_error *error);
 
-/* Prints a report on standard output and releases it. NULL means that building it failed. */
+/* Prints a report on standard output and releases it. A NULL report, which jansson gives
+ * when memory runs out, is an error. */
 sard_status document_print(json_t *report, sard_error *error);
 
 /* A JSON string from any bytes; those that are not UTF-8 become U+FFFD. */

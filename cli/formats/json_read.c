@@ -147,7 +147,7 @@ static sard_status read_lists(const json_t *json, const tensor_shape *shape, int
     return SARD_OK;
 }
 
-/* The shape that the first list at each depth suggests. */
+/* Infers a shape from the length of the first list at each depth. */
 static sard_status measure(const json_t *json, sard_type type, tensor_shape *shape,
                            sard_error *error) {
     shape->rank = 0;

@@ -16,8 +16,10 @@ typedef struct label_list {
     size_t count;
 } label_list;
 
-/* After a failure the list is empty. */
-sard_status labels_read(const uint8_t *data, size_t size, label_list *result, sard_error *error);
+/* Reads one label for each of a model's classes from UTF-8 text. The number of classes, which is
+ * at least 1, also helps to tell a header from a label. After a failure the list is empty. */
+sard_status labels_parse(const char *text, size_t class_count, label_list *result,
+                         sard_error *error);
 
 /* Names the classes "0", "1" and so on. */
 sard_status labels_number(size_t count, label_list *result, sard_error *error);

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* NumPy's limit. The library checks its own. */
+/* This is NumPy's limit. The library has a limit of its own, which it checks. */
 enum {
     SHAPE_MAX_RANK = 64
 };
@@ -18,7 +18,7 @@ typedef struct tensor_shape {
 
 sard_status shape_append(tensor_shape *shape, int64_t size, sard_error *error);
 
-/* Fails unless the count is so small that its size in bits cannot overflow. */
+/* Counts the elements. Fails if their size in bits could overflow. */
 sard_status shape_count(const tensor_shape *shape, size_t *count, sard_error *error);
 
 tensor_shape shape_of(const sard_tensor *tensor);
@@ -27,14 +27,14 @@ typedef struct shape_text {
     char text[128];
 } shape_text;
 
-/* Such as "1x3x224x224", with "?" for a size that varies, or "scalar". */
+/* Formats a shape as "1x3x224x224" or "scalar". A size that varies is "?". */
 shape_text shape_format(int rank, const int64_t *sizes);
 
-/* False for bool. */
+/* Bool does not count as an integer. */
 bool type_is_integer(sard_type type);
 bool type_is_unsigned(sard_type type);
 
-/* False for the complex types. */
+/* The complex types do not count as floats. */
 bool type_is_float(sard_type type);
 bool type_is_complex(sard_type type);
 

@@ -20,7 +20,7 @@ sard_status npy_read(const uint8_t *data, size_t size, sard_type expected, sard_
 /* The caller checks the stream for write errors. */
 sard_status npy_write(FILE *stream, const sard_tensor *tensor, sard_error *error);
 
-/* The type itself, if NumPy has it. */
+/* Returns a type's stand-in, or the type itself if NumPy has it. */
 sard_type npy_stand_in(sard_type type);
 
 /* NumPy's letter for a numeric type, such as 'f'; 0 for the others. */

@@ -35,7 +35,7 @@ typedef struct byte_range {
 typedef struct field {
     uint64_t number;
     enum wire_type wire;
-    byte_range payload; /* for a single number, its encoding: a packed list of one */
+    byte_range payload; /* a single number is treated as a packed list of one */
 } field;
 
 /* Where a type's elements are when there is no raw_data. */

@@ -46,7 +46,7 @@ const char *image_format(const uint8_t *data, size_t size) {
 sard_status image_decode(const uint8_t *data, size_t size, image *result, sard_error *error) {
     *result = (image){0};
     const char *format = image_format(data, size);
-    int orientation = 1;
+    int orientation = ORIENTATION_ABSENT;
     sard_status status = SARD_OK;
     if (!format)
         status = FAIL(error, SARD_INVALID_FILE, "this is not a JPEG or PNG picture");

@@ -23,17 +23,17 @@ typedef struct image_window {
     int width, height;
 } image_window;
 
-/* Fails past the limits above. */
+/* Allocates a black picture. A size past the limits above is an error. */
 sard_status image_create(int64_t width, int64_t height, int channels, image *result,
                          sard_error *error);
 void image_free(image *picture);
 
-/* "JPEG", "PNG", the name of a format that is not read, or NULL, judging by the first
- * IMAGE_SIGNATURE_SIZE bytes. */
+/* Names a file's format from its first IMAGE_SIGNATURE_SIZE bytes, or returns NULL. It also names
+ * some formats that image_decode does not read. */
 const char *image_format(const uint8_t *data, size_t size);
 
-/* Decodes a JPEG or PNG to RGB, turned upright as its EXIF data says. Alpha is dropped, and
- * 16-bit samples keep their high byte. After a failure there is nothing to free. */
+/* Decodes a JPEG or PNG to RGB, turned upright as its EXIF or XMP data says. Alpha is dropped,
+ * and 16-bit samples keep their high byte. After a failure there is nothing to free. */
 sard_status image_decode(const uint8_t *data, size_t size, image *result, sard_error *error);
 
 /* Converts RGB in place. */

@@ -59,13 +59,29 @@ static struct jpeg_error_mgr *prepare_trap(error_trap *trap, sard_error *error) 
     return &trap->manager;
 }
 
-static int find_orientation(jpeg_saved_marker_ptr marker) {
-    static const char prefix[] = "Exif\0";
-    for (; marker; marker = marker->next)
-        if (marker->data_length > sizeof prefix && memcmp(marker->data, prefix, sizeof prefix) == 0)
-            return exif_orientation(marker->data + sizeof prefix,
-                                    marker->data_length - sizeof prefix);
-    return 1;
+static bool has_prefix(jpeg_saved_marker_ptr marker, const char *prefix, size_t size) {
+    return marker->data_length >= size && memcmp(marker->data, prefix, size) == 0;
+}
+
+/* EXIF data may continue over several segments. Of several XMP packets, the last counts. */
+static int find_orientation(j_decompress_ptr codec) {
+    static const char exif_prefix[] = "Exif\0", xmp_prefix[] = "http://ns.adobe.com/xap/1.0/";
+    size_t capacity = 1, exif_size = 0;
+    for (jpeg_saved_marker_ptr marker = codec->marker_list; marker; marker = marker->next)
+        capacity += marker->data_length;
+    uint8_t *exif = codec->mem->alloc_large((j_common_ptr)codec, JPOOL_IMAGE, capacity);
+    int from_xmp = ORIENTATION_ABSENT;
+    for (jpeg_saved_marker_ptr marker = codec->marker_list; marker; marker = marker->next) {
+        if (has_prefix(marker, xmp_prefix, sizeof xmp_prefix)) {
+            from_xmp = xmp_orientation(marker->data, marker->data_length);
+        } else if (has_prefix(marker, exif_prefix, sizeof exif_prefix)) {
+            size_t size = marker->data_length - sizeof exif_prefix;
+            memcpy(exif + exif_size, marker->data + sizeof exif_prefix, size);
+            exif_size += size;
+        }
+    }
+    int from_exif = exif_orientation(exif, exif_size);
+    return from_exif != ORIENTATION_ABSENT ? from_exif : from_xmp;
 }
 
 /* CMYK JPEGs follow Adobe in storing 255 for no ink. */
@@ -103,7 +119,7 @@ static sard_status run_decoder(j_decompress_ptr codec, const uint8_t *data, size
     jpeg_mem_src(codec, data, size);
     jpeg_save_markers(codec, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(codec, TRUE);
-    *orientation = find_orientation(codec->marker_list);
+    *orientation = find_orientation(codec);
     sard_status status = read_pixels(codec, result, trap->error);
     codec->progress = NULL;
     return status;

@@ -8,7 +8,6 @@
 typedef struct png_source {
     const uint8_t *data;
     size_t size;
-    bool has_pixels;
     sard_error *error;
 } png_source;
 
@@ -38,7 +37,6 @@ static sard_status read_pixels(png_structp codec, png_infop info, png_source *so
     png_set_read_fn(codec, source, on_read);
     png_set_user_limits(codec, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* image_create has the limit */
     png_set_keep_unknown_chunks(codec, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
-    png_set_keep_unknown_chunks(codec, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     png_read_info(codec, info);
     TRY(image_create(png_get_image_width(codec, info), png_get_image_height(codec, info), 3, result,
                      source->error));
@@ -54,16 +52,14 @@ static sard_status read_pixels(png_structp codec, png_infop info, png_source *so
     for (int pass = 0; pass < pass_count; pass++)
         for (size_t y = 0; y < (size_t)result->height; y++)
             png_read_row(codec, result->pixels + y * row_size, NULL);
-    source->has_pixels = true;
-    png_read_end(codec, info); /* EXIF data may come last */
     return SARD_OK;
 }
 
-/* The source belongs to the caller because longjmp may clobber this function's variables. */
+/* This is a function of its own because longjmp may clobber the variables beside a setjmp. */
 static sard_status run_decoder(png_structp codec, png_infop info, png_source *source,
                                image *result) {
     if (setjmp(png_jmpbuf(codec)))
-        return source->has_pixels ? SARD_OK : SARD_INVALID_FILE;
+        return SARD_INVALID_FILE;
     return read_pixels(codec, info, source, result);
 }
 
@@ -74,10 +70,6 @@ sard_status decode_png(const uint8_t *data, size_t size, image *result, int *ori
         png_create_read_struct(PNG_LIBPNG_VER_STRING, &source, on_error, on_warning);
     png_infop info = codec ? png_create_info_struct(codec) : NULL;
     sard_status status = info ? run_decoder(codec, info, &source, result) : OUT_OF_MEMORY(error);
-    png_bytep exif = NULL;
-    png_uint_32 exif_size = 0;
-    if (status == SARD_OK && png_get_eXIf_1(codec, info, &exif_size, &exif))
-        *orientation = exif_orientation(exif, exif_size);
     png_destroy_read_struct(&codec, &info, NULL);
-    return status;
+    return status == SARD_OK ? png_orientation(data, size, orientation, error) : status;
 }

@@ -1,7 +1,11 @@
 #include "support/console.h"
 
+#include "support/checked_stream.h"
 #include "support/text.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -10,6 +14,27 @@
 #include <unistd.h>
 
 static atomic_bool progress_is_drawn;
+static checked_stream output;
+
+void console_open(void) {
+    signal(SIGXFSZ, SIG_IGN); /* makes a file size limit an ordinary write error */
+    /* If standard output is closed, the next file to be opened takes its descriptor. */
+    bool is_open = fcntl(STDOUT_FILENO, F_GETFD) != -1;
+    FILE *stream = checked_stream_open(&output, is_open ? STDOUT_FILENO : -1);
+    if (!stream)
+        return;
+    if (isatty(STDOUT_FILENO))
+        setvbuf(stream, NULL, _IOLBF, 0);
+    stdout = stream;
+}
+
+bool console_finish(void) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    console_line(stderr, "sard: cannot write to standard output: %s",
+                 strerror(output.cause != 0 ? output.cause : errno));
+    return false;
+}
 
 static void put_escaped(FILE *stream, const char *text) {
     for (const char *end = text + strlen(text); text < end;) {

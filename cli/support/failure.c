@@ -11,7 +11,7 @@ void failure_set(sard_error *error, const char *format, ...) {
 }
 
 void failure_prefix(sard_error *error, const char *format, ...) {
-    /* Half the room, so that a long path cannot push the cause out of the message. */
+    /* The context gets half the room, so that a long path cannot push out the cause. */
     char context[sizeof error->message / 2];
     va_list values;
     va_start(values, format);
@@ -19,4 +19,9 @@ void failure_prefix(sard_error *error, const char *format, ...) {
     va_end(values);
     sard_error cause = *error;
     failure_set(error, "%s: %s", context, cause.message);
+}
+
+void failure_append(sard_error *error, const char *advice) {
+    sard_error cause = *error;
+    failure_set(error, "%s; %s", cause.message, advice);
 }

@@ -11,6 +11,9 @@ void failure_set(sard_error *error, const char *format, ...) PRINTF_LIKE(2);
 /* Puts "CONTEXT: " before the message. */
 void failure_prefix(sard_error *error, const char *format, ...) PRINTF_LIKE(2);
 
+/* Puts "; ADVICE" after the message. */
+void failure_append(sard_error *error, const char *advice);
+
 /* These are macros so that a static analyser sees which status they give. */
 #define FAIL(error, status, ...) (failure_set(error, __VA_ARGS__), (status))
 #define OUT_OF_MEMORY(error) FAIL(error, SARD_OUT_OF_MEMORY, "out of memory")

@@ -3,6 +3,7 @@
 #include "support/failure.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,7 +92,8 @@ static void remove_unfinished(int number) {
     raise(number);
 }
 
-/* Leaves alone a signal that is ignored, as under nohup, or that a command handles itself. */
+/* Makes the signals that end the program remove the temporary file first. A signal that is ignored,
+ * as under nohup, or that a command handles itself, is left alone. */
 static void remove_on_signals(void) {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
@@ -102,28 +104,24 @@ static void remove_on_signals(void) {
         action.sa_flags = (int)SA_RESETHAND;
         sigaction(numbers[i], &action, NULL);
     }
-    signal(SIGXFSZ, SIG_IGN); /* makes a file size limit an ordinary write error */
 }
 
-/* Sets errno and returns NULL on failure. */
-static FILE *open_temporary(output_file *file, mode_t mode) {
+/* Returns the descriptor of a new file beside the target, or -1 with errno set. */
+static int open_temporary(output_file *file, mode_t mode) {
     const char *slash = strrchr(file->path, '/');
     int folder_length = slash ? (int)(slash - file->path) + 1 : 0;
     char *name = NULL;
     if (asprintf(&name, "%.*s.sard-XXXXXX", folder_length, file->path) < 0)
-        return NULL;
+        return -1;
     remove_on_signals();
     int descriptor = mkstemp(name);
     if (descriptor < 0) {
         free(name);
-        return NULL;
+        return -1;
     }
     unfinished_path = file->temporary_path = name;
-    fchmod(descriptor, mode); /* some file systems have no modes */
-    FILE *stream = fdopen(descriptor, "wb");
-    if (!stream)
-        close(descriptor);
-    return stream;
+    fchmod(descriptor, mode); /* may fail, as some file systems have no modes */
+    return descriptor;
 }
 
 static mode_t new_file_mode(void) {
@@ -132,8 +130,8 @@ static mode_t new_file_mode(void) {
     return 0666 & ~mask;
 }
 
-static sard_status cannot_write(const char *path, sard_error *error) {
-    return FAIL(error, SARD_IO_ERROR, "cannot write %s: %s", path, strerror(errno));
+static sard_status cannot_write(const char *path, int cause, sard_error *error) {
+    return FAIL(error, SARD_IO_ERROR, "cannot write %s: %s", path, strerror(cause));
 }
 
 sard_status output_file_open(const char *path, output_file *file, sard_error *error) {
@@ -143,26 +141,37 @@ sard_status output_file_open(const char *path, output_file *file, sard_error *er
     /* Resolving a link replaces the file that it names, and keeps the link. */
     *file = (output_file){.path = is_regular ? realpath(path, NULL) : strdup(path)};
     if (!file->path)
-        return cannot_write(path, error);
-    if (exists && !is_regular)
-        file->stream = fopen(path, "wb");
-    else
-        file->stream = open_temporary(file, exists ? facts.st_mode & 0777 : new_file_mode());
-    return file->stream ? SARD_OK : output_file_close(file, cannot_write(path, error), error);
+        return cannot_write(path, errno, error);
+    int descriptor = exists && !is_regular
+                         ? open(path, O_WRONLY | O_CLOEXEC)
+                         : open_temporary(file, exists ? facts.st_mode & 0777 : new_file_mode());
+    file->stream = descriptor < 0 ? NULL : checked_stream_open(&file->writes, descriptor);
+    if (file->stream)
+        return SARD_OK;
+    sard_status status = cannot_write(path, errno, error);
+    if (descriptor >= 0)
+        close(descriptor);
+    return output_file_close(file, status, error);
+}
+
+/* Returns the errno of the first failure since the stream was opened, or 0. */
+static int close_stream(output_file *file, bool must_reach_disk) {
+    fclose(file->stream);
+    int cause = file->writes.cause;
+    if (cause == 0 && must_reach_disk && fsync(file->writes.descriptor) != 0)
+        cause = errno;
+    if (close(file->writes.descriptor) != 0 && cause == 0)
+        cause = errno;
+    return cause;
 }
 
 sard_status output_file_close(output_file *file, sard_status status, sard_error *error) {
-    if (file->stream) {
-        bool failed = fflush(file->stream) != 0 || ferror(file->stream) ||
-                      (status == SARD_OK && file->temporary_path && fsync(fileno(file->stream)));
-        if (failed && status == SARD_OK)
-            status = cannot_write(file->path, error);
-        if (fclose(file->stream) != 0 && status == SARD_OK)
-            status = cannot_write(file->path, error);
-    }
+    int cause = file->stream ? close_stream(file, status == SARD_OK && file->temporary_path) : 0;
+    if (cause != 0 && status == SARD_OK)
+        status = cannot_write(file->path, cause, error);
     if (file->temporary_path) {
         if (status == SARD_OK && rename(file->temporary_path, file->path) != 0)
-            status = cannot_write(file->path, error);
+            status = cannot_write(file->path, errno, error);
         if (status != SARD_OK)
             unlink(file->temporary_path);
         unfinished_path = NULL;

@@ -3,6 +3,7 @@
 #define CLI_FILES_H
 
 #include "sard.h"
+#include "support/checked_stream.h"
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -26,9 +27,11 @@ sard_status path_protect(const char *output, const char *input, sard_error *erro
 sard_status folder_create(const char *path, sard_error *error);
 
 /* Data goes to a temporary file, which replaces the target once it is whole. A signal that ends
- * the program removes it. One is open at a time. */
+ * the program removes it. Only one output file may be open at a time, and the struct must not be
+ * copied. Writers need not check the stream: output_file_close reports the first failure. */
 typedef struct output_file {
     FILE *stream;
+    checked_stream writes;
     char *path;
     char *temporary_path; /* NULL for a device or pipe, which is written directly */
 } output_file;

@@ -2,6 +2,7 @@
 
 #include "support/failure.h"
 
+#include <errno.h>
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,52 +51,57 @@ bool utf8_is_valid(const char *text, size_t length) {
     return true;
 }
 
-static bool skip_mark(const char **text, size_t *size, const char *mark) {
-    size_t length = strlen(mark);
-    if (*size < length || memcmp(*text, mark, length) != 0)
-        return false;
-    *text += length;
-    *size -= length;
-    return true;
+static size_t line_at(const char *text, size_t offset) {
+    size_t line = 1;
+    for (size_t i = 0; i < offset; i++)
+        line += text[i] == '\n' || (text[i] == '\r' && (i + 1 == offset || text[i + 1] != '\n'));
+    return line;
 }
 
-/* Returns the converted text and sets *size to its length; NULL when it is not in `encoding`. */
-static char *convert(const char *encoding, const char *text, size_t *size) {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return NULL;
-    size_t room = 3 * *size;
-    char *result = calloc(room + 1, 1);
-    char *source = (char *)text;
-    char *target = result;
-    if (result && iconv(converter, &source, size, &target, &room) != (size_t)-1) {
-        *size = (size_t)(target - result);
-    } else {
-        free(result);
-        result = NULL;
-    }
-    iconv_close(converter);
-    return result;
+static sard_status not_text(const char *encoding, size_t line, const char *text, size_t offset,
+                            sard_error *error) {
+    return FAIL(error, SARD_INVALID_FILE, "line %zu is not %s text (byte 0x%02X at offset %zu)",
+                line, encoding, (uint8_t)text[offset], offset);
 }
 
 sard_status text_decode(const void *data, size_t size, char **result, sard_error *error) {
-    const char *text = data;
-    char *decoded = NULL;
-    if (skip_mark(&text, &size, "\xFF\xFE")) {
-        decoded = convert("UTF-16LE", text, &size);
-    } else if (skip_mark(&text, &size, "\xFE\xFF")) {
-        decoded = convert("UTF-16BE", text, &size);
-    } else if (!skip_mark(&text, &size, "\xEF\xBB\xBF") && !utf8_is_valid(text, size)) {
-        decoded = convert("WINDOWS-1252", text, &size);
+    const char *text = size > 0 ? data : "";
+    for (const char *cursor = text; cursor < text + size;) {
+        size_t offset = (size_t)(cursor - text);
+        if (utf8_next(&cursor, text + size) <= 0)
+            return not_text("UTF-8", line_at(text, offset), text, offset, error);
+    }
+    size_t mark_size = size >= 3 && memcmp(text, "\uFEFF", 3) == 0 ? 3 : 0;
+    *result = strndup(text + mark_size, size - mark_size);
+    return *result ? SARD_OK : OUT_OF_MEMORY(error);
+}
+
+const char *check_encoding(const char *name) {
+    iconv_t converter = iconv_open("UTF-8", name);
+    bool is_known = (intptr_t)converter != -1;
+    if (is_known)
+        iconv_close(converter);
+    return is_known && *name != '\0' ? NULL : "a name that 'iconv -l' lists, such as windows-1252";
+}
+
+sard_status text_convert(const char *encoding, const void *data, size_t size, char **result,
+                         sard_error *error) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return FAIL(error, SARD_UNSUPPORTED, "cannot convert %s: %s", encoding, strerror(errno));
+    size_t left = size, room = 12 * size; /* one byte can stand for up to four characters */
+    char *converted = calloc(room + 1, 1), *source = (char *)data, *target = converted;
+    sard_status status = SARD_OK;
+    if (!converted) {
+        status = OUT_OF_MEMORY(error);
+    } else if (iconv(converter, &source, &left, &target, &room) == (size_t)-1 && left > 0) {
+        status = not_text(encoding, line_at(converted, (size_t)(target - converted)), data,
+                          size - left, error);
     } else {
-        decoded = strndup(size > 0 ? text : "", size);
-        if (!decoded)
-            return OUT_OF_MEMORY(error);
+        iconv(converter, NULL, NULL, &target, &room); /* some encodings hold a character back */
+        status = text_decode(converted, (size_t)(target - converted), result, error);
     }
-    if (!decoded || strlen(decoded) != size || !utf8_is_valid(decoded, size)) {
-        free(decoded);
-        return FAIL(error, SARD_INVALID_FILE, "this is not a text file; save it as UTF-8");
-    }
-    *result = decoded;
-    return SARD_OK;
+    free(converted);
+    iconv_close(converter);
+    return status;
 }

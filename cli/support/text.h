@@ -1,4 +1,4 @@
-/* UTF-8, and text files as editors save them. */
+/* Reading and writing UTF-8. */
 #ifndef CLI_TEXT_H
 #define CLI_TEXT_H
 
@@ -19,8 +19,15 @@ size_t utf8_put(char *target, uint32_t code);
 
 bool utf8_is_valid(const char *text, size_t length);
 
-/* A terminated UTF-8 copy, for the caller to free, without a byte order mark. The bytes may be
- * UTF-8, UTF-16 with a mark, or else Windows-1252. */
+/* Copies UTF-8 text into a terminated string, which the caller frees. A byte order mark is dropped.
+ * An invalid byte or a NUL is an error, whose message gives the line and the offset. */
 sard_status text_decode(const void *data, size_t size, char **result, sard_error *error);
+
+/* Converts text from one of iconv's encodings, and then does what text_decode does. */
+sard_status text_convert(const char *encoding, const void *data, size_t size, char **result,
+                         sard_error *error);
+
+/* The check for a flag that names an encoding. */
+const char *check_encoding(const char *name);
 
 #endif

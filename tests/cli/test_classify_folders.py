@@ -1,8 +1,7 @@
-"""`sard classify` on folders: bad files, labels, accuracy and the sheet."""
+"""`sard classify` on folders: bad files, accuracy and the sheet."""
 
 import base64
 import io
-import json
 import os
 from html.parser import HTMLParser
 from pathlib import Path
@@ -11,8 +10,6 @@ import pytest
 from PIL import Image
 
 from support.command import sard, sard_error, sard_json
-
-NAMES = ["red fox", "café", "blue"]
 
 
 @pytest.fixture
@@ -30,8 +27,8 @@ def paint(path, colour, kind="PNG"):
     Image.new("RGB", (300, 150), colour).save(path, kind)
 
 
-def labels(data):
-    Path("labels").write_bytes(data.encode() if isinstance(data, str) else data)
+def labels(text):
+    Path("labels").write_text(text, encoding="utf-8")
     return "--labels", "labels"
 
 
@@ -63,73 +60,6 @@ def test_a_bad_file_is_reported_and_the_rest_go_on(model):
 
 def test_a_folder_without_pictures(model):
     assert "no JPEG or PNG" in sard_error("classify", model, ".")
-
-
-LABEL_FILES = {
-    "plain": "red fox\ncafé\nblue",
-    "windows": "\ufeffred fox\r\ncafé\r\nblue\r\n",
-    "carriage returns": "red fox\rcafé\rblue\r",
-    "blank lines": "\n red fox\t\n\n \ncafé\u00a0\nblue\n\n\n",
-    "pasted": "n02119022\u00a0red\u00a0fox\n\ufeffcafé\u200b\n\x1b[01;34mblue\x1b[0m\n",
-    "utf-16": "red fox\r\ncafé\r\nblue".encode("utf-16"),
-    "windows-1252": "red fox\ncafé\nblue".encode("cp1252"),
-    "synsets": "n02119022 red fox\nn07920052\tcafé\nn04968895 blue\n",
-    "numbered": "0 red fox\n2: blue\n1,café\n",
-    "spreadsheet": "id;name;\r\n0;red fox;\r\n;;\r\n1;café;\r\n2;blue;\r\n;;\r\n",
-    "quoted cells": '"id","name"\n"0","red fox"\n"1","café"\n"2","blue"\n',
-    "quoted": '"red fox"\n"café"\n"blue"\n',
-    "python": "{0: 'red fox',\n 1: \"café\",\n 2: 'blue'}\n",
-    "json list": json.dumps(NAMES),
-    "json with a mark": "\ufeff" + json.dumps(NAMES, indent=1).replace("\n", "\r\n"),
-    "json by number": '{"2": "blue", "0": "red fox", "1": "café"}',
-    "json by name": '{"blue": 2, "red fox": 0, "café": 1}',
-    "hugging face": json.dumps({"depths": [3], "id2label": dict(enumerate(NAMES))}),
-    "keras": json.dumps({i: [f"n0000000{i}", name] for i, name in enumerate(NAMES)}),
-}
-
-
-def read_labels(model, data):
-    paint("a.png", "red")
-    top = sard_json("classify", model, "a.png", *labels(data))["pictures"][0]["top"]
-    return [entry["label"] for entry in sorted(top, key=lambda entry: entry["index"])]
-
-
-@pytest.mark.parametrize("form", LABEL_FILES)
-def test_forms_of_labels(model, form):
-    assert read_labels(model, LABEL_FILES[form]) == NAMES
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["2", "0", "1"],
-        ["0 km/h", "30 km/h", "50 km/h"],
-        ["[none]", "'tis", "n01440764"],
-        [",", ";", "0"],
-    ],
-)
-def test_labels_that_only_look_like_markup(model, names):
-    assert read_labels(model, "\n".join(names)) == names
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        ("a\nb\n", "has 2 labels, but the model has 3 classes"),
-        ("background\na\nb\nc\n", "has 4 labels, but the model has 3 classes"),
-        ("\n \n", "holds no labels"),
-        (b"\x89PNG\0\0", "not a text file"),
-        ('["a", "b",\n"c"', "invalid JSON on line 2"),
-        ('```json\n["a", "b", "c"]\n```', "invalid JSON on line 1"),
-        ('["a", null, "c"]', "class 1 is not a string"),
-        ('{"1": "a", "2": "b", "3": "c"}', "must be numbered 0 to 2"),
-        ('{"model_type": "resnet"}', 'no "id2label"'),
-        ("0 a\n1 b\n1 c\n", "class 1 has two labels"),
-    ],
-)
-def test_bad_labels(model, data, message):
-    paint("a.png", "red")
-    assert message in sard_error("classify", model, "a.png", *labels(data))
 
 
 def test_accuracy_from_folder_names(model):

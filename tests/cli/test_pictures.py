@@ -125,6 +125,79 @@ def test_exif_after_the_pixels_of_a_png(tool):
     assert tool(png(2, 1, 8, 0, [b"\1\2"], after=chunk(b"eXIf", exif(8))), 1).tolist() == [[2], [1]]
 
 
+def xmp(orientation, form='<rdf:Description tiff:Orientation="{}"/>'):
+    return form.format(orientation).encode()
+
+
+@pytest.mark.parametrize("orientation", range(10))
+@pytest.mark.parametrize(
+    "form", ['tiff:Orientation="{}"', "<tiff:Orientation>{}</tiff:Orientation>"]
+)
+def test_xmp_orientation(tool, form, orientation):
+    data = encode(noise(), "JPEG", xmp=xmp(orientation, form))
+    np.testing.assert_array_equal(tool(data), pillow(data))
+
+
+NO_ORIENTATION = exif(6).replace(b"\x12\1", b"\x13\1")
+XMP_SEGMENT, XMP_KEY = b"http://ns.adobe.com/xap/1.0/\0", b"XML:com.adobe.xmp\0"
+
+
+def hex_profile(data):
+    """EXIF data as ImageMagick stores it."""
+    digits = (b"Exif\0\0" + data).hex()
+    return f"\nexif\n{len(digits) // 2:8}\n{digits[:72]}\n{digits[72:]}\n".encode()
+
+
+SEGMENTS = {
+    "none": [],
+    "exif": [b"Exif\0\0" + exif(8)],
+    "upright exif": [b"Exif\0\0" + exif(1)],
+    "invalid exif": [b"Exif\0\0" + exif(0)],
+    "exif without orientation": [b"Exif\0\0" + NO_ORIENTATION],
+    "exif in two parts": [b"Exif\0\0" + exif(5)[:15], b"Exif\0\0" + exif(5)[15:]],
+    "exif with two prefixes": [b"Exif\0\0" * 2 + exif(4)],
+    "xmp": [XMP_SEGMENT + xmp(3)],
+    "xmp without orientation": [XMP_SEGMENT + xmp("")],
+    "xmp with two": [XMP_SEGMENT + xmp("") + xmp(2) + xmp(7)],
+}
+
+
+@pytest.mark.parametrize("name", SEGMENTS)
+def test_precedence_in_a_jpeg(tool, name):
+    plain, other = encode(noise(), "JPEG", dpi=(72, 72)), [XMP_SEGMENT + xmp(6)]
+    for bodies in (SEGMENTS[name], SEGMENTS[name] + other, other + SEGMENTS[name]):
+        segments = [b"\xff\xe1" + struct.pack(">H", len(body) + 2) + body for body in bodies]
+        data = plain[:2] + b"".join(segments) + plain[2:]
+        np.testing.assert_array_equal(tool(data), pillow(data))
+
+
+CHUNKS = {
+    "eXIf": chunk(b"eXIf", exif(8)),
+    "eXIf upright": chunk(b"eXIf", exif(1)),
+    "eXIf with a prefix": chunk(b"eXIf", b"Exif\0\0" + exif(4)),
+    "eXIf without orientation": chunk(b"eXIf", NO_ORIENTATION),
+    "tEXt exif": chunk(b"tEXt", b"exif\0" + exif(2)),
+    "tEXt profile": chunk(b"tEXt", b"Raw profile type exif\0" + hex_profile(exif(5))),
+    "zTXt profile": chunk(
+        b"zTXt", b"Raw profile type exif\0\0" + zlib.compress(hex_profile(exif(7, ">")))
+    ),
+    "tEXt xmp": chunk(b"tEXt", XMP_KEY + xmp(3)),
+    "zTXt xmp": chunk(b"zTXt", XMP_KEY + b"\0" + zlib.compress(xmp(4))),
+    "iTXt xmp": chunk(b"iTXt", XMP_KEY + b"\0\0\0\0" + xmp(6)),
+    "iTXt xmp compressed": chunk(b"iTXt", XMP_KEY + b"\1\0en\0x\0" + zlib.compress(xmp(2))),
+    "comment": chunk(b"tEXt", b"Comment\0" + xmp(6)),
+}
+
+
+@pytest.mark.parametrize("name", CHUNKS)
+def test_precedence_in_a_png(tool, name):
+    others = [b"", CHUNKS["iTXt xmp"], CHUNKS["tEXt profile"]]
+    for other in others:
+        for before, after in [(CHUNKS[name], other), (other, CHUNKS[name])]:
+            data = png(3, 2, 8, 0, [b"\1\2\3", b"\4\5\6"], before=before, after=after)
+            np.testing.assert_array_equal(tool(data), pillow(data))
+
+
 def test_damaged_exif_is_ignored(tool):
     upright = pillow(encode(noise(), "JPEG"))
     for damaged in [exif(6)[:length] for length in range(30)] + [b"II*\0\xff\xff\xff\xff"]:

@@ -166,11 +166,23 @@ def test_json_floats_are_short_and_strict(echo):
         '{"shape": [1, 2], "data": [1, 2.0]}',
         '{"x": {"shape": [1, 2], "data": [[1, 2]]}}',
         "\ufeff[\r\n\t[1, 2]\r\n]\r\n\r\n",
-        "[[1, 2]]".encode("utf-16"),
     ],
 )
 def test_forms_of_json(echo, text):
     assert echo(np.int32).json(text, "X.JSON") == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b'["caf\xc3\xa9",\r\n"\xff"]', "line 2 is not UTF-8 text (byte 0xFF at offset 12)"),
+        ('["a"]'.encode("utf-16"), "line 1 is not UTF-8 text (byte 0xFF at offset 0)"),
+    ],
+)
+def test_json_must_be_utf8(save_model, tmp_path, data, message):
+    model = save_model("g (string[n] x) => (string[n] y) { y = Identity(x) }")
+    (tmp_path / "x.json").write_bytes(data)
+    assert f"x.json: {message}" in sard_error("run", model, "--input", tmp_path / "x.json")
 
 
 def test_numbers_may_be_quoted(echo):

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 import sard
 from random_graphs.generate import generate
@@ -115,7 +116,6 @@ def documents(folder):
     for text in texts:
         for number in range(TensorProto.INT2 + 1):
             save(folder, bytes([number, number + len(text)]) + text.encode())
-        save(folder, bytes([TensorProto.FLOAT, 0]) + text.encode("utf-16"))
 
 
 def _served():
@@ -190,6 +190,11 @@ def label_files(folder):
         "{0: 'tench',\n 1: \"king's\"}",
         "0: cat\n1: dog\n",
         "0,cat\n1,dog\n",
+        'Pets;;\r\nname;id;count\r\n"a ""b""\nc";2;7\r\n;;\r\ndog;1;9\r\n',
+        ",index,mid,display_name\n0,1,n01440764,cat\n# note\n1,0,n01443537,dog\n",
+        "| id | label |\n|---|---|\n| 0 | 1 |\n| 1 | 0 |\n",
+        "/a/airfield 0\n/a/alcove 1\n",
+        "name\tcolour\ncat\tred\ndog\tblue\n",
     ]
     for text in texts:
         save(folder, text.encode())
@@ -206,6 +211,19 @@ def pictures(folder):
             file = io.BytesIO()
             picture.convert(mode).save(file, kind, **options)
             save(folder, file.getvalue())
+    xmp = '<x tiff:Orientation="6"><tiff:Orientation>3</tiff:Orientation></x>'
+    texts = {"XML:com.adobe.xmp": xmp, "Raw profile type exif": f"\n\n\n{turned.tobytes().hex()}"}
+    files = [("JPEG", {"xmp": xmp.encode()})]
+    for key, text in texts.items():
+        for add in (PngInfo.add_text, PngInfo.add_itxt):
+            for compressed in (False, True):
+                chunks = PngInfo()
+                add(chunks, key, text, zip=compressed)
+                files.append(("PNG", {"pnginfo": chunks}))
+    for kind, options in files:
+        file = io.BytesIO()
+        picture.save(file, kind, **options)
+        save(folder, file.getvalue())
 
 
 def ready(root, writer):

@@ -104,6 +104,7 @@ INFER = "/v2/models/lookup/infer"
 WORD = {"name": "word", "datatype": "BYTES"}
 REFUSALS = [
     ((INFER, b'{"inputs": ['), 400, "invalid JSON on line 1"),
+    ((INFER, b'{"id": "\xff"}'), 400, "line 1 is not UTF-8 text (byte 0xFF at offset 8)"),
     ((INFER, b""), 400, "no body"),
     ((INFER, b"[" * 100_000), 400, "depth"),
     ((INFER, [1]), 400, '"inputs"'),
