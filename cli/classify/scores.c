@@ -1,9 +1,11 @@
 #include "classify/scores.h"
 
+#include "formats/json_document.h"
 #include "support/failure.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Whether an output has the shape row_count x classes, ignoring axes of size 1. */
 static bool holds_scores(const sard_tensor *output, size_t row_count) {
@@ -19,15 +21,54 @@ static bool holds_scores(const sard_tensor *output, size_t row_count) {
 }
 
 sard_status scores_collect(const session *loaded, size_t row_count, sard_tensor **result,
-                           size_t *class_count, sard_error *error) {
+                           score_output *output, sard_error *error) {
     for (size_t i = 0; i < loaded->output_count; i++)
         if (holds_scores(loaded->outputs[i], row_count)) {
-            *class_count = sard_tensor_count(loaded->outputs[i]) / row_count;
+            *output = (score_output){
+                .index = i, .class_count = sard_tensor_count(loaded->outputs[i]) / row_count};
             return sard_tensor_convert(loaded->outputs[i], SARD_FLOAT64, result, error);
         }
     return FAIL(error, SARD_UNSUPPORTED,
                 "the model is not a classifier: no output has a float score for each of two or "
                 "more classes; use sard run");
+}
+
+static bool is_one_of(const json_t *node, const char *const *operators) {
+    while (*operators && strcmp(*operators, member_text(node, "operator")) != 0)
+        operators++;
+    return *operators != NULL;
+}
+
+static const json_t *find_producer(const json_t *nodes, const char *value) {
+    for (size_t i = 0; value && i < json_array_size(nodes); i++) {
+        const json_t *node = json_array_get(nodes, i);
+        const char *output = json_string_value(json_array_get(json_object_get(node, "outputs"), 0));
+        if (output && strcmp(output, value) == 0)
+            return node;
+    }
+    return NULL;
+}
+
+sard_status scores_are_activated(const session *loaded, size_t output, bool *result,
+                                 sard_error *error) {
+    static const char *const activations[] = {"Softmax", "Sigmoid", "QLinearSoftmax",
+                                              "QLinearSigmoid", NULL};
+    static const char *const keep_values[] = {
+        "Identity",  "Cast",      "Reshape",        "Flatten",          "Squeeze",
+        "Unsqueeze", "Transpose", "QuantizeLinear", "DequantizeLinear", NULL};
+    char *text = NULL;
+    json_t *report = NULL;
+    TRY(sard_inspect(&(sard_source){.path = model_path(loaded->given)}, loaded->given->options,
+                     &text, error));
+    TRY(document_adopt(text, &report, error));
+    const json_t *nodes = json_object_get(report, "nodes");
+    const json_t *node = find_producer(nodes, sard_model_output(loaded->model, output)->name);
+    for (size_t steps = 0; steps < json_array_size(nodes) && is_one_of(node, keep_values); steps++)
+        node = find_producer(nodes,
+                             json_string_value(json_array_get(json_object_get(node, "inputs"), 0)));
+    *result = is_one_of(node, activations);
+    json_decref(report);
+    return SARD_OK;
 }
 
 static int compare(const void *left, const void *right) {
@@ -49,15 +90,15 @@ static bool are_probabilities(const double *scores, size_t count) {
     return fabs(total - 1) < 4e-3;
 }
 
-sard_status scores_rank(const double *scores, size_t class_count, prediction *ranking,
-                        sard_error *error) {
+sard_status scores_rank(const double *scores, size_t class_count, bool is_activated,
+                        prediction *ranking, sard_error *error) {
     for (size_t i = 0; i < class_count; i++) {
         if (isnan(scores[i]))
             return FAIL(error, SARD_INVALID_MODEL, "the model's score for class %zu is NaN", i);
         ranking[i] = (prediction){i, scores[i]};
     }
     qsort(ranking, class_count, sizeof *ranking, compare);
-    if (are_probabilities(scores, class_count))
+    if (is_activated || are_probabilities(scores, class_count))
         return SARD_OK;
     double highest = ranking[0].probability;
     if (isinf(highest))

@@ -30,6 +30,7 @@ typedef struct classifier {
     batch_entry *entries;
     float *samples;
     prediction *ranking; /* one for each label */
+    bool is_activated;   /* the model ends in Softmax or Sigmoid */
     tally totals;
     output_file sheet;
     json_t *results; /* NULL without --json */
@@ -116,9 +117,12 @@ static sard_status name_classes(classifier *state, size_t class_count, sard_erro
 }
 
 /* The number of classes is known only once the model has run, so the labels are parsed then. */
-static sard_status match_classes(classifier *state, size_t class_count, sard_error *error) {
-    if (state->labels.count == 0)
+static sard_status match_classes(classifier *state, score_output output, sard_error *error) {
+    size_t class_count = output.class_count;
+    if (state->labels.count == 0) {
         TRY(name_classes(state, class_count, error));
+        TRY(scores_are_activated(&state->loaded, output.index, &state->is_activated, error));
+    }
     if (state->labels.count != class_count)
         return FAIL(error, SARD_INVALID_MODEL,
                     "the model scored %zu classes in an earlier batch, but %zu in this one",
@@ -131,17 +135,17 @@ static sard_status match_classes(classifier *state, size_t class_count, sard_err
 static sard_status infer(classifier *state, size_t sample_count, sard_tensor **scores,
                          sard_error *error) {
     const preprocessor *settings = &state->settings;
-    size_t class_count = 0;
+    score_output output = {0};
     TRY(preprocessor_feed(settings, state->samples, sample_count, &state->loaded, error));
     size_t row_count = settings->is_batch_fixed ? settings->batch_size : sample_count;
     sard_status status = session_run(&state->loaded, error);
     if (status == SARD_OK)
-        status = scores_collect(&state->loaded, row_count, scores, &class_count, error);
+        status = scores_collect(&state->loaded, row_count, scores, &output, error);
     /* Some exports declare a batch that varies, yet work only on the one they were traced with. */
     if (status != SARD_OK && !settings->is_batch_fixed && row_count > 1)
         failure_prefix(error, "on a batch of %zu, which --shape can change", row_count);
     TRY(status);
-    return match_classes(state, class_count, error);
+    return match_classes(state, output, error);
 }
 
 /* `scores` is NULL for a picture that was not read. */
@@ -149,7 +153,8 @@ static sard_status report(classifier *state, const char *path, batch_entry *entr
                           const double *scores, sard_error *error) {
     size_t class_count = state->labels.count;
     picture_result result = {.path = path, .labels = &state->labels, .top = state->ranking};
-    if (!scores || scores_rank(scores, class_count, state->ranking, &entry->problem) != SARD_OK) {
+    if (!scores || scores_rank(scores, class_count, state->is_activated, state->ranking,
+                               &entry->problem) != SARD_OK) {
         result.problem = entry->problem.message;
         console_line(stderr, "sard classify: %s: %s", path, result.problem);
     } else {

@@ -120,6 +120,33 @@ def test_logits_and_probabilities(save_model, pictures, scores, shape):
     assert [entry["probability"] for entry in result["top"]] == pytest.approx([0.7, 0.2, 0.1], 1e-4)
 
 
+@pytest.mark.parametrize("as_engine", [False, True])
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("p = Sigmoid(z)  y = Flatten(p)", [0.9526, 0.7311, 0.5, 0.5]),
+        (
+            "p = Softmax(z)  q = QuantizeLinear(p, step)  y = DequantizeLinear(q, step)",
+            [0.8, 0.1, 0, 0],
+        ),
+        ("p = Sigmoid(z)  y = Mul(p, z)", [0.8099, 0.0966, 0.0465, 0.0465]),
+    ],
+    ids=["sigmoid", "quantised softmax", "logits"],
+)
+def test_probabilities_that_do_not_sum_to_1(save_model, tmp_path, nodes, expected, as_engine):
+    model = save_model(
+        f"""g (float[1, 1, 2, 2] x) => (float[1, 4] y) {{
+            flat = Flatten(x)  z = Mul(flat, logits)  {nodes} }}""",
+        {"logits": np.float32([3, 1, 0, 0]), "step": np.float32(0.1)},
+    )
+    if as_engine:
+        sard_json("build", model, "-o", tmp_path / "model.sard")
+        model = tmp_path / "model.sard"
+    Image.new("L", (2, 2), 255).save(tmp_path / "white.png")
+    [result] = sard_json("classify", model, tmp_path / "white.png")["pictures"]
+    assert [entry["probability"] for entry in result["top"]] == pytest.approx(expected, abs=1e-3)
+
+
 def test_a_nan_is_not_a_prediction(save_model, pictures):
     model = constant(save_model, [1, np.nan], (1, 2))
     [result] = sard_json("classify", model, pictures[0], status=1)["pictures"]
