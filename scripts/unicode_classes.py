@@ -45,13 +45,22 @@ EVERYTHING = "".join(chr(code) for code in range(1, sys.maxunicode + 1) if code 
 
 def members(name: str) -> list[int]:
     """The characters of one class, but for U+0000 and the surrogates."""
-    settings = {"mark": 0, "mincharnum": 1, "pad_value": "", "tokenexp": rf"\p{{{name}}}+"}
-    node = helper.make_node("Tokenizer", ["x"], ["y"], None, None, "com.microsoft", **settings)
+    pattern, domain = rf"\p{{{name}}}+", "com.microsoft"
+    node = helper.make_node(
+        "Tokenizer",
+        ["x"],
+        ["y"],
+        domain=domain,
+        mark=0,
+        mincharnum=1,
+        pad_value="",
+        tokenexp=pattern,
+    )
     x, y = (helper.make_tensor_value_info(port, TensorProto.STRING, None) for port in "xy")
     model = helper.make_model(
         helper.make_graph([node], "members", [x], [y]),
         ir_version=10,
-        opset_imports=[helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)],
+        opset_imports=[helper.make_opsetid("", 20), helper.make_opsetid(domain, 1)],
     )
     session = onnxruntime.InferenceSession(model.SerializeToString())
     (tokens,) = session.run(None, {"x": np.array([EVERYTHING], object)})
