@@ -66,6 +66,7 @@ def test_the_readme_links_to_every_page():
 @pytest.fixture(scope="module")
 def sources():
     patterns = ["include/*.h", "cli/**/*.c", "bench/**/*.py", "tests/project/public_names.txt"]
+    patterns.append("src/session/options.c")  # defines the flags that set options
     return "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
 
 
