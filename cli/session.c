@@ -63,16 +63,11 @@ sard_status session_describe(const session *loaded, json_t **result, sard_error 
 }
 
 /* Tells a person which provider `auto` took. A script's standard error stays quiet. */
-static sard_status announce_provider(const session *loaded, sard_error *error) {
+static void announce_provider(const session *loaded) {
     const char *asked = arguments_value(loaded->given, "--provider");
-    bool is_automatic = !asked || strcmp(asked, "auto") == 0;
-    if (!arguments_value(loaded->given, "--verbose") && !(is_automatic && isatty(STDERR_FILENO)))
-        return SARD_OK;
-    json_t *description = NULL;
-    TRY(session_describe(loaded, &description, error));
-    console_line(stderr, "Provider: %s", member_text(description, "provider"));
-    json_decref(description);
-    return SARD_OK;
+    bool is_automatic = !asked || strstr(asked, "auto");
+    if (arguments_value(loaded->given, "--verbose") || (is_automatic && isatty(STDERR_FILENO)))
+        console_line(stderr, "Provider: %s", sard_model_provider(loaded->model, NULL));
 }
 
 sard_status session_open_path(const arguments *given, const char *path, session *result,
@@ -93,7 +88,8 @@ sard_status session_open_path(const arguments *given, const char *path, session 
 
 sard_status session_open(const arguments *given, session *result, sard_error *error) {
     TRY(session_open_path(given, model_path(given), result, error));
-    return announce_provider(result, error);
+    announce_provider(result);
+    return SARD_OK;
 }
 
 static void release_all(sard_tensor **values, size_t count) {

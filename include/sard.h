@@ -1,6 +1,7 @@
 /* Sard, an ONNX inference runtime.
  *
- * Load a model once, create a context for each thread that runs it, and call sard_run.
+ * Load a model once, create a context for each thread that runs it or take one from a pool, and
+ * call sard_run.
  * A call that can fail returns a status and, when `error` is not NULL, writes a message there.
  * The library never prints, exits or aborts. Functions that release a handle accept NULL.
  *
@@ -222,6 +223,13 @@ SARD_API sard_status sard_options_set(sard_options *options, const char *name, c
                                       sard_error *error);
 SARD_API void sard_options_release(sard_options *options);
 
+/* Hears that a provider in the list of the option "provider" failed, before the next is tried. */
+typedef void sard_fallback_function(void *user, const char *provider_name, const char *reason);
+
+/* Calls `function`, on the thread that loads, in place of logging a warning. NULL removes it. */
+SARD_API void sard_options_set_fallback(sard_options *options, sard_fallback_function *function,
+                                        void *user);
+
 /* Copies one run's inputs, given as to sard_run, for sard_build to calibrate int8 on. Without any,
  * int8 is dynamic. NaN and infinities are refused. An input with a default keeps that default. */
 SARD_API sard_status sard_options_add_sample(sard_options *options,
@@ -248,6 +256,9 @@ SARD_API sard_status sard_model_load(const sard_source *source, const sard_optio
 
 /* The model's memory is freed once its contexts are released too. */
 SARD_API void sard_model_release(sard_model *model);
+
+/* The provider that was chosen, and the number of its device. `number` may be NULL. */
+SARD_API const char *sard_model_provider(const sard_model *model, int *number);
 
 /* An input or output as the model declares it. Owned by the model; later releases may append
  * fields. */
@@ -294,6 +305,15 @@ SARD_API sard_status sard_model_describe(const sard_model *model, char **json, s
 SARD_API sard_status sard_inspect(const sard_source *source, const sard_options *options,
                                   char **json, sard_error *error);
 
+/* Sees one option. Any status but SARD_OK ends the visit with that status. */
+typedef sard_status sard_option_function(void *user, const char *name, const char *text,
+                                         sard_error *error);
+
+/* Calls `function` for each option that an engine stores, which are its expected shapes. An ONNX
+ * model has none. */
+SARD_API sard_status sard_engine_options(const sard_source *source, sard_option_function *function,
+                                         void *user, sard_error *error);
+
 /* Writes the model to `path` as an engine, which loads quickly and needs no other file. If `path`
  * ends in ".onnx", it writes the optimised model as standard ONNX; weights of over 2 GB then go to
  * the same path with ".data" added. An earlier file is replaced only by a whole new one, and
@@ -301,8 +321,14 @@ SARD_API sard_status sard_inspect(const sard_source *source, const sard_options 
 SARD_API sard_status sard_build(const sard_source *source, const sard_options *options,
                                 const char *path, sard_error *error);
 
-/* A JSON array, best provider first: [{"name", "available": bool, "description"}]. The description
- * names the device, or says why the provider is unavailable and what to install. */
+/* The providers' names, best first; NULL past the end. */
+SARD_API const char *sard_provider_name(size_t index);
+
+/* Whether the provider works here. This starts no other provider's driver. `description` receives
+ * at most `size` bytes that name the device, or say why there is none and what to install. */
+SARD_API int sard_provider_is_available(const char *name, char *description, size_t size);
+
+/* The same for every provider, as a JSON array: [{"name", "available": bool, "description"}] */
 SARD_API sard_status sard_providers(char **json, sard_error *error);
 
 /* Running ---------------------------------------------------------------------------------- */
@@ -353,12 +379,41 @@ SARD_API sard_status sard_run(sard_context *context, const sard_tensor *const *i
                               size_t input_count, sard_tensor **outputs, size_t output_count,
                               sard_error *error);
 
+/* sard_run, for the outputs whose entry in `wanted` is not 0, or for all if that is NULL. Steps
+ * that feed only other outputs do not run, and those entries of `outputs` are neither read nor
+ * written. The inputs are the same as for sard_run. */
+SARD_API sard_status sard_run_wanted(sard_context *context, const sard_tensor *const *inputs,
+                                     size_t input_count, sard_tensor **outputs,
+                                     const unsigned char *wanted, size_t output_count,
+                                     sard_error *error);
+
 /* The steps recorded since the last call, as a Chrome trace: a JSON array of
  *   {"name", "cat": "Node", "ph": "X", "pid", "tid", "ts", "dur",
  *    "args": {"op_name", "kernel", "provider", "flops"}}
  * with times in microseconds, an event of category "Session" for each whole run, and one of
  * category "Planner" whenever a plan is bound to new shapes. */
 SARD_API sard_status sard_context_profile(sard_context *context, char **json, sard_error *error);
+
+/* Contexts of one model, which any number of threads may take and return at once. The context that
+ * was returned last keeps its memory. Any other gives it back after about a second without use. */
+typedef struct sard_pool sard_pool;
+
+SARD_API sard_status sard_pool_create(sard_model *model, sard_pool **result, sard_error *error);
+
+/* Every context must have been returned. */
+SARD_API void sard_pool_release(sard_pool *pool);
+
+/* sard_context_set, for each context that is taken from now on. */
+SARD_API sard_status sard_pool_set(sard_pool *pool, const char *name, const char *text,
+                                   sard_error *error);
+
+/* An idle context, or else a new one. It has the pool's options and no cancel function, and keeps
+ * no output on the device, whatever its last user set. */
+SARD_API sard_status sard_pool_take(sard_pool *pool, sard_context **result, sard_error *error);
+SARD_API void sard_pool_return(sard_pool *pool, sard_context *context);
+
+/* sard_context_profile, for all the idle contexts together. */
+SARD_API sard_status sard_pool_profile(sard_pool *pool, char **json, sard_error *error);
 
 /* Runs the model as the options say and on the CPU's plain kernels, with inputs as for sard_run. A
  * value's error is its largest difference over its largest finite magnitude. A floating-point value
@@ -369,6 +424,12 @@ SARD_API sard_status sard_context_profile(sard_context *context, char **json, sa
 SARD_API sard_status sard_verify(const sard_source *source, const sard_options *options,
                                  const sard_tensor *const *inputs, size_t input_count,
                                  double tolerance, char **json, sard_error *error);
+
+/* sard_verify, which also sets `*agrees`. If `json` is NULL, no node is searched for. */
+SARD_API sard_status sard_verify_agrees(const sard_source *source, const sard_options *options,
+                                        const sard_tensor *const *inputs, size_t input_count,
+                                        double tolerance, int *agrees, char **json,
+                                        sard_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,3 @@
-#include "formats/json_document.h"
 #include "support/console.h"
 #include "trtexec/feeds.h"
 #include "trtexec/flags.h"
@@ -10,7 +9,6 @@
 typedef struct job {
     translation words;
     session loaded;
-    json_t *description;
     stream_results results;
 } job;
 
@@ -22,10 +20,9 @@ static double number_of(const arguments *given, const char *name, double fallbac
 static sard_status work(const arguments *given, job *state, sard_error *error) {
     session *loaded = &state->loaded;
     TRY(trtexec_open(given, &state->words, loaded, error));
-    TRY(session_describe(loaded, &state->description, error));
-    const char *provider = member_text(state->description, "provider");
+    const char *provider = sard_model_provider(loaded->model, NULL);
     report_line("Provider: %s", provider);
-    TRY(report_layers(loaded, state->description, error));
+    TRY(report_layers(loaded, error));
     if (arguments_value(given, "--skipInference"))
         return SARD_OK;
 
@@ -49,7 +46,6 @@ static sard_status run(const arguments *given, sard_error *error) {
     job state = {0};
     sard_status status = work(given, &state, error);
     stream_results_free(&state.results);
-    json_decref(state.description);
     session_close(&state.loaded);
     translation_free(&state.words);
     return status;

@@ -65,16 +65,17 @@ static sard_status verify(session *loaded, sard_error *error) {
     tolerance = tolerance ? tolerance : DEFAULT_TOLERANCE;
     char *text = NULL;
     json_t *report = NULL;
-    TRY(sard_verify(&(sard_source){.path = model_path(given)}, given->options,
-                    (const sard_tensor *const *)loaded->inputs, loaded->input_count,
-                    strtod(tolerance, NULL), &text, error));
+    int verdict = 0;
+    TRY(sard_verify_agrees(&(sard_source){.path = model_path(given)}, given->options,
+                           (const sard_tensor *const *)loaded->inputs, loaded->input_count,
+                           strtod(tolerance, NULL), &verdict, &text, error));
     TRY(document_adopt(text, &report, error));
     sard_status status = SARD_OK;
     if (arguments_value(given, "--json"))
         status = document_print(json_incref(report), error);
     else
         print_report(report, tolerance);
-    if (status == SARD_OK && !agrees(report))
+    if (status == SARD_OK && !verdict)
         status = FAIL(error, SARD_PROVIDER_ERROR, "the fast path diverges from the plain one");
     json_decref(report);
     return status;

@@ -118,6 +118,8 @@ static sard_status part_output(exchange *first, size_t index, int64_t rows,
     int64_t row = 0;
     for (exchange *job = first; job; job = job->next, row += shape.sizes[0]) {
         shape.sizes[0] = batch_rows(job);
+        if (!job->is_wanted[index])
+            continue;
         if (is_maps)
             TRY(take_items(whole, row, shape.sizes[0], &job->outputs[index], error));
         else
@@ -134,15 +136,19 @@ static sard_status run_joined(sard_context *context, exchange *first, exchange *
     size_t input_count = sard_model_input_count(first->model);
     size_t output_count = sard_model_output_count(first->model);
     int64_t rows = 0;
-    for (const exchange *job = first; job; job = job->next)
+    for (const exchange *job = first; job; job = job->next) {
         rows += batch_rows(job);
+        for (size_t i = 0; i < output_count; i++)
+            joined->is_wanted[i] |= job->is_wanted[i];
+    }
     for (size_t i = 0; i < input_count; i++)
         if (first->inputs[i])
             TRY(join_input(first, i, rows, &joined->inputs[i], error));
-    TRY(sard_run(context, (const sard_tensor *const *)joined->inputs, input_count, joined->outputs,
-                 output_count, error));
+    TRY(sard_run_wanted(context, (const sard_tensor *const *)joined->inputs, input_count,
+                        joined->outputs, joined->is_wanted, output_count, error));
     for (size_t i = 0; i < output_count; i++)
-        TRY(part_output(first, i, rows, joined->outputs[i], error));
+        if (joined->is_wanted[i])
+            TRY(part_output(first, i, rows, joined->outputs[i], error));
     return SARD_OK;
 }
 

@@ -13,7 +13,8 @@ exchange *exchange_create(const sard_model *model) {
     job->inputs = calloc(sard_model_input_count(model) + 1, sizeof(sard_tensor *));
     job->outputs = calloc(sard_model_output_count(model) + 1, sizeof(sard_tensor *));
     job->wanted = calloc(sard_model_output_count(model) + 1, sizeof *job->wanted);
-    if (job->body && job->inputs && job->outputs && job->wanted)
+    job->is_wanted = calloc(sard_model_output_count(model) + 1, 1);
+    if (job->body && job->inputs && job->outputs && job->wanted && job->is_wanted)
         return job;
     exchange_free(job);
     return NULL;
@@ -30,6 +31,7 @@ void exchange_free(exchange *job) {
     free(job->inputs);
     free(job->outputs);
     free(job->wanted);
+    free(job->is_wanted);
     free(job->answer);
     free(job);
 }

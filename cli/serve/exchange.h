@@ -31,6 +31,7 @@ typedef struct exchange {
     sard_tensor **inputs, **outputs; /* in the model's order */
     wanted_output *wanted;
     size_t wanted_count;
+    unsigned char *is_wanted; /* the same outputs, in the model's order */
 
     int status; /* an http_status; 0 until there is an answer */
     sard_error error;

@@ -105,9 +105,14 @@ static sard_status read_input(exchange *job, const char *name, const json_t *inp
     return status;
 }
 
+static void want_output(exchange *job, wanted_output wanted) {
+    job->wanted[job->wanted_count++] = wanted;
+    job->is_wanted[wanted.index] = 1;
+}
+
 static void want_every_output(exchange *job, bool is_binary) {
-    for (; job->wanted_count < sard_model_output_count(job->model); job->wanted_count++)
-        job->wanted[job->wanted_count] = (wanted_output){job->wanted_count, is_binary};
+    for (size_t i = 0; i < sard_model_output_count(job->model); i++)
+        want_output(job, (wanted_output){.index = i, .is_binary = is_binary});
 }
 
 static sard_status read_wanted(exchange *job, const json_t *request) {
@@ -126,10 +131,9 @@ static sard_status read_wanted(exchange *job, const json_t *request) {
             parameter(output, "shared_memory_region"))
             return REFUSE(job, "output '%s': classification and shared memory are not supported",
                           name);
-        for (size_t k = 0; k < i; k++)
-            if (job->wanted[k].index == wanted.index)
-                return REFUSE(job, "output '%s' is asked for twice", name);
-        job->wanted[job->wanted_count++] = wanted;
+        if (job->is_wanted[wanted.index])
+            return REFUSE(job, "output '%s' is asked for twice", name);
+        want_output(job, wanted);
     }
     return SARD_OK;
 }

@@ -121,9 +121,9 @@ static sard_status run_alone(model_worker *worker, exchange *job) {
         return SARD_CANCELLED;
     int64_t rows = batch_rows(job);
     metrics_count_batch(&worker->served->metrics, rows > 0 ? rows : 1);
-    return sard_run(worker->context, (const sard_tensor *const *)job->inputs,
-                    sard_model_input_count(job->model), job->outputs,
-                    sard_model_output_count(job->model), &job->error);
+    return sard_run_wanted(worker->context, (const sard_tensor *const *)job->inputs,
+                           sard_model_input_count(job->model), job->outputs, job->is_wanted,
+                           sard_model_output_count(job->model), &job->error);
 }
 
 /* When a batch fails, its requests run one by one, so that only the one at fault fails. */

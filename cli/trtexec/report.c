@@ -68,7 +68,9 @@ static sard_status export_document(const char *path, json_t *document, sard_erro
     return output_file_close(&file, status, error);
 }
 
-sard_status report_layers(const session *loaded, const json_t *description, sard_error *error) {
+sard_status report_layers(const session *loaded, sard_error *error) {
+    json_t *description = NULL;
+    TRY(session_describe(loaded, &description, error));
     json_t *steps = json_object_get(description, "steps");
     if (arguments_value(loaded->given, "--dumpLayerInfo")) {
         report_line("Layer Information:");
@@ -79,7 +81,10 @@ sard_status report_layers(const session *loaded, const json_t *description, sard
         }
     }
     const char *path = arguments_value(loaded->given, "--exportLayerInfo");
-    return path ? export_document(path, json_pack("{sO}", "Layers", steps), error) : SARD_OK;
+    sard_status status =
+        path ? export_document(path, json_pack("{sO}", "Layers", steps), error) : SARD_OK;
+    json_decref(description);
+    return status;
 }
 
 sard_status report_times(const session *loaded, const stream_results *results, sard_error *error) {

@@ -13,7 +13,7 @@ sard_status report_performance(const stream_results *results, const char *percen
                                bool is_on_device, sard_error *error);
 
 /* Each of these prints or exports what the flags ask for, if anything. */
-sard_status report_layers(const session *loaded, const json_t *description, sard_error *error);
+sard_status report_layers(const session *loaded, sard_error *error);
 sard_status report_times(const session *loaded, const stream_results *results, sard_error *error);
 sard_status report_outputs(const session *loaded, sard_error *error);
 

@@ -1,6 +1,5 @@
 #include "trtexec/setup.h"
 
-#include "formats/json_document.h"
 #include "support/console.h"
 #include "support/files.h"
 #include "trtexec/flags.h"
@@ -46,22 +45,12 @@ static sard_status add_shapes(translation *words, const char *name, sard_error *
     return SARD_OK;
 }
 
-/* The shapes that the engine was built for. */
-static sard_status add_engine_shapes(translation *words, const char *path, sard_error *error) {
-    char *text = NULL;
-    json_t *report = NULL, *setting = NULL;
-    const char *name = NULL;
-    TRY(sard_inspect(&(sard_source){.path = path}, NULL, &text, error));
-    TRY(document_adopt(text, &report, error));
-    sard_status status = SARD_OK;
-    json_object_foreach(json_object_get(json_object_get(report, "engine"), "options"), name,
-                        setting) {
-        if (status == SARD_OK && strncmp(name, "shape:", 6) == 0 && json_string_length(setting) > 0)
-            status = translation_add(words, "--shape", error, "%s=%s", name + 6,
-                                     json_string_value(setting));
-    }
-    json_decref(report);
-    return status;
+/* Takes a shape that the engine was built for. That of a scalar is empty. */
+static sard_status add_engine_shape(void *words, const char *name, const char *text,
+                                    sard_error *error) {
+    if (strncmp(name, "shape:", 6) != 0 || !*text)
+        return SARD_OK;
+    return translation_add(words, "--shape", error, "%s=%s", name + 6, text);
 }
 
 static sard_status translate(const arguments *given, translation *words, sard_error *error) {
@@ -74,7 +63,7 @@ static sard_status translate(const arguments *given, translation *words, sard_er
         TRY(translation_add(words, "--plugin", error, "%s", path));
     const char *engine = arguments_value(given, "--loadEngine");
     if (engine && !arguments_value(given, "--shape"))
-        TRY(add_engine_shapes(words, engine, error));
+        TRY(sard_engine_options(&(sard_source){.path = engine}, add_engine_shape, words, error));
     TRY(add_shapes(words, "--shapes", error));
     return add_shapes(words, "--optShapes", error);
 }

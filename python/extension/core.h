@@ -27,6 +27,9 @@ PyObject *raise_status(sard_status status, const char *message);
 PyObject *decode_text(const char *text, size_t length);
 PyObject *encode_text(PyObject *text);
 
+/* A str for printing, from a message that may have been cut in the middle of a character. */
+PyObject *decode_message(const char *message);
+
 /* Returns the JSON text of a call to the library and frees it, or raises that call's error. */
 PyObject *take_json(sard_status status, char *json, const sard_error *error);
 
@@ -99,52 +102,29 @@ PyObject *set_main_thread(PyObject *module, PyObject *identifier);
 
 /* model.c */
 
-/* A context and the arrays of one run. Between runs every slot is NULL. */
-typedef struct runner {
-    struct runner *next;
-    unsigned generation; /* the model's when this was made */
-    sard_context *context;
-    run_watch watch;
-    bool grows_caches;
-    bool keeps_on_device;  /* some output of the context, for this run */
-    sard_tensor **handles; /* the inputs, then the outputs */
-    PyObject **owners;     /* for each handle; one that is a Tensor owns its handle */
-} runner;
-
 typedef struct {
     PyObject base;
     sard_model *handle;
+    sard_pool *contexts;
     size_t input_count;
     size_t output_count;
     PyObject *input_indices; /* dicts from name to index */
     PyObject *output_indices;
     PyObject *inputs; /* tuples of ports */
     PyObject *outputs;
-    PyObject *convert;  /* (value, port) to Tensor or None, for feeds that are not arrays */
-    PyObject *settings; /* what `configure` changed, for every new context */
-    unsigned generation;
-    runner *idle; /* the GIL guards this list */
+    PyObject *convert;   /* (value, port) to Tensor or None, for feeds that are not arrays */
+    PyObject *fallbacks; /* a list of (provider, reason), for those that the load passed over */
 } model_object;
 
 extern PyType_Spec model_spec;
 
 /* load.c */
 
-/* Loads the model into `*handle`, or with a `target` and a tuple of samples, builds it there. */
+/* Loads the model into `loaded`, or with a `target` and a tuple of samples, builds it there. */
 int load_or_build(PyObject *bytes, bool is_path, PyObject *settings, const char *target,
-                  PyObject *samples, sard_model **handle);
+                  PyObject *samples, model_object *loaded);
 
 PyObject *model_build(PyObject *module, PyObject *arguments);
-
-/* runner.c */
-
-/* Each concurrent caller gets a runner of its own. */
-runner *runner_acquire(model_object *model);
-
-/* Empties the slots and keeps the runner for a later call. */
-void runner_return(model_object *model, runner *used);
-
-void drop_idle_runners(model_object *model);
 
 /* run.c */
 

@@ -63,8 +63,18 @@ static int add_samples(sard_options *options, PyObject *samples) {
     return 0;
 }
 
+/* The library calls this without the GIL. */
+static void note_fallback(void *list, const char *provider_name, const char *reason) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *entry = Py_BuildValue("sN", provider_name, decode_message(reason));
+    if (!entry || PyList_Append(list, entry) < 0)
+        PyErr_WriteUnraisable(list);
+    Py_XDECREF(entry);
+    PyGILState_Release(state);
+}
+
 int load_or_build(PyObject *bytes, bool is_path, PyObject *settings, const char *target,
-                  PyObject *samples, sard_model **handle) {
+                  PyObject *samples, model_object *loaded) {
     char *data;
     Py_ssize_t size = 0;
     if (PyBytes_AsStringAndSize(bytes, &data, is_path ? NULL : &size) < 0)
@@ -76,9 +86,11 @@ int load_or_build(PyObject *bytes, bool is_path, PyObject *settings, const char 
     sard_status status = sard_options_create(&options, &error);
     if (status == SARD_OK && set_options(options, settings) == 0 &&
         add_samples(options, samples) == 0) {
+        if (loaded)
+            sard_options_set_fallback(options, note_fallback, loaded->fallbacks);
         PyThreadState *thread = PyEval_SaveThread();
-        status = target ? sard_build(&source, options, target, &error)
-                        : sard_model_load(&source, options, handle, &error);
+        status = loaded ? sard_model_load(&source, options, &loaded->handle, &error)
+                        : sard_build(&source, options, target, &error);
         PyEval_RestoreThread(thread);
     }
     sard_options_release(options);

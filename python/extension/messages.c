@@ -19,8 +19,7 @@ PyObject *encode_text(PyObject *text) {
     return PyUnicode_AsEncodedString(text, "utf-8", "surrogateescape");
 }
 
-/* Messages are for printing, and may have been cut in the middle of a character. */
-static PyObject *decode_message(const char *message) {
+PyObject *decode_message(const char *message) {
     return PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "backslashreplace");
 }
 

@@ -53,12 +53,20 @@ static PyObject *read_ports(const sard_model *model, port_getter *get, size_t co
 }
 
 static int model_fill(model_object *self, PyObject *port_class) {
+    sard_error error;
+    sard_status status = sard_pool_create(self->handle, &self->contexts, &error);
+    /* Arrays share no memory. A run that returns Tensors turns this on for itself. */
+    if (status == SARD_OK)
+        status = sard_pool_set(self->contexts, "grow_caches", "0", &error);
+    if (status != SARD_OK) {
+        raise_status(status, error.message);
+        return -1;
+    }
     self->input_count = sard_model_input_count(self->handle);
     self->output_count = sard_model_output_count(self->handle);
-    self->settings = PyDict_New();
     self->input_indices = PyDict_New();
     self->output_indices = PyDict_New();
-    if (!self->settings || !self->input_indices || !self->output_indices)
+    if (!self->input_indices || !self->output_indices)
         return -1;
     self->inputs = read_ports(self->handle, sard_model_input, self->input_count, port_class,
                               self->input_indices);
@@ -80,7 +88,8 @@ static PyObject *model_create(PyTypeObject *type, PyObject *arguments, PyObject 
     if (!self)
         return NULL;
     self->convert = Py_NewRef(convert);
-    if (load_or_build(bytes, is_path, settings, NULL, NULL, &self->handle) < 0 ||
+    self->fallbacks = PyList_New(0);
+    if (!self->fallbacks || load_or_build(bytes, is_path, settings, NULL, NULL, self) < 0 ||
         model_fill(self, port_class) < 0)
         Py_CLEAR(self);
     return (PyObject *)self;
@@ -88,14 +97,14 @@ static PyObject *model_create(PyTypeObject *type, PyObject *arguments, PyObject 
 
 static void model_destroy(PyObject *object) {
     model_object *self = (model_object *)object;
-    drop_idle_runners(self);
+    sard_pool_release(self->contexts);
     sard_model_release(self->handle);
     Py_XDECREF(self->input_indices);
     Py_XDECREF(self->output_indices);
     Py_XDECREF(self->inputs);
     Py_XDECREF(self->outputs);
     Py_XDECREF(self->convert);
-    Py_XDECREF(self->settings);
+    Py_XDECREF(self->fallbacks);
     free_instance(object);
 }
 
@@ -107,33 +116,28 @@ static PyObject *model_describe(PyObject *self, PyObject *unused) {
     return take_json(status, json, &error);
 }
 
-static PyObject *model_configure(PyObject *object, PyObject *arguments) {
-    model_object *self = (model_object *)object;
-    PyObject *name, *text;
-    if (!PyArg_ParseTuple(arguments, "SS", &name, &text) ||
-        PyDict_SetItem(self->settings, name, text) < 0)
-        return NULL;
-    self->generation++;
-    drop_idle_runners(self);
-    Py_RETURN_NONE;
+static PyObject *model_device(PyObject *self, PyObject *unused) {
+    (void)unused;
+    int number = 0;
+    const char *name = sard_model_provider(((model_object *)self)->handle, &number);
+    return Py_BuildValue("si", name, number);
 }
 
-static PyObject *model_take_profiles(PyObject *self, PyObject *unused) {
+static PyObject *model_configure(PyObject *self, PyObject *arguments) {
+    const char *name, *text;
+    if (!PyArg_ParseTuple(arguments, "ss", &name, &text))
+        return NULL;
+    sard_error error;
+    sard_status status = sard_pool_set(((model_object *)self)->contexts, name, text, &error);
+    return status == SARD_OK ? Py_NewRef(Py_None) : raise_status(status, error.message);
+}
+
+static PyObject *model_take_profile(PyObject *self, PyObject *unused) {
     (void)unused;
-    PyObject *traces = PyList_New(0);
-    for (runner *each = ((model_object *)self)->idle; traces && each; each = each->next) {
-        char *json = NULL;
-        sard_error error;
-        sard_status status = sard_context_profile(each->context, &json, &error);
-        PyObject *trace = take_json(status, json, &error);
-        if (!trace || PyList_Append(traces, trace) < 0) {
-            Py_XDECREF(trace);
-            Py_DECREF(traces);
-            return NULL;
-        }
-        Py_DECREF(trace);
-    }
-    return traces;
+    char *json = NULL;
+    sard_error error;
+    sard_status status = sard_pool_profile(((model_object *)self)->contexts, &json, &error);
+    return take_json(status, json, &error);
 }
 
 static PyMethodDef model_methods[] = {
@@ -141,14 +145,15 @@ static PyMethodDef model_methods[] = {
     {"run_tensors", (PyCFunction)(void (*)(void))model_run_tensors, METH_FASTCALL,
      "Returns Tensors, and writes into those that are bound."},
     {"describe", model_describe, METH_NOARGS, "The JSON text of sard_model_describe."},
-    {"configure", model_configure, METH_VARARGS,
-     "Changes a setting of later runs, and drops the steps recorded so far."},
-    {"take_profiles", model_take_profiles, METH_NOARGS, "The trace of each idle context."},
+    {"device", model_device, METH_NOARGS, "The provider that was chosen, and its device's number."},
+    {"configure", model_configure, METH_VARARGS, "Changes an option of later runs."},
+    {"take_profile", model_take_profile, METH_NOARGS, "The trace of the runs that have ended."},
     {NULL},
 };
 
 static PyMemberDef model_members[] = {
     {"inputs", T_OBJECT_EX, offsetof(model_object, inputs), READONLY},
+    {"fallbacks", T_OBJECT_EX, offsetof(model_object, fallbacks), READONLY},
     {"outputs", T_OBJECT_EX, offsetof(model_object, outputs), READONLY},
     {NULL},
 };

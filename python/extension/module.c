@@ -1,18 +1,20 @@
 /* The module `sard._core`. */
 #include "core.h"
 
-static PyObject *providers(PyObject *module, PyObject *unused) {
-    (void)module, (void)unused;
-    char *json = NULL;
-    sard_error error;
+static PyObject *provider_status(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+    sard_error line;
     PyThreadState *thread = PyEval_SaveThread();
-    sard_status status = sard_providers(&json, &error);
+    int is_available = sard_provider_is_available(name, line.message, sizeof line.message);
     PyEval_RestoreThread(thread);
-    return take_json(status, json, &error);
+    return Py_BuildValue("NN", PyBool_FromLong(is_available), decode_message(line.message));
 }
 
 static PyMethodDef functions[] = {
-    {"providers", providers, METH_NOARGS, "The JSON text of sard_providers."},
+    {"provider_status", provider_status, METH_VARARGS, "Whether it works, and its description."},
     {"build", model_build, METH_VARARGS, "Writes an engine or an ONNX file, as sard_build."},
     {"set_log", set_log, METH_VARARGS, "Sends messages of a level and above to a function."},
     {"set_main_thread", set_main_thread, METH_O, "Names the thread that handles signals."},

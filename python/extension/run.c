@@ -2,6 +2,14 @@
  * here, so a call with arrays runs no Python code. */
 #include "core.h"
 
+/* The state of one call. */
+typedef struct runner {
+    sard_context *context;
+    sard_tensor **handles; /* the inputs, then the outputs */
+    PyObject **owners;     /* for each handle; one that is a Tensor owns its handle */
+    unsigned char *wanted; /* by output; NULL for all */
+} runner;
+
 typedef sard_status port_finder(const sard_model *model, const char *name, size_t *index,
                                 sard_error *error);
 
@@ -133,10 +141,8 @@ static int bind_outputs(const model_object *model, runner *call, PyObject *bound
         Py_ssize_t index = find_output(model, name);
         if (index < 0)
             return -1;
-        if (target == Py_True) {
+        if (target == Py_True)
             sard_context_keep_on_device(call->context, (size_t)index, 1, NULL);
-            call->keeps_on_device = true;
-        }
         if (!Py_IS_TYPE(target, tensor_type))
             continue;
         if (tensor_detach((tensor_object *)target) < 0)
@@ -148,8 +154,8 @@ static int bind_outputs(const model_object *model, runner *call, PyObject *bound
     return 0;
 }
 
-/* Returns a checked list of the names, or None for all outputs. */
-static PyObject *wanted_outputs(const model_object *model, PyObject *names) {
+/* Marks the outputs that are named, and returns a list of the names, or None for all outputs. */
+static PyObject *wanted_outputs(const model_object *model, runner *call, PyObject *names) {
     if (names == Py_None)
         Py_RETURN_NONE;
     if (PyUnicode_Check(names))
@@ -159,26 +165,31 @@ static PyObject *wanted_outputs(const model_object *model, PyObject *names) {
         Py_DECREF(list);
         Py_RETURN_NONE;
     }
-    for (Py_ssize_t i = 0; list && i < PyList_Size(list); i++)
-        if (find_output(model, PyList_GetItem(list, i)) < 0)
+    for (Py_ssize_t i = 0; list && i < PyList_Size(list); i++) {
+        Py_ssize_t index = find_output(model, PyList_GetItem(list, i));
+        if (index < 0)
             Py_CLEAR(list);
+        else
+            call->wanted[index] = 1;
+    }
     return list;
 }
 
 static int execute(const model_object *model, runner *call, PyObject *run_options) {
-    run_watch *watch = &call->watch;
-    if (run_watch_start(watch, run_options) < 0)
+    run_watch watch;
+    if (run_watch_start(&watch, run_options) < 0)
         return -1;
+    sard_context_set_cancel(call->context, run_watch_poll, &watch);
     sard_error error;
     sard_status status = SARD_CANCELLED;
-    if (!watch->terminate || !atomic_load(watch->terminate)) {
-        watch->thread = PyEval_SaveThread();
-        status =
-            sard_run(call->context, (const sard_tensor *const *)call->handles, model->input_count,
-                     call->handles + model->input_count, model->output_count, &error);
-        PyEval_RestoreThread(watch->thread);
+    if (!watch.terminate || !atomic_load(watch.terminate)) {
+        watch.thread = PyEval_SaveThread();
+        status = sard_run_wanted(call->context, (const sard_tensor *const *)call->handles,
+                                 model->input_count, call->handles + model->input_count,
+                                 call->wanted, model->output_count, &error);
+        PyEval_RestoreThread(watch.thread);
     }
-    if (watch->interrupted)
+    if (watch.interrupted)
         return -1;
     if (status == SARD_OK)
         return 0;
@@ -223,26 +234,44 @@ static PyObject *take_outputs(const model_object *model, runner *call, PyObject 
     return results;
 }
 
+static int take_context(const model_object *model, runner *call, bool grows_caches) {
+    sard_error error;
+    sard_status status = sard_pool_take(model->contexts, &call->context, &error);
+    if (status == SARD_OK && grows_caches)
+        status = sard_context_set(call->context, "grow_caches", "1", &error);
+    if (status == SARD_OK)
+        return 0;
+    raise_status(status, error.message);
+    return -1;
+}
+
 /* `bound` is NULL for Python values, or else a dict from output names to the Tensor to write to, or
  * to whether a new one stays on the device. */
 static PyObject *run(model_object *model, PyObject *names, PyObject *feed, PyObject *run_options,
                      PyObject *bound) {
-    PyObject *wanted = wanted_outputs(model, names);
-    if (!wanted)
-        return NULL;
-    PyObject *results = NULL;
-    runner *call = runner_acquire(model);
-    if (call) {
-        if (call->grows_caches != (bound != NULL)) {
-            call->grows_caches = bound != NULL;
-            sard_context_set(call->context, "grow_caches", bound ? "1" : "0", &(sard_error){0});
-        }
-        if (set_feed(model, call, feed) == 0 && (!bound || bind_outputs(model, call, bound) == 0) &&
-            execute(model, call, run_options) == 0)
-            results = take_outputs(model, call, wanted, bound != NULL);
-        runner_return(model, call);
+    size_t slots = model->input_count + model->output_count;
+    void **block = PyMem_Calloc(2 * slots * sizeof(void *) + model->output_count, 1);
+    if (!block)
+        return PyErr_NoMemory();
+    runner call = {.handles = (sard_tensor **)block,
+                   .owners = (PyObject **)(block + slots),
+                   .wanted = (unsigned char *)(block + 2 * slots)};
+    PyObject *results = NULL, *wanted = wanted_outputs(model, &call, names);
+    if (wanted == Py_None)
+        call.wanted = NULL;
+    if (wanted && set_feed(model, &call, feed) == 0 &&
+        take_context(model, &call, bound != NULL) == 0 &&
+        (!bound || bind_outputs(model, &call, bound) == 0) &&
+        execute(model, &call, run_options) == 0)
+        results = take_outputs(model, &call, wanted, bound != NULL);
+    sard_pool_return(model->contexts, call.context);
+    for (size_t slot = 0; slot < slots; slot++) {
+        if (!call.owners[slot] || !Py_IS_TYPE(call.owners[slot], tensor_type))
+            sard_tensor_release(call.handles[slot]);
+        Py_XDECREF(call.owners[slot]);
     }
-    Py_DECREF(wanted);
+    PyMem_Free((void *)block);
+    Py_XDECREF(wanted);
     return results;
 }
 

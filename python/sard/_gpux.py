@@ -18,7 +18,7 @@ from ._feeds import convert_keeping_meaning
 from ._model_info import ModelInfo, read_model_info
 from ._options import SessionOptions
 from ._ports import TENSOR
-from ._providers import CPU, LONG_NAMES, OPENCL, TENSORRT
+from ._providers import LONG_NAMES, OPENCL, TENSORRT
 from ._session import InferenceSession
 
 
@@ -41,19 +41,10 @@ def _requested_providers(provider: str | None) -> list[str]:
         return []
     if short not in _OTHER_GPUS:
         return [_PROVIDERS.get(short, str(provider))]
-    # OpenCL may also be a CPU device, which ranks below the CPU provider.
-    ranked = list(_providers.statuses())
-    if _providers.status_of(OPENCL).available and ranked.index(OPENCL) < ranked.index(CPU):
+    if _providers.status_of(OPENCL).available:
         return [OPENCL]
     _providers.warn(f"'{provider}' means an OpenCL GPU, and there is none; using the best provider")
     return []
-
-
-def _will_use_gpu(requested: list[str]) -> bool:
-    if requested == [CPU]:
-        return False
-    named = any(_providers.status_of(name).available for name in requested)
-    return named or _providers.best_provider() != CPU
 
 
 def _count(name: str, given: object, least: int) -> int:
@@ -113,8 +104,9 @@ class GPUXRuntime:
         )
         options.add_session_config_entry("sard.timeout", str(self._timeout))
         limit = self._memory_limit
-        if limit is not None and (not isinstance(limit, _Default) or _will_use_gpu(requested)):
-            options.add_session_config_entry("sard.memory_limit", f"{limit}")
+        if limit is not None:
+            name = "gpu_memory_limit" if isinstance(limit, _Default) else "memory_limit"
+            options.add_session_config_entry(f"sard.{name}", f"{limit}")
         path = Path(model_path)
         session = InferenceSession(path, options, requested)
         info = read_model_info(path, session)

@@ -20,9 +20,8 @@ class Profile:
     def follow(self, model: _core.Model | None) -> None:
         """Keeps what the present model recorded, and goes on with `model`."""
         if self._model is not None:
-            for trace in self._model.take_profiles():
-                self._events += json.loads(trace)
-            self._model.configure(b"profile", b"0")
+            self._model.configure("profile", "0")
+            self._events += json.loads(self._model.take_profile())
         self._model = model
 
     def write(self) -> str:

@@ -1,7 +1,6 @@
-"""Execution providers under ONNX Runtime's names, and the choice among those asked for."""
+"""Execution providers under ONNX Runtime's names, and the library's options for a list of them."""
 
 import functools
-import json
 import os
 import sys
 import warnings
@@ -29,10 +28,9 @@ _NO_LIMIT = 2**64 - 1
 _PORT = b"\x09\x0a\x01x\x12\x04\x0a\x02\x08\x01"
 _LEAST_MODEL = b"\x08\x08\x3a\x16\x5a" + _PORT + b"\x62" + _PORT + b"\x42\x02\x10\x0d"
 
-# The keys that Sard acts on, and the library's names for them.
+# The keys that Sard acts on besides `device_id`, and the library's names for them.
 _LIBRARY_NAMES = {
-    "device_id": "device",
-    "gpu_mem_limit": "memory_limit",
+    "gpu_mem_limit": "gpu_memory_limit",
     "user_compute_stream": "stream",
     "use_tf32": "tf32",
     "tactics": "tactics",
@@ -69,16 +67,9 @@ class Status(NamedTuple):
 
 
 @functools.cache
-def statuses() -> dict[str, Status]:
-    """Every provider that the library has, best first. The first call opens the GPU drivers."""
-    return {
-        LONG_NAMES[entry["name"]]: Status(entry["available"], entry["description"])
-        for entry in json.loads(_core.providers())
-    }
-
-
 def status_of(name: str) -> Status:
-    return statuses().get(name, Status(False, "this build of Sard has no such provider"))
+    """The first call for a GPU's provider opens that provider's driver, and no other."""
+    return Status(*_core.provider_status(SHORT_NAMES.get(name, "")))
 
 
 def status_when_named(name: str) -> Status:
@@ -103,7 +94,7 @@ def get_available_providers() -> list[str]:
 
 
 def best_provider() -> str:
-    return next((name for name, status in statuses().items() if status.available), CPU)
+    return next((name for name in SHORT_NAMES if status_of(name).available), CPU)
 
 
 def get_device() -> str:
@@ -142,26 +133,28 @@ def read_request(providers: Providers | None, options: ProviderOptions | None) -
 
 
 def library_options(request: Request) -> dict[str, str]:
-    """Picks the first provider that works, and warns about each one before it."""
-    fell_back = False
+    """The library tries the providers in order. A list without the CPU ends with the best one."""
+    listed: list[str] = []
+    options: dict[str, str] = {}
     for asked, given in request.items():
         if asked == CPU:
-            return {"provider": "auto" if fell_back else "cpu"}
-        name = asked
+            return options | {"provider": ",".join([*listed, "cpu"])}
         if asked == TENSORRT:
-            name = CUDA
             warn(f"Sard does not use TensorRT: {TENSORRT} stands for its {CUDA}")
-        status = status_when_named(name)
-        if status.available:
-            defaults = _DEFAULTS[CUDA]
-            return {"provider": SHORT_NAMES[name], "device": "0"} | {
-                _LIBRARY_NAMES[key]: {"True": "1", "False": "0"}.get(text, text)
-                for key, text in given.items()
-                if key in _LIBRARY_NAMES and text != defaults.get(key)
-            }
-        warn(f"{name} is not available ({status.description}); using the best one that is")
-        fell_back = True
-    return {"provider": "auto"}
+        elif asked not in SHORT_NAMES:
+            warn_of_fallback(asked, status_of(asked).description)
+            continue
+        entry = SHORT_NAMES.get(asked, "cuda")
+        entry += f":{given['device_id']}" if "device_id" in given else ""
+        listed += [] if entry in listed else [entry]
+        for key, text in given.items():
+            if key in _LIBRARY_NAMES and text != _DEFAULTS[CUDA].get(key):
+                options.setdefault(_LIBRARY_NAMES[key], {"True": "1", "False": "0"}.get(text, text))
+    return options | {"provider": ",".join([*listed, "auto"])}
+
+
+def warn_of_fallback(name: str, reason: str) -> None:
+    warn(f"{name} is not available ({reason}); using the next provider that is")
 
 
 def without_streams(request: Request) -> Request:

@@ -181,10 +181,12 @@ class InferenceSession:
     def _load(self, request: _providers.Request) -> None:
         options = _providers.library_options(request) | self._sess_options._library_options()
         model = self._source.load(options | {"profile": "1" if self._profile else "0"})
+        for name, reason in model.fallbacks:
+            _providers.warn_of_fallback(_providers.LONG_NAMES[name], reason)
         description = json.loads(model.describe())
-        active = _providers.LONG_NAMES[description["provider"]]
         self._model = model
-        self._device = Device(description["provider"], int(options.get("device", 0)))
+        self._device = Device(*model.device())
+        active = _providers.LONG_NAMES[self._device.name]
         self._request: _providers.Request = request
         self._providers = list(dict.fromkeys([active, _providers.CPU]))
         self._provider_options = _providers.reported_options(request, self._providers)

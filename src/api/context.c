@@ -1,26 +1,10 @@
+#include "api/context.h"
+
 #include "api/devices.h"
 #include "api/feeds.h"
-#include "api/model.h"
-#include "api/overlap.h"
 #include "api/tensors.h"
-#include "plan/executor.h"
 
-struct sard_context {
-    sard_model *model;
-    run_settings settings;
-    team crew;
-    profile log;
-    executor *executor, *open_executor; /* for the model's two programs; made when first needed */
-    arena memory;
-    /* Working space for a run, by input or by output. */
-    const tensor **inputs;
-    tensor *absent; /* what stands for an optional input that is left out */
-    tensor **homes, **handles;
-    tensor *results;
-    extent *extents;
-    bool *stays_on_device;     /* by output */
-    tensor anywhere_on_device; /* a home that asks for no more than that */
-};
+#include <string.h>
 
 static void drop_executors(sard_context *context) {
     executor_destroy(context->executor);
@@ -28,9 +12,7 @@ static void drop_executors(sard_context *context) {
     context->executor = context->open_executor = NULL;
 }
 
-sard_status sard_context_create(sard_model *model, sard_context **result, sard_error *error) {
-    REQUIRE(model);
-    REQUIRE(result);
+sard_status context_create(sard_model *model, sard_context **result, sard_error *error) {
     sard_context *context = memory_allocate_zeroed(model->account, sizeof *context);
     if (!context)
         return fail_memory(error);
@@ -48,7 +30,7 @@ sard_status sard_context_create(sard_model *model, sard_context **result, sard_e
         !(context->stays_on_device = arena_array(memory, outputs, sizeof(bool))) ||
         !(context->extents = arena_array(memory, inputs + outputs, sizeof(extent))) ||
         !(context->results = arena_array(memory, outputs, sizeof(tensor)))) {
-        sard_context_release(context);
+        context_destroy(context);
         return fail_memory(error);
     }
     for (size_t i = 0; i < inputs; i++)
@@ -58,7 +40,7 @@ sard_status sard_context_create(sard_model *model, sard_context **result, sard_e
     return SARD_OK;
 }
 
-void sard_context_release(sard_context *context) {
+void context_destroy(sard_context *context) {
     if (!context)
         return;
     sard_model *model = context->model;
@@ -70,45 +52,36 @@ void sard_context_release(sard_context *context) {
     sard_model_release(model);
 }
 
-sard_status sard_context_set(sard_context *context, const char *name, const char *text,
-                             sard_error *error) {
-    REQUIRE(context);
-    REQUIRE(name);
-    REQUIRE(text);
-    run_settings before = context->settings;
-    TRY(run_settings_set(&context->settings, name, text, error));
-    if (context->settings.threads != before.threads ||
-        context->settings.borrowed_stream != before.borrowed_stream) {
-        context->crew.threads = run_settings_threads(&context->settings);
+void context_configure(sard_context *context, const run_settings *settings) {
+    if (settings->threads != context->settings.threads ||
+        settings->borrowed_stream != context->settings.borrowed_stream) {
+        context->crew.threads = run_settings_threads(settings);
         drop_executors(context);
     }
-    return SARD_OK;
+    context->settings = *settings;
 }
 
-void sard_context_set_cancel(sard_context *context, sard_cancel_function *function, void *user) {
-    context->crew.cancel = function;
-    context->crew.cancel_user = user;
+void context_reset(sard_context *context, const run_settings *settings) {
+    context_configure(context, settings);
+    context->crew.cancel = NULL;
+    if (context->anywhere_on_device.device)
+        memset(context->stays_on_device, 0, sard_model_output_count(context->model));
 }
 
-sard_status sard_context_keep_on_device(sard_context *context, size_t output, int keeps,
-                                        sard_error *error) {
-    REQUIRE(context);
-    size_t count = sard_model_output_count(context->model);
-    if (output >= count)
-        return fail(error, SARD_INVALID_ARGUMENT, "there is no output %zu; the model has %zu",
-                    output, count);
-    context->stays_on_device[output] = keeps && context->anywhere_on_device.device;
-    return SARD_OK;
-}
-
-sard_status sard_context_profile(sard_context *context, char **json, sard_error *error) {
-    REQUIRE(context);
-    REQUIRE(json);
+sard_status contexts_profile(sard_context *first, char **json, sard_error *error) {
     text out = {0};
-    profile_write(&context->log, &out);
+    text_format(&out, "[");
+    for (const sard_context *context = first; context; context = context->next_idle)
+        profile_write(&context->log, &out);
+    text_format(&out, "\n]\n");
     TRY(text_finish(&out, json, error));
-    profile_clear(&context->log);
+    for (sard_context *context = first; context; context = context->next_idle)
+        profile_clear(&context->log);
     return SARD_OK;
+}
+
+static bool is_wanted(const sard_context *context, size_t output) {
+    return !context->wanted || context->wanted[output];
 }
 
 static sard_status gather_inputs(sard_context *context, const tensor *const *given, size_t count,
@@ -141,7 +114,7 @@ static sard_status choose_homes(sard_context *context, tensor **outputs, size_t 
                                 sard_error *error) {
     size_t extent_count = 0;
     for (size_t i = 0; i < count; i++) {
-        tensor *bound = outputs[i];
+        tensor *bound = is_wanted(context, i) ? outputs[i] : NULL;
         if (bound)
             TRY(check_place("output", sard_model_output(context->model, i), bound,
                             context->model->prepared->device, error));
@@ -177,6 +150,8 @@ static bool is_private(const tensor *t) {
 static sard_status ready_outputs(sard_context *context, stream *queue, tensor **outputs,
                                  size_t count, sard_error *error) {
     for (size_t i = 0; i < count; i++) {
+        if (!is_wanted(context, i))
+            continue;
         tensor *result = &context->results[i];
         if (outputs[i])
             TRY(check_bound_output(sard_model_output(context->model, i), outputs[i], result,
@@ -204,12 +179,12 @@ static sard_status deliver(sard_context *context, stream *queue, tensor **output
                            sard_error *error) {
     sard_status status = ready_outputs(context, queue, outputs, count, error);
     for (size_t i = 0; status == SARD_OK && i < count; i++)
-        if (outputs[i] && outputs[i]->data != context->results[i].data)
+        if (is_wanted(context, i) && outputs[i] && outputs[i]->data != context->results[i].data)
             status = copy_across(queue, outputs[i], &context->results[i], error);
     for (size_t i = 0; i < count; i++) {
         if (status != SARD_OK)
             sard_tensor_release(context->handles[i]);
-        else if (!outputs[i])
+        else if (context->handles[i])
             outputs[i] = context->handles[i];
         /* What the caller keeps must not use up the model's memory limit. */
         if (status == SARD_OK && context->handles[i])
@@ -231,21 +206,17 @@ static sard_status start_executor(sard_context *context, const program *prepared
     return status;
 }
 
-sard_status sard_run(sard_context *context, const sard_tensor *const *inputs, size_t input_count,
-                     sard_tensor **outputs, size_t output_count, sard_error *error) {
-    REQUIRE(context);
-    REQUIRE(inputs || input_count == 0);
-    REQUIRE(outputs || output_count == 0);
+sard_status context_run(sard_context *context, const tensor *const *inputs, size_t input_count,
+                        tensor **outputs, const unsigned char *wanted, sard_error *error) {
     const sard_model *model = context->model;
-    if (output_count != sard_model_output_count(model))
-        return fail(error, SARD_INVALID_ARGUMENT,
-                    "there is room for %zu outputs, but the model has %zu", output_count,
-                    sard_model_output_count(model));
+    size_t output_count = sard_model_output_count(model);
+    context->wanted = wanted;
     bool feeds_default = false;
     TRY(gather_inputs(context, inputs, input_count, &feeds_default, error));
     executor **chosen = feeds_default ? &context->open_executor : &context->executor;
     if (!*chosen)
         TRY(start_executor(context, feeds_default ? model->open : model->prepared, chosen, error));
+    TRY(executor_select_outputs(*chosen, wanted, error));
     TRY(choose_homes(context, outputs, output_count, error));
     executor_grow_caches(*chosen, context->settings.grow_caches);
     context->log.is_on = context->settings.profile;

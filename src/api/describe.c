@@ -196,3 +196,19 @@ sard_status sard_inspect(const sard_source *source, const sard_options *options,
     source_close(&opened);
     return status;
 }
+
+sard_status sard_engine_options(const sard_source *source, sard_option_function *function,
+                                void *user, sard_error *error) {
+    REQUIRE(source);
+    REQUIRE(function);
+    opened_source opened;
+    span rest = {0};
+    sard_status status = source_open(source, NULL, &opened, error);
+    if (status == SARD_OK && opened.engine)
+        status = container_read(opened.engine, container_next(opened.engine, SECTION_OPTIONS, NULL),
+                                &rest, error);
+    for (text_pair pair; status == SARD_OK && pair_next(&rest, &pair);)
+        status = function(user, pair.key, pair.text, error);
+    source_close(&opened);
+    return status;
+}

@@ -3,17 +3,18 @@
 #include "api/providers.h"
 #include "api/tensors.h"
 
+#include <string.h>
+
 static sard_status open_named(const char *provider_name, int number, sard_type type,
                               const device **where, sard_error *error) {
-    sard_options options = {.device = number};
-    TRY(sard_options_set(&options, "provider", provider_name, error));
-    if (options.provider == PROVIDER_AUTO || number < 0)
+    int choice = provider_find(provider_name, strlen(provider_name));
+    if (choice <= PROVIDER_AUTO || number < 0)
         return fail(error, SARD_INVALID_ARGUMENT,
                     "a device is cpu, cuda or opencl, with a number from 0, not %s and %d",
                     provider_name, number);
-    if (options.provider != PROVIDER_CPU && type == SARD_STRING)
+    if (choice != PROVIDER_CPU && type == SARD_STRING)
         return fail(error, SARD_INVALID_ARGUMENT, "strings cannot be on a GPU");
-    sard_status status = providers_open_device(&options, where, error);
+    sard_status status = providers_open_device(choice, number, where, error);
     if (status != SARD_OK)
         error_prefix(error, "%s:%d is not available", provider_name, number);
     return status;

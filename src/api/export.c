@@ -2,8 +2,8 @@
 
 #include "api/feeds.h"
 #include "api/prepare.h"
-#include "api/providers.h"
 #include "api/unsupported.h"
+#include "cpu/cpu.h"
 #include "ops/resolve.h"
 
 bool export_converts(const sard_options *options) {
@@ -47,7 +47,7 @@ static sard_status check_sample(const module *unit, const sample *given, sard_er
 static sard_status run_samples(module *twin, const sard_options *options, calibration *result,
                                sard_error *error) {
     sard_model host = {.optimize = options->optimize};
-    sard_status status = providers_choose(&(sard_options){.provider = PROVIDER_CPU}, &host, error);
+    sard_status status = cpu_provider_open(&host.providers[0], error);
     size_t number = 1;
     for (const sample *next = options->samples; next && status == SARD_OK; next = next->next) {
         status = check_sample(twin, next, error);

@@ -3,10 +3,19 @@
 #include "api/prepare.h"
 #include "api/providers.h"
 
-static sard_status fill_model(sard_model *model, opened_source *opened, sard_error *error) {
+static size_t memory_limit(const sard_model *model, const sard_options *options) {
+    size_t anywhere = options->memory_limit;
+    size_t on_gpu = model_has_gpu(model) ? options->gpu_memory_limit : 0;
+    return on_gpu && (!anywhere || on_gpu < anywhere) ? on_gpu : anywhere;
+}
+
+/* A provider_trial. It starts by dropping what an earlier one left. */
+static sard_status fill_model(sard_model *model, void *user, sard_error *error) {
+    opened_source *opened = user;
     const sard_options *options = &opened->options;
-    TRY(providers_choose(options, model, error));
-    if (!(model->account = allocator_create(options->memory_limit)))
+    model_release_programs(model);
+    allocator_release(model->account);
+    if (!(model->account = allocator_create(memory_limit(model, options))))
         return fail_memory(error);
     TRY(opened->engine ? model_open_engine(model, opened, error)
                        : model_prepare(model, &opened->onnx, options, error));
@@ -39,7 +48,7 @@ sard_status sard_model_load(const sard_source *source, const sard_options *optio
     opened_source opened;
     sard_status status = source_open(source, options, &opened, error);
     if (status == SARD_OK)
-        status = fill_model(model, &opened, error);
+        status = providers_choose(&opened.options, model, fill_model, &opened, error);
     source_close(&opened);
     for (const shape_hint *hint = options->hints; hint && status == SARD_OK; hint = hint->next)
         status = check_hint(model, hint, error);

@@ -28,6 +28,13 @@ void sard_model_release(sard_model *model) {
     memory_free(model);
 }
 
+const char *sard_model_provider(const sard_model *model, int *number) {
+    const provider *chosen = model->providers[0];
+    if (number)
+        *number = chosen->device ? chosen->device->number : 0;
+    return chosen->name;
+}
+
 size_t sard_model_input_count(const sard_model *model) {
     return model->prepared->unit->input_count;
 }

@@ -23,6 +23,12 @@ sard_status sard_options_set(sard_options *options, const char *name, const char
     return options_set(options, name, text, error);
 }
 
+void sard_options_set_fallback(sard_options *options, sard_fallback_function *function,
+                               void *user) {
+    options->on_fallback = function;
+    options->fallback_user = user;
+}
+
 sard_status sard_options_add_sample(sard_options *options, const sard_tensor *const *inputs,
                                     size_t input_count, sard_error *error) {
     REQUIRE(options);

@@ -62,7 +62,7 @@ static sard_status trial_run(const request *asked, const sard_options *options, 
 static sard_status pair_run(const request *asked, int cut, trial_pair *both) {
     *both = (trial_pair){.plain.look.cut = cut, .fast.look.cut = cut};
     sard_options plain = *asked->options, fast = *asked->options;
-    plain.provider = PROVIDER_CPU;
+    plain.providers = (provider_list){.entries = {{.kind = PROVIDER_CPU}}, .count = 1};
     plain.device = 0;
     plain.optimize = OPTIMIZE_NONE;
     plain.probe = &both->plain.look;
@@ -139,7 +139,7 @@ static sard_status write_culprit(const request *asked, int node_count, text *out
     return status;
 }
 
-static sard_status write_report(const request *asked, text *out) {
+static sard_status write_report(const request *asked, bool finds_node, int *agrees, text *out) {
     trial_pair both;
     sard_status status = pair_run(asked, NO_CUT, &both);
     int node_count = both.plain.look.node_count;
@@ -153,24 +153,33 @@ static sard_status write_report(const request *asked, text *out) {
     }
     pair_release(&both);
     TRY(status);
-    TRY(write_culprit(asked, diverges ? node_count : 0, out));
+    *agrees = !diverges;
+    TRY(write_culprit(asked, diverges && finds_node ? node_count : 0, out));
     text_format(out, "}");
     return SARD_OK;
+}
+
+sard_status sard_verify_agrees(const sard_source *source, const sard_options *options,
+                               const sard_tensor *const *inputs, size_t input_count,
+                               double tolerance, int *agrees, char **json, sard_error *error) {
+    REQUIRE(source);
+    REQUIRE(inputs || input_count == 0);
+    REQUIRE(agrees);
+    if (!(tolerance >= 0))
+        return fail(error, SARD_INVALID_ARGUMENT, "the tolerance must be 0 or more");
+    request asked = {source, options_or_defaults(options), inputs, input_count, tolerance, error};
+    text out = {0};
+    sard_status status = write_report(&asked, json != NULL, agrees, &out);
+    if (status == SARD_OK && json)
+        return text_finish(&out, json, error);
+    memory_free(out.data);
+    return status;
 }
 
 sard_status sard_verify(const sard_source *source, const sard_options *options,
                         const sard_tensor *const *inputs, size_t input_count, double tolerance,
                         char **json, sard_error *error) {
-    REQUIRE(source);
-    REQUIRE(inputs || input_count == 0);
     REQUIRE(json);
-    if (!(tolerance >= 0))
-        return fail(error, SARD_INVALID_ARGUMENT, "the tolerance must be 0 or more");
-    request asked = {source, options_or_defaults(options), inputs, input_count, tolerance, error};
-    text out = {0};
-    sard_status status = write_report(&asked, &out);
-    if (status == SARD_OK)
-        return text_finish(&out, json, error);
-    memory_free(out.data);
-    return status;
+    return sard_verify_agrees(source, options, inputs, input_count, tolerance, &(int){0}, json,
+                              error);
 }

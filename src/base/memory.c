@@ -9,6 +9,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #if defined(__SANITIZE_ADDRESS__)
 #define UNDER_ADDRESS_SANITIZER 1
 #elif defined(__has_feature)
@@ -123,6 +127,12 @@ void allocator_end_run(allocator *account) {
 void allocator_drop_spares(allocator *account) {
     account->keeps_spares = false;
     free_spares(account, false);
+}
+
+void memory_trim(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 void allocator_release(allocator *account) {

@@ -2,10 +2,10 @@
 
 #include "base/checked.h"
 #include "base/machine.h"
+#include "base/thread.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 
 enum {
     MAX_SHARES = 32,
@@ -175,22 +175,16 @@ __attribute__((constructor)) static void watch_forks(void) {
 /* When the system refuses a thread, the loop runs on those that exist. */
 static void grow_pool(int wanted) {
     pthread_mutex_lock(&growth_lock);
-    sigset_t all, previous; /* signals stay with the program's own threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
     while (worker_count < wanted) {
         worker *fresh = &workers[worker_count];
         fresh->mailbox = NULL;
         fresh->is_asleep = false;
         pthread_mutex_init(&fresh->lock, NULL);
         pthread_cond_init(&fresh->wake, NULL);
-        pthread_t thread;
-        if (pthread_create(&thread, NULL, worker_main, fresh) != 0)
+        if (!thread_start(worker_main, fresh))
             break;
-        pthread_detach(thread);
         worker_count++;
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pthread_mutex_unlock(&growth_lock);
 }
 

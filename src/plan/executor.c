@@ -8,11 +8,13 @@
 #include "plan/journal.h"
 #include "plan/offload.h"
 #include "plan/retention.h"
+#include "plan/stages.h"
 
 #include <string.h>
 
 enum {
-    PLANS_PER_STAGE = 8
+    PLANS_PER_STAGE = 8,
+    MOST_SELECTIONS = 8
 };
 
 typedef struct routine_state {
@@ -21,12 +23,22 @@ typedef struct routine_state {
     const tensor **call_tensors; /* for the inputs and outputs of a dynamic step */
 } routine_state;
 
+/* The main routine, pruned to some of its outputs. */
+typedef struct selection {
+    arena memory;   /* also holds the routine's state */
+    routine pruned; /* `wanted` is NULL while the selection is unused */
+    uint64_t last_use;
+} selection;
+
 struct executor {
     op_runtime runtime; /* first, so that a call's runtime leads back here */
     const program *prepared;
     profile *log;
     arena memory;
-    routine_state *states;
+    routine_state *states; /* for the program's routines, then for the selections */
+    const routine *main;   /* the program's, or a selection's */
+    selection selections[MOST_SELECTIONS];
+    uint64_t selection_clock;
     operand **operands;
     /* Stages run one at a time, and nothing in the slab outlives its stage, so all share it. */
     char *slab;
@@ -284,13 +296,15 @@ static sard_status run_routine(executor *self, const routine *r, const tensor *c
         frame[i] = tensor_share(inputs[i]);
     sard_status status = run_stages(self, r, homes, error);
     const node *results = r->source->results;
-    bool fetches = self->device.where && r != self->prepared->main;
+    bool fetches = self->device.where && r != self->main;
     for (int i = 0; fetches && status == SARD_OK && i < results->input_count; i++)
         if (!results->inputs[i]->is_constant)
             status = make_dense(self, &frame[r->slots[results->inputs[i]->id]], error);
     for (int i = 0; status == SARD_OK && i < results->input_count; i++) {
         const value *v = results->inputs[i];
-        outputs[i] = tensor_share(v->is_constant ? &v->facts : &frame[r->slots[v->id]]);
+        outputs[i] = routine_computes(r, i)
+                         ? tensor_share(v->is_constant ? &v->facts : &frame[r->slots[v->id]])
+                         : (tensor){0};
     }
     for (int slot = 0; slot < r->slot_count; slot++)
         tensor_release(&frame[slot]);
@@ -324,22 +338,30 @@ stream *executor_stream(const executor *self) {
     return self->runtime.queue;
 }
 
+/* Destroys the plans that are oversized for runs that need `needed` bytes, or all for SIZE_MAX. */
+static void drop_routine_plans(executor *self, const routine *r, size_t needed) {
+    plan **plans = self->states[r->index].plans;
+    for (int index = 0; plans && index < r->stage_count; index++) {
+        for (plan **link = &plans[index], *bound; (bound = *link);) {
+            if (needed == SIZE_MAX || is_oversized(plan_footprint(bound), needed)) {
+                *link = bound->next_in_cache;
+                plan_destroy(bound);
+            } else {
+                link = &bound->next_in_cache;
+            }
+        }
+    }
+}
+
 /* Frees the slabs, and the plans of much larger runs, whose tables grow with their shapes. */
 static void give_back_memory(executor *self, size_t needed) {
     drop_slab(self);
     offload_drop_slab(&self->device);
-    for (const routine *r = self->prepared->routines; r; r = r->next) {
-        for (int index = 0; index < r->stage_count; index++) {
-            for (plan **link = &self->states[r->index].plans[index], *bound; (bound = *link);) {
-                if (is_oversized(plan_footprint(bound), needed)) {
-                    *link = bound->next_in_cache;
-                    plan_destroy(bound);
-                } else {
-                    link = &bound->next_in_cache;
-                }
-            }
-        }
-    }
+    for (const routine *r = self->prepared->routines; self->states && r; r = r->next)
+        drop_routine_plans(self, r, needed);
+    for (int i = 0; i < MOST_SELECTIONS; i++)
+        if (self->selections[i].pruned.wanted)
+            drop_routine_plans(self, &self->selections[i].pruned, needed);
 }
 
 sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *homes,
@@ -348,7 +370,7 @@ sard_status executor_run(executor *self, const tensor *const *inputs, tensor *co
     arena_reset(&self->runtime.strings);
     self->needed = 0;
     TRY(executor_use_stream(self, NULL, error));
-    sard_status status = run_routine(self, self->prepared->main, inputs, homes, outputs, error);
+    sard_status status = run_routine(self, self->main, inputs, homes, outputs, error);
     if (status == SARD_MEMORY_LIMIT || status == SARD_OUT_OF_MEMORY) {
         self->kept = (retention){0};
         give_back_memory(self, 0);
@@ -360,17 +382,68 @@ sard_status executor_run(executor *self, const tensor *const *inputs, tensor *co
     return status;
 }
 
-static bool create_state(executor *self, const routine *r) {
+static bool create_state(executor *self, const routine *r, arena *memory) {
     int64_t most_tensors = 0;
     for (int index = 0; index < r->stage_count; index++) {
         const node *n = r->stages[index].steps[0]->nodes[0];
         most_tensors = max_i64(most_tensors, (int64_t)n->input_count + n->output_count);
     }
     routine_state *state = &self->states[r->index];
-    state->frame = arena_array(&self->memory, (size_t)r->slot_count, sizeof(tensor));
-    state->plans = arena_array(&self->memory, (size_t)r->stage_count, sizeof(plan *));
-    state->call_tensors = arena_array(&self->memory, (size_t)most_tensors, sizeof(tensor *));
+    state->frame = arena_array(memory, (size_t)r->slot_count, sizeof(tensor));
+    state->plans = arena_array(memory, (size_t)r->stage_count, sizeof(plan *));
+    state->call_tensors = arena_array(memory, (size_t)most_tensors, sizeof(tensor *));
     return state->frame && state->plans && state->call_tensors;
+}
+
+static bool selects(const routine *r, const unsigned char *wanted) {
+    for (int i = 0; i < r->source->results->input_count; i++)
+        if (routine_computes(r, i) != (wanted[i] != 0))
+            return false;
+    return true;
+}
+
+static sard_status replace_selection(executor *self, selection *oldest, const unsigned char *wanted,
+                                     sard_error *error) {
+    const routine *whole = self->prepared->main;
+    if (oldest->pruned.wanted)
+        drop_routine_plans(self, &oldest->pruned, SIZE_MAX);
+    arena_destroy(&oldest->memory);
+    *oldest = (selection){.memory.account = self->runtime.account};
+    int count = whole->source->results->input_count;
+    bool *flags = arena_array(&oldest->memory, (size_t)count, sizeof *flags);
+    if (!flags)
+        return fail_memory(error);
+    for (int i = 0; i < count; i++)
+        flags[i] = wanted[i] != 0;
+    routine pruned;
+    sard_status status =
+        routine_prune(whole, flags, &oldest->memory, &self->runtime.scratch, &pruned, error);
+    arena_reset(&self->runtime.scratch);
+    TRY(status);
+    pruned.index = self->prepared->routine_count + (int)(oldest - self->selections);
+    if (!create_state(self, &pruned, &oldest->memory))
+        return fail_memory(error);
+    oldest->pruned = pruned;
+    return SARD_OK;
+}
+
+sard_status executor_select_outputs(executor *self, const unsigned char *wanted,
+                                    sard_error *error) {
+    self->main = self->prepared->main;
+    if (!wanted || selects(self->main, wanted))
+        return SARD_OK;
+    selection *found = NULL, *oldest = self->selections;
+    for (selection *each = oldest; !found && each < self->selections + MOST_SELECTIONS; each++) {
+        if (each->pruned.wanted && selects(&each->pruned, wanted))
+            found = each;
+        else if (each->last_use < oldest->last_use)
+            oldest = each;
+    }
+    if (!found)
+        TRY(replace_selection(self, found = oldest, wanted, error));
+    found->last_use = ++self->selection_clock;
+    self->main = &found->pruned;
+    return SARD_OK;
 }
 
 sard_status executor_create(const program *prepared, team *crew, profile *log, executor **result,
@@ -382,16 +455,17 @@ sard_status executor_create(const program *prepared, team *crew, profile *log, e
     *self = (executor){
         .runtime = {account, crew, {.account = account}, {.account = account}, run_subgraph},
         .prepared = prepared,
+        .main = prepared->main,
         .log = log,
         .memory.account = account,
         .device = {prepared->device, &self->runtime, log},
         .reported.memory = &self->memory};
-    self->states =
-        arena_array(&self->memory, (size_t)prepared->routine_count, sizeof *self->states);
+    self->states = arena_array(&self->memory, (size_t)prepared->routine_count + MOST_SELECTIONS,
+                               sizeof *self->states);
     bool is_whole = self->states != NULL;
     int64_t most_values = 0;
     for (const routine *r = prepared->routines; is_whole && r; r = r->next) {
-        is_whole = create_state(self, r);
+        is_whole = create_state(self, r, &self->memory);
         most_values = max_i64(most_values, r->source->value_count);
     }
     if (is_whole)
@@ -409,17 +483,9 @@ void executor_destroy(executor *self) {
         return;
     if (self->runtime.queue)
         self->device.where->close_stream(self->runtime.queue);
-    offload_drop_slab(&self->device);
-    for (const routine *r = self->prepared->routines; self->states && r; r = r->next) {
-        plan **plans = self->states[r->index].plans;
-        for (int index = 0; plans && index < r->stage_count; index++) {
-            for (plan *bound = plans[index], *next; bound; bound = next) {
-                next = bound->next_in_cache;
-                plan_destroy(bound);
-            }
-        }
-    }
-    drop_slab(self);
+    give_back_memory(self, SIZE_MAX);
+    for (int i = 0; i < MOST_SELECTIONS; i++)
+        arena_destroy(&self->selections[i].memory);
     op_runtime_destroy(&self->runtime);
     arena_destroy(&self->memory);
     memory_free(self);

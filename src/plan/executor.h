@@ -23,6 +23,10 @@ stream *executor_stream(const executor *self);
  * join.c. */
 void executor_grow_caches(executor *self, bool grows);
 
+/* Later runs compute only the outputs whose entry is not 0, and leave the others empty. NULL means
+ * all, as at first. */
+sard_status executor_select_outputs(executor *self, const unsigned char *wanted, sard_error *error);
+
 /* `inputs` are the main graph's, and must match its facts. On success each of `outputs` is a value
  * that the caller releases. It may share memory with an input, a constant or another output, and
  * its strings last until the next run.

@@ -49,10 +49,10 @@ static void write_step(const profile_event *event, text *out) {
 
 void profile_write(const profile *log, text *out) {
     int64_t process = process_id();
-    text_format(out, "[");
     for (size_t i = 0; i < log->count; i++) {
         const profile_event *event = &log->events[i];
-        text_format(out, "%s\n{", i ? "," : "");
+        text_json_next(out, NULL);
+        text_format(out, "\n{");
         const char *own_name = event->kernel ? event->kernel : "model_run";
         text_json_field(out, "name", event->step ? event->step->nodes[0]->name : own_name);
         text_json_field(out, "cat", event->step ? "Node" : event->kernel ? "Planner" : "Session");
@@ -64,7 +64,6 @@ void profile_write(const profile *log, text *out) {
             text_format(out, ",\"args\":{}");
         text_format(out, "}");
     }
-    text_format(out, "\n]\n");
 }
 
 void profile_clear(profile *log) {

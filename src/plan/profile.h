@@ -20,6 +20,7 @@ void profile_record(profile *log, const step *s, const char *kernel, double flop
 /* Says where the latest task ran, which need not be where its step does. */
 void profile_name_provider(profile *log, const char *name);
 
+/* Appends the events to a JSON array that is open. */
 void profile_write(const profile *log, text *out);
 void profile_clear(profile *log);
 

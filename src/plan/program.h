@@ -33,8 +33,13 @@ typedef struct routine {
     int *slots; /* by value id; -1 for a value that stays within a stage. Inputs come first. */
     int slot_count;
     struct resident **residents; /* by value id, where there is a device */
+    const bool *wanted;          /* by result of the graph; NULL when it computes them all */
     struct routine *next;
 } routine;
+
+static inline bool routine_computes(const routine *r, int result) {
+    return !r->wanted || r->wanted[result];
+}
 
 typedef struct weight_block {
     void *data;

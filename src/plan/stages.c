@@ -184,10 +184,47 @@ sard_status cut_into_stages(routine *r, arena *memory, arena *temporary, sard_er
 
     assign_steps(r, lives);
     for (int i = g->results->input_count - 1; i >= 0; i--)
-        lives[g->results->inputs[i]->id].result = i + 1;
+        if (routine_computes(r, i))
+            lives[g->results->inputs[i]->id].result = i + 1;
     for (int number = 1; number <= r->stage_count; number++)
         if (!list_crossings(r, number, lives, memory, temporary))
             return fail_memory(error);
     r->stages = arena_copy(memory, r->stages, (size_t)r->stage_count * sizeof *r->stages);
     return r->stages ? SARD_OK : fail_memory(error);
+}
+
+static bool writes_any(const step *s, const bool *is_needed) {
+    for (int k = 0; k < s->node_count; k++)
+        for (int i = 0; i < s->nodes[k]->output_count; i++)
+            if (is_needed[s->nodes[k]->outputs[i]->id])
+                return true;
+    return false;
+}
+
+sard_status routine_prune(const routine *whole, const bool *wanted, arena *memory, arena *temporary,
+                          routine *result, sard_error *error) {
+    const graph *g = whole->source;
+    bool *is_needed = arena_allocate(temporary, (size_t)g->value_count);
+    step **steps = arena_array(memory, (size_t)whole->step_count, sizeof(step *));
+    if (!is_needed || !steps)
+        return fail_memory(error);
+    for (int i = 0; i < g->results->input_count; i++)
+        is_needed[g->results->inputs[i]->id] |= wanted[i];
+    int first = whole->step_count;
+    for (int index = whole->step_count - 1; index >= 0; index--) {
+        step *s = whole->steps[index];
+        if (!writes_any(s, is_needed))
+            continue;
+        steps[--first] = s;
+        for (int k = 0; k < s->node_count; k++)
+            for (int i = 0; i < s->nodes[k]->input_count; i++)
+                if (s->nodes[k]->inputs[i])
+                    is_needed[s->nodes[k]->inputs[i]->id] = true;
+    }
+    *result = (routine){.source = g,
+                        .steps = steps + first,
+                        .step_count = whole->step_count - first,
+                        .residents = whole->residents,
+                        .wanted = wanted};
+    return cut_into_stages(result, memory, temporary, error);
 }

@@ -147,6 +147,38 @@ static sard_status parse_tactics(const setting *given, void *field) {
     return SARD_OK;
 }
 
+const char *const provider_names[] = {"auto", "cpu", "cuda", "opencl"};
+
+int provider_find(const char *name, size_t length) {
+    return find_word(name, length, provider_names, COUNT_OF(provider_names));
+}
+
+/* Names with commas between. That of a GPU may have a device's number, as in cuda:1. */
+static sard_status parse_providers(const setting *given, void *field) {
+    provider_list list = {0};
+    const char *cursor = given->text;
+    do {
+        cursor += strspn(cursor, " ");
+        size_t length = strcspn(cursor, ",: ");
+        int kind = provider_find(cursor, length);
+        int64_t number = -1;
+        cursor += length;
+        if (kind < 0 || list.count == COUNT_OF(list.entries))
+            return SARD_INVALID_ARGUMENT;
+        if (*cursor == ':' && (kind == PROVIDER_CUDA || kind == PROVIDER_OPENCL)) {
+            cursor++;
+            if (!read_count(&cursor, INT32_MAX, &number))
+                return SARD_INVALID_ARGUMENT;
+        }
+        list.entries[list.count++] = (provider_entry){.kind = kind, .device = (int)number};
+        cursor += strspn(cursor, " ");
+    } while (*cursor++ == ',');
+    if (cursor[-1] != 0)
+        return SARD_INVALID_ARGUMENT;
+    *(provider_list *)field = list;
+    return SARD_OK;
+}
+
 static sard_status parse_hint(const setting *given, void *field) {
     shape_hint **hints = field, hint = {.next = *hints};
     for (const char *cursor = given->text; *cursor; hint.rank++) {
@@ -180,13 +212,12 @@ static const sard_options defaults = {.optimize = OPTIMIZE_ALL};
 static const option rows[] = {
     {.listed = {.name = "provider",
                 .flag = "--provider",
-                .placeholder = "NAME",
+                .placeholder = "LIST",
                 .default_text = "auto",
-                .help = "Where to run: auto, cpu, cuda or opencl"},
-     .parse = parse_choice,
-     .offset = offsetof(sard_options, provider),
-     .expected = "auto, cpu, cuda or opencl",
-     .choices = (const char *const[]){"auto", "cpu", "cuda", "opencl", NULL}},
+                .help = "auto, cpu, cuda or opencl, or a list to try, such as cuda:1,cpu"},
+     .parse = parse_providers,
+     .offset = offsetof(sard_options, providers),
+     .expected = "auto, cpu, cuda or opencl, or a list of up to 8 such as 'cuda:1,cpu'"},
     {.listed = {.name = "device",
                 .flag = "--device",
                 .placeholder = "N",
@@ -228,6 +259,13 @@ static const option rows[] = {
                 .help = "The most memory for a model and its runs, such as 2GB; 0 is no limit"},
      .parse = parse_bytes,
      .offset = offsetof(sard_options, memory_limit),
+     .expected = "a size such as 2GB, or 0 for no limit"},
+    {.listed = {.name = "gpu_memory_limit",
+                .placeholder = "SIZE",
+                .default_text = "0",
+                .help = "A memory limit that holds only if a GPU is chosen"},
+     .parse = parse_bytes,
+     .offset = offsetof(sard_options, gpu_memory_limit),
      .expected = "a size such as 2GB, or 0 for no limit"},
     {.listed = {.name = "timeout",
                 .flag = "--timeout",

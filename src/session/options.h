@@ -13,6 +13,20 @@ typedef enum provider_choice {
     PROVIDER_OPENCL
 } provider_choice;
 
+/* By provider_choice. */
+extern const char *const provider_names[];
+
+typedef struct provider_entry {
+    provider_choice kind;
+    int device; /* -1 for that of the option "device" */
+} provider_entry;
+
+/* In order of preference. An empty list stands for `auto`. */
+typedef struct provider_list {
+    provider_entry entries[8];
+    int count;
+} provider_list;
+
 typedef enum build_format {
     FORMAT_AUTO,
     FORMAT_ENGINE,
@@ -39,7 +53,9 @@ typedef struct shape_hint {
 
 struct sard_options {
     arena memory;
-    provider_choice provider;
+    provider_list providers;
+    sard_fallback_function *on_fallback;
+    void *fallback_user;
     int device;
     optimize_level optimize;
     build_format format;
@@ -47,7 +63,7 @@ struct sard_options {
     bool allows_tf32;
     precision precision;
     sample *samples, *last_sample;
-    size_t memory_limit;
+    size_t memory_limit, gpu_memory_limit;
     const char *data_folder;
     shape_hint *hints; /* the latest first */
     const struct plugin_path *plugins;
@@ -61,6 +77,9 @@ struct sard_options {
 
 /* By optimize_level. */
 extern const char *const optimize_names[];
+
+/* The provider_choice of that name, in any case, or -1. */
+int provider_find(const char *name, size_t length);
 
 /* The table of options; NULL past its end. */
 const sard_option *option_at(size_t index);

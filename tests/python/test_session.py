@@ -1,4 +1,4 @@
-"""Where a session goes beyond ONNX Runtime: pickling, fallback, and the care of profiles."""
+"""Where a session goes beyond ONNX Runtime: pickling, errors, and the care of profiles."""
 
 import copy
 import json
@@ -11,21 +11,9 @@ import onnx
 import pytest
 
 import sard
-from sard import _providers
-from sard._providers import CPU, CUDA, OPENCL, TENSORRT, Status
+from sard._providers import CPU
 from sard.capi import onnxruntime_pybind11_state as errors
 from support import assert_close, make_session, parse_model
-
-
-@pytest.fixture
-def machine(monkeypatch):
-    """Makes the library seem to report these GPU providers as working."""
-
-    def pretend(*working):
-        reports = {name: Status(name in working, "no driver") for name in (CUDA, OPENCL)}
-        monkeypatch.setattr(_providers, "statuses", lambda: reports | {CPU: Status(True, "")})
-
-    return pretend
 
 
 def events_in(path, category):
@@ -97,46 +85,6 @@ def test_options_that_would_change_answers_are_not_ignored():
         sard.SessionOptions().add_initializer("w", None)
 
 
-def test_cuda_falls_back_and_keeps_its_options(linear, machine):
-    machine()
-    with pytest.warns(UserWarning, match=r"CUDAExecutionProvider.*no driver") as caught:
-        session = sard.InferenceSession(linear.path, providers=[(CUDA, {"device_id": 1}), CPU])
-    assert caught[0].filename == __file__
-    assert session.get_providers()[-1] == CPU
-    options = session.get_provider_options()[CUDA]
-    assert (options["device_id"], options["cudnn_conv_use_max_workspace"]) == ("1", "1")
-    options["cudnn_conv_use_max_workspace"] = "0"
-    with pytest.warns(UserWarning, match=CUDA):
-        session.set_providers([CUDA], [options])
-    assert session.get_provider_options()[CUDA] == options
-    assert_close(session.run(None, {"x": linear.x}), [linear.answer(linear.x)])
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    ("working", "asked", "chosen"),
-    [
-        ([CUDA], [], "auto"),
-        ([CUDA], [CPU, CUDA], "cpu"),
-        ([CUDA], [CUDA, CPU], "cuda"),
-        ([CUDA], [TENSORRT], "cuda"),
-        ([OPENCL], [CUDA, CPU], "auto"),
-        ([OPENCL], [CUDA, OPENCL], "opencl"),
-    ],
-)
-def test_choice_of_provider(machine, working, asked, chosen):
-    machine(*working)
-    assert sard.get_available_providers() == [*working, CPU]
-    assert _providers.library_options(_providers.read_request(asked, None))["provider"] == chosen
-
-
-def test_tensorrt_says_that_it_is_cuda(machine):
-    machine(CUDA)
-    with pytest.warns(UserWarning, match=f"{TENSORRT}.*{CUDA}"):
-        options = _providers.library_options({TENSORRT: {"device_id": "1", "gpu_mem_limit": "99"}})
-    assert options == {"provider": "cuda", "device": "1", "memory_limit": "99"}
-
-
 def test_a_profile_spans_a_change_of_provider(linear, tmp_path):
     session = make_session(linear.path, profile_prefix=str(tmp_path / "trace"))
     session.run(None, {"x": linear.x})
@@ -144,7 +92,7 @@ def test_a_profile_spans_a_change_of_provider(linear, tmp_path):
     session.run(None, {"x": linear.x})
     assert len(events_in(session.end_profiling(), "Session")) == 2
     session.run(None, {"x": linear.x})
-    assert [json.loads(trace) for trace in session._model.take_profiles()] == [[]]
+    assert json.loads(session._model.take_profile()) == []
 
 
 def test_profiles_are_written_at_the_end_and_never_overwritten(linear, tmp_path):

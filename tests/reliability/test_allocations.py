@@ -34,6 +34,10 @@ def test_binding_and_running(model, level):
     fail_each("run", model, optimize=level, profile=1, grow_caches=1)
 
 
+def test_running_one_output_in_a_pool(model):
+    fail_each("pooled", model)
+
+
 @pytest.mark.parametrize("written", ["model.sard", "model.onnx"])
 def test_saving(model, written):
     fail_each("build", model, written)

@@ -63,6 +63,7 @@ typedef struct trial {
     /* What an attempt leaves for its check. */
     sard_model *loaded;
     sard_context *context;
+    sard_pool *pool;
     values results;
     char *json;
 } trial;
@@ -104,6 +105,35 @@ static void check_run(trial *t, sard_status status) {
         require_ok(try_run(t->context, &t->feeds[i], &t->results, &error));
         require(values_agree(&t->results, &t->expected[i], 0), "the context is spoilt");
     }
+}
+
+/* Computes the last output alone, in a context of the trial's pool. */
+static sard_status attempt_pooled(trial *t, sard_error *error) {
+    if (!t->pool)
+        TRY(sard_pool_create(t->model, &t->pool, error));
+    sard_context *context;
+    TRY(sard_pool_take(t->pool, &context, error));
+    size_t last = t->results.count - 1;
+    unsigned char *wanted = calloc(last + 1, 1);
+    wanted[last] = 1;
+    values_clear(&t->results);
+    sard_status status =
+        sard_run_wanted(context, (const sard_tensor *const *)t->feeds[0].items, t->feeds[0].count,
+                        t->results.items, wanted, last + 1, error);
+    sard_pool_return(t->pool, context);
+    free(wanted);
+    TRY(status);
+    require(last == 0 || !t->results.items[0], "an unwanted output was given");
+    require(values_agree(&(values){.items = t->results.items + last, .count = 1},
+                         &(values){.items = t->expected[0].items + last, .count = 1}, 0),
+            "the result is wrong");
+    return SARD_OK;
+}
+
+static void check_pooled(trial *t, sard_status status) {
+    (void)status;
+    sard_error error;
+    require_ok(attempt_pooled(t, &error));
 }
 
 static const char earlier[] = "an earlier file";
@@ -177,13 +207,15 @@ static const struct action {
 } actions[] = {
     {"load", attempt_load, check_load},       {"run", attempt_run, check_run},
     {"build", attempt_build, check_build},    {"calibrate", attempt_calibrate, check_build},
-    {"report", attempt_report, check_report},
+    {"report", attempt_report, check_report}, {"pooled", attempt_pooled, check_pooled},
 };
 
 static void clear_attempt(trial *t) {
     values_clear(&t->results);
     sard_text_free(t->json);
     sard_context_release(t->context);
+    sard_pool_release(t->pool);
+    t->pool = NULL;
     sard_model_release(t->loaded);
     t->json = NULL;
     t->context = NULL;

@@ -14,6 +14,7 @@
 typedef struct parent {
     const request *asked;
     sard_model *model;
+    sard_pool *pool;
     values feeds, expected;
     atomic_bool is_done;
 } parent;
@@ -21,6 +22,21 @@ typedef struct parent {
 static void check_model(const parent *self, sard_model *model) {
     values results = answer(model, &self->feeds);
     require(values_agree(&results, &self->expected, 0), "the results are wrong");
+    values_release(&results);
+}
+
+/* Two contexts at once leave one for the sweeper. */
+static void check_pool(const parent *self) {
+    sard_error error;
+    sard_context *contexts[2];
+    values results = make_results(self->model);
+    for (int i = 0; i < 2; i++) {
+        require_ok(sard_pool_take(self->pool, &contexts[i], &error));
+        require_ok(try_run(contexts[i], &self->feeds, &results, &error));
+        require(values_agree(&results, &self->expected, 0), "the pool's results are wrong");
+    }
+    for (int i = 0; i < 2; i++)
+        sard_pool_return(self->pool, contexts[i]);
     values_release(&results);
 }
 
@@ -37,6 +53,12 @@ static void drop_message(void *user, sard_log_level level, const char *message) 
 static void *keep_running(void *argument) {
     for (parent *self = argument; !self->is_done;)
         check_model(self, self->model);
+    return NULL;
+}
+
+static void *keep_using_the_pool(void *argument) {
+    for (parent *self = argument; !self->is_done;)
+        check_pool(self);
     return NULL;
 }
 
@@ -65,6 +87,8 @@ static _Noreturn void live_as_a_child(parent *self, sard_context *inherited) {
     check_model(self, own);
     sard_model_release(own);
     require(memory_live_blocks() == blocks, "the child leaks");
+    check_pool(self);
+    sard_pool_release(self->pool);
     sard_context_release(inherited);
     sard_model_release(self->model);
     _exit(0);
@@ -74,9 +98,12 @@ void fork_while_busy(const request *asked) {
     parent self = {asked, load(asked, asked->words[0])};
     self.feeds = make_feeds(self.model, 4, 32);
     self.expected = answer(self.model, &self.feeds);
+    sard_error error;
+    require_ok(sard_pool_create(self.model, &self.pool, &error));
     sard_context *idle = open_context(self.model);
     sard_set_log(drop_message, NULL, SARD_LOG_DEBUG);
-    void *(*const parts[])(void *) = {keep_running, keep_loading, keep_setting_the_log};
+    void *(*const parts[])(void *) = {keep_running, keep_using_the_pool, keep_loading,
+                                      keep_setting_the_log};
     pthread_t threads[COUNT_OF(parts)];
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         require(pthread_create(&threads[i], NULL, parts[i], &self) == 0, "no thread");

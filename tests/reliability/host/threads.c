@@ -9,13 +9,14 @@
 
 enum {
     SHAPES = 3,
-    MOST_THREADS = 8
+    MOST_THREADS = 10
 };
 
 typedef struct shared {
     const request *asked;
     int rounds;
     sard_model *model;
+    sard_pool *pool;
     values feeds[SHAPES], expected[SHAPES];
     pthread_barrier_t start;
     atomic_int cancelled;
@@ -42,6 +43,18 @@ static void share_the_model(role *self, int round) {
     require_ok(sard_context_set(self->context, "profile", round % 2 ? "1" : "0", &error));
     check_run(self, self->context, round);
     require_ok(sard_context_profile(self->context, &json, &error));
+    sard_text_free(json);
+}
+
+static void share_the_pool(role *self, int round) {
+    sard_error error;
+    sard_context *context;
+    char *json;
+    require_ok(sard_pool_set(self->all->pool, "profile", round % 2 ? "1" : "0", &error));
+    require_ok(sard_pool_take(self->all->pool, &context, &error));
+    check_run(self, context, round);
+    sard_pool_return(self->all->pool, context);
+    require_ok(sard_pool_profile(self->all->pool, &json, &error));
     sard_text_free(json);
 }
 
@@ -107,7 +120,8 @@ static void replace_log_and_engine(role *self, int round) {
 
 static void (*const parts[MOST_THREADS])(role *self, int round) = {
     share_the_model, share_the_model, share_the_model,        load_a_model,
-    load_a_model,    stop_runs,       replace_log_and_engine, replace_log_and_engine};
+    load_a_model,    stop_runs,       replace_log_and_engine, replace_log_and_engine,
+    share_the_pool,  share_the_pool};
 
 static void *play(void *argument) {
     role *self = argument;
@@ -134,6 +148,8 @@ void race_threads(const request *asked) {
     }
     sard_model_release(alone);
     build_engine(asked);
+    sard_error error;
+    require_ok(sard_pool_create(all.model, &all.pool, &error));
 
     pthread_t threads[MOST_THREADS];
     role roles[MOST_THREADS];
@@ -143,10 +159,11 @@ void race_threads(const request *asked) {
         require(pthread_create(&threads[i], NULL, play, &roles[i]) == 0, "no thread");
     }
     pthread_barrier_wait(&all.start);
-    sard_model_release(all.model); /* whichever context goes last frees it */
+    sard_model_release(all.model); /* the contexts and the pool still hold it */
     for (int i = 0; i < MOST_THREADS; i++)
         pthread_join(threads[i], NULL);
 
+    sard_pool_release(all.pool);
     sard_model_release(all.abandoned);
     for (int i = 0; i < SHAPES; i++) {
         values_release(&all.feeds[i]);

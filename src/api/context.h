@@ -1,0 +1,45 @@
+/* One caller's state for running a model. sard.h has the contracts of these functions. */
+#ifndef API_CONTEXT_H
+#define API_CONTEXT_H
+
+#include "api/model.h"
+#include "api/overlap.h"
+#include "plan/executor.h"
+
+struct sard_context {
+    sard_model *model;
+    run_settings settings;
+    team crew;
+    profile log;
+    executor *executor, *open_executor; /* for the model's two programs; made when first needed */
+    arena memory;
+    /* Working space for a run, by input or by output. */
+    const tensor **inputs;
+    const unsigned char *wanted; /* the caller's */
+    tensor *absent;              /* what stands for an optional input that is left out */
+    tensor **homes, **handles;
+    tensor *results;
+    extent *extents;
+    bool *stays_on_device;     /* by output */
+    tensor anywhere_on_device; /* a home that asks for no more than that */
+    /* While it is idle in a pool. */
+    sard_context *next_idle;
+    int idle_sweeps;
+};
+
+sard_status context_create(sard_model *model, sard_context **result, sard_error *error);
+void context_destroy(sard_context *context);
+
+void context_configure(sard_context *context, const run_settings *settings);
+
+/* Undoes all that a user of the context may have set. Its plans stay if they suit the settings. */
+void context_reset(sard_context *context, const run_settings *settings);
+
+/* `outputs` and `wanted` have an entry for each output of the model. `wanted` may be NULL. */
+sard_status context_run(sard_context *context, const tensor *const *inputs, size_t input_count,
+                        tensor **outputs, const unsigned char *wanted, sard_error *error);
+
+/* Takes the profiles of the context and those that `next_idle` leads to. Accepts NULL. */
+sard_status contexts_profile(sard_context *first, char **json, sard_error *error);
+
+#endif

@@ -1,0 +1,195 @@
+/* Idle contexts form a stack, so steady callers keep using the same few and the rest grow old. One
+ * sweeper thread frees the executors of the old ones, in all pools. It exists only while there are
+ * such executors, so a program that never runs a model twice at once never has it. */
+#include "api/context_pool.h"
+
+#include "base/thread.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum {
+    SWEEP_MILLISECONDS = 500,
+    SWEEPS_KEPT = 2
+};
+
+struct sard_pool {
+    sard_model *model;
+    run_settings settings;
+    sard_context *idle;
+    const sard_context *latest; /* the one returned last, which is never swept */
+    sard_pool *next, **link;
+};
+
+/* `sweeping` guards the list of pools and `is_exiting`, and is taken first. `stacks` guards each
+ * pool's fields and `has_sweeper`, and is never held while memory is freed by the sweeper. */
+static pthread_mutex_t sweeping = PTHREAD_MUTEX_INITIALIZER, stacks = PTHREAD_MUTEX_INITIALIZER;
+static sard_pool *pools;
+static bool has_sweeper, is_exiting;
+
+static void before_fork(void) {
+    pthread_mutex_lock(&sweeping);
+    pthread_mutex_lock(&stacks);
+}
+
+static void after_fork(void) {
+    pthread_mutex_unlock(&stacks);
+    pthread_mutex_unlock(&sweeping);
+}
+
+static void after_fork_in_child(void) {
+    has_sweeper = false;
+    after_fork();
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+/* The sweeper must not be inside a GPU's driver when that shuts down. */
+static void stop_sweeping(void) {
+    pthread_mutex_lock(&sweeping);
+    is_exiting = true;
+    pthread_mutex_unlock(&sweeping);
+}
+
+static void watch_exit(void) {
+    atexit(stop_sweeping);
+}
+
+static bool has_executors(const sard_context *context) {
+    return context && (context->executor || context->open_executor);
+}
+
+static bool is_surplus(const sard_pool *pool, const sard_context *context) {
+    return context != pool->latest && has_executors(context);
+}
+
+/* Frees the executors of one context that has been idle for long, if there is one. */
+static bool free_one(sard_pool *pool) {
+    pthread_mutex_lock(&stacks);
+    sard_context *old = pool->idle;
+    while (old && !(old->idle_sweeps > SWEEPS_KEPT && is_surplus(pool, old)))
+        old = old->next_idle;
+    executor *closed = old ? old->executor : NULL, *open = old ? old->open_executor : NULL;
+    if (old)
+        old->executor = old->open_executor = NULL;
+    pthread_mutex_unlock(&stacks);
+    executor_destroy(closed);
+    executor_destroy(open);
+    return old != NULL;
+}
+
+static void free_old_executors(void) {
+    bool has_freed = false;
+    for (sard_pool *pool = pools; pool; pool = pool->next) {
+        while (free_one(pool)) {
+            allocator_drop_spares(pool->model->account);
+            has_freed = true;
+        }
+    }
+    if (has_freed)
+        memory_trim();
+}
+
+/* Counts a sweep for each surplus context. Without any, the sweeper's work is over. */
+static bool age_contexts(void) {
+    pthread_mutex_lock(&stacks);
+    bool has_surplus = false;
+    for (const sard_pool *pool = pools; pool; pool = pool->next) {
+        for (sard_context *context = pool->idle; context; context = context->next_idle) {
+            context->idle_sweeps += is_surplus(pool, context);
+            has_surplus |= is_surplus(pool, context);
+        }
+    }
+    has_sweeper = has_surplus;
+    pthread_mutex_unlock(&stacks);
+    return has_surplus;
+}
+
+static void *sweep(void *unused) {
+    for (bool goes_on = true; goes_on;) {
+        thread_sleep(SWEEP_MILLISECONDS);
+        pthread_mutex_lock(&sweeping);
+        goes_on = !is_exiting && age_contexts();
+        if (goes_on)
+            free_old_executors();
+        pthread_mutex_unlock(&sweeping);
+    }
+    return unused;
+}
+
+sard_status context_pool_create(sard_model *model, sard_pool **result, sard_error *error) {
+    sard_pool *pool = memory_allocate(model->account, sizeof *pool);
+    if (!pool)
+        return fail_memory(error);
+    model->references++;
+    pthread_mutex_lock(&sweeping);
+    *pool = (sard_pool){.model = model, .settings = model->run, .next = pools, .link = &pools};
+    if (pools)
+        pools->link = &pool->next;
+    *result = pools = pool;
+    pthread_mutex_unlock(&sweeping);
+    return SARD_OK;
+}
+
+void context_pool_destroy(sard_pool *pool) {
+    if (!pool)
+        return;
+    pthread_mutex_lock(&sweeping);
+    *pool->link = pool->next;
+    if (pool->next)
+        pool->next->link = pool->link;
+    pthread_mutex_unlock(&sweeping);
+    for (sard_context *context = pool->idle, *next; context; context = next) {
+        next = context->next_idle;
+        context_destroy(context);
+    }
+    sard_model *model = pool->model;
+    memory_free(pool);
+    sard_model_release(model);
+}
+
+sard_status context_pool_set(sard_pool *pool, const char *name, const char *text,
+                             sard_error *error) {
+    pthread_mutex_lock(&stacks);
+    sard_status status = run_settings_set(&pool->settings, name, text, error);
+    pthread_mutex_unlock(&stacks);
+    return status;
+}
+
+sard_status context_pool_take(sard_pool *pool, sard_context **result, sard_error *error) {
+    pthread_mutex_lock(&stacks);
+    run_settings settings = pool->settings;
+    sard_context *context = pool->idle;
+    if (context)
+        pool->idle = context->next_idle;
+    pthread_mutex_unlock(&stacks);
+    if (!context)
+        TRY(context_create(pool->model, &context, error));
+    context->next_idle = NULL;
+    context_reset(context, &settings);
+    *result = context;
+    return SARD_OK;
+}
+
+void context_pool_return(sard_pool *pool, sard_context *context) {
+    static pthread_once_t watches_exit = PTHREAD_ONCE_INIT;
+    pthread_mutex_lock(&stacks);
+    /* If the system refuses the thread, the next return asks again. */
+    if (has_executors(pool->idle) && !has_sweeper) {
+        pthread_once(&watches_exit, watch_exit);
+        has_sweeper = thread_start(sweep, NULL);
+    }
+    context->idle_sweeps = 0;
+    context->next_idle = pool->idle;
+    pool->latest = pool->idle = context;
+    pthread_mutex_unlock(&stacks);
+}
+
+sard_status context_pool_profile(sard_pool *pool, char **json, sard_error *error) {
+    pthread_mutex_lock(&stacks);
+    sard_status status = contexts_profile(pool->idle, json, error);
+    pthread_mutex_unlock(&stacks);
+    return status;
+}

@@ -1,0 +1,23 @@
+#include "base/thread.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <time.h>
+
+bool thread_start(void *(*function)(void *), void *argument) {
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    bool has_started = pthread_create(&thread, NULL, function, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (has_started)
+        pthread_detach(thread);
+    return has_started;
+}
+
+void thread_sleep(int milliseconds) {
+    nanosleep(&(struct timespec){.tv_sec = milliseconds / 1000,
+                                 .tv_nsec = milliseconds % 1000 * 1000000L},
+              NULL);
+}
