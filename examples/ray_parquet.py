@@ -24,6 +24,11 @@ def main() -> None:
     )
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument(
+        "--independent-rows",
+        action="store_true",
+        help="run whole batches even where Sard cannot prove that rows do not mix",
+    )
+    parser.add_argument(
         "--local-cpus",
         type=int,
         help="start a local Ray with this many logical CPUs; leave two for reading and writing",
@@ -38,6 +43,7 @@ def main() -> None:
     rows.map_batches(
         Predictor,
         fn_constructor_args=[arguments.model.resolve()],
+        fn_constructor_kwargs={"independent_rows": arguments.independent_rows},
         compute=ray.data.ActorPoolStrategy(size=arguments.workers),
         num_cpus=1,
         batch_size=arguments.batch_size,

@@ -287,6 +287,19 @@ SARD_API sard_status sard_model_find_input(const sard_model *model, const char *
 SARD_API sard_status sard_model_find_output(const sard_model *model, const char *name,
                                             size_t *index, sard_error *error);
 
+typedef enum sard_rows {
+    SARD_ROWS_NOT_PROVED = 0,
+    SARD_ROWS_INDEPENDENT = 1,
+    SARD_ROWS_SHARE_SCALE = 2 /* not proved, and the model quantises a whole batch by one scale */
+} sard_rows;
+
+/* Whether it is proved that each output has one row for each row of the inputs, which depends on
+ * that row alone. Runs may then be joined along the first axis if their inputs agree in all other
+ * sizes, are not empty, and leave out those that have a default. The answer is the same for a model
+ * and its engine, with any provider and options. Unless `reason` is NULL, it gets a text that lasts
+ * as long as the model: the node or port that stopped the proof, or "". */
+SARD_API sard_rows sard_model_rows(const sard_model *model, const char **reason);
+
 /* A JSON object about a loaded model:
  *   "ir_version", "model_version", "producer_name", "producer_version", "domain", "graph_name",
  *   "description", "graph_description", "metadata": {key: text}, "opsets": {domain: version},

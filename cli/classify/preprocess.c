@@ -130,6 +130,9 @@ static sard_status find_layout(const session *loaded, preprocessor *result, sard
     result->type = port->type;
     result->batch_size = (size_t)batch_size;
     result->is_batch_fixed = axes.batch < 0 || (port->rank > 0 && port->shape[0] >= 0);
+    bool may_join = sard_model_rows(loaded->model, NULL) == SARD_ROWS_INDEPENDENT ||
+                    arguments_value(loaded->given, "--independent-rows");
+    result->pictures_per_run = may_join ? result->batch_size : 1;
     result->width = (int)width;
     result->height = (int)height;
     result->channels = (int)channels;
@@ -217,6 +220,9 @@ sard_status preprocessor_feed(const preprocessor *settings, float *samples, size
     tensor_shape shape = settings->shape;
     if (!settings->is_batch_fixed)
         shape.sizes[0] = (int64_t)count;
+    size_t size = preprocessor_sample_size(settings);
+    for (size_t i = count; settings->is_batch_fixed && i < settings->batch_size; i++)
+        memcpy(samples + i * size, samples, size * sizeof *samples);
     sard_tensor **input = &loaded->inputs[settings->input_index];
     sard_tensor_release(*input);
     *input = NULL;

@@ -11,6 +11,7 @@ typedef struct preprocessor {
     tensor_shape shape; /* of a full batch */
     size_t batch_size;
     bool is_batch_fixed;
+    size_t pictures_per_run; /* `batch_size`, or 1 if a picture's scores may depend on the others */
     int width, height, channels;
     bool is_channels_last;
     const char *preset;
@@ -33,7 +34,7 @@ sard_status preprocess(const preprocessor *settings, image *picture, float *samp
                        sard_error *error);
 
 /* Sets the session's input from `count` samples. `samples` has room for a full batch, and where the
- * model needs one, the rest is padding. */
+ * model needs one, the rest is filled with copies of the first sample. */
 sard_status preprocessor_feed(const preprocessor *settings, float *samples, size_t count,
                               session *loaded, sard_error *error);
 

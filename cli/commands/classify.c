@@ -222,7 +222,7 @@ static sard_status print_totals(const classifier *state, sard_error *error) {
 static sard_status classify_all(classifier *state, sard_error *error) {
     TRY(start(state, error));
     size_t total = state->pictures.count;
-    size_t batch_size = state->settings.batch_size;
+    size_t batch_size = state->settings.pictures_per_run;
     for (size_t done = 0; done < total; done += batch_size) {
         console_progress("Classifying", (double)done / (double)total);
         size_t count = total - done < batch_size ? total - done : batch_size;
@@ -269,6 +269,7 @@ static const flag flags[] = {
     {"--std", "R,G,B", "Then divide by these instead", check_deviation},
     {"--top", "N", "Show the N likeliest classes (default 5)", check_positive_count},
     {"--sheet", "OUT.html", "Write a page of the pictures and their classes", check_sheet},
+    {"--independent-rows", NULL, "Batch pictures even without proof that they do not mix"},
     {"--json", NULL, "Print the report as JSON"},
     {0},
 };

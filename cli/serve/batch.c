@@ -1,21 +1,9 @@
 #include "serve/batch.h"
 
-#include "formats/json_document.h"
 #include "formats/layout.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static bool uses_operator(const json_t *description, const char *name) {
-    const json_t *steps = json_object_get(description, "steps");
-    for (size_t i = 0; i < json_array_size(steps); i++) {
-        const json_t *operators = json_object_get(json_array_get(steps, i), "operators");
-        for (size_t k = 0; k < json_array_size(operators); k++)
-            if (strcmp(json_string_value(json_array_get(operators, k)), name) == 0)
-                return true;
-    }
-    return false;
-}
 
 static sard_status check_port(const sard_port *port, const char *role, sard_error *error) {
     bool has_rows = port->rank < 0 || (port->rank > 0 && port->shape[0] < 0);
@@ -32,16 +20,11 @@ sard_status batch_check_model(const sard_model *model, sard_error *error) {
         TRY(check_port(port, "input", error));
     for (size_t i = 0; (port = sard_model_output(model, i)); i++)
         TRY(check_port(port, "output", error));
-    char *text = NULL;
-    json_t *description = NULL;
-    TRY(sard_model_describe(model, &text, error));
-    TRY(document_adopt(text, &description, error));
-    bool shares_scale = uses_operator(description, "DynamicQuantizeLinear");
-    json_decref(description);
-    if (shares_scale)
+    const char *reason = NULL;
+    if (sard_model_rows(model, &reason) == SARD_ROWS_SHARE_SCALE)
         return FAIL(error, SARD_UNSUPPORTED,
-                    "batching is refused: the scale of DynamicQuantizeLinear spans the batch, so "
-                    "each answer would depend on the other requests");
+                    "batching is refused: %s, so each answer would depend on the other requests",
+                    reason);
     return SARD_OK;
 }
 
@@ -57,7 +40,7 @@ int64_t batch_rows(const exchange *job) {
         if (!input)
             continue;
         if (sard_model_input(job->model, i)->has_default || !has_rows_of_bytes(input) ||
-            sard_tensor_shape(input)[0] == 0 || (rows && sard_tensor_shape(input)[0] != rows))
+            sard_tensor_count(input) == 0 || (rows && sard_tensor_shape(input)[0] != rows))
             return 0;
         rows = sard_tensor_shape(input)[0];
     }

@@ -47,7 +47,7 @@ static sard_status read_number(const json_t *object, const char *key, double mos
     return SARD_OK;
 }
 
-/* The keys are Triton's. */
+/* The keys are Triton's, except for "independent_rows". */
 static sard_status apply_config(json_t *config, const char *path, serving_settings *settings,
                                 sard_error *error) {
     const json_t *batching = json_object_get(config, "dynamic_batching");
@@ -58,10 +58,16 @@ static sard_status apply_config(json_t *config, const char *path, serving_settin
     TRY(read_number(batching, "max_queue_delay_microseconds", 1e9, &microseconds, error));
     settings->max_batch = (int64_t)rows;
     settings->max_wait = microseconds / 1e6;
+    const json_t *is_independent = json_object_get(config, "independent_rows");
+    if (is_independent && !json_is_boolean(is_independent))
+        return FAIL(error, SARD_INVALID_FILE, "\"independent_rows\" must be true or false");
+    if (is_independent)
+        settings->has_independent_rows = json_is_true(is_independent);
     const char *key = NULL;
     json_t *setting = NULL;
     json_object_foreach(config, key, setting) {
-        if (strcmp(key, "max_batch_size") != 0 && strcmp(key, "dynamic_batching") != 0)
+        if (strcmp(key, "max_batch_size") != 0 && strcmp(key, "dynamic_batching") != 0 &&
+            strcmp(key, "independent_rows") != 0)
             console_line(stderr, "warning: %s: \"%s\" has no effect", path, key);
     }
     return SARD_OK;
@@ -107,6 +113,7 @@ static bool is_unchanged(const model_version *old, const struct stat *file,
            old->file.st_mtim.tv_sec == file->st_mtim.tv_sec &&
            old->file.st_mtim.tv_nsec == file->st_mtim.tv_nsec &&
            old->served->settings.max_batch == settings->max_batch &&
+           old->served->settings.has_independent_rows == settings->has_independent_rows &&
            old->served->settings.max_wait == settings->max_wait;
 }
 

@@ -89,10 +89,10 @@ static void model_metadata(const call *c) {
 
 static void model_config(const call *c) {
     const served_model *served = c->entry->served;
-    bool is_batched = served->settings.max_batch > 1;
+    bool is_batched = served->max_batch > 1;
     json_t *config = json_pack("{ss ss ss sI so so}", "name", c->entry->name, "platform",
                                "onnx_onnxv1", "backend", "sard", "max_batch_size",
-                               (json_int_t)(is_batched ? served->settings.max_batch : 0), "input",
+                               (json_int_t)(is_batched ? served->max_batch : 0), "input",
                                protocol_config_ports(served->model, true, is_batched), "output",
                                protocol_config_ports(served->model, false, is_batched));
     if (is_batched)

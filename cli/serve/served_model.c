@@ -67,8 +67,8 @@ static void gather(served_model *served, exchange *first) {
     /* Once the wait is over, only those that are here already are looked at. */
     double newest = fmax(until, clock_seconds());
     bool may_wait = true;
-    for (exchange *last = first; rows > 0 && rows < served->settings.max_batch;) {
-        int64_t room = served->settings.max_batch - rows;
+    for (exchange *last = first; rows > 0 && rows < served->max_batch;) {
+        int64_t room = served->max_batch - rows;
         exchange **link = &served->queue;
         while (*link && (*link)->is_parsed && !fits(first, *link, room))
             link = &(*link)->next;
@@ -157,12 +157,28 @@ static void *work(void *argument) {
     return NULL;
 }
 
+static sard_status settle_batching(served_model *served, sard_error *error) {
+    served->max_batch = served->settings.max_batch;
+    if (served->max_batch <= 1)
+        return SARD_OK;
+    TRY(batch_check_model(served->model, error));
+    const char *reason = NULL;
+    if (sard_model_rows(served->model, &reason) != SARD_ROWS_INDEPENDENT &&
+        !served->settings.has_independent_rows) {
+        served->max_batch = 1;
+        console_line(stderr,
+                     "warning: %s, version %s is served without batching: %s. If its rows are "
+                     "independent, say so with --independent-rows or in config.json",
+                     served->name, served->version, reason);
+    }
+    return SARD_OK;
+}
+
 static sard_status start_workers(served_model *served, sard_error *error) {
     served->workers = calloc(served->settings.workers, sizeof *served->workers);
     if (!served->name || !served->version || !served->workers)
         return OUT_OF_MEMORY(error);
-    if (served->settings.max_batch > 1)
-        TRY(batch_check_model(served->model, error));
+    TRY(settle_batching(served, error));
     for (; served->worker_count < served->settings.workers; served->worker_count++) {
         model_worker *worker = &served->workers[served->worker_count];
         worker->served = served;
@@ -240,7 +256,7 @@ bool served_model_submit(served_model *served, exchange *job) {
         enqueue(served, job);
     pthread_mutex_unlock(&served->lock);
     /* With batching, the one worker that a signal wakes might have no use for this request. */
-    if (has_room && served->settings.max_batch > 1)
+    if (has_room && served->max_batch > 1)
         pthread_cond_broadcast(&served->wake);
     else if (has_room)
         pthread_cond_signal(&served->wake);

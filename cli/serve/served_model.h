@@ -9,15 +9,17 @@
 
 typedef struct serving_settings {
     size_t queue_limit, workers;
-    int64_t max_batch; /* in rows; below 2 there is no batching */
-    double max_wait;   /* in seconds, from a request's arrival */
+    int64_t max_batch;         /* in rows; below 2 there is no batching */
+    double max_wait;           /* in seconds, from a request's arrival */
+    bool has_independent_rows; /* on the user's word, so that batching needs no proof */
 } serving_settings;
 
 typedef struct served_model {
     atomic_size_t references;
     char *name, *version;
     sard_model *model;
-    serving_settings settings;
+    serving_settings settings; /* as they were asked for */
+    int64_t max_batch;         /* as `settings` has it, or 1 if rows may not be joined */
     model_metrics metrics;
     atomic_size_t queued;
 

@@ -123,6 +123,14 @@ static PyObject *model_device(PyObject *self, PyObject *unused) {
     return Py_BuildValue("si", name, number);
 }
 
+static PyObject *model_rows(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const char *reason = NULL;
+    sard_rows rows = sard_model_rows(((model_object *)self)->handle, &reason);
+    return Py_BuildValue("NN", PyBool_FromLong(rows == SARD_ROWS_INDEPENDENT),
+                         decode_text(reason, strlen(reason)));
+}
+
 static PyObject *model_configure(PyObject *self, PyObject *arguments) {
     const char *name, *text;
     if (!PyArg_ParseTuple(arguments, "ss", &name, &text))
@@ -146,6 +154,7 @@ static PyMethodDef model_methods[] = {
      "Returns Tensors, and writes into those that are bound."},
     {"describe", model_describe, METH_NOARGS, "The JSON text of sard_model_describe."},
     {"device", model_device, METH_NOARGS, "The provider that was chosen, and its device's number."},
+    {"rows", model_rows, METH_NOARGS, "Whether the rows are proved independent, and if not, why."},
     {"configure", model_configure, METH_VARARGS, "Changes an option of later runs."},
     {"take_profile", model_take_profile, METH_NOARGS, "The trace of the runs that have ended."},
     {NULL},

@@ -1,4 +1,4 @@
-"""Runs several samples as one batch, where that gives each sample its own answer."""
+"""Joins samples into one run, or keeps rows apart, so that each gets its own answer."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -6,85 +6,83 @@ from typing import Any
 
 import numpy as np
 
+from ._core import Model
+from ._element_types import Array
 from ._errors import InvalidArgument, MemoryExceeded
 from ._ports import TENSOR, Port
 
 Values = dict[str, Any]
 
 
-def _has_free_first_axis(port: Port) -> bool:
-    return port.kind == TENSOR and (
-        port.shape is None or (len(port.shape) > 0 and not isinstance(port.shape[0], int))
-    )
+def may_join(model: Model, independent_rows: bool) -> bool:
+    """Whether the library has proved the rows independent, or the user has said that they are."""
+    return independent_rows or model.rows()[0]
+
+
+def fixed_batch(port: Port) -> int | None:
+    return port.shape[0] if port.shape and isinstance(port.shape[0], int) else None
+
+
+def row_alone(values: Array, row: int, port: Port) -> Array:
+    """A batch that holds nothing but one row: where the model fixes the batch, copies of it."""
+    return np.repeat(values[row : row + 1], fixed_batch(port) or 1, axis=0)
 
 
 def _rows(feed: Values) -> int | None:
-    """The size of the first axis, when all the values have the same one."""
-    sizes = {len(x) if isinstance(x, np.ndarray) and x.ndim else None for x in feed.values()}
+    """The size of the first axis, when all the values have the same one and none is empty."""
+    sizes = {
+        len(x) if isinstance(x, np.ndarray) and x.ndim and x.size else None for x in feed.values()
+    }
     return sizes.pop() if len(sizes) == 1 else None
 
 
-def _groups(feeds: Sequence[Values], size: int) -> Iterator[list[Values]]:
-    """Runs of up to `size` neighbours that differ in nothing but their number of rows."""
-
-    def layout(feed: Values) -> object:
-        return {name: x.shape[1:] for name, x in feed.items()} if _rows(feed) else object()
-
-    for _, neighbours in itertools.groupby(feeds, layout):
-        while group := list(itertools.islice(neighbours, size)):
-            yield group
-
-
-def _same(joined: Any, alone: Any) -> bool:
-    if joined.shape != alone.shape:
-        return False
-    if "float" not in alone.dtype.name:
-        return bool(np.array_equal(joined, alone))
-    # A GPU may sum in another order for another batch size.
-    tolerance = 1e-5 if alone.itemsize >= 4 else 2e-3
-    joined, alone = joined.astype(np.float64), alone.astype(np.float64)
-    scale = np.abs(alone[np.isfinite(alone)]).max(initial=0)
-    return bool(np.allclose(joined, alone, rtol=0, atol=tolerance * scale, equal_nan=True))
+def _has_rows(output: Any, count: int) -> bool:
+    """A classifier's probabilities are a list of dicts, one for each row."""
+    if isinstance(output, list):
+        return len(output) == count and all(isinstance(item, dict) for item in output)
+    return isinstance(output, np.ndarray) and output.shape[:1] == (count,)
 
 
 class Batcher:
-    """A free first axis need not be a batch: a model may mix its rows, as a sequence model does.
-    So the first batch is held against single runs, and a model that fails is never batched."""
+    """Runs neighbours that differ in nothing but their number of rows as one batch."""
 
-    def __init__(self, ports: Sequence[Port]) -> None:
-        self._allowed = all(_has_free_first_axis(port) for port in ports if not port.has_default)
-        self._checked = False
+    def __init__(self, model: Model, independent_rows: bool) -> None:
+        ports = [port for port in model.inputs if not port.has_default]
+        self._names = {port.name for port in ports}
+        self._allowed = may_join(model, independent_rows) and all(
+            port.kind == TENSOR and fixed_batch(port) is None for port in ports
+        )
 
     def run(
         self, run_one: Callable[[Values], Values], feeds: Sequence[Values], size: int
     ) -> list[Values]:
         results: list[Values] = []
-        for group in _groups(feeds, size):
-            together = self._together(run_one, group) if self._allowed and len(group) > 1 else None
+        for group in self._groups(feeds, size if self._allowed else 1):
+            together = _run_together(run_one, group) if len(group) > 1 else None
             results += together or map(run_one, group)
         return results
 
-    def _together(
-        self, run_one: Callable[[Values], Values], group: list[Values]
-    ) -> list[Values] | None:
-        ends = list(itertools.accumulate(_rows(feed) or 0 for feed in group))
-        joined = {name: np.concatenate([feed[name] for feed in group]) for name in group[0]}
-        try:
-            outputs = run_one(joined)
-        except (InvalidArgument, MemoryExceeded):
-            return None  # Single runs either work, or say what is wrong with one sample.
-        if _rows(outputs) != ends[-1]:
-            self._allowed = False
-            return None
-        results = [
-            {name: output[start:end] for name, output in outputs.items()}
-            for start, end in itertools.pairwise([0, *ends])
-        ]
-        if not self._checked:
-            self._allowed = all(
-                _same(results[index][name], alone)
-                for index in (0, -1)
-                for name, alone in run_one(group[index]).items()
-            )
-            self._checked = True
-        return results if self._allowed else None
+    def _groups(self, feeds: Sequence[Values], size: int) -> Iterator[list[Values]]:
+        def layout(feed: Values) -> object:
+            if feed.keys() != self._names or not _rows(feed):
+                return object()
+            return {name: x.shape[1:] for name, x in feed.items()}
+
+        for _, neighbours in itertools.groupby(feeds, layout):
+            while group := list(itertools.islice(neighbours, size)):
+                yield group
+
+
+def _run_together(run_one: Callable[[Values], Values], group: list[Values]) -> list[Values] | None:
+    ends = list(itertools.accumulate(_rows(feed) or 0 for feed in group))
+    joined = {name: np.concatenate([feed[name] for feed in group]) for name in group[0]}
+    try:
+        outputs = run_one(joined)
+    except (InvalidArgument, MemoryExceeded):
+        return None  # Single runs either work, or say what is wrong with one sample.
+    if not all(_has_rows(output, ends[-1]) for output in outputs.values()):
+        return None
+    return [
+        {name: output[start:end] for name, output in outputs.items()}
+        for start, end in itertools.pairwise([0, *ends])
+    ]

@@ -63,7 +63,8 @@ class GPUXRuntime:
     """Loads a model and runs it on dicts of values.
 
     `timeout` is in seconds for each inference, and None or 0 means no limit. `memory_limit` is a
-    size such as "512MB" or a number of bytes; its default applies only on a GPU.
+    size such as "512MB" or a number of bytes; its default applies only on a GPU. `batch_infer`
+    joins samples if the model's rows are proved independent, or `independent_rows` says so.
     """
 
     def __init__(
@@ -74,6 +75,8 @@ class GPUXRuntime:
         batch_size: int = 1,
         timeout: float | None = 30,
         enable_profiling: bool = False,
+        *,
+        independent_rows: bool = False,
         **kwargs: object,
     ) -> None:
         for name in kwargs:
@@ -83,6 +86,7 @@ class GPUXRuntime:
         self._provider = provider
         self._memory_limit = memory_limit
         self._batch_size = _count("batch_size", batch_size, 1)
+        self._independent_rows = independent_rows
         self._timeout = 0.0 if timeout is None or math.isinf(timeout) else float(timeout)
         self._enable_profiling = enable_profiling
         self._session: InferenceSession | None = None
@@ -112,7 +116,7 @@ class GPUXRuntime:
         info = read_model_info(path, session)
         self.cleanup()
         self._inputs = {port.name: port for port in session._model.inputs}
-        self._batcher = Batcher(session._model.inputs + session._model.outputs)
+        self._batcher = Batcher(session._model, self._independent_rows)
         self._session, self._info = session, info
 
     def infer(

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import ray
 
+from ._batching import fixed_batch, may_join, row_alone
 from ._errors import InvalidArgument
 from ._feeds import convert_keeping_meaning
 from ._options import SessionOptions
@@ -39,12 +40,20 @@ def _as_column(values: Any) -> Any:
     ]
 
 
+def _first_rows(parts: Sequence[Any]) -> Any:
+    """One column from an output of several runs. Rows that differ in shape stay a list."""
+    rows = [part[0] for part in parts]
+    is_regular = isinstance(parts[0], np.ndarray) and len({part.shape for part in parts}) == 1
+    return np.concatenate([part[:1] for part in parts]) if is_regular else rows
+
+
 class Predictor:
     """Loads a model once for each worker, and runs it on batches of numpy columns.
 
     `model` is a path that every node can read, or the model's bytes. `input_columns` maps the names
     of inputs to those of columns, where they differ. A batch's result has the columns that were not
-    inputs, and one for each output.
+    inputs, and one for each output. Rows run one by one unless the model's rows are proved
+    independent, or `independent_rows` says that they are.
     """
 
     def __init__(
@@ -53,10 +62,12 @@ class Predictor:
         *,
         input_columns: Mapping[str, str] | None = None,
         providers: Sequence[str] | None = None,
+        independent_rows: bool = False,
     ) -> None:
         options = SessionOptions()
         options.intra_op_num_threads = _assigned_cpus()
         self.session = InferenceSession(model, options, providers)
+        self._may_join = may_join(self.session._model, independent_rows)
         self._ports = [port for port in self.session._model.inputs if not port.has_default]
         self._columns = {port.name: port.name for port in self._ports}
         if unknown := set(input_columns or {}) - set(self._columns):
@@ -80,12 +91,25 @@ class Predictor:
 
         result = {name: batch[name] for name in batch if name not in self._columns.values()}
         rows = len(next(iter(batch.values())))
-        outputs = zip(self.session.get_outputs(), self.session.run(None, feed), strict=True)
-        for output, values in outputs:
+        if self._may_join or rows == 0 or not self._ports:
+            columns = self._run(feed, rows)
+        else:
+            runs = [self._run_row(feed, row) for row in range(rows)]
+            columns = [_first_rows(parts) for parts in zip(*runs, strict=True)]
+        for output, values in zip(self.session.get_outputs(), columns, strict=True):
+            result[output.name] = _as_column(values)
+        return result
+
+    def _run_row(self, feed: Mapping[str, Any], row: int) -> list[Any]:
+        alone = {port.name: row_alone(feed[port.name], row, port) for port in self._ports}
+        return self._run(alone, fixed_batch(self._ports[0]) or 1)
+
+    def _run(self, feed: Mapping[str, Any], rows: int) -> list[Any]:
+        columns = self.session.run(None, feed)
+        for output, values in zip(self.session.get_outputs(), columns, strict=True):
             if np.shape(values)[:1] != (rows,):
                 raise InvalidArgument(
                     f"output '{output.name}' has shape {np.shape(values)}, not one row for each "
                     f"of the batch's {rows}"
                 )
-            result[output.name] = _as_column(values)
-        return result
+        return columns

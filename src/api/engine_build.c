@@ -41,6 +41,9 @@ static sard_status write_prepared(container_writer *writer, const sard_model *mo
                                   sard_error *error) {
     sard_error own = engine_fingerprint(model);
     TRY(container_add(writer, SECTION_FINGERPRINT, own.message, strlen(own.message), error));
+    sard_error rows;
+    error_write(&rows, "%d%s", (int)model->rows.rows, model->rows.reason.message);
+    TRY(container_add(writer, SECTION_ROWS, rows.message, strlen(rows.message), error));
     return engine_can_store(model)
                ? prepared_save(writer,
                                &(prepared_model){model->prepared, model->open, model->defaults},

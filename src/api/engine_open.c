@@ -18,11 +18,23 @@ bool engine_can_store(const sard_model *model) {
     return !model_has_gpu(model);
 }
 
+/* The verdict's digit, and then its reason. */
+static bool read_rows(span stored, row_verdict *verdict) {
+    const char *text = (const char *)stored.data;
+    if (stored.size == 0 || stored.size >= sizeof verdict->reason.message || text[0] < '0' ||
+        text[0] > '0' + SARD_ROWS_SHARE_SCALE)
+        return false;
+    verdict->rows = (sard_rows)(text[0] - '0');
+    error_write(&verdict->reason, "%.*s", (int)stored.size - 1, text + 1);
+    return true;
+}
+
 /* If the prepared part is of no use but the engine is sound, succeeds without any program. */
 static sard_status restore(sard_model *model, const opened_source *opened, sard_error *reason,
                            sard_error *error) {
     container *engine = opened->engine;
-    span stored;
+    span stored, rows;
+    TRY(container_read(engine, container_next(engine, SECTION_ROWS, NULL), &rows, error));
     TRY(container_read(engine, container_next(engine, SECTION_FINGERPRINT, NULL), &stored, error));
     sard_error own = engine_fingerprint(model);
     if (!stored.data) {
@@ -37,6 +49,10 @@ static sard_status restore(sard_model *model, const opened_source *opened, sard_
     }
     if (!engine_can_store(model)) {
         error_write(reason, "holds nothing prepared for a GPU");
+        return SARD_OK;
+    }
+    if (!read_rows(rows, &model->rows)) {
+        error_write(reason, "has a prepared part that does not say whether rows are independent");
         return SARD_OK;
     }
     prepared_model restored;

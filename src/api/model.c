@@ -51,6 +51,12 @@ const sard_port *sard_model_output(const sard_model *model, size_t index) {
     return index < sard_model_output_count(model) ? &model->prepared->unit->outputs[index] : NULL;
 }
 
+sard_rows sard_model_rows(const sard_model *model, const char **reason) {
+    if (reason)
+        *reason = model->rows.reason.message;
+    return model->rows.rows;
+}
+
 /* Of outputs that share a name, the first is found. */
 static bool index_ports(sard_port *ports, size_t count, arena *memory, table *by_name) {
     *by_name = (table){.memory = memory};

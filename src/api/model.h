@@ -4,6 +4,7 @@
 #include "api/require.h"
 #include "plan/program.h"
 #include "session/options.h"
+#include "session/rows.h"
 
 struct sard_model {
     atomic_size_t references; /* the caller's, and one for each context */
@@ -19,6 +20,7 @@ struct sard_model {
     tensor *defaults;                      /* by input; without data for one that has none */
     struct container *engine;              /* NULL, or the file that the programs' weights lie in */
     table inputs_by_name, outputs_by_name; /* of ports */
+    row_verdict rows;
 };
 
 static inline bool model_has_gpu(const sard_model *model) {

@@ -19,6 +19,7 @@
 
 /* The prepared part. */
 #define SECTION_FINGERPRINT "PRNT"
+#define SECTION_ROWS "ROWS"
 #define SECTION_GRAPHS "GRPH"
 #define SECTION_WEIGHTS "WGHT"
 

@@ -183,11 +183,10 @@ static bool combine_dims(const op_call *call) {
     return true;
 }
 
-static sard_status infer_contents(op_call *call) {
+sard_status op_infer_contents(op_call *call, arena *memory) {
     bool is_symbolic;
     if (!contents_follow(call, &is_symbolic))
         return SARD_OK;
-    arena *memory = &call->node->owner->module->memory;
     sard_status status = SARD_OK;
     for (int i = 0; i < call->output_count; i++)
         if (!(call->outputs[i]->data = arena_allocate(memory, tensor_bytes(call->outputs[i]))))
@@ -219,7 +218,7 @@ static sard_status infer(const node *n, arena *temporary, sard_error *error) {
     TRY(op_blame(n, resolve_subgraphs(&call), error));
     sard_status status = op_infer(&call);
     if (status == SARD_OK)
-        return infer_contents(&call);
+        return op_infer_contents(&call, &n->owner->module->memory);
     for (int i = 0; i < n->output_count; i++)
         n->outputs[i]->facts.rank = -1;
     /* Exporters write branches that are invalid for the shapes with which they are never taken.

@@ -18,6 +18,10 @@ sard_status node_refresh(node *n, sard_error *error);
 /* A call on the facts of a resolved node's values, with its arrays in `memory`. */
 sard_status node_call(const node *n, arena *memory, op_call *call, sard_error *error);
 
+/* After op_infer, works out the contents of small outputs into `memory`, where they follow from the
+ * inputs' facts. It fails only when memory runs out. */
+sard_status op_infer_contents(op_call *call, arena *memory);
+
 /* The number of elements, or -1 unless the facts are of a tensor whose sizes are all constants. */
 int64_t facts_count(const tensor *facts);
 

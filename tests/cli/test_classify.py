@@ -101,8 +101,21 @@ def test_sizes_that_vary(save_model, pictures):
 def test_a_batch_that_only_claims_to_vary(save_model, pictures):
     text = "g (float[n, 1, 2, 2] x) => (y) { y = Reshape(x, shape) }"
     model = save_model(text, {"shape": np.int64([1, 4])})
-    assert "on a batch of 8, which --shape can change" in sard_error("classify", model, *pictures)
-    assert sard_json("classify", model, *pictures, "--shape=x=1x1x2x2")["classified"] == 11
+    assert sard_json("classify", model, *pictures)["classified"] == 11
+    message = sard_error("classify", model, *pictures, "--independent-rows")
+    assert "on a batch of 8, which --shape can change" in message
+
+
+@pytest.mark.parametrize("batch", ["n", "4"])
+def test_a_picture_does_not_depend_on_its_neighbours(save_model, pictures, batch):
+    text = f"""g (float[{batch}, 1, 2, 2] x) => (y) {{
+        mean = ReduceMean(x)  scaled = Mul(x, mean)  low = Neg(scaled)  y = Flatten(low) }}"""
+
+    def expected(path):
+        picture = stretched(path, (2, 2), "L")
+        return -picture * picture.mean()
+
+    assert_fed(save_model(text), pictures, expected)
 
 
 def constant(save_model, scores, shape):

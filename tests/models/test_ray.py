@@ -59,7 +59,7 @@ def test_the_example_survives_a_killed_worker(tmp_path):
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray then keeps to the loopback address
     }
-    flags = ["--workers", "2", "--local-cpus", "4", "--blocks", str(FILES)]
+    flags = ["--workers", "2", "--local-cpus", "4", "--blocks", str(FILES), "--independent-rows"]
     with subprocess.Popen([*script, *flags], cwd=tmp_path, env=environment) as process:
         try:
             while not [*tmp_path.glob("out/*.parquet")] or len(workers_of(process)) < 2:
@@ -90,3 +90,11 @@ def test_columns_are_mapped_converted_and_checked():
         predict({"x": np.arange(3)})
     with pytest.raises(Exception, match="no input named 'z'"):
         Predictor(model.SerializeToString(), input_columns={"z": "age"})
+
+
+@pytest.mark.parametrize("batch", ["N", "3"])
+def test_a_row_does_not_depend_on_its_block(batch):
+    text = f"g (float[{batch},2] x) => (y) {{ top = ReduceMax(x)  y = Div(x, top) }}"
+    model, x = parse_model(text).SerializeToString(), np.float32([[1, 2], [1, 4], [1, 8]])
+    assert_same_bits(Predictor(model)({"x": x})["y"], x / x[:, 1:])
+    assert_same_bits(Predictor(model, independent_rows=True)({"x": x})["y"], x / 8)

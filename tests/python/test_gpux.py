@@ -132,7 +132,7 @@ def test_batch_infer_joins_samples(linear):
     samples = [random_array((1 + i % 2, 4), seed=i) for i in range(30)]
     results = runtime.batch_infer({"x": x} for x in samples)
     assert_close(results, [{"y": linear.answer(x)} for x in samples])
-    assert runs_recorded(runtime) == 3 + 2  # the batches, and the check of the first
+    assert runs_recorded(runtime) == 3
     assert runtime.batch_infer([]) == []
     with pytest.raises(ValueError, match="axis 1"):
         runtime.batch_infer([{"x": [[1]]}, {"x": [[2]]}])
@@ -152,6 +152,58 @@ def test_batch_infer_equals_infer(tmp_path, text):
     runtime = GPUXRuntime(saved(tmp_path, text), batch_size=2)
     samples = [{"x": random_array((2, width), seed=i)} for i, width in enumerate([4, 4, 4, 3, 3])]
     assert_close(runtime.batch_infer(samples), [runtime.infer(sample) for sample in samples])
+
+
+# Equal rows, such as those of a first trial, hide that this mixes them.
+SCALED_BY_THE_LARGEST = """g (float[{batch}, 2] x) => (float[{batch}, 2] y) {{
+    largest = ReduceMax(x)  y = Div(x, largest) }}"""
+
+
+def test_batch_infer_does_not_trust_a_batch_that_went_well(tmp_path):
+    runtime = GPUXRuntime(saved(tmp_path, SCALED_BY_THE_LARGEST.format(batch="N")), batch_size=2)
+    samples = [{"x": [[1, largest]]} for largest in (2, 2, 4, 64)]
+    assert_close(runtime.batch_infer(samples), [runtime.infer(sample) for sample in samples])
+
+
+@pytest.mark.parametrize(("independent_rows", "runs"), [(False, 6), (True, 2)])
+def test_batch_infer_takes_the_users_word(tmp_path, independent_rows, runs):
+    text = """g (float[N, 2] x) => (float[N, 2] y) <int64 trips = {3}> {
+        y = Loop(trips, , x) <body = b (int64 i, bool c, float[N, 2] v) => (bool d, float[N, 2] u) {
+            d = Identity(c)  u = Neg(v) }> }"""
+    runtime = GPUXRuntime(
+        saved(tmp_path, text),
+        batch_size=3,
+        enable_profiling=True,
+        independent_rows=independent_rows,
+    )
+    results = runtime.batch_infer({"x": [[i, 1]]} for i in range(6))
+    assert [result["y"].tolist() for result in results] == [[[-i, -1]] for i in range(6)]
+    assert runs_recorded(runtime) == runs
+
+
+def test_batch_infer_does_not_join_an_input_that_has_a_default(tmp_path):
+    text = """g (float[N] x, float[M] bias) => (float[N] y) <float[1] bias = {0}> {
+        total = ReduceSum(bias)  y = Add(x, total) }"""
+    runtime = GPUXRuntime(saved(tmp_path, text), batch_size=2)
+    results = runtime.batch_infer({"x": [0], "bias": [bias]} for bias in (1, 2))
+    assert [result["y"].tolist() for result in results] == [[1], [2]]
+
+
+def test_batch_infer_parts_a_classifiers_maps(tmp_path):
+    text = """g (float[N,2] x) => (seq(map(int64, float)) y) {
+        y = ai.onnx.ml.ZipMap<classlabels_int64s=[3, 7]>(x) }"""
+    runtime = GPUXRuntime(saved(tmp_path, text), batch_size=2, enable_profiling=True)
+    results = runtime.batch_infer({"x": [[i, 0]]} for i in (1, 2))
+    assert results == [{"y": [{3: 1, 7: 0}]}, {"y": [{3: 2, 7: 0}]}]
+    assert runs_recorded(runtime) == 1
+
+
+@pytest.mark.parametrize("batch", ["N", "4"])
+def test_classifier_wrapper_keeps_samples_apart(tmp_path, batch):
+    path = saved(tmp_path, SCALED_BY_THE_LARGEST.format(batch=batch))
+    x = np.float32([[1, 2], [1, 4], [-1, -8], [1, 16], [-2, -1]])
+    assert_close(sard.ONNXClassifierWrapper(path).predict(x), x / x.max(axis=1, keepdims=True))
+    assert_close(sard.ONNXClassifierWrapper(path, independent_rows=True).predict(x[:4]), x[:4] / 16)
 
 
 def test_timeout(counter):

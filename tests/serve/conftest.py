@@ -18,6 +18,7 @@ MODELS = {
         y = ai.onnx.ml.ZipMap<classlabels_int64s=[3, 7]>(x) }""",
     "quantising": """g (float[N,2] x) => (float[N,2] y) {
         q, scale, zero = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, scale, zero) }""",
+    "mixing": "g (float[N,2] x) => (float[N,2] y) { top = ReduceMax(x)  y = Div(x, top) }",
     "fixed": "g (float[1,2] x) => (float[1,2] y) { y = Neg(x) }",
 }
 
