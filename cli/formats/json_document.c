@@ -71,13 +71,46 @@ sard_status document_parse(const void *data, size_t size, json_t **result, sard_
     return SARD_OK;
 }
 
+/* A key of a model's metadata may hold a NUL, which jansson can store but does not parse. So that
+ * object is read as a list of keys and texts. The library escapes every quote within a string. */
+static bool list_metadata(char *text) {
+    static const char opening[] = "\"metadata\":{";
+    char *cursor = strstr(text, opening);
+    if (!cursor)
+        return false;
+    cursor += strlen(opening);
+    cursor[-1] = '[';
+    for (; *cursor != '}'; cursor += token_length(cursor))
+        if (*cursor == ':')
+            *cursor = ',';
+    *cursor = ']';
+    return true;
+}
+
+static bool pair_metadata(json_t *report) {
+    const json_t *list = json_object_get(report, "metadata");
+    json_t *pairs = json_object();
+    bool is_whole = true;
+    for (size_t i = 0; i < json_array_size(list); i += 2) {
+        const json_t *key = json_array_get(list, i);
+        is_whole &= json_object_setn(pairs, json_string_value(key), json_string_length(key),
+                                     json_array_get(list, i + 1)) == 0;
+    }
+    return json_object_set_new(report, "metadata", pairs) == 0 && is_whole;
+}
+
 sard_status document_adopt(char *text, json_t **result, sard_error *error) {
     json_error_t problem;
+    bool has_metadata = list_metadata(text);
     *result = json_loads(text, JSON_ALLOW_NUL, &problem);
     sard_text_free(text);
     if (!*result)
         return FAIL(error, SARD_UNSUPPORTED, "cannot read the library's report: %s", problem.text);
-    return SARD_OK;
+    if (!has_metadata || pair_metadata(*result))
+        return SARD_OK;
+    json_decref(*result);
+    *result = NULL;
+    return OUT_OF_MEMORY(error);
 }
 
 sard_status document_print(json_t *report, sard_error *error) {

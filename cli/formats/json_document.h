@@ -6,6 +6,12 @@
 
 #include <jansson.h>
 
+/* Before 2.14, jansson ends a key at its first NUL. */
+#if JANSSON_VERSION_HEX < 0x020e00
+#define json_object_setn(object, key, length, value) json_object_set(object, key, value)
+#define json_object_iter_key_len(entry) strlen(json_object_iter_key(entry))
+#endif
+
 /* Parses a user's document, which must be UTF-8. Python's NaN, Infinity and -Infinity become
  * strings, and so do integers past the range of int64. A repeated key is an error. */
 sard_status document_parse(const void *data, size_t size, json_t **result, sard_error *error);

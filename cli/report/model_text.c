@@ -3,6 +3,8 @@
 #include "formats/json_document.h"
 #include "support/console.h"
 
+#include <string.h>
+
 typedef struct list_text {
     char text[256];
 } list_text;
@@ -23,6 +25,29 @@ static list_text join(const json_t *list, const char *separator) {
     return result;
 }
 
+enum {
+    LONGEST_SHOWN = 100
+};
+
+typedef struct shown_text {
+    char text[LONGEST_SHOWN * sizeof "\\x00"];
+} shown_text;
+
+/* The start of a text, with each NUL spelled as console_line spells other control characters. */
+static shown_text show_bytes(const char *data, size_t length) {
+    shown_text result = {""};
+    char *end = result.text;
+    for (size_t i = 0; i < length && i < LONGEST_SHOWN; i++)
+        end = stpcpy(end, data[i] != '\0' ? (char[]){data[i], '\0'} : "\\x00");
+    if (length > LONGEST_SHOWN)
+        stpcpy(end, "...");
+    return result;
+}
+
+static shown_text show_string(const json_t *string) {
+    return show_bytes(json_string_value(string), json_string_length(string));
+}
+
 static int column_width(const json_t *rows, const char *key) {
     int width = 0;
     for (size_t i = 0; i < json_array_size(rows); i++)
@@ -40,9 +65,10 @@ static void print_summary(const char *path, const json_t *report) {
         console_line(
             stdout, "  Engine      format %.0f, prepared for %s", member_number(engine, "format"),
             *member_text(engine, "prepared_for") ? member_text(engine, "prepared_for") : "nothing");
-    if (*member_text(report, "producer_name") != '\0')
-        console_line(stdout, "  Producer    %s %s", member_text(report, "producer_name"),
-                     member_text(report, "producer_version"));
+    const json_t *producer = json_object_get(report, "producer_name");
+    if (json_string_length(producer) > 0)
+        console_line(stdout, "  Producer    %s %s", show_string(producer).text,
+                     show_string(json_object_get(report, "producer_version")).text);
     console_line(stdout, "  IR version  %.0f", member_number(report, "ir_version"));
     const char *key = NULL;
     json_t *value = NULL;
@@ -51,9 +77,9 @@ static void print_summary(const char *path, const json_t *report) {
                      json_number_value(value));
     }
     json_object_foreach(json_object_get(report, "metadata"), key, value) {
-        console_line(stdout, "  Metadata    %s: %.100s%s", key,
-                     json_is_string(value) ? json_string_value(value) : "",
-                     json_string_length(value) > 100 ? "..." : "");
+        size_t key_length = json_object_iter_key_len(json_object_key_to_iter(key));
+        console_line(stdout, "  Metadata    %s: %s", show_bytes(key, key_length).text,
+                     show_string(value).text);
     }
 }
 

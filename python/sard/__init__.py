@@ -17,7 +17,6 @@ from ._inert import (
     preload_dlls,
     set_default_logger_verbosity,
     set_global_thread_pool_sizes,
-    set_seed,
 )
 from ._model_info import ModelInfo
 from ._options import (
@@ -28,7 +27,7 @@ from ._options import (
     SessionOptions,
 )
 from ._ports import ModelMetadata, NodeArg
-from ._process import set_default_logger_severity
+from ._process import set_default_logger_severity, set_seed
 from ._providers import get_all_providers, get_available_providers, get_device
 from ._session import InferenceSession
 from ._values import OrtValue

@@ -45,10 +45,6 @@ def set_default_logger_verbosity(verbosity: int) -> None:
     """The verbose severity has one level of detail."""
 
 
-def set_seed(seed: int) -> None:
-    """A random operator is seeded by its `seed` attribute."""
-
-
 def enable_telemetry_events() -> None:
     """Sard sends no telemetry."""
 

@@ -1,7 +1,8 @@
-"""Settings of the whole process: logs, signals, and the threads behind `run_async`."""
+"""Settings of the whole process: logs, the seed, signals, and the threads behind `run_async`."""
 
 import functools
 import logging
+import operator
 import os
 import sys
 import threading
@@ -19,6 +20,8 @@ logger = logging.getLogger("sard")
 _LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
 _WARNING = 2
 
+_seed: int | None = None
+
 
 def _log(severity: int, message: str) -> None:
     if logger.hasHandlers():
@@ -33,6 +36,20 @@ def set_default_logger_severity(severity: int) -> None:
         raise InvalidArgument(f"the logging severity must be from 0 to 4, not {severity!r}")
     logger.setLevel(_LEVELS[severity])
     _core.set_log(_log, severity)
+
+
+def set_seed(seed: int) -> None:
+    """In sessions created from now on, random operators without a `seed` are repeatable."""
+    global _seed
+    number = operator.index(seed)
+    if not -(2**63) <= number < 2**63:
+        raise InvalidArgument(f"the seed must fit a signed 64-bit integer, but is {number}")
+    _seed = number
+
+
+def seed_options() -> dict[str, str]:
+    """The library's options for a session that is created now."""
+    return {} if _seed is None else {"seed": str(_seed)}
 
 
 @functools.cache

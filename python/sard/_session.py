@@ -44,6 +44,7 @@ class InferenceSession:
         self._model_path = self._source.path
         self._model_bytes = self._source.data
         self._sess_options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
+        self._seed_options = _process.seed_options()
         self._start(_providers.read_request(providers, provider_options))
         if self._sess_options.optimized_model_filepath:
             self._save_optimized(self._sess_options.optimized_model_filepath)
@@ -180,7 +181,9 @@ class InferenceSession:
 
     def _load(self, request: _providers.Request) -> None:
         options = _providers.library_options(request) | self._sess_options._library_options()
-        model = self._source.load(options | {"profile": "1" if self._profile else "0"})
+        model = self._source.load(
+            self._seed_options | options | {"profile": "1" if self._profile else "0"}
+        )
         for name, reason in model.fallbacks:
             _providers.warn_of_fallback(_providers.LONG_NAMES[name], reason)
         description = json.loads(model.describe())

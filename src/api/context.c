@@ -208,7 +208,7 @@ static sard_status start_executor(sard_context *context, const program *prepared
 
 sard_status context_run(sard_context *context, const tensor *const *inputs, size_t input_count,
                         tensor **outputs, const unsigned char *wanted, sard_error *error) {
-    const sard_model *model = context->model;
+    sard_model *model = context->model;
     size_t output_count = sard_model_output_count(model);
     context->wanted = wanted;
     bool feeds_default = false;
@@ -219,6 +219,9 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
     TRY(executor_select_outputs(*chosen, wanted, error));
     TRY(choose_homes(context, outputs, output_count, error));
     executor_grow_caches(*chosen, context->settings.grow_caches);
+    executor_set_random(*chosen, (random_origin){.run = model->run_count++,
+                                                 .has_seed = model->seed.is_set,
+                                                 .seed = (uint64_t)model->seed.number});
     context->log.is_on = context->settings.profile;
     context->crew.timeout = context->settings.timeout;
     team_start(&context->crew);

@@ -16,18 +16,27 @@ static void write_integer(text *out, const char *key, int64_t number) {
     text_format(out, "%" PRId64, number);
 }
 
+static void write_string(text *out, const char *key, sard_string string) {
+    text_json_next(out, key);
+    text_json_bytes(out, string);
+}
+
 static void write_header(text *out, const module *unit) {
     write_integer(out, "ir_version", unit->ir_version);
     write_integer(out, "model_version", unit->model_version);
-    text_json_field(out, "producer_name", unit->producer_name);
-    text_json_field(out, "producer_version", unit->producer_version);
-    text_json_field(out, "domain", unit->domain);
-    text_json_field(out, "graph_name", unit->main->name);
-    text_json_field(out, "description", unit->description);
-    text_json_field(out, "graph_description", unit->graph_description);
+    write_string(out, "producer_name", unit->producer_name);
+    write_string(out, "producer_version", unit->producer_version);
+    write_string(out, "domain", unit->domain);
+    write_string(out, "graph_name", unit->graph_name);
+    write_string(out, "description", unit->description);
+    write_string(out, "graph_description", unit->graph_description);
     open_json(out, "metadata", '{');
-    for (size_t i = 0; i < unit->metadata_count; i++)
-        text_json_field(out, unit->metadata[i].key, unit->metadata[i].text);
+    for (size_t i = 0; i < unit->metadata_count; i++) {
+        text_json_next(out, NULL);
+        text_json_bytes(out, unit->metadata[i].key);
+        text_append(out, ":", 1);
+        text_json_bytes(out, unit->metadata[i].text);
+    }
     text_format(out, "}");
     open_json(out, "opsets", '{');
     for (size_t i = 0; i < unit->opset_count; i++)

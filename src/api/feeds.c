@@ -23,6 +23,8 @@ sard_status check_input(const sard_port *port, const tensor *given, sard_error *
     }
     if (given->kind != SARD_KIND_TENSOR || port->rank < 0)
         return SARD_OK;
+    if (port->rank == 0 && tensor_count(given) == 1)
+        return SARD_OK;
     if (given->rank != port->rank)
         return fail(error, SARD_INVALID_ARGUMENT,
                     "input '%s' has shape %s, of rank %d, but the model expects %s, of rank %d",

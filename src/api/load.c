@@ -44,7 +44,8 @@ sard_status sard_model_load(const sard_source *source, const sard_options *optio
     sard_model *model = memory_allocate(NULL, sizeof *model);
     if (!model)
         return fail_memory(error);
-    *model = (sard_model){.references = 1, .run = options->run, .optimize = options->optimize};
+    *model = (sard_model){
+        .references = 1, .run = options->run, .optimize = options->optimize, .seed = options->seed};
     opened_source opened;
     sard_status status = source_open(source, options, &opened, error);
     if (status == SARD_OK)

@@ -9,6 +9,8 @@
 struct sard_model {
     atomic_size_t references; /* the caller's, and one for each context */
     allocator *account;
+    optional_seed seed;
+    atomic_uint_fast64_t run_count; /* each run draws the random numbers of its own number */
     run_settings run;
     optimize_level optimize;
     const provider *providers[3]; /* ends with NULL; the last is the CPU's */

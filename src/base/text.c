@@ -95,13 +95,9 @@ static size_t character_length(const unsigned char *s) {
     return length;
 }
 
-void text_json_string(text *out, const char *string) {
-    if (!string) {
-        text_append(out, "null", 4);
-        return;
-    }
+void text_json_bytes(text *out, sard_string bytes) {
     text_append(out, "\"", 1);
-    while (*string) {
+    for (const char *string = bytes.data, *end = string + bytes.length; string < end;) {
         size_t length = character_length((const unsigned char *)string);
         if (length == 0)
             text_append(out, "\\ufffd", 6);
@@ -112,6 +108,13 @@ void text_json_string(text *out, const char *string) {
         string += length ? length : 1;
     }
     text_append(out, "\"", 1);
+}
+
+void text_json_string(text *out, const char *string) {
+    if (string)
+        text_json_bytes(out, (sard_string){.data = string, .length = strlen(string)});
+    else
+        text_append(out, "null", 4);
 }
 
 void text_json_next(text *out, const char *key) {

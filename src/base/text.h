@@ -14,7 +14,11 @@ typedef struct text {
 void text_append(text *out, const char *data, size_t length);
 void text_format(text *out, const char *format, ...) PRINTF_LIKE(2);
 
-/* A quoted JSON string, or null for NULL. Bytes that are not UTF-8 become U+FFFD. */
+/* A quoted JSON string of terminated bytes, which may hold NULs too. Those that are not UTF-8
+ * become U+FFFD. */
+void text_json_bytes(text *out, sard_string bytes);
+
+/* text_json_bytes up to the first NUL, or null for NULL. */
 void text_json_string(text *out, const char *string);
 
 /* Writes a comma unless an array or object was just opened, then `"key":` unless `key` is NULL. */

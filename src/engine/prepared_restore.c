@@ -189,16 +189,17 @@ static void take_description(word_reader *in, module *unit) {
     unit->outputs = take_ports(in, &unit->output_count);
     unit->ir_version = take_word(in);
     unit->model_version = take_word(in);
-    unit->producer_name = take_text(in);
-    unit->producer_version = take_text(in);
-    unit->domain = take_text(in);
-    unit->description = take_text(in);
-    unit->graph_description = take_text(in);
+    unit->producer_name = take_bytes(in);
+    unit->producer_version = take_bytes(in);
+    unit->domain = take_bytes(in);
+    unit->description = take_bytes(in);
+    unit->graph_name = take_bytes(in);
+    unit->graph_description = take_bytes(in);
     int count;
     unit->metadata = take_array(in, sizeof *unit->metadata, &count);
     for (; unit->metadata_count < (size_t)count; unit->metadata_count++) {
-        unit->metadata[unit->metadata_count].key = take_text(in);
-        unit->metadata[unit->metadata_count].text = take_text(in);
+        unit->metadata[unit->metadata_count].key = take_bytes(in);
+        unit->metadata[unit->metadata_count].text = take_bytes(in);
     }
     unit->opsets = take_array(in, sizeof *unit->opsets, &count);
     for (; unit->opset_count < (size_t)count; unit->opset_count++) {

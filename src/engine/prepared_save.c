@@ -30,10 +30,14 @@ static void put_text(saver *out, const char *string) {
     put_bytes(out, string, strlen(string));
 }
 
+static void put_string(saver *out, sard_string string) {
+    put_bytes(out, string.data, string.length);
+}
+
 static void put_strings(saver *out, const sard_string *items, int64_t count) {
     put(out, count);
     for (int64_t i = 0; i < count; i++)
-        put_bytes(out, items[i].data, items[i].length);
+        put_string(out, items[i]);
 }
 
 /* Adds the bytes to the weights' section, unless they are there, and writes their offset. */
@@ -196,15 +200,16 @@ static void put_description(saver *out, const module *unit) {
     put_ports(out, unit->outputs, unit->output_count);
     put(out, unit->ir_version);
     put(out, unit->model_version);
-    put_text(out, unit->producer_name);
-    put_text(out, unit->producer_version);
-    put_text(out, unit->domain);
-    put_text(out, unit->description);
-    put_text(out, unit->graph_description);
+    put_string(out, unit->producer_name);
+    put_string(out, unit->producer_version);
+    put_string(out, unit->domain);
+    put_string(out, unit->description);
+    put_string(out, unit->graph_name);
+    put_string(out, unit->graph_description);
     put(out, (int64_t)unit->metadata_count);
     for (size_t i = 0; i < unit->metadata_count; i++) {
-        put_text(out, unit->metadata[i].key);
-        put_text(out, unit->metadata[i].text);
+        put_string(out, unit->metadata[i].key);
+        put_string(out, unit->metadata[i].text);
     }
     put(out, (int64_t)unit->opset_count);
     for (size_t i = 0; i < unit->opset_count; i++) {

@@ -41,6 +41,13 @@ static tensor as_lines(const tensor *t, bool has_depth_first) {
     return lines;
 }
 
+/* A vector is one row, and Gemm's transA makes it a column. */
+static tensor rows_of_a(const node *n, const tensor *a) {
+    if (a->rank == 1 && node_int(n, "transA"))
+        return (tensor){.rank = 2, .shape = {a->shape[0], 1}, .strides = {a->strides[0], 1}};
+    return as_lines(a, node_int(n, "transA"));
+}
+
 /* Joins into the rows each batch axis over which B stays and A goes on evenly. */
 static void measure_product(tensor left, tensor right, product_arguments *problem) {
     problem->depth = (int)left.shape[--left.rank];
@@ -78,7 +85,7 @@ static sard_status product_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     gpu_task work = {.tensors = {NULL, binder_read(b, n->inputs[0]), binder_read(b, n->inputs[1])}};
     product_arguments problem = {.is_half = is_half(work.tensors[1])};
-    measure_product(as_lines(work.tensors[1], node_int(n, "transA")),
+    measure_product(rows_of_a(n, work.tensors[1]),
                     as_lines(work.tensors[2], !node_int(n, "transB")), &problem);
     tensor y = *binder_peek(b, n->outputs[0]);
     tensor_set_dense_strides(&y);
@@ -100,8 +107,8 @@ static bool product_accepts(const node *n) {
 }
 
 static bool describe_product(const node *n, const tensor *const *inputs, gpu_product *nominal) {
-    measure_product(as_lines(inputs[0], node_int(n, "transA")),
-                    as_lines(inputs[1], !node_int(n, "transB")), &nominal->arguments);
+    measure_product(rows_of_a(n, inputs[0]), as_lines(inputs[1], !node_int(n, "transB")),
+                    &nominal->arguments);
     return true;
 }
 

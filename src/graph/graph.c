@@ -9,11 +9,12 @@ module *module_create(allocator *account) {
     if (unit)
         *unit = (module){.memory.account = account,
                          .dims.interned.memory = &unit->memory,
-                         .producer_name = "",
-                         .producer_version = "",
-                         .domain = "",
-                         .description = "",
-                         .graph_description = ""};
+                         .producer_name.data = "",
+                         .producer_version.data = "",
+                         .domain.data = "",
+                         .description.data = "",
+                         .graph_name.data = "",
+                         .graph_description.data = ""};
     return unit;
 }
 

@@ -84,6 +84,10 @@ typedef struct text_pair {
     const char *key, *text;
 } text_pair;
 
+typedef struct metadata_entry {
+    sard_string key, text;
+} metadata_entry;
+
 typedef struct opset_import {
     const char *domain;
     int64_t version;
@@ -99,6 +103,7 @@ struct module {
     const struct added_operator *added_operators; /* from the caller's plugins */
     /* While set, a constant that value_load is asked for stays in memory for good. */
     bool pins_loads;
+    bool has_attention; /* set by graph_resolve, for Reshape's shape rule */
     size_t source_size; /* in bytes, of what it was read from */
 
     /* Inputs that have a default come last, and are no inputs of `main` unless the importer was
@@ -107,8 +112,9 @@ struct module {
     size_t input_count, output_count;
 
     int64_t ir_version, model_version;
-    const char *producer_name, *producer_version, *domain, *description, *graph_description;
-    text_pair *metadata;
+    /* These are terminated, but may hold NULs too. */
+    sard_string producer_name, producer_version, domain, description, graph_name, graph_description;
+    metadata_entry *metadata;
     opset_import *opsets;
     size_t metadata_count, opset_count;
 };

@@ -24,13 +24,17 @@ static void write_external_number(text *out, const char *key, size_t number) {
 }
 
 static void write_metadata(text *out, const module *unit) {
-    wire_put_text(out, MODEL_PRODUCER_NAME, unit->producer_name);
-    wire_put_text(out, MODEL_PRODUCER_VERSION, unit->producer_version);
-    wire_put_text(out, MODEL_DOMAIN, unit->domain);
+    wire_put_string(out, MODEL_PRODUCER_NAME, unit->producer_name);
+    wire_put_string(out, MODEL_PRODUCER_VERSION, unit->producer_version);
+    wire_put_string(out, MODEL_DOMAIN, unit->domain);
     wire_put_integer(out, MODEL_VERSION, unit->model_version);
-    wire_put_text(out, MODEL_DESCRIPTION, unit->description);
-    for (size_t i = 0; i < unit->metadata_count; i++)
-        write_entry(out, MODEL_METADATA, unit->metadata[i].key, unit->metadata[i].text);
+    wire_put_string(out, MODEL_DESCRIPTION, unit->description);
+    for (size_t i = 0; i < unit->metadata_count; i++) {
+        size_t start = wire_open(out, MODEL_METADATA);
+        wire_put_string(out, ENTRY_KEY, unit->metadata[i].key);
+        wire_put_string(out, ENTRY_TEXT, unit->metadata[i].text);
+        wire_close(out, start);
+    }
 }
 
 static bool is_bulky(const tensor *facts) {

@@ -130,7 +130,10 @@ static sard_status write_nodes(exporter *ex, const naming *here, const char *con
         TRY(write_node_name(ex, outputs[i], "Identity"));
         wire_close(&ex->out, start);
     }
-    wire_put_text(&ex->out, GRAPH_NAME, *here->body->name ? here->body->name : "graph");
+    if (here->body == ex->unit->main && ex->unit->graph_name.length > 0)
+        wire_put_string(&ex->out, GRAPH_NAME, ex->unit->graph_name);
+    else
+        wire_put_text(&ex->out, GRAPH_NAME, *here->body->name ? here->body->name : "graph");
     return SARD_OK;
 }
 
@@ -207,7 +210,7 @@ sard_status write_main_graph(exporter *ex, value *const *defaults) {
         TRY(reserve_name(ex, outputs[i] = unit->outputs[i].name));
         write_port(&ex->out, GRAPH_OUTPUT, &unit->outputs[i], &g->results->inputs[i]->facts);
     }
-    if (*unit->graph_description)
-        wire_put_text(&ex->out, GRAPH_DESCRIPTION, unit->graph_description);
+    if (unit->graph_description.length > 0)
+        wire_put_string(&ex->out, GRAPH_DESCRIPTION, unit->graph_description);
     return write_nodes(ex, &here, outputs);
 }

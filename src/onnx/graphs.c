@@ -14,6 +14,7 @@ static sard_status create_graph(importer *in, span message, graph **result) {
     return SARD_OK;
 }
 
+/* Converters repeat initializers. As in ONNX Runtime, the last one counts. */
 static sard_status read_initializers(importer *in, scope *names, span message) {
     EACH_FIELD(field, message) {
         bool is_sparse = field.number == GRAPH_SPARSE_INITIALIZER;
@@ -26,7 +27,8 @@ static sard_status read_initializers(importer *in, scope *names, span message) {
         TRY(count_values(in, 1));
         TRY(keep_text(in, name, &kept));
         TRY(read_constant(in, field.bytes, is_sparse, names->home->body, kept, &constant));
-        TRY(scope_define(in, names, name, constant));
+        if (name.size > 0 && !table_put(&names->names, name.data, name.size, constant))
+            return fail_memory(in->error);
     }
     return SARD_OK;
 }

@@ -32,7 +32,13 @@ sard_status read_opsets(importer *in, span message, uint32_t number, table *by_d
     return SARD_OK;
 }
 
-static sard_status read_metadata(importer *in, span model) {
+static sard_status keep_field(importer *in, span message, uint32_t number, sard_string *result) {
+    span bytes = find_bytes(in, message, number);
+    result->length = bytes.size;
+    return keep_text(in, bytes, &result->data);
+}
+
+static sard_status read_metadata(importer *in, span model, span main_graph) {
     module *unit = in->unit;
     unit->metadata =
         arena_array(&unit->memory, count_fields(in, model, MODEL_METADATA), sizeof *unit->metadata);
@@ -41,15 +47,17 @@ static sard_status read_metadata(importer *in, span model) {
     EACH_FIELD(field, model) {
         if (field.number != MODEL_METADATA)
             continue;
-        text_pair *pair = &unit->metadata[unit->metadata_count++];
-        TRY(keep_text(in, find_bytes(in, field.bytes, ENTRY_KEY), &pair->key));
-        TRY(keep_text(in, find_bytes(in, field.bytes, ENTRY_TEXT), &pair->text));
+        metadata_entry *pair = &unit->metadata[unit->metadata_count++];
+        TRY(keep_field(in, field.bytes, ENTRY_KEY, &pair->key));
+        TRY(keep_field(in, field.bytes, ENTRY_TEXT, &pair->text));
     }
     unit->model_version = find_integer(in, model, MODEL_VERSION);
-    TRY(keep_text(in, find_bytes(in, model, MODEL_PRODUCER_NAME), &unit->producer_name));
-    TRY(keep_text(in, find_bytes(in, model, MODEL_PRODUCER_VERSION), &unit->producer_version));
-    TRY(keep_text(in, find_bytes(in, model, MODEL_DOMAIN), &unit->domain));
-    return keep_text(in, find_bytes(in, model, MODEL_DESCRIPTION), &unit->description);
+    TRY(keep_field(in, model, MODEL_PRODUCER_NAME, &unit->producer_name));
+    TRY(keep_field(in, model, MODEL_PRODUCER_VERSION, &unit->producer_version));
+    TRY(keep_field(in, model, MODEL_DOMAIN, &unit->domain));
+    TRY(keep_field(in, main_graph, GRAPH_NAME, &unit->graph_name));
+    TRY(keep_field(in, main_graph, GRAPH_DESCRIPTION, &unit->graph_description));
+    return keep_field(in, model, MODEL_DESCRIPTION, &unit->description);
 }
 
 static sard_status read_model(importer *in, span model) {
@@ -68,8 +76,7 @@ static sard_status read_model(importer *in, span model) {
                     "the model has opset %" PRId64
                     ", but Sard knows the operators only as of opset %d",
                     standard->version, OPSET_NEWEST);
-    TRY(read_metadata(in, model));
-    TRY(keep_text(in, find_bytes(in, main_graph, GRAPH_DESCRIPTION), &unit->graph_description));
+    TRY(read_metadata(in, model, main_graph));
     TRY(read_functions(in, model));
     return read_main_graph(in, main_graph);
 }

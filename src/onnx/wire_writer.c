@@ -45,6 +45,10 @@ void wire_put_bytes(text *out, uint32_t number, const void *data, size_t size) {
         text_append(out, data, size);
 }
 
+void wire_put_string(text *out, uint32_t number, sard_string string) {
+    wire_put_bytes(out, number, string.data, string.length);
+}
+
 void wire_put_text(text *out, uint32_t number, const char *string) {
     wire_put_bytes(out, number, string, strlen(string));
 }

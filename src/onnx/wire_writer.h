@@ -14,6 +14,7 @@ void wire_put_integer(text *out, uint32_t number, int64_t integer);
 void wire_put_float(text *out, uint32_t number, float real);
 void wire_put_bytes(text *out, uint32_t number, const void *data, size_t size);
 void wire_put_text(text *out, uint32_t number, const char *string);
+void wire_put_string(text *out, uint32_t number, sard_string string);
 
 /* The start of a field of `size` bytes, which the caller then writes. */
 void wire_put_length(text *out, uint32_t number, size_t size);

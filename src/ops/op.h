@@ -21,6 +21,20 @@
 typedef struct op_call op_call;
 typedef struct builder builder;
 
+/* With the `seed` attributes, this decides all the random numbers of a run. */
+typedef struct random_origin {
+    uint64_t run;  /* how many runs of the model came before */
+    bool has_seed; /* else operators without a `seed` attribute are not repeatable */
+    uint64_t seed;
+} random_origin;
+
+/* The draws of a run so far: see generate/random.h. */
+typedef struct random_state {
+    random_origin origin;
+    uint64_t unseeded_draws;
+    table draws_by_node;
+} random_state;
+
 /* What a kernel may use while it runs. */
 typedef struct op_runtime {
     allocator *account;
@@ -34,6 +48,7 @@ typedef struct op_runtime {
     sard_status (*run_subgraph)(const op_call *call, const graph *body, const tensor *const *inputs,
                                 tensor *outputs);
     struct stream *queue; /* for tasks on a device; NULL where there is none */
+    random_state random;
 } op_runtime;
 
 struct op_call {

@@ -5,6 +5,8 @@
 #include "ops/invoke.h"
 #include "ops/registry.h"
 
+#include <string.h>
+
 int64_t facts_count(const tensor *facts) {
     if (facts->kind != SARD_KIND_TENSOR || facts->rank < 0)
         return -1;
@@ -245,7 +247,18 @@ sard_status node_refresh(node *n, sard_error *error) {
     return node_resolve(n, error);
 }
 
+/* Goes by names, since the node may not be resolved yet. A classifier's last Softmax does not
+ * count. */
+static bool suggests_attention(const node *n) {
+    if (strstr(n->op_type, "Attention"))
+        return true;
+    return strcmp(n->op_type, "Softmax") == 0 && n->output_count == 1 &&
+           value_only_reader(n->outputs[0]);
+}
+
 sard_status graph_resolve(graph *g, sard_error *error) {
+    for (const node *n = g->first; n; n = n->next)
+        g->module->has_attention |= suggests_attention(n);
     for (node *n = g->first; n; n = n->next)
         TRY(node_resolve(n, error));
     return SARD_OK;

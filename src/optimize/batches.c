@@ -14,18 +14,18 @@ static bool swaps_inner_axes(const node *transpose) {
     return perm.count == 3 && same_sizes(perm.items, (const dim[]){0, 2, 1}, 3);
 }
 
-/* A Reshape's result, with each computed size as its target lists it. */
+/* A Reshape's result. In a model with attention, each computed size is as its target lists it, and
+ * so is taken not to be a 0 that copies the input's. */
 static tensor listed_shape(const node *reshape) {
     tensor listed = reshape->outputs[0]->facts;
-    const dim *target = reshape_target(reshape);
+    const dim *target = reshape->owner->module->has_attention ? reshape_target(reshape) : NULL;
     for (int axis = 0; target && axis < listed.rank; axis++)
         if (!dim_is_constant(target[axis]))
             listed.shape[axis] = target[axis];
     return listed;
 }
 
-/* [..., m, n] to [b, m, n] to [b, n, m] to [..., n, m] is one Transpose. If one of those sizes is
- * 0, there are no elements to move. */
+/* [..., m, n] to [b, m, n] to [b, n, m] to [..., n, m] is one Transpose. */
 sard_status unflatten_transpose(rewriter *r, node *n) {
     const node *transpose = n->op == &op_reshape ? made_by(n->inputs[0], &op_transpose) : NULL;
     const node *flatten = transpose ? made_by(transpose->inputs[0], &op_reshape) : NULL;

@@ -2,7 +2,9 @@
  *
  *     MatMulInteger or ConvInteger, Add of an int32 bias, Cast, Mul, and perhaps QuantizeLinear.
  *
- * The scales are combined by nodes, which constant folding then removes. */
+ * The scales are combined by nodes, which constant folding then removes. Where the Add could
+ * overflow, it is done in int64. */
+#include "ops/quantized/bias.h"
 #include "ops/quantized/operands.h"
 #include "optimize/rewrite.h"
 
@@ -13,6 +15,7 @@ typedef struct integer_layer {
     value *a, *a_scale, *a_zero_point;
     value *b, *b_scale, *b_zero_point;
     value *integer_bias, *float_bias;
+    double largest_sum; /* see bound_sums */
 } integer_layer;
 
 static bool is_convolution(const node *n) {
@@ -59,7 +62,8 @@ static value *scaled_sums(builder *b, const integer_layer *layer, value *y_scale
         scale = BUILD(b, op_div, scale, reshaped(b, y_scale, 0));
     value *y = integer_sums(b, layer);
     if (layer->integer_bias)
-        y = BUILD(b, op_add, y, along_channels(b, layer, layer->integer_bias));
+        y = build_biased_sums(b, y, layer->largest_sum,
+                              along_channels(b, layer, layer->integer_bias), layer->integer_bias);
     y = BUILD(b, op_mul, build(b, &op_cast, VALUES(y), WITH(SET_INT("to", SARD_FLOAT32))), scale);
     if (layer->float_bias)
         y = BUILD(b, op_add, y, along_channels(b, layer, layer->float_bias));
@@ -86,6 +90,56 @@ static bool is_list(const value *v) {
     return is_single(v) || v->facts.rank == 1;
 }
 
+/* The axis of a layer's weights along which its outputs lie. */
+static int channel_axis(const node *n, const tensor *weights) {
+    return is_convolution(n) || node_int(n, "transB") ? 0 : weights->rank - 1;
+}
+
+static double at_channel(const value *v, int64_t channel) {
+    return element_float64(v->facts.type, v->facts.data, is_single(v) ? 0 : channel);
+}
+
+/* Lowers the layer's bound on its sums to what its constant weights can reach. */
+static sard_status weigh_channels(rewriter *r, integer_layer *layer, int64_t channels) {
+    value *zero_points = layer->b_zero_point;
+    const tensor *weights = &layer->b->facts;
+    if (!layer->b->is_constant ||
+        (zero_points &&
+         (!zero_points->is_constant ||
+          (!is_single(zero_points) && tensor_count(&zero_points->facts) != channels))) ||
+        !afford(r, 0, (double)tensor_count(weights)))
+        return SARD_OK;
+    TRY(value_load(r->unit, layer->b, r->error));
+    if (zero_points)
+        TRY(value_load(r->unit, zero_points, r->error));
+    double *totals = arena_array(&r->scratch, (size_t)channels, sizeof *totals);
+    if (!totals)
+        return fail_memory(r->error);
+    int64_t run = tensor_span(weights, channel_axis(layer->source, weights) + 1, weights->rank);
+    for (int64_t i = 0, count = tensor_count(weights); i < count; i++) {
+        int64_t channel = i / run % channels;
+        totals[channel] += fabs(element_float64(weights->type, weights->data, i) -
+                                (zero_points ? at_channel(zero_points, channel) : 0));
+    }
+    double heaviest = 0;
+    for (int64_t channel = 0; channel < channels; channel++)
+        heaviest = fmax(heaviest, totals[channel]);
+    layer->largest_sum = fmin(layer->largest_sum, 255 * heaviest);
+    return SARD_OK;
+}
+
+/* Bounds the magnitude of the layer's sums. Where only a run knows their length, they are taken to
+ * fit an int32, as the specification of QLinearMatMul and QLinearConv allows. */
+static sard_status bound_sums(rewriter *r, integer_layer *layer) {
+    const tensor *weights = &layer->b->facts;
+    int axis = channel_axis(layer->source, weights);
+    dim depth = axis == 0 ? dim_product(&r->unit->dims, weights->shape + 1, weights->rank - 1)
+                          : weights->shape[axis - 1];
+    layer->largest_sum = dim_is_constant(depth) ? (double)depth * LARGEST_BYTE_PRODUCT : INT32_MAX;
+    return layer->largest_sum > INT32_MAX ? weigh_channels(r, layer, weights->shape[axis])
+                                          : SARD_OK;
+}
+
 sard_status lower_qlinear(rewriter *r, node *n) {
     if (n->op != &op_qlinear_conv && n->op != &op_qlinear_mat_mul)
         return SARD_OK;
@@ -98,16 +152,10 @@ sard_status lower_qlinear(rewriter *r, node *n) {
         !is_single(in[7]) || !is_list(layer.b_scale) || !is_list(layer.b_zero_point) ||
         layer.b->facts.rank < 2 || n->outputs[0]->facts.rank < 0)
         return decline(r, "its scales are not one, or one for each output channel");
+    TRY(bound_sums(r, &layer));
+    if (layer.largest_sum > INT32_MAX)
+        return decline(r, "its sums could overflow an int32");
     return replace_requantized(r, n, &layer, in[6], in[7]);
-}
-
-/* The axis of a layer's weights along which its outputs lie. */
-static int channel_axis(const node *n) {
-    return is_convolution(n) || node_int(n, "transB") ? 0 : 1;
-}
-
-static double at_channel(const value *v, int64_t channel) {
-    return element_float64(v->facts.type, v->facts.data, is_single(v) ? 0 : channel);
 }
 
 /* Takes the bias as integers if it is quantised with the scale of the sums. */
@@ -151,7 +199,7 @@ sard_status lower_dequantized_layer(rewriter *r, node *n) {
         return decline(r, "its operands are not 8-bit integers, with one scale for the input");
     int64_t axis = node_int(b, "axis");
     if (!converts_bytes_per_tensor(b) &&
-        (axis < 0 ? axis + weights->rank : axis) != channel_axis(n))
+        (axis < 0 ? axis + weights->rank : axis) != channel_axis(n, weights))
         return decline(r, "the weights' scales are not one for each output channel");
     integer_layer layer = {n,
                            a->inputs[0],
@@ -165,7 +213,12 @@ sard_status lower_dequantized_layer(rewriter *r, node *n) {
     if (n->op == &op_gemm && (node_int(n, "transA") || node_float(n, "alpha") != 1 ||
                               node_float(n, "beta") != 1 || !is_list(layer.float_bias)))
         return decline(r, "the Gemm transposes A, scales, or adds more than a row");
-    TRY(find_integer_bias(r, &layer, weights->shape[channel_axis(n)]));
+    if (n->op == &op_gemm && layer.a->facts.rank != 2)
+        return decline(r, "the Gemm's A is not known to be a matrix");
+    TRY(bound_sums(r, &layer));
+    if (layer.largest_sum > INT32_MAX)
+        return decline(r, "its sums could overflow an int32");
+    TRY(find_integer_bias(r, &layer, weights->shape[channel_axis(n, weights)]));
     node *quantize = only_read_by(n->outputs[0], &op_quantize_linear);
     if (converts_bytes_per_tensor(quantize) && quantize->inputs[0] == n->outputs[0] &&
         !layer.float_bias)

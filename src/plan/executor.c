@@ -292,8 +292,12 @@ static sard_status run_stages(executor *self, const routine *r, tensor *const *h
 static sard_status run_routine(executor *self, const routine *r, const tensor *const *inputs,
                                tensor *const *homes, tensor *outputs, sard_error *error) {
     tensor *frame = self->states[r->index].frame;
-    for (int i = 0; i < r->source->input_count; i++)
+    for (int i = 0; i < r->source->input_count; i++) {
         frame[i] = tensor_share(inputs[i]);
+        if (r == self->prepared->main && frame[i].kind == SARD_KIND_TENSOR &&
+            r->source->inputs[i]->facts.rank == 0)
+            frame[i].rank = 0;
+    }
     sard_status status = run_stages(self, r, homes, error);
     const node *results = r->source->results;
     bool fetches = self->device.where && r != self->main;
@@ -334,6 +338,10 @@ void executor_grow_caches(executor *self, bool grows) {
     self->grows = grows && self->prepared->host && !self->device.where;
 }
 
+void executor_set_random(executor *self, random_origin origin) {
+    self->runtime.random.origin = origin;
+}
+
 stream *executor_stream(const executor *self) {
     return self->runtime.queue;
 }
@@ -368,6 +376,8 @@ sard_status executor_run(executor *self, const tensor *const *inputs, tensor *co
                          tensor *outputs, sard_error *error) {
     int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
     arena_reset(&self->runtime.strings);
+    self->runtime.random = (random_state){.origin = self->runtime.random.origin,
+                                          .draws_by_node.memory = &self->runtime.strings};
     self->needed = 0;
     TRY(executor_use_stream(self, NULL, error));
     sard_status status = run_routine(self, self->main, inputs, homes, outputs, error);

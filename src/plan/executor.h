@@ -27,9 +27,12 @@ void executor_grow_caches(executor *self, bool grows);
  * all, as at first. */
 sard_status executor_select_outputs(executor *self, const unsigned char *wanted, sard_error *error);
 
-/* `inputs` are the main graph's, and must match its facts. On success each of `outputs` is a value
- * that the caller releases. It may share memory with an input, a constant or another output, and
- * its strings last until the next run.
+/* Says what the random operators draw in the next run. */
+void executor_set_random(executor *self, random_origin origin);
+
+/* `inputs` are the main graph's, and must match its facts, but any tensor of one element may stand
+ * for a scalar. On success each of `outputs` is a value that the caller releases. It may share
+ * memory with an input, a constant or another output, and its strings last until the next run.
  *
  * `homes` is NULL, or has for each output NULL or a dense tensor that overlaps no input and no
  * other home. If its type and shape are right, the output may be computed straight into it.

@@ -97,6 +97,16 @@ static sard_status parse_seconds(const setting *given, void *field) {
     return SARD_OK;
 }
 
+static sard_status parse_seed(const setting *given, void *field) {
+    char *end;
+    errno = 0;
+    int64_t number = strtoll(given->text, &end, 10);
+    if (end == given->text || *end || errno != 0)
+        return SARD_INVALID_ARGUMENT;
+    *(optional_seed *)field = (optional_seed){.is_set = true, .number = number};
+    return SARD_OK;
+}
+
 static sard_status parse_address(const setting *given, void *field) {
     char *end;
     errno = 0;
@@ -283,6 +293,12 @@ static const option rows[] = {
                 .repeats = 1},
      .parse = parse_plugin,
      .offset = offsetof(sard_options, plugins)},
+    {.listed = {.name = "seed",
+                .placeholder = "N",
+                .help = "Make the random operators that have no seed of their own repeatable"},
+     .parse = parse_seed,
+     .offset = offsetof(sard_options, seed),
+     .expected = "a whole number that fits 64 bits"},
     {.listed = {.name = "tactics",
                 .placeholder = "LIST",
                 .default_text = "all",

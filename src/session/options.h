@@ -41,6 +41,11 @@ typedef struct run_settings {
     bool profile, grow_caches;
 } run_settings;
 
+typedef struct optional_seed {
+    bool is_set;
+    int64_t number;
+} optional_seed;
+
 /* How the name of a hint's option starts. */
 #define HINT_PREFIX "shape:"
 
@@ -64,6 +69,7 @@ struct sard_options {
     precision precision;
     sample *samples, *last_sample;
     size_t memory_limit, gpu_memory_limit;
+    optional_seed seed;
     const char *data_folder;
     shape_hint *hints; /* the latest first */
     const struct plugin_path *plugins;

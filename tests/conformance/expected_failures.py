@@ -35,6 +35,17 @@ _GROUPS = [
         bernoulli_seed_expanded training_dropout training_dropout_default
         training_dropout_default_mask training_dropout_mask""",
     ),
+    (
+        "the case aligns the corners of a fractional size, unlike PyTorch and ONNX Runtime",
+        AssertionError,
+        """resize_downsample_scales_cubic_align_corners
+        resize_downsample_scales_linear_align_corners""",
+    ),
+    (
+        "the case's indices do not point into output_shape, unlike PyTorch's and ONNX Runtime's",
+        AssertionError,
+        "maxunpool_export_with_output_shape",
+    ),
 ]
 
 EXPECTED_FAILURES = {

@@ -29,6 +29,15 @@ def ints(*items):
     return np.array(items, np.int32)
 
 
+def transformed(scores, transform):
+    """Rows of scores after a post transform, which onnxruntime skips for a lone score."""
+    if transform == "LOGISTIC":
+        scores = 1 / (1 + np.exp(-scores))
+    elif transform != "NONE":
+        scores = np.exp(scores) / np.exp(scores).sum(1, keepdims=True)
+    return np.float32(scores)
+
+
 def fed(inputs, constants=()):
     return {n: np.asarray(x) for n, x in inputs.items() if x is not None and n not in constants}
 

@@ -1,7 +1,9 @@
 """Small valid models of kinds that runtimes are known to get wrong.
 
-Each line of edge_cases.jsonl has a model in onnx.parser's text, its inputs and its output. The
-answers are model-derived from the ONNX specification; where that is loose, they are numpy's.
+Each line of the two files has a model in onnx.parser's text, its inputs and its output. The answers
+are model-derived. In edge_cases.jsonl they follow the ONNX specification, and numpy where that is
+loose. exported_models.jsonl has forms that exporters write, for which PyTorch and ONNX Runtime
+decide where the specification does not.
 """
 
 import json
@@ -12,8 +14,8 @@ import pytest
 
 from support import LEVELS, assert_close, parse_model, run_sard
 
-LINES = Path(__file__).with_name("edge_cases.jsonl").read_text().splitlines()
-CASES = [json.loads(line) for line in LINES]
+FILES = [Path(__file__).with_name(name) for name in ("edge_cases.jsonl", "exported_models.jsonl")]
+CASES = [json.loads(line) for path in FILES for line in path.read_text().splitlines()]
 
 
 def as_array(described):

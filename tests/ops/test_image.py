@@ -33,8 +33,7 @@ def test_resize(mode, transformation, seed):
     if transformation == "tf_crop_and_resize":
         starts, ends = generator.uniform(-0.2, 0.4, 2), generator.uniform(0.6, 1.2, 2)
         inputs["roi"] = np.float32([0, 0, *starts, 1, 1, *ends])
-    # With scales, align_corners follows the official cases, and onnxruntime does not.
-    if seed % 3 or transformation == "align_corners":
+    if seed % 3:
         inputs["sizes"] = np.int64([1, 2, *generator.integers(1, 40, 2)])
     else:
         inputs["scales"] = np.float32([1, 1, *generator.choice([0.3, 0.5, 0.7, 1.5, 2, 3], 2)])

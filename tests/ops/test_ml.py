@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ops.peer import transformed
 from support import (
     check,
     node_model,
@@ -46,6 +47,16 @@ def agree(operator, x, **attributes):
 )
 def test_linear_models(transform, targets, labels):
     settings = {"coefficients": floats(23 * targets), "intercepts": floats(targets)}
+    if targets == 1 and transform != "NONE":
+        (raw,) = run_onnxruntime(model_of("LinearRegressor", {"x": X}, **settings), {"x": X})
+        model = model_of("LinearRegressor", {"x": X}, post_transform=transform, **settings)
+        check(model, {"x": X}, [transformed(raw, transform)])
+        model = model_of(
+            "LinearClassifier", {"x": X}, post_transform=transform, **settings, **labels
+        )
+        chosen = np.int64(labels["classlabels_ints"])[(raw[:, 0] > 0).astype(int)]
+        check(model, {"x": X}, [chosen, transformed(raw * [-1, 1], transform)])
+        return
     settings["post_transform"] = transform
     for x in X, X.astype(np.float64), (X * 2).astype(np.int32):
         agree("LinearClassifier", x, **settings, **labels)

@@ -106,7 +106,6 @@ def test_scans(dtype, operator, scan, exclusive, reverse, width):
     ("operator", "shape", "axes", "message"),
     [
         ("ReduceSum", [2, 3], [2], "axis 2 is out of range"),
-        ("ReduceSum", [2, 3], [1, -1], "listed twice"),
         ("ArgMax", [0, 3], None, "is empty"),
         ("CumSum", [2, 3], -3, "axis -3 is out of range"),
         ("CumSum", [2, 3], [0, 1], "single element"),

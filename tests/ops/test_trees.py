@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
+from ops.peer import transformed
 from support import assert_same_bits, check, node_model, run_onnxruntime, run_sard
 
 INEQUALITIES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT"]
@@ -65,10 +66,11 @@ def test_every_comparison(modes, missing, dtype):
 @pytest.mark.parametrize("targets", [1, 3])
 def test_aggregates(aggregate, transform, targets):
     feeds = features(20)
-    settings = {"aggregate_function": aggregate, "post_transform": transform, "n_targets": targets}
-    trees = random_trees("target", range(targets))
-    model = regressor(feeds, base_values=[0.5, 1.0, 2.0][:targets], **settings, **trees)
-    check(model, feeds, run_onnxruntime(model, feeds))
+    settings = {"aggregate_function": aggregate, "n_targets": targets}
+    settings |= random_trees("target", range(targets)) | {"base_values": [0.5, 1.0, 2.0][:targets]}
+    (raw,) = run_onnxruntime(regressor(feeds, **settings), feeds)
+    model = regressor(feeds, post_transform=transform, **settings)
+    check(model, feeds, [transformed(raw, transform)])
 
 
 @pytest.mark.parametrize(
@@ -87,8 +89,12 @@ def test_classifiers(labels, targets, base, low, transform, dtype):
     feeds = features(50, dtype)
     settings = labels | {"base_values": base, "post_transform": transform}
     settings |= random_trees("class", targets, low=low)
-    model = node_model("TreeEnsembleClassifier", feeds, domain="ai.onnx.ml", outputs=2, **settings)
-    check(model, feeds, run_onnxruntime(model, feeds))
+    settings |= {"domain": "ai.onnx.ml", "outputs": 2}
+    model = node_model("TreeEnsembleClassifier", feeds, **settings)
+    expected = run_onnxruntime(model, feeds)
+    if targets == [0] and transform.startswith("SOFTMAX"):
+        expected[1] = transformed(expected[1][:, 1:] * [-1, 1], transform)
+    check(model, feeds, expected)
 
 
 def test_the_same_bits_for_any_batch_threads_and_walk():

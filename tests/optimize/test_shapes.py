@@ -123,15 +123,20 @@ def test_axes_with_one_name_are_not_taken_to_be_equal():
         session.run(None, {"x": random_array((2,)), "z": random_array((3,))})
 
 
+def with_attention(body):
+    """Only a model that has attention takes computed sizes of a Reshape not to be 0."""
+    return graph(f"{body}  weights = Softmax(x)  z = Neg(weights)", "y, z")
+
+
 def flattened_transpose(middle, last):
-    return graph(f"""{SIZES}  h = Reshape(x, heads)  k = Transpose<perm=[0,2,1,3]>(h)
+    return with_attention(f"""{SIZES}  h = Reshape(x, heads)  k = Transpose<perm=[0,2,1,3]>(h)
         a = Concat<axis=0>({middle})  f = Reshape(k, a)  t = Transpose<perm=[0,2,1]>(f)
         b = Concat<axis=0>({last})  y = Reshape(t, b)""")
 
 
 def test_a_flattened_transpose_is_one_transpose(leaves):
     text = flattened_transpose("minus, m, two", "n, two, two, m")
-    leaves(text, "Reshape Transpose", CONSTANTS | {"heads": np.array([0, 0, 2, 2])})
+    leaves(text, "Reshape Transpose Softmax Neg", CONSTANTS | {"heads": np.array([0, 0, 2, 2])})
 
 
 @pytest.mark.parametrize(
@@ -146,12 +151,12 @@ def test_reshapes_that_regroup_a_transpose_stay(operators, leaves, middle, last)
 
 
 def flattened_gemm(gemm, target):
-    return graph(f"""{SIZES}  f = Reshape(x, flat)  p = {gemm}
+    return with_attention(f"""{SIZES}  f = Reshape(x, flat)  p = {gemm}
         t = Concat<axis=0>({target})  y = Reshape(p, t)""")
 
 
 def test_a_flattened_gemm_is_a_batched_product(leaves):
-    leaves(flattened_gemm("Gemm(f, w, bias)", "n, m, six"), "MatMul Add", CONSTANTS)
+    leaves(flattened_gemm("Gemm(f, w, bias)", "n, m, six"), "MatMul Add Softmax Neg", CONSTANTS)
 
 
 @pytest.mark.parametrize(
@@ -178,6 +183,30 @@ def test_a_computed_size_of_zero_copies():
     for size, expected in [(2, [2, 6]), (0, [4, 3])]:
         feeds = {"x": random_array((4, 3)), "other": random_array((size,))}
         check(model, feeds, [np.int64(expected)])
+
+
+@pytest.mark.parametrize(
+    ("body", "shape", "expected"),
+    [
+        ("t = Concat<axis=0>(n, four, m)  r = Reshape(x, t)", (0, 0, 4), (0, 4, 4)),
+        ("t = Concat<axis=0>(n, two, m, two)  r = Reshape(x, t)", (0, 0, 4), (0, 2, 4, 2)),
+        (
+            "f = Reshape(x, flat)  t = Concat<axis=0>(n, m, four)  r = Reshape(f, t)",
+            (0, 0, 4),
+            (0, 4, 4),
+        ),
+        (
+            "f = Reshape(x, flat)  p = Gemm(f, w) t = Concat<axis=0>(n, m, six) r = Reshape(p, t)",
+            (0, 0, 4),
+            (0, 6, 6),
+        ),
+    ],
+)
+def test_two_computed_sizes_of_zero_copy(body, shape, expected):
+    constants = {k: CONSTANTS[k] for k in [*INTEGERS, "six"]} | {"w": random_array((4, 6))}
+    text = graph(f"{SIZES}  {body}  y = Relu(r)  sizes = Shape(r)", "y, sizes")
+    wanted = [np.zeros(expected, np.float32), np.int64(expected)]
+    check(parse_model(text, constants), {"x": random_array(shape)}, wanted)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,10 @@ static sard_status run_product(const void *arguments, op_runtime *runtime, sard_
     return SARD_OK;
 }
 
+/* A vector is a row, and so flips into a column. */
 static tensor flipped_if(const tensor *t, bool flips) {
+    if (flips && t->rank == 1)
+        return (tensor){.rank = 2, .shape = {t->shape[0], 1}, .strides = {t->strides[0], 1}};
     tensor result = *t;
     for (int axis = 0; flips && axis < 2; axis++) {
         result.shape[axis] = t->shape[1 - axis];

@@ -43,7 +43,8 @@ static sard_status dropout_compute(const op_call *call) {
         ratio = 0;
     if (!(ratio >= 0 && ratio < 1))
         return op_fail(call, "the ratio is %g, but must be at least 0 and below 1", ratio);
-    uint64_t stream = random_stream(call->node);
+    uint64_t stream;
+    TRY(random_next_stream(call, &stream));
     const double *x = call->inputs[0]->data;
     double *y = call->outputs[0]->data;
     uint8_t *mask = call->output_count > 1 ? call->outputs[1]->data : NULL;

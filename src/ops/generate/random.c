@@ -20,15 +20,46 @@ static uint64_t scramble(uint64_t bits) {
     return bits ^ bits >> 31;
 }
 
-uint64_t random_stream(const node *n) {
+static uint64_t stream_of(uint64_t seed, uint64_t run, uint64_t draw) {
+    return scramble(seed + scramble(scramble(run) + draw));
+}
+
+static uint64_t unseeded_stream(random_state *state) {
     static atomic_uint_fast64_t calls;
-    const attribute *seed = node_attribute(n, "seed");
-    if (seed && seed->kind == ATTRIBUTE_INT)
-        return scramble((uint64_t)seed->integer);
-    if (seed)
-        return scramble(hash_bytes(&seed->real, sizeof seed->real, 0));
+    if (state->origin.has_seed) /* Inverted, so as not to repeat a node that has this seed. */
+        return stream_of(~state->origin.seed, state->origin.run, state->unseeded_draws++);
     return scramble(scramble(scramble(++calls) ^ (uint64_t)process_id()) ^
                     (uint64_t)clock_nanoseconds());
+}
+
+typedef struct draw_count {
+    const node *source;
+    uint64_t draws;
+} draw_count;
+
+/* After NULL, return fail_memory(). */
+static draw_count *count_of(table *counts, const node *n) {
+    draw_count *count = table_find(counts, &n, sizeof(node *));
+    if (count)
+        return count;
+    count = arena_copy(counts->memory, &(draw_count){.source = n}, sizeof *count);
+    return count && table_put(counts, &count->source, sizeof(node *), count) ? count : NULL;
+}
+
+sard_status random_next_stream(const op_call *call, uint64_t *stream) {
+    random_state *state = &call->runtime->random;
+    const attribute *seed = node_attribute(call->node, "seed");
+    if (!seed) {
+        *stream = unseeded_stream(state);
+        return SARD_OK;
+    }
+    draw_count *count = count_of(&state->draws_by_node, call->node);
+    if (!count)
+        return fail_memory(call->error);
+    uint64_t bits = seed->kind == ATTRIBUTE_INT ? (uint64_t)seed->integer
+                                                : hash_bytes(&seed->real, sizeof seed->real, 0);
+    *stream = stream_of(bits, state->origin.run, count->draws++);
+    return SARD_OK;
 }
 
 double random_unit(uint64_t stream, int64_t position) {
@@ -58,8 +89,9 @@ static void draw_range(const void *arguments, int64_t begin, int64_t end, int wo
 }
 
 static sard_status random_compute(const op_call *call) {
-    parallel_ranges(call->runtime->crew, tensor_count(call->outputs[0]), 4096, draw_range,
-                    &(draw_job){call, random_stream(call->node)});
+    draw_job job = {.call = call};
+    TRY(random_next_stream(call, &job.stream));
+    parallel_ranges(call->runtime->crew, tensor_count(call->outputs[0]), 4096, draw_range, &job);
     return SARD_OK;
 }
 
@@ -199,7 +231,8 @@ static sard_status multinomial_compute(const op_call *call) {
     double *totals = op_scratch(call, classes, sizeof(double));
     if (!totals)
         return fail_memory(call->error);
-    uint64_t stream = random_stream(call->node);
+    uint64_t stream;
+    TRY(random_next_stream(call, &stream));
     for (int64_t row = 0; row < x->shape[0]; row++) {
         TRY(op_poll(call));
         elements_read_float64(x->type, x->data, row * classes, classes, totals);

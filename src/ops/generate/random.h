@@ -4,8 +4,10 @@
 
 #include "ops/op.h"
 
-/* The stream that the node's `seed` attribute names; without one, a new stream on every call. */
-uint64_t random_stream(const node *n);
+/* The stream for the node's next draw. With a `seed` attribute, it depends on that, on the number
+ * of the run, and on how often the node has drawn in this run. Nodes without one share the seed of
+ * the run's origin in the order in which they draw, or else are not repeatable. */
+sard_status random_next_stream(const op_call *call, uint64_t *stream);
 
 /* Uniform in [0, 1). */
 double random_unit(uint64_t stream, int64_t position);

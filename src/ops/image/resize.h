@@ -46,13 +46,18 @@ typedef struct resize_parameters {
     int_list axes;
 } resize_parameters;
 
+typedef struct resize_ratio {
+    int64_t output, input;
+} resize_ratio;
+
 typedef struct resize_axis {
     dim input, output;
     /* The rest holds only where the sizes are constants and the output is not empty. */
     bool is_identity; /* then the axis is copied, whatever its taps say */
-    bool in_float32;  /* coordinates round as ONNX Runtime's do, which decides ties */
+    bool in_float32;  /* coordinates that are not exact round as ONNX Runtime's do */
     int64_t taps;
-    double scale, length; /* `length` is the output's size before it was rounded down */
+    double scale;
+    resize_ratio ratio; /* the exact scale where sizes gives it; else zeros */
     double roi_start, roi_end;
 } resize_axis;
 
@@ -64,6 +69,11 @@ sard_status resize_measure(const op_call *call, resize_axis *axes);
  * Returns false where the output is extrapolation_value instead. */
 bool resize_taps(const resize_parameters *parameters, const resize_axis *axis, int64_t position,
                  int64_t *indices, double *weights);
+
+/* For the mode nearest: the input position, worked out in integers, or -1 where the output is
+ * extrapolation_value. Returns false where that would take a rounded scale or roi. */
+bool resize_nearest_exactly(const resize_parameters *parameters, const resize_axis *axis,
+                            int64_t position, int64_t *index);
 
 /* The plain kernel. */
 sard_status resize_compute(const op_call *call);

@@ -28,11 +28,9 @@ static sard_status apply_scale(const op_call *call, resize_axis *axis, float sca
     axis->scale = scale;
     if (truncf(scale) == scale) {
         axis->output = dim_multiply(call->dims, axis->input, (int64_t)scale);
-        axis->length = (double)axis->output;
     } else if (dim_is_constant(axis->input)) {
         /* In float32, as in ONNX's shape inference: 10 times 0.7 is 7. */
-        axis->length = (float)axis->input * scale;
-        axis->output = clamp_real(axis->length, 0, MAX_ELEMENTS + 1);
+        axis->output = clamp_real((float)axis->input * scale, 0, MAX_ELEMENTS + 1);
     } else {
         axis->output = dim_fresh(call->dims);
     }
@@ -50,12 +48,29 @@ static sard_status apply_scales(const op_call *call, const dim_list *listed, res
     return SARD_OK;
 }
 
+static bool is_smaller(resize_ratio a, resize_ratio b) {
+    return (__int128)a.output * b.input < (__int128)b.output * a.input;
+}
+
+/* Gives the listed axes, whose sizes are constants, the least or the greatest of their ratios. */
+static void keep_aspect_ratio(int policy, const dim_list *listed, resize_axis *axes) {
+    resize_ratio common = axes[listed->items[0]].ratio;
+    for (int i = 1; i < listed->count; i++)
+        if (is_smaller(axes[listed->items[i]].ratio, common) == (policy == POLICY_NOT_LARGER))
+            common = axes[listed->items[i]].ratio;
+    for (int i = 0; i < listed->count; i++) {
+        resize_axis *axis = &axes[listed->items[i]];
+        __int128 size = ((__int128)common.output * axis->input + common.input / 2) / common.input;
+        axis->output = size > MAX_ELEMENTS ? MAX_ELEMENTS + 1 : (int64_t)size;
+        axis->ratio = common;
+    }
+}
+
 static sard_status apply_sizes(const op_call *call, const dim_list *listed, resize_axis *axes) {
     int policy = ((const resize_parameters *)call->parameters)->keep_aspect_ratio_policy;
     dim_list sizes;
     TRY(op_dims(call, RESIZE_SIZES, &sizes));
     bool is_constant = sizes.is_constant;
-    double common = NAN;
     for (int i = 0; i < listed->count; i++) {
         resize_axis *axis = &axes[listed->items[i]];
         axis->output = sizes.items[i];
@@ -63,17 +78,16 @@ static sard_status apply_sizes(const op_call *call, const dim_list *listed, resi
             return op_fail(call, "sizes holds %" PRId64 ", but must be from 0 to 2^48",
                            axis->output);
         is_constant &= dim_is_constant(axis->input);
-        axis->length = (double)axis->output;
-        axis->scale = axis->input ? axis->length / (double)axis->input : 1;
-        common =
-            policy == POLICY_NOT_LARGER ? fmin(common, axis->scale) : fmax(common, axis->scale);
+        axis->ratio = axis->input ? (resize_ratio){.output = axis->output, .input = axis->input}
+                                  : (resize_ratio){.output = 1, .input = 1};
     }
-    for (int i = 0; policy != POLICY_STRETCH && i < listed->count; i++) {
+    if (policy != POLICY_STRETCH && is_constant)
+        keep_aspect_ratio(policy, listed, axes);
+    for (int i = 0; i < listed->count; i++) {
         resize_axis *axis = &axes[listed->items[i]];
-        axis->scale = common;
-        axis->length = floor(common * (double)axis->input + 0.5);
-        axis->output =
-            is_constant ? clamp_real(axis->length, 0, MAX_ELEMENTS + 1) : dim_fresh(call->dims);
+        axis->scale = (double)axis->ratio.output / (double)axis->ratio.input;
+        if (policy != POLICY_STRETCH && !is_constant)
+            axis->output = dim_fresh(call->dims);
     }
     return SARD_OK;
 }
@@ -117,8 +131,8 @@ sard_status resize_measure(const op_call *call, resize_axis *axes) {
     dim_list listed;
     TRY(list_axes(call, &listed));
     for (int i = 0; i < x->rank; i++)
-        axes[i] = (resize_axis){x->shape[i], x->shape[i], .scale = 1, .length = (double)x->shape[i],
-                                .roi_end = 1};
+        axes[i] =
+            (resize_axis){.input = x->shape[i], .output = x->shape[i], .scale = 1, .roi_end = 1};
     bool has_sizes = is_given(op_input(call, RESIZE_SIZES));
     if (x->rank > 0 && has_sizes == is_given(op_input(call, RESIZE_SCALES)))
         return op_fail(call, "exactly one of scales and sizes must be given");
@@ -153,7 +167,7 @@ static double input_coordinate(int transformation, const resize_axis *axis, doub
     case COORDINATES_PYTORCH_HALF_PIXEL:
         return axis->output > 1 ? centre - 0.5 : 0;
     case COORDINATES_ALIGN_CORNERS:
-        return axis->output > 1 ? position * (input - 1) / (axis->length - 1) : 0;
+        return axis->output > 1 ? position * (input - 1) / (double)(axis->output - 1) : 0;
     case COORDINATES_ASYMMETRIC:
         return position / axis->scale;
     case COORDINATES_CROP:
@@ -180,6 +194,13 @@ static double nearest(int rounding, double coordinate) {
 
 bool resize_taps(const resize_parameters *parameters, const resize_axis *axis, int64_t position,
                  int64_t *indices, double *weights) {
+    if (parameters->mode == RESIZE_NEAREST &&
+        resize_nearest_exactly(parameters, axis, position, indices)) {
+        bool is_inside = indices[0] >= 0;
+        indices[0] = is_inside ? indices[0] : 0;
+        weights[0] = 1;
+        return is_inside;
+    }
     int transformation = parameters->coordinate_transformation_mode;
     int64_t last = axis->input - 1;
     double coordinate = rounded(axis, input_coordinate(transformation, axis, (double)position));

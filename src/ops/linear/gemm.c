@@ -1,4 +1,6 @@
+#include "ops/builder.h"
 #include "ops/linear/product.h"
+#include "ops/registry.h"
 
 #include <math.h>
 
@@ -21,10 +23,27 @@ static sard_status gemm_upgrade(builder *b, node *n) {
     return SARD_OK;
 }
 
+/* As in ONNX Runtime, a vector for A is one row. Where that is known in time, the graph says so. */
+static sard_status gemm_expand(builder *b, node *n) {
+    if (n->inputs[0]->facts.kind != SARD_KIND_TENSOR || n->inputs[0]->facts.rank != 1)
+        return SARD_OK;
+    value *row = BUILD(b, op_unsqueeze, n->inputs[0], build_ints(b, (int64_t[]){0}, 1));
+    if (row)
+        node_set_input(n, 0, row);
+    return b->status;
+}
+
+static tensor matrix_a(const op_call *call) {
+    tensor a = *call->inputs[0];
+    if (a.rank == 1)
+        tensor_set_shape(&a, 2, (dim[]){1, a.shape[0]});
+    return a;
+}
+
 static sard_status gemm_infer(const op_call *call) {
     const gemm_parameters *parameters = call->parameters;
-    tensor a = *call->inputs[0], b = *call->inputs[1], *y = call->outputs[0];
-    TRY(op_expect_rank(call, 0, 2, 2));
+    tensor a = matrix_a(call), b = *call->inputs[1], *y = call->outputs[0];
+    TRY(op_expect_rank(call, 0, 1, 2));
     TRY(op_expect_rank(call, 1, 2, 2));
     if (a.rank < 0)
         op_unknown_shape(call, &a, 2);
@@ -41,7 +60,8 @@ static sard_status gemm_infer(const op_call *call) {
 
 static void load_a(const product *job, tile *part) {
     const tensor *a = job->call->inputs[0];
-    tile_load(part, a, 0, a->shape[1], ((const gemm_parameters *)job->call->parameters)->transA);
+    tile_load(part, a, 0, a->shape[a->rank - 1],
+              ((const gemm_parameters *)job->call->parameters)->transA);
 }
 
 static void load_b(const product *job, tile *part) {
@@ -88,7 +108,7 @@ static void scale_and_store(const product *job, tile *sums) {
 
 static sard_status gemm_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
-    int64_t depth = call->inputs[0]->shape[!((const gemm_parameters *)call->parameters)->transA];
+    int64_t depth = matrix_a(call).shape[!((const gemm_parameters *)call->parameters)->transA];
     return product_run(&(product){call, NULL, 1, y->shape[0], depth, y->shape[1], load_a, load_b,
                                   scale_and_store});
 }
@@ -103,6 +123,7 @@ const op_definition op_gemm = {
     .attributes = gemm_attributes,
     .parameter_size = sizeof(gemm_parameters),
     .upgrade = gemm_upgrade,
+    .expand = gemm_expand,
     .infer = gemm_infer,
     .compute = gemm_compute,
 };

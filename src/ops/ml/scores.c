@@ -26,12 +26,12 @@ static void softmax(double *scores, int64_t count, bool keeps_zeros) {
     double largest = scores[scores_best(scores, count)], sum = 0;
     for (int64_t i = 0; i < count; i++)
         sum += scores[i] = keeps_zeros && fabs(scores[i]) <= 1e-7 ? 0 : exp(scores[i] - largest);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; sum != 0 && i < count; i++)
         scores[i] /= sum;
 }
 
 void scores_transform(double *scores, int64_t count, int transform) {
-    if (transform == TRANSFORM_NONE || (count < 2 && transform != TRANSFORM_PROBIT))
+    if (transform == TRANSFORM_NONE)
         return;
     if (transform == TRANSFORM_SOFTMAX || transform == TRANSFORM_SOFTMAX_ZERO)
         softmax(scores, count, transform == TRANSFORM_SOFTMAX_ZERO);
@@ -40,13 +40,15 @@ void scores_transform(double *scores, int64_t count, int transform) {
             scores[i] = transform == TRANSFORM_PROBIT ? probit(scores[i]) : logistic(scores[i]);
 }
 
+double scores_threshold(bool is_probability, int transform) {
+    return transform == TRANSFORM_PROBIT || (is_probability && transform == TRANSFORM_NONE) ? 0.5
+                                                                                            : 0;
+}
+
 void scores_from_one(double *scores, bool is_probability, int transform) {
-    bool complements =
-        transform == TRANSFORM_PROBIT || (is_probability && transform != TRANSFORM_LOGISTIC);
     scores[1] = scores[0];
-    scores[0] = complements ? 1 - scores[1] : -scores[1];
-    if (transform == TRANSFORM_LOGISTIC || transform == TRANSFORM_PROBIT)
-        scores_transform(scores, 2, transform);
+    scores[0] = scores_threshold(is_probability, transform) > 0 ? 1 - scores[1] : -scores[1];
+    scores_transform(scores, 2, transform);
 }
 
 sard_status labels_choose(column *labels, int_list integers, string_list strings,

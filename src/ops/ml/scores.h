@@ -18,10 +18,13 @@ typedef enum score_transform {
 
 #define TRANSFORM_CHOICES "NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT"
 
-/* A single score takes only the probit, as in ONNX Runtime. */
 void scores_transform(double *scores, int64_t count, int transform);
 
-/* Makes the scores of two classes from scores[0], that of the second. */
+/* Where one score stands for two classes, the second class wins above this. The score is a
+ * probability under PROBIT, or if it may be one and there is no transform. Else it is a margin. */
+double scores_threshold(bool is_probability, int transform);
+
+/* Makes the transformed scores of two classes from scores[0], that of the second. */
 void scores_from_one(double *scores, bool is_probability, int transform);
 
 /* The first of the largest. */

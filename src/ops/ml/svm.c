@@ -92,6 +92,7 @@ static int64_t regressor_score(const void *parameters, const float *features, do
     work[0] += svm->rho.items[0];
     if (svm->one_class)
         work[0] = work[0] > 0 ? 1 : -1;
+    scores_transform(work, 1, svm->post_transform);
     return 0;
 }
 
@@ -107,6 +108,7 @@ static const attribute_rule regressor_attributes[] = {
     RULE(svm_parameters, kernel_type, STRING, .choices = "LINEAR|POLY|RBF|SIGMOID"),
     RULE(svm_parameters, n_supports, INT),
     RULE(svm_parameters, one_class, INT),
+    RULE(svm_parameters, post_transform, STRING, .choices = TRANSFORM_CHOICES),
     RULE(svm_parameters, rho, FLOATS, .is_required = true),
     RULE(svm_parameters, support_vectors, FLOATS),
     {0},
@@ -247,7 +249,7 @@ static int64_t classifier_score(const void *parameters, const float *features, d
         couple(coupling, svm->labels.count, scores, per_class);
     }
     if (svm->pair_count == 1 && !svm->prob_a.count)
-        scores_from_one(scores, svm->post_transform != TRANSFORM_NONE, svm->post_transform);
+        scores_from_one(scores, false, svm->post_transform);
     else
         scores_transform(scores, svm->score_count, svm->post_transform);
     return label;

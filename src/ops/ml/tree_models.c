@@ -196,7 +196,8 @@ static int64_t count_votes(const void *parameters, double *scores) {
         scores[i] = (float)scores[i];
     int64_t label = given->sole_class < 0
                         ? scores_best(scores, given->labels.count)
-                        : scores[given->sole_class] > (given->is_probability ? 0.5 : 0);
+                        : scores[given->sole_class] >
+                              scores_threshold(given->is_probability, given->post_transform);
     if (given->sole_class == 0)
         scores_from_one(scores, given->is_probability, given->post_transform);
     else

@@ -1,11 +1,10 @@
-#include "base/walk.h"
 #include "ops/nn/conv_transpose.h"
 
 #include <string.h>
 
 static const attribute_rule max_unpool_attributes[] = {WINDOW_RULES, {0}};
 
-/* The shape into which the indices point. output_shape only pads it at the ends. */
+/* The output's shape when output_shape is left out. */
 static sard_status unpooled_shape(const op_call *call, tensor *result) {
     const tensor *x = call->inputs[0];
     window w;
@@ -25,38 +24,27 @@ static sard_status max_unpool_infer(const op_call *call) {
     const tensor *x = call->inputs[0];
     tensor *y = call->outputs[0];
     TRY(op_expect_shape(call, 1, x->rank, x->shape));
-    TRY(unpooled_shape(call, y));
     if (!op_input(call, 2))
-        return SARD_OK;
+        return unpooled_shape(call, y);
     TRY(op_expect_shape(call, 2, 1, (dim[]){x->rank}));
     dim_list wanted;
     TRY(op_dims(call, 2, &wanted));
-    for (int axis = 0; axis < x->rank; axis++)
-        if (dim_differs(wanted.items[axis], y->shape[axis]) && wanted.items[axis] < y->shape[axis])
-            return op_fail(call, "output_shape is %s, but must be at least %s",
-                           shape_to_text(x->rank, wanted.items).text, SHAPE_OF(y));
     tensor_set_shape(y, x->rank, wanted.items);
     return SARD_OK;
 }
 
+/* The indices point into the output, as those of a MaxPool of that shape do. */
 static sard_status max_unpool_compute(const op_call *call) {
     const tensor *x = call->inputs[0], *y = call->outputs[0];
     const int64_t *indices = call->inputs[1]->data;
     size_t size = type_size(x->type);
-    tensor unpooled;
-    TRY(unpooled_shape(call, &unpooled));
-    bool is_padded = !tensor_same_shape(&unpooled, y);
     memset(y->data, 0, tensor_bytes(y));
-    for (int64_t i = 0, count = tensor_count(x), limit = tensor_count(&unpooled); i < count; i++) {
+    for (int64_t i = 0, count = tensor_count(x), limit = tensor_count(y); i < count; i++) {
         if (indices[i] < 0 || indices[i] >= limit)
             return op_fail(call, "the index %" PRId64 " is out of range for the shape %s",
-                           indices[i], SHAPE_OF(&unpooled));
-        int64_t position[MAX_RANK], to = is_padded ? 0 : indices[i];
-        if (is_padded)
-            index_split(unpooled.rank, unpooled.shape, indices[i], position);
-        for (int axis = 0; is_padded && axis < unpooled.rank; axis++)
-            to = to * y->shape[axis] + position[axis];
-        memcpy((char *)y->data + (size_t)to * size, (const char *)x->data + (size_t)i * size, size);
+                           indices[i], SHAPE_OF(y));
+        memcpy((char *)y->data + (size_t)indices[i] * size,
+               (const char *)x->data + (size_t)i * size, size);
     }
     return SARD_OK;
 }

@@ -68,12 +68,15 @@ static void pad_to_same(const op_call *call, window_axis *axis, dim extent, bool
     axis->pad_end = total - axis->pad_begin;
 }
 
+/* A pool whose window overhangs the padded input by less than two strides has an empty output,
+ * which is as far as ONNX Runtime goes. The window of a convolution must fit. */
 static sard_status count_positions(const op_call *call, window_axis *axis, dim extent,
-                                   bool rounds_up) {
+                                   bool is_pool) {
+    bool rounds_up = ((const window_parameters *)call->parameters)->ceil_mode != 0;
     dim_table *dims = call->dims;
     dim padded = dim_add(dims, axis->input, axis->pad_begin + axis->pad_end);
     dim slack = dim_add(dims, dim_subtract(dims, padded, extent), rounds_up ? axis->stride - 1 : 0);
-    if (dim_is_constant(slack) && slack < 0)
+    if (dim_is_constant(slack) && slack < (is_pool ? 1 - 2 * axis->stride : 0))
         return op_fail(call, "the window spans %" PRId64 ", but the padded input only %" PRId64,
                        extent, padded);
     axis->output = dim_divide(dims, dim_add(dims, slack, axis->stride), axis->stride);
@@ -98,7 +101,7 @@ sard_status window_measure(const op_call *call, const tensor *x, const dim *kern
         if (given->auto_pad == PADDING_SAME_UPPER || given->auto_pad == PADDING_SAME_LOWER)
             pad_to_same(call, axis, extent, given->auto_pad == PADDING_SAME_UPPER);
         else
-            TRY(count_positions(call, axis, extent, given->ceil_mode != 0));
+            TRY(count_positions(call, axis, extent, !kernel));
     }
     return SARD_OK;
 }

@@ -46,7 +46,7 @@ sard_status window_setup(const node *n, void *parameters, arena *memory, sard_er
  * [N, C, spatial...]. `kernel` has a size for each spatial axis; NULL means kernel_shape. */
 sard_status window_read(const op_call *call, const tensor *x, const dim *kernel, window *result);
 
-/* window_read, and the rest. */
+/* window_read, and the rest. Without `kernel` it measures a pool, whose output may be empty. */
 sard_status window_measure(const op_call *call, const tensor *x, const dim *kernel, window *result);
 
 /* Gives `y` the shape [N, channels, outputs...]. */

@@ -1,5 +1,7 @@
 #include "ops/quantized/integer_product.h"
 
+#include "ops/quantized/bias.h"
+
 static value *integer_sums(builder *b, quantized_value left, quantized_value right) {
     return BUILD(b, op_mat_mul_integer, left.data, right.data, left.zero_point, right.zero_point);
 }
@@ -69,7 +71,11 @@ static sard_status qgemm_expand(builder *b, node *n) {
     const qgemm_parameters *given = n->parameters;
     quantized_value left = qgemm_operand(b, n->inputs, given->transA);
     quantized_value right = qgemm_operand(b, n->inputs + 3, given->transB);
-    value *sums = compose_add(b, integer_sums(b, left, right), node_input(n, 6));
+    value *sums = integer_sums(b, left, right), *bias = node_input(n, 6);
+    int64_t depth = fixed_size(n->inputs[3], given->transB ? 1 : 0);
+    double largest_sum = depth < 0 ? INT32_MAX : (double)depth * LARGEST_BYTE_PRODUCT;
+    if (bias)
+        sums = build_biased_sums(b, sums, largest_sum, bias, bias);
     value *scale = BUILD(b, op_mul, left.scale, build_scalar(b, SARD_FLOAT32, given->alpha));
     scale = BUILD(b, op_mul, scale, right.scale);
     if (node_input(n, 7))

@@ -28,7 +28,11 @@ sard_status reduce_axes(const op_call *call, uint32_t *mask) {
     int rank = call->inputs[0]->rank;
     dim_list axes;
     TRY(op_dims(call, 1, &axes));
-    TRY(op_axes(call, &axes, rank, mask));
+    *mask = 0;
+    for (int i = 0, axis; i < axes.count; i++) {
+        TRY(op_axis(call, axes.items[i], rank, &axis));
+        *mask |= 1U << axis;
+    }
     if (axes.count == 0 && !((const reduce_parameters *)call->parameters)->noop_with_empty_axes)
         *mask = axes_from(0, rank);
     return SARD_OK;
@@ -46,11 +50,10 @@ static sard_status reduce_infer(const op_call *call) {
     bool keeps_axes = ((const reduce_parameters *)call->parameters)->keepdims;
     dim_list axes;
     TRY(op_dims(call, 1, &axes));
-    if (axes.count > x->rank)
-        return op_fail(call, "%d axes are listed, but the input has shape %s", axes.count,
-                       SHAPE_OF(x));
     if (!axes.is_constant) {
-        op_unknown_shape(call, call->outputs[0], x->rank - (keeps_axes ? 0 : axes.count));
+        /* Several axes may turn out to repeat, so they do not tell how many are dropped. */
+        int rank = keeps_axes ? x->rank : axes.count == 1 ? x->rank - 1 : -1;
+        op_unknown_shape(call, call->outputs[0], rank);
         return SARD_OK;
     }
     uint32_t mask;

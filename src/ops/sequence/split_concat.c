@@ -95,28 +95,41 @@ static const attribute_rule concat_attributes[] = {
     {0},
 };
 
+/* As in Concat, an item that adds nothing along the axis may have any other sizes. So the first
+ * that adds something gives the result its sizes. */
+static const tensor *leading_item(const tensor *items, int64_t count, int axis) {
+    for (int64_t i = 0; i < count; i++)
+        if (items[i].rank == items->rank && items[i].shape[axis] > 0)
+            return &items[i];
+    return items;
+}
+
 static sard_status set_joined_shape(const op_call *call, int *axis) {
     const concat_parameters *parameters = call->parameters;
-    const tensor *items = tensor_items(call->inputs[0]);
+    const tensor *items = tensor_items(call->inputs[0]), *leader = items;
     int64_t count = call->inputs[0]->shape[0];
     tensor *y = call->outputs[0];
     if (count == 0 || items->kind != SARD_KIND_TENSOR)
         return op_fail(call, "the sequence must hold at least one tensor");
     y->type = items->type;
-    if (parameters->new_axis) {
+    bool stacks = parameters->new_axis != 0;
+    if (stacks) {
         TRY(stacked_shape(call, y, items, parameters->axis, count, axis));
     } else {
         TRY(op_axis(call, parameters->axis, items->rank, axis));
-        tensor_set_shape(y, items->rank, items->shape);
+        leader = leading_item(items, count, *axis);
+        tensor_set_shape(y, leader->rank, leader->shape);
+        y->shape[*axis] = 0;
     }
-    for (int64_t i = 1; i < count; i++) {
-        bool fits = items[i].rank == items->rank && items[i].type == items->type;
-        for (int j = 0; fits && j < items->rank; j++)
-            fits = items[i].shape[j] == items->shape[j] || (j == *axis && !parameters->new_axis);
+    for (int64_t i = 0; i < count; i++) {
+        bool fits = items[i].rank == leader->rank && items[i].type == leader->type;
+        bool is_skipped = fits && !stacks && items[i].shape[*axis] == 0;
+        for (int j = 0; fits && !is_skipped && j < leader->rank; j++)
+            fits = items[i].shape[j] == leader->shape[j] || (j == *axis && !stacks);
         if (!fits)
             return op_fail(call, "item %" PRId64 " has shape %s, which does not go with %s", i,
-                           SHAPE_OF(&items[i]), SHAPE_OF(items));
-        if (!parameters->new_axis)
+                           SHAPE_OF(&items[i]), SHAPE_OF(leader));
+        if (!stacks)
             y->shape[*axis] = min_i64(y->shape[*axis] + items[i].shape[*axis], MAX_ELEMENTS + 1);
     }
     return SARD_OK;

@@ -57,6 +57,17 @@ static void doubt_sizes(const op_call *call) {
             y->shape[axis] = dim_fresh(call->dims);
 }
 
+/* Where the listed sizes make up the input's count, a size that is copied in place of a 0 spoils
+ * that count, unless a second size is 0 too. A model with attention is not asked to allow for that,
+ * since its fusions rest on these sizes. */
+static bool may_have_two_zeros(const op_call *call) {
+    const tensor *y = call->outputs[0];
+    int count = 0;
+    for (int axis = 0; axis < y->rank; axis++)
+        count += !dim_is_constant(y->shape[axis]) || y->shape[axis] == 0;
+    return count > 1 && !call->node->owner->module->has_attention;
+}
+
 /* Beside a size of 0, any number would do for a -1. It gets the one that it has in a tensor that is
  * not empty, so that an empty batch runs and the facts, in which sizes cancel, hold. That number is
  * known if it is a constant, or if every 0 is the input's own. */
@@ -130,10 +141,8 @@ static sard_status reshape_infer(const op_call *call) {
 
     dim count = x->rank < 0 ? dim_fresh(call->dims) : dim_product(call->dims, x->shape, x->rank);
     dim listed = dim_product(call->dims, y->shape, y->rank);
-    /* Where the listed sizes make up the input's count, copying in place of a 0 is an error unless
-     * a second size is 0. Doubting those too would cost a language model most of its fusions. */
     if (call->dims && !((const reshape_parameters *)call->parameters)->allowzero &&
-        (derived >= 0 || listed != count)) {
+        (derived >= 0 || listed != count || may_have_two_zeros(call))) {
         doubt_sizes(call);
         listed = dim_product(call->dims, y->shape, y->rank);
     }

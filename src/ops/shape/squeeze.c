@@ -12,7 +12,8 @@ static sard_status squeeze_infer(const op_call *call) {
     dim_list axes;
     TRY(op_dims(call, 1, &axes));
     if (!axes.is_constant) {
-        op_unknown_shape(call, y, axes.count <= x->rank ? x->rank - axes.count : -1);
+        /* Several axes may turn out to repeat, so they do not tell how many are dropped. */
+        op_unknown_shape(call, y, axes.count == 1 ? x->rank - 1 : -1);
         return SARD_OK;
     }
     uint32_t dropped = 0;

@@ -7,6 +7,11 @@ static const attribute_rule rotary_attributes[] = {
     {0},
 };
 
+/* Tables or positions for one sample serve the whole batch. */
+static dim samples_of(const tensor *given, dim batch) {
+    return given->rank > 0 && given->shape[0] == 1 ? 1 : batch;
+}
+
 static sard_status rotary_infer(const op_call *call) {
     const rotary_parameters *given = call->parameters;
     const tensor *cosines = call->inputs[ROTARY_COSINES];
@@ -21,9 +26,11 @@ static sard_status rotary_infer(const op_call *call) {
     if (op_input(call, ROTARY_POSITIONS)) {
         TRY(op_expect_rank(call, ROTARY_COSINES, 2, 2));
         TRY(op_expect_shape(call, ROTARY_COSINES, 2, (dim[]){cosines->shape[0], pairs}));
-        TRY(op_expect_shape(call, ROTARY_POSITIONS, 2, (dim[]){x[0], x[2]}));
+        dim samples = samples_of(call->inputs[ROTARY_POSITIONS], x[0]);
+        TRY(op_expect_shape(call, ROTARY_POSITIONS, 2, (dim[]){samples, x[2]}));
     } else {
-        TRY(op_expect_shape(call, ROTARY_COSINES, 3, (dim[]){x[0], x[2], pairs}));
+        TRY(op_expect_shape(call, ROTARY_COSINES, 3,
+                            (dim[]){samples_of(cosines, x[0]), x[2], pairs}));
     }
     TRY(op_expect_shape(call, ROTARY_SINES, cosines->rank, cosines->shape));
     return op_infer_same(call);
@@ -56,7 +63,8 @@ static void rotate_token(const void *arguments, int64_t index, int worker) {
     const tensor *positions = op_input(call, ROTARY_POSITIONS);
     bool interleaved = ((const rotary_parameters *)call->parameters)->interleaved != 0;
     int64_t size = x->shape[3], pairs = table->shape[table->rank - 1];
-    int64_t row = positions ? ((const int64_t *)positions->data)[index] : index;
+    int64_t token = index % tensor_span(positions ? positions : table, 0, 2);
+    int64_t row = positions ? ((const int64_t *)positions->data)[token] : token;
     double *vector = job->scratch + 2 * size * worker, *cosines = vector + size;
     double *sines = cosines + pairs;
     elements_read_float64(x->type, table->data, row * pairs, pairs, cosines);
