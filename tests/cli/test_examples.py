@@ -1,13 +1,11 @@
-"""The demo and the C example work as written."""
-
-import subprocess
+"""The demo works as written."""
 
 import numpy as np
 import onnxruntime
 import pytest
 from PIL import Image
 
-from support.command import BUILD, DEMO, sard_json
+from support.command import DEMO, sard_json
 
 
 def test_the_demo_agrees_with_onnxruntime():
@@ -22,11 +20,3 @@ def test_the_demo_agrees_with_onnxruntime():
         for entry in result["top"]:
             assert entry["probability"] == pytest.approx(odds[entry["index"]] / odds.sum(), 1e-3)
         assert result["top"][0]["index"] == odds.argmax()
-
-
-def test_the_c_example():
-    program = BUILD / "examples/c/classify_digit"
-    assert subprocess.check_output([program, DEMO / "digits.onnx"], text=True) == "class 1 of 10\n"
-    failed = subprocess.run([program, "absent.onnx"], capture_output=True, text=True, check=False)
-    assert failed.returncode == 1
-    assert "absent.onnx" in failed.stderr

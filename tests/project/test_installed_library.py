@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -68,6 +69,18 @@ def test_find_package(prefix, model, tmp_path):
     run("cmake", "--build", tmp_path)
     for linkage in ("shared", "static"):
         check_consumer(tmp_path / f"consumer_{linkage}", model, linkage)
+
+
+def test_the_example_builds_outside_the_tree(prefix, tmp_path):
+    copy = shutil.copytree(ROOT / "examples/c", tmp_path / "example")
+    strict = "-DCMAKE_C_FLAGS=-Wall -Wextra -Werror"
+    run("cmake", "-S", copy, "-B", copy / "build", f"-DCMAKE_PREFIX_PATH={prefix}", strict)
+    run("cmake", "--build", copy / "build")
+    program = copy / "build/classify_digit"
+    assert run(program, ROOT / "examples/demo/digits.onnx") == "class 1 of 10\n"
+    failed = subprocess.run([program, "absent.onnx"], capture_output=True, text=True, check=False)
+    assert failed.returncode == 1
+    assert "absent.onnx" in failed.stderr
 
 
 def test_the_headers_compile_as_cpp(prefix):
