@@ -50,8 +50,8 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
                 *([path] if path else []),
             ],
             cwd=environment.ROOT,
-            # numpy would start threads of its own, which spin. CI stops OpenVINO's telemetry.
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "CI": "true"},
+            # numpy would start threads of its own, which spin.
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )

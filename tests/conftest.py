@@ -6,6 +6,10 @@ from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
+from scripts import telemetry
+
+telemetry.turn_off()
+
 BUILD = Path(os.environ.get("SARD_BUILD", Path(__file__).parents[1] / "build")).resolve()
 sys.path.insert(0, str(BUILD / "python"))
 

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 # The release of ONNX Runtime whose interface the tests hold Sard to.
-MATCHED_VERSION = "1.30.0"
+MATCHED_VERSION = "1.32.0"
 
 _ROOT = "onnxruntime"
 _STATE = "onnxruntime_pybind11_state"

@@ -1,1 +1,5 @@
-"""The fuzzers: `make fuzz`. See docs/reliability.md."""
+"""The fuzzers: `make fuzz`. See docs/development.md."""
+
+from scripts import telemetry
+
+telemetry.turn_off()

@@ -56,7 +56,6 @@ def test_the_example_survives_a_killed_worker(tmp_path):
     environment = os.environ | {
         "HOME": str(tmp_path),
         "PYTHONPATH": str(BUILD / "python"),
-        "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray then keeps to the loopback address
     }
     flags = ["--workers", "2", "--local-cpus", "4", "--blocks", str(FILES), "--independent-rows"]
