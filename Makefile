@@ -23,7 +23,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo install clean dev-environment test test-c test-sanitize test-python lint format
 .PHONY: docs fuzz test-cross test-cuda gpu-check bench test-models wheel test-install
-.PHONY: test-reliability test-endurance test-simde
+.PHONY: test-reliability test-endurance test-simde public-names
 .NOTPARALLEL:
 
 all:
@@ -79,7 +79,7 @@ test-cross:
 	scripts/test-cross.sh "$(CACHE)"
 
 test-python: dev-environment all
-	@cmake --build build --target picture_tool classify_digit
+	@cmake --build build --target picture_tool
 	$(PYTEST) tests --ignore=tests/models --ignore=tests/install --ignore=tests/cuda \
 	  --ignore=tests/reliability $(ARGS)
 
@@ -132,6 +132,10 @@ format: dev-environment
 docs: all
 	build/operator_page > docs/operators.md
 	build/option_page > docs/options.md
+
+public-names: dev-environment all
+	PYTHONPATH=$(CURDIR)/build/python:tests $(DEV)/python -c \
+	  'import conftest, project.test_public_names as names; names.record()'
 
 bench: dev-environment all
 	@scripts/system-packages.sh bench

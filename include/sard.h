@@ -5,8 +5,9 @@
  * A call that can fail returns a status and, when `error` is not NULL, writes a message there.
  * The library never prints, exits or aborts. Functions that release a handle accept NULL.
  *
- * A program built with this header works with every later release. Those may add functions,
- * options, keys of JSON and values of enums; no struct that the caller allocates ever changes. */
+ * What this header documents keeps working in later releases, which may add functions, options,
+ * keys of JSON and values of enums. A release breaks documented use only where users gain by it,
+ * and CHANGELOG.md then gives the upgrade step. */
 #ifndef SARD_H
 #define SARD_H
 

@@ -1,7 +1,7 @@
 /* Operator plugins: shared libraries that add operators to Sard. See docs/plugins.md.
  *
- * A plugin defines sard_plugin_entry and does not link to Sard. One built with this header works
- * with every later release. Later releases may append fields to the structs that Sard fills. */
+ * A plugin defines sard_plugin_entry and does not link to Sard. The promise at the top of sard.h
+ * covers this header too. Later releases may append fields to the structs that Sard fills. */
 #ifndef SARD_PLUGIN_H
 #define SARD_PLUGIN_H
 

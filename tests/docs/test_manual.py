@@ -65,8 +65,7 @@ def test_the_readme_links_to_every_page():
 
 @pytest.fixture(scope="module")
 def sources():
-    patterns = ["include/*.h", "cli/**/*.c", "bench/**/*.py", "tests/project/public_names.txt"]
-    patterns.append("src/session/options.c")  # defines the flags that set options
+    patterns = ["include/*.h", "cli/**/*.c", "bench/**/*.py", "src/session/options.c"]
     return "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
 
 
@@ -80,4 +79,5 @@ def test_inline_paths_targets_and_names_exist(page, sources):
         elif span.startswith(("--", "sard ")):
             assert all(f'"{flag}"' in sources for flag in re.findall(r"--\w[\w-]*", span)), span
         elif re.fullmatch(r"sard_[a-z_]+", span):
-            assert re.search(rf"\b{span}\b", sources), span
+            metric = span.removeprefix("sard_")  # The server adds that prefix.
+            assert re.search(rf'\b{span}\b|"{metric}"', sources), span

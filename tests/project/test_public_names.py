@@ -1,12 +1,18 @@
-"""public_names.txt lists what users may rely on. A release may add lines to it, and never change or
-remove one."""
+"""Documented use keeps working, and a break needs an upgrade step in the changelog.
+
+public_names.txt records the documented names at the last release. One of them may change or go only
+if an upgrade step names it. New names and undocumented ones are free. For a release,
+`make public-names` calls `record`.
+"""
 
 import enum
+import functools
 import importlib
 import inspect
 import re
 from pathlib import Path
 
+import onnxruntime
 import pytest
 
 import sard
@@ -14,7 +20,7 @@ from support.command import DEMO, ROOT
 from support.command import sard as command
 from support.server import serving
 
-LISTED = Path(__file__).with_name("public_names.txt").read_text().splitlines()
+RECORD = Path(__file__).with_name("public_names.txt")
 MODULES = [
     "sard",
     "sard.backend",
@@ -24,6 +30,19 @@ MODULES = [
 SPECIAL_METHODS = {"__enter__", "__array__", "__dlpack__", "__dlpack_device__"}
 # Users receive these, and do not construct them.
 RECEIVED = (sard.ModelInfo, sard.ModelMetadata, sard.NodeArg, sard.OrtValue)
+# Users' programs allocate these, so even a new field at the end breaks a compiled program.
+FIXED_STRUCTS = ("sard_error", "sard_plugin_operator", "sard_source", "sard_string")
+# The headers and `--help` are documentation themselves. The manual adopts the Python interfaces
+# here whole, from GPUX, TensorRT's tutorial, onnx.backend and DLPack.
+DOCUMENTED_ELSEWHERE = (
+    "c ",
+    "flag ",
+    "python sard.GPUXRuntime",
+    "python sard.ModelInfo",
+    "python sard.ONNXClassifierWrapper",
+    "python sard.backend.run",
+    "python sard.OrtValue.__dlpack",
+)
 
 
 def read(*patterns):
@@ -45,6 +64,8 @@ def c():
         yield from (f"enum {name} {member}" for member in members.split(", "))
     for name, fields in re.findall(r"typedef struct (\w+) \{ (.*?); \}", text):
         yield from (f"struct {name} {i} {field}" for i, field in enumerate(fields.split("; ")))
+        if name in FIXED_STRUCTS:
+            yield f"struct {name} ends after {fields.split('; ')[-1]}"
     yield from re.findall(r"typedef struct \w+ \w+(?=;)", text)
     for function in re.findall(r"(?:SARD_API |SARD_PLUGIN_EXPORT |(?=typedef))([^;{]*\));", text):
         yield without_names(function).replace(" )", ")")
@@ -130,19 +151,120 @@ def python():
 KINDS = [c, option, environment, flag, http, metric, python]
 
 
+def lines_of(kind):
+    return {f"{kind.__name__} {name}" for name in kind()}
+
+
+def words_of(line):
+    """The words by which a user knows the name on this line of the record."""
+    kind, _, name = line.partition(" ")
+    if kind == "c":
+        pattern = r"^enum \w+ (\w+)|^(?:typedef )?struct (\w+)|(\w+)\(|^(\w+)( \d+)?$"
+        return [next(filter(None, re.search(pattern, name).groups()))]
+    if kind == "flag":
+        return [word for word in name.split() if word != "MODEL_OPTIONS"]
+    if kind == "http":
+        return [name.split()[1].removeprefix("/v2/models/NAME") or "/v2/models"]
+    if kind == "python":
+        path, _, parameter = name.partition(" = ")[0].partition("(")
+        owners = [word for word in path.split(".")[1:] if word != "__init__"]
+        return owners[-2:] + re.findall(r"[a-z]\w*", parameter)
+    return [name.split()[0]]
+
+
+def mentions(text, line):
+    """Whether the code in a piece of Markdown has all the words of this line."""
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+    patterns = (rf"{re.escape(word)}(?![\w-])" for word in words_of(line))
+    return all(re.search(p if p[0] == "/" else rf"(?<![\w-]){p}", code) for p in patterns)
+
+
+def onnxruntime_has(line):
+    importlib.import_module("onnxruntime.backend")
+    path, _, parameter = line.split(" ", 1)[1].partition(" = ")[0].partition("(")
+    try:
+        member = functools.reduce(getattr, path.split(".")[1:], onnxruntime)
+    except AttributeError:
+        return False
+    if not parameter:
+        return True
+    described = inspect.signature(member) if inspect.isfunction(member) else member.__doc__
+    return bool(re.search(rf"\b{words_of(line)[-1]}\b", str(described)))
+
+
+def is_documented(line, manual):
+    """The manual mentions the name, or it refers to documentation that has it."""
+    if line.startswith(DOCUMENTED_ELSEWHERE):
+        return True
+    return mentions(manual, line) or (line.startswith("python ") and onnxruntime_has(line))
+
+
+def unannounced(recorded, found, changelog):
+    """The recorded lines that have gone without an upgrade step in the changelog's newest section.
+    A step that names a class or a function covers its members and parameters."""
+    newest = changelog.split("\n## ")[1]
+    upgrading = newest.partition("\n### Upgrading")[2].partition("\n### ")[0]
+    steps = upgrading.split("\n- ")[1:]
+    gone = recorded - found
+    named = {line for line in gone if any(mentions(step, line) for step in steps)}
+    members = tuple(line + mark for line in named for mark in ".(")
+    return sorted(line for line in gone - named if not line.startswith(members))
+
+
+def check(recorded, found):
+    broken = unannounced(recorded, found, read("CHANGELOG.md"))
+    assert not broken, "keep these, or name them in an upgrade step of CHANGELOG.md:\n" + "\n".join(
+        f"{line}  (write {' and '.join(f'`{word}`' for word in words_of(line))})" for line in broken
+    )
+
+
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
-def test_the_public_names_are_those_listed(kind):
-    found = {f"{kind.__name__} {name}" for name in kind()}
-    listed = {line for line in LISTED if line.startswith(f"{kind.__name__} ")}
-    assert listed
-    assert not listed - found, "users rely on these:\n" + "\n".join(sorted(listed - found))
-    assert not found - listed, "add to public_names.txt:\n" + "\n".join(sorted(found - listed))
+def test_a_documented_name_stays_or_has_an_upgrade_step(kind):
+    lines = RECORD.read_text().splitlines()
+    recorded = {line for line in lines if line.startswith(f"{kind.__name__} ")}
+    assert recorded
+    check(recorded, lines_of(kind))
 
 
-def test_every_line_is_of_a_kind():
-    assert {line.split()[0] for line in LISTED} == {kind.__name__ for kind in KINDS}
+def test_every_line_is_of_a_kind_and_can_be_named():
+    lines = RECORD.read_text().splitlines()
+    assert {line.split()[0] for line in lines} == {kind.__name__ for kind in KINDS}
+    assert all(words_of(line) for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("line", "right", "wrong"),
+    [
+        ("c void sard_text_free(char *)", "`sard_text_free`", "`sard_text_free_all`"),
+        ("c enum sard_status SARD_TIMEOUT = 9", "`SARD_TIMEOUT`", "`sard_status`"),
+        ("c struct sard_source 2 size_t size", "`sard_source`", "`size`"),
+        ("option timeout", "`timeout=1`", "timeout, in prose, or `--idle-timeout`"),
+        ("flag serve --port", "`sard serve --port 80`", "`sard run --port`"),
+        ("http GET /v2/models/NAME/ready", "`/v2/models/NAME/ready`", "`ready`"),
+        ("python sard.OrtValue.numpy", "`OrtValue.numpy()`", "`numpy`"),
+        ("python sard.build(shapes=)", "`shapes` of `sard.build`", "`sard.build`"),
+    ],
+)
+def test_only_an_upgrade_step_that_names_it_lets_a_name_go(line, right, wrong):
+    changelog = "# Log\n## Next\n### Upgrading\n- {}\n### New\n- {}\n## Last\n### Upgrading\n- {}"
+    assert unannounced({line}, set(), changelog.format(right, "", "")) == []
+    assert unannounced({line}, set(), changelog.format(wrong, right, right)) == [line]
+    assert unannounced({line}, {line, "option new"}, changelog.format("", "", "")) == []
+
+
+def test_only_documented_names_are_recorded():
+    manual = "Set `SARD_ONE`, and call `sard.helper`."
+    documented = ["environment SARD_ONE", "python sard.helper", "python sard.OrtValue.numpy"]
+    others = ["environment SARD_TWO", "python sard.helper(0: x)", "python sard.backend.SardRep"]
+    assert [line for line in documented + others if is_documented(line, manual)] == documented
 
 
 def test_the_package_shows_only_its_listed_names():
     shown = {name for name, member in vars(sard).items() if not inspect.ismodule(member)}
     assert {name for name in shown if not name.startswith("_")} <= set(sard.__all__)
+
+
+def record():
+    found, manual = set().union(*map(lines_of, KINDS)), read("README.md", "docs/*.md")
+    check(set(RECORD.read_text().splitlines()), found)
+    RECORD.write_text("".join(f"{line}\n" for line in sorted(found) if is_documented(line, manual)))
