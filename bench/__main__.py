@@ -20,7 +20,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    peers = [name for name in RUNTIMES if name not in {"sard", JUDGE}]
+    peers = [name for name in RUNTIMES if name not in {"sard", "sard-mapped", JUDGE}]
     parser.add_argument(
         "rows",
         nargs="*",

@@ -1,4 +1,4 @@
-"""How quickly a model starts: from its engine, from its ONNX file, and in onnxruntime.
+"""How quickly a model starts: from its engine, copied or mapped, from ONNX, and in onnxruntime.
 
 Each load has a new process and a warm page cache. The figures are medians over the rounds.
 """
@@ -15,7 +15,8 @@ from bench.rows import Row
 from bench.runtimes import JUDGE
 
 MODELS = ("resnet50", "bert-base")
-LEAST_OPEN_RATIO = 8
+LEAST_OPEN_RATIO = 5
+LEAST_MAPPED_RATIO = 8
 MOST_FIRST_RUN_RATIO = 1.5
 SHARING_PROCESSES = 4
 
@@ -39,7 +40,7 @@ def sharing(row: Row, engine: Path) -> dict[str, float]:
     """A page that N processes share counts 1/N in each one's Pss."""
     with contextlib.ExitStack() as stack:
         workers = [
-            stack.enter_context(measure.Worker("sard", row.model, row.sample, 1, engine))
+            stack.enter_context(measure.Worker("sard-mapped", row.model, row.sample, 1, engine))
             for _ in range(SHARING_PROCESSES)
         ]
         processes = [worker.process.pid for worker in workers]
@@ -60,17 +61,19 @@ def measure_row(row: Row, threads: int, effort: measure.Effort) -> dict[str, Any
             (
                 start_once("sard", row, threads, engine),
                 start_once("sard", row, threads),
+                start_once("sard-mapped", row, threads, engine),
                 start_once(JUDGE, row, threads),
             )
             for _ in range(effort.rounds)
         ]
         result: dict[str, Any] = {"row": row.name, **sharing(row, engine)}
-    for index, name in enumerate(("engine_ms", "onnx_ms", "judge_ms")):
+    for index, name in enumerate(("engine_ms", "onnx_ms", "mapped_ms", "judge_ms")):
         result[name] = statistics.median(starts[index]["load_ms"] for starts in rounds)
     result["first_run_ratio"] = statistics.median(starts[0]["first_run_ratio"] for starts in rounds)
     result["same_bits"] = all(
         ours.tobytes() == theirs.tobytes()
-        for ours, theirs in zip(rounds[0][0]["outputs"], rounds[0][1]["outputs"], strict=True)
+        for start in (rounds[0][0], rounds[0][2])
+        for ours, theirs in zip(start["outputs"], rounds[0][1]["outputs"], strict=True)
     )
     return result
 
@@ -79,7 +82,9 @@ def cells(result: dict[str, Any]) -> dict[str, str]:
     def marked(ratio: float, is_met: bool) -> str:
         return f"{ratio:.2f}" + ("" if is_met else " miss")
 
-    engine, onnx = (result["judge_ms"] / result[name] for name in ("engine_ms", "onnx_ms"))
+    engine, mapped, onnx = (
+        result["judge_ms"] / result[name] for name in ("engine_ms", "mapped_ms", "onnx_ms")
+    )
     first = result["first_run_ratio"]
     return {
         "Starting".rjust(20): result["row"],
@@ -88,8 +93,10 @@ def cells(result: dict[str, Any]) -> dict[str, str]:
         "ONNX ratio": marked(onnx, onnx >= 1),
         "Engine ms": f"{result['engine_ms']:.1f}",
         "Engine ratio": marked(engine, engine >= LEAST_OPEN_RATIO),
+        "Mapped ms": f"{result['mapped_ms']:.1f}",
+        "Mapped ratio": marked(mapped, mapped >= LEAST_MAPPED_RATIO),
         "First run / later": marked(first, first <= MOST_FIRST_RUN_RATIO),
-        f"Weights MB, 1 / {SHARING_PROCESSES} processes": (
+        f"Mapped MB, 1 / {SHARING_PROCESSES} processes": (
             f"{result['weights_mb']:.0f} / {result['shared_weights_mb']:.0f}"
         ),
     }

@@ -28,8 +28,12 @@ class Runtime:
     convert: Callable[[Path, Arrays, Path], None] | None = None
 
 
-def open_session(module: Any, path: Path, threads: int, **settings: object) -> Any:
+def open_session(
+    module: Any, path: Path, threads: int, maps_weights: bool = False, **settings: object
+) -> Any:
     options = module.SessionOptions()
+    if maps_weights:
+        options.add_session_config_entry("sard.map_weights", "1")
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     if module.__name__ == "onnxruntime":  # without VNNI, its default int8 kernel saturates
@@ -41,6 +45,10 @@ def open_session(module: Any, path: Path, threads: int, **settings: object) -> A
 
 def load_session(module: Any, path: Path, inputs: Arrays, threads: int) -> Call:
     return functools.partial(open_session(module, path, threads).run, None, inputs)
+
+
+def load_mapped(module: Any, path: Path, inputs: Arrays, threads: int) -> Call:
+    return functools.partial(open_session(module, path, threads, True).run, None, inputs)
 
 
 def fuse_transformer(source: Path, inputs: Arrays, result: Path) -> None:
@@ -101,6 +109,7 @@ def load_ncnn(ncnn: Any, path: Path, inputs: Arrays, threads: int) -> Call:
 
 RUNTIMES = {
     "sard": Runtime("sard", load_session),
+    "sard-mapped": Runtime("sard", load_mapped),
     "onnxruntime": Runtime("onnxruntime", load_session),
     "ort-fused": Runtime("onnxruntime", load_session, "peers", fuse_transformer),
     "openvino": Runtime("openvino", load_openvino, "peers"),

@@ -241,8 +241,9 @@ SARD_API sard_status sard_options_add_sample(sard_options *options,
 
 /* Where a model comes from: the file at `path`, or when that is NULL, `size` bytes at `data`.
  * It is ONNX or an engine, told apart by content. Neither is needed once the call that takes the
- * source returns, except that an engine's file stays mapped: it may be deleted or replaced, as
- * sard_build does, but not written into. */
+ * source returns, and a file that is written into during the call makes it fail. The exception is
+ * the option "map_weights": an engine and external data then stay mapped, and may be deleted or
+ * replaced, as sard_build does, but not written into. */
 typedef struct sard_source {
     const char *path;
     const void *data;
@@ -260,6 +261,18 @@ SARD_API void sard_model_release(sard_model *model);
 
 /* The provider that was chosen, and the number of its device. `number` may be NULL. */
 SARD_API const char *sard_model_provider(const sard_model *model, int *number);
+
+/* The absolute path of a file that the model was read from: the source's own, if it has one, and
+ * then those of external data. Owned by the model; NULL past the end. */
+SARD_API const char *sard_model_file(const sard_model *model, size_t index);
+
+/* Fails with SARD_IO_ERROR if one of those files has been written to, replaced or deleted since. */
+SARD_API sard_status sard_model_check_files(const sard_model *model, sard_error *error);
+
+/* When the newest of a source's files was last modified, in nanoseconds since 1970, without loading
+ * its weights. After a failure, the time is that of the files found so far, or INT64_MIN. */
+SARD_API sard_status sard_source_modified(const sard_source *source, const sard_options *options,
+                                          int64_t *nanoseconds, sard_error *error);
 
 /* An input or output as the model declares it. Owned by the model; later releases may append
  * fields. */

@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct loading {
@@ -107,14 +108,19 @@ static model_version *add_entry(repository *models, const char *name, size_t nam
     return &entries[models->count++];
 }
 
-static bool is_unchanged(const model_version *old, const struct stat *file,
+static const char *last_part(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* A version's folder is always the same, but which of its files is served may change. */
+static bool is_unchanged(const served_model *old, const char *path,
                          const serving_settings *settings) {
-    return old->file.st_ino == file->st_ino && old->file.st_size == file->st_size &&
-           old->file.st_mtim.tv_sec == file->st_mtim.tv_sec &&
-           old->file.st_mtim.tv_nsec == file->st_mtim.tv_nsec &&
-           old->served->settings.max_batch == settings->max_batch &&
-           old->served->settings.has_independent_rows == settings->has_independent_rows &&
-           old->served->settings.max_wait == settings->max_wait;
+    return strcmp(last_part(sard_model_file(old->model, 0)), last_part(path)) == 0 &&
+           sard_model_check_files(old->model, NULL) == SARD_OK &&
+           old->settings.max_batch == settings->max_batch &&
+           old->settings.has_independent_rows == settings->has_independent_rows &&
+           old->settings.max_wait == settings->max_wait;
 }
 
 static const model_version *running_before(const loading *job, const model_version *entry) {
@@ -129,7 +135,7 @@ static sard_status load_entry(const loading *job, model_version *entry, const ch
     if (folder)
         TRY(read_config(folder, &settings, &entry->reason));
     const model_version *old = running_before(job, entry);
-    if (stat(path, &entry->file) == 0 && old && is_unchanged(old, &entry->file, &settings)) {
+    if (old && is_unchanged(old->served, path, &settings)) {
         entry->served = served_model_retain(old->served);
         return SARD_OK;
     }
@@ -137,7 +143,8 @@ static sard_status load_entry(const loading *job, model_version *entry, const ch
     TRY(sard_model_load(&(sard_source){path}, job->source->options, &model, &entry->reason));
     TRY(served_model_start(model, entry->name, entry->version, &settings, job->source->outbox,
                            &entry->served, &entry->reason));
-    console_line(stderr, "loaded %s, version %s", entry->name, entry->version);
+    console_line(stderr, "loaded %s, version %s, from %s", entry->name, entry->version, path);
+    job->result->loaded_count++;
     return SARD_OK;
 }
 
@@ -145,26 +152,42 @@ static void report_failure(const loading *job, model_version *entry) {
     const model_version *old = running_before(job, entry);
     console_line(stderr, "warning: %s%s%s %s: %s", entry->name, *entry->version ? ", version " : "",
                  entry->version, old ? "stays as it was" : "is not ready", entry->reason.message);
-    if (old) {
+    job->result->failed_count++;
+    if (old)
         entry->served = served_model_retain(old->served);
-        entry->file = old->file;
-    }
 }
 
-/* An engine is taken before an ONNX file. Case does not matter. */
-static path_text find_model_file(const char *folder) {
-    path_text found = join(folder, "model.onnx");
+/* Case does not matter. The result is empty if there is no such file. */
+static path_text find_file(const char *folder, const char *name) {
+    path_text found = {.text = ""};
     DIR *listing = opendir(folder);
-    for (const struct dirent *item; listing && (item = readdir(listing));) {
-        bool is_engine = strcasecmp(item->d_name, "model.sard") == 0;
-        if (is_engine || strcasecmp(item->d_name, "model.onnx") == 0)
+    for (const struct dirent *item; listing && !*found.text && (item = readdir(listing));)
+        if (strcasecmp(item->d_name, name) == 0)
             found = join(folder, item->d_name);
-        if (is_engine)
-            break;
-    }
     if (listing)
         closedir(listing);
     return found;
+}
+
+/* A model that cannot be read still has a time, and loading it gives the reason. */
+static int64_t modified(const loading *job, const char *path) {
+    int64_t nanoseconds = INT64_MIN;
+    sard_source_modified(&(sard_source){.path = path}, job->source->options, &nanoseconds, NULL);
+    return nanoseconds;
+}
+
+/* An engine is taken before an ONNX file, unless that or its external data is newer. */
+static path_text find_model_file(const loading *job, const char *folder) {
+    path_text engine = find_file(folder, "model.sard"), onnx = find_file(folder, "model.onnx");
+    if (!*onnx.text)
+        return *engine.text ? engine : join(folder, "model.onnx");
+    if (!*engine.text)
+        return onnx;
+    if (modified(job, engine.text) >= modified(job, onnx.text))
+        return engine;
+    console_line(stderr, "warning: %s is not used, since %s or its data is newer; build it again",
+                 engine.text, last_part(onnx.text));
+    return onnx;
 }
 
 static int is_version(const struct dirent *item) {
@@ -202,7 +225,8 @@ static sard_status load_versions(const loading *job, const char *name) {
                         name);
             report_failure(job, entry);
         } else if (load_entry(job, entry, folder.text,
-                              find_model_file(join(folder.text, version).text).text) != SARD_OK) {
+                              find_model_file(job, join(folder.text, version).text).text) !=
+                   SARD_OK) {
             report_failure(job, entry);
         }
     }
@@ -227,8 +251,7 @@ static sard_status load_folder(const loading *job) {
 }
 
 static sard_status load_single(const loading *job) {
-    const char *path = job->source->path, *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path, *dot = strrchr(name, '.');
+    const char *path = job->source->path, *name = last_part(path), *dot = strrchr(name, '.');
     size_t length = dot && dot > name ? (size_t)(dot - name) : strlen(name);
     model_version *entry = add_entry(job->result, name, length, "1");
     if (!entry)
@@ -244,6 +267,20 @@ sard_status repository_load(const repository_source *source, const repository *p
     *result = (repository){0};
     loading job = {source, previous, result, error};
     return is_folder(source->path) ? load_folder(&job) : load_single(&job);
+}
+
+void repository_report_reload(const repository *before, const repository *after) {
+    size_t removed = 0, unchanged = after->count - after->loaded_count - after->failed_count;
+    for (size_t i = 0; i < before->count; i++) {
+        const model_version *old = &before->entries[i];
+        removed += old->served && !repository_find(after, old->name, old->version);
+    }
+    if (after->loaded_count + removed == 0)
+        console_line(stderr, "nothing was reloaded: %zu unchanged, %zu failed", unchanged,
+                     after->failed_count);
+    else
+        console_line(stderr, "reloaded: %zu loaded, %zu removed, %zu unchanged, %zu failed",
+                     after->loaded_count, removed, unchanged, after->failed_count);
 }
 
 void repository_clear(repository *models) {

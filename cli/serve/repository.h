@@ -5,19 +5,17 @@
 
 #include "serve/served_model.h"
 
-#include <sys/stat.h>
-
 typedef struct model_version {
     char *name; /* UTF-8 */
     char version[20];
     served_model *served; /* NULL when it is not ready */
     sard_error reason;    /* why not */
-    struct stat file;
 } model_version;
 
 typedef struct repository {
     model_version *entries; /* by name, then oldest version first */
     size_t count;
+    size_t loaded_count, failed_count; /* in the load that made it; the others are unchanged */
 } repository;
 
 typedef struct repository_source {
@@ -33,6 +31,9 @@ typedef struct repository_source {
 sard_status repository_load(const repository_source *source, const repository *previous,
                             repository *result, sard_error *error);
 void repository_clear(repository *models);
+
+/* Logs how a reload has changed the models. */
+void repository_report_reload(const repository *before, const repository *after);
 
 /* Without a version: the newest that is ready, else the newest. NULL when there is none. */
 const model_version *repository_find(const repository *models, const char *name,

@@ -64,10 +64,12 @@ static void finish_loading(process *p) {
     p->is_loading = false;
     p->has_finished_loading = false;
     if (p->load_status == SARD_OK) {
+        if (self->has_loaded)
+            repository_report_reload(&self->models, &p->loaded);
+        else
+            console_line(stderr, "serving on http://%s", p->address);
         repository_clear(&self->models);
         self->models = p->loaded;
-        console_line(stderr, "%s http://%s", self->has_loaded ? "reloaded" : "serving on",
-                     p->address);
         self->has_loaded = true;
     } else {
         repository_clear(&p->loaded);

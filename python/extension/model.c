@@ -116,6 +116,27 @@ static PyObject *model_describe(PyObject *self, PyObject *unused) {
     return take_json(status, json, &error);
 }
 
+static PyObject *model_files(PyObject *self, PyObject *unused) {
+    (void)unused;
+    PyObject *paths = PyList_New(0);
+    const char *path;
+    for (size_t i = 0; paths && (path = sard_model_file(((model_object *)self)->handle, i)); i++) {
+        PyObject *text = PyUnicode_DecodeFSDefault(path);
+        if (!text || PyList_Append(paths, text) < 0)
+            Py_CLEAR(paths);
+        Py_XDECREF(text);
+    }
+    return paths;
+}
+
+static PyObject *model_find_change(PyObject *self, PyObject *unused) {
+    (void)unused;
+    sard_error error;
+    if (sard_model_check_files(((model_object *)self)->handle, &error) == SARD_OK)
+        Py_RETURN_NONE;
+    return decode_text(error.message, strlen(error.message));
+}
+
 static PyObject *model_device(PyObject *self, PyObject *unused) {
     (void)unused;
     int number = 0;
@@ -157,6 +178,8 @@ static PyMethodDef model_methods[] = {
     {"rows", model_rows, METH_NOARGS, "Whether the rows are proved independent, and if not, why."},
     {"configure", model_configure, METH_VARARGS, "Changes an option of later runs."},
     {"take_profile", model_take_profile, METH_NOARGS, "The trace of the runs that have ended."},
+    {"files", model_files, METH_NOARGS, "The paths of the files that it was read from."},
+    {"find_change", model_find_change, METH_NOARGS, "Says which file has changed, or gives None."},
     {NULL},
 };
 

@@ -15,7 +15,7 @@ from ._options import RunOptions, SessionOptions
 from ._ports import ModelMetadata, NodeArg, Port
 from ._profile import Profile
 from ._providers import ProviderOptions, Providers
-from ._source import Source
+from ._source import Source, check_fingerprints, check_unchanged, take_fingerprints
 from ._values import Device, OrtValue
 
 # What a pickle leaves out, because loading the model again restores it.
@@ -141,8 +141,8 @@ class InferenceSession:
     ) -> None:
         """Loads the model again. If that fails, the session stays as it was."""
         request = _providers.read_request(providers, provider_options)
-        self._source.check_unchanged()
-        self._load(request)
+        check_unchanged(self._model)
+        self._load(request, self._model)
 
     def enable_fallback(self) -> None:
         """Has no effect: a run never moves to another provider."""
@@ -163,13 +163,15 @@ class InferenceSession:
         return self._profiling_start_time_ns
 
     def __getstate__(self) -> dict[str, Any]:
-        self._source.check_unchanged()
-        return {name: held for name, held in vars(self).items() if name not in _NOT_PICKLED}
+        state = {name: held for name, held in vars(self).items() if name not in _NOT_PICKLED}
+        return state | {"_fingerprints": take_fingerprints(self._model)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._source.check_unchanged()
+        fingerprints = vars(self).pop("_fingerprints", {})
+        check_fingerprints(fingerprints)
         self._start(_providers.without_streams(self._request))
+        check_fingerprints(fingerprints)
 
     def _start(self, request: _providers.Request) -> None:
         options = self._sess_options
@@ -179,11 +181,13 @@ class InferenceSession:
         if self._profile:
             self._profile_at_exit = weakref.finalize(self, self._profile.write)
 
-    def _load(self, request: _providers.Request) -> None:
+    def _load(self, request: _providers.Request, previous: _core.Model | None = None) -> None:
         options = _providers.library_options(request) | self._sess_options._library_options()
         model = self._source.load(
             self._seed_options | options | {"profile": "1" if self._profile else "0"}
         )
+        if previous:
+            check_unchanged(previous)
         for name, reason in model.fallbacks:
             _providers.warn_of_fallback(_providers.LONG_NAMES[name], reason)
         description = json.loads(model.describe())

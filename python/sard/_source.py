@@ -9,11 +9,14 @@ from ._errors import Fail
 from ._feeds import feed_to_tensor
 from ._ports import Port
 
-# A small file can be rewritten within one tick of the file system's clock, so it is read as well.
+_ADVICE = "create a new session, or give the model as bytes so that the session keeps it"
+
+# Images and archives give all their files one time, so a file that is cheap to read is read.
 _CHECKSUM_LIMIT = 1 << 20
 
-# The model, and the external data that the usual exporters write beside it.
-_SUFFIXES = ("", ".data", "_data")
+# What a pickle knows of each of a model's files. Unlike the library's own record, it holds for a
+# copy of the file on another machine.
+Fingerprints = dict[str, tuple[int, int, int] | None]
 
 
 def _fingerprint(path: Path) -> tuple[int, int, int] | None:
@@ -25,8 +28,25 @@ def _fingerprint(path: Path) -> tuple[int, int, int] | None:
         return None
 
 
+def check_unchanged(model: _core.Model) -> None:
+    if change := model.find_change():
+        raise Fail(f"{change}; {_ADVICE}")
+
+
+def take_fingerprints(model: _core.Model) -> Fingerprints:
+    fingerprints = {path: _fingerprint(Path(path)) for path in model.files()}
+    check_unchanged(model)
+    return fingerprints
+
+
+def check_fingerprints(fingerprints: Fingerprints) -> None:
+    for path, expected in fingerprints.items():
+        if _fingerprint(Path(path)) != expected:
+            raise Fail(f"{path} has changed or gone since the session was pickled; {_ADVICE}")
+
+
 class Source:
-    """The caller's bytes, or a path and what was there."""
+    """The caller's bytes, or a path."""
 
     def __init__(self, path_or_bytes: str | bytes | os.PathLike[str]) -> None:
         self.path: str | None = None
@@ -38,18 +58,6 @@ class Source:
         else:
             raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
         self._absolute = str(Path(self.path).absolute()) if self.path else ""
-        self._files = self._fingerprints()
-
-    def _fingerprints(self) -> list[tuple[int, int, int] | None]:
-        suffixes = _SUFFIXES if self._absolute else ()
-        return [_fingerprint(Path(self._absolute + suffix)) for suffix in suffixes]
-
-    def check_unchanged(self) -> None:
-        if self._fingerprints() != self._files:
-            raise Fail(
-                f"{self._absolute} has changed or gone since the session loaded it; create a new "
-                "session, or give the model as bytes so that the session keeps it"
-            )
 
     def _arguments(self, options: dict[str, str]) -> tuple[bytes, bool, dict[bytes, bytes]]:
         encoded = {name.encode(): os.fsencode(text) for name, text in options.items()}

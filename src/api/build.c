@@ -11,11 +11,10 @@ static bool wants_onnx(const sard_options *options, const char *path) {
                                           : options->format == FORMAT_ONNX;
 }
 
-static sard_status map_draft(const draft *written, file **opened, sard_source *contents,
-                             sard_error *error) {
+static sard_status attach_draft(const draft *written, file **opened, file_range *contents,
+                                sard_error *error) {
     TRY(draft_open(written, opened, error));
-    TRY(file_map(*opened, error));
-    *contents = (sard_source){.data = (*opened)->bytes, .size = (*opened)->size};
+    *contents = (file_range){.source = *opened, .size = (*opened)->size};
     return SARD_OK;
 }
 
@@ -23,16 +22,16 @@ static sard_status map_draft(const draft *written, file **opened, sard_source *c
 static sard_status build_engine_from_drafts(const onnx_drafts *drafts, const sard_options *options,
                                             const char *path, sard_error *error) {
     arena memory = {0};
-    table attached = {.memory = &memory};
+    attached_model attached = {.data.memory = &memory};
     file *model_file = NULL, *data_file = NULL;
-    sard_source data;
+    file_range data;
     opened_source converted = {.options = *options};
     converted.options.attached = &attached;
-    sard_status status = map_draft(drafts->model, &model_file, &converted.onnx, error);
-    if (status == SARD_OK && drafts->data)
-        status = map_draft(drafts->data, &data_file, &data, error);
-    if (status == SARD_OK && drafts->data &&
-        !table_put(&attached, drafts->data_location, strlen(drafts->data_location), &data))
+    sard_status status = attach_draft(drafts->files.head, &model_file, &attached.onnx, error);
+    if (status == SARD_OK && drafts->files.data)
+        status = attach_draft(drafts->files.data, &data_file, &data, error);
+    if (status == SARD_OK && drafts->files.data &&
+        !table_put(&attached.data, drafts->data_location, strlen(drafts->data_location), &data))
         status = fail_memory(error);
     if (status == SARD_OK)
         status = engine_build(&converted, path, error);

@@ -84,6 +84,20 @@ static bool is_wanted(const sard_context *context, size_t output) {
     return !context->wanted || context->wanted[output];
 }
 
+/* With the defaults open, steps were chosen by the declared shapes, which a file's own defaults
+ * need not have. */
+static sard_status check_defaults(const sard_context *context, sard_error *error) {
+    const module *unit = context->model->prepared->unit;
+    for (size_t i = 0; i < unit->input_count; i++) {
+        const tensor *own = &context->model->defaults[i];
+        if (context->inputs[i] == own && check_input(&unit->inputs[i], own, error) != SARD_OK) {
+            error_prefix(error, "the model's default does not fit");
+            return SARD_INVALID_MODEL;
+        }
+    }
+    return SARD_OK;
+}
+
 static sard_status gather_inputs(sard_context *context, const tensor *const *given, size_t count,
                                  bool *feeds_default, sard_error *error) {
     const module *unit = context->model->prepared->unit;
@@ -106,7 +120,7 @@ static sard_status gather_inputs(sard_context *context, const tensor *const *giv
         }
         context->inputs[i] = input;
     }
-    return SARD_OK;
+    return *feeds_default ? check_defaults(context, error) : SARD_OK;
 }
 
 /* A bound output is computed in place unless that could disturb an input or another output. */

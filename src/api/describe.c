@@ -144,7 +144,7 @@ typedef struct engine_facts {
 static sard_status examine_engine(container *engine, engine_facts *facts, sard_error *error) {
     span bytes;
     for (size_t i = 0; i < engine->section_count; i++)
-        TRY(container_read(engine, &engine->sections[i], &bytes, error));
+        TRY(container_verify(engine, &engine->sections[i], error));
     TRY(container_read(engine, container_next(engine, SECTION_FINGERPRINT, NULL), &bytes, error));
     if (bytes.data &&
         !(facts->prepared_for = arena_text(&engine->memory, (const char *)bytes.data, bytes.size)))

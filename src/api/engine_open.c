@@ -80,6 +80,7 @@ sard_status model_open_engine(sard_model *model, opened_source *opened, sard_err
     if (wants_prepared)
         TRY(restore(model, opened, &reason, error));
     if (model->prepared) {
+        file_keep_only_mapping(opened->engine->source);
         model->engine = opened->engine;
         opened->engine = NULL;
         return SARD_OK;

@@ -50,6 +50,8 @@ sard_status sard_model_load(const sard_source *source, const sard_options *optio
     sard_status status = source_open(source, options, &opened, error);
     if (status == SARD_OK)
         status = providers_choose(&opened.options, model, fill_model, &opened, error);
+    model->files = opened.files;
+    opened.files = NULL;
     source_close(&opened);
     for (const shape_hint *hint = options->hints; hint && status == SARD_OK; hint = hint->next)
         status = check_hint(model, hint, error);

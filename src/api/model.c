@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "engine/container.h"
+#include "session/model_files.h"
 
 #include <string.h>
 
@@ -24,6 +25,7 @@ void sard_model_release(sard_model *model) {
         return;
     model_release_programs(model);
     container_close(model->engine);
+    model_files_destroy(model->files);
     allocator_release(model->account);
     memory_free(model);
 }

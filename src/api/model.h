@@ -19,8 +19,9 @@ struct sard_model {
     /* In `prepared`, an input that has a default is a constant. Only a model with such inputs has
      * this second program, in which they are open, for the runs that feed one. */
     program *open;
-    tensor *defaults;                      /* by input; without data for one that has none */
-    struct container *engine;              /* NULL, or the file that the programs' weights lie in */
+    tensor *defaults;         /* by input; without data for one that has none */
+    struct container *engine; /* NULL, or what holds the programs' weights */
+    struct model_files *files;
     table inputs_by_name, outputs_by_name; /* of ports */
     row_verdict rows;
 };

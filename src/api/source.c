@@ -27,17 +27,24 @@ sard_status source_open(const sard_source *source, const sard_options *options,
     *result = (opened_source){.onnx = *source, .options = *options_or_defaults(options)};
     if (!source->path && !source->data && source->size > 0)
         return fail(error, SARD_INVALID_ARGUMENT, "the source has a size, but no path or data");
+    TRY(model_files_create(&result->files, error));
+    result->options.files = result->files;
     TRY(container_open(source, run_settings_threads(&result->options.run), &result->engine, error));
-    return result->engine ? read_hints(result, error) : SARD_OK;
+    if (!result->engine)
+        return SARD_OK;
+    result->onnx = (sard_source){0};
+    file_allow_mapping(result->engine->source, result->options.maps_weights);
+    TRY(model_files_note(result->files, NULL, source->path, result->engine->source, error));
+    return read_hints(result, error);
 }
 
 void source_close(opened_source *opened) {
     container_close(opened->engine);
+    model_files_destroy(opened->files);
     sard_options_release(opened->stored);
 }
 
 sard_status source_reach_onnx(opened_source *opened, sard_error *error) {
-    return opened->engine
-               ? permanent_read(opened->engine, &opened->onnx, &opened->options.attached, error)
-               : SARD_OK;
+    return opened->engine ? permanent_read(opened->engine, &opened->options.attached, error)
+                          : SARD_OK;
 }

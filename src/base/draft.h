@@ -26,8 +26,21 @@ sard_status draft_open(const draft *out, file **result, sard_error *error);
 /* Waits until the bytes are on the disk, which is when some file systems find that it is full. */
 sard_status draft_flush(draft *out, sard_error *error);
 
-/* Flushes, and replaces the file at the path. */
+/* Flushes, and replaces the file at the path. Then removes what writers of that path who were
+ * killed have left beside it. */
 sard_status draft_publish(draft *out, sard_error *error);
+
+/* Publishing two files, of which `head` names `data`, so that at every moment the head's path leads
+ * to the old pair or to the new one. For a while, the path holds `interim`: the same as `head`, but
+ * naming the data by `interim_name`, which is in the same folder. */
+typedef struct draft_pair {
+    draft *head, *data, *interim;
+    char interim_name[80];
+} draft_pair;
+
+/* Creates the other two drafts and the name, for a pair that has its `head`. */
+sard_status draft_pair_start(draft_pair *pair, const char *data_path, sard_error *error);
+sard_status draft_pair_publish(const draft_pair *pair, sard_error *error);
 
 /* Discards the bytes unless they were published. Accepts NULL. */
 void draft_destroy(draft *out);

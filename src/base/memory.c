@@ -191,8 +191,8 @@ static char *heap_block(block_header *header) {
 #endif
 }
 
-/* Huge pages are not asked for. They make runs about 1% faster, but the first touch three times
- * slower on a virtual machine that hands free memory back to its host. */
+/* Huge pages are not asked for here. They make runs about 1% faster, but the first touch three
+ * times slower on a virtual machine that hands free memory back to its host. */
 static char *mapped_block(block_header *header) {
     header->base = mmap(NULL, header->size + MEMORY_ALIGNMENT, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -245,6 +245,12 @@ void *memory_allocate_lasting(allocator *account, size_t size) {
     if (account && size >= LARGE_FROM)
         free_spares(account, false);
     return allocate(account, size, size >= LARGE_FROM);
+}
+
+void memory_expect_filling(void *block) {
+    const block_header *header = header_of(block);
+    if (header->is_mapped)
+        madvise(header->base, header->size + MEMORY_ALIGNMENT, MADV_HUGEPAGE);
 }
 
 void *memory_allocate_proxy(allocator *account, size_t size, size_t elsewhere) {

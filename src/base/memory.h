@@ -34,6 +34,10 @@ void *memory_allocate_zeroed(allocator *account, size_t size);
 /* For weights and slabs. A large block comes straight from the system, and goes straight back. */
 void *memory_allocate_lasting(allocator *account, size_t size);
 
+/* Asks for huge pages for a new lasting block that is about to be filled as fast as memory allows.
+ * Faulting small pages in would take most of that time. */
+void memory_expect_filling(void *block);
+
 /* A block of `size` bytes that also counts as `elsewhere` more, which lie on a device. */
 void *memory_allocate_proxy(allocator *account, size_t size, size_t elsewhere);
 

@@ -9,6 +9,7 @@
 /* The instruction's latency, and that of memory, are hidden by working on several blocks at once.
  */
 #define STREAMS 8
+#define PIECE_BYTES (STREAMS * CHECKSUM_BLOCK)
 #define BLOCKS_PER_TASK 32
 #define BLOCKS_PER_ROUND 2048
 
@@ -73,39 +74,80 @@ static void crc_of_streams(const unsigned char *bytes, uint32_t *results) {
         results[stream] = ~(uint32_t)crcs[stream];
 }
 
-typedef struct round_task {
-    const unsigned char *bytes;
-    size_t size;
-    bool has_instruction;
-    uint32_t *crcs;
-} round_task;
+static void crc_of_piece(const unsigned char *bytes, size_t size, uint32_t *results) {
+    if (size == PIECE_BYTES && machine_features() & FEATURE_CRC32) {
+        crc_of_streams(bytes, results);
+        return;
+    }
+    for (size_t done = 0; done < size; done += CHECKSUM_BLOCK)
+        *results++ = crc32c_portable(0, bytes + done,
+                                     size - done < CHECKSUM_BLOCK ? size - done : CHECKSUM_BLOCK);
+}
+
+typedef struct checksum_job {
+    const file *source;         /* NULL for bytes that are in memory */
+    size_t offset, size;        /* in the file */
+    const unsigned char *bytes; /* those that are in memory */
+    unsigned char *out;         /* for all the bytes of the file, or a piece for each worker */
+    bool keeps_all;
+    size_t round_start;
+    uint32_t crcs[BLOCKS_PER_ROUND];
+    _Atomic sard_status status;
+    sard_error *error;
+} checksum_job;
+
+static const unsigned char *fetch_piece(checksum_job *job, size_t start, size_t size, int worker) {
+    if (!job->source)
+        return job->bytes + start;
+    unsigned char *piece = job->out + (job->keeps_all ? start : (size_t)worker * PIECE_BYTES);
+    sard_error cause;
+    sard_status status =
+        file_read((file_range){job->source, job->offset + start, size}, piece, &cause);
+    if (status != SARD_OK &&
+        atomic_compare_exchange_strong(&job->status, &(sard_status){SARD_OK}, status))
+        error_write(job->error, "%s", cause.message);
+    return status == SARD_OK ? piece : NULL;
+}
 
 static void crc_of_blocks(const void *arguments, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const round_task *task = arguments;
-    for (int64_t block = begin; block < end;) {
-        const unsigned char *bytes = task->bytes + (size_t)block * CHECKSUM_BLOCK;
-        size_t left = task->size - (size_t)block * CHECKSUM_BLOCK;
-        if (task->has_instruction && end - block >= STREAMS && left >= STREAMS * CHECKSUM_BLOCK) {
-            crc_of_streams(bytes, &task->crcs[block]);
-            block += STREAMS;
-        } else {
-            task->crcs[block++] =
-                crc32c_portable(0, bytes, left < CHECKSUM_BLOCK ? left : CHECKSUM_BLOCK);
-        }
+    checksum_job *job = (checksum_job *)arguments;
+    for (int64_t block = begin; block < end && job->status == SARD_OK; block += STREAMS) {
+        size_t start = job->round_start + (size_t)block * CHECKSUM_BLOCK;
+        size_t size = job->size - start < PIECE_BYTES ? job->size - start : PIECE_BYTES;
+        const unsigned char *piece = fetch_piece(job, start, size, worker);
+        if (piece)
+            crc_of_piece(piece, size, &job->crcs[block]);
     }
 }
 
-uint32_t checksum(const void *data, size_t size, team *crew) {
-    uint32_t crcs[BLOCKS_PER_ROUND], whole = 0;
-    round_task task = {data, size, (machine_features() & FEATURE_CRC32) != 0, crcs};
-    while (task.size > 0) {
-        int64_t blocks = min_i64(divide_up((int64_t)task.size, CHECKSUM_BLOCK), BLOCKS_PER_ROUND);
-        parallel_ranges(crew, blocks, BLOCKS_PER_TASK, crc_of_blocks, &task);
-        whole = crc32c_portable(whole, crcs, (size_t)blocks * sizeof *crcs);
-        size_t done = (size_t)min_i64(blocks * (int64_t)CHECKSUM_BLOCK, (int64_t)task.size);
-        task.bytes += done;
-        task.size -= done;
+static uint32_t run_job(checksum_job *job, team *crew) {
+    uint32_t whole = 0;
+    while (job->round_start < job->size && job->status == SARD_OK) {
+        int64_t left = (int64_t)(job->size - job->round_start);
+        int64_t blocks = min_i64(divide_up(left, CHECKSUM_BLOCK), BLOCKS_PER_ROUND);
+        parallel_ranges(crew, blocks, BLOCKS_PER_TASK, crc_of_blocks, job);
+        whole = crc32c_portable(whole, job->crcs, (size_t)blocks * sizeof *job->crcs);
+        job->round_start += (size_t)blocks * CHECKSUM_BLOCK;
     }
     return whole;
+}
+
+uint32_t checksum(const void *data, size_t size, team *crew) {
+    return run_job(&(checksum_job){.bytes = data, .size = size}, crew);
+}
+
+sard_status checksum_read(file_range range, void *out, team *crew, uint32_t *result,
+                          sard_error *error) {
+    void *pieces = out ? NULL : memory_allocate_lasting(NULL, (size_t)crew->threads * PIECE_BYTES);
+    if (!out && !pieces)
+        return fail_memory(error);
+    checksum_job job = {.source = range.source,
+                        .offset = range.offset,
+                        .size = range.size,
+                        .out = out ? out : pieces,
+                        .keeps_all = out != NULL,
+                        .error = error};
+    *result = run_job(&job, crew);
+    memory_free(pieces);
+    return job.status;
 }

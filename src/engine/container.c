@@ -35,12 +35,11 @@ static sard_status create(file *source, const char *path, int threads, container
     }
     *engine = (container){.source = source, .crew.threads = threads};
     engine->title = path ? arena_format(&engine->memory, "the engine '%s'", path) : "the engine";
-    return engine->title ? file_map(source, error) : fail_memory(error);
+    return engine->title ? SARD_OK : fail_memory(error);
 }
 
-static sard_status set_sections(container *engine, const void *table, size_t count,
-                                sard_error *error) {
-    engine->sections = arena_copy(&engine->memory, table, count * sizeof(section));
+static sard_status allocate_sections(container *engine, size_t count, sard_error *error) {
+    engine->sections = arena_array(&engine->memory, count, sizeof(section));
     engine->is_verified = arena_allocate(&engine->memory, count);
     if (!engine->sections || !engine->is_verified)
         return fail_memory(error);
@@ -70,7 +69,7 @@ static sard_status read_table(container *engine, sard_error *error) {
     container_header header;
     if (source->size < sizeof header)
         return fail_damaged(engine, error, "it is truncated");
-    memcpy(&header, source->bytes, sizeof header);
+    TRY(file_read((file_range){source, 0, sizeof header}, &header, error));
     if (header.header_checksum != header_checksum(&header, &engine->crew))
         return fail_damaged(engine, error, "its header does not match its checksum");
     if (header.format != ENGINE_FORMAT)
@@ -81,12 +80,13 @@ static sard_status read_table(container *engine, sard_error *error) {
         return fail_damaged(engine, error,
                             source->size < header.file_size ? "it is truncated"
                                                             : "it has bytes past its end");
-    size_t table_size = header.section_count * sizeof(section);
-    if (size_add(header.table_offset, table_size) > source->size ||
-        header.table_checksum !=
-            checksum(source->bytes + header.table_offset, table_size, &engine->crew))
+    file_range listing = {source, header.table_offset, header.section_count * sizeof(section)};
+    if (size_add(listing.offset, listing.size) > source->size)
+        return fail_damaged(engine, error, "its table of sections is misplaced");
+    TRY(allocate_sections(engine, header.section_count, error));
+    TRY(file_read(listing, engine->sections, error));
+    if (header.table_checksum != checksum(engine->sections, listing.size, &engine->crew))
         return fail_damaged(engine, error, "its table of sections does not match its checksum");
-    TRY(set_sections(engine, source->bytes + header.table_offset, header.section_count, error));
     size_t total = 0;
     for (size_t i = 0; i < engine->section_count; i++) {
         TRY(check_section(engine, &engine->sections[i], error));
@@ -143,31 +143,58 @@ const section *container_next(const container *engine, const char *kind, const s
     return NULL;
 }
 
+static sard_status compare_checksum(const container *engine, const section *part, uint32_t found,
+                                    sard_error *error) {
+    return found == part->checksum
+               ? SARD_OK
+               : fail_damaged(engine, error, "a section does not match its checksum");
+}
+
+/* `out` may be NULL. */
+static sard_status read_section(container *engine, const section *part, void *out,
+                                sard_error *error) {
+    bool *is_verified = &engine->is_verified[part - engine->sections];
+    if (*is_verified)
+        return out ? file_read(container_range(engine, part), out, error) : SARD_OK;
+    uint32_t found;
+    TRY(checksum_read(container_range(engine, part), out, &engine->crew, &found, error));
+    TRY(compare_checksum(engine, part, found, error));
+    *is_verified = true;
+    return SARD_OK;
+}
+
+sard_status container_verify(container *engine, const section *part, sard_error *error) {
+    return read_section(engine, part, NULL, error);
+}
+
 sard_status container_read(container *engine, const section *part, span *bytes, sard_error *error) {
     *bytes = (span){0};
     if (!part)
         return SARD_OK;
-    const unsigned char *data = engine->source->bytes + part->offset;
-    bool *is_verified = &engine->is_verified[part - engine->sections];
-    if (!*is_verified && checksum(data, part->size, &engine->crew) != part->checksum)
-        return fail_damaged(engine, error, "a section does not match its checksum");
-    *is_verified = true;
-    *bytes = (span){data, part->size};
-    return SARD_OK;
+    void *copy = arena_allocate(&engine->memory, part->size);
+    *bytes = (span){copy, part->size};
+    return copy ? read_section(engine, part, copy, error) : fail_memory(error);
 }
 
 sard_status container_keep(container *engine, const section *part, allocator *account, span *bytes,
                            sard_error *error) {
-    TRY(container_read(engine, part, bytes, error));
-    bool is_mapped = engine->source->descriptor >= 0;
+    *bytes = (span){0};
+    if (!part)
+        return SARD_OK;
+    file *source = engine->source;
     void *block = engine->kept[engine->kept[0] != NULL] =
-        is_mapped ? memory_allocate_proxy(account, 0, bytes->size)
-                  : memory_allocate_lasting(account, bytes->size);
+        source->may_map ? memory_allocate_proxy(account, 0, part->size)
+                        : memory_allocate_lasting(account, part->size);
     if (!block)
         return fail_memory(error);
-    if (!is_mapped && bytes->data)
-        bytes->data = memcpy(block, bytes->data, bytes->size);
-    return SARD_OK;
+    if (!source->may_map) {
+        memory_expect_filling(block);
+        *bytes = (span){block, part->size};
+        return read_section(engine, part, block, error);
+    }
+    TRY(file_map(source, error));
+    *bytes = (span){source->bytes + part->offset, part->size};
+    return compare_checksum(engine, part, checksum(bytes->data, bytes->size, &engine->crew), error);
 }
 
 sard_status container_start(container_writer *writer, const char *path, int threads,
@@ -214,20 +241,27 @@ sard_status container_view(const container_writer *writer, container **result, s
     TRY(draft_open(writer->out, &written, error));
     sard_status status = create(written, NULL, writer->threads, result, error);
     if (status == SARD_OK)
-        status = set_sections(*result, writer->sections, writer->section_count, error);
-    if (status == SARD_OK)
+        status = allocate_sections(*result, writer->section_count, error);
+    if (status == SARD_OK) {
+        memcpy((*result)->sections, writer->sections, writer->section_count * sizeof(section));
         memset((*result)->is_verified, true, writer->section_count);
+    }
     return close_on_failure(status, result);
 }
 
-sard_status container_finish(container_writer *writer, sard_error *error) {
+static sard_status set_checksums(container_writer *writer, sard_error *error) {
     container *written;
     TRY(container_view(writer, &written, error));
-    for (section *part = writer->sections; part < writer->sections + writer->section_count; part++)
-        part->checksum =
-            checksum(written->source->bytes + part->offset, part->size, &written->crew);
+    sard_status status = SARD_OK;
+    for (size_t i = 0; i < writer->section_count && status == SARD_OK; i++)
+        status = checksum_read(container_range(written, &writer->sections[i]), NULL, &written->crew,
+                               &writer->sections[i].checksum, error);
     container_close(written);
+    return status;
+}
 
+sard_status container_finish(container_writer *writer, sard_error *error) {
+    TRY(set_checksums(writer, error));
     TRY(draft_align(writer->out, SECTION_ALIGNMENT, error));
     team alone = {.threads = 1};
     size_t table_size = writer->section_count * sizeof(section);

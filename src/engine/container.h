@@ -45,7 +45,7 @@ _Static_assert(sizeof(container_header) == 40 && sizeof(section) == 32, "the for
 typedef struct container {
     arena memory;
     const char *title; /* for messages: "the engine 'PATH'" */
-    file *source;      /* mapped */
+    file *source;
     section *sections;
     size_t section_count;
     bool *is_verified;
@@ -63,11 +63,19 @@ void container_close(container *engine);
 /* The next section of a kind after `previous`, or the first for NULL; NULL when there is none. */
 const section *container_next(const container *engine, const char *kind, const section *previous);
 
-/* Verifies the checksum. For a NULL section, the bytes are absent. */
+static inline file_range container_range(const container *engine, const section *part) {
+    return (file_range){engine->source, part->offset, part->size};
+}
+
+/* Verifies the checksum of a section that stays in the file. */
+sard_status container_verify(container *engine, const section *part, sard_error *error);
+
+/* A verified copy of a small section, which lasts until container_close. For a NULL section, the
+ * bytes are absent. */
 sard_status container_read(container *engine, const section *part, span *bytes, sard_error *error);
 
-/* The same for bytes that last until container_close, are aligned, and count against `account`.
- * They are copied only if the source is the caller's memory. For at most two sections. */
+/* The same for bytes that are aligned and count against `account`. They are a copy unless the
+ * source has `may_map`. For at most two sections. */
 sard_status container_keep(container *engine, const section *part, allocator *account, span *bytes,
                            sard_error *error);
 

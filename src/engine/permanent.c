@@ -21,14 +21,14 @@ bool pair_next(span *rest, text_pair *pair) {
 }
 
 static sard_status read_attachments(container *engine, table *attached, sard_error *error) {
-    sard_source *files = arena_array(&engine->memory, engine->section_count, sizeof *files);
+    file_range *files = arena_array(&engine->memory, engine->section_count, sizeof *files);
     if (!files)
         return fail_memory(error);
     size_t count = 0;
     span bytes;
     for (const section *part = NULL; (part = container_next(engine, SECTION_DATA, part));) {
-        TRY(container_read(engine, part, &bytes, error));
-        files[count++] = (sard_source){.data = bytes.data, .size = bytes.size};
+        TRY(container_verify(engine, part, error));
+        files[count++] = container_range(engine, part);
     }
     TRY(container_read(engine, container_next(engine, SECTION_LOCATIONS, NULL), &bytes, error));
     for (text_pair pair; pair_next(&bytes, &pair);) {
@@ -41,16 +41,18 @@ static sard_status read_attachments(container *engine, table *attached, sard_err
     return SARD_OK;
 }
 
-sard_status permanent_read(container *engine, sard_source *model, const table **attached,
-                           sard_error *error) {
-    span bytes;
-    TRY(container_read(engine, container_next(engine, SECTION_MODEL, NULL), &bytes, error));
-    if (!bytes.data)
+sard_status permanent_read(container *engine, const attached_model **result, sard_error *error) {
+    const section *onnx = container_next(engine, SECTION_MODEL, NULL);
+    if (!onnx)
         return fail_damaged(engine, error, "it holds no model");
-    *model = (sard_source){.data = bytes.data, .size = bytes.size};
-    table *files = arena_copy(&engine->memory, &(table){.memory = &engine->memory}, sizeof *files);
-    *attached = files;
-    return files ? read_attachments(engine, files, error) : fail_memory(error);
+    TRY(container_verify(engine, onnx, error));
+    attached_model *model = arena_allocate(&engine->memory, sizeof *model);
+    if (!model)
+        return fail_memory(error);
+    *model =
+        (attached_model){.onnx = container_range(engine, onnx), .data.memory = &engine->memory};
+    *result = model;
+    return read_attachments(engine, &model->data, error);
 }
 
 typedef struct copier {
@@ -60,6 +62,7 @@ typedef struct copier {
     table numbers; /* by where a data file is: its place among the DATA sections, as text */
     text locations;
     void *piece;
+    const file *model;
 } copier;
 
 static sard_status copy_contents(const copier *copy, const file *from, const char *kind,
@@ -75,20 +78,17 @@ static sard_status copy_contents(const copier *copy, const file *from, const cha
     return SARD_OK;
 }
 
-static sard_status copy_file(const copier *copy, const sard_source *source, const char *kind,
+/* The model is only noted, since it is not worth copying until it has been imported. */
+static sard_status copy_data(void *user, const char *location, const char *path, const file *data,
                              sard_error *error) {
-    file *from;
-    TRY(file_open_source(source, &from, error));
-    sard_status status = copy_contents(copy, from, kind, error);
-    file_close(from);
-    return status;
-}
-
-static sard_status copy_data(void *user, const char *location, const sard_source *data,
-                             sard_error *error) {
+    (void)path;
     copier *copy = user;
-    const char *place = data->path ? arena_format(&copy->memory, "%s", data->path)
-                                   : arena_format(&copy->memory, "%p", data->data);
+    if (!location) {
+        copy->model = data;
+        return SARD_OK;
+    }
+    const char *place = data->path ? arena_format(&copy->memory, "%zu %s", data->start, data->path)
+                                   : arena_format(&copy->memory, "%p", (void *)data->bytes);
     if (!place)
         return fail_memory(error);
     char *number = table_find(&copy->numbers, place, strlen(place));
@@ -96,7 +96,7 @@ static sard_status copy_data(void *user, const char *location, const sard_source
         number = arena_format(&copy->memory, "%zu", copy->numbers.count);
         if (!number || !table_put(&copy->numbers, place, strlen(place), number))
             return fail_memory(error);
-        TRY(copy_file(copy, data, SECTION_DATA, error));
+        TRY(copy_contents(copy, data, SECTION_DATA, error));
     }
     text_append(&copy->locations, location, strlen(location) + 1);
     text_append(&copy->locations, number, strlen(number) + 1);
@@ -107,15 +107,18 @@ static sard_status copy_model(copier *copy, const sard_source *model, import_opt
                               sard_error *error) {
     if (!(copy->piece = memory_allocate_lasting(NULL, COPY_BYTES)))
         return fail_memory(error);
-    importing.on_data_file = copy_data;
+    importing.on_file = copy_data;
     importing.user = copy;
     module *unit;
     TRY(onnx_import(model, &importing, NULL, &unit, NULL, error));
-    module_destroy(unit);
+    sard_status status = SARD_OK;
     if (copy->locations.length > 0)
-        TRY(container_add(copy->writer, SECTION_LOCATIONS, copy->locations.data,
-                          copy->locations.length, error));
-    return copy_file(copy, model, SECTION_MODEL, error);
+        status = container_add(copy->writer, SECTION_LOCATIONS, copy->locations.data,
+                               copy->locations.length, error);
+    if (status == SARD_OK)
+        status = copy_contents(copy, copy->model, SECTION_MODEL, error);
+    module_destroy(unit);
+    return status;
 }
 
 sard_status permanent_write(container_writer *writer, const sard_source *model,

@@ -6,10 +6,9 @@
 #include "engine/container.h"
 #include "onnx/import.h"
 
-/* Verifies the model's sections, and gives them as onnx_import takes them. They last as long as the
- * container. */
-sard_status permanent_read(container *engine, sard_source *model, const table **attached,
-                           sard_error *error);
+/* Verifies the model's sections, and gives them as onnx_import takes them. They can be read as long
+ * as the container is open. */
+sard_status permanent_read(container *engine, const attached_model **result, sard_error *error);
 
 /* Copies the model and the files that it refers to. Refuses a model that cannot be imported, or
  * whose file is at `path`, where the engine will go. */

@@ -30,17 +30,24 @@ void module_close_files(module *unit) {
     for (graph *g = unit->graphs; g; g = g->next_in_module)
         for (value *v = g->values; v; v = v->next_in_graph)
             v->stored = (file_range){0};
-    while (unit->files) {
-        file *next = unit->files->next;
-        file_close(unit->files);
-        unit->files = next;
+    for (file **link = &unit->files, *source; (source = *link);) {
+        if (source->is_mapped) {
+            file_keep_only_mapping(source);
+            link = &source->next;
+        } else {
+            *link = source->next;
+            file_close(source);
+        }
     }
 }
 
 void module_destroy(module *unit) {
     if (!unit)
         return;
-    module_close_files(unit);
+    for (file *next; unit->files; unit->files = next) {
+        next = unit->files->next;
+        file_close(unit->files);
+    }
     for (graph *g = unit->graphs; g; g = g->next_in_module)
         for (value *v = g->values; v; v = v->next_in_graph)
             tensor_release(&v->facts);
@@ -260,6 +267,18 @@ sard_status value_load(module *unit, value *constant, sard_error *error) {
     if (status != SARD_OK)
         tensor_release(&constant->facts);
     return status;
+}
+
+sard_status value_map(module *unit, value *constant, sard_error *error) {
+    file *source = unit->files;
+    while (source && source != constant->stored.source)
+        source = source->next;
+    size_t alignment = type_bytes(constant->facts.type, 1);
+    if (!source || !source->may_map || constant->stored.offset % alignment != 0)
+        return SARD_OK;
+    TRY(file_map(source, error));
+    constant->facts.data = (void *)(source->bytes + constant->stored.offset);
+    return SARD_OK;
 }
 
 void value_unload(value *constant) {

@@ -123,7 +123,8 @@ module *module_create(allocator *account);
 
 /* Fails once the module has grown past MAX_GRAPH_BYTES. */
 sard_status module_check_size(const module *unit, sard_error *error);
-/* Closes the files. Every constant that is still needed must have been loaded. */
+/* Closes the files, but keeps their mappings. Every constant that is still needed must have been
+ * loaded or mapped. */
 void module_close_files(module *unit);
 
 /* Accepts NULL and a half-built module. */
@@ -184,6 +185,10 @@ node *value_only_reader(const value *v);
 
 /* Brings a constant's contents into `facts.data`. */
 sard_status value_load(module *unit, value *constant, sard_error *error);
+
+/* Points a constant that is not in memory at its file, if that may be mapped and the elements are
+ * aligned there. The contents are then read-only, and last as long as the module. */
+sard_status value_map(module *unit, value *constant, sard_error *error);
 
 /* Frees a constant's contents, unless it is small or value_load could not bring them back. */
 void value_unload(value *constant);

@@ -1,6 +1,7 @@
 /* ModelProto. The weights go straight from their constants to the file, one at a time. */
 #include "onnx/export.h"
 
+#include "base/checked.h"
 #include "onnx/exporter.h"
 
 #include <stdio.h>
@@ -41,9 +42,15 @@ static bool is_bulky(const tensor *facts) {
     return facts->type != SARD_STRING && tensor_bytes(facts) >= LEAST_EXTERNAL_BYTES;
 }
 
-/* Appends a whole initializer, without the contents if they are bulky. */
+/* Where a bulky tensor's contents go, if not into the model. */
+typedef struct external_place {
+    const char *location;
+    size_t offset;
+} external_place;
+
+/* Appends a whole initializer, without the contents if they are bulky. `place` may be NULL. */
 static sard_status write_initializer(exporter *ex, const initializer *entry,
-                                     const onnx_drafts *drafts, text *out) {
+                                     const external_place *place, text *out) {
     const tensor *facts = &entry->constant->facts;
     text fields = {0};
     write_tensor_header(&fields, facts);
@@ -53,9 +60,9 @@ static sard_status write_initializer(exporter *ex, const initializer *entry,
     if (!is_bulky(facts)) {
         if ((status = value_load(ex->unit, entry->constant, ex->error)) == SARD_OK)
             write_tensor_contents(&fields, facts);
-    } else if (drafts->data) {
-        write_entry(&fields, TENSOR_EXTERNAL_ENTRY, "location", drafts->data_location);
-        write_external_number(&fields, "offset", draft_size(drafts->data));
+    } else if (place) {
+        write_entry(&fields, TENSOR_EXTERNAL_ENTRY, "location", place->location);
+        write_external_number(&fields, "offset", place->offset);
         write_external_number(&fields, "length", tensor_bytes(facts));
         wire_put_integer(&fields, TENSOR_IS_EXTERNAL, 1);
     } else {
@@ -86,31 +93,54 @@ static sard_status flush(exporter *ex, text *pending, draft *out) {
 }
 
 /* What the graph takes with all its weights inside it. */
-static sard_status measure_graph(exporter *ex, const onnx_drafts *drafts, text *pending,
-                                 size_t *size) {
+static sard_status measure_graph(exporter *ex, text *pending, size_t *size) {
     *size = ex->out.length;
     for (const initializer *entry = ex->initializers; entry; entry = entry->next) {
         const tensor *facts = &entry->constant->facts;
-        TRY(write_initializer(ex, entry, drafts, pending));
+        TRY(write_initializer(ex, entry, NULL, pending));
         *size += pending->length + (is_bulky(facts) ? tensor_bytes(facts) : 0);
         pending->length = 0;
     }
     return SARD_OK;
 }
 
-static sard_status write_inline(exporter *ex, const onnx_drafts *drafts, text *pending,
-                                size_t graph_size) {
+static sard_status write_header(exporter *ex, draft *out) {
+    TRY(write_versions(ex, &ex->header));
+    write_metadata(&ex->header, ex->unit);
+    return ex->header.failed ? fail_memory(ex->error)
+                             : draft_append(out, ex->header.data, ex->header.length, ex->error);
+}
+
+static sard_status write_inline(exporter *ex, draft *out, text *pending, size_t graph_size) {
     wire_put_length(pending, MODEL_GRAPH, graph_size);
-    TRY(flush(ex, pending, drafts->model));
-    TRY(flush(ex, &ex->out, drafts->model));
+    TRY(flush(ex, pending, out));
+    TRY(flush(ex, &ex->out, out));
     for (const initializer *entry = ex->initializers; entry; entry = entry->next) {
-        TRY(write_initializer(ex, entry, drafts, pending));
+        TRY(write_initializer(ex, entry, NULL, pending));
         if (!is_bulky(&entry->constant->facts))
             continue;
-        TRY(flush(ex, pending, drafts->model));
-        TRY(write_contents(ex, entry->constant, drafts->model));
+        TRY(flush(ex, pending, out));
+        TRY(write_contents(ex, entry->constant, out));
     }
-    return flush(ex, pending, drafts->model);
+    return flush(ex, pending, out);
+}
+
+/* Writes the graph with its weights at `location`, and leaves `ex->out` as it was. */
+static sard_status write_graph_naming(exporter *ex, const char *location, draft *out,
+                                      text *pending) {
+    size_t without_initializers = ex->out.length;
+    external_place place = {.location = location};
+    for (const initializer *entry = ex->initializers; entry; entry = entry->next) {
+        const tensor *facts = &entry->constant->facts;
+        TRY(write_initializer(ex, entry, &place, &ex->out));
+        if (is_bulky(facts))
+            place.offset += (size_t)round_up((int64_t)tensor_bytes(facts), EXTERNAL_ALIGNMENT);
+    }
+    wire_put_length(pending, MODEL_GRAPH, ex->out.length);
+    TRY(flush(ex, pending, out));
+    TRY(flush(ex, &ex->out, out));
+    ex->out.length = without_initializers;
+    return SARD_OK;
 }
 
 static sard_status write_external(exporter *ex, const char *path, onnx_drafts *drafts,
@@ -120,30 +150,30 @@ static sard_status write_external(exporter *ex, const char *path, onnx_drafts *d
     TRY(text_finish(&data_path, &drafts->data_path, ex->error));
     const char *slash = strrchr(drafts->data_path, '/');
     drafts->data_location = slash ? slash + 1 : drafts->data_path;
-    TRY(draft_create(drafts->data_path, &drafts->data, ex->error));
+    draft_pair *files = &drafts->files;
+    TRY(draft_pair_start(files, drafts->data_path, ex->error));
     for (const initializer *entry = ex->initializers; entry; entry = entry->next) {
-        TRY(draft_align(drafts->data, EXTERNAL_ALIGNMENT, ex->error));
-        TRY(write_initializer(ex, entry, drafts, &ex->out));
-        if (is_bulky(&entry->constant->facts))
-            TRY(write_contents(ex, entry->constant, drafts->data));
+        if (!is_bulky(&entry->constant->facts))
+            continue;
+        TRY(draft_align(files->data, EXTERNAL_ALIGNMENT, ex->error));
+        TRY(write_contents(ex, entry->constant, files->data));
     }
-    wire_put_length(pending, MODEL_GRAPH, ex->out.length);
-    TRY(flush(ex, pending, drafts->model));
-    return flush(ex, &ex->out, drafts->model);
+    TRY(write_graph_naming(ex, drafts->data_location, files->head, pending));
+    TRY(draft_append(files->interim, ex->header.data, ex->header.length, ex->error));
+    return write_graph_naming(ex, files->interim_name, files->interim, pending);
 }
 
 static sard_status write_model(exporter *ex, value *const *defaults, const char *path,
                                size_t largest_file, onnx_drafts *drafts, text *pending) {
-    TRY(draft_create(path, &drafts->model, ex->error));
-    TRY(write_versions(ex, pending));
-    write_metadata(pending, ex->unit);
-    TRY(flush(ex, pending, drafts->model));
+    TRY(draft_create(path, &drafts->files.head, ex->error));
+    draft *out = drafts->files.head;
+    TRY(write_header(ex, out));
     TRY(write_main_graph(ex, defaults));
     size_t graph_size;
-    TRY(measure_graph(ex, drafts, pending, &graph_size));
+    TRY(measure_graph(ex, pending, &graph_size));
     const size_t most_for_a_length = 16;
-    return draft_size(drafts->model) + most_for_a_length + graph_size <= largest_file
-               ? write_inline(ex, drafts, pending, graph_size)
+    return draft_size(out) + most_for_a_length + graph_size <= largest_file
+               ? write_inline(ex, out, pending, graph_size)
                : write_external(ex, path, drafts, pending);
 }
 
@@ -156,23 +186,21 @@ sard_status onnx_export(module *unit, value *const *defaults, const char *path, 
     text pending = {0};
     sard_status status = write_model(&ex, defaults, path, largest_file, result, &pending);
     memory_free(pending.data);
+    memory_free(ex.header.data);
     memory_free(ex.out.data);
     arena_destroy(&ex.scratch);
     return status;
 }
 
 sard_status onnx_drafts_publish(const onnx_drafts *drafts, sard_error *error) {
-    if (drafts->data) {
-        /* Neither file is replaced until both are safely written. */
-        TRY(draft_flush(drafts->model, error));
-        TRY(draft_publish(drafts->data, error));
-    }
-    return draft_publish(drafts->model, error);
+    return drafts->files.data ? draft_pair_publish(&drafts->files, error)
+                              : draft_publish(drafts->files.head, error);
 }
 
 void onnx_drafts_destroy(onnx_drafts *drafts) {
-    draft_destroy(drafts->model);
-    draft_destroy(drafts->data);
+    draft_destroy(drafts->files.head);
+    draft_destroy(drafts->files.data);
+    draft_destroy(drafts->files.interim);
     memory_free(drafts->data_path);
     *drafts = (onnx_drafts){0};
 }

@@ -10,8 +10,7 @@
 
 /* A model that is written, but not yet at its path. */
 typedef struct onnx_drafts {
-    draft *model;
-    draft *data;               /* NULL unless the weights are external */
+    draft_pair files;          /* only the head, unless the weights are external */
     char *data_path;           /* the model's path and ".data" */
     const char *data_location; /* its last part, by which the model names it */
 } onnx_drafts;
@@ -23,6 +22,7 @@ typedef struct onnx_drafts {
 sard_status onnx_export(module *unit, value *const *defaults, const char *path, size_t largest_file,
                         onnx_drafts *result, sard_error *error);
 
+/* Whenever the process is killed, the path holds the old model whole or the new one. */
 sard_status onnx_drafts_publish(const onnx_drafts *drafts, sard_error *error);
 void onnx_drafts_destroy(onnx_drafts *drafts);
 

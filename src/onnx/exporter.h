@@ -18,6 +18,7 @@ typedef struct exporter {
     module *unit;
     arena scratch;
     sard_error *error;
+    text header;                   /* the ModelProto's fields before its graph */
     text out;                      /* the main graph, without its initializers */
     table value_names, node_names; /* those taken: the last number that was added to each */
     table constants;               /* by their contents' place: initializer */

@@ -7,10 +7,19 @@
 #define MAX_OPEN_DATA_FILES 128
 
 typedef struct data_file {
-    sard_source source;
+    const char *real_path; /* NULL for one that is attached */
+    file_range attached;
     bool is_counted;
-    file *opened; /* NULL when there were too many to keep it open */
+    file *opened;     /* NULL when there were too many to keep it open */
+    file_stamp stamp; /* from when it was first opened */
 } data_file;
+
+/* Several locations may lead to one file. */
+typedef struct data_location {
+    data_file *data;
+    const char *path; /* with no link followed; NULL for one that is attached */
+    bool is_reported;
+} data_location;
 
 static bool stays_inside(span location) {
     if (location.size == 0 || location.data[0] == '/' || location.data[0] == '\\' ||
@@ -37,15 +46,37 @@ static bool is_within(const char *path, const char *folder) {
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || folder[length - 1] == '/');
 }
 
-/* In Hugging Face's cache, REPOSITORY/snapshots/... holds links to REPOSITORY/blobs/HASH. */
-static bool is_cached_blob(const char *path, const char *folder) {
-    static const char blobs[] = "/blobs/", snapshots[] = "/snapshots/";
-    size_t end = (size_t)(strrchr(path, '/') - path) + 1;
-    if (end < strlen(blobs))
+/* Whether `path` is `prefix` and then `count` lowercase hexadecimal digits, and if so, the rest. */
+static const char *skip_digits(const char *path, const char *prefix, size_t count) {
+    if (strncmp(path, prefix, strlen(prefix)) != 0)
+        return NULL;
+    path += strlen(prefix);
+    return strspn(path, "0123456789abcdef") == count ? path + count : NULL;
+}
+
+/* In Hugging Face's cache, CACHE/REPOSITORY/snapshots/... holds links to
+ * CACHE/REPOSITORY/blobs/NAME. That is the file, or a link to CACHE/blobs/XX/HASH, which
+ * repositories share. `repository` is the length of its part of `folder`. */
+static bool is_blob_of(const char *path, const char *folder, size_t repository) {
+    static const char blobs[] = "/blobs/";
+    if (strncmp(path, folder, repository) == 0 &&
+        strncmp(path + repository, blobs, strlen(blobs)) == 0)
+        return !strchr(path + repository + strlen(blobs), '/');
+    const char *name = memrchr(folder, '/', repository);
+    if (!name || !memmem(name, (size_t)(folder + repository - name), "--", 2) ||
+        strncmp(path, folder, (size_t)(name - folder)) != 0)
         return false;
-    size_t root = end - strlen(blobs);
-    return strncmp(path + root, blobs, strlen(blobs)) == 0 && strncmp(path, folder, root) == 0 &&
-           strncmp(folder + root, snapshots, strlen(snapshots)) == 0;
+    const char *shared = path + (name - folder);
+    const char *hash = skip_digits(shared, blobs, 2),
+               *end = hash ? skip_digits(hash, "/", 64) : NULL;
+    return end && !*end && strncmp(hash + 1, shared + strlen(blobs), 2) == 0;
+}
+
+static bool is_cached_blob(const char *path, const char *folder) {
+    for (const char *found = folder; (found = strstr(found, "/snapshots/")); found++)
+        if (is_blob_of(path, folder, (size_t)(found - folder)))
+            return true;
+    return false;
 }
 
 /* Links may lead within the folder, or to where the model's own file really is. */
@@ -67,7 +98,8 @@ static sard_status check_confined(importer *in, span location, const char *path,
                 SPAN_TEXT(location));
 }
 
-static sard_status resolve_location(importer *in, span location, const char **path) {
+static sard_status resolve_location(importer *in, span location, const char **path,
+                                    const char **real_path) {
     if (!stays_inside(location))
         return fail(in->error, SARD_INVALID_MODEL,
                     "its external data location '%.*s' must be a relative path inside the model's "
@@ -83,54 +115,44 @@ static sard_status resolve_location(importer *in, span location, const char **pa
     if (folder && !*folder)
         folder = ".";
     const char *name = arena_text(&in->scratch, (const char *)location.data, location.size);
-    const char *joined = folder && name
-                             ? arena_format(&in->scratch, "%s%s%s", folder,
-                                            folder[strlen(folder) - 1] == '/' ? "" : "/", name)
-                             : NULL;
-    if (!joined)
+    *path = folder && name ? arena_format(&in->scratch, "%s%s%s", folder,
+                                          folder[strlen(folder) - 1] == '/' ? "" : "/", name)
+                           : NULL;
+    if (!*path)
         return fail_memory(in->error);
-    sard_status status = file_real_path(joined, &in->scratch, path, in->error);
+    sard_status status = file_real_path(*path, &in->scratch, real_path, in->error);
     if (status != SARD_OK) {
         error_prefix(in->error, "its external data cannot be read");
         return status;
     }
-    return check_confined(in, location, *path, folder);
+    return check_confined(in, location, *real_path, folder);
 }
 
-static sard_status find_source(importer *in, span location, sard_source *source) {
-    if (!in->options->attached)
-        return resolve_location(in, location, &source->path);
-    const sard_source *attached = table_find(in->options->attached, location.data, location.size);
-    if (!attached)
+static sard_status find_attached(importer *in, span location, file_range *range) {
+    const file_range *found =
+        table_find(&in->options->attached->data, location.data, location.size);
+    if (!found)
         return fail(in->error, SARD_INVALID_FILE, "its external data '%.*s' is not in the engine",
                     SPAN_TEXT(location));
-    *source = *attached;
+    *range = *found;
     return SARD_OK;
 }
 
-static sard_status report_source(importer *in, span location, const sard_source *source) {
-    if (!in->options->on_data_file)
-        return SARD_OK;
-    const char *name = arena_text(&in->scratch, (const char *)location.data, location.size);
-    return name ? in->options->on_data_file(in->options->user, name, source, in->error)
-                : fail_memory(in->error);
-}
-
-static sard_status find_file(importer *in, span location, data_file **result) {
+static sard_status find_location(importer *in, span location, data_location **result) {
     if ((*result = table_find(&in->data_locations, location.data, location.size)))
         return SARD_OK;
-    sard_source source = {0};
-    TRY(find_source(in, location, &source));
-    TRY(report_source(in, location, &source));
-    const char *path = source.path;
-    data_file *found = path ? table_find(&in->data_paths, path, strlen(path)) : NULL;
-    if (!found) {
-        found = arena_copy(&in->scratch, &(data_file){source}, sizeof *found);
-        if (!found || (path && !table_put(&in->data_paths, path, strlen(path), found)))
+    data_file wanted = {0};
+    data_location found = {0};
+    TRY(in->options->attached ? find_attached(in, location, &wanted.attached)
+                              : resolve_location(in, location, &found.path, &wanted.real_path));
+    const char *real = wanted.real_path;
+    if (!real || !(found.data = table_find(&in->data_paths, real, strlen(real)))) {
+        found.data = arena_copy(&in->scratch, &wanted, sizeof wanted);
+        if (!found.data || (real && !table_put(&in->data_paths, real, strlen(real), found.data)))
             return fail_memory(in->error);
     }
-    *result = found;
-    return table_put(&in->data_locations, location.data, location.size, found)
+    *result = arena_copy(&in->scratch, &found, sizeof found);
+    return *result && table_put(&in->data_locations, location.data, location.size, *result)
                ? SARD_OK
                : fail_memory(in->error);
 }
@@ -138,13 +160,30 @@ static sard_status find_file(importer *in, span location, data_file **result) {
 static sard_status open_file(importer *in, data_file *data, file **borrowed) {
     if (data->opened)
         return SARD_OK;
-    if (in->open_data_files == MAX_OPEN_DATA_FILES)
-        return file_open_source(&data->source, borrowed, in->error);
-    TRY(file_open_source(&data->source, &data->opened, in->error));
-    in->open_data_files++;
-    data->opened->next = in->unit->files;
-    in->unit->files = data->opened;
+    file **result = in->open_data_files == MAX_OPEN_DATA_FILES ? borrowed : &data->opened;
+    TRY(data->real_path ? file_open(data->real_path, result, in->error)
+                        : file_open_part(data->attached, result, in->error));
+    if (data->is_counted && !file_stamps_match(&data->stamp, &(*result)->stamp))
+        return fail_changed((*result)->path, in->error);
+    data->stamp = (*result)->stamp;
+    if (data->opened) {
+        file_allow_mapping(data->opened, in->options->maps_weights);
+        in->open_data_files++;
+        data->opened->next = in->unit->files;
+        in->unit->files = data->opened;
+    }
     return SARD_OK;
+}
+
+static sard_status report_location(importer *in, span location, data_location *found,
+                                   const file *opened) {
+    const import_options *options = in->options;
+    if (!options->on_file || found->is_reported)
+        return SARD_OK;
+    found->is_reported = true;
+    const char *name = arena_text(&in->scratch, (const char *)location.data, location.size);
+    return name ? options->on_file(options->user, name, found->path, opened, in->error)
+                : fail_memory(in->error);
 }
 
 static sard_status read_decimal(importer *in, span key, span digits, size_t *number) {
@@ -195,8 +234,9 @@ sard_status locate_external(importer *in, span message, size_t size, file_range 
         return fail(in->error, SARD_INVALID_MODEL,
                     "its external data has %zu bytes, but its type and shape need %zu", length,
                     size);
-    data_file *data;
-    TRY(find_file(in, location, &data));
+    data_location *found;
+    TRY(find_location(in, location, &found));
+    data_file *data = found->data;
     TRY(open_file(in, data, borrowed));
     *range = (file_range){data->opened ? data->opened : *borrowed, offset, size};
     if (size_add(offset, size) > range->source->size)
@@ -204,5 +244,6 @@ sard_status locate_external(importer *in, span message, size_t size, file_range 
                     "it needs %zu bytes at offset %zu of '%.*s', which has %zu: that external data "
                     "file is truncated, or is a Git LFS pointer, or belongs to another model",
                     size, offset, SPAN_TEXT(location), range->source->size);
+    TRY(report_location(in, location, found, range->source));
     return count_external(in, data, *range);
 }

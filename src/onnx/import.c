@@ -1,6 +1,7 @@
 #include "onnx/importer.h"
 
 #include "base/log.h"
+#include "onnx/outline.h"
 #include "ops/plugin.h"
 
 sard_status read_opsets(importer *in, span message, uint32_t number, table *by_domain,
@@ -81,17 +82,37 @@ static sard_status read_model(importer *in, span model) {
     return read_main_graph(in, main_graph);
 }
 
-static sard_status read_source(importer *in) {
-    TRY(file_open_source(in->source, &in->model_file, in->error));
-    in->unit->files = in->model_file;
-    in->unit->source_size = in->model_file->size;
-    TRY(file_map(in->model_file, in->error));
-    span contents = {in->model_file->bytes, in->model_file->size};
+static sard_status read_contents(importer *in, const unsigned char *bytes) {
+    span contents = {in->model_bytes = bytes, in->model_file->size};
     sard_status status = read_model(in, contents);
-    if (in->is_malformed)
-        status = refuse_file(in, contents);
-    file_unmap(in->model_file);
+    return in->is_malformed ? refuse_file(in, contents) : status;
+}
+
+static sard_status read_file(importer *in) {
+    unsigned char *outline = memory_allocate_lasting(NULL, in->model_file->size);
+    if (!outline)
+        return fail_memory(in->error);
+    sard_status status = outline_read(in->model_file, outline, in->error);
+    if (status == SARD_OK)
+        status = read_contents(in, outline);
+    memory_free(outline);
     return status;
+}
+
+static sard_status read_source(importer *in) {
+    const import_options *options = in->options;
+    const char *path = options->attached ? NULL : in->source->path;
+    TRY(options->attached ? file_open_part(options->attached->onnx, &in->model_file, in->error)
+                          : file_open_source(in->source, &in->model_file, in->error));
+    const file *own = in->unit->files = in->model_file;
+    in->unit->source_size = own->size;
+    if (options->on_file)
+        TRY(options->on_file(options->user, NULL, path, own, in->error));
+    TRY(own->path ? read_file(in) : read_contents(in, own->bytes));
+    /* Once the model has been replaced, the data that was just opened may be its successor's. */
+    if (path && in->data_locations.count > 0 && !file_is_unchanged(path, &own->stamp))
+        return fail_changed(path, in->error);
+    return SARD_OK;
 }
 
 sard_status onnx_import(const sard_source *source, const import_options *options,

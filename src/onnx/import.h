@@ -4,17 +4,28 @@
 
 #include "graph/graph.h"
 
+/* A model that lies in open files, as an engine's does. */
+typedef struct attached_model {
+    file_range onnx;
+    table data; /* from location to file_range */
+} attached_model;
+
+/* Is told of a file that a model is read from. `location` is NULL for the model's own, which comes
+ * first and stays open as long as the module's files do. `path` is how the model reached the file,
+ * with no link followed, or NULL for bytes and for what is attached. */
+typedef sard_status file_listener(void *user, const char *location, const char *path,
+                                  const file *opened, sard_error *error);
+
 typedef struct import_options {
     /* Where a model given as bytes finds its external data; NULL for nowhere. */
     const char *data_folder;
     /* Makes each input that has a default an input of the graph, not a constant. */
     bool opens_defaults;
     const struct plugin_path *plugins; /* whose operators the module gets */
-    /* If not NULL, external data is only here, and never in files. From location to sard_source. */
-    const table *attached;
-    /* If not NULL, is told of each location that the model names, once. */
-    sard_status (*on_data_file)(void *user, const char *location, const sard_source *data,
-                                sard_error *error);
+    /* If not NULL, stands in for the source. External data is then only here. */
+    const attached_model *attached;
+    bool maps_weights;      /* see file_allow_mapping; it applies to external data */
+    file_listener *on_file; /* if not NULL, hears of the model and of each location, once */
     void *user;
 } import_options;
 

@@ -12,13 +12,14 @@ typedef struct importer {
     const sard_source *source;
     const import_options *options;
     file *model_file;
-    arena scratch; /* lasts until the import ends */
+    const unsigned char *model_bytes; /* see outline.h */
+    arena scratch;                    /* lasts until the import ends */
     sard_error *error;
     bool is_malformed; /* outranks any other failure, which it may have caused */
 
     table opsets;         /* domain: opset_import */
     table functions;      /* domain, name and overload: function */
-    table data_locations; /* location: data_file */
+    table data_locations; /* location: data_location */
     table data_paths;     /* real path: data_file */
     int open_data_files;
 

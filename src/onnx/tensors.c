@@ -1,6 +1,8 @@
 /* TensorProto and SparseTensorProto. */
 #include "onnx/importer.h"
 
+#include "onnx/outline.h"
+
 #include <string.h>
 
 static sard_status read_shape(importer *in, span message, uint32_t number, tensor *contents) {
@@ -99,12 +101,14 @@ static sard_status read_external(importer *in, span message, tensor *contents, f
 static sard_status read_raw(importer *in, span raw, tensor *contents, file_range *stored) {
     if (raw.size != tensor_bytes(contents))
         return wrong_amount(in, contents, raw.size, tensor_bytes(contents), "bytes");
+    file_range range = {in->model_file, (size_t)(raw.data - in->model_bytes), raw.size};
     if (stored) {
-        *stored =
-            (file_range){in->model_file, (size_t)(raw.data - in->model_file->bytes), raw.size};
+        *stored = range;
         return SARD_OK;
     }
     TRY(allocate(in, contents));
+    if (raw.size >= OUTLINE_LEAST_GAP)
+        return file_read(range, contents->data, in->error);
     memcpy(contents->data, raw.data, raw.size);
     return SARD_OK;
 }

@@ -192,15 +192,25 @@ static sard_status claim_nodes(preparer *p, graph *g) {
     return SARD_OK;
 }
 
+/* Mapped constants count against the limit as loaded ones do. */
+static sard_status count_mapped(preparer *p, const value *constant) {
+    int32_t number;
+    TRY(add_block(p, (weight_block){0}, &number));
+    void *proxy = memory_allocate_proxy(p->unit->memory.account, 0, tensor_bytes(&constant->facts));
+    p->prepared->weights[number].data = proxy;
+    return proxy ? SARD_OK : fail_memory(p->error);
+}
+
 static sard_status load_constant(preparer *p, value *constant) {
     const value *twin = table_find(&p->loaded_constants, &constant->stored, sizeof(file_range));
-    if (twin) {
+    if (twin && twin->facts.type == constant->facts.type) {
         tensor shared = tensor_share(&twin->facts);
         constant->facts.data = shared.data;
         constant->facts.buffer = shared.buffer;
         return SARD_OK;
     }
-    TRY(value_load(p->unit, constant, p->error));
+    TRY(value_map(p->unit, constant, p->error));
+    TRY(constant->facts.data ? count_mapped(p, constant) : value_load(p->unit, constant, p->error));
     if (!table_put(&p->loaded_constants, &constant->stored, sizeof(file_range), constant))
         return fail_memory(p->error);
     return SARD_OK;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "gpu/tactic.h"
 #include "ops/plugin.h"
+#include "session/model_files.h"
 #include "session/samples.h"
 
 #include <errno.h>
@@ -277,6 +278,13 @@ static const option rows[] = {
      .parse = parse_bytes,
      .offset = offsetof(sard_options, gpu_memory_limit),
      .expected = "a size such as 2GB, or 0 for no limit"},
+    {.listed = {.name = "map_weights",
+                .flag = "--map-weights",
+                .default_text = "0",
+                .help = "Map engines and external data, which nobody may then write into"},
+     .parse = parse_switch,
+     .offset = offsetof(sard_options, maps_weights),
+     .expected = "0 or 1"},
     {.listed = {.name = "timeout",
                 .flag = "--timeout",
                 .placeholder = "SECONDS",
@@ -410,8 +418,13 @@ const sard_options *options_or_defaults(const sard_options *options) {
 }
 
 import_options options_for_import(const sard_options *options, bool opens_defaults) {
-    return (import_options){options->data_folder, opens_defaults, options->plugins,
-                            options->attached};
+    return (import_options){.data_folder = options->data_folder,
+                            .opens_defaults = opens_defaults,
+                            .plugins = options->plugins,
+                            .attached = options->attached,
+                            .maps_weights = options->maps_weights,
+                            .on_file = options->files ? model_files_note : NULL,
+                            .user = options->files};
 }
 
 sard_status options_create(sard_options **result, sard_error *error) {

@@ -70,6 +70,7 @@ struct sard_options {
     sample *samples, *last_sample;
     size_t memory_limit, gpu_memory_limit;
     optional_seed seed;
+    bool maps_weights;
     const char *data_folder;
     shape_hint *hints; /* the latest first */
     const struct plugin_path *plugins;
@@ -77,8 +78,9 @@ struct sard_options {
     run_settings run;
 
     /* Only the library sets these, in its own copies. */
-    const table *attached; /* see import_options */
-    bool records_packing;  /* see program_options */
+    const attached_model *attached; /* see import_options */
+    struct model_files *files;      /* if not NULL, gets each file that is imported */
+    bool records_packing;           /* see program_options */
 };
 
 /* By optimize_level. */

@@ -173,7 +173,7 @@ static void weights_past_the_limit_become_external_data(void **state) {
     assert_ok(onnx_import(&digits, NULL, NULL, &unit, NULL, &error));
     assert_ok(graph_resolve(unit->main, &error));
     assert_ok(onnx_export(unit, NULL, onnx_path, 10000, &drafts, &error));
-    assert_in_range(draft_size(drafts.model), 1, 10000);
+    assert_in_range(draft_size(drafts.files.head), 1, 10000);
     assert_ok(onnx_drafts_publish(&drafts, &error));
     onnx_drafts_destroy(&drafts);
     module_destroy(unit);

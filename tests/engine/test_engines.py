@@ -183,12 +183,16 @@ def test_damage_anywhere_in_large_weights_is_refused(large):
     for offset in [*place[::600_011], place[-1]]:
         data[offset] ^= 0x80
         assert is_refused(data), offset
+        large[0].write_bytes(data)
+        for maps in (0, 1):
+            with pytest.raises(errors.InvalidProtobuf, match="is damaged"):
+                make_session(large[0], map_weights=maps)
         data[offset] ^= 0x80
 
 
-def test_weights_are_mapped_and_count_against_the_limit(large):
+def test_mapped_weights_are_shared_and_count_against_the_limit(large):
     path, feeds = large
-    session = make_session(path)
+    session = make_session(path, map_weights=1)
     session.run(None, feeds)
     mapping = Path("/proc/self/smaps").read_text().partition(str(path))[2]
     assert int(re.search(r"Rss: +(\d+)", mapping)[1]) >= 8192
@@ -196,8 +200,8 @@ def test_weights_are_mapped_and_count_against_the_limit(large):
     del session
     assert str(path) not in Path("/proc/self/maps").read_text()
     with pytest.raises(sard.MemoryExceeded):
-        make_session(path, memory_limit="7MB")
-    make_session(path, memory_limit="9MB").run(None, feeds)
+        make_session(path, memory_limit="7MB", map_weights=1)
+    make_session(path, memory_limit="9MB", map_weights=1).run(None, feeds)
 
 
 def test_outputs_outlive_the_engine(tmp_path):

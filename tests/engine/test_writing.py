@@ -11,13 +11,17 @@ from sard.capi import onnxruntime_pybind11_state as errors
 from support import assert_same_bits, make_session, parse_model, run_sard
 from support.command import DEMO, sard_error, sard_json
 from support.command import sard as run_command
+from support.runtimes import run_python
+
+KILLABLE_BUILD = """import signal, sys, sard
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+sard.build(*sys.argv[1:], provider="cpu")"""
 
 
-def limited_to(size, action):
-    """Past this size a write fails as on a full disk, or with SIG_DFL, kills the process."""
+def limited_to(size):
+    """Past this size a write fails as on a full disk, or if SIGXFSZ may, kills the process."""
 
     def prepare_child():
-        signal.signal(signal.SIGXFSZ, action)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
@@ -32,10 +36,11 @@ def test_a_failed_or_killed_build_leaves_the_earlier_file(source, tmp_path, name
     size = sard_json(*words)["bytes"]
     path.write_text("earlier")
     for limit in (0, 100, size // 2, size - 1):
-        assert f"cannot write '{path}'" in sard_error(*words, **limited_to(limit, signal.SIG_IGN))
+        assert f"cannot write '{path}'" in sard_error(*words, **limited_to(limit))
         assert [*path.parent.iterdir()] == [path]
     for limit in (0, 100, size // 2, size - 1):
-        run_command(*words, status=-signal.SIGXFSZ, **limited_to(limit, signal.SIG_DFL))
+        killed = run_python("-B", "-c", KILLABLE_BUILD, source, path, **limited_to(limit))
+        assert killed.returncode == -signal.SIGXFSZ
     assert path.read_text() == "earlier"
 
 

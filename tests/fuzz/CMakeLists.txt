@@ -14,7 +14,7 @@ function(add_fuzzers library)
     target_link_libraries(fuzz_${name} PRIVATE ${library} -fsanitize=fuzzer)
   endforeach()
 endfunction()
-add_fuzzers(fuzz_library onnx graph engine)
+add_fuzzers(fuzz_library onnx outline graph engine)
 add_fuzzers(fuzz_command npy pb json http http_parser labels picture)
 
 if(SARD_FUZZ)

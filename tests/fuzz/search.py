@@ -15,7 +15,7 @@ from support.command import ROOT
 from .seeds import WRITERS, ready, served_models
 
 # The longest input, in bytes. The readers' seeds are short, and longer ones only slow the search.
-LENGTHS = {"onnx": 16384, "graph": 16384, "engine": 16384}
+LENGTHS = {"onnx": 16384, "outline": 65536, "graph": 16384, "engine": 16384}
 # A run ends at its own timeout of 0.05 s, so an input that takes this long is a finding.
 HANG_SECONDS = 120
 ASAN_OPTIONS = "allocator_may_return_null=1:quarantine_size_mb=32:malloc_context_size=4"

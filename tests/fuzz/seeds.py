@@ -73,6 +73,21 @@ def models(folder):
     assert len(list(folder.iterdir())) > before, "the tests gave no seeds"
 
 
+def large_models(folder):
+    """Weights that are large enough to be skipped, in an initializer, a node and a subgraph."""
+    weights = numpy_helper.from_array(np.zeros(4200, np.float32), "y")
+    outputs = [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)]
+    plain = helper.make_graph([], "g", [], outputs, [weights])
+    constant = helper.make_node("Constant", [], ["y"], value=weights)
+    branch = helper.make_node("If", ["flag"], ["y"], then_branch=plain, else_branch=plain)
+    flag = helper.make_tensor_value_info("flag", TensorProto.BOOL, [])
+    for graph in [
+        plain,
+        *(helper.make_graph([n], "g", [flag], outputs) for n in (constant, branch)),
+    ]:
+        save(folder, helper.make_model(graph).SerializeToString())
+
+
 def engines(folder):
     save(folder, (ROOT / "tests/engine/version1.sard").read_bytes())
     built = folder / "built.sard"
@@ -236,6 +251,7 @@ def ready(root, writer):
 
 WRITERS = {
     "onnx": models,
+    "outline": large_models,
     "graph": models,
     "engine": engines,
     "npy": arrays,

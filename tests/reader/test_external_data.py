@@ -72,6 +72,44 @@ def test_the_links_of_the_hugging_face_cache(tmp_path):
     check((folder / "model.onnx").read_bytes(), {}, [WEIGHTS], data_folder=folder)
 
 
+def cached_model(cache, data_target):
+    """A snapshot's link leads to the repository's blob, which is a link to a shared one."""
+    repository, model_blob = cache / "models--someone--net", f"blobs/11/{'1' * 64}"
+    write(cache / model_blob, model_bytes(external("w", 100, location="model.onnx_data")))
+    write(cache / data_target, WEIGHTS.tobytes())
+    folder = repository / "snapshots/abc/onnx"
+    folder.mkdir(parents=True)
+    (repository / "blobs").mkdir()
+    for name, target in {"model.onnx": model_blob, "model.onnx_data": data_target}.items():
+        (repository / f"blobs/{len(name)}").symlink_to(f"../../{target}")
+        (folder / name).symlink_to(f"../../../blobs/{len(name)}")
+    return folder / "model.onnx"
+
+
+def test_the_shared_blobs_of_the_hugging_face_cache(tmp_path):
+    path = cached_model(tmp_path / "snapshots/hub", f"blobs/2e/2e{'f' * 62}")
+    check(path, {}, [WEIGHTS])
+    check(path.read_bytes(), {}, [WEIGHTS], data_folder=path.parent)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "../token",
+        "blobs/secret",
+        "blobs/22/secret",
+        f"blobs/22/{'3' * 64}",
+        f"blobs/22/{'2' * 64}.refs",
+        f"../other/blobs/22/{'2' * 64}",
+        f"../hub2/blobs/22/{'2' * 64}",
+        "models--someone--private/blobs/22",
+    ],
+)
+def test_other_links_in_the_hugging_face_cache_are_refused(tmp_path, target):
+    with pytest.raises(RuntimeError, match="link to a file outside"):
+        make_session(cached_model(tmp_path / "hub", target))
+
+
 @pytest.mark.parametrize(
     "location", ["../secret", "sub/../../secret", "..\\secret", "{root}/secret", "", "data\0x"]
 )

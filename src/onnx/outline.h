@@ -1,0 +1,15 @@
+/* An ONNX file in memory, but for its weights. The reader parses in place, and a mapping would let
+ * whoever writes to the file change the bytes under it or kill the process. */
+#ifndef ONNX_OUTLINE_H
+#define ONNX_OUTLINE_H
+
+#include "base/file.h"
+
+/* A tensor's raw data of this size or more may be missing from an outline. */
+#define OUTLINE_LEAST_GAP ((size_t)16 << 10)
+
+/* Reads each byte that the ONNX reader can look at to its own offset in `out`, which is as large as
+ * the file. The pages in between are never touched, so they take no memory. */
+sard_status outline_read(const file *source, unsigned char *out, sard_error *error);
+
+#endif
