@@ -250,9 +250,11 @@ static int take_context(const model_object *model, runner *call, bool grows_cach
 static PyObject *run(model_object *model, PyObject *names, PyObject *feed, PyObject *run_options,
                      PyObject *bound) {
     size_t slots = model->input_count + model->output_count;
-    void **block = PyMem_Calloc(2 * slots * sizeof(void *) + model->output_count, 1);
+    size_t size = 2 * slots * sizeof(void *) + model->output_count;
+    void *few[16], **block = size <= sizeof few ? few : PyMem_Malloc(size);
     if (!block)
         return PyErr_NoMemory();
+    memset((void *)block, 0, size);
     runner call = {.handles = (sard_tensor **)block,
                    .owners = (PyObject **)(block + slots),
                    .wanted = (unsigned char *)(block + 2 * slots)};
@@ -270,7 +272,8 @@ static PyObject *run(model_object *model, PyObject *names, PyObject *feed, PyObj
             sard_tensor_release(call.handles[slot]);
         Py_XDECREF(call.owners[slot]);
     }
-    PyMem_Free((void *)block);
+    if (block != few)
+        PyMem_Free((void *)block);
     Py_XDECREF(wanted);
     return results;
 }

@@ -17,6 +17,7 @@ sard_status context_create(sard_model *model, sard_context **result, sard_error 
     if (!context)
         return fail_memory(error);
     model->references++;
+    model->context_count++;
     context->model = model;
     context->settings = model->run;
     context->crew.threads = run_settings_threads(&model->run);
@@ -49,6 +50,7 @@ void context_destroy(sard_context *context) {
     arena_destroy(&context->memory);
     memory_free(context);
     allocator_drop_spares(model->account);
+    model->context_count--;
     sard_model_release(model);
 }
 
@@ -243,6 +245,10 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
         executor_run(*chosen, context->inputs, context->homes, context->results, error);
     if (status == SARD_OK)
         status = deliver(context, executor_stream(*chosen), outputs, output_count, error);
-    allocator_end_run(model->account);
+    /* With several contexts, a spare block may wait for a run of each before it is needed again. */
+    if (--context->runs_until_aging <= 0) {
+        context->runs_until_aging = model->context_count;
+        allocator_end_run(model->account);
+    }
     return status;
 }

@@ -7,7 +7,8 @@
 #include "session/rows.h"
 
 struct sard_model {
-    atomic_size_t references; /* the caller's, and one for each context */
+    atomic_size_t references; /* the caller's, and one for each context and pool */
+    atomic_int context_count;
     allocator *account;
     optional_seed seed;
     atomic_uint_fast64_t run_count; /* each run draws the random numbers of its own number */

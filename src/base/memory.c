@@ -89,13 +89,30 @@ static void put_spare(allocator *account, int first_slot, void *block) {
     block_free(header_of(block));
 }
 
-static void free_spares(allocator *account, bool keeps_recent) {
+/* malloc would keep the pages, up to tens of megabytes for each thread that allocated a block. */
+static void discard_pages(char *block, size_t size) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)block & (page - 1);
+    madvise(block + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
+typedef enum spare_reason {
+    SPARES_MAKE_ROOM, /* other blocks are about to take their place */
+    SPARES_ARE_OLD,   /* only those that the last run did not free */
+    SPARES_ARE_OVER
+} spare_reason;
+
+static void free_spares(allocator *account, spare_reason reason) {
     for (int slot = 0; slot < MOST_SPARES && account->spare_count > 0; slot++) {
         void *block = take_spare(account, slot);
-        if (block && keeps_recent && header_of(block)->freed_in_run == account->runs)
+        if (!block)
+            continue;
+        if (reason == SPARES_ARE_OLD && header_of(block)->freed_in_run == account->runs) {
             put_spare(account, slot, block);
-        else if (block)
-            block_free(header_of(block));
+            continue;
+        }
+        if (reason != SPARES_MAKE_ROOM)
+            discard_pages(block, header_of(block)->size);
+        block_free(header_of(block));
     }
 }
 
@@ -109,7 +126,7 @@ static void *reuse_spare(allocator *account, size_t size) {
         if (block)
             put_spare(account, slot, block);
     }
-    free_spares(account, false);
+    free_spares(account, SPARES_MAKE_ROOM);
     return NULL;
 }
 
@@ -117,7 +134,7 @@ void allocator_end_run(allocator *account) {
     if (account->limit)
         return;
     if (account->spare_count > 0) {
-        free_spares(account, true);
+        free_spares(account, SPARES_ARE_OLD);
         account->runs++;
     }
     if (!account->keeps_spares)
@@ -126,7 +143,7 @@ void allocator_end_run(allocator *account) {
 
 void allocator_drop_spares(allocator *account) {
     account->keeps_spares = false;
-    free_spares(account, false);
+    free_spares(account, SPARES_ARE_OVER);
 }
 
 void memory_trim(void) {
@@ -137,7 +154,7 @@ void memory_trim(void) {
 
 void allocator_release(allocator *account) {
     if (account && atomic_fetch_sub(&account->references, 1) == 1) {
-        free_spares(account, false);
+        free_spares(account, SPARES_ARE_OVER);
         block_free(header_of(account));
     }
 }
@@ -227,7 +244,15 @@ static void *allocate(allocator *account, size_t size, bool mapped) {
     }
     if (account)
         account_note_peak(account);
-    *header_of(block) = header;
+    /* Field by field: copying the struct would wait for the narrow stores that have just made it.
+     */
+    block_header *kept = header_of(block);
+    kept->account = account;
+    kept->size = size;
+    kept->base = header.base;
+    kept->is_mapped = mapped;
+    kept->is_reusable = header.is_reusable;
+    kept->is_disowned = false;
     guard_forbid(header_of(block) + 1, GUARD_BYTES / 2);
     return block;
 }
@@ -243,7 +268,7 @@ void *memory_allocate_zeroed(allocator *account, size_t size) {
 
 void *memory_allocate_lasting(allocator *account, size_t size) {
     if (account && size >= LARGE_FROM)
-        free_spares(account, false);
+        free_spares(account, SPARES_MAKE_ROOM);
     return allocate(account, size, size >= LARGE_FROM);
 }
 

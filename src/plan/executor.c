@@ -306,9 +306,8 @@ static sard_status run_routine(executor *self, const routine *r, const tensor *c
             status = make_dense(self, &frame[r->slots[results->inputs[i]->id]], error);
     for (int i = 0; status == SARD_OK && i < results->input_count; i++) {
         const value *v = results->inputs[i];
-        outputs[i] = routine_computes(r, i)
-                         ? tensor_share(v->is_constant ? &v->facts : &frame[r->slots[v->id]])
-                         : (tensor){0};
+        if (routine_computes(r, i))
+            outputs[i] = tensor_share(v->is_constant ? &v->facts : &frame[r->slots[v->id]]);
     }
     for (int slot = 0; slot < r->slot_count; slot++)
         tensor_release(&frame[slot]);

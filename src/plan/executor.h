@@ -23,7 +23,7 @@ stream *executor_stream(const executor *self);
  * join.c. */
 void executor_grow_caches(executor *self, bool grows);
 
-/* Later runs compute only the outputs whose entry is not 0, and leave the others empty. NULL means
+/* Later runs compute only the outputs whose entry is not 0, and leave the others alone. NULL means
  * all, as at first. */
 sard_status executor_select_outputs(executor *self, const unsigned char *wanted, sard_error *error);
 

@@ -111,6 +111,28 @@ result = support.make_session({MODEL}, provider="cuda").get_providers()[0]"""
     assert fresh_process(program, {"fail:cuDevicePrimaryCtxRetain": 1})[0] == CUDA
 
 
+def test_a_list_that_goes_on_to_the_cpu_leaves_a_working_gpu_alone(fresh_process):
+    program = f"""
+asked = ["OpenCLExecutionProvider", "CPUExecutionProvider"]
+result = sard.InferenceSession({MODEL}, providers=asked).get_providers()"""
+    result, counts, warnings = fresh_process(program, counts=["cuInit"])
+    assert (result, counts) == (["CPUExecutionProvider"], {"cuInit": 0})
+    assert "OpenCLExecutionProvider is not available" in warnings
+
+
+@pytest.mark.parametrize("as_engine", [False, True])
+def test_a_gpu_without_room_for_the_weights_gives_way_to_the_cpu(driver, tmp_path, as_engine):
+    if as_engine:
+        sard.build(MODEL, tmp_path / "m.sard", provider="cpu")
+    driver["memory"] = driver["live:bytes"] + 100
+    with pytest.warns(UserWarning, match=f"{CUDA}.*device 0 is out of memory"):
+        session = sard.InferenceSession(
+            tmp_path / "m.sard" if as_engine else MODEL, providers=[CUDA, "CPUExecutionProvider"]
+        )
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    run_and_check(session)
+
+
 def test_too_little_memory_says_how_much_and_the_session_lives_on(driver):
     session = cuda_session()
     driver["memory"] = driver["live:bytes"] + 100_000

@@ -67,6 +67,14 @@ def test_a_list_that_goes_on_to_the_cpu_is_followed(linear):
     assert "libOpenCL" not in drivers
 
 
+def test_no_other_provider_is_considered_before_the_cpu(linear):
+    statement = f"""sard.set_default_logger_severity(0)
+    session = sard.InferenceSession(path, providers={[CUDA, CPU]})"""
+    done = run_python("-c", PROGRAM.format(statement=statement), linear.path, env=NO_CUDA)
+    assert json.loads(done.stdout)[0] == CPU
+    assert "opencl" not in done.stderr
+
+
 def test_the_next_gpu_is_taken_without_the_options_of_the_first(linear):
     cuda = (CUDA, {"device_id": 1, "user_compute_stream": 4096})
     provider, warnings, _ = choose(linear.path, [cuda, OPENCL, CPU])
