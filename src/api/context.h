@@ -23,7 +23,9 @@ struct sard_context {
     extent *extents;
     bool *stays_on_device;     /* by output */
     tensor anywhere_on_device; /* a home that asks for no more than that */
-    /* While it is idle in a pool. */
+    /* For its pool, if it has one. */
+    run_settings pool_settings;
+    unsigned pool_version;
     sard_context *next_idle;
     int idle_sweeps;
 };

@@ -1,6 +1,8 @@
-/* Idle contexts form a stack, so steady callers keep using the same few and the rest grow old. One
- * sweeper thread frees the executors of the old ones, in all pools. It exists only while there are
- * such executors, so a program that never runs a model twice at once never has it. */
+/* The context that was returned last waits in a slot of its own, which one caller at a time uses
+ * without a lock. The other idle ones form a stack, so steady callers keep using the same few and
+ * the rest grow old. One sweeper thread frees the executors of the old ones, in all pools. It
+ * exists only while there are such executors, so a program that never runs a model twice at once
+ * never has it. */
 #include "api/context_pool.h"
 
 #include "base/thread.h"
@@ -15,17 +17,19 @@ enum {
 
 struct sard_pool {
     sard_model *model;
-    run_settings settings;
+    _Atomic(sard_context *) latest;
     sard_context *idle;
-    const sard_context *latest; /* the one returned last, which is never swept */
+    run_settings settings;
+    atomic_uint settings_version; /* from 1, so that a new context is out of date */
     sard_pool *next, **link;
 };
 
-/* `sweeping` guards the list of pools and `is_exiting`, and is taken first. `stacks` guards each
- * pool's fields and `has_sweeper`, and is never held while memory is freed by the sweeper. */
+/* `sweeping` guards the list of pools and `is_exiting`, and is taken first. `stacks` guards
+ * `has_sweeper` and each pool's stack and settings. The sweeper frees memory without holding it. */
 static pthread_mutex_t sweeping = PTHREAD_MUTEX_INITIALIZER, stacks = PTHREAD_MUTEX_INITIALIZER;
 static sard_pool *pools;
 static bool has_sweeper, is_exiting;
+static atomic_bool is_unswept; /* in a child of fork: the next return must replace the sweeper */
 
 static void before_fork(void) {
     pthread_mutex_lock(&sweeping);
@@ -38,6 +42,7 @@ static void after_fork(void) {
 }
 
 static void after_fork_in_child(void) {
+    is_unswept = is_unswept || has_sweeper;
     has_sweeper = false;
     after_fork();
 }
@@ -58,18 +63,14 @@ static void watch_exit(void) {
 }
 
 static bool has_executors(const sard_context *context) {
-    return context && (context->executor || context->open_executor);
-}
-
-static bool is_surplus(const sard_pool *pool, const sard_context *context) {
-    return context != pool->latest && has_executors(context);
+    return context->executor || context->open_executor;
 }
 
 /* Frees the executors of one context that has been idle for long, if there is one. */
 static bool free_one(sard_pool *pool) {
     pthread_mutex_lock(&stacks);
     sard_context *old = pool->idle;
-    while (old && !(old->idle_sweeps > SWEEPS_KEPT && is_surplus(pool, old)))
+    while (old && !(old->idle_sweeps > SWEEPS_KEPT && has_executors(old)))
         old = old->next_idle;
     executor *closed = old ? old->executor : NULL, *open = old ? old->open_executor : NULL;
     if (old)
@@ -92,14 +93,15 @@ static void free_old_executors(void) {
         memory_trim();
 }
 
-/* Counts a sweep for each surplus context. Without any, the sweeper's work is over. */
+/* Counts a sweep for each stacked context that holds memory. Without any, the sweeper's work is
+ * over. */
 static bool age_contexts(void) {
     pthread_mutex_lock(&stacks);
     bool has_surplus = false;
     for (const sard_pool *pool = pools; pool; pool = pool->next) {
         for (sard_context *context = pool->idle; context; context = context->next_idle) {
-            context->idle_sweeps += is_surplus(pool, context);
-            has_surplus |= is_surplus(pool, context);
+            context->idle_sweeps += has_executors(context);
+            has_surplus |= has_executors(context);
         }
     }
     has_sweeper = has_surplus;
@@ -125,7 +127,11 @@ sard_status context_pool_create(sard_model *model, sard_pool **result, sard_erro
         return fail_memory(error);
     model->references++;
     pthread_mutex_lock(&sweeping);
-    *pool = (sard_pool){.model = model, .settings = model->run, .next = pools, .link = &pools};
+    *pool = (sard_pool){.model = model,
+                        .settings = model->run,
+                        .settings_version = 1,
+                        .next = pools,
+                        .link = &pools};
     if (pools)
         pools->link = &pool->next;
     *result = pools = pool;
@@ -141,6 +147,7 @@ void context_pool_destroy(sard_pool *pool) {
     if (pool->next)
         pool->next->link = pool->link;
     pthread_mutex_unlock(&sweeping);
+    context_destroy(pool->latest);
     for (sard_context *context = pool->idle, *next; context; context = next) {
         next = context->next_idle;
         context_destroy(context);
@@ -154,42 +161,67 @@ sard_status context_pool_set(sard_pool *pool, const char *name, const char *text
                              sard_error *error) {
     pthread_mutex_lock(&stacks);
     sard_status status = run_settings_set(&pool->settings, name, text, error);
+    pool->settings_version++;
     pthread_mutex_unlock(&stacks);
     return status;
 }
 
-sard_status context_pool_take(sard_pool *pool, sard_context **result, sard_error *error) {
+static sard_context *pop_idle(sard_pool *pool) {
     pthread_mutex_lock(&stacks);
-    run_settings settings = pool->settings;
     sard_context *context = pool->idle;
-    if (context)
+    if (context) {
         pool->idle = context->next_idle;
+        context->next_idle = NULL;
+    }
     pthread_mutex_unlock(&stacks);
-    if (!context)
+    return context;
+}
+
+sard_status context_pool_take(sard_pool *pool, sard_context **result, sard_error *error) {
+    sard_context *context = atomic_exchange(&pool->latest, NULL);
+    if (!context && !(context = pop_idle(pool)))
         TRY(context_create(pool->model, &context, error));
-    context->next_idle = NULL;
-    context_reset(context, &settings);
+    if (context->pool_version != pool->settings_version) {
+        pthread_mutex_lock(&stacks);
+        context->pool_settings = pool->settings;
+        context->pool_version = pool->settings_version;
+        pthread_mutex_unlock(&stacks);
+    }
+    context_reset(context, &context->pool_settings);
     *result = context;
     return SARD_OK;
 }
 
 void context_pool_return(sard_pool *pool, sard_context *context) {
     static pthread_once_t watches_exit = PTHREAD_ONCE_INIT;
+    sard_context *earlier = atomic_exchange(&pool->latest, context);
+    if (!earlier && !is_unswept)
+        return;
     pthread_mutex_lock(&stacks);
-    /* If the system refuses the thread, the next return asks again. */
-    if (has_executors(pool->idle) && !has_sweeper) {
+    if (earlier) {
+        earlier->idle_sweeps = 0;
+        earlier->next_idle = pool->idle;
+        pool->idle = earlier;
+    }
+    /* If the system refuses the thread, the next context to be stacked asks again. */
+    is_unswept = false;
+    if (!has_sweeper) {
         pthread_once(&watches_exit, watch_exit);
         has_sweeper = thread_start(sweep, NULL);
     }
-    context->idle_sweeps = 0;
-    context->next_idle = pool->idle;
-    pool->latest = pool->idle = context;
     pthread_mutex_unlock(&stacks);
 }
 
 sard_status context_pool_profile(sard_pool *pool, char **json, sard_error *error) {
+    sard_context *latest = atomic_exchange(&pool->latest, NULL);
     pthread_mutex_lock(&stacks);
-    sard_status status = contexts_profile(pool->idle, json, error);
+    if (latest)
+        latest->next_idle = pool->idle;
+    sard_status status = contexts_profile(latest ? latest : pool->idle, json, error);
     pthread_mutex_unlock(&stacks);
+    if (latest) {
+        latest->next_idle = NULL;
+        context_pool_return(pool, latest);
+    }
     return status;
 }

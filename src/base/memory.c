@@ -171,6 +171,7 @@ static bool account_charge(allocator *account, size_t size) {
     size_t used = account->used;
     do {
         if (account->limit && size_add(used, size) > account->limit) {
+            last_failure.size = size;
             last_failure.used = used;
             last_failure.limit = account->limit;
             return false;
@@ -222,11 +223,15 @@ static bool exceeds_machine(size_t size) {
            size / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES);
 }
 
-static void *allocate(allocator *account, size_t size, bool mapped) {
+static void *refuse(size_t size) {
     last_failure.size = size;
     last_failure.limit = 0;
+    return NULL;
+}
+
+static void *allocate(allocator *account, size_t size, bool mapped) {
     if (atomic_load_explicit(&successes_left, memory_order_relaxed) >= 0 && successes_left-- == 0)
-        return NULL;
+        return refuse(size);
     if (account && !account_charge(account, size))
         return NULL;
     block_header header = {account, size, .is_mapped = mapped,
@@ -240,7 +245,7 @@ static void *allocate(allocator *account, size_t size, bool mapped) {
     }
     if (!block) {
         account_refund(account, size);
-        return NULL;
+        return refuse(size);
     }
     if (account)
         account_note_peak(account);
@@ -282,14 +287,14 @@ void *memory_allocate_proxy(allocator *account, size_t size, size_t elsewhere) {
     void *block = allocate(NULL, size, false);
     if (!block || !account)
         return block;
-    last_failure.size = size_add(size, elsewhere);
-    if (!account_charge(account, last_failure.size)) {
+    size_t total = size_add(size, elsewhere);
+    if (!account_charge(account, total)) {
         memory_free(block);
         return NULL;
     }
     account_note_peak(account);
     header_of(block)->account = account;
-    header_of(block)->size = last_failure.size;
+    header_of(block)->size = total;
     return block;
 }
 
