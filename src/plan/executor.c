@@ -294,7 +294,7 @@ static sard_status run_routine(executor *self, const routine *r, const tensor *c
     tensor *frame = self->states[r->index].frame;
     for (int i = 0; i < r->source->input_count; i++) {
         frame[i] = tensor_share(inputs[i]);
-        if (r == self->prepared->main && frame[i].kind == SARD_KIND_TENSOR &&
+        if (r == self->main && frame[i].kind == SARD_KIND_TENSOR &&
             r->source->inputs[i]->facts.rank == 0)
             frame[i].rank = 0;
     }

@@ -90,3 +90,9 @@ def test_the_weights_are_shared(provider):
         session.run(names, {"x": random_array([1, 512])})
         sizes.append(json.loads(session._model.describe())["memory"]["current"])
     assert sizes[1] - sizes[0] < 512 * 512 * 4 / 10
+
+
+def test_a_scalar_may_still_be_fed_as_a_list_of_one(provider):
+    text = "g (float s) => (float y, float z) { y = Neg(s)  z = Abs(s) }"
+    (y,) = make_session(parse_model(text), provider=provider).run(["y"], {"s": np.ones(1, "f")})
+    assert y.shape == ()
