@@ -130,7 +130,7 @@ bool rows_qlinear_mat_mul(row_step *step) {
 
 bool rows_gemm(row_step *step) {
     const row_facts *a = step->inputs[0];
-    return rows_only_in(step, INPUT(0) | INPUT(2)) &&
+    return rows_only_in(step, INPUT(0) | INPUT(2)) && a->single.rank == 2 &&
            a->axis == (node_int(step->call.node, "transA") ? 1 : 0) &&
            give_rows(step, 0, a->outer) &&
            rows_broadcast_with(step->outputs[0], step_input(step, 2));
