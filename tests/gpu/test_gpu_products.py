@@ -190,3 +190,10 @@ def test_attention_after_a_view_of_an_input_that_it_cannot_pass(dtype):
         y = MatMul(weights, v) }"""
     feeds = arrays(dtype, q=(2, 4, 6), k=(2, 8, 5), v=(2, 5, 4))
     check_gpu(parse_model(typed(text, dtype), {"shape": [2, 3, 8]}), feeds, ["attention"])
+
+
+@pytest.mark.parametrize("flips", [0, 1])
+def test_gemm_with_a_vector_whose_rank_only_the_run_knows(dtype, flips):
+    text = f"g (REAL[] x) => (y) {{ y = Gemm<transA={flips}>(x, w, c) }}"
+    model = parse_model(typed(text, dtype), arrays(dtype, w=(1 if flips else 21, 35), c=(35,)))
+    check_gpu(model, arrays(dtype, x=(21,)), "gemm")
