@@ -1,5 +1,6 @@
 """Runs blocks of the manual in a folder of stand-ins."""
 
+import ast
 import contextlib
 import functools
 import json
@@ -26,6 +27,9 @@ REPLACEMENTS = {
     r"^sard bench ": "sard bench --runs 2 ",
     r"^sard trtexec ": "sard trtexec --duration=0 --warmUp=0 ",
 }
+
+# The development environment lacks these packages, so tests/models runs the blocks that use them.
+NEEDS_DOWNLOADS = re.compile(r"^(import|from) (torch|huggingface_hub)\b", re.MULTILINE)
 
 
 def adapt(text):
@@ -60,7 +64,7 @@ def check_make(*arguments):
 class Runner(contextlib.ExitStack):
     """A method runs the blocks of the language that it is named after."""
 
-    LANGUAGES = ("sh", "python", "c", "json", "text")
+    LANGUAGES = ("sh", "python", "c", "cmake", "json", "text")
 
     def __init__(self, folder):
         super().__init__()
@@ -72,6 +76,7 @@ class Runner(contextlib.ExitStack):
             "PATH": f"{PROGRAM.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}",
             "PYTHONPATH": str(BUILD / "python"),
             "CUDA_VISIBLE_DEVICES": "",
+            "HOME": str(folder),
         }
 
     def _execute(self, *command):
@@ -85,6 +90,15 @@ class Runner(contextlib.ExitStack):
             match words:
                 case ["make", "demo"]:
                     assert "Accuracy" in make("--assume-old=all", "demo")
+                case ["make", "install", "PREFIX=$HOME/.local"]:
+                    # The manual's commands assume lib, where some systems have lib64.
+                    make("--assume-old=all", "install", f"PREFIX={self._folder}/.local")
+                    if not (self._folder / ".local/lib").exists():
+                        (self._folder / ".local/lib").symlink_to("lib64")
+                case ["export", *settings]:
+                    for setting in settings:
+                        name, _, text = setting.partition("=")
+                        self._environment[name] = text.replace("$HOME", str(self._folder))
                 case ["make", *arguments]:
                     check_make(*arguments)
                 case ["pip", "install", "."]:
@@ -101,21 +115,29 @@ class Runner(contextlib.ExitStack):
                     (url,) = (word for word in arguments if "localhost:8000" in word)
                     arguments[arguments.index(url)] = url.replace("localhost:8000", self._address)
                     assert self._execute("curl", "--fail", "--noproxy", "*", *arguments)
-                case ["sard" | "python" | "python3" | "cc" | "echo", *_] | []:
+                case ["sard" | "python" | "python3" | "cc" | "cmake" | "echo", *_] | []:
                     self._execute("bash", "-o", "pipefail", "-ec", adapt(line))
+                case [program] if program.startswith("./"):
+                    assert self._execute(program)
                 case _:
                     raise AssertionError(f"{__file__} does not know how to run: {line}")
 
     def python(self, block):
         """A page's blocks are one program, which `finish` runs."""
-        self._python.append(adapt(block))
+        if NEEDS_DOWNLOADS.search(block):
+            ast.parse(block)
+        else:
+            self._python.append(adapt(block))
 
     def c(self, block):
         whole = block if " main(" in block else stand_ins.C_PROGRAM.replace("BLOCK", block)
-        (self._folder / "block.c").write_text(adapt(whole))
+        (self._folder / "main.c").write_text(adapt(whole))
         library = [f"-L{BUILD}/src", f"-Wl,-rpath,{BUILD}/src", "-lsard", "-lpthread"]
-        self._execute("cc", "-std=c11", "-Werror", "-Iinclude", "block.c", "-o", "block", *library)
+        self._execute("cc", "-std=c11", "-Werror", "-Iinclude", "main.c", "-o", "block", *library)
         self._execute("./block")
+
+    def cmake(self, block):
+        (self._folder / "CMakeLists.txt").write_text(block)
 
     def json(self, block):
         json.loads(block)

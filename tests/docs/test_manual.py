@@ -81,3 +81,14 @@ def test_inline_paths_targets_and_names_exist(page, sources):
         elif re.fullmatch(r"sard_[a-z_]+", span):
             metric = span.removeprefix("sard_")  # The server adds that prefix.
             assert re.search(rf'\b{span}\b|"{metric}"', sources), span
+
+
+def test_the_messages_of_troubleshooting_are_in_the_source():
+    patterns = ["src/**/*.c", "python/**/*.c"]
+    text = "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
+    text = re.sub(r'"\s*\n\s*"', "", text)  # C joins adjacent strings.
+    page = (ROOT / "docs/troubleshooting.md").read_text()
+    messages = re.findall(r"^\| `([^`]+)` \|", page, re.MULTILINE)
+    assert messages
+    for message in messages:
+        assert re.search(r"%[\w.*]+".join(map(re.escape, message.split("…"))), text), message
