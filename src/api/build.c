@@ -1,4 +1,5 @@
-/* sard_build: from a source to an engine, or to standard ONNX. */
+#include "api/build.h"
+
 #include "api/engine_build.h"
 #include "api/export.h"
 
@@ -41,7 +42,7 @@ static sard_status build_engine_from_drafts(const onnx_drafts *drafts, const sar
     return status;
 }
 
-static sard_status build_opened(opened_source *opened, const char *path, sard_error *error) {
+sard_status source_build(opened_source *opened, const char *path, sard_error *error) {
     const sard_options *options = &opened->options;
     bool writes_onnx = wants_onnx(options, path);
     TRY(source_reach_onnx(opened, error));
@@ -55,17 +56,5 @@ static sard_status build_opened(opened_source *opened, const char *path, sard_er
         status = writes_onnx ? onnx_drafts_publish(&drafts, error)
                              : build_engine_from_drafts(&drafts, options, path, error);
     onnx_drafts_destroy(&drafts);
-    return status;
-}
-
-sard_status sard_build(const sard_source *source, const sard_options *options, const char *path,
-                       sard_error *error) {
-    REQUIRE(source);
-    REQUIRE(path);
-    opened_source opened;
-    sard_status status = source_open(source, options, &opened, error);
-    if (status == SARD_OK)
-        status = build_opened(&opened, path, error);
-    source_close(&opened);
     return status;
 }

@@ -2,7 +2,7 @@
 
 #include "api/devices.h"
 #include "api/feeds.h"
-#include "api/tensors.h"
+#include "api/handle.h"
 
 #include <string.h>
 
@@ -51,7 +51,7 @@ void context_destroy(sard_context *context) {
     memory_free(context);
     allocator_drop_spares(model->account);
     model->context_count--;
-    sard_model_release(model);
+    model_release(model);
 }
 
 void context_configure(sard_context *context, const run_settings *settings) {
@@ -199,7 +199,7 @@ static sard_status deliver(sard_context *context, stream *queue, tensor **output
             status = copy_across(queue, outputs[i], &context->results[i], error);
     for (size_t i = 0; i < count; i++) {
         if (status != SARD_OK)
-            sard_tensor_release(context->handles[i]);
+            handle_destroy(context->handles[i]);
         else if (context->handles[i])
             outputs[i] = context->handles[i];
         /* What the caller keeps must not use up the model's memory limit. */

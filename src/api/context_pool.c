@@ -154,7 +154,7 @@ void context_pool_destroy(sard_pool *pool) {
     }
     sard_model *model = pool->model;
     memory_free(pool);
-    sard_model_release(model);
+    model_release(model);
 }
 
 sard_status context_pool_set(sard_pool *pool, const char *name, const char *text,

@@ -1,6 +1,5 @@
-/* The JSON that tells about a model, loaded or not. */
-#include "api/model.h"
-#include "api/source.h"
+#include "api/describe.h"
+
 #include "api/unsupported.h"
 #include "base/text.h"
 #include "cpu/cpu.h"
@@ -63,9 +62,7 @@ static void write_steps(text *out, const program *prepared, const routine *r, in
     }
 }
 
-sard_status sard_model_describe(const sard_model *model, char **json, sard_error *error) {
-    REQUIRE(model);
-    REQUIRE(json);
+sard_status model_describe(const sard_model *model, char **json, sard_error *error) {
     text out = {0};
     open_json(&out, NULL, '{');
     write_header(&out, model->prepared->unit);
@@ -163,7 +160,7 @@ static void write_engine(text *out, engine_facts facts) {
     text_format(out, "}}");
 }
 
-static sard_status inspect(opened_source *opened, char **json, sard_error *error) {
+sard_status source_inspect(opened_source *opened, char **json, sard_error *error) {
     engine_facts facts = {0};
     if (opened->engine)
         TRY(examine_engine(opened->engine, &facts, error));
@@ -192,32 +189,4 @@ static sard_status inspect(opened_source *opened, char **json, sard_error *error
     text_format(&out, "]}");
     module_destroy(unit);
     return text_finish(&out, json, error);
-}
-
-sard_status sard_inspect(const sard_source *source, const sard_options *options, char **json,
-                         sard_error *error) {
-    REQUIRE(source);
-    REQUIRE(json);
-    opened_source opened;
-    sard_status status = source_open(source, options, &opened, error);
-    if (status == SARD_OK)
-        status = inspect(&opened, json, error);
-    source_close(&opened);
-    return status;
-}
-
-sard_status sard_engine_options(const sard_source *source, sard_option_function *function,
-                                void *user, sard_error *error) {
-    REQUIRE(source);
-    REQUIRE(function);
-    opened_source opened;
-    span rest = {0};
-    sard_status status = source_open(source, NULL, &opened, error);
-    if (status == SARD_OK && opened.engine)
-        status = container_read(opened.engine, container_next(opened.engine, SECTION_OPTIONS, NULL),
-                                &rest, error);
-    for (text_pair pair; status == SARD_OK && pair_next(&rest, &pair);)
-        status = function(user, pair.key, pair.text, error);
-    source_close(&opened);
-    return status;
 }

@@ -1,7 +1,8 @@
 /* The public functions for tensors that a caller holds on a GPU. */
 #include "api/devices.h"
+#include "api/handle.h"
 #include "api/providers.h"
-#include "api/tensors.h"
+#include "api/require.h"
 
 #include <string.h>
 

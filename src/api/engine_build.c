@@ -1,6 +1,7 @@
 #include "api/engine_build.h"
 
 #include "api/engine_open.h"
+#include "api/load.h"
 #include "base/text.h"
 #include "engine/permanent.h"
 #include "engine/prepared.h"
@@ -61,11 +62,11 @@ static sard_status prepare_copy(container_writer *writer, const sard_options *op
     TRY(container_view(writer, &copy.engine, error));
     sard_status status = source_reach_onnx(&copy, error);
     if (status == SARD_OK)
-        status = sard_model_load(&copy.onnx, &copy.options, &model, error);
+        status = model_load(&copy.onnx, &copy.options, &model, error);
     source_close(&copy);
     if (status == SARD_OK)
         status = write_prepared(writer, model, error);
-    sard_model_release(model);
+    model_release(model);
     return status;
 }
 

@@ -1,4 +1,5 @@
-/* sard_model_load: from a source of either kind to a model. */
+#include "api/load.h"
+
 #include "api/engine_open.h"
 #include "api/prepare.h"
 #include "api/providers.h"
@@ -24,7 +25,7 @@ static sard_status fill_model(sard_model *model, void *user, sard_error *error) 
 
 static sard_status check_hint(const sard_model *model, const shape_hint *hint, sard_error *error) {
     size_t index;
-    TRY(sard_model_find_input(model, hint->input, &index, error));
+    TRY(model_find_input(model, hint->input, &index, error));
     const sard_port *port = sard_model_input(model, index);
     bool fits = port->rank < 0 || port->rank == hint->rank;
     for (int axis = 0; fits && axis < port->rank; axis++)
@@ -36,10 +37,8 @@ static sard_status check_hint(const sard_model *model, const shape_hint *hint, s
     return SARD_OK;
 }
 
-sard_status sard_model_load(const sard_source *source, const sard_options *options,
-                            sard_model **result, sard_error *error) {
-    REQUIRE(source);
-    REQUIRE(result);
+sard_status model_load(const sard_source *source, const sard_options *options, sard_model **result,
+                       sard_error *error) {
     options = options_or_defaults(options);
     sard_model *model = memory_allocate(NULL, sizeof *model);
     if (!model)
@@ -58,6 +57,6 @@ sard_status sard_model_load(const sard_source *source, const sard_options *optio
     if (status == SARD_OK)
         *result = model;
     else
-        sard_model_release(model);
+        model_release(model);
     return status;
 }

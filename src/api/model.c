@@ -6,10 +6,6 @@
 
 #include <string.h>
 
-const char *sard_version(void) {
-    return SARD_VERSION;
-}
-
 void model_release_programs(sard_model *model) {
     for (size_t i = 0; model->defaults && i < sard_model_input_count(model); i++)
         tensor_release(&model->defaults[i]);
@@ -20,7 +16,7 @@ void model_release_programs(sard_model *model) {
     model->open = model->prepared = NULL;
 }
 
-void sard_model_release(sard_model *model) {
+void model_release(sard_model *model) {
     if (!model || atomic_fetch_sub(&model->references, 1) != 1)
         return;
     model_release_programs(model);
@@ -28,13 +24,6 @@ void sard_model_release(sard_model *model) {
     model_files_destroy(model->files);
     allocator_release(model->account);
     memory_free(model);
-}
-
-const char *sard_model_provider(const sard_model *model, int *number) {
-    const provider *chosen = model->providers[0];
-    if (number)
-        *number = chosen->device ? chosen->device->number : 0;
-    return chosen->name;
 }
 
 size_t sard_model_input_count(const sard_model *model) {
@@ -51,12 +40,6 @@ const sard_port *sard_model_input(const sard_model *model, size_t index) {
 
 const sard_port *sard_model_output(const sard_model *model, size_t index) {
     return index < sard_model_output_count(model) ? &model->prepared->unit->outputs[index] : NULL;
-}
-
-sard_rows sard_model_rows(const sard_model *model, const char **reason) {
-    if (reason)
-        *reason = model->rows.reason.message;
-    return model->rows.rows;
 }
 
 /* Of outputs that share a name, the first is found. */
@@ -78,8 +61,6 @@ sard_status model_index_ports(sard_model *model, sard_error *error) {
 
 static sard_status find_port(const table *by_name, const sard_port *ports, size_t count,
                              const char *role, const char *name, size_t *index, sard_error *error) {
-    REQUIRE(name);
-    REQUIRE(index);
     const sard_port *found = table_find(by_name, name, strlen(name));
     *index = found ? (size_t)(found - ports) : count;
     if (found)
@@ -92,17 +73,15 @@ static sard_status find_port(const table *by_name, const sard_port *ports, size_
     return text_fail(&list, SARD_INVALID_ARGUMENT, error);
 }
 
-sard_status sard_model_find_input(const sard_model *model, const char *name, size_t *index,
-                                  sard_error *error) {
-    REQUIRE(model);
+sard_status model_find_input(const sard_model *model, const char *name, size_t *index,
+                             sard_error *error) {
     const module *unit = model->prepared->unit;
     return find_port(&model->inputs_by_name, unit->inputs, unit->input_count, "input", name, index,
                      error);
 }
 
-sard_status sard_model_find_output(const sard_model *model, const char *name, size_t *index,
-                                   sard_error *error) {
-    REQUIRE(model);
+sard_status model_find_output(const sard_model *model, const char *name, size_t *index,
+                              sard_error *error) {
     const module *unit = model->prepared->unit;
     return find_port(&model->outputs_by_name, unit->outputs, unit->output_count, "output", name,
                      index, error);

@@ -1,7 +1,7 @@
+/* A loaded model. model.c also defines sard.h's functions that count and give its ports. */
 #ifndef API_MODEL_H
 #define API_MODEL_H
 
-#include "api/require.h"
 #include "plan/program.h"
 #include "session/options.h"
 #include "session/rows.h"
@@ -38,6 +38,15 @@ static inline const provider *model_cpu(const sard_model *model) {
 /* For a model that has its programs. */
 sard_status model_index_ports(sard_model *model, sard_error *error);
 
+/* On failure the message lists the names that exist. */
+sard_status model_find_input(const sard_model *model, const char *name, size_t *index,
+                             sard_error *error);
+sard_status model_find_output(const sard_model *model, const char *name, size_t *index,
+                              sard_error *error);
+
 void model_release_programs(sard_model *model);
+
+/* Drops one reference. Accepts NULL and a half-built model. */
+void model_release(sard_model *model);
 
 #endif

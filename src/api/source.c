@@ -8,12 +8,12 @@ static sard_status read_hints(opened_source *opened, sard_error *error) {
     span rest;
     TRY(container_read(opened->engine, container_next(opened->engine, SECTION_OPTIONS, NULL), &rest,
                        error));
-    TRY(sard_options_create(&opened->stored, error));
+    TRY(options_create(&opened->stored, error));
     for (text_pair pair; pair_next(&rest, &pair);) {
         if (strncmp(pair.key, HINT_PREFIX, strlen(HINT_PREFIX)) != 0)
             continue;
         /* A later release may write hints that this one cannot read. */
-        sard_status status = sard_options_set(opened->stored, pair.key, pair.text, error);
+        sard_status status = options_set(opened->stored, pair.key, pair.text, error);
         if (status != SARD_OK && status != SARD_INVALID_ARGUMENT)
             return status;
     }
@@ -41,10 +41,20 @@ sard_status source_open(const sard_source *source, const sard_options *options,
 void source_close(opened_source *opened) {
     container_close(opened->engine);
     model_files_destroy(opened->files);
-    sard_options_release(opened->stored);
+    options_destroy(opened->stored);
 }
 
 sard_status source_reach_onnx(opened_source *opened, sard_error *error) {
     return opened->engine ? permanent_read(opened->engine, &opened->options.attached, error)
                           : SARD_OK;
+}
+
+sard_status source_find_files(const opened_source *opened, sard_error *error) {
+    if (opened->engine)
+        return SARD_OK;
+    import_options importing = options_for_import(&opened->options, false);
+    module *unit;
+    TRY(onnx_import(&opened->onnx, &importing, NULL, &unit, NULL, error));
+    module_destroy(unit);
+    return SARD_OK;
 }

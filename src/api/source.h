@@ -2,7 +2,6 @@
 #ifndef API_SOURCE_H
 #define API_SOURCE_H
 
-#include "api/require.h"
 #include "engine/container.h"
 #include "session/model_files.h"
 #include "session/options.h"
@@ -23,5 +22,8 @@ void source_close(opened_source *opened);
 
 /* Of an engine, verifies the permanent part and attaches it to the options. */
 sard_status source_reach_onnx(opened_source *opened, sard_error *error);
+
+/* Completes `files` without loading the model, by importing an ONNX file. */
+sard_status source_find_files(const opened_source *opened, sard_error *error);
 
 #endif

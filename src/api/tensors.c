@@ -1,24 +1,11 @@
-#include "api/tensors.h"
-
 #include "api/devices.h"
+#include "api/handle.h"
 #include "api/require.h"
 #include "base/checked.h"
 #include "ops/invoke.h"
 #include "ops/registry.h"
 
 #include <string.h>
-
-sard_status tensor_to_handle(tensor *contents, sard_tensor **result, sard_error *error) {
-    tensor *handle = memory_allocate(NULL, sizeof *handle);
-    if (!handle) {
-        tensor_release(contents);
-        return fail_memory(error);
-    }
-    *handle = *contents;
-    contents->buffer = NULL;
-    *result = handle;
-    return SARD_OK;
-}
 
 static sard_status check_type(sard_type type, sard_error *error) {
     if (!type_is_valid(type))
@@ -183,9 +170,7 @@ sard_status sard_tensor_convert(const sard_tensor *source, sard_type type, sard_
 }
 
 void sard_tensor_release(sard_tensor *handle) {
-    if (handle)
-        tensor_release(handle);
-    memory_free(handle);
+    handle_destroy(handle);
 }
 
 sard_kind sard_tensor_kind(const sard_tensor *handle) {

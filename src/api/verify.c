@@ -1,10 +1,12 @@
-/* sard_verify: the fast path against the plain one.
- *
- * Showing every value at once would prevent every fusion, and so hide what is being tested. So when
+/* Showing every value at once would prevent every fusion, and so hide what is being tested. So when
  * the outputs differ, it bisects on a cut through the graph, and shows only the values that cross
  * the cut. All that lies before it fuses as usual. */
+#include "api/verify.h"
+
+#include "api/context.h"
 #include "api/difference.h"
-#include "api/model.h"
+#include "api/handle.h"
+#include "api/load.h"
 #include "api/probe.h"
 #include "base/text.h"
 
@@ -33,9 +35,9 @@ typedef struct trial_pair {
 
 static void trial_release(trial *run) {
     for (size_t i = 0; i < run->output_count; i++)
-        sard_tensor_release(run->outputs[i]);
+        handle_destroy(run->outputs[i]);
     memory_free(run->outputs);
-    sard_model_release(run->model);
+    model_release(run->model);
     *run = (trial){0};
 }
 
@@ -45,16 +47,16 @@ static void pair_release(trial_pair *both) {
 }
 
 static sard_status trial_run(const request *asked, const sard_options *options, trial *run) {
-    TRY(sard_model_load(asked->source, options, &run->model, asked->error));
+    TRY(model_load(asked->source, options, &run->model, asked->error));
     size_t count = sard_model_output_count(run->model);
     if (!(run->outputs = memory_allocate_zeroed(NULL, count * sizeof(sard_tensor *))))
         return fail_memory(asked->error);
     run->output_count = count;
     sard_context *context;
-    TRY(sard_context_create(run->model, &context, asked->error));
+    TRY(context_create(run->model, &context, asked->error));
     sard_status status =
-        sard_run(context, asked->inputs, asked->input_count, run->outputs, count, asked->error);
-    sard_context_release(context);
+        context_run(context, asked->inputs, asked->input_count, run->outputs, NULL, asked->error);
+    context_destroy(context);
     return status;
 }
 
@@ -159,12 +161,9 @@ static sard_status write_report(const request *asked, bool finds_node, int *agre
     return SARD_OK;
 }
 
-sard_status sard_verify_agrees(const sard_source *source, const sard_options *options,
-                               const sard_tensor *const *inputs, size_t input_count,
-                               double tolerance, int *agrees, char **json, sard_error *error) {
-    REQUIRE(source);
-    REQUIRE(inputs || input_count == 0);
-    REQUIRE(agrees);
+sard_status source_verify(const sard_source *source, const sard_options *options,
+                          const sard_tensor *const *inputs, size_t input_count, double tolerance,
+                          int *agrees, char **json, sard_error *error) {
     if (!(tolerance >= 0))
         return fail(error, SARD_INVALID_ARGUMENT, "the tolerance must be 0 or more");
     request asked = {source, options_or_defaults(options), inputs, input_count, tolerance, error};
@@ -174,12 +173,4 @@ sard_status sard_verify_agrees(const sard_source *source, const sard_options *op
         return text_finish(&out, json, error);
     memory_free(out.data);
     return status;
-}
-
-sard_status sard_verify(const sard_source *source, const sard_options *options,
-                        const sard_tensor *const *inputs, size_t input_count, double tolerance,
-                        char **json, sard_error *error) {
-    REQUIRE(json);
-    return sard_verify_agrees(source, options, inputs, input_count, tolerance, &(int){0}, json,
-                              error);
 }

@@ -70,3 +70,18 @@ def test_programs_use_only_the_public_headers():
         for file, name, _ in included_layers(ROOT / folder)
     ]
     assert offences == []
+
+
+def test_no_lower_layer_calls_into_the_api():
+    """Every folder sees sard.h, so the includes alone cannot show this."""
+    face = ROOT / "src/api"
+    text = "".join(file.read_text() for file in face.glob("*.c"))
+    defined = set(re.findall(r"^\w.*?\b(sard_\w+)\(", text, re.MULTILINE))
+    assert "sard_run" in defined
+    calls = [
+        f"{file.relative_to(ROOT)} calls {name}"
+        for file in (ROOT / "src").rglob("*.[ch]")
+        if not file.is_relative_to(face)
+        for name in defined.intersection(re.findall(r"\b(sard_\w+)\(", file.read_text()))
+    ]
+    assert calls == []

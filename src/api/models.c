@@ -1,0 +1,63 @@
+/* The public functions for loaded models. */
+#include "api/describe.h"
+#include "api/load.h"
+#include "api/require.h"
+
+const char *sard_version(void) {
+    return SARD_VERSION;
+}
+
+sard_status sard_model_load(const sard_source *source, const sard_options *options,
+                            sard_model **result, sard_error *error) {
+    REQUIRE(source);
+    REQUIRE(result);
+    return model_load(source, options, result, error);
+}
+
+void sard_model_release(sard_model *model) {
+    model_release(model);
+}
+
+const char *sard_model_provider(const sard_model *model, int *number) {
+    const provider *chosen = model->providers[0];
+    if (number)
+        *number = chosen->device ? chosen->device->number : 0;
+    return chosen->name;
+}
+
+sard_rows sard_model_rows(const sard_model *model, const char **reason) {
+    if (reason)
+        *reason = model->rows.reason.message;
+    return model->rows.rows;
+}
+
+const char *sard_model_file(const sard_model *model, size_t index) {
+    return model_files_path(model->files, index);
+}
+
+sard_status sard_model_check_files(const sard_model *model, sard_error *error) {
+    REQUIRE(model);
+    return model_files_check(model->files, error);
+}
+
+sard_status sard_model_find_input(const sard_model *model, const char *name, size_t *index,
+                                  sard_error *error) {
+    REQUIRE(model);
+    REQUIRE(name);
+    REQUIRE(index);
+    return model_find_input(model, name, index, error);
+}
+
+sard_status sard_model_find_output(const sard_model *model, const char *name, size_t *index,
+                                   sard_error *error) {
+    REQUIRE(model);
+    REQUIRE(name);
+    REQUIRE(index);
+    return model_find_output(model, name, index, error);
+}
+
+sard_status sard_model_describe(const sard_model *model, char **json, sard_error *error) {
+    REQUIRE(model);
+    REQUIRE(json);
+    return model_describe(model, json, error);
+}
