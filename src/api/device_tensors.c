@@ -1,8 +1,8 @@
 /* The public functions for tensors that a caller holds on a GPU. */
-#include "api/devices.h"
-#include "api/handle.h"
-#include "api/providers.h"
 #include "api/require.h"
+#include "session/providers.h"
+#include "session/run/devices.h"
+#include "session/run/handle.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The public functions for loaded models. */
-#include "api/describe.h"
-#include "api/load.h"
 #include "api/require.h"
+#include "session/describe.h"
+#include "session/load/load.h"
 
 const char *sard_version(void) {
     return SARD_VERSION;

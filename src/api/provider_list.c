@@ -1,5 +1,5 @@
 /* The public functions that list the providers. */
-#include "api/providers.h"
+#include "session/providers.h"
 #include "api/require.h"
 #include "base/text.h"
 

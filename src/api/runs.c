@@ -1,6 +1,6 @@
 /* The public functions for contexts, their pools, and runs. */
-#include "api/context_pool.h"
 #include "api/require.h"
+#include "session/run/context_pool.h"
 
 sard_status sard_context_create(sard_model *model, sard_context **result, sard_error *error) {
     REQUIRE(model);

@@ -1,9 +1,9 @@
 /* The public functions that read a source and give no model. */
-#include "api/build.h"
-#include "api/describe.h"
 #include "api/require.h"
-#include "api/verify.h"
 #include "engine/permanent.h"
+#include "session/describe.h"
+#include "session/save/build.h"
+#include "session/verify/verify.h"
 
 sard_status sard_build(const sard_source *source, const sard_options *options, const char *path,
                        sard_error *error) {

@@ -1,9 +1,9 @@
-#include "api/devices.h"
-#include "api/handle.h"
 #include "api/require.h"
 #include "base/checked.h"
 #include "ops/invoke.h"
 #include "ops/registry.h"
+#include "session/run/devices.h"
+#include "session/run/handle.h"
 
 #include <string.h>
 

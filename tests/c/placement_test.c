@@ -1,6 +1,6 @@
 /* The slab's map and the search for overlapping values, against comparing every pair. */
-#include "api/overlap.h"
 #include "plan/slab_map.h"
+#include "session/run/overlap.h"
 #include "testing.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "exercise.h"
 
-#include "api/model.h"
 #include "base/checked.h"
 #include "engine/checksum.h"
+#include "session/model.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* What one context holds as it goes on running. Each scenario prints a list of readings. */
 #include "host.h"
 
-#include "api/model.h"
+#include "session/model.h"
 
 #include <string.h>
 #include <sys/prctl.h>

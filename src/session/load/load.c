@@ -1,0 +1,62 @@
+#include "session/load/load.h"
+
+#include "session/load/engine_open.h"
+#include "session/load/prepare.h"
+#include "session/providers.h"
+
+static size_t memory_limit(const sard_model *model, const sard_options *options) {
+    size_t anywhere = options->memory_limit;
+    size_t on_gpu = model_has_gpu(model) ? options->gpu_memory_limit : 0;
+    return on_gpu && (!anywhere || on_gpu < anywhere) ? on_gpu : anywhere;
+}
+
+/* A provider_trial. It starts by dropping what an earlier one left. */
+static sard_status fill_model(sard_model *model, void *user, sard_error *error) {
+    opened_source *opened = user;
+    const sard_options *options = &opened->options;
+    model_release_programs(model);
+    allocator_release(model->account);
+    if (!(model->account = allocator_create(memory_limit(model, options))))
+        return fail_memory(error);
+    TRY(opened->engine ? model_open_engine(model, opened, error)
+                       : model_prepare(model, &opened->onnx, options, error));
+    return model_index_ports(model, error);
+}
+
+static sard_status check_hint(const sard_model *model, const shape_hint *hint, sard_error *error) {
+    size_t index;
+    TRY(model_find_input(model, hint->input, &index, error));
+    const sard_port *port = sard_model_input(model, index);
+    bool fits = port->rank < 0 || port->rank == hint->rank;
+    for (int axis = 0; fits && axis < port->rank; axis++)
+        fits = port->shape[axis] < 0 || port->shape[axis] == hint->shape[axis];
+    if (!fits)
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "input '%s' cannot have the shape %s: the model fixes it as %s", port->name,
+                    SHAPE_OF(hint), SHAPE_OF(port));
+    return SARD_OK;
+}
+
+sard_status model_load(const sard_source *source, const sard_options *options, sard_model **result,
+                       sard_error *error) {
+    options = options_or_defaults(options);
+    sard_model *model = memory_allocate(NULL, sizeof *model);
+    if (!model)
+        return fail_memory(error);
+    *model = (sard_model){
+        .references = 1, .run = options->run, .optimize = options->optimize, .seed = options->seed};
+    opened_source opened;
+    sard_status status = source_open(source, options, &opened, error);
+    if (status == SARD_OK)
+        status = providers_choose(&opened.options, model, fill_model, &opened, error);
+    model->files = opened.files;
+    opened.files = NULL;
+    source_close(&opened);
+    for (const shape_hint *hint = options->hints; hint && status == SARD_OK; hint = hint->next)
+        status = check_hint(model, hint, error);
+    if (status == SARD_OK)
+        *result = model;
+    else
+        model_release(model);
+    return status;
+}

@@ -1,0 +1,45 @@
+#include "session/run/devices.h"
+
+#include <stdio.h>
+
+device_text device_to_text(const device *where) {
+    device_text name = {"cpu"};
+    if (where)
+        snprintf(name.text, sizeof name.text, "%s:%d", where->provider_name, where->number);
+    return name;
+}
+
+sard_status copy_across(stream *queue, const tensor *to, const tensor *from, sard_error *error) {
+    const device *where = to->device ? to->device : from->device;
+    if (!where) {
+        tensor_copy(to, from);
+        return SARD_OK;
+    }
+    sard_status status;
+    if (from->device && from->device != where) {
+        tensor on_host;
+        TRY(clone_across(queue, &on_host, from, NULL, NULL, error));
+        status = copy_across(queue, to, &on_host, error);
+        tensor_release(&on_host);
+    } else if (queue && queue->owner == where) {
+        status = device_tensor_copy(queue, to, from, error);
+    } else {
+        TRY(where->open_stream(where, NULL, &queue, error));
+        status = device_tensor_copy(queue, to, from, error);
+        where->close_stream(queue);
+    }
+    return status;
+}
+
+sard_status clone_across(stream *queue, tensor *copy, const tensor *source, const device *where,
+                         allocator *account, sard_error *error) {
+    if (!where && !source->device)
+        return tensor_clone(copy, source, account, error);
+    *copy = *source;
+    copy->device = where;
+    TRY(device_tensor_allocate(copy, account, error));
+    sard_status status = copy_across(queue, copy, source, error);
+    if (status != SARD_OK)
+        tensor_release(copy);
+    return status;
+}

@@ -1,0 +1,9 @@
+/* From a source to an engine, or to standard ONNX, as sard_build describes. */
+#ifndef SESSION_BUILD_H
+#define SESSION_BUILD_H
+
+#include "session/load/source.h"
+
+sard_status source_build(opened_source *opened, const char *path, sard_error *error);
+
+#endif

@@ -1,0 +1,15 @@
+/* From a source to standard ONNX: optimised, and converted to the precision in its options. */
+#ifndef SESSION_EXPORT_H
+#define SESSION_EXPORT_H
+
+#include "onnx/export.h"
+#include "session/load/source.h"
+
+/* Whether the model that is written computes differently from its source. */
+bool export_converts(const sard_options *options);
+
+/* Takes a source whose ONNX has been reached. The caller destroys the drafts, also on failure. */
+sard_status export_source(const opened_source *opened, const char *path, onnx_drafts *drafts,
+                          sard_error *error);
+
+#endif

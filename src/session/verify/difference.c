@@ -1,0 +1,99 @@
+#include "session/verify/difference.h"
+
+#include "base/checked.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+
+#define BLOCK 256
+
+static double least_tolerance(sard_type type) {
+    if (type == SARD_FLOAT16 || type == SARD_BFLOAT16)
+        return type == SARD_FLOAT16 ? 0x1p-9 : 0x1p-6;
+    return type_in(type, TYPES_MINIFLOAT) ? 0.25 : 0;
+}
+
+static difference compare_strings(const tensor *fast, const tensor *plain) {
+    difference found = {0};
+    const sard_string *got = fast->data, *wanted = plain->data;
+    for (int64_t i = 0; i < tensor_count(plain) && !found.diverges; i++) {
+        if (got[i].length == wanted[i].length &&
+            (got[i].length == 0 || memcmp(got[i].data, wanted[i].data, got[i].length) == 0))
+            continue;
+        found = (difference){true, INFINITY};
+        number_format(found.detail, sizeof found.detail, "string %" PRId64 " differs", i);
+    }
+    return found;
+}
+
+static double distance(double got, double wanted) {
+    if (got == wanted || (isnan(got) && isnan(wanted)))
+        return 0;
+    return isfinite(got) && isfinite(wanted) ? fabs(got - wanted) : INFINITY;
+}
+
+static difference compare_numbers(const tensor *fast, const tensor *plain, double tolerance) {
+    bool is_complex = type_in(plain->type, TYPES_COMPLEX);
+    sard_type type = !is_complex                     ? plain->type
+                     : plain->type == SARD_COMPLEX64 ? SARD_FLOAT32
+                                                     : SARD_FLOAT64;
+    int64_t total = tensor_count(plain) << is_complex, worst = -1;
+    double got[BLOCK], wanted[BLOCK], largest = 0, scale = 0;
+    for (int64_t first = 0; first < total; first += BLOCK) {
+        int64_t count = min_i64(BLOCK, total - first);
+        elements_read_float64(type, fast->data, first, count, got);
+        elements_read_float64(type, plain->data, first, count, wanted);
+        for (int64_t i = 0; i < count; i++) {
+            double gap = distance(got[i], wanted[i]);
+            /* A float64 does not hold every 64-bit integer. */
+            if (gap == 0 && type_in(type, TYPE(INT64) | TYPE(UINT64)))
+                gap = ((int64_t *)fast->data)[first + i] != ((int64_t *)plain->data)[first + i];
+            if (gap > largest) {
+                largest = gap;
+                worst = first + i;
+            }
+            scale = isfinite(wanted[i]) ? fmax(scale, fabs(wanted[i])) : scale;
+        }
+    }
+    if (worst < 0)
+        return (difference){0};
+    difference found = {.relative = scale > 0 ? largest / scale : INFINITY};
+    found.diverges =
+        !type_is_float(type) || !(found.relative <= fmax(tolerance, least_tolerance(type)));
+    number_format(found.detail, sizeof found.detail, "element %" PRId64 " is %.9g, not %.9g",
+                  worst >> is_complex, element_float64(type, fast->data, worst),
+                  element_float64(type, plain->data, worst));
+    return found;
+}
+
+static difference compare_items(const tensor *fast, const tensor *plain, double tolerance) {
+    difference worst = {0};
+    for (int64_t i = 0; i < plain->shape[0] && !worst.diverges; i++) {
+        difference item =
+            difference_measure(&tensor_items(fast)[i], &tensor_items(plain)[i], tolerance);
+        if (!item.diverges && item.relative <= worst.relative)
+            continue;
+        worst = item;
+        number_format(worst.detail, sizeof worst.detail, "in item %" PRId64 ", %s", i, item.detail);
+    }
+    return worst;
+}
+
+difference difference_measure(const tensor *fast, const tensor *plain, double tolerance) {
+    difference found = {true, INFINITY, "it is another kind of value"};
+    if (fast->kind != plain->kind)
+        return found;
+    if (plain->kind == SARD_KIND_NONE)
+        return (difference){0};
+    if (fast->type != plain->type || !tensor_same_shape(fast, plain)) {
+        number_format(found.detail, sizeof found.detail, "it is %s %s, not %s %s",
+                      sard_type_name(fast->type), SHAPE_OF(fast), sard_type_name(plain->type),
+                      SHAPE_OF(plain));
+        return found;
+    }
+    if (plain->kind != SARD_KIND_TENSOR)
+        return compare_items(fast, plain, tolerance);
+    return plain->type == SARD_STRING ? compare_strings(fast, plain)
+                                      : compare_numbers(fast, plain, tolerance);
+}

@@ -1,0 +1,19 @@
+/* How far a value from a fast path is from the plain path's. */
+#ifndef SESSION_DIFFERENCE_H
+#define SESSION_DIFFERENCE_H
+
+#include "base/tensor.h"
+
+typedef struct difference {
+    bool diverges;
+    /* The largest error, over the largest finite plain magnitude. Infinite where the kinds, types,
+     * shapes or strings differ, and where only one side is not finite. */
+    double relative;
+    char detail[2 * sizeof(shape_text) + 128]; /* what differs most; empty when nothing does */
+} difference;
+
+/* Both are dense and on the host. Only floating-point numbers get the tolerance, and those of a
+ * narrow type at least a few of its rounding errors. */
+difference difference_measure(const tensor *fast, const tensor *plain, double tolerance);
+
+#endif

@@ -1,0 +1,70 @@
+#include "session/verify/probe.h"
+
+#include "ops/registry.h"
+
+static bool needs_seed(const node *n, const op_definition *op) {
+    bool is_inert = op == &op_dropout && !node_input(n, 2);
+    return op && op->flags & OP_RANDOM && !is_inert && !node_attribute(n, "seed");
+}
+
+static sard_status seed_random_nodes(probe *look, const module *unit, sard_error *error) {
+    int count = 0;
+    for (const graph *g = unit->graphs; g; g = g->next_in_module) {
+        for (node *n = g->first; n; n = n->next) {
+            const op_definition *op = op_find_for(n);
+            if (!needs_seed(n, op))
+                continue;
+            attribute seed = {"seed", ATTRIBUTE_FLOAT, .real = (float)++count};
+            if (op == &op_dropout)
+                seed = (attribute){"seed", ATTRIBUTE_INT, .integer = count};
+            if (!node_set_attribute(n, seed))
+                return fail_memory(error);
+        }
+    }
+    look->has_seeded = count > 0;
+    return SARD_OK;
+}
+
+static bool crosses(const value *v, int cut) {
+    for (const use *link = v->uses; link; link = link->next)
+        if (link->reader->position >= cut)
+            return true;
+    return false;
+}
+
+static sard_status expose(probe *look, module *unit, sard_error *error) {
+    graph *g = unit->main;
+    size_t most = unit->output_count + (size_t)g->value_count;
+    sard_port *ports = arena_array(&unit->memory, most, sizeof *ports);
+    value **values = arena_array(&unit->memory, most, sizeof(value *));
+    if (!ports || !values)
+        return fail_memory(error);
+    size_t count = unit->output_count;
+    for (const node *n = g->first; n && n->position < look->cut; n = n->next) {
+        look->last_name = n->name;
+        look->last_type = n->op_type;
+        for (int i = 0; i < n->output_count; i++)
+            if (crosses(n->outputs[i], look->cut))
+                values[count++] = n->outputs[i];
+    }
+    if (!node_resize_inputs(g->results, (int)count))
+        return fail_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        ports[i] = values[i] ? (sard_port){values[i]->name, "", .rank = -1} : unit->outputs[i];
+        if (values[i])
+            node_set_input(g->results, (int)i, values[i]);
+    }
+    unit->outputs = ports;
+    unit->output_count = count;
+    return SARD_OK;
+}
+
+sard_status probe_apply(probe *look, module *unit, sard_error *error) {
+    if (!look)
+        return SARD_OK;
+    graph_remove_dead_nodes(unit->main);
+    look->node_count = graph_number_nodes(unit->main);
+    look->own_output_count = unit->output_count;
+    TRY(seed_random_nodes(look, unit, error));
+    return look->cut == NO_CUT ? SARD_OK : expose(look, unit, error);
+}
