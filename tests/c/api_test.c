@@ -202,9 +202,58 @@ static void threads_share_a_model_and_a_forked_child_runs_it(void **state) {
     assert_non_null(result);
 }
 
+static int always_cancel(void *user) {
+    (void)user;
+    return 1;
+}
+
+static void a_pool_forgets_what_a_user_set_and_applies_its_own_options(void **state) {
+    sard_error error;
+    sard_pool *pool;
+    sard_context *first, *second;
+    assert_ok(sard_pool_create(*state, &pool, &error));
+    assert_ok(sard_pool_take(pool, &first, &error));
+    assert_ok(sard_pool_take(pool, &second, &error));
+    assert_ptr_not_equal(first, second);
+    sard_pool_return(pool, second);
+    sard_context_set_cancel(first, always_cancel, NULL);
+    assert_ok(sard_context_set(first, "timeout", "1e-9", &error));
+    assert_false(gives_expected(first, MOST_ROWS));
+    sard_pool_return(pool, first);
+
+    assert_ok(sard_pool_take(pool, &second, &error));
+    assert_ptr_equal(first, second);
+    assert_true(gives_expected(second, MOST_ROWS));
+    sard_pool_return(pool, second);
+
+    assert_int_equal(sard_pool_set(pool, "optimize", "none", &error), SARD_INVALID_ARGUMENT);
+    assert_non_null(strstr(error.message, "cannot change"));
+    assert_ok(sard_pool_set(pool, "timeout", "1e-9", &error));
+    assert_ok(sard_pool_take(pool, &first, &error));
+    assert_false(gives_expected(first, MOST_ROWS));
+    sard_pool_return(pool, first);
+    sard_pool_release(pool);
+}
+
+static void the_entry_of_an_unwanted_output_is_left_alone(void **state) {
+    sard_error error;
+    sard_context *context = open_context(*state);
+    sard_tensor *input, *const no_tensor = (sard_tensor *)1, *output = no_tensor;
+    assert_ok(
+        sard_tensor_wrap(SARD_FLOAT32, 4, (int64_t[]){1, 1, 8, 8}, NULL, pixels, &input, &error));
+    assert_ok(sard_run_wanted(context, (const sard_tensor *[]){input}, 1, &output,
+                              (unsigned char[]){0}, 1, &error));
+    assert_ptr_equal(output, no_tensor);
+    assert_true(gives_expected(context, 1));
+    sard_tensor_release(input);
+    sard_context_release(context);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bound_run_of_a_known_shape_allocates_nothing),
+        cmocka_unit_test(a_pool_forgets_what_a_user_set_and_applies_its_own_options),
+        cmocka_unit_test(the_entry_of_an_unwanted_output_is_left_alone),
         cmocka_unit_test(every_allocation_may_fail),
         cmocka_unit_test(threads_share_a_model_and_a_forked_child_runs_it),
     };

@@ -46,7 +46,7 @@ def burst():
         thread.join()
 
 def await_return():
-    await_that(lambda: held() < 1.5 * one and resident() < start + 2 * one)
+    await_that(lambda: held() < 1.5 * one and resident() < start + one)
     await_that(lambda: thread_count() == threads_at_start)
 
 expected = session.run(None, {"x": x, "trips": np.array(1)})[0]
