@@ -6,6 +6,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import sard
 from bench.gpu.report import Check, SkippedError
@@ -91,5 +92,6 @@ def check_automatic_choice(provider: str, tactics: list[str]) -> str:
         started = time.monotonic()
         session = make_session(model, provider="auto", tactics=",".join(tactics))
         elapsed = time.monotonic() - started
-    assert session.get_providers()[0] == name, "the GPU was refused"
+        assert session.get_providers()[0] == name, "the GPU was refused"
+        assert any(Path(cache).glob("sard/gpu-check-*")), "the self-check left no verdict"
     return f"the GPU passed in {elapsed:.2f} s"

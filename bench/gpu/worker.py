@@ -40,7 +40,7 @@ def run_network(part: str, provider: str, tactics: list[str], is_small: bool, fo
 def main(provider: str, listed_tactics: str, size: str, folder: str, part: str) -> None:
     if provider == "cuda":
         # The loader finds pip's copies of cuBLASLt and cuDNN only once PyTorch has loaded them.
-        with contextlib.suppress(ImportError):
+        with contextlib.suppress(ImportError, OSError):
             importlib.import_module("torch")
     print(f"{provider}: {describe_device(provider, size == 'small')}")
     tactics = listed_tactics.split(",")

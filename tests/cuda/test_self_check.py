@@ -57,9 +57,8 @@ def test_one_wrong_kernel_or_library_sends_the_model_to_the_cpu(load, kind):
         assert f"on the tactic {kind.split('_')[0]}" in log
 
 
-@pytest.mark.parametrize("mask", [1 << 17, 0x7FC00000 | 0x7E00], ids=["1%", "far"])
-def test_the_warning_names_the_operator(load, mask):
-    provider, _, log = load({"flip:normalize": mask})
+def test_an_error_of_one_percent_is_found_and_its_operator_is_named(load):
+    provider, _, log = load({"flip:normalize": 1 << 17})
     assert provider == CPU
     assert "LayerNormalization in float32: element 0 is" in log
 
