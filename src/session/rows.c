@@ -123,6 +123,8 @@ static bool follow_rule(row_step *step) {
     bool has_rows = false, has_sizes = false, takes_its_sizes = true;
     for (int i = 0; i < step->call.input_count; i++) {
         const row_facts *input = step->inputs[i];
+        if (input && input->is_above && step->call.node->op != &op_equal)
+            return false;
         has_rows |= holds_rows(input);
         has_sizes |= input && input->per_row;
         takes_its_sizes &= !input || !input->per_row || input_in(i, chosen.sizes);

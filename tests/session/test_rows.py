@@ -83,6 +83,8 @@ PROVED = [
     "s = Concat<axis=0>(B, i([-1, 4]))  e = Equal(s, i(-1))  t = Where(e, i(1), s)  "
     "c = Expand(w(1, 1, 4), t)  y = Concat<axis=1>(c, tokens)",
     "s = Concat<axis=0>(B, i([1]))  t = Tile(w(1, 6), s)  y = Add(x, t)",
+    "ends = ReduceMax<keepdims=0>(ids, i([1]))  m = Cast<to=6>(ends)  "
+    "y = com.microsoft.MultiHeadAttention<num_heads=2>(tokens, tokens, tokens, , m)",
     "y = Slice(x, i([0]), B)",
     "y = Slice(x, i([0, 1]), i([2**62, 3]))",
     "y = Pad(x, i([0, 1, 0, 2]))",
@@ -131,6 +133,8 @@ MIXING = [
     ("Cast", "n = Cast<to=1>(B)  y = Div(x, n)"),
     ("Add", "y = Add(ids, B)"),
     ("Equal", "e = Equal(B, i(1))  y = Where(e, x, z)"),
+    ("Equal", "n = Mul(B, i(2))  m = Add(B, i(1))  e = Equal(n, m)  y = Where(e, x, z)"),
+    ("Expand", "n = Add(B, i(1))  y = Expand(f(1), n)  unused = Neg(x)"),
     ("Range", NUMBERS + "y = Add(ids, column)"),
     ("Reshape", "a = Reshape(x, i([6, -1]))  y = Transpose(a)"),
     ("Reshape", "a = Reshape(x, i([-1, 4]))  b = Softmax(a)  y = Reshape(b, i([-1, 6]))"),

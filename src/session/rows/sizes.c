@@ -102,7 +102,7 @@ typedef struct size {
 } size;
 
 /* At least one of the two grows. A result that does not grow is left as 0. */
-static bool combine(const row_step *step, size a, size b, dim *per_row) {
+static bool combine(row_step *step, size a, size b, dim *per_row) {
     const op_definition *op = step->call.node->op;
     dim_table *dims = step->call.dims;
     dim other = a.grows ? b.value : a.value;
@@ -114,6 +114,17 @@ static bool combine(const row_step *step, size a, size b, dim *per_row) {
     if (op == &op_add && (both_grow || other == 0)) {
         *per_row = dim_add(dims, a.value, b.value);
         return true;
+    }
+    if (op == &op_add) {
+        *per_row = a.grows ? a.value : b.value;
+        step->outputs[0]->is_above = true;
+        return other > 0 && tensor_count(&step->outputs[0]->single) == 1;
+    }
+    if (op == &op_equal && both_grow) {
+        /* A fused attention tells the form of its mask by comparing it with 3 * batch + 2. */
+        bool is_ordered =
+            dim_is_constant(a.value) && dim_is_constant(b.value) && a.value <= b.value;
+        return !step->inputs[0]->is_above && (!step->inputs[1]->is_above || is_ordered);
     }
     if (op == &op_div && a.grows)
         return both_grow ||

@@ -22,6 +22,8 @@ typedef struct row_facts {
     dim outer;
     /* For a list of sizes, what each element is for one row, or 0 for an element that is shared. */
     const dim *per_row;
+    /* Its one element is above that multiple of the batch size, so it can only be compared. */
+    bool is_above;
     /* The first node after which the contents may depend on other rows, or on a row's place. */
     const node *mixer;
     bool is_lost; /* the shape may too */
