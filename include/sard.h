@@ -295,6 +295,11 @@ SARD_API size_t sard_model_output_count(const sard_model *model);
 SARD_API const sard_port *sard_model_input(const sard_model *model, size_t index);
 SARD_API const sard_port *sard_model_output(const sard_model *model, size_t index);
 
+/* The ONNX operator that computes an output's values in the optimised graph, such as "Softmax".
+ * Operators that only reshape, transpose, cast or quantise them are passed over. It is NULL past
+ * the end, and if the values are those of an input or a constant. */
+SARD_API const char *sard_model_output_operator(const sard_model *model, size_t index);
+
 /* On failure the message lists the names that exist. */
 SARD_API sard_status sard_model_find_input(const sard_model *model, const char *name, size_t *index,
                                            sard_error *error);

@@ -1,6 +1,5 @@
 #include "classify/scores.h"
 
-#include "formats/json_document.h"
 #include "support/failure.h"
 
 #include <math.h>
@@ -33,42 +32,9 @@ sard_status scores_collect(const session *loaded, size_t row_count, sard_tensor 
                 "more classes; use sard run");
 }
 
-static bool is_one_of(const json_t *node, const char *const *operators) {
-    while (*operators && strcmp(*operators, member_text(node, "operator")) != 0)
-        operators++;
-    return *operators != NULL;
-}
-
-static const json_t *find_producer(const json_t *nodes, const char *value) {
-    for (size_t i = 0; value && i < json_array_size(nodes); i++) {
-        const json_t *node = json_array_get(nodes, i);
-        const char *output = json_string_value(json_array_get(json_object_get(node, "outputs"), 0));
-        if (output && strcmp(output, value) == 0)
-            return node;
-    }
-    return NULL;
-}
-
-sard_status scores_are_activated(const session *loaded, size_t output, bool *result,
-                                 sard_error *error) {
-    static const char *const activations[] = {"Softmax", "Sigmoid", "QLinearSoftmax",
-                                              "QLinearSigmoid", NULL};
-    static const char *const keep_values[] = {
-        "Identity",  "Cast",      "Reshape",        "Flatten",          "Squeeze",
-        "Unsqueeze", "Transpose", "QuantizeLinear", "DequantizeLinear", NULL};
-    char *text = NULL;
-    json_t *report = NULL;
-    TRY(sard_inspect(&(sard_source){.path = model_path(loaded->given)}, loaded->given->options,
-                     &text, error));
-    TRY(document_adopt(text, &report, error));
-    const json_t *nodes = json_object_get(report, "nodes");
-    const json_t *node = find_producer(nodes, sard_model_output(loaded->model, output)->name);
-    for (size_t steps = 0; steps < json_array_size(nodes) && is_one_of(node, keep_values); steps++)
-        node = find_producer(nodes,
-                             json_string_value(json_array_get(json_object_get(node, "inputs"), 0)));
-    *result = is_one_of(node, activations);
-    json_decref(report);
-    return SARD_OK;
+bool scores_are_activated(const session *loaded, size_t output) {
+    const char *name = sard_model_output_operator(loaded->model, output);
+    return name && (strcmp(name, "Softmax") == 0 || strcmp(name, "Sigmoid") == 0);
 }
 
 static int compare(const void *left, const void *right) {

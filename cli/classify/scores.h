@@ -19,10 +19,9 @@ typedef struct score_output {
 sard_status scores_collect(const session *loaded, size_t row_count, sard_tensor **result,
                            score_output *output, sard_error *error);
 
-/* Finds whether a Softmax or Sigmoid node makes an output. Such scores are probabilities even if
+/* Whether a Softmax or Sigmoid node makes an output. Such scores are probabilities even if
  * they do not sum to 1, as happens with several labels to a picture, or after quantisation. */
-sard_status scores_are_activated(const session *loaded, size_t output, bool *result,
-                                 sard_error *error);
+bool scores_are_activated(const session *loaded, size_t output);
 
 /* Fills `ranking` with every class, likeliest first. The scores go through softmax, unless
  * `is_activated` is set or they are already a distribution. */

@@ -121,7 +121,7 @@ static sard_status match_classes(classifier *state, score_output output, sard_er
     size_t class_count = output.class_count;
     if (state->labels.count == 0) {
         TRY(name_classes(state, class_count, error));
-        TRY(scores_are_activated(&state->loaded, output.index, &state->is_activated, error));
+        state->is_activated = scores_are_activated(&state->loaded, output.index);
     }
     if (state->labels.count != class_count)
         return FAIL(error, SARD_INVALID_MODEL,

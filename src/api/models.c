@@ -40,6 +40,10 @@ sard_status sard_model_check_files(const sard_model *model, sard_error *error) {
     return model_files_check(model->files, error);
 }
 
+const char *sard_model_output_operator(const sard_model *model, size_t index) {
+    return index < sard_model_output_count(model) ? model_output_operator(model, index) : NULL;
+}
+
 sard_status sard_model_find_input(const sard_model *model, const char *name, size_t *index,
                                   sard_error *error) {
     REQUIRE(model);

@@ -42,6 +42,23 @@ const sard_port *sard_model_output(const sard_model *model, size_t index) {
     return index < sard_model_output_count(model) ? &model->prepared->unit->outputs[index] : NULL;
 }
 
+static bool keeps_values(const node *n) {
+    static const char *const operators[] = {"Identity",  "Cast",           "Reshape",
+                                            "Flatten",   "Squeeze",        "Unsqueeze",
+                                            "Transpose", "QuantizeLinear", "DequantizeLinear"};
+    for (size_t i = 0; i < COUNT_OF(operators); i++)
+        if (strcmp(n->op->name, operators[i]) == 0)
+            return true;
+    return false;
+}
+
+const char *model_output_operator(const sard_model *model, size_t index) {
+    const node *producer = model->prepared->unit->main->results->inputs[index]->producer;
+    while (producer && keeps_values(producer))
+        producer = producer->inputs[0]->producer;
+    return producer ? producer->op->name : NULL;
+}
+
 /* Of outputs that share a name, the first is found. */
 static bool index_ports(sard_port *ports, size_t count, arena *memory, table *by_name) {
     *by_name = (table){.memory = memory};

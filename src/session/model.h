@@ -38,6 +38,9 @@ static inline const provider *model_cpu(const sard_model *model) {
 /* For a model that has its programs. */
 sard_status model_index_ports(sard_model *model, sard_error *error);
 
+/* As sard_model_output_operator, for an output that exists. */
+const char *model_output_operator(const sard_model *model, size_t index);
+
 /* On failure the message lists the names that exist. */
 sard_status model_find_input(const sard_model *model, const char *name, size_t *index,
                              sard_error *error);

@@ -142,15 +142,27 @@ def test_logits_and_probabilities(save_model, pictures, scores, shape):
             "p = Softmax(z)  q = QuantizeLinear(p, step)  y = DequantizeLinear(q, step)",
             [0.8, 0.1, 0, 0],
         ),
+        (
+            "q = QuantizeLinear(z, step, zero)"
+            "  p = com.microsoft.QLinearSigmoid(q, step, zero, step, zero)"
+            "  y = DequantizeLinear(p, step, zero)",
+            [1, 0.7, 0.5, 0.5],
+        ),
+        (
+            "q = QuantizeLinear(z, step, zero)"
+            "  p = com.microsoft.QLinearSoftmax<opset=13, axis=1>(q, step, zero, step, zero)"
+            "  y = DequantizeLinear(p, step, zero)",
+            [0.8, 0.1, 0, 0],
+        ),
         ("p = Sigmoid(z)  y = Mul(p, z)", [0.8099, 0.0966, 0.0465, 0.0465]),
     ],
-    ids=["sigmoid", "quantised softmax", "logits"],
+    ids=["sigmoid", "quantised softmax", "QLinearSigmoid", "QLinearSoftmax", "logits"],
 )
 def test_probabilities_that_do_not_sum_to_1(save_model, tmp_path, nodes, expected, as_engine):
     model = save_model(
         f"""g (float[1, 1, 2, 2] x) => (float[1, 4] y) {{
             flat = Flatten(x)  z = Mul(flat, logits)  {nodes} }}""",
-        {"logits": np.float32([3, 1, 0, 0]), "step": np.float32(0.1)},
+        {"logits": np.float32([3, 1, 0, 0]), "step": np.float32(0.1), "zero": np.uint8(0)},
     )
     if as_engine:
         sard_json("build", model, "-o", tmp_path / "model.sard")
