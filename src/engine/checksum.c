@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/machine.h"
+#include "base/pages.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -90,6 +91,7 @@ typedef struct checksum_job {
     const unsigned char *bytes; /* those that are in memory */
     unsigned char *out;         /* for all the bytes of the file, or a piece for each worker */
     bool keeps_all;
+    page_supply pages; /* of `out`, if it keeps all */
     size_t round_start;
     uint32_t crcs[BLOCKS_PER_ROUND];
     _Atomic sard_status status;
@@ -100,6 +102,8 @@ static const unsigned char *fetch_piece(checksum_job *job, size_t start, size_t 
     if (!job->source)
         return job->bytes + start;
     unsigned char *piece = job->out + (job->keeps_all ? start : (size_t)worker * PIECE_BYTES);
+    if (job->keeps_all && size == PIECE_BYTES)
+        pages_populate(&job->pages, start, size);
     sard_error cause;
     sard_status status =
         file_read((file_range){job->source, job->offset + start, size}, piece, &cause);
@@ -146,6 +150,7 @@ sard_status checksum_read(file_range range, void *out, team *crew, uint32_t *res
                         .size = range.size,
                         .out = out ? out : pieces,
                         .keeps_all = out != NULL,
+                        .pages = {.block = out, .size = range.size},
                         .error = error};
     *result = run_job(&job, crew);
     memory_free(pieces);
