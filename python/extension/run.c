@@ -251,15 +251,14 @@ static PyObject *run(model_object *model, PyObject *names, PyObject *feed, PyObj
                      PyObject *bound) {
     size_t slots = model->input_count + model->output_count;
     size_t size = 2 * slots * sizeof(void *) + model->output_count;
-    void *few[16], **block = size <= sizeof few ? few : PyMem_Malloc(size);
+    void *few[10] = {0}, **block = size <= sizeof few ? few : PyMem_Calloc(size, 1);
     if (!block)
         return PyErr_NoMemory();
-    memset((void *)block, 0, size);
     runner call = {.handles = (sard_tensor **)block,
                    .owners = (PyObject **)(block + slots),
                    .wanted = (unsigned char *)(block + 2 * slots)};
     PyObject *results = NULL, *wanted = wanted_outputs(model, &call, names);
-    if (wanted == Py_None)
+    if (wanted == Py_None || model->output_count == 1)
         call.wanted = NULL;
     if (wanted && set_feed(model, &call, feed) == 0 &&
         take_context(model, &call, bound != NULL) == 0 &&

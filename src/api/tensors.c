@@ -19,7 +19,11 @@ static sard_status describe(sard_type type, int rank, const int64_t *shape, tens
     if (rank > 0)
         REQUIRE(shape);
     TRY(shape_check(rank, shape, SARD_INVALID_ARGUMENT, error));
-    *t = (tensor){.type = type};
+    /* Compilers copy a struct of this size faster than they clear one, which shows in a tiny run.
+     */
+    static const tensor blank = {.rank = -1};
+    memcpy(t, &blank, sizeof *t);
+    t->type = type;
     tensor_set_shape(t, rank, shape);
     tensor_set_dense_strides(t);
     return SARD_OK;

@@ -289,11 +289,18 @@ static sard_status run_stages(executor *self, const routine *r, tensor *const *h
     return SARD_OK;
 }
 
+/* tensor_share without its second copy of the struct, which shows in a tiny run. */
+static void share_into(tensor *to, const tensor *from) {
+    *to = *from;
+    if (from->buffer)
+        from->buffer->references++;
+}
+
 static sard_status run_routine(executor *self, const routine *r, const tensor *const *inputs,
                                tensor *const *homes, tensor *outputs, sard_error *error) {
     tensor *frame = self->states[r->index].frame;
     for (int i = 0; i < r->source->input_count; i++) {
-        frame[i] = tensor_share(inputs[i]);
+        share_into(&frame[i], inputs[i]);
         if (r == self->main && frame[i].kind == SARD_KIND_TENSOR &&
             r->source->inputs[i]->facts.rank == 0)
             frame[i].rank = 0;
@@ -307,7 +314,7 @@ static sard_status run_routine(executor *self, const routine *r, const tensor *c
     for (int i = 0; status == SARD_OK && i < results->input_count; i++) {
         const value *v = results->inputs[i];
         if (routine_computes(r, i))
-            outputs[i] = tensor_share(v->is_constant ? &v->facts : &frame[r->slots[v->id]]);
+            share_into(&outputs[i], v->is_constant ? &v->facts : &frame[r->slots[v->id]]);
     }
     for (int slot = 0; slot < r->slot_count; slot++)
         tensor_release(&frame[slot]);

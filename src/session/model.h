@@ -10,6 +10,7 @@ struct sard_model {
     atomic_size_t references; /* the caller's, and one for each context and pool */
     atomic_int context_count;
     allocator *account;
+    bool has_random_nodes; /* without any, runs are not counted */
     optional_seed seed;
     atomic_uint_fast64_t run_count; /* each run draws the random numbers of its own number */
     run_settings run;

@@ -10,6 +10,14 @@ static size_t memory_limit(const sard_model *model, const sard_options *options)
     return on_gpu && (!anywhere || on_gpu < anywhere) ? on_gpu : anywhere;
 }
 
+static bool has_random_nodes(const program *prepared) {
+    for (const routine *r = prepared ? prepared->routines : NULL; r; r = r->next)
+        for (const node *n = r->source->first; n; n = n->next)
+            if (n->op->flags & OP_RANDOM)
+                return true;
+    return false;
+}
+
 /* A provider_trial. It starts by dropping what an earlier one left. */
 static sard_status fill_model(sard_model *model, void *user, sard_error *error) {
     opened_source *opened = user;
@@ -20,6 +28,7 @@ static sard_status fill_model(sard_model *model, void *user, sard_error *error) 
         return fail_memory(error);
     TRY(opened->engine ? model_open_engine(model, opened, error)
                        : model_prepare(model, &opened->onnx, options, error));
+    model->has_random_nodes = has_random_nodes(model->prepared) || has_random_nodes(model->open);
     return model_index_ports(model, error);
 }
 

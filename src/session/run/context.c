@@ -235,9 +235,10 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
     TRY(executor_select_outputs(*chosen, wanted, error));
     TRY(choose_homes(context, outputs, output_count, error));
     executor_grow_caches(*chosen, context->settings.grow_caches);
-    executor_set_random(*chosen, (random_origin){.run = model->run_count++,
-                                                 .has_seed = model->seed.is_set,
-                                                 .seed = (uint64_t)model->seed.number});
+    if (model->has_random_nodes)
+        executor_set_random(*chosen, (random_origin){.run = model->run_count++,
+                                                     .has_seed = model->seed.is_set,
+                                                     .seed = (uint64_t)model->seed.number});
     context->log.is_on = context->settings.profile;
     context->crew.timeout = context->settings.timeout;
     team_start(&context->crew);
