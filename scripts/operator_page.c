@@ -1,5 +1,5 @@
 /* Prints docs/operators.md from the operators' records. */
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "api/require.h"
 #include "base/checked.h"
-#include "ops/invoke.h"
-#include "ops/registry.h"
+#include "ops/core/invoke.h"
+#include "ops/core/registry.h"
 #include "session/run/devices.h"
 #include "session/run/handle.h"
 

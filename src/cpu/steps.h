@@ -4,9 +4,9 @@
 #define CPU_STEPS_H
 
 #include "cpu/elementwise/epilogue_bind.h"
-#include "ops/registry.h"
-#include "plan/bind.h"
-#include "plan/prepare.h"
+#include "ops/core/registry.h"
+#include "plan/bind/bind.h"
+#include "plan/prepare/prepare.h"
 
 #define STEP_KIND(name) extern const step_kind cpu_##name;
 #include "cpu/step_list.h"

@@ -4,7 +4,7 @@
 #define ENGINE_CHECKSUM_H
 
 #include "base/file.h"
-#include "base/pool.h"
+#include "base/thread_pool.h"
 
 #define CHECKSUM_BLOCK ((size_t)64 << 10)
 

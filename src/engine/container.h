@@ -3,8 +3,8 @@
 #ifndef ENGINE_CONTAINER_H
 #define ENGINE_CONTAINER_H
 
-#include "base/draft.h"
-#include "base/pool.h"
+#include "base/temp_file.h"
+#include "base/thread_pool.h"
 #include "onnx/wire.h"
 
 #define ENGINE_MAGIC "\x89SARD\r\n\x1a"

@@ -8,7 +8,7 @@
 #define ENGINE_PREPARED_H
 
 #include "engine/container.h"
-#include "ops/plugin.h"
+#include "ops/plugin/plugin.h"
 #include "plan/program.h"
 
 /* A hash of the library's sources, which the build generates. */

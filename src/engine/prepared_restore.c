@@ -4,8 +4,8 @@
 
 #include "engine/words.h"
 #include "onnx/import.h"
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 
 #include <string.h>
 

@@ -15,7 +15,7 @@
 
 #include "fuse/epilogue.h"
 #include "fuse/zeroed_rows.h"
-#include "plan/bind.h"
+#include "plan/bind/bind.h"
 
 #define MAX_SCORE_TERMS 8
 #define MAX_BATCH_RANK 4

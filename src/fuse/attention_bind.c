@@ -1,8 +1,8 @@
 /* Checks the guards of an attention step, and states its operands as strided matrices. */
 #include "fuse/attention.h"
 
-#include "ops/invoke.h"
-#include "ops/registry.h"
+#include "ops/core/invoke.h"
+#include "ops/core/registry.h"
 #include "ops/shape/reshape.h"
 #include "ops/transformer/attention.h"
 

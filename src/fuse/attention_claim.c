@@ -1,8 +1,8 @@
 /* Finds attention in a graph. Sizes are left to the guards in attention_bind.c. */
 #include "fuse/attention.h"
 
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 #include "ops/shape/reshape.h"
 #include "ops/transformer/attention.h"
 

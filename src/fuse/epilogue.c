@@ -1,7 +1,7 @@
 #include "fuse/epilogue.h"
 
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 
 #include <math.h>
 

@@ -4,7 +4,7 @@
 #define FUSE_EPILOGUE_H
 
 #include "fuse/epilogue_code.h"
-#include "plan/prepare.h"
+#include "plan/prepare/prepare.h"
 
 typedef struct epilogue {
     int32_t count;

@@ -1,6 +1,6 @@
 #include "gpu/gpu.h"
 
-#include "gpu/steps.h"
+#include "gpu/steps/steps.h"
 
 /* In order of preference. */
 static const step_kind *const kinds[] = {

@@ -2,7 +2,7 @@
 #ifndef GPU_GPU_H
 #define GPU_GPU_H
 
-#include "gpu/tactic.h"
+#include "gpu/tactics/tactic.h"
 #include "plan/program.h"
 
 /* Loads the device's kernels, and fills a provider that must outlive its programs. */

@@ -1,7 +1,7 @@
 /* Which opsets a module's nodes need. A resolved node has its operator's newest form, and nearly
  * all of those forms date from opset 18 or earlier; the rest are listed here. */
 #include "onnx/exporter.h"
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #include <string.h>
 

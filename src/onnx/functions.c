@@ -1,6 +1,6 @@
 /* Model-local functions, which are inlined where they are called. */
 #include "onnx/scope.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "onnx/outline.h"
-#include "ops/plugin.h"
+#include "ops/plugin/plugin.h"
 
 sard_status read_opsets(importer *in, span message, uint32_t number, table *by_domain,
                         opset_import **list, size_t *count) {

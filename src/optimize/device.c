@@ -1,6 +1,6 @@
 /* A device has no integer products and widens only float16. These rewrites keep a quantised model's
  * layers there, in float32 and with the same rounding. */
-#include "ops/quantized/narrow_weight.h"
+#include "ops/quantized/compressed_weight.h"
 #include "ops/quantized/quantize.h"
 #include "optimize/rewrite.h"
 

@@ -1,5 +1,5 @@
 /* Constant folding. */
-#include "ops/invoke.h"
+#include "ops/core/invoke.h"
 #include "optimize/rewrite.h"
 
 sard_status fold_known_outputs(rewriter *r, node *n) {

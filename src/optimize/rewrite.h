@@ -6,9 +6,9 @@
 #ifndef OPTIMIZE_REWRITE_H
 #define OPTIMIZE_REWRITE_H
 
-#include "ops/builder.h"
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 
 /* What computing new constants may still cost, so that a small file cannot ask for a long time or
  * much memory. Past it, the work is left to the run, which has its own limits. */

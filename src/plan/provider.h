@@ -5,7 +5,7 @@
 #define PLAN_PROVIDER_H
 
 #include "base/device.h"
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 typedef struct preparer preparer;
 typedef struct binder binder;

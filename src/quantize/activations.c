@@ -1,7 +1,7 @@
 #include "quantize/activations.h"
 
 #include "base/log.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 #include "quantize/weights.h"
 
 #include <math.h>

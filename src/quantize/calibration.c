@@ -1,6 +1,6 @@
 #include "quantize/calibration.h"
 
-#include "plan/executor.h"
+#include "plan/run/executor.h"
 #include "quantize/weights.h"
 
 const tensor *sample_input(const sample *given, int index) {

@@ -1,6 +1,6 @@
 #include "quantize/weights.h"
 
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 #include <float.h>
 #include <math.h>

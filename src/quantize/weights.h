@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_WEIGHTS_H
 #define QUANTIZE_WEIGHTS_H
 
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 
 typedef struct weight_axes {
     int channel; /* each position on it gives one output */

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/table.h"
 #include "engine/prepared.h"
-#include "gpu/tactic.h"
+#include "gpu/tactics/tactic.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Small graphs that together launch every GPU kernel, run on the device and on the CPU. */
 #include "cpu/cpu.h"
 #include "gpu/gpu.h"
-#include "ops/builder.h"
-#include "ops/registry.h"
-#include "plan/executor.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
+#include "plan/run/executor.h"
 #include "session/gpu_check.h"
 
 #include <math.h>

@@ -4,10 +4,10 @@
 
 #include "base/checked.h"
 #include "base/machine.h"
-#include "base/pool.h"
 #include "base/text.h"
-#include "gpu/tactic.h"
-#include "ops/plugin.h"
+#include "base/thread_pool.h"
+#include "gpu/tactics/tactic.h"
+#include "ops/plugin/plugin.h"
 #include "session/model_files.h"
 #include "session/samples.h"
 

@@ -1,9 +1,9 @@
 /* Walks the graph with the operators' row rules. rows/step.h says what is proved, and how. */
 #include "session/rows.h"
 
-#include "ops/invoke.h"
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/invoke.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 #include "session/rows/step.h"
 
 typedef struct rule {

@@ -1,7 +1,7 @@
 #include "against_plain.h"
 
 #include "cpu/cpu.h"
-#include "plan/executor.h"
+#include "plan/run/executor.h"
 #include "testing.h"
 
 #include <math.h>

@@ -3,8 +3,8 @@
 #ifndef TESTS_AGAINST_PLAIN_H
 #define TESTS_AGAINST_PLAIN_H
 
-#include "ops/builder.h"
-#include "ops/registry.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 
 /* Builds a graph on the float32 input `x`, and returns its output. */
 typedef value *graph_function(builder *b, value *x, const void *settings);

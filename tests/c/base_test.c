@@ -1,5 +1,5 @@
 /* The allocator, the thread pool and the algebra of dimensions. */
-#include "base/pool.h"
+#include "base/thread_pool.h"
 #include "graph/dim.h"
 #include "testing.h"
 

@@ -1,7 +1,7 @@
 /* A plan that is bound again for each token, while each allocation fails in turn. */
 #include "against_plain.h"
 #include "cpu/cpu.h"
-#include "plan/executor.h"
+#include "plan/run/executor.h"
 #include "testing.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "engine/container.h"
 #include "onnx/export.h"
 #include "onnx/import.h"
-#include "ops/resolve.h"
+#include "ops/core/resolve.h"
 #include "testing.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* An export of two files that is killed, or fails, at each step that changes a folder. */
 #include "onnx/export.h"
 #include "onnx/import.h"
-#include "ops/resolve.h"
+#include "ops/core/resolve.h"
 #include "testing.h"
 
 #include <dirent.h>

@@ -3,9 +3,9 @@
 #include "graph/print.h"
 #include "graph/sort.h"
 #include "onnx/import.h"
-#include "ops/builder.h"
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 #include "optimize/optimize.h"
 
 #include <setjmp.h>

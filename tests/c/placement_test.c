@@ -1,5 +1,5 @@
 /* The slab's map and the search for overlapping values, against comparing every pair. */
-#include "plan/slab_map.h"
+#include "plan/bind/slab_map.h"
 #include "session/run/overlap.h"
 #include "testing.h"
 

@@ -4,7 +4,7 @@
 
 #include "cpu/conv/winograd_outliers_kernels.h"
 #include "cpu/matmul/gemm_kernels.h"
-#include "plan/prepare.h"
+#include "plan/prepare/prepare.h"
 
 /* Output channels that go through every point before the next ones do. The weights lie by group,
  * then by point, each a packed matrix. */

@@ -2,7 +2,7 @@
 #define CPU_ELEMENTWISE_ELEMENTWISE_H
 
 #include "fuse/epilogue.h"
-#include "plan/bind.h"
+#include "plan/bind/bind.h"
 
 /* Reads an operand as it lies, unless it has the result's size and lies across it: then it is
  * transposed first, by tiles. */

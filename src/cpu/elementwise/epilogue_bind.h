@@ -5,7 +5,7 @@
 #include "cpu/dispatch.h"
 #include "cpu/elementwise/epilogue.h"
 #include "fuse/epilogue.h"
-#include "plan/bind.h"
+#include "plan/bind/bind.h"
 
 /* Binds the step's result with these strides, or row-major for NULL, and with as much of the
  * epilogue as the shapes allow. The columns are `column_axis`, which lies innermost; -1 means one

@@ -3,7 +3,7 @@
 #include "cpu/conv/convolution.h"
 #include "cpu/image/resize_kernels.h"
 #include "cpu/steps.h"
-#include "ops/invoke.h"
+#include "ops/core/invoke.h"
 
 typedef struct align_task {
     const struct resize_kernels *kernels;

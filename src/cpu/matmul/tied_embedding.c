@@ -4,8 +4,8 @@
 #include "base/walk.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/steps.h"
+#include "ops/core/invoke.h"
 #include "ops/index/positions.h"
-#include "ops/invoke.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
  * Expand, which then costs nothing. */
 #include "base/walk.h"
 #include "cpu/steps.h"
+#include "ops/core/invoke.h"
 #include "ops/index/positions.h"
-#include "ops/invoke.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef CPU_MOVEMENT_LAYOUT_H
 #define CPU_MOVEMENT_LAYOUT_H
 
-#include "plan/bind.h"
+#include "plan/bind/bind.h"
 
 /* Whether the value is a tensor whose elements each take whole bytes. */
 static inline bool is_movable(const value *v) {

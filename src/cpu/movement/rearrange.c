@@ -2,8 +2,8 @@
  * their plain kernels' threaded copies the axes in memory order. */
 #include "cpu/movement/layout.h"
 #include "cpu/steps.h"
+#include "ops/core/invoke.h"
 #include "ops/index/positions.h"
-#include "ops/invoke.h"
 #include "ops/shape/depth_to_space.h"
 #include "ops/shape/extend.h"
 

@@ -5,8 +5,8 @@
 #include "cpu/quantized/integer_epilogue_bind.h"
 #include "cpu/quantized/integer_pack.h"
 #include "cpu/steps.h"
+#include "ops/core/resolve.h"
 #include "ops/linear/mat_mul.h"
-#include "ops/resolve.h"
 
 #include <string.h>
 

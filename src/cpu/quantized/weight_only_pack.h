@@ -3,8 +3,8 @@
 #define CPU_QUANTIZED_WEIGHT_ONLY_PACK_H
 
 #include "cpu/quantized/weight_only_kernels.h"
-#include "plan/prepare.h"
-#include "ops/quantized/narrow_weight.h"
+#include "ops/quantized/compressed_weight.h"
+#include "plan/prepare/prepare.h"
 
 /* The caller spends the constants.
  */

@@ -5,7 +5,7 @@
 #include "cpu/movement/layout.h"
 #include "cpu/recurrent/cell.h"
 #include "cpu/steps.h"
-#include "ops/invoke.h"
+#include "ops/core/invoke.h"
 
 #include <string.h>
 

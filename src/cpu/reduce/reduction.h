@@ -4,7 +4,7 @@
 #define CPU_REDUCE_REDUCTION_H
 
 #include "cpu/reduce/reduction_kernels.h"
-#include "plan/bind.h"
+#include "plan/bind/bind.h"
 
 /* Rows up to this length fill so little of a vector that transposing them first is faster. */
 #define SHORT_LANE 6

@@ -2,7 +2,7 @@
 
 #include "base/library.h"
 #include "base/log.h"
-#include "gpu/tiles.h"
+#include "gpu/tactics/tiles.h"
 
 #include <string.h>
 

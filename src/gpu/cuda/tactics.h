@@ -3,7 +3,7 @@
 #define GPU_CUDA_TACTICS_H
 
 #include "gpu/cuda/cuda_device.h"
-#include "gpu/tactic.h"
+#include "gpu/tactics/tactic.h"
 
 extern const gpu_tactic cublaslt_tactic, cudnn_tactic;
 extern const gpu_tactic *const cuda_tactics[TACTIC_COUNT];

@@ -11,6 +11,6 @@
 #include "gpu/kernels/attention.cl"
 #include "gpu/kernels/copy.cl"
 #include "gpu/kernels/elementwise.cl"
-#include "gpu/kernels/product.cl"
-#include "gpu/kernels/rows.cl"
+#include "gpu/kernels/matmul.cl"
+#include "gpu/kernels/reduce.cl"
 #include "gpu/kernels/window.cl"

@@ -3,7 +3,7 @@
 #ifndef OPS_CONTROL_BODY_H
 #define OPS_CONTROL_BODY_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* The node's inputs without its captures. */
 static inline int own_input_count(const node *n) {

@@ -3,7 +3,7 @@
 #ifndef OPS_CONTROL_SCAN_BATCHES_H
 #define OPS_CONTROL_SCAN_BATCHES_H
 
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 
 /* Makes such a node a Scan over the batch, whose body scans one sample. */
 sard_status scan_upgrade_batches(builder *b, node *n);

@@ -1,5 +1,5 @@
 /* Activation functions. Each comparison is written so that NaN passes through. */
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 #include "ops/elementwise/unary.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The records of the arithmetic, logical and comparison operators. binary.c has their kernel. */
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/elementwise/binary.h"
-#include "ops/registry.h"
 
 #define COMBINES(onnx_name, first_opset, operation)                                                \
     .name = (onnx_name), .since = (first_opset), .outputs = {1, 1}, .flags = OP_ANY_RANK,          \

@@ -2,7 +2,7 @@
 #ifndef OPS_ELEMENTWISE_BINARY_H
 #define OPS_ELEMENTWISE_BINARY_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 typedef enum binary_operation {
     BINARY_ADD,

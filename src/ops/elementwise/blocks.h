@@ -3,7 +3,7 @@
 #ifndef OPS_ELEMENTWISE_BLOCKS_H
 #define OPS_ELEMENTWISE_BLOCKS_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #define BLOCK_LENGTH 256
 #define BLOCK_INPUTS 3

@@ -3,8 +3,8 @@
 
 #include "base/minifloat.h"
 #include "base/text.h"
-#include "ops/builder.h"
-#include "ops/registry.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 
 #include <ctype.h>
 #include <errno.h>

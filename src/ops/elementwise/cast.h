@@ -2,7 +2,7 @@
 #ifndef OPS_ELEMENTWISE_CAST_H
 #define OPS_ELEMENTWISE_CAST_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* Converts input 0 to the type of output 0. It needs no node, and NULL parameters mean Cast's
  * defaults. */

@@ -1,4 +1,4 @@
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/blocks.h"
 #include "ops/elementwise/cast.h"

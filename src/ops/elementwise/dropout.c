@@ -1,6 +1,6 @@
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/generate/random.h"
-#include "ops/registry.h"
 
 typedef struct dropout_parameters {
     int64_t seed;

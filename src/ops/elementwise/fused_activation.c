@@ -1,5 +1,5 @@
 /* ONNX Runtime's activations and gated sum, as standard operators. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 static sard_status exact_gelu_expand(builder *b, node *n) {
     return build_replace(b, n, BUILD(b, op_gelu, compose_add(b, n->inputs[0], node_input(n, 1))));

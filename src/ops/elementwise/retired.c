@@ -1,5 +1,5 @@
 /* Experimental operators that ONNX withdrew. Old files carry them, and ONNX Runtime runs them. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 typedef struct retired_parameters {
     float alpha, beta, scale;

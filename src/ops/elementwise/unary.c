@@ -1,9 +1,9 @@
 /* Mathematical functions and tests of one element. */
 #include "ops/elementwise/unary.h"
 
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/elementwise/blocks.h"
-#include "ops/registry.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef OPS_ELEMENTWISE_UNARY_H
 #define OPS_ELEMENTWISE_UNARY_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* A record's `detail`. It has `real` or `tuned`, and `integer` where integers must stay exact. */
 typedef struct unary_rule {

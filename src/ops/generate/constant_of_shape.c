@@ -1,5 +1,5 @@
 #include "base/walk.h"
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 typedef struct fill_parameters {
     const tensor *value;

@@ -2,7 +2,7 @@
 #ifndef OPS_GENERATE_RANDOM_H
 #define OPS_GENERATE_RANDOM_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* The stream for the node's next draw. With a `seed` attribute, it depends on that, on the number
  * of the run, and on how often the node has drawn in this run. Nodes without one share the seed of

@@ -1,7 +1,7 @@
 #include "ops/image/grid_sample.h"
 
 #include "base/walk.h"
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 #include "ops/image/sampling.h"
 
 #include <string.h>

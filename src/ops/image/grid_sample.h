@@ -2,7 +2,7 @@
 #ifndef OPS_IMAGE_GRID_SAMPLE_H
 #define OPS_IMAGE_GRID_SAMPLE_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* The choices of `mode`. */
 enum {

@@ -1,4 +1,4 @@
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 /* The records of Resize and of Upsample, which it replaced. */
 #include "ops/image/resize.h"
 
-#include "ops/builder.h"
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 
 static const attribute_rule resize_attributes[] = {
     RULE(resize_parameters, mode, STRING, .choices = "nearest|linear|cubic"),

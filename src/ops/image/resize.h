@@ -2,7 +2,7 @@
 #ifndef OPS_IMAGE_RESIZE_H
 #define OPS_IMAGE_RESIZE_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 enum {
     RESIZE_ROI = 1,

@@ -1,7 +1,7 @@
 #include "ops/image/roi_align.h"
 
 #include "base/walk.h"
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 #include "ops/image/sampling.h"
 
 enum {

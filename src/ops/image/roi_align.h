@@ -3,7 +3,7 @@
 #ifndef OPS_IMAGE_ROI_ALIGN_H
 #define OPS_IMAGE_ROI_ALIGN_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 sard_status roi_align_check_indices(const op_call *call);
 

@@ -2,7 +2,7 @@
 #ifndef OPS_IMAGE_SAMPLING_H
 #define OPS_IMAGE_SAMPLING_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Gather, GatherElements and GatherND. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 #include "ops/index/positions.h"
 
 typedef struct gather_parameters {

@@ -1,7 +1,7 @@
 #include "base/walk.h"
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/index/positions.h"
-#include "ops/registry.h"
 
 #include <string.h>
 

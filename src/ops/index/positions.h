@@ -3,7 +3,7 @@
 #ifndef OPS_INDEX_POSITIONS_H
 #define OPS_INDEX_POSITIONS_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* For these, input 0 is the data and input 1 holds the indices. A negative index counts from the
  * end, and one out of range is an error. */

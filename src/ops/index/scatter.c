@@ -1,9 +1,9 @@
 /* ScatterElements, ScatterND, TensorScatter and the older Scatter. Updates are applied in order, so
  * with repeated indices the last one stays. */
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/elementwise/binary.h"
 #include "ops/index/positions.h"
-#include "ops/registry.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 #include "base/walk.h"
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 #include "ops/index/order.h"
 #include "ops/index/positions.h"
 

@@ -1,4 +1,4 @@
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 #include "ops/index/order.h"
 #include "ops/index/positions.h"
 

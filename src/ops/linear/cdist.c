@@ -1,5 +1,5 @@
 /* ONNX Runtime's CDist: the distance from each row of one matrix to each row of another. */
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Det, and ONNX Runtime's Inverse, by Gaussian elimination in float64. */
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #include <math.h>
 

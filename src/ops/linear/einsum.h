@@ -2,7 +2,7 @@
 #ifndef OPS_LINEAR_EINSUM_H
 #define OPS_LINEAR_EINSUM_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* A to Z, a to z, then the axes under an ellipsis, of which the last has the last label. */
 #define LETTER_COUNT 52

@@ -1,7 +1,7 @@
 /* Einsum as a chain of matrix products, from left to right, so that it takes their fast paths. */
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/linear/einsum.h"
-#include "ops/registry.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* ONNX Runtime's FusedMatMul comes apart again: each provider does its own fusing. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 typedef struct fused_mat_mul_parameters {
     int64_t transA, transB, transBatchA, transBatchB;

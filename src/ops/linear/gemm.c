@@ -1,6 +1,6 @@
-#include "ops/builder.h"
-#include "ops/linear/product.h"
-#include "ops/registry.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
+#include "ops/linear/multiply.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "ops/linear/mat_mul.h"
 
-#include "ops/linear/product.h"
+#include "ops/linear/multiply.h"
 
 static int batch_rank(const tensor *operand) {
     return operand->rank > 2 ? operand->rank - 2 : 0;

@@ -2,7 +2,7 @@
 #ifndef OPS_LINEAR_MAT_MUL_H
 #define OPS_LINEAR_MAT_MUL_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* For each batch, [rows, depth] times [depth, columns]. A vector is one row of A, or one column of
  * B. The output is dense as [batches, rows, columns]. */

@@ -1,7 +1,7 @@
 /* LinearClassifier and LinearRegressor: a row of coefficients for each target. */
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/ml/scores.h"
-#include "ops/registry.h"
 
 /* With fewer coefficients, one step costs less than the several around a Gemm. */
 #define GEMM_FROM 256

@@ -2,7 +2,7 @@
 #ifndef OPS_ML_LOOKUP_H
 #define OPS_ML_LOOKUP_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* A list of any element type. Without the attribute, it has no type and no items. */
 typedef struct column {

@@ -1,6 +1,6 @@
 /* ONNX Runtime's MurmurHash3, behind scikit-learn's FeatureHasher: the 32-bit form of the hash, of
  * a string's bytes or of a number's. */
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 typedef struct murmur_parameters {
     int64_t positive, seed;

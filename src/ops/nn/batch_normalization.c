@@ -1,6 +1,6 @@
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/nn/standardize.h"
-#include "ops/registry.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef OPS_NN_CONV_H
 #define OPS_NN_CONV_H
 
-#include "ops/linear/product.h"
+#include "ops/linear/multiply.h"
 #include "ops/nn/window.h"
 
 /* The context of the product. Its batches are each sample's groups; a patch matrix has a row for

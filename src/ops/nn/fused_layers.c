@@ -1,5 +1,5 @@
 /* ONNX Runtime's FusedGemm and FusedConv come apart again: each provider does its own fusing. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 #include <string.h>
 

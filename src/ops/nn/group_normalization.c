@@ -1,7 +1,7 @@
 /* GroupNormalization, and InstanceNormalization, in which each channel is a group. */
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/nn/standardize.h"
-#include "ops/registry.h"
 
 #include <math.h>
 

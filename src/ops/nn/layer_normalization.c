@@ -1,7 +1,7 @@
 /* LayerNormalization and RMSNormalization. */
+#include "ops/core/registry.h"
 #include "ops/nn/standardize.h"
 #include "ops/reduce/reduce.h"
-#include "ops/registry.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss, which is that after LogSoftmax. */
-#include "ops/builder.h"
-#include "ops/registry.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 
 enum {
     LOSS_MEAN,

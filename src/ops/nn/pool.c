@@ -1,9 +1,9 @@
 /* MaxPool, AveragePool and LpPool, and their global forms. */
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/nn/window.h"
 #include "ops/reduce/lanes.h"
 #include "ops/reduce/reduce.h"
-#include "ops/registry.h"
 
 #include <math.h>
 

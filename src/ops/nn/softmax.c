@@ -1,7 +1,7 @@
 /* Softmax, LogSoftmax and Hardmax. */
-#include "ops/builder.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/reduce/lanes.h"
-#include "ops/registry.h"
 
 #include <math.h>
 

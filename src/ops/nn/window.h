@@ -2,7 +2,7 @@
 #ifndef OPS_NN_WINDOW_H
 #define OPS_NN_WINDOW_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #define MAX_SPATIAL (MAX_RANK - 2)
 

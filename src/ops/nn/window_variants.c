@@ -1,5 +1,5 @@
 /* ONNX Runtime's variants of MaxPool and ConvTranspose, around the standard operators. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 #include "ops/nn/window.h"
 
 #include <float.h>

@@ -1,6 +1,6 @@
 #include "ops/quantized/bias.h"
 
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #ifndef OPS_QUANTIZED_BIAS_H
 #define OPS_QUANTIZED_BIAS_H
 
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 
 /* Of two bytes, each less its zero point. */
 #define LARGEST_BYTE_PRODUCT (255.0 * 255.0)

@@ -1,6 +1,6 @@
 /* ConvInteger and QLinearConv. Padding stands for the input's zero point. */
 #include "base/walk.h"
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 #include "ops/nn/window.h"
 #include "ops/quantized/operands.h"
 

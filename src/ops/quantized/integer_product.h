@@ -2,7 +2,7 @@
 #ifndef OPS_QUANTIZED_INTEGER_PRODUCT_H
 #define OPS_QUANTIZED_INTEGER_PRODUCT_H
 
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 typedef struct quantized_value {
     value *data, *scale, *zero_point; /* the zero point may be NULL */

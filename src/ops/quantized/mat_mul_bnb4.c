@@ -1,7 +1,7 @@
 /* ONNX Runtime's MatMulBnb4, a product with bitsandbytes' 4-bit weights. They are an [N, K] matrix,
  * flattened, with the first code in a byte's high half. A weight is the level that its code names,
  * times the `absmax` of its block. Blocks run on across the ends of rows. */
-#include "ops/linear/product.h"
+#include "ops/linear/multiply.h"
 #include "ops/quantized/mat_mul_nbits.h"
 
 enum {

@@ -5,7 +5,7 @@
 #ifndef OPS_QUANTIZED_MAT_MUL_NBITS_H
 #define OPS_QUANTIZED_MAT_MUL_NBITS_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 enum {
     NBITS_INPUT,

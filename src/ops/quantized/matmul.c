@@ -1,5 +1,5 @@
 /* MatMulInteger and QLinearMatMul. Their sums are taken in float64, which holds them exactly. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 #include "ops/quantized/operands.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* ONNX Runtime's QLinear operators are a standard operator, the record's `detail`, between
  * DequantizeLinear and QuantizeLinear. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 typedef struct qlinear_parameters {
     int64_t channels_last, axis, opset;

@@ -1,9 +1,9 @@
 #include "ops/quantized/quantize.h"
 
 #include "base/minifloat.h"
-#include "ops/compose.h"
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/compose.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef OPS_QUANTIZED_QUANTIZE_H
 #define OPS_QUANTIZED_QUANTIZE_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #define TYPES_BYTE (TYPE(INT8) | TYPE(UINT8))
 #define TYPES_SIGNED_FLOAT8 (TYPES_FLOAT8 & ~TYPE(FLOAT8_E8M0))

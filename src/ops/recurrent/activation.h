@@ -2,7 +2,7 @@
 #ifndef OPS_RECURRENT_ACTIVATION_H
 #define OPS_RECURRENT_ACTIVATION_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 typedef enum gate_function {
     GATE_SIGMOID,

@@ -1,4 +1,4 @@
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 /* From [directions, inputs, gates] with a scale for each direction or each gate, to LSTM's form. */
 static value *lstm_weights(builder *b, value *weights, value *scale, value *zero_point) {

@@ -1,6 +1,6 @@
 #include "ops/recurrent/recurrent.h"
 
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 
 #include <math.h>
 #include <string.h>

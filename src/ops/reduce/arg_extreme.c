@@ -1,6 +1,6 @@
+#include "ops/core/registry.h"
 #include "ops/reduce/lanes.h"
 #include "ops/reduce/reduce.h"
-#include "ops/registry.h"
 
 typedef struct arg_parameters {
     int64_t axis, keepdims, select_last_index;

@@ -1,5 +1,5 @@
+#include "ops/core/registry.h"
 #include "ops/reduce/lanes.h"
-#include "ops/registry.h"
 
 enum {
     LEAST_STRIP = 8,

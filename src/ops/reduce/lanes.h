@@ -4,7 +4,7 @@
 #define OPS_REDUCE_LANES_H
 
 #include "base/walk.h"
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #define MAX_LANE_OPERANDS 4
 

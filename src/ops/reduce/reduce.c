@@ -1,6 +1,6 @@
 #include "ops/reduce/reduce.h"
 
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 #include "ops/reduce/lanes.h"
 
 #include <math.h>

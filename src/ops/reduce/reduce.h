@@ -2,7 +2,7 @@
 #ifndef OPS_REDUCE_REDUCE_H
 #define OPS_REDUCE_REDUCE_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* The reduced axes of a call whose axes input, if any, is known. Bit i of `mask` is axis i. With a
  * mask of 0 each element is reduced alone, so ReduceSumSquare still squares it. */

@@ -1,6 +1,6 @@
 /* An optional that has a value is that value. Before a run, its facts are those of the value that
  * it would have. */
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #define OPTIONAL_FLAGS (OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED)
 

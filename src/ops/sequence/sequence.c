@@ -1,6 +1,6 @@
 /* Building and reading sequences. Items are shared, never copied. */
-#include "ops/builder.h"
-#include "ops/registry.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 
 #define SEQUENCE_FLAGS (OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED)
 

@@ -1,4 +1,4 @@
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 
 typedef struct concat_parameters {
     int64_t axis;

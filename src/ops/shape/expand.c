@@ -1,4 +1,4 @@
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 static sard_status expand_infer(const op_call *call) {
     const tensor *x = call->inputs[0];

@@ -2,7 +2,7 @@
 #ifndef OPS_SHAPE_EXTEND_H
 #define OPS_SHAPE_EXTEND_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* In the order of the choices of Pad's `mode`. */
 typedef enum extend_mode {

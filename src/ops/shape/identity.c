@@ -1,4 +1,4 @@
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 
 static sard_status identity_expand(builder *b, node *n) {
     return build_replace(b, n, n->inputs[0]);

@@ -1,5 +1,5 @@
 /* Pad and CenterCropPad. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 #include "ops/elementwise/cast.h"
 #include "ops/shape/extend.h"
 

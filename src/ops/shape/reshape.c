@@ -1,6 +1,6 @@
 #include "ops/shape/reshape.h"
 
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 
 typedef struct reshape_parameters {
     int64_t allowzero;

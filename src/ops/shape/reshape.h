@@ -2,7 +2,7 @@
 #ifndef OPS_SHAPE_RESHAPE_H
 #define OPS_SHAPE_RESHAPE_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 bool reshape_view(const op_call *call, int output, int64_t *strides, int64_t *offset);
 

@@ -1,5 +1,5 @@
 /* Experimental operators that ONNX withdrew. Old files carry them, and ONNX Runtime runs them. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 static sard_status dynamic_slice_expand(builder *b, node *n) {
     return build_replace(b, n, build(b, &op_slice, n->inputs, n->input_count, NULL));

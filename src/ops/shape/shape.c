@@ -1,4 +1,4 @@
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 typedef struct shape_parameters {
     int64_t start, end;

@@ -1,4 +1,4 @@
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 
 typedef struct slice_axis {
     dim start, length; /* `start` is known only when the sizes are constants */

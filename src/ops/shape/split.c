@@ -1,5 +1,5 @@
-#include "ops/builder.h"
-#include "ops/registry.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 
 typedef struct split_parameters {
     int64_t axis, num_outputs;

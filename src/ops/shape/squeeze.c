@@ -1,5 +1,5 @@
 /* Squeeze, Unsqueeze and Flatten: reshapes that are described by axes. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 #include "ops/shape/reshape.h"
 
 static sard_status axes_upgrade(builder *b, node *n) {

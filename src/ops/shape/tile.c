@@ -1,5 +1,5 @@
-#include "ops/builder.h"
-#include "ops/registry.h"
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
 #include "ops/shape/extend.h"
 
 /* The first version takes one count and its axis. The repeats are then ones with that count put

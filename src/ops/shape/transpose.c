@@ -1,4 +1,4 @@
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 typedef struct transpose_parameters {
     int_list perm;

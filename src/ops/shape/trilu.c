@@ -1,4 +1,4 @@
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 #include "ops/shape/extend.h"
 
 #include <string.h>

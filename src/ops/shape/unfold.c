@@ -1,6 +1,6 @@
 /* ONNX Runtime's UnfoldTensor, which is PyTorch's Tensor.unfold: windows of `size` elements, `step`
  * apart along the axis `dim`. That axis counts the windows, and a new last one runs within each. */
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 typedef struct unfold_parameters {
     int64_t dim, size, step;

@@ -1,5 +1,5 @@
 /* DFT and STFT. The last axis holds a real number, or the two parts of a complex one. */
-#include "ops/builder.h"
+#include "ops/core/builder.h"
 #include "ops/signal/fft.h"
 #include "ops/signal/size.h"
 

@@ -2,7 +2,7 @@
 #ifndef OPS_SIGNAL_FFT_H
 #define OPS_SIGNAL_FFT_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* Where the lines of one side lie, counted in numbers of `parts` floats. Line (i, j) starts at
  * i * outer + j * inner. */

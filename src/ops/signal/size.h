@@ -2,7 +2,7 @@
 #ifndef OPS_SIGNAL_SIZE_H
 #define OPS_SIGNAL_SIZE_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* Reads a host input that must be at least `least`. Leaves `size` alone if it is left out. */
 static inline sard_status read_size(const op_call *call, int index, const char *name, int64_t least,

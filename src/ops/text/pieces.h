@@ -3,7 +3,7 @@
 #ifndef OPS_TEXT_PIECES_H
 #define OPS_TEXT_PIECES_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 typedef struct pieces {
     const op_call *call;

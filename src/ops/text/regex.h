@@ -5,7 +5,7 @@
 #define OPS_TEXT_REGEX_H
 
 #include "base/arena.h"
-#include "base/pool.h"
+#include "base/thread_pool.h"
 #include "ops/text/unicode.h"
 
 typedef enum member_kind {

@@ -1,5 +1,5 @@
 /* ONNX Runtime's operators that ONNX has too: each record's `detail`. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 /* Attributes that the standard operators lack, with the values at which they change nothing. */
 static const struct {

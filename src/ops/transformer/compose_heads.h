@@ -2,7 +2,7 @@
 #ifndef OPS_TRANSFORMER_COMPOSE_HEADS_H
 #define OPS_TRANSFORMER_COMPOSE_HEADS_H
 
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 /* Fails unless the attribute is a usable count of heads. */
 sard_status check_head_count(const char *name, int64_t heads, sard_error *error);

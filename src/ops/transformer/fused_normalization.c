@@ -1,5 +1,5 @@
 /* ONNX Runtime's normalisations, with the sums and embeddings that it joins to them. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 typedef struct norm_parameters {
     float epsilon;

@@ -1,6 +1,6 @@
 /* The gates and the mixing of residual streams that ONNX Runtime fuses in recent language models,
  * as standard operators. All of them compute in float32. */
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 enum {
     GATE_SILU,

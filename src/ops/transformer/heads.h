@@ -3,7 +3,7 @@
 #ifndef OPS_TRANSFORMER_HEADS_H
 #define OPS_TRANSFORMER_HEADS_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 /* The four sizes of an input of either form. `heads` is the attribute `name`, which counts only at
  * rank 3. */

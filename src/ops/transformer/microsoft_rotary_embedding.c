@@ -1,4 +1,4 @@
-#include "ops/compose.h"
+#include "ops/core/compose.h"
 
 typedef struct rotary_parameters {
     int64_t interleaved, num_heads, rotary_embedding_dim, is_packed_batching;

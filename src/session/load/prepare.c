@@ -1,6 +1,6 @@
 #include "session/load/prepare.h"
 
-#include "ops/resolve.h"
+#include "ops/core/resolve.h"
 #include "session/load/unsupported.h"
 #include "session/verify/probe.h"
 

@@ -1,7 +1,7 @@
 #include "session/load/unsupported.h"
 
 #include "base/text.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* The rules of operators that take indices, and the indices that count the rows. */
 #include "session/rows/step.h"
 
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 
 static bool is_integer(const row_step *step, int index, dim number) {
     dim_list list;

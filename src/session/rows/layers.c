@@ -1,9 +1,9 @@
 /* The rules of operators that compute. */
 #include "session/rows/step.h"
 
+#include "ops/core/invoke.h"
+#include "ops/core/resolve.h"
 #include "ops/image/resize.h"
-#include "ops/invoke.h"
-#include "ops/resolve.h"
 #include "ops/transformer/attention.h"
 #include "ops/transformer/rotary_embedding.h"
 

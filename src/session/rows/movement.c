@@ -2,7 +2,7 @@
  */
 #include "session/rows/step.h"
 
-#include "ops/resolve.h"
+#include "ops/core/resolve.h"
 
 /* Finds the one element of a list that is a multiple of the batch size: its place, or -1. Returns
  * false if there are several. */

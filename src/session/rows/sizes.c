@@ -1,9 +1,9 @@
 /* Lists of sizes: how the batch size travels from Shape to the nodes that take a shape. */
 #include "session/rows/step.h"
 
-#include "ops/invoke.h"
-#include "ops/registry.h"
-#include "ops/resolve.h"
+#include "ops/core/invoke.h"
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
 
 static void *allocate(row_step *step, int64_t count, size_t item_size) {
     void *items = arena_array(step->memory, (size_t)count, item_size);

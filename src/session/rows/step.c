@@ -1,6 +1,6 @@
 #include "session/rows/step.h"
 
-#include "ops/invoke.h"
+#include "ops/core/invoke.h"
 
 bool rows_only_in(const row_step *step, uint32_t inputs) {
     for (int i = 0; i < step->call.input_count; i++)

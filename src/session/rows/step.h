@@ -10,7 +10,7 @@
 #ifndef SESSION_ROWS_STEP_H
 #define SESSION_ROWS_STEP_H
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #define NO_AXIS (-1)
 

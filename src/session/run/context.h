@@ -2,7 +2,7 @@
 #ifndef SESSION_CONTEXT_H
 #define SESSION_CONTEXT_H
 
-#include "plan/executor.h"
+#include "plan/run/executor.h"
 #include "session/model.h"
 #include "session/run/overlap.h"
 

@@ -1,7 +1,7 @@
 #include "session/save/export.h"
 
 #include "cpu/cpu.h"
-#include "ops/resolve.h"
+#include "ops/core/resolve.h"
 #include "session/load/prepare.h"
 #include "session/load/unsupported.h"
 #include "session/run/feeds.h"

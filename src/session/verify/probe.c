@@ -1,6 +1,6 @@
 #include "session/verify/probe.h"
 
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 static bool needs_seed(const node *n, const op_definition *op) {
     bool is_inert = op == &op_dropout && !node_input(n, 2);

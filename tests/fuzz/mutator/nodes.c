@@ -1,6 +1,6 @@
 /* Changes to nodes. The operators' own records say which attributes and choices exist. */
 #include "mutator/mutator.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 #include <string.h>
 

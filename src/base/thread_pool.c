@@ -1,0 +1,266 @@
+#include "base/thread_pool.h"
+
+#include "base/checked.h"
+#include "base/machine.h"
+#include "base/thread.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+enum {
+    MAX_SHARES = 32,
+    SPIN_NANOSECONDS = 200000,
+#ifdef FOR_FUZZING
+    QUESTION_NANOSECONDS = 0 /* so that a fuzzer can cancel at any one poll, and do so again */
+#else
+    QUESTION_NANOSECONDS = 1000000
+#endif
+};
+
+typedef struct share {
+    _Alignas(64) _Atomic int64_t next;
+    int64_t end;
+} share;
+
+typedef struct job {
+    team *crew;
+    parallel_task *task;
+    const void *arguments;
+    int share_count;
+    uint64_t float_mode;
+    atomic_int joined, finished;
+    share shares[MAX_SHARES];
+} job;
+
+typedef struct worker {
+    _Alignas(64) _Atomic(job *) mailbox; /* NULL when idle, then an offer, then `working` */
+    atomic_bool is_asleep;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+} worker;
+
+static job working;
+static worker workers[MAX_THREADS - 1];
+static atomic_int worker_count;
+static atomic_uint fork_count; /* of those that led to this process */
+static pthread_mutex_t growth_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void team_start(team *crew) {
+    atomic_store_explicit(&crew->stop, SARD_OK, memory_order_relaxed);
+    crew->next_question = 0;
+    crew->deadline = 0;
+    if (crew->timeout > 0 && crew->timeout < 1e9)
+        crew->deadline = clock_nanoseconds() + (int64_t)(crew->timeout * 1e9);
+}
+
+bool team_should_stop(team *crew) {
+    if (atomic_load_explicit(&crew->stop, memory_order_relaxed) != SARD_OK)
+        return true;
+    if (!crew->deadline && !crew->cancel)
+        return false;
+    int64_t now = clock_nanoseconds();
+    if (crew->deadline && now > crew->deadline) {
+        crew->stop = SARD_TIMEOUT;
+    } else if (crew->cancel && now >= crew->next_question) {
+        unsigned forks = fork_count;
+        /* If the function forks, the child's run has lost what the workers were doing. */
+        if (crew->cancel(crew->cancel_user) || fork_count != forks)
+            crew->stop = SARD_CANCELLED;
+        crew->next_question = now + QUESTION_NANOSECONDS;
+    }
+    return crew->stop != SARD_OK;
+}
+
+bool task_should_stop(team *crew, int seat) {
+    if (seat == 0)
+        return team_should_stop(crew);
+    if (crew->stop == SARD_OK && crew->deadline && clock_nanoseconds() > crew->deadline)
+        crew->stop = SARD_TIMEOUT;
+    return crew->stop != SARD_OK;
+}
+
+sard_status team_check(team *crew, sard_error *error) {
+    if (!team_should_stop(crew))
+        return SARD_OK;
+    if (crew->stop == SARD_TIMEOUT)
+        return fail(error, SARD_TIMEOUT, "the run passed its timeout of %g s", crew->timeout);
+    return fail(error, SARD_CANCELLED, "the run was cancelled");
+}
+
+static inline void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* How a thread rounds, and whether it flushes subnormal numbers. Workers take their caller's, or
+ * results would depend on who computed them. */
+static uint64_t float_mode(void) {
+    uint64_t mode = 0;
+#if defined(__x86_64__)
+    mode = __builtin_ia32_stmxcsr() & ~0x3fU; /* without the flags of past exceptions */
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+#endif
+    return mode;
+}
+
+static void adopt_float_mode(uint64_t mode) {
+    if (mode == float_mode())
+        return;
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr((unsigned)mode);
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#endif
+}
+
+static void work_on(job *work, int seat) {
+    for (int i = 0; i < work->share_count; i++) {
+        share *part = &work->shares[(seat + i) % work->share_count];
+        int64_t index;
+        while ((index = atomic_fetch_add_explicit(&part->next, 1, memory_order_relaxed)) <
+               part->end) {
+            if (seat == 0 ? team_should_stop(work->crew) : work->crew->stop != SARD_OK)
+                return;
+            work->task(work->arguments, index, seat);
+        }
+    }
+}
+
+static void await_offer(worker *self) {
+    int64_t until = clock_nanoseconds() + SPIN_NANOSECONDS;
+    for (unsigned spins = 1; !atomic_load_explicit(&self->mailbox, memory_order_relaxed); spins++) {
+        relax();
+        if (spins % 64 == 0 && clock_nanoseconds() > until) {
+            pthread_mutex_lock(&self->lock);
+            self->is_asleep = true;
+            if (!self->mailbox)
+                pthread_cond_wait(&self->wake, &self->lock);
+            self->is_asleep = false;
+            pthread_mutex_unlock(&self->lock);
+            return; /* spin afresh even if the offer is gone: more are likely to follow */
+        }
+    }
+}
+
+static void *worker_main(void *argument) {
+    worker *self = argument;
+    for (;;) {
+        await_offer(self);
+        job *work = self->mailbox;
+        if (!work || !atomic_compare_exchange_strong(&self->mailbox, &work, &working))
+            continue;
+        adopt_float_mode(work->float_mode);
+        work_on(work, ++work->joined);
+        self->mailbox = NULL;
+        work->finished++; /* the job may be gone after this */
+    }
+    return NULL;
+}
+
+/* A child has none of its parent's threads, and starts its own when it needs them. */
+static void forget_workers(void) {
+    worker_count = 0;
+    fork_count++;
+    pthread_mutex_init(&growth_lock, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+
+/* When the system refuses a thread, the loop runs on those that exist. */
+static void grow_pool(int wanted) {
+    pthread_mutex_lock(&growth_lock);
+    while (worker_count < wanted) {
+        worker *fresh = &workers[worker_count];
+        fresh->mailbox = NULL;
+        fresh->is_asleep = false;
+        pthread_mutex_init(&fresh->lock, NULL);
+        pthread_cond_init(&fresh->wake, NULL);
+        if (!thread_start(worker_main, fresh))
+            break;
+        worker_count++;
+    }
+    pthread_mutex_unlock(&growth_lock);
+}
+
+static bool offer(worker *candidate, job *work) {
+    job *idle = NULL;
+    if (!atomic_compare_exchange_strong(&candidate->mailbox, &idle, work))
+        return false;
+    if (candidate->is_asleep) {
+        pthread_mutex_lock(&candidate->lock);
+        pthread_cond_signal(&candidate->wake);
+        pthread_mutex_unlock(&candidate->lock);
+    }
+    return true;
+}
+
+static void run_with_workers(job *work, int threads) {
+    if (worker_count < threads - 1)
+        grow_pool(threads - 1);
+    worker *offered[MAX_THREADS];
+    int offer_count = 0, accepted = 0;
+    for (int i = 0, count = worker_count; i < count && offer_count < threads - 1; i++)
+        if (offer(&workers[i], work))
+            offered[offer_count++] = &workers[i];
+    unsigned forks = fork_count;
+    work_on(work, 0);
+    if (fork_count != forks)
+        return;
+    /* A worker that has not woken yet is not waited for. */
+    for (int i = 0; i < offer_count; i++) {
+        job *unanswered = work;
+        accepted += !atomic_compare_exchange_strong(&offered[i]->mailbox, &unanswered, NULL);
+    }
+    for (unsigned spins = 0; work->finished < accepted; spins++) {
+        if (spins < 4096)
+            relax();
+        else
+            sched_yield();
+    }
+}
+
+void parallel_for(team *crew, int64_t count, parallel_task *task, const void *arguments) {
+    int threads = (int)min_i64(crew->threads, count);
+    if (threads <= 1) {
+        for (int64_t index = 0; index < count && (index == 0 || !team_should_stop(crew)); index++)
+            task(arguments, index, 0);
+        return;
+    }
+    job work;
+    work.crew = crew;
+    work.task = task;
+    work.arguments = arguments;
+    work.float_mode = float_mode();
+    work.share_count = (int)min_i64(threads, MAX_SHARES);
+    atomic_init(&work.joined, 0);
+    atomic_init(&work.finished, 0);
+    for (int i = 0; i < work.share_count; i++) {
+        atomic_init(&work.shares[i].next, count * i / work.share_count);
+        work.shares[i].end = count * (i + 1) / work.share_count;
+    }
+    run_with_workers(&work, threads);
+}
+
+typedef struct range_job {
+    int64_t count, grain;
+    parallel_range_task *task;
+    const void *arguments;
+} range_job;
+
+static void run_range(const void *arguments, int64_t index, int seat) {
+    const range_job *ranges = arguments;
+    int64_t begin = index * ranges->grain;
+    ranges->task(ranges->arguments, begin, min_i64(begin + ranges->grain, ranges->count), seat);
+}
+
+void parallel_ranges(team *crew, int64_t count, int64_t grain, parallel_range_task *task,
+                     const void *arguments) {
+    range_job ranges = {count, max_i64(grain, 1), task, arguments};
+    parallel_for(crew, divide_up(count, ranges.grain), run_range, &ranges);
+}

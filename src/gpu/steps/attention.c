@@ -1,0 +1,94 @@
+/* Attention in one kernel, as the planner's matcher finds it. */
+#include "fuse/attention.h"
+
+#include "gpu/steps/steps.h"
+#include "ops/transformer/attention.h"
+
+_Static_assert(MAX_TERMS >= MAX_SCORE_TERMS && SPACE_RANK >= MAX_BATCH_RANK,
+               "the kernel takes what the matcher gives");
+
+/* Gives the matrices the task's next pointer from `first` on, and returns its number; -1 for none.
+ */
+static int add_matrices(const matrices *m, int first, attention_arguments *arguments,
+                        gpu_task *work) {
+    if (!m->source)
+        return -1;
+    while (work->tensors[first])
+        first++;
+    work->tensors[first] = m->source;
+    gpu_matrices *added = &arguments->matrices[first];
+    *added = (gpu_matrices){(int)m->row_stride, (int)m->column_stride};
+    for (int axis = 0; axis < MAX_BATCH_RANK; axis++) {
+        if (m->batch_shape[axis] > 1) {
+            added->batches.shape[added->batches.rank] = (int)m->batch_shape[axis];
+            added->batch_strides[added->batches.rank++] = (int)m->batch_strides[axis];
+        }
+    }
+    return first;
+}
+
+/* At least as many pointers as the terms of a spelled-out step will take. Scales by a constant that
+ * come before any other term take none. */
+static int count_term_pointers(const step *s) {
+    const attention_pattern *pattern = s->parameters;
+    int count = 0;
+    bool has_terms = false;
+    for (int i = 0; i < pattern->softmax; i++) {
+        const node *n = s->nodes[i];
+        int scaled = scaled_input(n);
+        if (i == pattern->starts[3] || n->op->view ||
+            (scaled >= 0 && n->inputs[1 - scaled]->is_constant && !has_terms))
+            continue;
+        has_terms = true;
+        count += n->input_count - 1;
+    }
+    return count;
+}
+
+static sard_status attention_bind_step(binder *b, const step *s) {
+    attention_problem problem;
+    if (count_term_pointers(s) > MAX_POINTERS - FIRST_TERM_POINTER ||
+        !attention_bind(b, s, &problem))
+        return gpu_bind_elsewhere(b, s);
+    attention_arguments arguments = {.queries = (int)problem.queries,
+                                     .keys = (int)problem.keys,
+                                     .depth = (int)problem.depth,
+                                     .value_size = (int)problem.value_size,
+                                     .is_half = is_half(problem.output.source),
+                                     .scale = problem.scale,
+                                     .is_causal = problem.is_causal,
+                                     .past_keys = (int)problem.past_keys,
+                                     .zeroes_hidden_rows = problem.zeroes != ZEROES_NO_ROWS,
+                                     .zeroes_nan_rows = problem.zeroes == ZEROES_NAN_ROWS,
+                                     .term_count = problem.term_count};
+    gpu_task work = {KERNEL_attention,
+                     problem.batches * divide_up(problem.queries, 64) *
+                         divide_up(problem.value_size, 64),
+                     .flops = 2 * (double)(problem.batches * problem.queries) *
+                              (double)problem.keys * (double)(problem.depth + problem.value_size)};
+    const matrices *roles[] = {&problem.output, &problem.query, &problem.key, &problem.value};
+    for (int role = 0; role < FIRST_TERM_POINTER; role++)
+        add_matrices(roles[role], role, &arguments, &work);
+    for (int i = 0; i < problem.term_count; i++) {
+        const score_term *term = &problem.terms[i];
+        int operand = add_matrices(&term->operand, FIRST_TERM_POINTER, &arguments, &work);
+        arguments.terms[i] =
+            (gpu_term){{term->link.code, operand, term->link.alpha, term->link.beta},
+                       add_matrices(&term->condition, FIRST_TERM_POINTER, &arguments, &work),
+                       term->kind == TERM_KEEP_IF};
+    }
+    gpu_emit(b, &work, &arguments, sizeof arguments);
+    return binder_bind_unfused(b, s, problem.fused_nodes);
+}
+
+static bool attention_knows(const op_definition *op) {
+    return op == &op_attention;
+}
+
+static sard_status claim_ahead(preparer *p, node *n) {
+    bool counts_keys = n->op == &op_attention && node_input(n, ATTENTION_KEY_COUNTS);
+    return counts_keys ? SARD_OK : attention_claim(p, &gpu_attention.base, n);
+}
+
+const gpu_kind gpu_attention = {
+    {"attention", NULL, NULL, gpu_bind, claim_ahead}, attention_bind_step, attention_knows};

@@ -1,0 +1,169 @@
+/* Conv, MaxPool and AveragePool over one or two axes, channels-last. */
+#include "gpu/steps/steps.h"
+#include "ops/nn/window.h"
+#include "plan/device/constants.h"
+
+#include <stdlib.h>
+
+static bool narrow_axis(const window_axis *axis, gpu_window_axis *result, int *pad_after) {
+    *result = (gpu_window_axis){(int)axis->input,  (int)axis->output,   (int)axis->kernel,
+                                (int)axis->stride, (int)axis->dilation, (int)axis->pad_begin};
+    *pad_after = (int)axis->pad_end;
+    double reach = (double)(axis->output + DEPTHWISE_COLUMNS) * (double)axis->stride +
+                   (double)axis->kernel * (double)axis->dilation + (double)axis->input +
+                   (double)llabs(axis->pad_begin) + (double)llabs(axis->pad_end);
+    return reach < GPU_MAX_ELEMENTS;
+}
+
+/* For a node whose input has rank 3 or 4; `kernel` is as for window_measure. A window over one axis
+ * has a height of 1. False when its numbers are too large for the kernels. */
+static bool measure_window(op_call call, const dim *kernel, gpu_window *result, int pads_after[2]) {
+    window w;
+    if (window_measure(&call, call.inputs[0], kernel, &w) != SARD_OK)
+        return false;
+    window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
+    result->channels = (int)call.inputs[0]->shape[1];
+    return tensor_count(call.inputs[0]) > 0 &&
+           narrow_axis(w.rank > 1 ? &w.axes[0] : &unit, &result->height, &pads_after[0]) &&
+           narrow_axis(&w.axes[w.rank - 1], &result->width, &pads_after[1]);
+}
+
+/* Convolution -------------------------------------------------------------------------------- */
+
+static bool is_depthwise(const node *n, const tensor *weights) {
+    return node_int(n, "group") > 1 && weights->shape[0] == node_int(n, "group") &&
+           weights->shape[1] == 1;
+}
+
+/* As [tap, channel] for a depthwise convolution, else as [output channel, tap, channel]. */
+static void weight_strides(const node *n, const tensor *weights, int64_t *strides) {
+    strides_channels_last(weights, strides);
+    for (int axis = 0; is_depthwise(n, weights) && axis < weights->rank; axis++)
+        strides[axis] = axis < 2 ? 1 : strides[axis] * weights->shape[0];
+}
+
+static void emit_depthwise(binder *b, gpu_task *work, const product_arguments *problem) {
+    const gpu_window *w = &problem->window;
+    const tensor *y = work->tensors[0];
+    int64_t count = y->shape[0] * w->height.output * divide_up(w->width.output, DEPTHWISE_COLUMNS) *
+                    divide_up(w->channels, 4);
+    depthwise_arguments arguments = {(int)count, problem->is_half, *w, problem->epilogue};
+    work->kernel = KERNEL_depthwise;
+    work->groups = groups_for(count);
+    work->flops = 2 * (double)tensor_count(y) * problem->depth;
+    gpu_emit(b, work, &arguments, sizeof arguments);
+}
+
+static bool is_pointwise(const gpu_window_axis *axis) {
+    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->output == axis->input;
+}
+
+static bool measure_convolution(op_call call, gpu_product *result) {
+    const tensor *image = call.inputs[0], *weights = call.inputs[1];
+    int groups = (int)node_int(call.node, "group"), pads_after[2];
+    product_arguments *problem = &result->arguments;
+    *problem = (product_arguments){.columns = (int)(weights->shape[0] / groups),
+                                   .depth = (int)tensor_span(weights, 1, weights->rank),
+                                   .is_half = is_half(image),
+                                   .a_depth_stride = 1,
+                                   .b_depth_stride = 1,
+                                   .batches = {1, groups, {groups}}};
+    problem->a_row_stride = problem->b_column_stride = problem->depth;
+    problem->b_batch_strides[0] = problem->columns * problem->depth;
+    const gpu_window *w = &problem->window;
+    if (!measure_window(call, weights->shape + 2, &problem->window, pads_after))
+        return false;
+    double rows = (double)image->shape[0] * w->height.output * w->width.output;
+    problem->rows = rows <= GPU_MAX_ELEMENTS ? (int)rows : 0;
+    /* With one tap and one group, the image is the matrix. */
+    result->is_convolution = groups > 1 || !is_pointwise(&w->height) || !is_pointwise(&w->width);
+    return true;
+}
+
+static bool describe_convolution(const node *n, const tensor *const *inputs, gpu_product *nominal) {
+    op_call call = {.node = n, .parameters = n->parameters, .inputs = inputs, .input_count = 2};
+    if (is_depthwise(n, inputs[1]) || inputs[0]->rank != inputs[1]->rank ||
+        inputs[0]->shape[1] != inputs[1]->shape[1] * node_int(n, "group") ||
+        !measure_convolution(call, nominal))
+        return false;
+    if (node_input(n, 2))
+        nominal->arguments.epilogue = (gpu_epilogue){1, {{EPILOGUE_ADD, .column_stride = 1}}};
+    return true;
+}
+
+static sard_status conv_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *weights = binder_peek(b, n->inputs[1]), *y = binder_peek(b, n->outputs[0]);
+    gpu_product measured;
+    if (!measure_convolution(binder_call(b, n), &measured))
+        return gpu_bind_elsewhere(b, s);
+    product_arguments problem = measured.arguments;
+
+    int64_t strides[MAX_RANK];
+    weight_strides(n, weights, strides);
+    gpu_task work = {.tensors = {NULL, read_channels_last(b, n->inputs[0]),
+                                 binder_read_as(b, n->inputs[1], strides)}};
+    if (node_input(n, 2))
+        gpu_add_link(&problem.epilogue, &(epilogue_link){EPILOGUE_ADD},
+                     binder_read_dense(b, n->inputs[2]), &work)
+            ->column_stride = 1;
+    strides_channels_last(y, strides);
+    int fused_nodes = gpu_bind_epilogue(b, s, &((const product_parameters *)s->parameters)->chain,
+                                        strides, 1, &problem.epilogue, &work);
+    if (is_depthwise(n, weights))
+        emit_depthwise(b, &work, &problem);
+    else
+        gpu_emit_product(b, s, &work, &problem, measured.is_convolution);
+    return binder_bind_unfused(b, s, fused_nodes);
+}
+
+static bool conv_knows(const op_definition *op) {
+    return op == &op_conv;
+}
+
+static sard_status conv_claim(preparer *p, node *n) {
+    if (n->op != &op_conv || !holds_type(n->inputs[1], GPU_FLOATS))
+        return SARD_OK;
+    value *weights = n->inputs[1];
+    if (weights->facts.rank != 3 && weights->facts.rank != 4)
+        return SARD_OK;
+    if (weights->is_constant) {
+        int64_t strides[MAX_RANK];
+        weight_strides(n, &weights->facts, strides);
+        TRY(preparer_place(p, weights, strides));
+    }
+    return gpu_claim_product(p, &gpu_conv, n, &(epilogue){0}, describe_convolution);
+}
+
+const gpu_kind gpu_conv = {{"conv", conv_claim, NULL, gpu_bind}, conv_bind, conv_knows};
+
+/* Pooling ------------------------------------------------------------------------------------ */
+
+static sard_status pool_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *y = binder_peek(b, n->outputs[0]);
+    pool_arguments arguments = {(int)(tensor_count(y) / y->shape[1] * divide_up(y->shape[1], 4)),
+                                is_half(y), .is_maximum = n->op == &op_max_pool,
+                                .counts_padding = node_int(n, "count_include_pad") != 0};
+    if (!measure_window(binder_call(b, n), NULL, &arguments.window, arguments.pads_after))
+        return gpu_bind_elsewhere(b, s);
+    int64_t strides[MAX_RANK];
+    strides_channels_last(y, strides);
+    gpu_task work = {KERNEL_pool, groups_for(arguments.count)};
+    work.tensors[1] = read_channels_last(b, n->inputs[0]);
+    work.tensors[0] = binder_write(b, n->outputs[0], strides);
+    gpu_emit(b, &work, &arguments, sizeof arguments);
+    return SARD_OK;
+}
+
+static bool pool_knows(const op_definition *op) {
+    return op == &op_max_pool || op == &op_average_pool;
+}
+
+static bool pool_accepts(const node *n) {
+    return pool_knows(n->op) && holds_type(n->inputs[0], GPU_FLOATS) &&
+           (n->output_count == 1 || n->outputs[1]->use_count == 0) &&
+           node_ints(n, "kernel_shape").count <= 2;
+}
+
+const gpu_kind gpu_pool = {{"pool", NULL, pool_accepts, gpu_bind}, pool_bind, pool_knows};

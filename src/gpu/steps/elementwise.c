@@ -1,0 +1,149 @@
+/* A chain of epilogue links in one pass, and the other elementwise operators one at a time. */
+#include "gpu/steps/steps.h"
+
+/* The result lies as the first input of its own shape does, so channels-last stays so. */
+static const tensor *write_like_inputs(binder *b, const value *output, const gpu_task *work) {
+    const tensor *y = binder_peek(b, output);
+    for (int i = 1; i < MAX_POINTERS; i++) {
+        if (work->tensors[i] && tensor_same_shape(work->tensors[i], y)) {
+            int64_t strides[MAX_RANK];
+            strides_like(y, work->tensors[i], strides);
+            return binder_write(b, output, strides);
+        }
+    }
+    return binder_write(b, output, NULL);
+}
+
+/* Chains ------------------------------------------------------------------------------------- */
+
+static bool starts_chain(const node *n, epilogue *chain) {
+    *chain = (epilogue){.count = 1};
+    return holds_type(node_input(n, 0), GPU_FLOATS) &&
+           epilogue_describe_in(n->inputs[0]->facts.type, n, 0, &chain->links[0]);
+}
+
+static sard_status chain_bind(binder *b, const step *s) {
+    epilogue chain;
+    if (s->parameters)
+        chain = *(const epilogue *)s->parameters;
+    else
+        starts_chain(s->nodes[0], &chain);
+    gpu_task work = {KERNEL_elementwise, .tensors = {NULL, binder_read(b, s->nodes[0]->inputs[0])}};
+    elementwise_arguments arguments = {.is_half = is_half(work.tensors[1])};
+    int count = 0; /* each link is one node */
+    for (; count < chain.count; count++) {
+        const value *operand = epilogue_operand(s, &chain.links[count]);
+        if (operand && work.tensors[MAX_POINTERS - 1])
+            break;
+        gpu_add_link(&arguments.epilogue, &chain.links[count], binder_read(b, operand), &work);
+    }
+    work.tensors[0] = write_like_inputs(b, s->nodes[count - 1]->outputs[0], &work);
+    gpu_space space;
+    gpu_measure(MAX_POINTERS, work.tensors, &space, arguments.strides);
+    arguments.space = gpu_in_fours(space);
+    work.groups = groups_for(arguments.space.items.count);
+    work.flops = (double)space.count * count;
+    gpu_emit(b, &work, &arguments, sizeof arguments);
+    return binder_bind_unfused(b, s, count);
+}
+
+static bool chain_accepts(const node *n) {
+    epilogue chain;
+    return starts_chain(n, &chain);
+}
+
+static sard_status chain_claim(preparer *p, node *n) {
+    epilogue chain;
+    if (!starts_chain(n, &chain))
+        return SARD_OK;
+    step *s = preparer_add_step(p, &gpu_elementwise.base, n, sizeof chain);
+    if (!s)
+        return fail_memory(p->error);
+    *(epilogue *)s->parameters = chain;
+    return epilogue_extend(p, s, s->parameters);
+}
+
+const gpu_kind gpu_elementwise = {
+    {"elementwise", chain_claim, chain_accepts, gpu_bind}, chain_bind, epilogue_knows};
+
+/* Maps --------------------------------------------------------------------------------------- */
+
+/* The kernel computes with int64. */
+#define INTEGERS (TYPES_INTEGER & ~TYPE(UINT64))
+#define NUMBERS (GPU_FLOATS | INTEGERS)
+
+typedef struct map_rule {
+    const op_definition *op;
+    map_code code;
+    type_set types; /* of every input */
+    int input_count;
+} map_rule;
+
+static const map_rule rules[] = {
+    {&op_cast, MAP_CAST, NUMBERS | TYPE(BOOL), 1},
+    {&op_where, MAP_WHERE, GPU_MOVABLE, 3},
+    {&op_equal, MAP_EQUAL, NUMBERS | TYPE(BOOL), 2},
+    {&op_less, MAP_LESS, NUMBERS, 2},
+    {&op_less_or_equal, MAP_LESS_OR_EQUAL, NUMBERS, 2},
+    {&op_greater, MAP_GREATER, NUMBERS, 2},
+    {&op_greater_or_equal, MAP_GREATER_OR_EQUAL, NUMBERS, 2},
+    {&op_max, MAP_MAX, INTEGERS, 2},
+    {&op_min, MAP_MIN, INTEGERS, 2},
+    {&op_clip, MAP_CLIP, GPU_FLOATS, VARIADIC},
+    {&op_add, MAP_ADD, INTEGERS, 2},
+    {&op_sub, MAP_SUBTRACT, INTEGERS, 2},
+    {&op_mul, MAP_MULTIPLY, INTEGERS, 2},
+    {&op_neg, MAP_NEGATE, INTEGERS, 1},
+    {&op_and, MAP_AND, TYPE(BOOL), 2},
+    {&op_or, MAP_OR, TYPE(BOOL), 2},
+    {&op_xor, MAP_XOR, TYPE(BOOL), 2},
+    {&op_not, MAP_NOT, TYPE(BOOL), 1},
+    {&op_is_nan, MAP_IS_NAN, GPU_FLOATS, 1},
+};
+
+static const map_rule *rule_for(const op_definition *op) {
+    for (const map_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
+        if (rule->op == op)
+            return rule;
+    return NULL;
+}
+
+static map_type type_for_kernel(sard_type type) {
+    map_class kind = type == SARD_BOOL             ? CLASS_BOOL
+                     : type_in(type, GPU_FLOATS)   ? CLASS_FLOAT
+                     : type_in(type, TYPES_SIGNED) ? CLASS_SIGNED
+                                                   : CLASS_UNSIGNED;
+    return (map_type){(int)kind, (int)type_size(type)};
+}
+
+static sard_status map_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    gpu_task work = {KERNEL_map};
+    map_arguments arguments = {.code = (int)rule_for(n->op)->code};
+    for (int i = 0; i < n->input_count; i++)
+        work.tensors[1 + i] = binder_read(b, n->inputs[i]);
+    work.tensors[0] = write_like_inputs(b, n->outputs[0], &work);
+    for (int i = 0; i <= n->input_count; i++)
+        if (work.tensors[i])
+            arguments.types[i] = type_for_kernel(work.tensors[i]->type);
+    gpu_measure(1 + n->input_count, work.tensors, &arguments.space, arguments.strides);
+    work.groups = groups_for(arguments.space.count);
+    gpu_emit(b, &work, &arguments, sizeof arguments);
+    return SARD_OK;
+}
+
+static bool map_knows(const op_definition *op) {
+    return rule_for(op) != NULL;
+}
+
+static bool map_accepts(const node *n) {
+    const map_rule *rule = rule_for(n->op);
+    if (!rule || (rule->input_count != VARIADIC && n->input_count != rule->input_count))
+        return false;
+    for (int i = 0; i < n->input_count; i++)
+        if (n->inputs[i] && !holds_type(n->inputs[i], rule->types))
+            return false;
+    return holds_type(n->outputs[0], rule->types | TYPE(BOOL));
+}
+
+const gpu_kind gpu_map = {{"map", NULL, map_accepts, gpu_bind}, map_bind, map_knows};

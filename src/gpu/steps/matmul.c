@@ -1,0 +1,123 @@
+/* MatMul and Gemm, and the launches that convolutions share with them. Nothing is packed:
+ * the kernels read either operand along whichever axis is contiguous. */
+#include "gpu/steps/steps.h"
+#include "gpu/tactics/tiles.h"
+
+#include <string.h>
+
+void gpu_emit_product(binder *b, const step *s, gpu_task *work, product_arguments *problem,
+                      bool is_convolution) {
+    int64_t count = tensor_count(work->tensors[0]);
+    work->flops = 2 * (double)count * problem->depth;
+    if (gpu_emit_tactic(b, s, work, problem, is_convolution))
+        return;
+    gpu_launch tiles = tiles_choose(gpu_of(s->provider), KERNEL_gemm_64, is_convolution, problem);
+    work->kernel = tiles.kernel;
+    work->groups = tiles.groups;
+    gpu_task adding = *work;
+    if (problem->parts > 1)
+        work->tensors[0] = binder_scratch(b, SARD_FLOAT32, problem->parts * count);
+    gpu_emit(b, work, problem, sizeof *problem);
+    if (problem->parts == 1)
+        return;
+
+    parts_arguments parts = product_as_matrix(problem, is_convolution);
+    adding.kernel = KERNEL_add_parts;
+    adding.groups = groups_for(parts.rows * divide_up(parts.columns, 4));
+    adding.tensors[1] = work->tensors[0];
+    adding.flops = 0;
+    gpu_emit(b, &adding, &parts, sizeof parts);
+}
+
+/* An operand as [batches..., lines, depth], where a line is a row of A or a column of B. */
+static tensor as_lines(const tensor *t, bool has_depth_first) {
+    tensor lines = *t;
+    if (t->rank == 1)
+        return (tensor){.rank = 2, .shape = {1, t->shape[0]}, .strides = {0, t->strides[0]}};
+    for (int i = 1; has_depth_first && i <= 2; i++) {
+        lines.shape[t->rank - i] = t->shape[t->rank - 3 + i];
+        lines.strides[t->rank - i] = t->strides[t->rank - 3 + i];
+    }
+    return lines;
+}
+
+/* A vector is one row, and Gemm's transA makes it a column. */
+static tensor rows_of_a(const node *n, const tensor *a) {
+    if (a->rank == 1 && node_int(n, "transA"))
+        return (tensor){.rank = 2, .shape = {a->shape[0], 1}, .strides = {a->strides[0], 1}};
+    return as_lines(a, node_int(n, "transA"));
+}
+
+/* Joins into the rows each batch axis over which B stays and A goes on evenly. */
+static void measure_product(tensor left, tensor right, product_arguments *problem) {
+    problem->depth = (int)left.shape[--left.rank];
+    problem->a_depth_stride = (int)left.strides[left.rank];
+    problem->b_depth_stride = (int)right.strides[--right.rank];
+    problem->columns = (int)right.shape[right.rank - 1];
+    problem->b_column_stride = (int)right.strides[right.rank - 1];
+    right.shape[right.rank - 1] = 1;
+
+    tensor rows = {.rank = (int)max_i64(left.rank, right.rank)};
+    for (int i = 1; i <= rows.rank; i++)
+        rows.shape[rows.rank - i] = max_i64(i <= left.rank ? left.shape[left.rank - i] : 1,
+                                            i <= right.rank ? right.shape[right.rank - i] : 1);
+    gpu_space *batches = &problem->batches;
+    int strides[3][SPACE_RANK] = {0};
+    gpu_measure_in_order(3, (const tensor *[]){&rows, &left, &right}, batches, strides);
+    problem->rows = 1;
+    if (strides[2][batches->rank - 1] == 0) {
+        problem->rows = batches->shape[--batches->rank];
+        problem->a_row_stride = strides[1][batches->rank];
+        batches->count /= problem->rows;
+    }
+    memcpy(problem->a_batch_strides, strides[1], sizeof strides[1]);
+    memcpy(problem->b_batch_strides, strides[2], sizeof strides[2]);
+}
+
+static epilogue links_of_gemm(const node *n) {
+    epilogue chain = {0};
+    if (n->op == &op_gemm)
+        epilogue_of_gemm(n, &chain);
+    return chain;
+}
+
+static sard_status product_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    gpu_task work = {.tensors = {NULL, binder_read(b, n->inputs[0]), binder_read(b, n->inputs[1])}};
+    product_arguments problem = {.is_half = is_half(work.tensors[1])};
+    measure_product(rows_of_a(n, work.tensors[1]),
+                    as_lines(work.tensors[2], !node_int(n, "transB")), &problem);
+    tensor y = *binder_peek(b, n->outputs[0]);
+    tensor_set_dense_strides(&y);
+    epilogue chain =
+        s->parameters ? ((const product_parameters *)s->parameters)->chain : links_of_gemm(n);
+    int fused_nodes =
+        gpu_bind_epilogue(b, s, &chain, y.strides, work.tensors[2]->rank > 1 ? y.rank - 1 : -1,
+                          &problem.epilogue, &work);
+    gpu_emit_product(b, s, &work, &problem, false);
+    return binder_bind_unfused(b, s, fused_nodes);
+}
+
+static bool product_knows(const op_definition *op) {
+    return op == &op_mat_mul || op == &op_gemm;
+}
+
+static bool product_accepts(const node *n) {
+    return product_knows(n->op) && holds_type(n->outputs[0], GPU_FLOATS);
+}
+
+static bool describe_product(const node *n, const tensor *const *inputs, gpu_product *nominal) {
+    measure_product(rows_of_a(n, inputs[0]), as_lines(inputs[1], !node_int(n, "transB")),
+                    &nominal->arguments);
+    return true;
+}
+
+static sard_status product_claim(preparer *p, node *n) {
+    if (!product_accepts(n))
+        return SARD_OK;
+    epilogue chain = links_of_gemm(n);
+    return gpu_claim_product(p, &gpu_mat_mul, n, &chain, describe_product);
+}
+
+const gpu_kind gpu_mat_mul = {
+    {"mat_mul", product_claim, product_accepts, gpu_bind}, product_bind, product_knows};

@@ -1,0 +1,173 @@
+/* Copies between layouts, Concat and the Gather operators. */
+#include "gpu/steps/steps.h"
+#include "ops/index/positions.h"
+
+#include <string.h>
+
+/* Emits a copy by tiles if the source is contiguous along another axis than the result. */
+static bool emit_transpose(binder *b, gpu_task *work, gpu_space space, int (*strides)[SPACE_RANK]) {
+    int last = space.rank - 1, across = last - 1;
+    while (across >= 0 && strides[1][across] != 1)
+        across--;
+    if (across < 0 || strides[0][last] != 1 || strides[1][last] <= 1 ||
+        min_i64(space.shape[across], space.shape[last]) < TRANSPOSE_TILE / 4)
+        return false;
+    transpose_arguments arguments = {space,
+                                     space.shape[across],
+                                     space.shape[last],
+                                     (int)type_size(work->tensors[0]->type),
+                                     strides[0][across],
+                                     strides[1][last]};
+    memcpy(arguments.strides, strides, sizeof arguments.strides);
+    arguments.batches.rank--;
+    arguments.batches.shape[across] = 1;
+    work->kernel = KERNEL_transpose;
+    work->groups = space.count / arguments.rows / arguments.columns *
+                   divide_up(arguments.rows, TRANSPOSE_TILE) *
+                   divide_up(arguments.columns, TRANSPOSE_TILE);
+    gpu_emit(b, work, &arguments, sizeof arguments);
+    return true;
+}
+
+/* For more axes than a kernel takes: a copy for each position along the shortest. */
+static void copy_in_slices(binder *b, const tensor *to, const tensor *from) {
+    int shortest = -1;
+    for (int axis = 0; axis < to->rank; axis++)
+        if (to->shape[axis] > 1 && (shortest < 0 || to->shape[axis] < to->shape[shortest]))
+            shortest = axis;
+    tensor to_slice = *to, from_slice = *from;
+    to_slice.shape[shortest] = from_slice.shape[shortest] = 1;
+    for (int64_t i = 0; i < to->shape[shortest]; i++)
+        binder_copy(b, binder_view(b, to, &to_slice, i * to->strides[shortest]),
+                    binder_view(b, from, &from_slice, i * from->strides[shortest]));
+}
+
+void gpu_bind_copy(binder *b, const provider *self, const tensor *to, const tensor *from) {
+    (void)self;
+    gpu_task work = {KERNEL_copy, .tensors = {to, from}};
+    copy_arguments arguments = {.element_size = (int)type_size(to->type)};
+    gpu_space space = {1, 1, {1}}; /* stands in for a copy that gpu_emit will refuse */
+    if (tensor_count(to) <= GPU_MAX_ELEMENTS &&
+        !gpu_measure(2, work.tensors, &space, arguments.strides)) {
+        copy_in_slices(b, to, from);
+    } else if (!emit_transpose(b, &work, space, arguments.strides)) {
+        arguments.space = gpu_in_fours(space);
+        work.groups = groups_for(arguments.space.items.count);
+        gpu_emit(b, &work, &arguments, sizeof arguments);
+    }
+}
+
+/* Concat ------------------------------------------------------------------------------------- */
+
+static bool is_result(const value *v) {
+    for (const use *reading = v->uses; reading; reading = reading->next)
+        if (reading->reader == reading->reader->owner->results)
+            return true;
+    return false;
+}
+
+/* The result lies as its largest part does. */
+static sard_status concat_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *y = binder_peek(b, n->outputs[0]), *largest = binder_peek(b, n->inputs[0]);
+    for (int i = 1; i < n->input_count; i++)
+        if (tensor_count(binder_peek(b, n->inputs[i])) > tensor_count(largest))
+            largest = binder_peek(b, n->inputs[i]);
+    int64_t strides[MAX_RANK], start = 0;
+    strides_like(y, largest, strides);
+    /* A result of the graph would only be copied again. */
+    y = binder_write(b, n->outputs[0], is_result(n->outputs[0]) ? NULL : strides);
+    int axis = axis_from_start(node_int(n, "axis"), y->rank);
+    for (int i = 0; i < n->input_count; i++) {
+        if (tensor_count(binder_peek(b, n->inputs[i])) == 0)
+            continue;
+        const tensor *part = binder_read(b, n->inputs[i]);
+        tensor layout = *y;
+        layout.shape[axis] = part->shape[axis];
+        binder_copy(b, binder_view(b, y, &layout, start * y->strides[axis]), part);
+        start += part->shape[axis];
+    }
+    return SARD_OK;
+}
+
+static bool concat_knows(const op_definition *op) {
+    return op == &op_concat;
+}
+
+static bool concat_accepts(const node *n) {
+    return concat_knows(n->op) && holds_type(n->outputs[0], GPU_MOVABLE);
+}
+
+const gpu_kind gpu_concat = {{"concat", NULL, concat_accepts, gpu_bind}, concat_bind, concat_knows};
+
+/* Gather ------------------------------------------------------------------------------------- */
+
+/* Gives `count` axes of `seen`, from `first` on, the strides that `source` has from `source_first`.
+ */
+static void follow_axes(tensor *seen, int first, const tensor *source, int source_first,
+                        int count) {
+    memcpy(seen->strides + first, source->strides + source_first, (size_t)count * sizeof(int64_t));
+}
+
+/* A Gather of one position that is known, as when query, key and value are split, is a view. */
+static bool bind_selection(binder *b, const node *n) {
+    const tensor *index = binder_peek(b, n->inputs[1]), *x = binder_peek(b, n->inputs[0]);
+    if (n->op != &op_gather || index->rank != 0 || !index->data)
+        return false;
+    int axis = axis_from_start(node_int(n, "axis"), x->rank);
+    int64_t position = element_int64(index->type, index->data, 0), strides[MAX_RANK];
+    if (position < -x->shape[axis] || position >= x->shape[axis])
+        return false;
+    for (int i = 0; i < x->rank - 1; i++)
+        strides[i] = x->strides[i + (i >= axis)];
+    binder_write_view(b, n->outputs[0], binder_read(b, n->inputs[0]), strides,
+                      (position + (position < 0 ? x->shape[axis] : 0)) * x->strides[axis]);
+    return true;
+}
+
+static sard_status gather_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    if (bind_selection(b, n))
+        return SARD_OK;
+    const tensor *x = binder_read(b, n->inputs[0]), *indices = binder_read(b, n->inputs[1]);
+    const tensor *y = binder_write(b, n->outputs[0], NULL);
+    gather_arguments arguments = {.element_size = (int)type_size(y->type),
+                                  .index_size = (int)type_size(indices->type),
+                                  .tuple_length = 1};
+    /* The data and the indices as the result's axes cross them. */
+    tensor data = {.rank = y->rank};
+    tensor_set_shape(&data, y->rank, y->shape);
+    tensor tuples = data;
+    int axis = n->op == &op_gather_nd ? (int)node_int(n, "batch_dims")
+                                      : axis_from_start(node_int(n, "axis"), x->rank);
+    if (n->op == &op_gather_nd) {
+        arguments.tuple_length = (int)indices->shape[indices->rank - 1];
+        arguments.tuple_step = (int)indices->strides[indices->rank - 1];
+        follow_axes(&tuples, 0, indices, 0, indices->rank - 1);
+    } else {
+        follow_axes(&tuples, n->op == &op_gather ? axis : 0, indices, 0, indices->rank);
+    }
+    int after = x->rank - axis - arguments.tuple_length;
+    follow_axes(&data, 0, x, 0, axis);
+    follow_axes(&data, y->rank - after, x, x->rank - after, after);
+    for (int i = 0; i < arguments.tuple_length; i++) {
+        arguments.axis_sizes[i] = (int)x->shape[axis + i];
+        arguments.axis_strides[i] = (int)x->strides[axis + i];
+    }
+    gpu_measure_in_order(3, (const tensor *[]){y, &data, &tuples}, &arguments.space,
+                         arguments.strides);
+    gpu_task work = {
+        KERNEL_gather, groups_for(tensor_count(y)), {y, x, indices, binder_index_check(b, n)}};
+    gpu_emit(b, &work, &arguments, sizeof arguments);
+    return SARD_OK;
+}
+
+static bool gather_knows(const op_definition *op) {
+    return op == &op_gather || op == &op_gather_elements || op == &op_gather_nd;
+}
+
+static bool gather_accepts(const node *n) {
+    return gather_knows(n->op) && holds_type(n->inputs[0], GPU_MOVABLE);
+}
+
+const gpu_kind gpu_gather = {{"gather", NULL, gather_accepts, gpu_bind}, gather_bind, gather_knows};

@@ -1,0 +1,117 @@
+/* What the GPU's step kinds share. To add one, define a gpu_kind and name it in gpu.c. */
+#ifndef GPU_STEPS_STEPS_H
+#define GPU_STEPS_STEPS_H
+
+#include "fuse/epilogue.h"
+#include "gpu/tactics/tactic.h"
+#include "ops/core/registry.h"
+#include "plan/bind/bind.h"
+
+/* Kernels count in an int, and go a little past the end of a tensor before they test. */
+#define GPU_MAX_ELEMENTS (INT32_MAX - (1 << 20))
+
+typedef struct gpu_kind {
+    step_kind base; /* its `bind` is gpu_bind */
+    /* Every value of the step has at most SPACE_RANK axes and GPU_MAX_ELEMENTS elements. */
+    sard_status (*bind)(binder *b, const step *s);
+    /* Whether it takes some nodes of this operator. */
+    bool (*knows)(const op_definition *op);
+} gpu_kind;
+
+extern const gpu_kind gpu_attention, gpu_concat, gpu_conv, gpu_elementwise, gpu_gather, gpu_map,
+    gpu_mat_mul, gpu_normalize, gpu_pool, gpu_reduce, gpu_softmax;
+
+sard_status gpu_bind(binder *b, const step *s);
+void gpu_bind_copy(binder *b, const provider *self, const tensor *to, const tensor *from);
+
+/* Hands the step to the host, for shapes that its kernels cannot take. Call it before any write. */
+sard_status gpu_bind_elsewhere(binder *b, const step *s);
+
+static inline const gpu_device *gpu_of(const provider *self) {
+    return (const gpu_device *)self->device;
+}
+
+#define GPU_FLOATS (TYPE(FLOAT32) | TYPE(FLOAT16))
+#define GPU_MOVABLE (TYPES_REAL & ~TYPES_PACKED)
+
+static inline bool holds_type(const value *v, type_set types) {
+    return v && v->facts.kind == SARD_KIND_TENSOR && type_in(v->facts.type, types);
+}
+
+static inline int is_half(const tensor *t) {
+    return t->type == SARD_FLOAT16;
+}
+
+/* Launches ----------------------------------------------------------------------------------- */
+
+typedef struct gpu_task {
+    gpu_kernel kernel;
+    int64_t groups;
+    const tensor *tensors[MAX_POINTERS]; /* from the binder; NULL where unused */
+    double flops;
+} gpu_task;
+
+/* Whether the kernels can count to every element. */
+bool gpu_is_addressable(const tensor *t);
+
+/* Adds a launch with a copy of the kernel's arguments. */
+void gpu_emit(binder *b, const gpu_task *work, const void *arguments, size_t size);
+
+static inline int64_t groups_for(int64_t items) {
+    return divide_up(items, GROUP_SIZE);
+}
+
+/* The shape of the first tensor, in the order in which that one lies, with as few axes as the
+ * strides of all allow. The others broadcast to it, and NULL stands for strides of zero. False when
+ * that takes more than SPACE_RANK axes. */
+bool gpu_measure(int count, const tensor *const *tensors, gpu_space *space,
+                 int (*strides)[SPACE_RANK]);
+
+/* The same in row-major order. */
+bool gpu_measure_in_order(int count, const tensor *const *tensors, gpu_space *space,
+                          int (*strides)[SPACE_RANK]);
+
+gpu_fours gpu_in_fours(gpu_space space);
+
+/* Epilogues ---------------------------------------------------------------------------------- */
+
+/* Adds a link, and its operand if it has one to the task. */
+gpu_link *gpu_add_link(gpu_epilogue *chain, const epilogue_link *link, const tensor *operand,
+                       gpu_task *work);
+
+/* Adds a step whose parameters are a product_parameters, with the links of `chain` and those that
+ * follow the node. */
+typedef struct product_parameters {
+    epilogue chain;
+    int32_t tactic; /* a tactic_number */
+    int32_t allows_tf32;
+} product_parameters;
+
+/* Fills in the product for the node's first two inputs, which are dense and have no data. False if
+ * no tactic could apply. */
+typedef bool product_describer(const node *n, const tensor *const *inputs, gpu_product *nominal);
+
+sard_status gpu_claim_product(preparer *p, const gpu_kind *kind, node *n, const epilogue *chain,
+                              product_describer *describe);
+
+/* Writes the step's result as tensor 0 of the task, with these strides, and appends as much of
+ * `chain` as fits. The result is a matrix whose columns are `column_axis`, which lies innermost; -1
+ * means one column. Returns the number to end the bind with: `binder_bind_unfused(b, s, number)`.
+ */
+int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int64_t *strides,
+                      int column_axis, gpu_epilogue *result, gpu_task *work);
+
+/* Products ----------------------------------------------------------------------------------- */
+
+/* Emits a GEMM or convolution. The task has its tensors, and `problem` all but its parts. */
+void gpu_emit_product(binder *b, const step *s, gpu_task *work, product_arguments *problem,
+                      bool is_convolution);
+
+/* Sets the tactic in the step's product_parameters, by a trial at the nominal sizes. */
+sard_status gpu_choose_tactic(preparer *p, step *s, product_describer *describe);
+
+/* Emits the product on the step's tactic. False if it is left to the tiled kernels. */
+bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work,
+                     const product_arguments *problem, bool is_convolution);
+
+#endif

@@ -1,0 +1,110 @@
+/* Joins a product's step to its tactic: the trial while preparing, and the task at bind. */
+#include "base/log.h"
+#include "gpu/steps/steps.h"
+#include "gpu/tactics/autotune.h"
+#include "gpu/tactics/tiles.h"
+
+/* Stands for a size that depends on data. */
+#define UNKNOWN_SIZE 64
+
+static bool nominal_tensor(const dim_table *dims, const value *v, tensor *result) {
+    *result = (tensor){.type = v->facts.type, .rank = v->facts.rank};
+    if (result->rank < 1 || result->rank > SPACE_RANK)
+        return false;
+    double count = 1;
+    for (int axis = 0; axis < result->rank; axis++) {
+        int64_t size = dim_nominal(dims, v->facts.shape[axis]);
+        result->shape[axis] = size < 0 ? UNKNOWN_SIZE : size;
+        count *= (double)result->shape[axis];
+    }
+    if (count == 0 || count > GPU_MAX_ELEMENTS)
+        return false;
+    tensor_set_dense_strides(result);
+    return true;
+}
+
+/* A constant operand is taken for a bias, and any other for a residual. */
+static void add_nominal_links(const step *s, const epilogue *chain, gpu_product *nominal) {
+    gpu_epilogue *links = &nominal->arguments.epilogue;
+    int columns = product_as_matrix(&nominal->arguments, nominal->is_convolution).columns;
+    for (int i = 0; i < chain->count && links->count < MAX_LINKS; i++) {
+        const epilogue_link *link = &chain->links[i];
+        const value *v = epilogue_operand(s, link);
+        links->links[links->count++] = (gpu_link){
+            link->code, v ? 0 : -1, link->alpha, link->beta, v && !v->is_constant ? columns : 0, 1};
+    }
+}
+
+sard_status gpu_choose_tactic(preparer *p, step *s, product_describer *describe) {
+    const gpu_device *gpu = gpu_of(p->provider);
+    const node *n = s->nodes[0];
+    tensor a, b;
+    if (!gpu->tactics || !nominal_tensor(&p->unit->dims, n->inputs[0], &a) ||
+        !nominal_tensor(&p->unit->dims, n->inputs[1], &b))
+        return SARD_OK;
+    gpu_product nominal = {.arguments.is_half = is_half(&a),
+                           .allows_tf32 = p->options->allows_tf32};
+    const product_arguments *sizes = &nominal.arguments;
+    if (!describe(n, (const tensor *[]){&a, &b}, &nominal))
+        return SARD_OK;
+    double results = (double)sizes->batches.count * sizes->rows * sizes->columns;
+    if (results < 1 || results > GPU_MAX_ELEMENTS)
+        return SARD_OK;
+    product_parameters *parameters = s->parameters;
+    add_nominal_links(s, &parameters->chain, &nominal);
+    parameters->allows_tf32 = nominal.allows_tf32;
+    return tuning_choose(p, gpu, n, &nominal, &parameters->tactic);
+}
+
+typedef struct tactic_task {
+    const node *node;
+    tactic_number tactic;
+    gpu_product work; /* without its pointers */
+    const tensor *tensors[MAX_POINTERS], *workspace;
+    bool *has_failed;
+} tactic_task;
+
+/* A library may decline sizes or addresses that its trial did not have. */
+static sard_status run_tactic(const void *arguments, op_runtime *runtime, sard_error *error) {
+    const tactic_task *task = arguments;
+    gpu_product work = task->work;
+    for (int i = 0; i < MAX_POINTERS; i++)
+        work.pointers[i] = task->tensors[i] ? task->tensors[i]->data : NULL;
+    if (!*task->has_failed) {
+        const gpu_device *gpu = (const gpu_device *)runtime->queue->owner;
+        sard_error reason;
+        if (task->workspace) {
+            char *start = task->workspace->data;
+            work.workspace = start + -(uintptr_t)start % DEVICE_ALIGNMENT;
+        }
+        if (gpu->tactics[task->tactic]->run(runtime->queue, &work, &reason) == SARD_OK)
+            return SARD_OK;
+        log_message(SARD_LOG_WARNING, "%s '%s': the tactic %s is dropped for this shape: %s",
+                    task->node->op_type, task->node->name, tactic_names[task->tactic],
+                    reason.message);
+        *task->has_failed = true;
+    }
+    work.workspace = NULL;
+    return tiled_tactic.run(runtime->queue, &work, error);
+}
+
+bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work,
+                     const product_arguments *problem, bool is_convolution) {
+    const product_parameters *parameters = s->parameters;
+    if (!parameters || parameters->tactic == TACTIC_TILED)
+        return false;
+    tactic_task task = {
+        s->nodes[0], parameters->tactic, {*problem, is_convolution, parameters->allows_tf32}};
+    for (int i = 0; i < MAX_POINTERS; i++)
+        if ((task.tensors[i] = work->tensors[i]) && !gpu_is_addressable(task.tensors[i]))
+            return false;
+    const gpu_device *gpu = gpu_of(s->provider);
+    size_t workspace = 0;
+    if (!gpu->tactics[task.tactic]->accepts(gpu, &task.work, &workspace) ||
+        !(task.has_failed = binder_allocate(b, 1, sizeof(bool))))
+        return false;
+    if (workspace > 0)
+        task.workspace = binder_scratch(b, SARD_UINT8, (int64_t)workspace + DEVICE_ALIGNMENT);
+    binder_emit_launch(b, tactic_names[task.tactic], run_tactic, &task, sizeof task, work->flops);
+    return true;
+}

@@ -1,0 +1,76 @@
+/* Steps that the expansions of ONNX Runtime's operators share. Like the builder's own functions,
+ * they accept the NULL of an earlier failure. A size is an int64 value of shape [1]. */
+#ifndef OPS_CORE_COMPOSE_H
+#define OPS_CORE_COMPOSE_H
+
+#include "ops/core/builder.h"
+#include "ops/core/registry.h"
+
+#define LIST(...) (const int64_t[]){__VA_ARGS__}, (int64_t)COUNT_OF(((int64_t[]){__VA_ARGS__}))
+#define INTS(b, ...) build_ints(b, LIST(__VA_ARGS__))
+
+/* Makes the builder fail, unless it already has, and yields NULL. */
+value *compose_fail(builder *b, sard_status status, const char *format, ...) PRINTF_LIKE(3);
+
+/* The rank of an input whose meaning depends on it; fails when it is not known. */
+int compose_rank(builder *b, const value *x, const char *name);
+
+/* Fails if the input is there and cannot have a rank from `least` to `most`. */
+void compose_expect_rank(builder *b, const value *x, const char *name, int least, int most);
+
+/* Fails if the input is there and has a type outside `types`, which `expected` puts in words. */
+void compose_expect_type(builder *b, const value *x, const char *name, type_set types,
+                         const char *expected);
+
+/* -1 unless the size is a known constant. `axis` may count from the end. */
+int64_t fixed_size(const value *x, int axis);
+
+value *compose_size(builder *b, value *x, int axis);
+
+/* A shape from sizes: SHAPE(b, batch, INTS(b, 1)). */
+#define SHAPE(b, ...) build(b, &op_concat, VALUES(__VA_ARGS__), WITH(SET_INT("axis", 0)))
+
+/* 0, 1, ... up to the size. */
+value *compose_range(builder *b, value *size);
+
+value *compose_cast(builder *b, value *x, sard_type type);
+
+/* A scalar of the type of `model`. */
+value *compose_number(builder *b, const value *model, double number);
+
+value *compose_slice(builder *b, value *x, int axis, value *start, value *end);
+value *compose_transpose(builder *b, value *x, const int64_t *perm, int64_t rank);
+value *compose_concat(builder *b, int axis, value *first, value *second);
+
+/* Reshapes `x` to exactly this shape, in which a 0 is a size like any other. */
+value *compose_reshape(builder *b, value *x, value *shape);
+
+/* Reshapes `x` to the shape of `model`. */
+value *compose_reshape_like(builder *b, value *x, value *model);
+
+/* These move the channels of an image of this rank from the last axis to the second, and back. */
+value *compose_channels_first(builder *b, value *x, int rank);
+value *compose_channels_last(builder *b, value *x, int rank);
+
+/* Zeros after the end of one axis. */
+value *compose_pad(builder *b, value *x, int axis, value *count);
+
+/* x + term, or x when the term is left out. */
+value *compose_add(builder *b, value *x, value *term);
+
+/* One node with those of `n`'s attributes that `op` knows. */
+sard_status compose_like(builder *b, const node *n, const op_definition *op, value *const *inputs,
+                         int input_count, value **outputs, int output_count);
+
+static inline bool output_is_read(const node *n, int index) {
+    return index < n->output_count && n->outputs[index]->use_count > 0;
+}
+
+/* Replaces each output that is read, and removes `n`. */
+sard_status compose_replace(builder *b, node *n, value *const *outputs, int count);
+
+/* The `expand` of another name for the operator in the record's `detail`. The record may have up to
+ * two outputs. */
+sard_status compose_alias(builder *b, node *n);
+
+#endif

@@ -1,0 +1,41 @@
+/* The plain matrix product behind MatMul, Gemm and the convolutions. It widens one tile at a time,
+ * so weights are never copied whole, and sums in float64 or in wrapping 64-bit integers. */
+#ifndef OPS_LINEAR_MULTIPLY_H
+#define OPS_LINEAR_MULTIPLY_H
+
+#include "ops/core/op.h"
+
+#define TILE_SIZE 64
+
+/* `rows` by `columns` elements of matrix number `batch`, from `row` and `column` on. */
+typedef struct tile {
+    int64_t batch, row, column, rows, columns;
+    union {
+        double reals[TILE_SIZE][TILE_SIZE];
+        int64_t integers[TILE_SIZE][TILE_SIZE];
+    };
+} tile;
+
+typedef struct product product;
+
+/* For each batch, [rows, depth] times [depth, columns]. The callbacks run on any thread. */
+struct product {
+    const op_call *call;
+    const void *context;
+    int64_t batches, rows, depth, columns;
+    void (*load_left)(const product *job, tile *part);
+    void (*load_right)(const product *job, tile *part);
+    void (*store)(const product *job, tile *sums);
+};
+
+/* Tiles hold integers if the call's first output does. */
+sard_status product_run(const product *job);
+
+/* Fills a tile from the matrix at element `offset` of `source`, whose stored rows are `pitch`
+ * elements apart. With `transposed`, those are the matrix's columns. */
+void tile_load(tile *part, const tensor *source, int64_t offset, int64_t pitch, bool transposed);
+
+/* A `store` into the call's first output, taken as [batches, rows, columns]. */
+void product_store(const product *job, tile *sums);
+
+#endif

@@ -1,0 +1,43 @@
+#include "ops/quantized/compressed_weight.h"
+
+#include "ops/core/registry.h"
+#include "ops/core/resolve.h"
+#include "ops/quantized/quantize.h"
+
+#define TYPES_COMMON_FLOAT8 (TYPE(FLOAT8_E4M3FN) | TYPE(FLOAT8_E5M2))
+#define TYPES_SCALED (TYPES_COMMON_FLOAT8 | TYPES_BYTE | (TYPES_PACKED & ~TYPE(FLOAT4_E2M1)))
+
+bool narrow_weight_describe(const node *n, narrow_weight *weight) {
+    if (!n || (n->op != &op_cast && n->op != &op_dequantize_linear))
+        return false;
+    *weight = (narrow_weight){n->inputs[0], node_input(n, 1), node_input(n, 2), -1};
+    const tensor *codes = &weight->codes->facts, *result = &n->outputs[0]->facts;
+    if (codes->rank != 2 || facts_count(codes) <= 0 || result->rank != 2 ||
+        !type_in(result->type, TYPES_HALF | TYPE(FLOAT32)) ||
+        sard_type_bits(result->type) <= sard_type_bits(codes->type))
+        return false;
+    if (!weight->scales)
+        return type_in(codes->type, TYPES_HALF | TYPES_COMMON_FLOAT8);
+    int64_t count = facts_count(&weight->scales->facts);
+    if (count > 1) {
+        weight->axis = (int)(node_int(n, "axis") & 1);
+        weight->block_size = node_int(n, "block_size");
+    }
+    return count > 0 && type_in(codes->type, TYPES_SCALED) &&
+           (!weight->zero_points || facts_count(&weight->zero_points->facts) == count);
+}
+
+static bool is_constant_or_absent(const value *v) {
+    return !v || v->is_constant;
+}
+
+bool narrow_weight_suits(const narrow_weight *weight, const node *product) {
+    if ((product->op != &op_mat_mul && product->op != &op_gemm) || node_int(product, "transA") ||
+        !weight->codes->is_constant || !is_constant_or_absent(weight->scales) ||
+        !is_constant_or_absent(weight->zero_points))
+        return false;
+    int depth_axis = node_int(product, "transB") != 0;
+    if (weight->axis == depth_axis)
+        return weight->block_size > 0 && weight->block_size % NARROW_BLOCK_UNIT == 0;
+    return weight->block_size == 0;
+}

@@ -1,0 +1,24 @@
+/* A constant that a Cast or DequantizeLinear widens, as the optimiser and the providers see it. */
+#ifndef OPS_QUANTIZED_COMPRESSED_WEIGHT_H
+#define OPS_QUANTIZED_COMPRESSED_WEIGHT_H
+
+#include "ops/core/op.h"
+
+/* Blocks along a product's depth are a multiple of this long. */
+#define NARROW_BLOCK_UNIT 8
+
+/* A weight is (code - zero point) * scale. */
+typedef struct narrow_weight {
+    value *codes;                /* a matrix */
+    value *scales, *zero_points; /* each may be NULL */
+    int axis;                    /* along which the scales vary; -1 when there is at most one */
+    int64_t block_size;          /* 0: a scale for each position on the axis */
+} narrow_weight;
+
+/* Whether the node widens a matrix. Its inputs need not be constants. Accepts NULL. */
+bool narrow_weight_describe(const node *n, narrow_weight *weight);
+
+/* Whether `product` is a MatMul or Gemm that can take these constants, as they are, for its B. */
+bool narrow_weight_suits(const narrow_weight *weight, const node *product);
+
+#endif

@@ -1,0 +1,341 @@
+/* Binds a stage: runs the shape rules on constants, and lets each step emit its tasks. */
+#include "plan/bind/plan.h"
+
+#include "base/log.h"
+#include "ops/core/invoke.h"
+#include "ops/core/resolve.h"
+#include "plan/bind/join.h"
+#include "plan/bind/journal.h"
+
+#include <string.h>
+
+static sard_status reserve_call(binder *b, const node *n) {
+    size_t count = (size_t)n->input_count + (size_t)n->output_count;
+    const tensor **tensors = memory_reserve(b->plan->memory.account, b->call_tensors,
+                                            &b->call_capacity, count, sizeof(tensor *));
+    if (!tensors)
+        return fail_memory(b->request->error);
+    b->call_tensors = tensors;
+    return SARD_OK;
+}
+
+static op_call call_over(const binder *b, const node *n, const tensor **tensors) {
+    return (op_call){.node = n,
+                     .parameters = n->parameters,
+                     .inputs = tensors,
+                     .outputs = (tensor *const *)(tensors + n->input_count),
+                     .input_count = n->input_count,
+                     .output_count = n->output_count,
+                     .runtime = b->request->runtime,
+                     .error = b->request->error};
+}
+
+op_call binder_call(binder *b, const node *n) {
+    for (int i = 0; i < n->input_count; i++)
+        b->call_tensors[i] = binder_peek(b, n->inputs[i]);
+    for (int i = 0; i < n->output_count; i++)
+        b->call_tensors[n->input_count + i] = binder_peek(b, n->outputs[i]);
+    return call_over(b, n, b->call_tensors);
+}
+
+static sard_status infer_node(binder *b, const node *n) {
+    TRY(reserve_call(b, n));
+    operand **operands = b->request->operands;
+    for (int i = 0; b->record && i < n->input_count; i++)
+        if (n->inputs[i] && !n->inputs[i]->is_constant)
+            journal_add_note(b, (note){NOTE_INPUT, operands[n->inputs[i]->id]});
+    for (int i = 0; !b->is_again && i < n->output_count; i++) {
+        int id = n->outputs[i]->id;
+        operands[id] = binder_new_operand(b, NULL);
+        journal_note(b, (note){NOTE_OUTPUT, operands[id], id});
+    }
+    TRY(b->status);
+    op_call call = binder_call(b, n);
+    for (int i = 0; n->op->host_inputs && i < n->input_count; i++)
+        if (input_in(i, n->op->host_inputs) && call.inputs[i] && !call.inputs[i]->data)
+            return op_blame(n, op_fail(&call, "input %d is not known in time", i), call.error);
+    return op_infer(&call);
+}
+
+static void fix_in_plan(binder *b, operand *target) {
+    tensor_set_dense_strides(&target->view);
+    target->view.data = binder_allocate(b, 1, tensor_bytes(&target->view));
+    binder_give_storage(b, target, PLACE_FIXED);
+}
+
+/* Whether evaluating the step now is possible, and cheaper than doing so in every run. */
+static bool is_worth_evaluating(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    if (s->is_early || n->op->flags & OP_READS_SHAPE)
+        return true;
+    if (s->node_count > 1 || s->parameters || n->op->flags & OP_RANDOM)
+        return false;
+    for (int i = 0; i < n->input_count; i++) {
+        const tensor *input = binder_peek(b, n->inputs[i]);
+        if (input && (!input->data || !tensor_is_dense(input)))
+            return false;
+    }
+    /* Plain and fast kernels round differently, so for floats the sizes at hand may not decide. */
+    for (int i = 0; i < n->output_count; i++) {
+        const tensor *output = binder_peek(b, n->outputs[i]);
+        if (tensor_count(output) > SMALL_TENSOR || output->type == SARD_STRING ||
+            (type_is_float(output->type) && facts_count(&n->outputs[i]->facts) < 0))
+            return false;
+    }
+    return true;
+}
+
+static sard_status evaluate(binder *b, const node *n) {
+    for (int i = 0; i < n->output_count; i++)
+        fix_in_plan(b, b->request->operands[n->outputs[i]->id]);
+    TRY(b->status);
+    op_call call = binder_call(b, n);
+    return op_compute(&call);
+}
+
+static sard_status run_plain(const void *arguments, op_runtime *runtime, sard_error *error) {
+    op_call call = *(const op_call *)arguments;
+    call.runtime = runtime;
+    call.error = error;
+    return op_compute(&call);
+}
+
+/* A node that leaves the device for the shapes at hand is reported, once for each executor. */
+static sard_status report_departure(const binder *b, const node *n) {
+    table *reported = b->request->reported;
+    if (table_find(reported, n, sizeof *n))
+        return SARD_OK;
+    log_message(SARD_LOG_WARNING, "%s '%s' runs on the CPU: %s has no kernel for these shapes",
+                n->op->name, n->name, b->step->provider->name);
+    return table_put(reported, n, sizeof *n, reported) ? SARD_OK : fail_memory(b->request->error);
+}
+
+sard_status binder_bind_plain(binder *b, const node *n) {
+    if (b->step->provider && b->step->provider->device)
+        TRY(report_departure(b, n));
+    b->place = NULL;
+    const tensor **tensors =
+        binder_allocate(b, (size_t)n->input_count + (size_t)n->output_count, sizeof(tensor *));
+    if (!tensors)
+        return b->status;
+    for (int i = 0; i < n->input_count; i++)
+        tensors[i] = binder_read_dense(b, n->inputs[i]);
+    for (int i = 0; i < n->output_count; i++)
+        tensors[n->input_count + i] = binder_write(b, n->outputs[i], NULL);
+    op_call call = call_over(b, n, tensors);
+    binder_emit(b, "plain", run_plain, &call, sizeof call, 0);
+    return b->status;
+}
+
+static sard_status bind_views(binder *b, const node *n) {
+    /* A view stays in the memory of its source, and a constant that a device has counts as there.
+     */
+    const value *viewed = n->inputs[0];
+    struct resident *const *residents = b->request->owner->residents;
+    b->place = residents && residents[viewed->id] ? b->request->prepared->device
+                                                  : binder_peek(b, viewed)->device;
+    const tensor *source = binder_read(b, n->inputs[0]);
+    op_call call = binder_call(b, n);
+    int64_t strides[MAX_RANK], offset = 0;
+    for (int i = 0; i < n->output_count; i++) {
+        if (tensor_count(call.outputs[i]) == 0) {
+            fix_in_plan(b, b->request->operands[n->outputs[i]->id]);
+            continue;
+        }
+        b->call_tensors[0] = source;
+        if (!n->op->view(&call, i, strides, &offset)) {
+            b->call_tensors[0] = source = binder_read_dense(b, n->inputs[0]);
+            TRY(b->status);
+            offset = 0;
+            if (!n->op->view(&call, i, strides, &offset))
+                return op_blame(n, op_fail(&call, "output %d is not a view", i), call.error);
+        }
+        binder_write_view(b, n->outputs[i], source, strides, offset);
+    }
+    return b->status;
+}
+
+static bool skip_if_empty(binder *b, const step *s) {
+    for (int k = 0; k < s->node_count; k++)
+        for (int i = 0; i < s->nodes[k]->output_count; i++)
+            if (tensor_count(binder_peek(b, s->nodes[k]->outputs[i])) > 0)
+                return false;
+    for (int k = 0; k < s->node_count; k++)
+        for (int i = 0; i < s->nodes[k]->output_count; i++)
+            fix_in_plan(b, b->request->operands[s->nodes[k]->outputs[i]->id]);
+    return true;
+}
+
+static sard_status bind_inferred(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    b->time++;
+    if (skip_if_empty(b, s) || binder_grow_concat(b, s))
+        return b->status;
+    if (is_worth_evaluating(b, s))
+        return evaluate(b, n);
+    if (s->kind) {
+        b->place = s->provider->device;
+        sard_status status = s->kind->bind(b, s);
+        return b->status != SARD_OK ? b->status : status;
+    }
+    bool can_view = n->op->view && b->request->prepared->host &&
+                    !type_in(binder_peek(b, n->inputs[0])->type, TYPES_PACKED);
+    return can_view ? bind_views(b, n) : binder_bind_plain(b, n);
+}
+
+void binder_bind_alone(binder *b, const step *s, int index) {
+    if (b->status != SARD_OK)
+        return;
+    step alone = {.nodes = &s->nodes[index], .node_count = 1};
+    for (const step_kind *const *kind = s->provider->kinds; *kind && !alone.kind; kind++)
+        if ((*kind)->accepts && (*kind)->accepts(s->nodes[index]))
+            alone = (step){s->provider, *kind, &s->nodes[index], 1};
+    b->status = bind_inferred(b, &alone);
+    b->place = s->provider->device; /* a view or a plain kernel may have changed it */
+}
+
+sard_status binder_bind_part(binder *b, const step *part) {
+    TRY(b->status);
+    return bind_inferred(b, part);
+}
+
+sard_status binder_bind_unfused(binder *b, const step *s, int first) {
+    for (int k = first; k < s->node_count; k++)
+        binder_bind_alone(b, s, k);
+    return b->status;
+}
+
+static sard_status bind_input(binder *b, const crossing *entering, operand **result) {
+    const tensor *given = &b->request->frame[entering->slot];
+    sard_type expected = entering->value->facts.type;
+    /* Steps were chosen by the facts. */
+    if (given->kind != SARD_KIND_TENSOR)
+        return fail(b->request->error, SARD_INVALID_ARGUMENT, "'%s' is used as a tensor, but is %s",
+                    entering->value->name,
+                    given->kind == SARD_KIND_NONE ? "an empty optional" : "a sequence or map");
+    if (expected != SARD_TYPE_UNKNOWN && given->type != expected)
+        return fail(b->request->error, SARD_INVALID_ARGUMENT,
+                    "'%s' is %s, but the model declares %s", entering->value->name,
+                    sard_type_name(given->type), sard_type_name(expected));
+    operand *input = b->is_again ? *result : binder_new_operand(b, NULL);
+    const operand *before = b->is_again ? journal_renew(b, input) : NULL;
+    input->view = *given;
+    input->view.buffer = NULL;
+    if (entering->is_key)
+        fix_in_plan(b, input);
+    else
+        binder_give_storage(b, input, PLACE_CALLER);
+    TRY(b->status);
+    if (entering->is_key)
+        tensor_copy(&input->view, given);
+    else
+        input->storage->entering = entering;
+    if (b->is_again)
+        journal_compare(input, before);
+    *result = b->request->operands[entering->value->id] = input;
+    return SARD_OK;
+}
+
+/* Where the value fills its storage in row-major order, its step writes to the caller's memory. */
+static operand *bind_output(binder *b, const crossing *leaving) {
+    operand *output = binder_operand(b, leaving->value);
+    const device *where =
+        leaving->result < 0 ? output->view.device : home_device(b->request->homes, leaving->result);
+    if (output->view.device != where && b->status == SARD_OK)
+        output = binder_move(
+            b, tensor_is_dense(&output->view) ? output : binder_copy_as(b, output, NULL), where,
+            false);
+    if (output->storage->place != PLACE_SLAB || !tensor_is_dense(&output->view) ||
+        output->offset != 0 || output->storage->size != tensor_bytes(&output->view))
+        output = binder_copy_as(b, output, NULL);
+    if (b->status == SARD_OK)
+        output->storage->place = PLACE_CALLER;
+    return output;
+}
+
+static sard_status bind_step(binder *b, int index) {
+    b->step = b->request->stage->steps[index];
+    if (!b->is_again)
+        journal_open_step(b, index);
+    else if (journal_replay_step(b, index))
+        return SARD_OK;
+    for (int k = 0; k < b->step->node_count; k++)
+        TRY(infer_node(b, b->step->nodes[k]));
+    TRY(bind_inferred(b, b->step));
+    if (b->is_again)
+        journal_compare_step(b, index);
+    journal_close_step(b);
+    return b->status;
+}
+
+static sard_status fill_plan(binder *b) {
+    const stage *current = b->request->stage;
+    plan *bound = b->plan;
+    TRY(b->status);
+    for (int i = 0; i < current->input_count; i++)
+        TRY(bind_input(b, &current->inputs[i], &bound->inputs[i]));
+    for (int index = 0; index < current->step_count; index++)
+        TRY(bind_step(b, index));
+    *b->task_tail = NULL; /* a replayed task still has its old successor */
+    b->time++;
+    for (int i = 0; i < current->output_count && b->status == SARD_OK; i++)
+        if (!bound->outputs[i])
+            bound->outputs[i] = bind_output(b, &current->outputs[i]);
+    TRY(b->status);
+    arena *temporary = &b->request->runtime->scratch;
+    sard_status status = plan_lay_out(bound, NULL, b->time + 1, temporary, b->request->error);
+    const device *where = b->request->prepared->device;
+    if (where && status == SARD_OK)
+        status = plan_lay_out(bound, where, b->time + 1, temporary, b->request->error);
+    arena_reset(temporary);
+    if (where && status == SARD_OK)
+        status = plan_settle_residents(bound, b->request->runtime->queue, b->request->error);
+    return status;
+}
+
+static binder binder_start(const bind_request *request, plan *bound) {
+    return (binder){request, bound, &bound->memory, .task_tail = &bound->tasks,
+                    .storage_tail = &bound->storages};
+}
+
+sard_status plan_bind(const bind_request *request, plan **result) {
+    /* A few large blocks cost less than many small ones. A step takes a kilobyte or two. */
+    arena memory = {.account = request->runtime->account,
+                    .block_size = (size_t)request->stage->step_count * 256};
+    plan *bound = arena_allocate(&memory, sizeof *bound);
+    if (!bound)
+        return fail_memory(request->error);
+    bound->memory = memory;
+    bound->grows = request->grows;
+    const stage *current = request->stage;
+    steps_prefetch(current->steps, current->step_count);
+    binder b = binder_start(request, bound);
+    bound->inputs = binder_allocate(&b, (size_t)current->input_count, sizeof(operand *));
+    bound->outputs = binder_allocate(&b, (size_t)current->output_count, sizeof(operand *));
+    if (request->keeps_journal)
+        bound->journal = journal_create(&b);
+    sard_status status = fill_plan(&b);
+    memory_free(b.call_tensors);
+    if (status == SARD_OK)
+        *result = bound;
+    else
+        plan_destroy(bound);
+    return status;
+}
+
+sard_status plan_bind_again(const bind_request *request, plan *bound) {
+    binder b = binder_start(request, bound);
+    b.is_again = true;
+    journal_rewind(&b);
+    sard_status status = fill_plan(&b);
+    memory_free(b.call_tensors);
+    return status;
+}
+
+void plan_destroy(plan *bound) {
+    journal_destroy(bound->journal);
+    plan_forget_recordings(bound);
+    buffer_release(bound->block);
+    arena memory = bound->memory;
+    arena_destroy(&memory);
+}

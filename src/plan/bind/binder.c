@@ -1,0 +1,274 @@
+/* The services of bind.h: operands, their storage, and tasks. */
+#include "plan/bind/journal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Shared by all constants, which need no bookkeeping. It is never written. */
+static storage fixed_storage = {.place = PLACE_FIXED};
+
+void *binder_allocate(binder *b, size_t count, size_t item_size) {
+    void *memory = b->status == SARD_OK ? arena_array(b->memory, count, item_size) : NULL;
+    if (!memory && b->status == SARD_OK)
+        b->status = fail_memory(b->request->error);
+    return memory;
+}
+
+operand *binder_new_operand(binder *b, const tensor *view) {
+    operand *fresh = binder_allocate(b, 1, sizeof *fresh);
+    if (!fresh) {
+        fresh = &b->spare;
+        fresh->storage = &fixed_storage;
+    }
+    if (view) {
+        fresh->view = *view;
+        fresh->view.buffer = NULL;
+    }
+    return fresh;
+}
+
+void binder_give_storage(binder *b, operand *target, storage_place place) {
+    storage *memory = place == PLACE_FIXED ? NULL : binder_allocate(b, 1, sizeof *memory);
+    if (memory) {
+        *memory = (storage){place, tensor_bytes(&target->view), b->time, b->time,
+                            .device = target->view.device};
+        binder_enlist(b, memory);
+        if (place == PLACE_SLAB)
+            journal_note(b, (note){NOTE_STORAGE, target, .memory = memory});
+    }
+    operand_attach(target, memory ? memory : &fixed_storage, 0);
+}
+
+operand *binder_operand(binder *b, const value *v) {
+    if (!v->is_constant)
+        return b->status == SARD_OK ? b->request->operands[v->id] : &b->spare;
+    operand *constant = binder_new_operand(b, &v->facts);
+    constant->storage = &fixed_storage;
+    return b->request->owner->residents ? binder_add_residents(b, v, constant) : constant;
+}
+
+const tensor *binder_peek(binder *b, const value *v) {
+    if (!v)
+        return NULL;
+    return v->is_constant ? &v->facts : &b->request->operands[v->id]->view;
+}
+
+const tensor *binder_touch(binder *b, operand *used) {
+    if (used->is_in_memory) {
+        used->storage->last_use = b->time;
+        journal_note(b, (note){NOTE_USE, used});
+    }
+    return &used->view;
+}
+
+const tensor *binder_read(binder *b, const value *v) {
+    if (!v || b->status != SARD_OK)
+        return binder_peek(b, v);
+    if (b->request->prepared->device)
+        return binder_read_as(b, v, binder_peek(b, v)->strides);
+    return binder_touch(b, binder_operand(b, v));
+}
+
+static void set_strides(tensor *t, const int64_t *strides) {
+    if (strides)
+        memmove(t->strides, strides, (size_t)t->rank * sizeof *strides);
+    else
+        tensor_set_dense_strides(t);
+}
+
+operand *binder_copy_as(binder *b, operand *source, const int64_t *strides) {
+    operand *copy = binder_new_operand(b, &source->view);
+    set_strides(&copy->view, strides);
+    binder_give_storage(b, copy, PLACE_SLAB);
+    binder_copy(b, &copy->view, binder_touch(b, source));
+    return copy;
+}
+
+static operand *find_form(const binder *b, operand *first, const int64_t *strides) {
+    while (first && (first->view.device != b->place || !strides_match(&first->view, strides)))
+        first = first->copy;
+    return first;
+}
+
+static operand *add_form(binder *b, operand *first, operand *form) {
+    if (b->status == SARD_OK) {
+        form->copy = first->copy;
+        first->copy = form;
+    }
+    return form;
+}
+
+const tensor *binder_read_as(binder *b, const value *v, const int64_t *strides) {
+    if (!v || b->status != SARD_OK)
+        return binder_peek(b, v);
+    operand *source = binder_operand(b, v);
+    operand *form = find_form(b, source, strides);
+    if (!form && !(form = find_form(b, source, source->view.strides)))
+        form = add_form(b, source, binder_move(b, source, b->place, true));
+    if (!strides_match(&form->view, strides))
+        form = add_form(b, source, binder_copy_as(b, form, strides));
+    if (form != source && !v->is_constant) /* other steps may share it */
+        journal_give_up_step(b);
+    return binder_touch(b, form);
+}
+
+const tensor *binder_read_dense(binder *b, const value *v) {
+    if (!v || tensor_is_dense(binder_peek(b, v)))
+        return binder_read(b, v);
+    tensor dense = *binder_peek(b, v);
+    tensor_set_dense_strides(&dense);
+    return binder_read_as(b, v, dense.strides);
+}
+
+const tensor *read_channels_last(binder *b, const value *v) {
+    int64_t strides[MAX_RANK];
+    strides_channels_last(binder_peek(b, v), strides);
+    return binder_read_as(b, v, strides);
+}
+
+const tensor *binder_write(binder *b, const value *v, const int64_t *strides) {
+    operand *output = b->request->operands[v->id];
+    set_strides(&output->view, strides);
+    output->view.device = b->place;
+    binder_give_storage(b, output, PLACE_SLAB);
+    return &output->view;
+}
+
+static void attach_view(binder *b, operand *target, const tensor *source, int64_t offset) {
+    if (b->status != SARD_OK)
+        return;
+    const operand *viewed = (const operand *)source;
+    int64_t bytes = offset * (int64_t)type_size(source->type);
+    if (viewed->storage->place == PLACE_FIXED)
+        target->view.data = (char *)source->data + bytes;
+    else
+        journal_note(b, (note){NOTE_VIEW, target, bytes, .viewed = viewed});
+    target->view.device = source->device;
+    operand_attach(target, viewed->storage, viewed->offset + bytes);
+}
+
+void binder_write_view(binder *b, const value *v, const tensor *source, const int64_t *strides,
+                       int64_t offset) {
+    operand *output = b->request->operands[v->id];
+    set_strides(&output->view, strides);
+    attach_view(b, output, source, offset);
+}
+
+const tensor *binder_view(binder *b, const tensor *source, const tensor *layout, int64_t offset) {
+    operand *view = binder_new_operand(b, layout);
+    view->view.type = source->type;
+    attach_view(b, view, source, offset);
+    return &view->view;
+}
+
+const tensor *binder_scratch(binder *b, sard_type type, int64_t count) {
+    operand *scratch =
+        binder_new_operand(b, &(tensor){.type = type, .rank = 1, .shape = {count}, .strides = {1}});
+    scratch->view.device = b->place;
+    binder_give_storage(b, scratch, PLACE_SLAB);
+    return &scratch->view;
+}
+
+const tensor *binder_worker_space(binder *b, size_t bytes) {
+    operand *space = b->plan->worker_space;
+    if (!space) {
+        space = binder_new_operand(b, &(tensor){.type = SARD_UINT8, .rank = 2});
+        binder_give_storage(b, space, PLACE_WORKERS);
+    }
+    if (b->status == SARD_OK && bytes >= (size_t)space->view.strides[0]) {
+        /* Whole pages, which the processor's prefetcher does not cross. */
+        size_t padded = size_add(bytes, 4096) / 4096 * 4096;
+        space->view.strides[0] = (int64_t)(padded < MAX_ELEMENTS ? padded : MAX_ELEMENTS);
+        space->storage->size = size_multiply(padded, (size_t)binder_threads(b));
+        b->plan->worker_space = space;
+    }
+    return &space->view;
+}
+
+void binder_emit(binder *b, const char *kernel, task_function *run, const void *arguments,
+                 size_t size, double flops) {
+    task *added = binder_allocate(b, 1, sizeof *added);
+    void *copy = binder_allocate(b, 1, size);
+    if (!added || !copy)
+        return;
+    *added = (task){run, memcpy(copy, arguments, size), b->step, kernel, flops};
+    *b->task_tail = added;
+    b->task_tail = &added->next;
+}
+
+void binder_emit_launch(binder *b, const char *kernel, task_function *run, const void *arguments,
+                        size_t size, double flops) {
+    task **added = b->task_tail;
+    binder_emit(b, kernel, run, arguments, size, flops);
+    if (*added)
+        (*added)->is_launch = true;
+}
+
+static sard_status run_plain_copy(const void *arguments, op_runtime *runtime, sard_error *error) {
+    (void)runtime, (void)error;
+    const tensor *const *ends = arguments;
+    tensor_copy(ends[0], ends[1]);
+    return SARD_OK;
+}
+
+void binder_copy(binder *b, const tensor *to, const tensor *from) {
+    const program *prepared = b->request->prepared;
+    const provider *copier = to->device ? prepared->accelerator : prepared->host;
+    const tensor *ends[] = {to, from};
+    if (b->status != SARD_OK || tensor_count(from) == 0)
+        return;
+    if (copier && (to->device || !type_in(from->type, TYPES_PACKED)))
+        copier->bind_copy(b, copier, to, from);
+    else
+        binder_emit(b, "plain_copy", run_plain_copy, ends, sizeof ends, 0);
+}
+
+const void *binder_weights(const binder *b, int32_t number) {
+    return b->request->prepared->weights[number].data;
+}
+
+int binder_threads(const binder *b) {
+    return b->request->runtime->crew->threads;
+}
+
+void strides_like(const tensor *t, const tensor *model, int64_t *strides) {
+    /* An axis that the model does not really have stays just outside the one after it. */
+    int64_t keys[MAX_RANK], key = 0;
+    int order[MAX_RANK], count = 0;
+    for (int axis = t->rank - 1; axis >= 0; axis--) {
+        if (model->shape[axis] != 1 && model->strides[axis] != 0)
+            key = llabs(model->strides[axis]);
+        else if (t->shape[axis] != 1 && axis == 0)
+            key = INT64_MAX;
+        keys[axis] = key;
+        int place = count++;
+        for (; place > 0 && keys[order[place - 1]] > key; place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+    }
+    int64_t stride = 1;
+    for (int i = 0; i < count; i++) {
+        strides[order[i]] = stride;
+        stride *= t->shape[order[i]];
+    }
+}
+
+void strides_channels_last(const tensor *t, int64_t *strides) {
+    int64_t stride = t->shape[1];
+    for (int axis = t->rank - 1; axis >= 2; axis--) {
+        strides[axis] = stride;
+        stride *= t->shape[axis];
+    }
+    strides[0] = stride;
+    strides[1] = 1;
+}
+
+bool strides_match(const tensor *t, const int64_t *strides) {
+    bool match = true;
+    for (int axis = 0; axis < t->rank; axis++) {
+        if (t->shape[axis] == 0)
+            return true;
+        match &= t->shape[axis] == 1 || t->strides[axis] == strides[axis];
+    }
+    return match;
+}

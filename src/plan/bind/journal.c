@@ -1,0 +1,161 @@
+#include "plan/bind/journal.h"
+
+#include <string.h>
+
+journal *journal_create(binder *b) {
+    size_t steps = (size_t)b->request->stage->step_count;
+    journal *kept = binder_allocate(b, 1, sizeof *kept);
+    step_record *records = binder_allocate(b, steps, sizeof *records);
+    step **varying = binder_allocate(b, steps, sizeof(step *));
+    if (b->status != SARD_OK)
+        return NULL;
+    *kept = (journal){records, .renewed.account = b->memory->account, .varying = varying};
+    return kept;
+}
+
+void journal_destroy(journal *kept) {
+    if (kept) {
+        memory_free(kept->notes);
+        arena_destroy(&kept->renewed);
+    }
+}
+
+bool journal_pays(const plan *bound, const stage *current) {
+    return bound->journal && bound->journal->varying_count <= current->step_count * 0.8;
+}
+
+void journal_open_step(binder *b, int index) {
+    journal *kept = b->plan->journal;
+    if (!kept)
+        return;
+    b->record = &kept->records[index];
+    *b->record = (step_record){kept->note_count, .task_end = b->task_tail, .ticks = b->time};
+}
+
+void journal_add_note(binder *b, note added) {
+    journal *kept = b->plan->journal;
+    note *notes = memory_reserve(b->memory->account, kept->notes, &kept->note_capacity,
+                                 kept->note_count + 1, sizeof *notes);
+    if (!notes) {
+        b->status = b->status == SARD_OK ? fail_memory(b->request->error) : b->status;
+        return;
+    }
+    if (added.kind == NOTE_STORAGE || added.kind == NOTE_USE)
+        added.number = b->time - b->record->ticks;
+    kept->notes = notes;
+    notes[kept->note_count++] = added;
+}
+
+void journal_close_step(binder *b) {
+    step_record *record = b->record;
+    if (!record)
+        return;
+    record->end_note = b->plan->journal->note_count;
+    record->first_task = *record->task_end;
+    record->task_end = b->task_tail;
+    record->ticks = b->time - record->ticks;
+    b->plan->journal->worker_space = b->plan->worker_space;
+    b->record = NULL;
+}
+
+static void enlist_again(binder *b, operand *owner, storage *memory, storage_place place,
+                         int time) {
+    *memory = (storage){place, memory->size, time, time};
+    binder_enlist(b, memory);
+    operand_attach(owner, memory, 0);
+}
+
+void journal_rewind(binder *b) {
+    plan *bound = b->plan;
+    journal *kept = bound->journal;
+    const stage *current = b->request->stage;
+    for (const note *item = kept->notes; item < kept->notes + kept->note_count; item++) {
+        __builtin_prefetch(&item->subject->storage, 1, 2);
+        if (item->kind == NOTE_STORAGE || item->kind == NOTE_VIEW) {
+            __builtin_prefetch(&item->subject->view.data, 1, 2);
+            __builtin_prefetch(item->memory, 1, 2);
+        }
+    }
+    if (kept->varying_count > 0)
+        steps_prefetch(kept->varying, kept->varying_count);
+    else
+        steps_prefetch(current->steps, current->step_count);
+    kept->varying_count = 0;
+    arena_reset(&kept->renewed);
+    b->memory = &kept->renewed;
+    *bound = (plan){bound->memory,
+                    .inputs = bound->inputs,
+                    .outputs = bound->outputs,
+                    .worker_space = kept->worker_space,
+                    .grows = b->request->grows,
+                    .journal = kept};
+    memset((void *)bound->outputs, 0, (size_t)current->output_count * sizeof(operand *));
+    if (kept->worker_space)
+        enlist_again(b, kept->worker_space, kept->worker_space->storage, PLACE_WORKERS, 0);
+}
+
+static void replay(binder *b, const note *item) {
+    operand *subject = item->subject;
+    if (item->kind == NOTE_OUTPUT) {
+        b->request->operands[item->number] = subject;
+        subject->copy = NULL;
+    } else if (item->kind == NOTE_STORAGE) {
+        enlist_again(b, subject, item->memory, PLACE_SLAB, b->time + (int)item->number);
+    } else if (item->kind == NOTE_VIEW) {
+        operand_attach(subject, item->viewed->storage, item->viewed->offset + item->number);
+    } else if (item->kind == NOTE_USE) {
+        subject->storage->last_use = b->time + (int)item->number;
+    }
+}
+
+/* A value that was computed at bind counts as changed: its contents have moved, if no more. */
+const operand *journal_renew(binder *b, operand *renewed) {
+    operand *before = NULL;
+    if (!renewed->has_changed && renewed->is_in_memory &&
+        (before = binder_allocate(b, 1, sizeof *before)))
+        before->view = renewed->view;
+    *renewed = (operand){.has_changed = !before};
+    return before;
+}
+
+void journal_compare(operand *renewed, const operand *before) {
+    const tensor *now = &renewed->view;
+    renewed->has_changed =
+        !before || !renewed->is_in_memory || now->type != before->view.type ||
+        !tensor_same_shape(now, &before->view) ||
+        memcmp(now->strides, before->view.strides, (size_t)now->rank * sizeof *now->strides) != 0;
+}
+
+bool journal_replay_step(binder *b, int index) {
+    journal *kept = b->plan->journal;
+    step_record *record = &kept->records[index];
+    note *first = kept->notes + record->first_note, *end = kept->notes + record->end_note;
+    for (const note *item = first; !record->varies && item < end; item++)
+        record->varies = item->kind == NOTE_INPUT && item->subject->has_changed;
+    for (note *item = first; item < end; item++) {
+        if (!record->varies) {
+            replay(b, item);
+        } else if (item->kind == NOTE_OUTPUT) {
+            item->viewed = journal_renew(b, item->subject);
+            b->request->operands[item->number] = item->subject;
+        }
+    }
+    if (record->varies) {
+        kept->varying[kept->varying_count++] = b->step;
+        return false;
+    }
+    if (record->first_task) {
+        *b->task_tail = record->first_task;
+        b->task_tail = record->task_end;
+    }
+    b->time += record->ticks;
+    return true;
+}
+
+void journal_compare_step(binder *b, int index) {
+    const journal *kept = b->plan->journal;
+    const step_record *record = &kept->records[index];
+    for (size_t i = record->first_note; i < record->end_note; i++)
+        if (kept->notes[i].kind == NOTE_OUTPUT)
+            journal_compare(kept->notes[i].subject, kept->notes[i].viewed);
+}

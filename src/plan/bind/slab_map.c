@@ -1,0 +1,92 @@
+#include "plan/bind/slab_map.h"
+
+#include "base/checked.h"
+
+/* Only so many gaps of about one size are compared. Real models have a few. */
+#define MOST_CANDIDATES 32
+
+static int kind_of(size_t size) {
+    return 63 - __builtin_clzll(size);
+}
+
+static void add_gap(slab_map *map, stretch *gap) {
+    int kind = kind_of(gap->size);
+    map->kinds_seen |= (uint64_t)1 << kind;
+    gap->gap_link = &map->gaps[kind];
+    if ((gap->next_gap = map->gaps[kind]))
+        gap->next_gap->gap_link = &gap->next_gap;
+    map->gaps[kind] = gap;
+}
+
+static void remove_gap(stretch *gap) {
+    if ((*gap->gap_link = gap->next_gap))
+        gap->next_gap->gap_link = gap->gap_link;
+    gap->gap_link = NULL;
+}
+
+static bool fits_better(const stretch *gap, const stretch *best) {
+    return !best || gap->size < best->size ||
+           (gap->size == best->size && gap->offset < best->offset);
+}
+
+static stretch *find_gap(const slab_map *map, size_t size) {
+    stretch *best = NULL;
+    uint64_t kinds = map->kinds_seen >> kind_of(size) << kind_of(size);
+    for (; kinds && !best; kinds &= kinds - 1) {
+        stretch *gap = map->gaps[__builtin_ctzll(kinds)];
+        for (int tried = 0; gap && tried < MOST_CANDIDATES; tried++, gap = gap->next_gap)
+            if (gap->size >= size && fits_better(gap, best))
+                best = gap;
+    }
+    return best;
+}
+
+static void join(stretch *lower, stretch *upper) {
+    if (lower)
+        lower->above = upper;
+    if (upper)
+        upper->below = lower;
+}
+
+stretch *slab_take(slab_map *map, size_t size) {
+    stretch *gap = find_gap(map, size);
+    if (gap)
+        remove_gap(gap);
+    if (gap && gap->size == size)
+        return gap;
+    stretch *taken = map->unused++;
+    *taken = (stretch){gap ? gap->offset : map->top, size};
+    join(gap ? gap->below : map->highest, taken);
+    join(taken, gap);
+    if (gap) {
+        gap->offset += size;
+        gap->size -= size;
+        add_gap(map, gap);
+    } else {
+        map->highest = taken;
+        map->top = size_add(map->top, size);
+    }
+    return taken;
+}
+
+void slab_give_back(slab_map *map, stretch *freed) {
+    stretch *lower = freed->below, *upper = freed->above;
+    if (lower && lower->gap_link) {
+        remove_gap(lower);
+        freed->offset = lower->offset;
+        freed->size = size_add(freed->size, lower->size);
+        join(lower->below, freed);
+    }
+    if (!upper) {
+        map->highest = freed->below;
+        map->top = freed->offset;
+        join(map->highest, NULL);
+        return;
+    }
+    if (upper->gap_link) {
+        remove_gap(upper);
+        freed->size = size_add(freed->size, upper->size);
+        join(freed, upper->above);
+    }
+    add_gap(map, freed);
+}

@@ -1,0 +1,159 @@
+#include "plan/device/constants.h"
+
+#include "base/log.h"
+#include "ops/core/invoke.h"
+#include "plan/bind/bind.h"
+
+#include <string.h>
+
+enum {
+    READ_ON_HOST = 1,
+    READ_ON_DEVICE = 2
+};
+
+static sard_status upload(preparer *p, value *constant, tensor *to) {
+    const device *where = p->prepared->device;
+    if (!p->queue)
+        TRY(where->open_stream(where, NULL, &p->queue, p->error));
+    TRY(value_load(p->unit, constant, p->error));
+    TRY(device_buffer_create(where, p->unit->memory.account, tensor_bytes(to), &to->buffer,
+                             p->error));
+    to->data = to->buffer->data;
+    TRY(device_tensor_copy(p->queue, to, &constant->facts, p->error));
+    value_unload(constant);
+    return SARD_OK;
+}
+
+sard_status preparer_place(preparer *p, value *constant, const int64_t *strides) {
+    /* Small ones go to the device with each plan, all in one block. */
+    if (tensor_count(&constant->facts) <= SMALL_TENSOR && strides_match(&constant->facts, strides))
+        return SARD_OK;
+    resident **forms = &p->prepared->routines->residents[constant->id];
+    for (const resident *form = *forms; form; form = form->next_form)
+        if (strides_match(&form->contents, strides))
+            return SARD_OK;
+    resident *added = arena_allocate(&p->unit->memory, sizeof *added);
+    if (!added)
+        return fail_memory(p->error);
+    tensor *contents = &added->contents;
+    *added = (resident){{.type = constant->facts.type, .device = p->prepared->device},
+                        *forms,
+                        p->prepared->residents};
+    *forms = p->prepared->residents = added;
+    tensor_set_shape(contents, constant->facts.rank, constant->facts.shape);
+    memcpy(contents->strides, strides, (size_t)contents->rank * sizeof *strides);
+
+    /* The branches of an If often capture the same weights. */
+    const tensor *twin = constant->stored.source ? table_find(&p->placed_constants,
+                                                              &constant->stored, sizeof(file_range))
+                                                 : NULL;
+    if (twin && tensor_same_shape(twin, contents) && strides_match(twin, strides)) {
+        *contents = tensor_share(twin);
+        return SARD_OK;
+    }
+    if (!table_put(&p->placed_constants, &constant->stored, sizeof(file_range), contents))
+        return fail_memory(p->error);
+    return upload(p, constant, contents);
+}
+
+static bool is_view(const step *s) {
+    return !s->kind && !s->is_early && s->nodes[0]->op->view;
+}
+
+static bool is_on_device(const step *s) {
+    return s->provider && s->provider->device;
+}
+
+/* A view is read wherever its outputs are. */
+static void note_readers(const step *s, const node *n, unsigned char *readers) {
+    for (int i = 0; i < n->input_count - n->capture_count; i++) {
+        if (!n->inputs[i])
+            continue;
+        unsigned char *read = &readers[n->inputs[i]->id];
+        if (is_view(s) && i == 0)
+            for (int k = 0; k < n->output_count; k++)
+                *read |= readers[n->outputs[k]->id];
+        else if (is_on_device(s) && !input_in(i, n->op->host_inputs))
+            *read |= READ_ON_DEVICE;
+        else
+            *read |= READ_ON_HOST;
+    }
+}
+
+sard_status place_constants(preparer *p, routine *r) {
+    const graph *g = r->source;
+    unsigned char *readers = arena_allocate(&p->temporary, (size_t)g->value_count);
+    if (!readers)
+        return fail_memory(p->error);
+    for (int i = 0; i < g->results->input_count; i++)
+        readers[g->results->inputs[i]->id] = READ_ON_HOST;
+    for (int index = r->step_count - 1; index >= 0; index--)
+        for (int k = 0; k < r->steps[index]->node_count; k++)
+            note_readers(r->steps[index], r->steps[index]->nodes[k], readers);
+    for (value *v = g->values; v; v = v->next_in_graph) {
+        if (!v->is_constant || !(readers[v->id] & READ_ON_DEVICE))
+            continue;
+        if (!r->residents[v->id])
+            TRY(preparer_place(p, v, v->facts.strides));
+        if (readers[v->id] == READ_ON_DEVICE && tensor_count(&v->facts) > SMALL_TENSOR) {
+            p->spent_uses[v->id] = v->use_count;
+            tensor_release(&v->facts);
+        }
+    }
+    return SARD_OK;
+}
+
+/* Why the step is not on the program's device. NULL if it is, or if it computes nothing in a run.
+ */
+static const char *step_host_reason(const program *prepared, const step *s) {
+    const node *n = s->nodes[0];
+    if (!prepared->device || is_on_device(s) || is_view(s) || s->is_early ||
+        n->op->flags & OP_READS_SHAPE || node_subgraph(n, 0))
+        return NULL;
+    return prepared->accelerator->why_not(n);
+}
+
+typedef struct host_group {
+    struct {
+        const op_definition *op;
+        const char *reason;
+    } key;
+    const node *first;
+    int count;
+} host_group;
+
+sard_status report_host_steps(preparer *p, const routine *r) {
+    host_group *groups = arena_array(&p->temporary, (size_t)r->step_count, sizeof *groups);
+    if (!groups)
+        return fail_memory(p->error);
+    table known = {.memory = &p->temporary};
+    host_group *end = groups;
+    for (int index = 0; index < r->step_count; index++) {
+        const node *n = r->steps[index]->nodes[0];
+        *end = (host_group){{n->op, step_host_reason(p->prepared, r->steps[index])}, n, 1};
+        if (!end->key.reason)
+            continue;
+        host_group *same = table_find(&known, &end->key, sizeof end->key);
+        if (same)
+            same->count++;
+        else if (table_put(&known, &end->key, sizeof end->key, end))
+            end++;
+        else
+            return fail_memory(p->error);
+    }
+    for (const host_group *group = groups; group < end; group++) {
+        if (group->count == 1)
+            log_message(SARD_LOG_WARNING, "%s '%s' runs on the CPU: %s", group->key.op->name,
+                        group->first->name, group->key.reason);
+        else
+            log_message(SARD_LOG_WARNING, "%s '%s' and %d more like it run on the CPU: %s",
+                        group->key.op->name, group->first->name, group->count - 1,
+                        group->key.reason);
+    }
+    return SARD_OK;
+}
+
+void release_residents(program *prepared) {
+    for (resident *form = prepared->residents; form; form = form->next_in_program)
+        tensor_release(&form->contents);
+}

@@ -1,0 +1,191 @@
+#include "plan/device/offload.h"
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "ops/core/invoke.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Work is counted in floating-point operations, with an allowance for each launch. */
+#define LAUNCH_WORK 1e6
+#define LEAST_BUDGET 2e8
+#define NANOSECONDS_BETWEEN_WAITS 25e6
+
+void offload_drop_slab(offload *self) {
+    buffer_release(self->slab);
+    self->slab = NULL;
+}
+
+sard_status offload_fetch(offload *self, tensor *t, sard_error *error) {
+    tensor fetched = *t;
+    fetched.device = NULL;
+    TRY(tensor_allocate(&fetched, self->runtime->account, error));
+    sard_status status = device_tensor_copy(self->runtime->queue, &fetched, t, error);
+    tensor_release(t);
+    *t = fetched;
+    return status;
+}
+
+void plan_forget_recordings(plan *bound) {
+    for (task *work = bound->tasks; bound->recorder && work; work = work->next) {
+        if (work->kept)
+            bound->recorder->forget(bound->recorder, work->kept);
+        work->kept = NULL;
+    }
+    bound->recorder = NULL;
+}
+
+/* Points the plan into the slab. A recording holds addresses, so it goes when any of them moves. */
+static sard_status enter(offload *self, plan *bound, sard_error *error) {
+    size_t size = bound->device_slab_size;
+    if (size > 0 && (!self->slab || size > self->slab->capacity)) {
+        offload_drop_slab(self);
+        TRY(device_buffer_create(self->where, self->runtime->account, size, &self->slab, error));
+    }
+    bool has_moved = false;
+    for (storage *memory = bound->storages; memory; memory = memory->next) {
+        if (!memory->device || memory->place == PLACE_RESIDENT)
+            continue;
+        char *start = memory->place == PLACE_SLAB
+                          ? (char *)self->slab->data + memory->offset
+                          : (char *)memory->operands->view.data - memory->operands->offset;
+        if (start != memory->address) {
+            storage_move(memory, start);
+            memory->address = start;
+            has_moved = true;
+        }
+    }
+    if (has_moved)
+        plan_forget_recordings(bound);
+    bound->is_steady = !has_moved;
+    return SARD_OK;
+}
+
+static sard_status wait_for_device(offload *self, sard_error *error) {
+    if (self->is_busy)
+        TRY(self->where->wait(self->runtime->queue, error));
+    if (self->queued > 0) {
+        double elapsed = (double)max_i64(clock_nanoseconds() - self->queued_since, 1);
+        self->budget = self->queued * NANOSECONDS_BETWEEN_WAITS / elapsed;
+    }
+    self->is_busy = false;
+    self->queued = 0;
+    return SARD_OK;
+}
+
+static bool is_over_budget(const offload *self, double work) {
+    return work >= fmax(self->budget, LEAST_BUDGET);
+}
+
+/* Records the launches from `first` on, up to a budget's worth. */
+static sard_status record(offload *self, plan *bound, task *first, sard_error *error) {
+    const device *where = self->where;
+    TRY(where->begin_recording(self->runtime->queue, error));
+    sard_status status = SARD_OK;
+    first->kept_work = 0;
+    for (task *work = first; status == SARD_OK && work && work->is_launch && !work->kept &&
+                             !is_over_budget(self, first->kept_work);
+         work = work->next) {
+        status = work->run(work->arguments, self->runtime, error);
+        first->kept_work += work->flops + LAUNCH_WORK;
+        first->last_kept = work;
+    }
+    recording *kept = NULL;
+    sard_status ended =
+        where->end_recording(self->runtime->queue, &kept, status == SARD_OK ? error : NULL);
+    if (status == SARD_OK && ended == SARD_OK) {
+        first->kept = kept;
+        bound->recorder = where;
+    } else if (ended == SARD_OK) {
+        where->forget(where, kept);
+    }
+    return status != SARD_OK ? status : ended;
+}
+
+static bool should_record(const offload *self, const plan *bound, const task *work) {
+    return self->where->begin_recording && bound->is_steady && !bound->cannot_record &&
+           !work->kept && work->next && work->next->is_launch;
+}
+
+/* Queues the launch, or the recording that starts with it, and moves on to the last one done. */
+static sard_status launch(offload *self, plan *bound, task **current, sard_error *error) {
+    task *work = *current;
+    sard_error reason;
+    if (should_record(self, bound, work) && record(self, bound, work, &reason) != SARD_OK) {
+        bound->cannot_record = true;
+        log_message(SARD_LOG_WARNING, "kernels are launched one by one: %s", reason.message);
+    }
+    if (self->queued == 0)
+        self->queued_since = clock_nanoseconds();
+    self->queued += work->kept ? work->kept_work : work->flops + LAUNCH_WORK;
+    if (!work->kept)
+        return work->run(work->arguments, self->runtime, error);
+    *current = work->last_kept;
+    return self->where->replay(self->runtime->queue, work->kept, error);
+}
+
+static sard_status run_timed(offload *self, const task *work, sard_error *error) {
+    int64_t start = clock_nanoseconds();
+    TRY(work->run(work->arguments, self->runtime, error));
+    TRY(wait_for_device(self, error));
+    profile_record(self->log, work->step, work->kernel, work->flops, start);
+    profile_name_provider(self->log, work->is_launch ? self->where->provider_name : "cpu");
+    return SARD_OK;
+}
+
+static sard_status run_tasks(offload *self, plan *bound, sard_error *error) {
+    for (task *work = bound->tasks; work; work = work->next) {
+        self->is_busy = true;
+        if (self->log->is_on)
+            TRY(run_timed(self, work, error));
+        else if (work->is_launch)
+            TRY(launch(self, bound, &work, error));
+        else
+            TRY(work->run(work->arguments, self->runtime, error));
+        if (is_over_budget(self, self->queued))
+            TRY(wait_for_device(self, error));
+        TRY(team_check(self->runtime->crew, error));
+    }
+    return SARD_OK;
+}
+
+static sard_status report_faults(const plan *bound, sard_error *error) {
+    sard_status status = SARD_OK;
+    /* The list has the latest first, and the earliest is the one to name. */
+    for (const index_check *check = bound->checks; check; check = check->next) {
+        const index_fault *fault = &bound->faults_seen[check->number];
+        if (fault->is_set)
+            status = op_blame(check->node,
+                              fail(error, SARD_INVALID_ARGUMENT,
+                                   "index %" PRId64 " is out of range for an axis of size %d",
+                                   fault->index, (int)fault->size),
+                              error);
+    }
+    return status;
+}
+
+static sard_status run_checked(offload *self, plan *bound, sard_error *error) {
+    stream *queue = self->runtime->queue;
+    void *faults = bound->faults->view.data;
+    size_t size = bound->faults->storage->size;
+    if (bound->may_hold_faults)
+        TRY(self->where->upload(queue, faults, memset(bound->faults_seen, 0, size), size, error));
+    bound->may_hold_faults = true;
+    TRY(run_tasks(self, bound, error));
+    TRY(self->where->download(queue, bound->faults_seen, faults, size, error));
+    TRY(report_faults(bound, error));
+    bound->may_hold_faults = false;
+    return SARD_OK;
+}
+
+sard_status offload_run(offload *self, plan *bound, sard_error *error) {
+    self->is_busy = true; /* binding may have queued an upload */
+    sard_status status = enter(self, bound, error);
+    if (status == SARD_OK)
+        status = bound->faults ? run_checked(self, bound, error) : run_tasks(self, bound, error);
+    sard_status waited = wait_for_device(self, status == SARD_OK ? error : NULL);
+    TRY(status);
+    TRY(waited);
+    return team_check(self->runtime->crew, error);
+}

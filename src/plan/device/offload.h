@@ -1,0 +1,29 @@
+/* An executor's state on a device, and how it runs a plan there. */
+#ifndef PLAN_DEVICE_OFFLOAD_H
+#define PLAN_DEVICE_OFFLOAD_H
+
+#include "plan/bind/plan.h"
+#include "plan/run/profile.h"
+
+typedef struct offload {
+    const device *where;
+    op_runtime *runtime;
+    profile *log;
+    buffer *slab;
+    /* Launches return at once, so the host waits whenever it has queued about this much work. That
+     * is when it can notice a timeout. The budget follows the device's speed. */
+    double budget, queued;
+    int64_t queued_since;
+    bool is_busy;
+} offload;
+
+/* Runs a plan whose host memory, inputs and outputs are in place. When it returns, also after a
+ * failure, the device is idle. */
+sard_status offload_run(offload *self, plan *bound, sard_error *error);
+
+/* Replaces a tensor on the device with a dense one on the host. */
+sard_status offload_fetch(offload *self, tensor *t, sard_error *error);
+
+void offload_drop_slab(offload *self);
+
+#endif

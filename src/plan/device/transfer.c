@@ -1,0 +1,118 @@
+/* The binder's work where there is a device: it brings each value to the memory of the step that
+ * reads it. A transfer moves the bytes that a view covers, so the strides stay as they were. */
+#include "plan/bind/plan.h"
+#include "plan/device/constants.h"
+
+#include <string.h>
+
+typedef struct transfer {
+    const tensor *to, *from;
+    int64_t first;
+    size_t size;
+} transfer;
+
+static sard_status run_transfer(const void *arguments, op_runtime *runtime, sard_error *error) {
+    const transfer *work = arguments;
+    const device *where = runtime->queue->owner;
+    return (work->to->device ? where->upload : where->download)(
+        runtime->queue, (char *)work->to->data + work->first,
+        (const char *)work->from->data + work->first, work->size, error);
+}
+
+operand *binder_move(binder *b, operand *source, const device *where, bool may_share) {
+    transfer work = {NULL, binder_touch(b, source)};
+    if (tensor_count(work.from) > 0)
+        tensor_extent(work.from, &work.first, &work.size);
+    operand *moved = binder_new_operand(b, work.from);
+    moved->view.device = where;
+    /* What is known at bind is uploaded once, with the plan. */
+    bool is_known = may_share && source->storage->place == PLACE_FIXED;
+    binder_give_storage(b, moved, is_known ? PLACE_RESIDENT : PLACE_SLAB);
+    if (b->status != SARD_OK)
+        return moved;
+    moved->storage->size = work.size;
+    moved->offset = -work.first;
+    work.to = &moved->view;
+    if (is_known)
+        moved->storage->contents = (const char *)source->view.data + work.first;
+    else if (work.size > 0)
+        binder_emit(b, where ? "upload" : "download", run_transfer, &work, sizeof work, 0);
+    return moved;
+}
+
+operand *binder_add_residents(binder *b, const value *constant, operand *on_host) {
+    operand *first = on_host->view.data ? on_host : NULL;
+    for (const resident *form = b->request->owner->residents[constant->id]; form;
+         form = form->next_form) {
+        operand *added = binder_new_operand(b, &form->contents);
+        binder_give_storage(b, added, PLACE_RESIDENT);
+        if (b->status != SARD_OK)
+            return on_host;
+        added->storage->address = form->contents.data;
+        if (first == on_host && !b->place) {
+            added->copy = first->copy;
+            first->copy = added;
+        } else {
+            added->copy = first;
+            first = added;
+        }
+    }
+    return first ? first : on_host;
+}
+
+const tensor *binder_index_check(binder *b, const node *n) {
+    plan *bound = b->plan;
+    index_check *check = binder_allocate(b, 1, sizeof *check);
+    if (!bound->faults) {
+        bound->faults = binder_new_operand(b, &(tensor){.type = SARD_UINT8, .device = b->place});
+        binder_give_storage(b, bound->faults, PLACE_RESIDENT);
+    }
+    if (b->status != SARD_OK)
+        return &b->spare.view;
+    *check = (index_check){n, bound->checks ? bound->checks->number + 1 : 0, bound->checks};
+    bound->checks = check;
+    bound->faults->storage->size = (size_t)(check->number + 1) * sizeof(index_fault);
+    return binder_view(b, &bound->faults->view, &bound->faults->view,
+                       check->number * (int64_t)sizeof(index_fault));
+}
+
+static bool is_in_block(const storage *memory) {
+    return memory->place == PLACE_RESIDENT && !memory->address;
+}
+
+static sard_status upload_block(plan *bound, stream *queue, size_t size, sard_error *error) {
+    char *staged = memory_allocate_zeroed(bound->memory.account, size);
+    if (!staged)
+        return fail_memory(error);
+    for (const storage *memory = bound->storages; memory; memory = memory->next)
+        if (is_in_block(memory) && memory->contents)
+            memcpy(staged + memory->offset, memory->contents, memory->size);
+    sard_status status =
+        device_buffer_create(queue->owner, bound->memory.account, size, &bound->block, error);
+    if (status == SARD_OK)
+        status = queue->owner->upload(queue, bound->block->data, staged, size, error);
+    memory_free(staged);
+    return status;
+}
+
+sard_status plan_settle_residents(plan *bound, stream *queue, sard_error *error) {
+    size_t size = 0;
+    for (storage *memory = bound->storages; memory; memory = memory->next) {
+        if (is_in_block(memory)) {
+            memory->offset = size;
+            size += (memory->size / MEMORY_ALIGNMENT + 1) * MEMORY_ALIGNMENT;
+        }
+    }
+    if (size > 0)
+        TRY(upload_block(bound, queue, size, error));
+    for (const storage *memory = bound->storages; memory; memory = memory->next) {
+        if (is_in_block(memory))
+            storage_move(memory, (char *)bound->block->data + memory->offset);
+        else if (memory->place == PLACE_RESIDENT)
+            storage_move(memory, memory->address);
+    }
+    if (!bound->faults)
+        return SARD_OK;
+    bound->faults_seen = arena_allocate(&bound->memory, bound->faults->storage->size);
+    return bound->faults_seen ? SARD_OK : fail_memory(error);
+}

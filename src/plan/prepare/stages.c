@@ -1,0 +1,230 @@
+#include "plan/prepare/stages.h"
+
+#include "ops/core/invoke.h"
+#include "ops/core/resolve.h"
+
+static bool can_be_early(const node *n) {
+    bool can = !(n->op->flags & (OP_DYNAMIC | OP_RANDOM));
+    for (int i = 0; i < n->output_count; i++)
+        can &= n->outputs[i]->facts.type != SARD_STRING;
+    return can;
+}
+
+/* Whether bind must know the contents of this input of the node. */
+static bool bind_reads(const node *n, int index, bool is_early) {
+    if (!n->inputs[index] || n->op->flags & (OP_DYNAMIC | OP_READS_SHAPE))
+        return false;
+    return is_early || input_in(index, n->op->host_inputs);
+}
+
+static bool reads_only(const node *n, const bool *follows_shapes, bool or_small_values) {
+    for (int i = 0; i < n->input_count && !(n->op->flags & OP_READS_SHAPE); i++) {
+        const value *input = n->inputs[i];
+        if (!input || input->is_constant || follows_shapes[input->id])
+            continue;
+        int64_t count = facts_count(&input->facts);
+        if (!or_small_values || count < 0 || count > SMALL_TENSOR ||
+            !type_in(input->facts.type, TYPES_REAL))
+            return false;
+    }
+    return true;
+}
+
+enum {
+    MODEST_TENSOR = 4096
+};
+
+static bool reads_large_constant(const node *n) {
+    for (int i = 0; i < n->input_count; i++)
+        if (n->inputs[i] && n->inputs[i]->is_constant &&
+            tensor_count(&n->inputs[i]->facts) > MODEST_TENSOR)
+            return true;
+    return false;
+}
+
+static void find_tables(const graph *g, bool *is_table) {
+    for (const node *n = g->first; n; n = n->next) {
+        bool is = can_be_early(n) && reads_only(n, is_table, false) && !reads_large_constant(n);
+        for (int i = 0; i < n->output_count; i++)
+            is_table[n->outputs[i]->id] = is;
+    }
+}
+
+sard_status find_early_nodes(const graph *g, bool takes_tables, arena *temporary, bool **is_early,
+                             sard_error *error) {
+    bool *follows_shapes = arena_allocate(temporary, (size_t)g->value_count);
+    bool *is_needed = arena_allocate(temporary, (size_t)g->value_count);
+    *is_early = arena_allocate(temporary, (size_t)g->results->position);
+    if (!follows_shapes || !is_needed || !*is_early)
+        return fail_memory(error);
+    for (const node *n = g->first; n; n = n->next) {
+        bool follows = can_be_early(n) && reads_only(n, follows_shapes, false);
+        for (int i = 0; i < n->output_count; i++)
+            follows_shapes[n->outputs[i]->id] = follows;
+    }
+    if (takes_tables)
+        find_tables(g, is_needed);
+    for (const node *n = g->last; n; n = n->previous) {
+        bool early = false;
+        for (int i = 0; i < n->output_count; i++)
+            early |= is_needed[n->outputs[i]->id];
+        early = early && can_be_early(n) && reads_only(n, follows_shapes, true);
+        (*is_early)[n->position] = early;
+        for (int i = 0; i < n->input_count; i++)
+            if (bind_reads(n, i, early))
+                is_needed[n->inputs[i]->id] = true;
+    }
+    return SARD_OK;
+}
+
+/* What the cut has learned about one value. Stages count from 1 here, and 0 means none. */
+typedef struct value_life {
+    int made_in, last_read_in;
+    bool is_made_at_run;
+    int result;       /* counts from 1 too */
+    crossing *listed; /* its place among the inputs of stage `listed_in` */
+    int listed_in;
+} value_life;
+
+static bool must_wait(const step *s, const value_life *lives, int current) {
+    for (int k = 0; k < s->node_count; k++) {
+        const node *n = s->nodes[k];
+        for (int i = 0; i < n->input_count; i++) {
+            const value_life *life =
+                bind_reads(n, i, s->is_early) ? &lives[n->inputs[i]->id] : NULL;
+            if (life && life->made_in == current && life->is_made_at_run)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void assign_steps(routine *r, value_life *lives) {
+    stage *current = NULL;
+    for (int index = 0; index < r->step_count; index++) {
+        const step *s = r->steps[index];
+        bool is_dynamic = s->nodes[0]->op->flags & OP_DYNAMIC;
+        if (!current || current->is_dynamic || is_dynamic || must_wait(s, lives, r->stage_count)) {
+            current = &r->stages[r->stage_count++];
+            *current = (stage){.steps = &r->steps[index], .is_dynamic = is_dynamic};
+        }
+        current->step_count++;
+        for (int k = 0; k < s->node_count; k++) {
+            const node *n = s->nodes[k];
+            for (int i = 0; i < n->input_count; i++)
+                if (n->inputs[i])
+                    lives[n->inputs[i]->id].last_read_in = r->stage_count;
+            for (int i = 0; i < n->output_count; i++)
+                lives[n->outputs[i]->id] = (value_life){r->stage_count, 0, !s->is_early};
+        }
+    }
+}
+
+static void list_node(routine *r, int number, const step *s, const node *n, value_life *lives) {
+    stage *current = &r->stages[number - 1];
+    for (int i = 0; i < n->input_count; i++) {
+        const value *v = n->inputs[i];
+        value_life *life = v ? &lives[v->id] : NULL;
+        if (!v || v->is_constant || life->made_in == number)
+            continue;
+        if (life->listed_in != number) {
+            life->listed_in = number;
+            life->listed = &current->inputs[current->input_count++];
+            *life->listed = (crossing){v, r->slots[v->id], false,
+                                       life->last_read_in == number && !life->result, -1};
+        }
+        life->listed->is_key |= bind_reads(n, i, s->is_early);
+    }
+    for (int i = 0; i < n->output_count; i++) {
+        const value *v = n->outputs[i];
+        bool is_read = lives[v->id].last_read_in > number || lives[v->id].result;
+        if (!is_read && !current->is_dynamic)
+            continue;
+        r->slots[v->id] = r->slot_count++;
+        current->outputs[current->output_count++] =
+            (crossing){v, r->slots[v->id], false, !is_read, lives[v->id].result - 1};
+    }
+}
+
+static bool list_crossings(routine *r, int number, value_life *lives, arena *memory,
+                           arena *temporary) {
+    stage *current = &r->stages[number - 1];
+    size_t most_inputs = 0, most_outputs = 0;
+    for (int index = 0; index < current->step_count; index++) {
+        for (int k = 0; k < current->steps[index]->node_count; k++) {
+            most_inputs += (size_t)current->steps[index]->nodes[k]->input_count;
+            most_outputs += (size_t)current->steps[index]->nodes[k]->output_count;
+        }
+    }
+    current->inputs = arena_array(temporary, most_inputs, sizeof(crossing));
+    current->outputs = arena_array(temporary, most_outputs, sizeof(crossing));
+    if (!current->inputs || !current->outputs)
+        return false;
+    for (int index = 0; index < current->step_count; index++)
+        for (int k = 0; k < current->steps[index]->node_count; k++)
+            list_node(r, number, current->steps[index], current->steps[index]->nodes[k], lives);
+    current->inputs =
+        arena_copy(memory, current->inputs, (size_t)current->input_count * sizeof(crossing));
+    current->outputs =
+        arena_copy(memory, current->outputs, (size_t)current->output_count * sizeof(crossing));
+    return current->inputs && current->outputs;
+}
+
+sard_status cut_into_stages(routine *r, arena *memory, arena *temporary, sard_error *error) {
+    const graph *g = r->source;
+    value_life *lives = arena_array(temporary, (size_t)g->value_count, sizeof *lives);
+    r->stages = arena_array(temporary, (size_t)r->step_count, sizeof *r->stages);
+    r->slots = arena_array(memory, (size_t)g->value_count, sizeof *r->slots);
+    if (!lives || !r->stages || !r->slots)
+        return fail_memory(error);
+    for (int id = 0; id < g->value_count; id++)
+        r->slots[id] = -1;
+    for (int i = 0; i < g->input_count; i++)
+        r->slots[g->inputs[i]->id] = r->slot_count++;
+
+    assign_steps(r, lives);
+    for (int i = g->results->input_count - 1; i >= 0; i--)
+        if (routine_computes(r, i))
+            lives[g->results->inputs[i]->id].result = i + 1;
+    for (int number = 1; number <= r->stage_count; number++)
+        if (!list_crossings(r, number, lives, memory, temporary))
+            return fail_memory(error);
+    r->stages = arena_copy(memory, r->stages, (size_t)r->stage_count * sizeof *r->stages);
+    return r->stages ? SARD_OK : fail_memory(error);
+}
+
+static bool writes_any(const step *s, const bool *is_needed) {
+    for (int k = 0; k < s->node_count; k++)
+        for (int i = 0; i < s->nodes[k]->output_count; i++)
+            if (is_needed[s->nodes[k]->outputs[i]->id])
+                return true;
+    return false;
+}
+
+sard_status routine_prune(const routine *whole, const bool *wanted, arena *memory, arena *temporary,
+                          routine *result, sard_error *error) {
+    const graph *g = whole->source;
+    bool *is_needed = arena_allocate(temporary, (size_t)g->value_count);
+    step **steps = arena_array(memory, (size_t)whole->step_count, sizeof(step *));
+    if (!is_needed || !steps)
+        return fail_memory(error);
+    for (int i = 0; i < g->results->input_count; i++)
+        is_needed[g->results->inputs[i]->id] |= wanted[i];
+    int first = whole->step_count;
+    for (int index = whole->step_count - 1; index >= 0; index--) {
+        step *s = whole->steps[index];
+        if (!writes_any(s, is_needed))
+            continue;
+        steps[--first] = s;
+        for (int k = 0; k < s->node_count; k++)
+            for (int i = 0; i < s->nodes[k]->input_count; i++)
+                if (s->nodes[k]->inputs[i])
+                    is_needed[s->nodes[k]->inputs[i]->id] = true;
+    }
+    *result = (routine){.source = g,
+                        .steps = steps + first,
+                        .step_count = whole->step_count - first,
+                        .residents = whole->residents,
+                        .wanted = wanted};
+    return cut_into_stages(result, memory, temporary, error);
+}

@@ -1,0 +1,23 @@
+/* Decides what bind can know. A stage ends wherever a shape depends on data that a run computes. */
+#ifndef PLAN_PREPARE_STAGES_H
+#define PLAN_PREPARE_STAGES_H
+
+#include "plan/program.h"
+
+/* Marks, by position, the nodes that bind evaluates: a shape depends on them, and they read only
+ * constants, shapes and small values. The nodes must be numbered.
+ *
+ * With `takes_tables`, also those that need only shapes and modest constants, such as positions and
+ * causal masks. A device then gets their results once for each plan. */
+sard_status find_early_nodes(const graph *g, bool takes_tables, arena *temporary, bool **is_early,
+                             sard_error *error);
+
+/* Fills the stages and slots of a routine whose steps are in order. */
+sard_status cut_into_stages(routine *r, arena *memory, arena *temporary, sard_error *error);
+
+/* Makes a routine of only those steps of `whole` that the wanted results depend on. It borrows the
+ * steps, with their weights, and `wanted`. The caller sets its `index` and `next`. */
+sard_status routine_prune(const routine *whole, const bool *wanted, arena *memory, arena *temporary,
+                          routine *result, sard_error *error);
+
+#endif

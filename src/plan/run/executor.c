@@ -1,0 +1,508 @@
+#include "plan/run/executor.h"
+
+#include "base/guard.h"
+#include "base/machine.h"
+#include "ops/core/invoke.h"
+#include "ops/core/registry.h"
+#include "plan/bind/join.h"
+#include "plan/bind/journal.h"
+#include "plan/device/offload.h"
+#include "plan/prepare/stages.h"
+#include "plan/run/retention.h"
+
+#include <string.h>
+
+enum {
+    PLANS_PER_STAGE = 8,
+    MOST_SELECTIONS = 8
+};
+
+typedef struct routine_state {
+    tensor *frame;
+    plan **plans;                /* for each stage, the most recently used first */
+    const tensor **call_tensors; /* for the inputs and outputs of a dynamic step */
+} routine_state;
+
+/* The main routine, pruned to some of its outputs. */
+typedef struct selection {
+    arena memory;   /* also holds the routine's state */
+    routine pruned; /* `wanted` is NULL while the selection is unused */
+    uint64_t last_use;
+} selection;
+
+struct executor {
+    op_runtime runtime; /* first, so that a call's runtime leads back here */
+    const program *prepared;
+    profile *log;
+    arena memory;
+    routine_state *states; /* for the program's routines, then for the selections */
+    const routine *main;   /* the program's, or a selection's */
+    selection selections[MOST_SELECTIONS];
+    uint64_t selection_clock;
+    operand **operands;
+    /* Stages run one at a time, and nothing in the slab outlives its stage, so all share it. */
+    char *slab;
+    size_t slab_size;
+    size_t needed; /* the largest footprint among this run's plans */
+    retention kept;
+    bool grows; /* for the routine that is running */
+    offload device;
+    table reported;
+};
+
+static size_t plan_footprint(const plan *bound) {
+    return size_add(size_add(bound->slab_size, bound->device_slab_size), bound->memory.size);
+}
+
+static bool plan_fits(const plan *bound, const stage *current, const tensor *frame,
+                      tensor *const *homes, bool grows) {
+    if (bound->grows != grows)
+        return false;
+    for (const growth *item = bound->growths; homes && item; item = item->next)
+        if (homes[current->outputs[item->output].result])
+            return false;
+    for (int i = 0; i < current->input_count; i++) {
+        const tensor *given = &frame[current->inputs[i].slot], *planned = &bound->inputs[i]->view;
+        if (given->kind != SARD_KIND_TENSOR || given->type != planned->type ||
+            given->device != planned->device || !tensor_same_shape(given, planned) ||
+            !strides_match(given, planned->strides))
+            return false;
+        if (current->inputs[i].is_key &&
+            memcmp(given->data, planned->data, tensor_bytes(given)) != 0)
+            return false;
+    }
+    for (int i = 0; i < current->output_count; i++)
+        if (current->outputs[i].result >= 0 &&
+            bound->outputs[i]->view.device != home_device(homes, current->outputs[i].result))
+            return false;
+    return true;
+}
+
+/* A plan that has just extended a cache will hardly be wanted again, since the next past is longer.
+ * So it becomes the new one, if that is cheaper than starting afresh. */
+static sard_status bind_stage(executor *self, const routine *r, int index, tensor *const *homes,
+                              plan **result, sard_error *error) {
+    const routine_state *state = &self->states[r->index];
+    plan *latest = state->plans[index];
+    bool decodes = self->grows && latest && latest->growths;
+    bind_request request = {
+        self->prepared, r,     &r->stages[index], state->frame, self->operands, &self->runtime,
+        error,          homes, &self->reported,   self->grows,  decodes};
+    int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
+    bool is_again = decodes && journal_pays(latest, request.stage);
+    if (is_again) {
+        state->plans[index] = latest->next_in_cache;
+        sard_status status = plan_bind_again(&request, *result = latest);
+        if (status != SARD_OK) {
+            plan_destroy(latest);
+            return status;
+        }
+    } else {
+        TRY(plan_bind(&request, result));
+    }
+    if (self->log->is_on)
+        profile_record(self->log, NULL, is_again ? "bind_again" : "bind", 0, start);
+    return SARD_OK;
+}
+
+static sard_status find_plan(executor *self, const routine *r, int index, tensor *const *homes,
+                             plan **result, sard_error *error) {
+    const routine_state *state = &self->states[r->index];
+    plan **cache = &state->plans[index], **link = cache;
+    for (int kept = 1;
+         *link && !plan_fits(*link, &r->stages[index], state->frame, homes, self->grows); kept++) {
+        if (kept == PLANS_PER_STAGE) {
+            plan_destroy(*link);
+            *link = NULL;
+        } else {
+            link = &(*link)->next_in_cache;
+        }
+    }
+    *result = *link;
+    if (*link)
+        *link = (*link)->next_in_cache;
+    else
+        TRY(bind_stage(self, r, index, homes, result, error));
+    (*result)->next_in_cache = *cache;
+    *cache = *result;
+    return SARD_OK;
+}
+
+static void drop_slab(executor *self) {
+    memory_free(self->slab);
+    self->slab = NULL;
+    self->slab_size = 0;
+}
+
+static void guard_slab(const executor *self, const plan *bound) {
+    guard_forbid(self->slab, self->slab_size);
+    for (const storage *memory = bound->storages; memory; memory = memory->next)
+        if (memory->place == PLACE_SLAB && !memory->device)
+            guard_allow(self->slab + memory->offset, memory->size);
+}
+
+static sard_status enter_slab(executor *self, plan *bound, sard_error *error) {
+    if (bound->slab_size > self->slab_size) {
+        /* A slab that is only just too small will be so again: decoding adds a little each run. */
+        size_t size = self->slab_size + self->slab_size / 4;
+        drop_slab(self);
+        if (size > bound->slab_size)
+            self->slab = memory_allocate_lasting(self->runtime.account, size);
+        if (!self->slab)
+            self->slab = memory_allocate_lasting(self->runtime.account, size = bound->slab_size);
+        if (!self->slab)
+            return fail_memory(error);
+        self->slab_size = size;
+    }
+    if (bound->slab != self->slab)
+        for (const storage *memory = bound->storages; memory; memory = memory->next)
+            if (memory->place == PLACE_SLAB && !memory->device)
+                storage_move(memory, self->slab + memory->offset);
+    bound->slab = self->slab;
+    if (GUARD_BYTES > 0)
+        guard_slab(self, bound);
+    return SARD_OK;
+}
+
+static sard_status connect_stage(executor *self, const plan *bound, const stage *current,
+                                 tensor *frame, tensor *const *homes, sard_error *error) {
+    for (int i = 0; i < current->input_count; i++)
+        if (!current->inputs[i].is_key)
+            storage_move(bound->inputs[i]->storage, frame[current->inputs[i].slot].data);
+    for (const growth *item = bound->growths; item; item = item->next)
+        TRY(growth_connect(item, bound, current, frame, self->runtime.account, self->log, error));
+    for (int i = 0; i < current->output_count; i++) {
+        const crossing *leaving = &current->outputs[i];
+        const tensor *planned = &bound->outputs[i]->view;
+        const tensor *home = homes && leaving->result >= 0 ? homes[leaving->result] : NULL;
+        tensor *output = &frame[leaving->slot];
+        if (output->buffer) /* it has grown */
+            continue;
+        if (home && home->type == planned->type && tensor_same_shape(home, planned)) {
+            *output = tensor_share(home);
+        } else {
+            *output = *planned;
+            TRY(device_tensor_allocate(output, self->runtime.account, error));
+        }
+        storage_move(bound->outputs[i]->storage, output->data);
+    }
+    return SARD_OK;
+}
+
+/* And on the host. */
+static sard_status make_dense(executor *self, tensor *t, sard_error *error) {
+    if (t->device && t->data)
+        return offload_fetch(&self->device, t, error);
+    if (t->kind != SARD_KIND_TENSOR || !t->data || tensor_is_dense(t))
+        return SARD_OK;
+    tensor dense = *t;
+    TRY(tensor_allocate(&dense, self->runtime.account, error));
+    tensor_copy(&dense, t);
+    tensor_release(t);
+    *t = dense;
+    return SARD_OK;
+}
+
+static sard_status run_planned(executor *self, const routine *r, int index, tensor *const *homes,
+                               sard_error *error) {
+    const stage *current = &r->stages[index];
+    tensor *frame = self->states[r->index].frame;
+    for (int i = 0; i < current->input_count; i++)
+        if (current->inputs[i].is_key)
+            TRY(make_dense(self, &frame[current->inputs[i].slot], error));
+    plan *bound;
+    TRY(find_plan(self, r, index, homes, &bound, error));
+    if (plan_footprint(bound) > self->needed)
+        self->needed = plan_footprint(bound);
+    TRY(enter_slab(self, bound, error));
+    TRY(connect_stage(self, bound, current, frame, homes, error));
+    if (self->device.where)
+        return offload_run(&self->device, bound, error);
+    team *crew = self->runtime.crew;
+    unsigned done = 0;
+    for (const task *work = bound->tasks; work; work = work->next) {
+        int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
+        TRY(work->run(work->arguments, &self->runtime, error));
+        if (self->log->is_on)
+            profile_record(self->log, work->step, work->kernel, work->flops, start);
+        /* A long task polls by itself, so the clock need not be read after each short one. */
+        if (++done % 8 == 0 || atomic_load_explicit(&crew->stop, memory_order_relaxed) != SARD_OK)
+            TRY(team_check(crew, error));
+    }
+    return SARD_OK;
+}
+
+static sard_status run_dynamic(executor *self, const routine *r, const step *s, sard_error *error) {
+    const routine_state *state = &self->states[r->index];
+    const node *n = s->nodes[0];
+    const tensor **tensors = state->call_tensors;
+    for (int i = 0; i < n->input_count; i++) {
+        const value *input = n->inputs[i];
+        if (input && !input->is_constant) {
+            tensors[i] = &state->frame[r->slots[input->id]];
+            /* A capture only passes through to a subgraph, so it may stay on the device. If's
+             * may stay strided too. */
+            bool passes = tensors[i]->device || (self->grows && n->op == &op_if);
+            if (!passes || i < n->input_count - n->capture_count)
+                TRY(make_dense(self, &state->frame[r->slots[input->id]], error));
+        } else {
+            tensors[i] = input ? &input->facts : NULL;
+        }
+    }
+    for (int i = 0; i < n->output_count; i++)
+        tensors[n->input_count + i] = &state->frame[r->slots[n->outputs[i]->id]];
+    op_call call = {.node = n,
+                    .parameters = n->parameters,
+                    .inputs = tensors,
+                    .outputs = (tensor *const *)(tensors + n->input_count),
+                    .input_count = n->input_count,
+                    .output_count = n->output_count,
+                    .runtime = &self->runtime,
+                    .error = error};
+    /* The steps of a subgraph record themselves. */
+    bool records = self->log->is_on && !node_subgraph(n, 0);
+    int64_t start = records ? clock_nanoseconds() : 0;
+    TRY(op_evaluate(&call));
+    if (records)
+        profile_record(self->log, s, "plain", 0, start);
+    return SARD_OK;
+}
+
+static void release_last(tensor *frame, const crossing *crossings, int count) {
+    for (int i = 0; i < count; i++)
+        if (crossings[i].is_last)
+            tensor_release(&frame[crossings[i].slot]);
+}
+
+static sard_status run_stages(executor *self, const routine *r, tensor *const *homes,
+                              sard_error *error) {
+    tensor *frame = self->states[r->index].frame;
+    for (int index = 0; index < r->stage_count; index++) {
+        const stage *current = &r->stages[index];
+        if (current->is_dynamic)
+            TRY(run_dynamic(self, r, current->steps[0], error));
+        else
+            TRY(run_planned(self, r, index, homes, error));
+        release_last(frame, current->inputs, current->input_count);
+        release_last(frame, current->outputs, current->output_count);
+    }
+    return SARD_OK;
+}
+
+/* tensor_share without its second copy of the struct, which shows in a tiny run. */
+static void share_into(tensor *to, const tensor *from) {
+    *to = *from;
+    if (from->buffer)
+        from->buffer->references++;
+}
+
+static sard_status run_routine(executor *self, const routine *r, const tensor *const *inputs,
+                               tensor *const *homes, tensor *outputs, sard_error *error) {
+    tensor *frame = self->states[r->index].frame;
+    for (int i = 0; i < r->source->input_count; i++) {
+        share_into(&frame[i], inputs[i]);
+        if (r == self->main && frame[i].kind == SARD_KIND_TENSOR &&
+            r->source->inputs[i]->facts.rank == 0)
+            frame[i].rank = 0;
+    }
+    sard_status status = run_stages(self, r, homes, error);
+    const node *results = r->source->results;
+    bool fetches = self->device.where && r != self->main;
+    for (int i = 0; fetches && status == SARD_OK && i < results->input_count; i++)
+        if (!results->inputs[i]->is_constant)
+            status = make_dense(self, &frame[r->slots[results->inputs[i]->id]], error);
+    for (int i = 0; status == SARD_OK && i < results->input_count; i++) {
+        const value *v = results->inputs[i];
+        if (routine_computes(r, i))
+            share_into(&outputs[i], v->is_constant ? &v->facts : &frame[r->slots[v->id]]);
+    }
+    for (int slot = 0; slot < r->slot_count; slot++)
+        tensor_release(&frame[slot]);
+    return status;
+}
+
+static sard_status run_subgraph(const op_call *call, const graph *body, const tensor *const *inputs,
+                                tensor *outputs) {
+    executor *self = (executor *)call->runtime;
+    TRY(op_poll(call));
+    bool grew = self->grows;
+    self->grows = grew && call->node->op == &op_if;
+    sard_status status = run_routine(self, program_routine(self->prepared, body), inputs, NULL,
+                                     outputs, call->error);
+    self->grows = grew;
+    return status;
+}
+
+sard_status executor_use_stream(executor *self, void *borrowed, sard_error *error) {
+    const device *where = self->device.where;
+    if (!where || self->runtime.queue)
+        return SARD_OK;
+    return where->open_stream(where, borrowed, &self->runtime.queue, error);
+}
+
+void executor_grow_caches(executor *self, bool grows) {
+    self->grows = grows && self->prepared->host && !self->device.where;
+}
+
+void executor_set_random(executor *self, random_origin origin) {
+    self->runtime.random.origin = origin;
+}
+
+stream *executor_stream(const executor *self) {
+    return self->runtime.queue;
+}
+
+/* Destroys the plans that are oversized for runs that need `needed` bytes, or all for SIZE_MAX. */
+static void drop_routine_plans(executor *self, const routine *r, size_t needed) {
+    plan **plans = self->states[r->index].plans;
+    for (int index = 0; plans && index < r->stage_count; index++) {
+        for (plan **link = &plans[index], *bound; (bound = *link);) {
+            if (needed == SIZE_MAX || is_oversized(plan_footprint(bound), needed)) {
+                *link = bound->next_in_cache;
+                plan_destroy(bound);
+            } else {
+                link = &bound->next_in_cache;
+            }
+        }
+    }
+}
+
+/* Frees the slabs, and the plans of much larger runs, whose tables grow with their shapes. */
+static void give_back_memory(executor *self, size_t needed) {
+    drop_slab(self);
+    offload_drop_slab(&self->device);
+    for (const routine *r = self->prepared->routines; self->states && r; r = r->next)
+        drop_routine_plans(self, r, needed);
+    for (int i = 0; i < MOST_SELECTIONS; i++)
+        if (self->selections[i].pruned.wanted)
+            drop_routine_plans(self, &self->selections[i].pruned, needed);
+}
+
+sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *homes,
+                         tensor *outputs, sard_error *error) {
+    int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
+    arena_reset(&self->runtime.strings);
+    self->runtime.random = (random_state){.origin = self->runtime.random.origin,
+                                          .draws_by_node.memory = &self->runtime.strings};
+    self->needed = 0;
+    TRY(executor_use_stream(self, NULL, error));
+    sard_status status = run_routine(self, self->main, inputs, homes, outputs, error);
+    if (status == SARD_MEMORY_LIMIT || status == SARD_OUT_OF_MEMORY) {
+        self->kept = (retention){0};
+        give_back_memory(self, 0);
+    } else if (retention_count_run(&self->kept, self->needed)) {
+        give_back_memory(self, self->needed);
+    }
+    if (self->log->is_on)
+        profile_record(self->log, NULL, NULL, 0, start);
+    return status;
+}
+
+static bool create_state(executor *self, const routine *r, arena *memory) {
+    int64_t most_tensors = 0;
+    for (int index = 0; index < r->stage_count; index++) {
+        const node *n = r->stages[index].steps[0]->nodes[0];
+        most_tensors = max_i64(most_tensors, (int64_t)n->input_count + n->output_count);
+    }
+    routine_state *state = &self->states[r->index];
+    state->frame = arena_array(memory, (size_t)r->slot_count, sizeof(tensor));
+    state->plans = arena_array(memory, (size_t)r->stage_count, sizeof(plan *));
+    state->call_tensors = arena_array(memory, (size_t)most_tensors, sizeof(tensor *));
+    return state->frame && state->plans && state->call_tensors;
+}
+
+static bool selects(const routine *r, const unsigned char *wanted) {
+    for (int i = 0; i < r->source->results->input_count; i++)
+        if (routine_computes(r, i) != (wanted[i] != 0))
+            return false;
+    return true;
+}
+
+static sard_status replace_selection(executor *self, selection *oldest, const unsigned char *wanted,
+                                     sard_error *error) {
+    const routine *whole = self->prepared->main;
+    if (oldest->pruned.wanted)
+        drop_routine_plans(self, &oldest->pruned, SIZE_MAX);
+    arena_destroy(&oldest->memory);
+    *oldest = (selection){.memory.account = self->runtime.account};
+    int count = whole->source->results->input_count;
+    bool *flags = arena_array(&oldest->memory, (size_t)count, sizeof *flags);
+    if (!flags)
+        return fail_memory(error);
+    for (int i = 0; i < count; i++)
+        flags[i] = wanted[i] != 0;
+    routine pruned;
+    sard_status status =
+        routine_prune(whole, flags, &oldest->memory, &self->runtime.scratch, &pruned, error);
+    arena_reset(&self->runtime.scratch);
+    TRY(status);
+    pruned.index = self->prepared->routine_count + (int)(oldest - self->selections);
+    if (!create_state(self, &pruned, &oldest->memory))
+        return fail_memory(error);
+    oldest->pruned = pruned;
+    return SARD_OK;
+}
+
+sard_status executor_select_outputs(executor *self, const unsigned char *wanted,
+                                    sard_error *error) {
+    self->main = self->prepared->main;
+    if (!wanted || selects(self->main, wanted))
+        return SARD_OK;
+    selection *found = NULL, *oldest = self->selections;
+    for (selection *each = oldest; !found && each < self->selections + MOST_SELECTIONS; each++) {
+        if (each->pruned.wanted && selects(&each->pruned, wanted))
+            found = each;
+        else if (each->last_use < oldest->last_use)
+            oldest = each;
+    }
+    if (!found)
+        TRY(replace_selection(self, found = oldest, wanted, error));
+    found->last_use = ++self->selection_clock;
+    self->main = &found->pruned;
+    return SARD_OK;
+}
+
+sard_status executor_create(const program *prepared, team *crew, profile *log, executor **result,
+                            sard_error *error) {
+    allocator *account = prepared->unit->memory.account;
+    executor *self = memory_allocate(account, sizeof *self);
+    if (!self)
+        return fail_memory(error);
+    *self = (executor){
+        .runtime = {account, crew, {.account = account}, {.account = account}, run_subgraph},
+        .prepared = prepared,
+        .main = prepared->main,
+        .log = log,
+        .memory.account = account,
+        .device = {prepared->device, &self->runtime, log},
+        .reported.memory = &self->memory};
+    self->states = arena_array(&self->memory, (size_t)prepared->routine_count + MOST_SELECTIONS,
+                               sizeof *self->states);
+    bool is_whole = self->states != NULL;
+    int64_t most_values = 0;
+    for (const routine *r = prepared->routines; is_whole && r; r = r->next) {
+        is_whole = create_state(self, r, &self->memory);
+        most_values = max_i64(most_values, r->source->value_count);
+    }
+    if (is_whole)
+        self->operands = arena_array(&self->memory, (size_t)most_values, sizeof(operand *));
+    if (!self->operands) {
+        executor_destroy(self);
+        return fail_memory(error);
+    }
+    *result = self;
+    return SARD_OK;
+}
+
+void executor_destroy(executor *self) {
+    if (!self)
+        return;
+    if (self->runtime.queue)
+        self->device.where->close_stream(self->runtime.queue);
+    give_back_memory(self, SIZE_MAX);
+    for (int i = 0; i < MOST_SELECTIONS; i++)
+        arena_destroy(&self->selections[i].memory);
+    op_runtime_destroy(&self->runtime);
+    arena_destroy(&self->memory);
+    memory_free(self);
+}

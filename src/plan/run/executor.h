@@ -1,0 +1,45 @@
+/* Runs a program. An executor is one caller's state: its slab, frames and cache of bound plans. */
+#ifndef PLAN_RUN_EXECUTOR_H
+#define PLAN_RUN_EXECUTOR_H
+
+#include "plan/program.h"
+#include "plan/run/profile.h"
+
+typedef struct executor executor;
+
+/* The program, the team and the profile must outlive it. Its plans are for the team's present
+ * number of threads: make a new executor when that changes. */
+sard_status executor_create(const program *prepared, team *crew, profile *log, executor **result,
+                            sard_error *error);
+void executor_destroy(executor *self);
+
+/* Before the first run of a program that has a device: queues its work on the user's own stream. */
+sard_status executor_use_stream(executor *self, void *borrowed, sard_error *error);
+
+/* NULL before the first run, and where the program has no device. It is idle between runs. */
+stream *executor_stream(const executor *self);
+
+/* Lets an output that extends an input be a strided view of a buffer with room to spare: see
+ * join.c. */
+void executor_grow_caches(executor *self, bool grows);
+
+/* Later runs compute only the outputs whose entry is not 0, and leave the others alone. NULL means
+ * all, as at first. */
+sard_status executor_select_outputs(executor *self, const unsigned char *wanted, sard_error *error);
+
+/* Says what the random operators draw in the next run. */
+void executor_set_random(executor *self, random_origin origin);
+
+/* `inputs` are the main graph's, and must match its facts, but any tensor of one element may stand
+ * for a scalar. On success each of `outputs` is a value that the caller releases. It may share
+ * memory with an input, a constant or another output, and its strings last until the next run.
+ *
+ * `homes` is NULL, or has for each output NULL or a dense tensor that overlaps no input and no
+ * other home. If its type and shape are right, the output may be computed straight into it.
+ *
+ * Inputs and homes are on the host or on the program's device. A computed output is on the device
+ * if its home is, even if that home has no shape or memory. Any other is where its source lies. */
+sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *homes,
+                         tensor *outputs, sard_error *error);
+
+#endif

@@ -1,0 +1,72 @@
+#include "plan/run/profile.h"
+
+#include "base/log.h"
+#include "base/machine.h"
+
+enum {
+    MAX_EVENTS = 1000000
+};
+
+typedef struct profile_event {
+    const step *step;
+    const char *kernel;
+    double flops;
+    int64_t start, duration;
+    const char *provider; /* NULL for the step's */
+} profile_event;
+
+void profile_record(profile *log, const step *s, const char *kernel, double flops, int64_t start) {
+    int64_t duration = clock_nanoseconds() - start;
+    profile_event *events = NULL;
+    if (log->count < MAX_EVENTS)
+        events = memory_reserve(NULL, log->events, &log->capacity, log->count + 1, sizeof *events);
+    if (events) {
+        log->events = events;
+        events[log->count++] = (profile_event){s, kernel, flops, start, duration};
+    } else if (!log->has_dropped) {
+        log->has_dropped = true;
+        log_message(SARD_LOG_WARNING, "the profile is full after %zu events", log->count);
+    }
+}
+
+void profile_name_provider(profile *log, const char *name) {
+    if (!log->has_dropped)
+        log->events[log->count - 1].provider = name;
+}
+
+static void write_step(const profile_event *event, text *out) {
+    const step *s = event->step;
+    text_format(out, ",\"args\":{\"op_name\":\"");
+    /* An operator's name comes from its record, so it needs no escaping. */
+    for (int k = 0; k < s->node_count; k++)
+        text_format(out, "%s%s", k ? "+" : "", s->nodes[k]->op->name);
+    text_format(out, "\",\"kernel\":\"%s\",\"provider\":\"%s\",\"flops\":%.0f}", event->kernel,
+                event->provider ? event->provider
+                : s->provider   ? s->provider->name
+                                : "cpu",
+                event->flops);
+}
+
+void profile_write(const profile *log, text *out) {
+    int64_t process = process_id();
+    for (size_t i = 0; i < log->count; i++) {
+        const profile_event *event = &log->events[i];
+        text_json_next(out, NULL);
+        text_format(out, "\n{");
+        const char *own_name = event->kernel ? event->kernel : "model_run";
+        text_json_field(out, "name", event->step ? event->step->nodes[0]->name : own_name);
+        text_json_field(out, "cat", event->step ? "Node" : event->kernel ? "Planner" : "Session");
+        text_format(out, ",\"ph\":\"X\",\"pid\":%" PRId64 ",\"tid\":0,\"ts\":%.3f,\"dur\":%.3f",
+                    process, (double)event->start / 1e3, (double)event->duration / 1e3);
+        if (event->step)
+            write_step(event, out);
+        else
+            text_format(out, ",\"args\":{}");
+        text_format(out, "}");
+    }
+}
+
+void profile_clear(profile *log) {
+    memory_free(log->events);
+    *log = (profile){.is_on = log->is_on};
+}

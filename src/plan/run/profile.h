@@ -1,0 +1,27 @@
+/* The times of tasks and runs, kept until they are written as a Chrome trace. */
+#ifndef PLAN_RUN_PROFILE_H
+#define PLAN_RUN_PROFILE_H
+
+#include "base/text.h"
+#include "plan/provider.h"
+
+typedef struct profile {
+    bool is_on;
+    struct profile_event *events;
+    size_t count, capacity;
+    bool has_dropped;
+} profile;
+
+/* Records what began at `start` and ends now: a task of `s`, or with NULL the planner's work named
+ * `kernel`, or with both NULL a whole run. Events past a million, or for which there is no memory,
+ * are dropped with a warning. */
+void profile_record(profile *log, const step *s, const char *kernel, double flops, int64_t start);
+
+/* Says where the latest task ran, which need not be where its step does. */
+void profile_name_provider(profile *log, const char *name);
+
+/* Appends the events to a JSON array that is open. */
+void profile_write(const profile *log, text *out);
+void profile_clear(profile *log);
+
+#endif
