@@ -11,14 +11,15 @@ if(NOT (JPEG_FOUND AND PNG_FOUND AND JANSSON_INCLUDE_DIR AND JANSSON_LIBRARY AND
   return()
 endif()
 
+add_subdirectory(../frontend ../frontend)
+add_subdirectory(../server ../server)
+
 # Everything but main, so that tests and fuzzers can call the readers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
 add_library(sard_cli_parts STATIC ${sources})
 target_include_directories(sard_cli_parts PUBLIC .)
-target_include_directories(sard_cli_parts SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${EVENT_INCLUDE_DIR})
-target_link_libraries(sard_cli_parts PUBLIC sard_static JPEG::JPEG PNG::PNG ${JANSSON_LIBRARY}
-                                            ${EVENT_LIBRARY})
+target_link_libraries(sard_cli_parts PUBLIC sard_server JPEG::JPEG PNG::PNG)
 
 add_executable(sard_cli main.c)
 target_link_libraries(sard_cli PRIVATE sard_cli_parts)

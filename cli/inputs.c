@@ -1,11 +1,11 @@
 #include "inputs.h"
 
-#include "formats/json_document.h"
-#include "formats/json_tensor.h"
 #include "formats/npy.h"
 #include "formats/tensor_proto.h"
-#include "support/failure.h"
-#include "support/files.h"
+#include "frontend/failure.h"
+#include "frontend/files.h"
+#include "frontend/json_document.h"
+#include "frontend/json_tensor.h"
 
 #include <stdlib.h>
 #include <string.h>

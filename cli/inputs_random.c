@@ -1,6 +1,6 @@
 #include "inputs.h"
 
-#include "support/console.h"
+#include "frontend/console.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
+#include "frontend/console.h"
 #include "model_flags.h"
-#include "support/console.h"
 
 #include <string.h>
 

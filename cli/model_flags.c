@@ -1,6 +1,6 @@
 #include "model_flags.h"
 
-#include "support/failure.h"
+#include "frontend/failure.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define CLI_MODEL_FLAGS_H
 
 #include "arguments.h"
-#include "formats/layout.h"
+#include "frontend/layout.h"
 
 enum {
     MODEL_FLAG_CAPACITY = 64

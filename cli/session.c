@@ -1,7 +1,7 @@
 #include "session.h"
 
-#include "formats/json_document.h"
-#include "support/console.h"
+#include "frontend/console.h"
+#include "frontend/json_document.h"
 
 #include <stdlib.h>
 #include <string.h>

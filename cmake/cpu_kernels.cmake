@@ -1,7 +1,8 @@
-# Compiles the CPU's kernels as src/cpu/variants.cmake lists them. Sets `kernel_objects` and
-# `kernel_sources`, and writes their tables to cpu_variants.c.
+# Compiles the CPU's kernels as src/cpu/variants.cmake lists them. Sets `kernel_targets`,
+# `kernel_objects` and `kernel_sources`, and writes their tables to cpu_variants.c.
 string(REGEX REPLACE "^AMD64$" x86_64 processor ${CMAKE_SYSTEM_PROCESSOR})
 string(REGEX REPLACE "^arm64$" aarch64 processor ${processor})
+set(kernel_targets "")
 set(kernel_objects "")
 set(kernel_sources "")
 set(kernel_tables "#include \"base/machine.h\"\n#include \"cpu/kernels.h\"\n")
@@ -20,6 +21,7 @@ macro(instruction_set name)
     target_include_directories(sard_${name} PRIVATE . ../include)
     target_compile_definitions(sard_${name} PRIVATE VARIANT=${name} SIMD_${vectors})
     target_compile_options(sard_${name} PRIVATE ${isa_FLAGS})
+    list(APPEND kernel_targets sard_${name})
     list(APPEND kernel_objects $<TARGET_OBJECTS:sard_${name}>)
   endif()
 endmacro()

@@ -1,7 +1,7 @@
 #include "classify/pictures.h"
 
-#include "support/failure.h"
-#include "support/files.h"
+#include "frontend/failure.h"
+#include "frontend/files.h"
 
 #include <dirent.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "classify/results.h"
 
-#include "formats/json_document.h"
-#include "support/console.h"
+#include "frontend/console.h"
+#include "frontend/json_document.h"
 
 #include <limits.h>
 #include <stdlib.h>

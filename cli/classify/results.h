@@ -2,8 +2,8 @@
 #ifndef CLI_RESULTS_H
 #define CLI_RESULTS_H
 
+#include "classify/labels.h"
 #include "classify/scores.h"
-#include "formats/labels.h"
 #include "image/image.h"
 
 typedef struct picture_result {

@@ -1,6 +1,6 @@
 #include "classify/scores.h"
 
-#include "support/failure.h"
+#include "frontend/failure.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "classify/sheet.h"
 
-#include "support/failure.h"
-#include "support/text.h"
+#include "frontend/failure.h"
+#include "frontend/text.h"
 
 #include <math.h>
 #include <stdlib.h>

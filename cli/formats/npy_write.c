@@ -1,8 +1,8 @@
 #include "formats/npy.h"
 
-#include "formats/layout.h"
-#include "support/failure.h"
-#include "support/text.h"
+#include "frontend/failure.h"
+#include "frontend/layout.h"
+#include "frontend/text.h"
 
 #include <inttypes.h>
 

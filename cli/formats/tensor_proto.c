@@ -1,7 +1,7 @@
 #include "formats/tensor_proto.h"
 
-#include "formats/layout.h"
-#include "support/failure.h"
+#include "frontend/failure.h"
+#include "frontend/layout.h"
 
 #include <stdlib.h>
 #include <string.h>

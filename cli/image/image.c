@@ -1,7 +1,7 @@
 #include "image/image.h"
 
+#include "frontend/failure.h"
 #include "image/decoders.h"
-#include "support/failure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "image/decoders.h"
 
-#include "support/failure.h"
+#include "frontend/failure.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * because it would inflate and keep every text chunk, and a small file can hold gigabytes. */
 #include "image/decoders.h"
 
-#include "support/failure.h"
+#include "frontend/failure.h"
 
 #include <ctype.h>
 #include <png.h>

@@ -2,7 +2,7 @@
  * pixels, so this rounds where Pillow does: the weights to 22 bits, and each pass to 8. */
 #include "image/image.h"
 
-#include "support/failure.h"
+#include "frontend/failure.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "trtexec/feeds.h"
 
+#include "frontend/console.h"
+#include "frontend/files.h"
 #include "inputs.h"
-#include "support/console.h"
-#include "support/files.h"
 #include "trtexec/flags.h"
 #include "trtexec/report.h"
 

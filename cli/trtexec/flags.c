@@ -1,6 +1,6 @@
 #include "trtexec/flags.h"
 
-#include "support/console.h"
+#include "frontend/console.h"
 
 #include <stdlib.h>
 #include <string.h>

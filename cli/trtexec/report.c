@@ -1,10 +1,10 @@
 #include "trtexec/report.h"
 
-#include "formats/json_document.h"
-#include "formats/json_tensor.h"
-#include "report/profile.h"
-#include "support/console.h"
-#include "support/files.h"
+#include "bench/profile.h"
+#include "frontend/console.h"
+#include "frontend/files.h"
+#include "frontend/json_document.h"
+#include "frontend/json_tensor.h"
 #include "trtexec/flags.h"
 
 #include <stdarg.h>

@@ -2,7 +2,7 @@
 #ifndef CLI_TRTEXEC_REPORT_H
 #define CLI_TRTEXEC_REPORT_H
 
-#include "support/failure.h"
+#include "frontend/failure.h"
 #include "trtexec/streams.h"
 
 /* A line of the report, after the time and "[I]". */

@@ -1,7 +1,7 @@
 #include "trtexec/setup.h"
 
-#include "support/console.h"
-#include "support/files.h"
+#include "frontend/console.h"
+#include "frontend/files.h"
 #include "trtexec/flags.h"
 #include "trtexec/report.h"
 

@@ -2,8 +2,8 @@
 #ifndef CLI_TRTEXEC_SETUP_H
 #define CLI_TRTEXEC_SETUP_H
 
+#include "frontend/failure.h"
 #include "session.h"
-#include "support/failure.h"
 
 /* The command line, followed by what it means in the flags of Sard's other commands. */
 typedef struct translation {

@@ -1,6 +1,6 @@
 #include "trtexec/streams.h"
 
-#include "support/console.h"
+#include "frontend/console.h"
 
 #include <math.h>
 #include <pthread.h>

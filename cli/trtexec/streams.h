@@ -2,7 +2,7 @@
 #ifndef CLI_TRTEXEC_STREAMS_H
 #define CLI_TRTEXEC_STREAMS_H
 
-#include "timing.h"
+#include "bench/timing.h"
 
 typedef struct stream_settings {
     size_t count, least_runs; /* the runs are each stream's */

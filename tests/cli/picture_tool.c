@@ -2,7 +2,7 @@
  *
  *   picture_tool CHANNELS [WIDTH HEIGHT LEFT TOP WINDOW_WIDTH WINDOW_HEIGHT] < PICTURE > PNM */
 #include "classify/pictures.h"
-#include "support/failure.h"
+#include "frontend/failure.h"
 
 #include <stdio.h>
 #include <stdlib.h>

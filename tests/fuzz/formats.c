@@ -2,7 +2,7 @@
 
 #include "formats/npy.h"
 
-#include "formats/json_tensor.h"
+#include "frontend/json_tensor.h"
 
 #include <string.h>
 

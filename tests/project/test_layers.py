@@ -66,7 +66,7 @@ def test_cpu_kernels_include_nothing_of_the_planner():
 def test_programs_use_only_the_public_headers():
     offences = [
         f"{file} includes {name}"
-        for folder in ("include", "cli", "python", "examples")
+        for folder in ("include", "frontend", "server", "cli", "python", "examples")
         for file, name, _ in included_layers(ROOT / folder)
     ]
     assert offences == []

@@ -76,7 +76,7 @@ def option():
 
 
 def environment():
-    text = read("src/**/*.c", "cli/**/*.c", "python/**/*.py", "python/**/*.c")
+    text = read("src/**/*.c", "cli/**/*.c", "frontend/*.c", "python/**/*.py", "python/**/*.c")
     yield from re.findall(r'(?:getenv|environment_text|environ|environ\.get)[(\[]"(SARD\w+)', text)
 
 
@@ -91,7 +91,7 @@ def flag():
 
 
 def http():
-    text = read("cli/serve/*.c")
+    text = read("server/**/*.c")
     for scope, path, methods in re.findall(r'\{([A-Z_]+), "([/\w]*)", ([A-Z |]+),', text):
         prefix = "/v2/models/NAME" if scope == "NAMED_MODEL" else ""
         yield from (f"{method} {prefix}{path}" for method in methods.split(" | "))

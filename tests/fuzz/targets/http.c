@@ -3,9 +3,9 @@
  * The first byte chooses one of the models N.onnx in the folder SARD_FUZZ_MODELS, and the second
  * the route. A zero byte after those ends the JSON, and binary tensors follow it. */
 #include "formats.h"
-#include "formats/json_document.h"
-#include "serve/batch.h"
-#include "serve/protocol.h"
+#include "frontend/json_document.h"
+#include "server/batch.h"
+#include "server/protocol/protocol.h"
 
 #include <event2/buffer.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* A stream of HTTP requests. The parser must report the same requests whether the bytes arrive all
  * at once or in small pieces. */
-#include "serve/http_parser.h"
 #include "fuzzer.h"
+#include "server/http/parser.h"
 
 #include <inttypes.h>
 #include <string.h>

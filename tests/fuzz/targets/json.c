@@ -1,7 +1,7 @@
 /* JSON inputs. The first byte chooses the port's element type, and the second its kind. */
 #include "formats.h"
-#include "formats/json_document.h"
-#include "formats/json_tensor.h"
+#include "frontend/json_document.h"
+#include "frontend/json_tensor.h"
 
 static const int64_t sizes[] = {-1, 3, 2};
 static const sard_port ports[] = {

@@ -1,6 +1,6 @@
-#include "formats/labels.h"
+#include "classify/labels.h"
 #include "formats.h"
-#include "support/text.h"
+#include "frontend/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,0 +1,16 @@
+/* The time that each step takes. */
+#ifndef CLI_BENCH_PROFILE_H
+#define CLI_BENCH_PROFILE_H
+
+#include "session.h"
+
+/* Runs the model `*runs` times, but at most 20, and says in `*runs` how often. The Chrome trace
+ * goes to `trace_stream` unless that is NULL. The steps are
+ *   [{"name", "operator", "kernel", "provider", "ms", "percent", "gflops"}]
+ * in the order of first use, with times averaged over the runs. */
+sard_status profile_record(session *loaded, size_t *runs, FILE *trace_stream, json_t **steps,
+                           sard_error *error);
+
+void profile_print(const json_t *steps);
+
+#endif

@@ -1,0 +1,159 @@
+#include "build/accuracy.h"
+#include "classify/preprocess.h"
+#include "frontend/console.h"
+#include "frontend/json_document.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct job {
+    const arguments *given;
+    const char *path;
+    const char *precision; /* NULL when nothing is converted */
+    session source;
+    sample_folder samples;
+    json_t *errors; /* NULL unless they were measured */
+} job;
+
+static const char *check_precision(const char *value) {
+    sard_options *trial = NULL;
+    bool is_refused = sard_options_create(&trial, NULL) == SARD_OK &&
+                      sard_options_set(trial, "precision", value, NULL) != SARD_OK;
+    sard_options_release(trial);
+    return is_refused ? "fp32, fp16, bf16, fp8, int8 or int4" : NULL;
+}
+
+/* Running it here lets a message name the file that does not suit the model. */
+static sard_status add_sample(job *work, size_t index, sard_error *error) {
+    session *source = &work->source;
+    TRY(samples_read(&work->samples, index, source, error));
+    TRY(sard_options_add_sample(work->given->options, (const sard_tensor *const *)source->inputs,
+                                source->input_count, error));
+    return session_run(source, error);
+}
+
+static sard_status prepare_conversion(job *work, sard_error *error) {
+    const char *folder = arguments_value(work->given, "--calibrate");
+    if (!work->precision)
+        return SARD_OK;
+    TRY(sard_options_set(work->given->options, "precision", work->precision, error));
+    if (!folder)
+        return SARD_OK;
+    TRY(session_open(work->given, &work->source, error));
+    TRY(samples_find(folder, &work->source, &work->samples, error));
+    for (size_t i = 0; i < work->samples.count; i++) {
+        console_progress("Reading samples", (double)i / (double)work->samples.count);
+        sard_status status = add_sample(work, i, error);
+        if (status != SARD_OK) {
+            failure_prefix(error, "%s", samples_path(&work->samples, i));
+            return status;
+        }
+    }
+    console_progress_end();
+    return SARD_OK;
+}
+
+/* The file is good even if the model cannot run on random inputs. */
+static void measure(job *work) {
+    sard_error problem;
+    sard_status status =
+        work->source.model ? SARD_OK : session_open(work->given, &work->source, &problem);
+    if (status == SARD_OK)
+        status =
+            accuracy_measure(&work->source, work->path, &work->samples, &work->errors, &problem);
+    if (status != SARD_OK)
+        console_line(stderr, "warning: the error was not measured: %s", problem.message);
+}
+
+static void print_errors(const job *work) {
+    if (json_array_size(work->errors) > 0)
+        console_line(stdout, "Error against float32, on %s:",
+                     work->samples.count ? "the calibration samples" : "random inputs");
+    int width = 0;
+    size_t index = 0;
+    const json_t *entry = NULL;
+    json_array_foreach(work->errors, index, entry) {
+        width = console_widen(width, member_text(entry, "name"));
+    }
+    json_array_foreach(work->errors, index, entry) {
+        const char *name = member_text(entry, "name");
+        if (json_is_null(json_object_get(entry, "error")))
+            console_line(stdout, "  %-*s  no bound: its size differs, or it is not finite", width,
+                         name);
+        else
+            console_line(stdout, "  %-*s  cosine %.6f  error %.2g", width, name,
+                         member_number(entry, "cosine"), member_number(entry, "error"));
+    }
+}
+
+static sard_status build(job *work, sard_error *error) {
+    const arguments *given = work->given;
+    double start = clock_seconds();
+    TRY(prepare_conversion(work, error));
+    TRY(sard_build(&(sard_source){.path = model_path(given)}, given->options, work->path, error));
+    double seconds = clock_seconds() - start;
+    struct stat facts;
+    if (stat(work->path, &facts) != 0)
+        return FAIL(error, SARD_IO_ERROR, "cannot examine '%s': %s", work->path, strerror(errno));
+    if (work->precision)
+        measure(work);
+    if (arguments_value(given, "--json"))
+        return document_print(json_pack("{s:o, s:I, s:f, s:O*}", "path", document_text(work->path),
+                                        "bytes", (json_int_t)facts.st_size, "seconds", seconds,
+                                        "outputs", work->errors),
+                              error);
+    console_line(stdout, "Wrote %s (%s) in %.2f s", work->path,
+                 console_size((double)facts.st_size).text, seconds);
+    print_errors(work);
+    return SARD_OK;
+}
+
+static sard_status run(const arguments *given, sard_error *error) {
+    job work = {given, arguments_value(given, "--output"), arguments_value(given, "--precision")};
+    sard_status status = build(&work, error);
+    json_decref(work.errors);
+    pictures_free(&work.samples.files);
+    session_close(&work.source);
+    return status;
+}
+
+static sard_status check_usage(const arguments *given, sard_error *error) {
+    if (arguments_value(given, "--calibrate") && !arguments_value(given, "--precision"))
+        return FAIL(error, SARD_INVALID_ARGUMENT,
+                    "--calibrate needs a precision, such as --precision int8");
+    static const char *const picture_flags[] = {"--preset", "--mean", "--std"};
+    for (size_t i = 0; i < sizeof picture_flags / sizeof *picture_flags; i++)
+        if (arguments_value(given, picture_flags[i]) && !arguments_value(given, "--calibrate"))
+            return FAIL(error, SARD_INVALID_ARGUMENT,
+                        "%s prepares the pictures of --calibrate; it is not built into the model",
+                        picture_flags[i]);
+    return SARD_OK;
+}
+
+static const flag flags[] = {
+    {"--output", "OUT", "The file to write", .alias = "-o", .is_required = true},
+    {"--precision", "NAME", "Convert to fp16, bf16, fp8, int8 or int4", check_precision},
+    {"--calibrate", "DIR", "Pictures or .npy files that fix int8's ranges and measure the error"},
+    {"--preset", "NAME", "How those pictures are prepared, as for classify", check_preset},
+    {"--mean", "R,G,B", "Likewise", check_mean},
+    {"--std", "R,G,B", "Likewise", check_deviation},
+    {"--json", NULL, "Print the report as JSON"},
+    {0},
+};
+
+const command command_build = {
+    .name = "build",
+    .summary = "Write a model as an engine, which opens quickly, or as optimised ONNX",
+    .usage = "MODEL -o OUT [--precision NAME] [--calibrate DIR]",
+    .details =
+        "OUT is standard ONNX if it ends in .onnx, and otherwise an engine. MODEL may be an\n"
+        "engine too. An earlier OUT is replaced only by a whole new file. Without --calibrate,\n"
+        "int8 is dynamic.\n",
+    .example = "sard build resnet50.onnx -o resnet50.sard",
+    .flags = flags,
+    .operands = {"MODEL"},
+    .model_flags = model_flags,
+    .check_usage = check_usage,
+    .run = run,
+};

@@ -1,0 +1,163 @@
+#include "formats/npy.h"
+#include "frontend/console.h"
+#include "frontend/files.h"
+#include "frontend/json_document.h"
+#include "frontend/json_tensor.h"
+#include "frontend/text.h"
+#include "inputs.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    STEM_LIMIT = 200 /* bytes; file systems allow 255 in a name */
+};
+
+typedef struct file_stem {
+    char text[STEM_LIMIT + 24];
+} file_stem;
+
+static sard_status print_outputs(const session *loaded, sard_error *error) {
+    putchar('{');
+    for (size_t i = 0; i < loaded->output_count; i++) {
+        const char *name = sard_model_output(loaded->model, i)->name;
+        fputs(i > 0 ? ",\n  " : "\n  ", stdout);
+        TRY(json_write_string(stdout, name, strlen(name), error));
+        fputs(": ", stdout);
+        TRY(json_write_value(stdout, loaded->outputs[i], error));
+    }
+    puts("\n}");
+    return SARD_OK;
+}
+
+/* Keeps letters, digits and what is harmless in a file name; all else becomes '_'. */
+static file_stem make_stem(const char *name) {
+    file_stem stem = {"_"};
+    size_t length = 0;
+    for (const char *end = name + strlen(name); name < end && length < STEM_LIMIT;) {
+        int32_t code = utf8_next(&name, end);
+        bool is_safe = code > 0xA0 || (code > 0 && code < 0x80 && isalnum(code)) ||
+                       (length > 0 && (code == '.' || code == '-'));
+        length += utf8_put(stem.text + length, is_safe ? (uint32_t)code : '_');
+    }
+    return stem;
+}
+
+/* Ignores case, as some file systems do. */
+static bool is_taken(const file_stem *stems, size_t count, const file_stem *stem) {
+    for (size_t i = 0; i < count; i++)
+        if (strcasecmp(stems[i].text, stem->text) == 0)
+            return true;
+    return false;
+}
+
+/* Names that are safe as they stand go first, so that they never lose their file to another. */
+static void choose_stems(const session *loaded, file_stem *stems) {
+    size_t count = loaded->output_count;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = sard_model_output(loaded->model, i)->name;
+        file_stem stem = make_stem(name);
+        if (strcmp(stem.text, name) == 0 && !is_taken(stems, count, &stem))
+            stems[i] = stem;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (stems[i].text[0] != '\0')
+            continue;
+        file_stem stem = make_stem(sard_model_output(loaded->model, i)->name);
+        size_t length = strlen(stem.text);
+        for (unsigned copy = 2; is_taken(stems, count, &stem); copy++)
+            snprintf(stem.text + length, sizeof stem.text - length, "-%u", copy);
+        stems[i] = stem;
+    }
+}
+
+static sard_status write_value(const char *path, const sard_tensor *value, sard_error *error) {
+    output_file file;
+    TRY(output_file_open(path, &file, error));
+    if (sard_tensor_kind(value) == SARD_KIND_TENSOR)
+        return output_file_close(&file, npy_write(file.stream, value, error), error);
+    sard_status status = json_write_value(file.stream, value, error);
+    fputc('\n', file.stream);
+    return output_file_close(&file, status, error);
+}
+
+/* Adds the file to `report`, or without one, prints a line about it. */
+static sard_status save_output(const session *loaded, size_t index, const char *folder,
+                               const char *stem, json_t *report, sard_error *error) {
+    const sard_port *port = sard_model_output(loaded->model, index);
+    const sard_tensor *value = loaded->outputs[index];
+    bool is_tensor = sard_tensor_kind(value) == SARD_KIND_TENSOR;
+    char *path = NULL;
+    if (asprintf(&path, "%s%s%s.%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", stem,
+                 is_tensor ? "npy" : "json") < 0)
+        return OUT_OF_MEMORY(error);
+    sard_status status = write_value(path, value, error);
+    if (status == SARD_OK && report) {
+        json_t *entry =
+            json_pack("{so so}", "name", document_text(port->name), "path", document_text(path));
+        if (json_array_append_new(report, entry) != 0)
+            status = OUT_OF_MEMORY(error);
+    } else if (status == SARD_OK && is_tensor) {
+        console_line(stdout, "%s: %s %s -> %s", port->name, sard_type_name(sard_tensor_type(value)),
+                     shape_format(sard_tensor_rank(value), sard_tensor_shape(value)).text, path);
+    } else if (status == SARD_OK) {
+        console_line(stdout, "%s: %s -> %s", port->name, port->type_text, path);
+    }
+    free(path);
+    return status;
+}
+
+static sard_status save_outputs(const session *loaded, const char *folder, sard_error *error) {
+    TRY(folder_create(folder, error));
+    bool wants_json = arguments_value(loaded->given, "--json") != NULL;
+    file_stem *stems = calloc(loaded->output_count + 1, sizeof *stems);
+    json_t *report = wants_json ? json_array() : NULL;
+    sard_status status = stems && (report || !wants_json) ? SARD_OK : OUT_OF_MEMORY(error);
+    if (status == SARD_OK)
+        choose_stems(loaded, stems);
+    for (size_t i = 0; i < loaded->output_count && status == SARD_OK; i++)
+        status = save_output(loaded, i, folder, stems[i].text, report, error);
+    if (status == SARD_OK && report)
+        status = document_print(json_pack("{sO}", "outputs", report), error);
+    json_decref(report);
+    free(stems);
+    return status;
+}
+
+static sard_status run_once(session *loaded, sard_error *error) {
+    TRY(inputs_read(loaded, error));
+    TRY(inputs_check_complete(loaded, error));
+    TRY(session_run(loaded, error));
+    const char *folder = arguments_value(loaded->given, "--output");
+    return folder ? save_outputs(loaded, folder, error) : print_outputs(loaded, error);
+}
+
+static sard_status run(const arguments *given, sard_error *error) {
+    session loaded;
+    sard_status status = session_open(given, &loaded, error);
+    if (status == SARD_OK)
+        status = run_once(&loaded, error);
+    session_close(&loaded);
+    return status;
+}
+
+static const flag flags[] = {
+    {"--input", "[NAME=]FILE", "A .npy, .pb or .json file, or - to read a pipe; repeatable"},
+    {"--output", "DIR", "Write each output to DIR/NAME.npy", .alias = "-o"},
+    {"--json", NULL, "With --output, list the files as JSON"},
+    {0},
+};
+
+const command command_run = {
+    .name = "run",
+    .summary = "Run a model once on inputs from files",
+    .usage = "MODEL --input [NAME=]FILE... [--output DIR]",
+    .details = "Without --output, it prints the outputs as JSON.\n"
+               "NAME= is optional when the model has one input.\n",
+    .example = "sard run model.onnx --input x=x.npy --output results",
+    .flags = flags,
+    .operands = {"MODEL"},
+    .model_flags = model_flags,
+    .run = run,
+};

@@ -1,0 +1,6 @@
+# What the command and the server share: JSON tensors, the console and users' files.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(sard_frontend STATIC ${sources})
+target_include_directories(sard_frontend PUBLIC ..)
+target_include_directories(sard_frontend SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR})
+target_link_libraries(sard_frontend PUBLIC sard_static ${JANSSON_LIBRARY})

@@ -1,0 +1,32 @@
+/* Values as JSON, in both directions.
+ *
+ * A tensor is nested lists, a sequence a list, a map an object, and an empty optional null.
+ * Integers are exact. A complex number is [real, imaginary]. JSON has no numbers for NaN and the
+ * infinities, so they are the strings "NaN", "Infinity" and "-Infinity". */
+#ifndef FRONTEND_JSON_TENSOR_H
+#define FRONTEND_JSON_TENSOR_H
+
+#include "frontend/layout.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* Reads the value that a port takes; null gives NULL where the port may be left out. A tensor may
+ * also be {"shape": [...], "data": [...]}. A number that the type cannot hold is an error. */
+sard_status json_read_value(const json_t *json, const sard_port *port, sard_tensor **result,
+                            sard_error *error);
+
+sard_status json_read_shape(const json_t *sizes, tensor_shape *shape, sard_error *error);
+
+/* Reads a tensor of a known shape from a flat list, or from lists nested to that shape. */
+sard_status json_read_tensor(const json_t *json, sard_type type, const tensor_shape *shape,
+                             sard_tensor **result, sard_error *error);
+
+/* Floats get the fewest digits that read back the same. The caller checks the stream for write
+ * errors. */
+sard_status json_write_value(FILE *stream, const sard_tensor *value, sard_error *error);
+
+/* Bytes that are not UTF-8 become U+FFFD. */
+sard_status json_write_string(FILE *stream, const char *data, size_t length, sard_error *error);
+
+#endif

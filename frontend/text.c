@@ -1,0 +1,107 @@
+#include "frontend/text.h"
+
+#include "frontend/failure.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_character(uint32_t code) {
+    return code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
+}
+
+int32_t utf8_next(const char **cursor, const char *end) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)(*cursor)++;
+    if (bytes[0] < 0x80)
+        return bytes[0];
+    int length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
+    if (bytes[0] < 0xC0 || bytes[0] > 0xF4 || end - *cursor < length - 1)
+        return -1;
+    uint32_t code = bytes[0] & (0x7FU >> length);
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80)
+            return -1;
+        code = code << 6 | (bytes[i] & 0x3FU);
+    }
+    if (code < smallest[length] || !is_character(code))
+        return -1;
+    *cursor += length - 1;
+    return (int32_t)code;
+}
+
+size_t utf8_put(char *target, uint32_t code) {
+    static const uint8_t lead[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    if (!is_character(code))
+        return 0;
+    size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    for (size_t i = length - 1; i > 0; i--, code >>= 6)
+        target[i] = (char)(0x80 | (code & 0x3F));
+    target[0] = (char)(lead[length] | code);
+    return length;
+}
+
+bool utf8_is_valid(const char *text, size_t length) {
+    if (length == 0)
+        return true;
+    for (const char *end = text + length; text < end;)
+        if (utf8_next(&text, end) < 0)
+            return false;
+    return true;
+}
+
+static size_t line_at(const char *text, size_t offset) {
+    size_t line = 1;
+    for (size_t i = 0; i < offset; i++)
+        line += text[i] == '\n' || (text[i] == '\r' && (i + 1 == offset || text[i + 1] != '\n'));
+    return line;
+}
+
+static sard_status not_text(const char *encoding, size_t line, const char *text, size_t offset,
+                            sard_error *error) {
+    return FAIL(error, SARD_INVALID_FILE, "line %zu is not %s text (byte 0x%02X at offset %zu)",
+                line, encoding, (uint8_t)text[offset], offset);
+}
+
+sard_status text_decode(const void *data, size_t size, char **result, sard_error *error) {
+    const char *text = size > 0 ? data : "";
+    for (const char *cursor = text; cursor < text + size;) {
+        size_t offset = (size_t)(cursor - text);
+        if (utf8_next(&cursor, text + size) <= 0)
+            return not_text("UTF-8", line_at(text, offset), text, offset, error);
+    }
+    size_t mark_size = size >= 3 && memcmp(text, "\uFEFF", 3) == 0 ? 3 : 0;
+    *result = strndup(text + mark_size, size - mark_size);
+    return *result ? SARD_OK : OUT_OF_MEMORY(error);
+}
+
+const char *check_encoding(const char *name) {
+    iconv_t converter = iconv_open("UTF-8", name);
+    bool is_known = (intptr_t)converter != -1;
+    if (is_known)
+        iconv_close(converter);
+    return is_known && *name != '\0' ? NULL : "a name that 'iconv -l' lists, such as windows-1252";
+}
+
+sard_status text_convert(const char *encoding, const void *data, size_t size, char **result,
+                         sard_error *error) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return FAIL(error, SARD_UNSUPPORTED, "cannot convert %s: %s", encoding, strerror(errno));
+    size_t left = size, room = 12 * size; /* one byte can stand for up to four characters */
+    char *converted = calloc(room + 1, 1), *source = (char *)data, *target = converted;
+    sard_status status = SARD_OK;
+    if (!converted) {
+        status = OUT_OF_MEMORY(error);
+    } else if (iconv(converter, &source, &left, &target, &room) == (size_t)-1 && left > 0) {
+        status = not_text(encoding, line_at(converted, (size_t)(target - converted)), data,
+                          size - left, error);
+    } else {
+        iconv(converter, NULL, NULL, &target, &room); /* some encodings hold a character back */
+        status = text_decode(converted, (size_t)(target - converted), result, error);
+    }
+    free(converted);
+    iconv_close(converter);
+    return status;
+}

@@ -1,0 +1,22 @@
+/* The HTTP statuses that the server answers with. */
+#ifndef SERVER_HTTP_STATUS_H
+#define SERVER_HTTP_STATUS_H
+
+enum http_status {
+    STATUS_OK = 200,
+    STATUS_BAD_REQUEST = 400,
+    STATUS_UNAUTHORIZED = 401,
+    STATUS_NOT_FOUND = 404,
+    STATUS_WRONG_METHOD = 405,
+    STATUS_REQUEST_TIMEOUT = 408,
+    STATUS_BODY_TOO_LARGE = 413,
+    STATUS_UNSUPPORTED_MEDIA = 415,
+    STATUS_EXPECTATION_FAILED = 417,
+    STATUS_HEADERS_TOO_LARGE = 431,
+    STATUS_CLIENT_GONE = 499, /* nginx's code for a client that left before its answer */
+    STATUS_FAILED = 500,
+    STATUS_UNAVAILABLE = 503,
+    STATUS_DEADLINE = 504
+};
+
+#endif

@@ -1,0 +1,274 @@
+#include "server/served_model.h"
+
+#include "frontend/console.h"
+#include "server/batch.h"
+#include "server/protocol/protocol.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct model_worker {
+    served_model *served;
+    sard_context *context;
+    pthread_t thread;
+    exchange *running; /* a list */
+} model_worker;
+
+/* These three need the lock. */
+
+static void enqueue(served_model *served, exchange *job) {
+    exchange **link = &served->queue;
+    while (*link && (*link)->arrival <= job->arrival)
+        link = &(*link)->next;
+    job->next = *link;
+    *link = job;
+    served->queued++;
+}
+
+static exchange *dequeue(served_model *served, exchange **link) {
+    exchange *job = *link;
+    *link = job->next;
+    job->next = NULL;
+    served->queued--;
+    return job;
+}
+
+/* Gives up the lock meanwhile. A request that is no good goes to the mailbox, and gives false. */
+static bool parse(served_model *served, exchange *job) {
+    if (job->is_parsed)
+        return true;
+    pthread_mutex_unlock(&served->lock);
+    sard_status status = protocol_read(job);
+    job->is_parsed = true;
+    if (status != SARD_OK) {
+        exchange_fail(job, status);
+        mailbox_post(served->outbox, job);
+    }
+    pthread_mutex_lock(&served->lock);
+    return status == SARD_OK;
+}
+
+static bool fits(const exchange *first, const exchange *job, int64_t room) {
+    int64_t rows = batch_rows(job);
+    return rows > 0 && rows <= room && batch_can_join(first, job);
+}
+
+static bool wait_until(served_model *served, double moment) {
+    struct timespec until = {(time_t)moment, (long)(fmod(moment, 1) * 1e9)};
+    return !served->is_hurried && pthread_cond_timedwait(&served->wake, &served->lock, &until) == 0;
+}
+
+/* Adds requests that fit after `first`, until the batch is full or has waited long enough. */
+static void gather(served_model *served, exchange *first) {
+    int64_t rows = batch_rows(first);
+    double until =
+        fmin(first->arrival + served->settings.max_wait, (first->arrival + first->deadline) / 2);
+    /* Once the wait is over, only those that are here already are looked at. */
+    double newest = fmax(until, clock_seconds());
+    bool may_wait = true;
+    for (exchange *last = first; rows > 0 && rows < served->max_batch;) {
+        int64_t room = served->max_batch - rows;
+        exchange **link = &served->queue;
+        while (*link && (*link)->is_parsed && !fits(first, *link, room))
+            link = &(*link)->next;
+        if (!*link && may_wait) {
+            may_wait = wait_until(served, until);
+            continue; /* the queue may have changed, even if the wait ran out */
+        }
+        if (!*link || (*link)->arrival > newest)
+            return;
+        exchange *job = dequeue(served, link);
+        if (!parse(served, job))
+            continue;
+        if (fits(first, job, room)) {
+            last->next = job;
+            last = job;
+            rows += batch_rows(job);
+        } else {
+            enqueue(served, job);
+            pthread_cond_broadcast(&served->wake);
+        }
+    }
+}
+
+/* NULL when the model is stopping. */
+static exchange *take_batch(served_model *served) {
+    exchange *first = NULL;
+    pthread_mutex_lock(&served->lock);
+    while (!first && !served->is_stopping) {
+        if (!served->queue)
+            pthread_cond_wait(&served->wake, &served->lock);
+        else if (!parse(served, first = dequeue(served, &served->queue)))
+            first = NULL;
+    }
+    if (first)
+        gather(served, first);
+    pthread_mutex_unlock(&served->lock);
+    return first;
+}
+
+static int is_all_abandoned(void *user) {
+    for (const exchange *job = ((const model_worker *)user)->running; job; job = job->next)
+        if (!job->is_abandoned)
+            return 0;
+    return 1;
+}
+
+static sard_status run_alone(model_worker *worker, exchange *job) {
+    worker->running = job;
+    if (job->is_abandoned)
+        return SARD_CANCELLED;
+    int64_t rows = batch_rows(job);
+    metrics_count_batch(&worker->served->metrics, rows > 0 ? rows : 1);
+    return sard_run_wanted(worker->context, (const sard_tensor *const *)job->inputs,
+                           sard_model_input_count(job->model), job->outputs, job->is_wanted,
+                           sard_model_output_count(job->model), &job->error);
+}
+
+/* When a batch fails, its requests run one by one, so that only the one at fault fails. */
+static void serve_batch(model_worker *worker, exchange *first) {
+    served_model *served = worker->served;
+    sard_error ignored;
+    worker->running = first;
+    bool is_done = first->next && batch_run(worker->context, first, &ignored) == SARD_OK;
+    int64_t rows = 0;
+    for (const exchange *job = first; is_done && job; job = job->next)
+        rows += batch_rows(job);
+    if (is_done)
+        metrics_count_batch(&served->metrics, rows);
+    for (exchange *job = first, *next; job; job = next) {
+        next = job->next;
+        job->next = NULL;
+        sard_status status = is_done ? SARD_OK : run_alone(worker, job);
+        if (status == SARD_OK)
+            status = protocol_write(job, served->name, served->version);
+        job->status = STATUS_OK;
+        if (status != SARD_OK)
+            exchange_fail(job, status);
+        mailbox_post(served->outbox, job);
+    }
+}
+
+static void *work(void *argument) {
+    model_worker *worker = argument;
+    for (exchange *first; (first = take_batch(worker->served));)
+        serve_batch(worker, first);
+    return NULL;
+}
+
+static sard_status settle_batching(served_model *served, sard_error *error) {
+    served->max_batch = served->settings.max_batch;
+    if (served->max_batch <= 1)
+        return SARD_OK;
+    TRY(batch_check_model(served->model, error));
+    const char *reason = NULL;
+    if (sard_model_rows(served->model, &reason) != SARD_ROWS_INDEPENDENT &&
+        !served->settings.has_independent_rows) {
+        served->max_batch = 1;
+        console_line(stderr,
+                     "warning: %s, version %s is served without batching: %s. If its rows are "
+                     "independent, say so with --independent-rows or in config.json",
+                     served->name, served->version, reason);
+    }
+    return SARD_OK;
+}
+
+static sard_status start_workers(served_model *served, sard_error *error) {
+    served->workers = calloc(served->settings.workers, sizeof *served->workers);
+    if (!served->name || !served->version || !served->workers)
+        return OUT_OF_MEMORY(error);
+    TRY(settle_batching(served, error));
+    for (; served->worker_count < served->settings.workers; served->worker_count++) {
+        model_worker *worker = &served->workers[served->worker_count];
+        worker->served = served;
+        TRY(sard_context_create(served->model, &worker->context, error));
+        sard_context_set_cancel(worker->context, is_all_abandoned, worker);
+        int problem = pthread_create(&worker->thread, NULL, work, worker);
+        if (problem) {
+            sard_context_release(worker->context);
+            return FAIL(error, SARD_OUT_OF_MEMORY, "cannot start a worker: %s", strerror(problem));
+        }
+    }
+    return SARD_OK;
+}
+
+sard_status served_model_start(sard_model *model, const char *name, const char *version,
+                               const serving_settings *settings, mailbox *outbox,
+                               served_model **result, sard_error *error) {
+    served_model *served = malloc(sizeof *served);
+    if (!served) {
+        sard_model_release(model);
+        return OUT_OF_MEMORY(error);
+    }
+    *served = (served_model){1, strdup(name), strdup(version), model, *settings, .outbox = outbox};
+    pthread_mutex_init(&served->lock, NULL);
+    pthread_condattr_t on_monotonic_clock;
+    pthread_condattr_init(&on_monotonic_clock);
+    pthread_condattr_setclock(&on_monotonic_clock, CLOCK_MONOTONIC);
+    pthread_cond_init(&served->wake, &on_monotonic_clock);
+    pthread_condattr_destroy(&on_monotonic_clock);
+    sard_status status = start_workers(served, error);
+    if (status == SARD_OK)
+        *result = served;
+    else
+        served_model_release(served);
+    return status;
+}
+
+served_model *served_model_retain(served_model *served) {
+    served->references++;
+    return served;
+}
+
+static void announce(served_model *served, bool *flag) {
+    pthread_mutex_lock(&served->lock);
+    *flag = true;
+    pthread_cond_broadcast(&served->wake);
+    pthread_mutex_unlock(&served->lock);
+}
+
+void served_model_release(served_model *served) {
+    if (!served || --served->references > 0)
+        return;
+    announce(served, &served->is_stopping);
+    for (size_t i = 0; i < served->worker_count; i++) {
+        pthread_join(served->workers[i].thread, NULL);
+        sard_context_release(served->workers[i].context);
+    }
+    sard_model_release(served->model);
+    pthread_cond_destroy(&served->wake);
+    pthread_mutex_destroy(&served->lock);
+    free(served->workers);
+    free(served->name);
+    free(served->version);
+    free(served);
+}
+
+void served_model_hurry(served_model *served) {
+    announce(served, &served->is_hurried);
+}
+
+bool served_model_submit(served_model *served, exchange *job) {
+    pthread_mutex_lock(&served->lock);
+    bool has_room = served->queued < served->settings.queue_limit;
+    if (has_room)
+        enqueue(served, job);
+    pthread_mutex_unlock(&served->lock);
+    /* With batching, the one worker that a signal wakes might have no use for this request. */
+    if (has_room && served->max_batch > 1)
+        pthread_cond_broadcast(&served->wake);
+    else if (has_room)
+        pthread_cond_signal(&served->wake);
+    return has_room;
+}
+
+bool served_model_withdraw(served_model *served, exchange *job) {
+    pthread_mutex_lock(&served->lock);
+    exchange **link = &served->queue;
+    while (*link && *link != job)
+        link = &(*link)->next;
+    bool is_found = *link && dequeue(served, link);
+    pthread_mutex_unlock(&served->lock);
+    return is_found;
+}

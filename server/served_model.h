@@ -1,0 +1,54 @@
+/* A loaded model with its queue and its workers, which parse, batch, run and answer requests. */
+#ifndef SERVER_SERVED_MODEL_H
+#define SERVER_SERVED_MODEL_H
+
+#include "server/mailbox.h"
+#include "server/metrics.h"
+
+#include <pthread.h>
+
+typedef struct serving_settings {
+    size_t queue_limit, workers;
+    int64_t max_batch;         /* in rows; below 2 there is no batching */
+    double max_wait;           /* in seconds, from a request's arrival */
+    bool has_independent_rows; /* on the user's word, so that batching needs no proof */
+} serving_settings;
+
+typedef struct served_model {
+    atomic_size_t references;
+    char *name, *version;
+    sard_model *model;
+    serving_settings settings; /* as they were asked for */
+    int64_t max_batch;         /* as `settings` has it, or 1 if rows may not be joined */
+    model_metrics metrics;
+    atomic_size_t queued;
+
+    mailbox *outbox;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    exchange *queue; /* oldest first */
+    bool is_hurried, is_stopping;
+    struct model_worker *workers;
+    size_t worker_count;
+} served_model;
+
+/* With one reference. Takes over `model`, also on failure. */
+sard_status served_model_start(sard_model *model, const char *name, const char *version,
+                               const serving_settings *settings, mailbox *outbox,
+                               served_model **result, sard_error *error);
+
+served_model *served_model_retain(served_model *served);
+
+/* Each submitted request must hold a reference until it is back. Accepts NULL. */
+void served_model_release(served_model *served);
+
+/* False when the queue is full. Otherwise the request comes back through the mailbox. */
+bool served_model_submit(served_model *served, exchange *job);
+
+/* Takes back a request, if it is still in the queue. */
+bool served_model_withdraw(served_model *served, exchange *job);
+
+/* From now on, no batch waits to be filled. */
+void served_model_hurry(served_model *served);
+
+#endif
