@@ -24,8 +24,8 @@ sard_status sard_context_set(sard_context *context, const char *name, const char
 }
 
 void sard_context_set_cancel(sard_context *context, sard_cancel_function *function, void *user) {
-    context->crew.cancel = function;
-    context->crew.cancel_user = user;
+    context->pool.cancel = function;
+    context->pool.cancel_user = user;
 }
 
 sard_status sard_context_keep_on_device(sard_context *context, size_t output, int keeps,

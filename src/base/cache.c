@@ -46,12 +46,12 @@ void cache_write(const char *name, const void *data, size_t size) {
         mkdir(path, 0700);
         *slash = '/';
     }
-    draft *out;
-    if (draft_create(path, &out, NULL) != SARD_OK)
+    temp_file *out;
+    if (temp_file_create(path, &out, NULL) != SARD_OK)
         return;
     uint64_t hash = hash_bytes(data, size, 0);
-    if (draft_append(out, data, size, NULL) == SARD_OK &&
-        draft_append(out, &hash, sizeof hash, NULL) == SARD_OK)
-        draft_publish(out, NULL);
-    draft_destroy(out);
+    if (temp_file_append(out, data, size, NULL) == SARD_OK &&
+        temp_file_append(out, &hash, sizeof hash, NULL) == SARD_OK)
+        temp_file_publish(out, NULL);
+    temp_file_destroy(out);
 }

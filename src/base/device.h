@@ -18,7 +18,7 @@ typedef struct stream {
 } stream;
 
 /* A stretch of a stream's work, kept to be queued again with one call. The driver defines it. */
-typedef struct recording recording;
+typedef struct cuda_graph cuda_graph;
 
 /* Any thread may call any of these. A device that fails gives SARD_PROVIDER_ERROR, possibly from a
  * later call than the one at fault. Sizes are never 0. */
@@ -54,10 +54,10 @@ struct device {
 
     /* NULL where the driver cannot record. Between begin and end there are only launches, which are
      * kept and not run. After a begin that succeeded, end is called even if a launch failed. */
-    sard_status (*begin_recording)(stream *queue, sard_error *error);
-    sard_status (*end_recording)(stream *queue, recording **result, sard_error *error);
-    sard_status (*replay)(stream *queue, recording *kept, sard_error *error);
-    void (*forget)(const device *self, recording *kept);
+    sard_status (*begin_capture)(stream *queue, sard_error *error);
+    sard_status (*end_capture)(stream *queue, cuda_graph **result, sard_error *error);
+    sard_status (*replay)(stream *queue, cuda_graph *kept, sard_error *error);
+    void (*forget)(const device *self, cuda_graph *kept);
 };
 
 /* Memory of `where`, or of the host for NULL, with one reference. It counts against the account. */

@@ -21,7 +21,7 @@
 /* Where the file system allows it, the new file has no name until it is whole, so that a process
  * that is killed leaves nothing behind. Any name that it has on its way holds `mark`, and the file
  * is locked while its writer lives, so the next writer of the path can tell what was left. */
-struct draft {
+struct temp_file {
     int descriptor;
     size_t size;
     char path[PATH_MAX], folder[PATH_MAX];
@@ -45,7 +45,7 @@ static sard_status fail_to_write(const char *path, sard_error *error) {
 }
 
 /* Gives the file, which it creates if need be, a name beside its target that nothing else has. */
-static sard_status take_temporary_name(draft *out, sard_error *error) {
+static sard_status take_temporary_name(temp_file *out, sard_error *error) {
     for (int attempt = 0; attempt < 100; attempt++) {
         snprintf(out->temporary, sizeof out->temporary, "%s/.%s%" PRId64 "-%" PRId64 ".partial",
                  out->folder, out->mark, process_id(), clock_nanoseconds());
@@ -72,7 +72,7 @@ static const char *split_folder(const char *path, char folder[PATH_MAX]) {
     return slash ? slash + 1 : path;
 }
 
-static sard_status start(draft *out, const char *path, sard_error *error) {
+static sard_status start(temp_file *out, const char *path, sard_error *error) {
     if (!*path || strlen(path) >= sizeof out->path)
         return fail(error, SARD_INVALID_ARGUMENT, "the path to write is %s",
                     *path ? "too long" : "empty");
@@ -103,8 +103,9 @@ static sard_status start(draft *out, const char *path, sard_error *error) {
 }
 
 /* `mark` is empty for the path's own. */
-static sard_status create(const char *path, const char *mark, draft **result, sard_error *error) {
-    draft *out = memory_allocate_zeroed(NULL, sizeof *out);
+static sard_status create(const char *path, const char *mark, temp_file **result,
+                          sard_error *error) {
+    temp_file *out = memory_allocate_zeroed(NULL, sizeof *out);
     if (!out)
         return fail_memory(error);
     out->descriptor = -1;
@@ -113,20 +114,20 @@ static sard_status create(const char *path, const char *mark, draft **result, sa
     if (status == SARD_OK)
         *result = out;
     else
-        draft_destroy(out);
+        temp_file_destroy(out);
     return status;
 }
 
-sard_status draft_create(const char *path, draft **result, sard_error *error) {
+sard_status temp_file_create(const char *path, temp_file **result, sard_error *error) {
     return create(path, "", result, error);
 }
 
-size_t draft_size(const draft *out) {
+size_t temp_file_size(const temp_file *out) {
     return out->size;
 }
 
-sard_status draft_write_at(draft *out, size_t offset, const void *data, size_t size,
-                           sard_error *error) {
+sard_status temp_file_write_at(temp_file *out, size_t offset, const void *data, size_t size,
+                               sard_error *error) {
     for (size_t done = 0; done < size;) {
         ssize_t count =
             pwrite(out->descriptor, (const char *)data + done, size - done, (off_t)(offset + done));
@@ -140,23 +141,23 @@ sard_status draft_write_at(draft *out, size_t offset, const void *data, size_t s
     return SARD_OK;
 }
 
-sard_status draft_append(draft *out, const void *data, size_t size, sard_error *error) {
-    return draft_write_at(out, out->size, data, size, error);
+sard_status temp_file_append(temp_file *out, const void *data, size_t size, sard_error *error) {
+    return temp_file_write_at(out, out->size, data, size, error);
 }
 
-sard_status draft_align(draft *out, size_t alignment, sard_error *error) {
+sard_status temp_file_align(temp_file *out, size_t alignment, sard_error *error) {
     static const char zeros[4096];
     for (size_t missing; (missing = (alignment - out->size % alignment) % alignment) > 0;)
-        TRY(draft_append(out, zeros, missing < sizeof zeros ? missing : sizeof zeros, error));
+        TRY(temp_file_append(out, zeros, missing < sizeof zeros ? missing : sizeof zeros, error));
     return SARD_OK;
 }
 
-sard_status draft_open(const draft *out, file **result, sard_error *error) {
+sard_status temp_file_open(const temp_file *out, file **result, sard_error *error) {
     return file_open(out->temporary[0] ? out->temporary : link_to(out->descriptor).path, result,
                      error);
 }
 
-sard_status draft_flush(draft *out, sard_error *error) {
+sard_status temp_file_flush(temp_file *out, sard_error *error) {
     bool is_flushed = fsync(out->descriptor) == 0 || errno == EINVAL;
     return is_flushed ? SARD_OK : fail_to_write(out->path, error);
 }
@@ -187,8 +188,8 @@ static void remove_leftovers(const char *folder, const char *mark) {
     closedir(listing);
 }
 
-static sard_status replace(draft *out, sard_error *error) {
-    TRY(draft_flush(out, error));
+static sard_status replace(temp_file *out, sard_error *error) {
+    TRY(temp_file_flush(out, error));
     if (!out->temporary[0])
         TRY(take_temporary_name(out, error));
     if (rename(out->temporary, out->path) != 0)
@@ -198,7 +199,7 @@ static sard_status replace(draft *out, sard_error *error) {
     return SARD_OK;
 }
 
-sard_status draft_publish(draft *out, sard_error *error) {
+sard_status temp_file_publish(temp_file *out, sard_error *error) {
     TRY(replace(out, error));
     remove_leftovers(out->folder, out->mark);
     if (strcmp(out->given_folder, out->folder) != 0)
@@ -207,28 +208,28 @@ sard_status draft_publish(draft *out, sard_error *error) {
 }
 
 /* A draft whose leftovers go with those of the pair's head. */
-static sard_status create_beside(const draft_pair *pair, const char *path, draft **result,
+static sard_status create_beside(const temp_file_pair *pair, const char *path, temp_file **result,
                                  sard_error *error) {
     return create(path, pair->head->mark, result, error);
 }
 
-sard_status draft_pair_start(draft_pair *pair, const char *data_path, sard_error *error) {
+sard_status temp_file_pair_start(temp_file_pair *pair, const char *data_path, sard_error *error) {
     snprintf(pair->interim_name, sizeof pair->interim_name, "%s%" PRId64 "-%" PRId64 ".data",
              pair->head->mark, process_id(), clock_nanoseconds());
     TRY(create_beside(pair, data_path, &pair->data, error));
     return create_beside(pair, pair->head->path, &pair->interim, error);
 }
 
-static sard_status copy_contents(const draft *from, draft *to, sard_error *error) {
+static sard_status copy_contents(const temp_file *from, temp_file *to, sard_error *error) {
     file *source;
-    TRY(draft_open(from, &source, error));
+    TRY(temp_file_open(from, &source, error));
     void *piece = memory_allocate_lasting(NULL, COPY_BYTES);
     sard_status status = piece ? SARD_OK : fail_memory(error);
     while (status == SARD_OK && to->size < from->size) {
         size_t size = from->size - to->size < COPY_BYTES ? from->size - to->size : COPY_BYTES;
         status = file_read((file_range){source, to->size, size}, piece, error);
         if (status == SARD_OK)
-            status = draft_append(to, piece, size, error);
+            status = temp_file_append(to, piece, size, error);
     }
     memory_free(piece);
     file_close(source);
@@ -236,8 +237,8 @@ static sard_status copy_contents(const draft *from, draft *to, sard_error *error
 }
 
 /* Gives the data a second name, or where hard links cannot do that, a copy. */
-static sard_status put_also_at(const draft_pair *pair, const char *path, sard_error *error) {
-    draft *data = pair->data, *copy = NULL;
+static sard_status put_also_at(const temp_file_pair *pair, const char *path, sard_error *error) {
+    temp_file *data = pair->data, *copy = NULL;
     if (!data->temporary[0])
         TRY(take_temporary_name(data, error));
     if (linkat(AT_FDCWD, data->temporary, AT_FDCWD, path, 0) == 0) {
@@ -248,11 +249,11 @@ static sard_status put_also_at(const draft_pair *pair, const char *path, sard_er
     sard_status status = copy_contents(data, copy, error);
     if (status == SARD_OK)
         status = replace(copy, error);
-    draft_destroy(copy);
+    temp_file_destroy(copy);
     return status;
 }
 
-static sard_status publish_in_steps(const draft_pair *pair, sard_error *error) {
+static sard_status publish_in_steps(const temp_file_pair *pair, sard_error *error) {
     char interim_path[PATH_MAX + sizeof pair->interim_name];
     snprintf(interim_path, sizeof interim_path, "%s/%s", pair->head->given_folder,
              pair->interim_name);
@@ -263,7 +264,7 @@ static sard_status publish_in_steps(const draft_pair *pair, sard_error *error) {
         return status;
     }
     TRY(replace(pair->data, error));
-    TRY(draft_publish(pair->head, error));
+    TRY(temp_file_publish(pair->head, error));
     unlink(interim_path);
     return SARD_OK;
 }
@@ -280,11 +281,11 @@ static int take_turn(const char *path) {
     return folder;
 }
 
-sard_status draft_pair_publish(const draft_pair *pair, sard_error *error) {
+sard_status temp_file_pair_publish(const temp_file_pair *pair, sard_error *error) {
     /* Nothing is replaced until everything is safely written. */
-    TRY(draft_flush(pair->data, error));
-    TRY(draft_flush(pair->interim, error));
-    TRY(draft_flush(pair->head, error));
+    TRY(temp_file_flush(pair->data, error));
+    TRY(temp_file_flush(pair->interim, error));
+    TRY(temp_file_flush(pair->head, error));
     int turn = take_turn(pair->head->folder);
     sard_status status = publish_in_steps(pair, error);
     if (turn >= 0)
@@ -292,7 +293,7 @@ sard_status draft_pair_publish(const draft_pair *pair, sard_error *error) {
     return status;
 }
 
-void draft_destroy(draft *out) {
+void temp_file_destroy(temp_file *out) {
     if (!out)
         return;
     if (out->descriptor >= 0)

@@ -11,9 +11,9 @@ enum {
     MAX_SHARES = 32,
     SPIN_NANOSECONDS = 200000,
 #ifdef FOR_FUZZING
-    QUESTION_NANOSECONDS = 0 /* so that a fuzzer can cancel at any one poll, and do so again */
+    POLL_INTERVAL_NANOSECONDS = 0 /* so that a fuzzer can cancel at any one poll, and do so again */
 #else
-    QUESTION_NANOSECONDS = 1000000
+    POLL_INTERVAL_NANOSECONDS = 1000000
 #endif
 };
 
@@ -23,7 +23,7 @@ typedef struct share {
 } share;
 
 typedef struct job {
-    team *crew;
+    thread_pool *pool;
     parallel_task *task;
     const void *arguments;
     int share_count;
@@ -45,45 +45,45 @@ static atomic_int worker_count;
 static atomic_uint fork_count; /* of those that led to this process */
 static pthread_mutex_t growth_lock = PTHREAD_MUTEX_INITIALIZER;
 
-void team_start(team *crew) {
-    atomic_store_explicit(&crew->stop, SARD_OK, memory_order_relaxed);
-    crew->next_question = 0;
-    crew->deadline = 0;
-    if (crew->timeout > 0 && crew->timeout < 1e9)
-        crew->deadline = clock_nanoseconds() + (int64_t)(crew->timeout * 1e9);
+void thread_pool_start(thread_pool *pool) {
+    atomic_store_explicit(&pool->stop, SARD_OK, memory_order_relaxed);
+    pool->next_poll = 0;
+    pool->deadline = 0;
+    if (pool->timeout > 0 && pool->timeout < 1e9)
+        pool->deadline = clock_nanoseconds() + (int64_t)(pool->timeout * 1e9);
 }
 
-bool team_should_stop(team *crew) {
-    if (atomic_load_explicit(&crew->stop, memory_order_relaxed) != SARD_OK)
+bool thread_pool_should_stop(thread_pool *pool) {
+    if (atomic_load_explicit(&pool->stop, memory_order_relaxed) != SARD_OK)
         return true;
-    if (!crew->deadline && !crew->cancel)
+    if (!pool->deadline && !pool->cancel)
         return false;
     int64_t now = clock_nanoseconds();
-    if (crew->deadline && now > crew->deadline) {
-        crew->stop = SARD_TIMEOUT;
-    } else if (crew->cancel && now >= crew->next_question) {
+    if (pool->deadline && now > pool->deadline) {
+        pool->stop = SARD_TIMEOUT;
+    } else if (pool->cancel && now >= pool->next_poll) {
         unsigned forks = fork_count;
         /* If the function forks, the child's run has lost what the workers were doing. */
-        if (crew->cancel(crew->cancel_user) || fork_count != forks)
-            crew->stop = SARD_CANCELLED;
-        crew->next_question = now + QUESTION_NANOSECONDS;
+        if (pool->cancel(pool->cancel_user) || fork_count != forks)
+            pool->stop = SARD_CANCELLED;
+        pool->next_poll = now + POLL_INTERVAL_NANOSECONDS;
     }
-    return crew->stop != SARD_OK;
+    return pool->stop != SARD_OK;
 }
 
-bool task_should_stop(team *crew, int seat) {
-    if (seat == 0)
-        return team_should_stop(crew);
-    if (crew->stop == SARD_OK && crew->deadline && clock_nanoseconds() > crew->deadline)
-        crew->stop = SARD_TIMEOUT;
-    return crew->stop != SARD_OK;
+bool task_should_stop(thread_pool *pool, int worker_id) {
+    if (worker_id == 0)
+        return thread_pool_should_stop(pool);
+    if (pool->stop == SARD_OK && pool->deadline && clock_nanoseconds() > pool->deadline)
+        pool->stop = SARD_TIMEOUT;
+    return pool->stop != SARD_OK;
 }
 
-sard_status team_check(team *crew, sard_error *error) {
-    if (!team_should_stop(crew))
+sard_status thread_pool_check(thread_pool *pool, sard_error *error) {
+    if (!thread_pool_should_stop(pool))
         return SARD_OK;
-    if (crew->stop == SARD_TIMEOUT)
-        return fail(error, SARD_TIMEOUT, "the run passed its timeout of %g s", crew->timeout);
+    if (pool->stop == SARD_TIMEOUT)
+        return fail(error, SARD_TIMEOUT, "the run passed its timeout of %g s", pool->timeout);
     return fail(error, SARD_CANCELLED, "the run was cancelled");
 }
 
@@ -117,15 +117,15 @@ static void adopt_float_mode(uint64_t mode) {
 #endif
 }
 
-static void work_on(job *work, int seat) {
+static void work_on(job *work, int worker_id) {
     for (int i = 0; i < work->share_count; i++) {
-        share *part = &work->shares[(seat + i) % work->share_count];
+        share *part = &work->shares[(worker_id + i) % work->share_count];
         int64_t index;
         while ((index = atomic_fetch_add_explicit(&part->next, 1, memory_order_relaxed)) <
                part->end) {
-            if (seat == 0 ? team_should_stop(work->crew) : work->crew->stop != SARD_OK)
+            if (worker_id == 0 ? thread_pool_should_stop(work->pool) : work->pool->stop != SARD_OK)
                 return;
-            work->task(work->arguments, index, seat);
+            work->task(work->arguments, index, worker_id);
         }
     }
 }
@@ -225,15 +225,16 @@ static void run_with_workers(job *work, int threads) {
     }
 }
 
-void parallel_for(team *crew, int64_t count, parallel_task *task, const void *arguments) {
-    int threads = (int)min_i64(crew->threads, count);
+void parallel_for(thread_pool *pool, int64_t count, parallel_task *task, const void *arguments) {
+    int threads = (int)min_i64(pool->threads, count);
     if (threads <= 1) {
-        for (int64_t index = 0; index < count && (index == 0 || !team_should_stop(crew)); index++)
+        for (int64_t index = 0; index < count && (index == 0 || !thread_pool_should_stop(pool));
+             index++)
             task(arguments, index, 0);
         return;
     }
     job work;
-    work.crew = crew;
+    work.pool = pool;
     work.task = task;
     work.arguments = arguments;
     work.float_mode = float_mode();
@@ -253,14 +254,15 @@ typedef struct range_job {
     const void *arguments;
 } range_job;
 
-static void run_range(const void *arguments, int64_t index, int seat) {
+static void run_range(const void *arguments, int64_t index, int worker_id) {
     const range_job *ranges = arguments;
     int64_t begin = index * ranges->grain;
-    ranges->task(ranges->arguments, begin, min_i64(begin + ranges->grain, ranges->count), seat);
+    ranges->task(ranges->arguments, begin, min_i64(begin + ranges->grain, ranges->count),
+                 worker_id);
 }
 
-void parallel_ranges(team *crew, int64_t count, int64_t grain, parallel_range_task *task,
+void parallel_ranges(thread_pool *pool, int64_t count, int64_t grain, parallel_range_task *task,
                      const void *arguments) {
     range_job ranges = {count, max_i64(grain, 1), task, arguments};
-    parallel_for(crew, divide_up(count, ranges.grain), run_range, &ranges);
+    parallel_for(pool, divide_up(count, ranges.grain), run_range, &ranges);
 }

@@ -124,25 +124,25 @@ static void crc_of_blocks(const void *arguments, int64_t begin, int64_t end, int
     }
 }
 
-static uint32_t run_job(checksum_job *job, team *crew) {
+static uint32_t run_job(checksum_job *job, thread_pool *pool) {
     uint32_t whole = 0;
     while (job->round_start < job->size && job->status == SARD_OK) {
         int64_t left = (int64_t)(job->size - job->round_start);
         int64_t blocks = min_i64(divide_up(left, CHECKSUM_BLOCK), BLOCKS_PER_ROUND);
-        parallel_ranges(crew, blocks, BLOCKS_PER_TASK, crc_of_blocks, job);
+        parallel_ranges(pool, blocks, BLOCKS_PER_TASK, crc_of_blocks, job);
         whole = crc32c_portable(whole, job->crcs, (size_t)blocks * sizeof *job->crcs);
         job->round_start += (size_t)blocks * CHECKSUM_BLOCK;
     }
     return whole;
 }
 
-uint32_t checksum(const void *data, size_t size, team *crew) {
-    return run_job(&(checksum_job){.bytes = data, .size = size}, crew);
+uint32_t checksum(const void *data, size_t size, thread_pool *pool) {
+    return run_job(&(checksum_job){.bytes = data, .size = size}, pool);
 }
 
-sard_status checksum_read(file_range range, void *out, team *crew, uint32_t *result,
+sard_status checksum_read(file_range range, void *out, thread_pool *pool, uint32_t *result,
                           sard_error *error) {
-    void *pieces = out ? NULL : memory_allocate_lasting(NULL, (size_t)crew->threads * PIECE_BYTES);
+    void *pieces = out ? NULL : memory_allocate_lasting(NULL, (size_t)pool->threads * PIECE_BYTES);
     if (!out && !pieces)
         return fail_memory(error);
     checksum_job job = {.source = range.source,
@@ -152,7 +152,7 @@ sard_status checksum_read(file_range range, void *out, team *crew, uint32_t *res
                         .keeps_all = out != NULL,
                         .pages = {.block = out, .size = range.size},
                         .error = error};
-    *result = run_job(&job, crew);
+    *result = run_job(&job, pool);
     memory_free(pieces);
     return job.status;
 }

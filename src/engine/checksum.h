@@ -8,11 +8,11 @@
 
 #define CHECKSUM_BLOCK ((size_t)64 << 10)
 
-uint32_t checksum(const void *data, size_t size, team *crew);
+uint32_t checksum(const void *data, size_t size, thread_pool *pool);
 
 /* The checksum of a range of a file, which is also copied to `out` unless that is NULL. The pieces
  * are read in parallel, and each is summed while it is in cache. */
-sard_status checksum_read(file_range range, void *out, team *crew, uint32_t *result,
+sard_status checksum_read(file_range range, void *out, thread_pool *pool, uint32_t *result,
                           sard_error *error);
 
 /* Continues `crc`, which starts as 0, without the processor's own instruction. */

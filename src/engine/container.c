@@ -33,7 +33,7 @@ static sard_status create(file *source, const char *path, int threads, container
         file_close(source);
         return status;
     }
-    *engine = (container){.source = source, .crew.threads = threads};
+    *engine = (container){.source = source, .pool.threads = threads};
     engine->title = path ? arena_format(&engine->memory, "the engine '%s'", path) : "the engine";
     return engine->title ? SARD_OK : fail_memory(error);
 }
@@ -47,8 +47,8 @@ static sard_status allocate_sections(container *engine, size_t count, sard_error
     return SARD_OK;
 }
 
-static uint32_t header_checksum(const container_header *header, team *crew) {
-    return checksum(header, offsetof(container_header, header_checksum), crew);
+static uint32_t header_checksum(const container_header *header, thread_pool *pool) {
+    return checksum(header, offsetof(container_header, header_checksum), pool);
 }
 
 static sard_status check_section(const container *engine, const section *part, sard_error *error) {
@@ -70,7 +70,7 @@ static sard_status read_table(container *engine, sard_error *error) {
     if (source->size < sizeof header)
         return fail_damaged(engine, error, "it is truncated");
     TRY(file_read((file_range){source, 0, sizeof header}, &header, error));
-    if (header.header_checksum != header_checksum(&header, &engine->crew))
+    if (header.header_checksum != header_checksum(&header, &engine->pool))
         return fail_damaged(engine, error, "its header does not match its checksum");
     if (header.format != ENGINE_FORMAT)
         return fail(error, SARD_UNSUPPORTED,
@@ -85,7 +85,7 @@ static sard_status read_table(container *engine, sard_error *error) {
         return fail_damaged(engine, error, "its table of sections is misplaced");
     TRY(allocate_sections(engine, header.section_count, error));
     TRY(file_read(listing, engine->sections, error));
-    if (header.table_checksum != checksum(engine->sections, listing.size, &engine->crew))
+    if (header.table_checksum != checksum(engine->sections, listing.size, &engine->pool))
         return fail_damaged(engine, error, "its table of sections does not match its checksum");
     size_t total = 0;
     for (size_t i = 0; i < engine->section_count; i++) {
@@ -157,7 +157,7 @@ static sard_status read_section(container *engine, const section *part, void *ou
     if (*is_verified)
         return out ? file_read(container_range(engine, part), out, error) : SARD_OK;
     uint32_t found;
-    TRY(checksum_read(container_range(engine, part), out, &engine->crew, &found, error));
+    TRY(checksum_read(container_range(engine, part), out, &engine->pool, &found, error));
     TRY(compare_checksum(engine, part, found, error));
     *is_verified = true;
     return SARD_OK;
@@ -194,18 +194,18 @@ sard_status container_keep(container *engine, const section *part, allocator *ac
     }
     TRY(file_map(source, error));
     *bytes = (span){source->bytes + part->offset, part->size};
-    return compare_checksum(engine, part, checksum(bytes->data, bytes->size, &engine->crew), error);
+    return compare_checksum(engine, part, checksum(bytes->data, bytes->size, &engine->pool), error);
 }
 
 sard_status container_start(container_writer *writer, const char *path, int threads,
                             sard_error *error) {
     *writer = (container_writer){.threads = threads};
-    TRY(draft_create(path, &writer->out, error));
-    return draft_append(writer->out, &(container_header){0}, sizeof(container_header), error);
+    TRY(temp_file_create(path, &writer->out, error));
+    return temp_file_append(writer->out, &(container_header){0}, sizeof(container_header), error);
 }
 
 void container_writer_destroy(container_writer *writer) {
-    draft_destroy(writer->out);
+    temp_file_destroy(writer->out);
     memory_free(writer->sections);
 }
 
@@ -215,22 +215,22 @@ sard_status container_begin(container_writer *writer, const char *kind, sard_err
     if (!sections)
         return fail_memory(error);
     writer->sections = sections;
-    TRY(draft_align(writer->out, SECTION_ALIGNMENT, error));
+    TRY(temp_file_align(writer->out, SECTION_ALIGNMENT, error));
     section *part = &sections[writer->section_count++];
-    *part = (section){.offset = draft_size(writer->out)};
+    *part = (section){.offset = temp_file_size(writer->out)};
     memcpy(part->kind, kind, sizeof part->kind);
     return SARD_OK;
 }
 
 void container_end(container_writer *writer) {
     section *part = &writer->sections[writer->section_count - 1];
-    part->size = draft_size(writer->out) - part->offset;
+    part->size = temp_file_size(writer->out) - part->offset;
 }
 
 sard_status container_add(container_writer *writer, const char *kind, const void *data, size_t size,
                           sard_error *error) {
     TRY(container_begin(writer, kind, error));
-    TRY(draft_append(writer->out, data, size, error));
+    TRY(temp_file_append(writer->out, data, size, error));
     container_end(writer);
     return SARD_OK;
 }
@@ -238,7 +238,7 @@ sard_status container_add(container_writer *writer, const char *kind, const void
 sard_status container_view(const container_writer *writer, container **result, sard_error *error) {
     file *written;
     *result = NULL;
-    TRY(draft_open(writer->out, &written, error));
+    TRY(temp_file_open(writer->out, &written, error));
     sard_status status = create(written, NULL, writer->threads, result, error);
     if (status == SARD_OK)
         status = allocate_sections(*result, writer->section_count, error);
@@ -254,7 +254,7 @@ static sard_status set_checksums(container_writer *writer, sard_error *error) {
     TRY(container_view(writer, &written, error));
     sard_status status = SARD_OK;
     for (size_t i = 0; i < writer->section_count && status == SARD_OK; i++)
-        status = checksum_read(container_range(written, &writer->sections[i]), NULL, &written->crew,
+        status = checksum_read(container_range(written, &writer->sections[i]), NULL, &written->pool,
                                &writer->sections[i].checksum, error);
     container_close(written);
     return status;
@@ -262,17 +262,17 @@ static sard_status set_checksums(container_writer *writer, sard_error *error) {
 
 sard_status container_finish(container_writer *writer, sard_error *error) {
     TRY(set_checksums(writer, error));
-    TRY(draft_align(writer->out, SECTION_ALIGNMENT, error));
-    team alone = {.threads = 1};
+    TRY(temp_file_align(writer->out, SECTION_ALIGNMENT, error));
+    thread_pool alone = {.threads = 1};
     size_t table_size = writer->section_count * sizeof(section);
     container_header header = {.format = ENGINE_FORMAT,
                                .section_count = (uint32_t)writer->section_count,
-                               .file_size = draft_size(writer->out) + table_size,
-                               .table_offset = draft_size(writer->out),
+                               .file_size = temp_file_size(writer->out) + table_size,
+                               .table_offset = temp_file_size(writer->out),
                                .table_checksum = checksum(writer->sections, table_size, &alone)};
     memcpy(header.magic, ENGINE_MAGIC, sizeof header.magic);
     header.header_checksum = header_checksum(&header, &alone);
-    TRY(draft_append(writer->out, writer->sections, table_size, error));
-    TRY(draft_write_at(writer->out, 0, &header, sizeof header, error));
-    return draft_publish(writer->out, error);
+    TRY(temp_file_append(writer->out, writer->sections, table_size, error));
+    TRY(temp_file_write_at(writer->out, 0, &header, sizeof header, error));
+    return temp_file_publish(writer->out, error);
 }

@@ -49,7 +49,7 @@ typedef struct container {
     section *sections;
     size_t section_count;
     bool *is_verified;
-    team crew;
+    thread_pool pool;
     void *kept[2]; /* see container_keep */
 } container;
 
@@ -89,7 +89,7 @@ void container_release_kept(container *engine);
 /* Writing ------------------------------------------------------------------------------------ */
 
 typedef struct container_writer {
-    draft *out; /* the caller appends each section's bytes here */
+    temp_file *out; /* the caller appends each section's bytes here */
     section *sections;
     size_t section_count, capacity;
     int threads;

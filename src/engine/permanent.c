@@ -72,7 +72,7 @@ static sard_status copy_contents(const copier *copy, const file *from, const cha
     for (size_t offset = 0; offset < from->size; offset += COPY_BYTES) {
         size_t size = from->size - offset < COPY_BYTES ? from->size - offset : COPY_BYTES;
         TRY(file_read((file_range){from, offset, size}, copy->piece, error));
-        TRY(draft_append(copy->writer->out, copy->piece, size, error));
+        TRY(temp_file_append(copy->writer->out, copy->piece, size, error));
     }
     container_end(copy->writer);
     return SARD_OK;

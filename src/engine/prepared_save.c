@@ -8,7 +8,7 @@
 
 typedef struct saver {
     text words;
-    draft *weights;
+    temp_file *weights;
     size_t weights_start;
     arena scratch;
     table placed; /* by address and size: the offset among the weights */
@@ -45,9 +45,9 @@ static sard_status put_block(saver *out, const void *data, size_t size) {
     int64_t key[3] = {(intptr_t)data, (int64_t)size};
     int64_t *entry = table_find(&out->placed, key, 2 * sizeof *key);
     if (!entry) {
-        TRY(draft_align(out->weights, SECTION_ALIGNMENT, out->error));
-        key[2] = (int64_t)(draft_size(out->weights) - out->weights_start);
-        TRY(draft_append(out->weights, data, size, out->error));
+        TRY(temp_file_align(out->weights, SECTION_ALIGNMENT, out->error));
+        key[2] = (int64_t)(temp_file_size(out->weights) - out->weights_start);
+        TRY(temp_file_append(out->weights, data, size, out->error));
         entry = arena_copy(&out->scratch, key, sizeof key);
         if (!entry || !table_put(&out->placed, entry, 2 * sizeof *key, entry))
             return fail_memory(out->error);
@@ -220,7 +220,7 @@ static void put_description(saver *out, const module *unit) {
 
 uint64_t program_digest(const program *prepared) {
     uint64_t digest = 0;
-    for (const routine *r = prepared->routines; r; r = r->next) {
+    for (const subgraph_plan *r = prepared->subgraphs; r; r = r->next) {
         for (int index = 0; index < r->step_count; index++) {
             const step *s = r->steps[index];
             digest = hash_bytes(step_kernel_name(s), strlen(step_kernel_name(s)), digest);
@@ -247,7 +247,7 @@ static sard_status put_program(saver *out, const program *prepared) {
 static sard_status put_model(saver *out, container_writer *writer, const prepared_model *model) {
     const module *unit = model->prepared->unit;
     TRY(container_begin(writer, SECTION_WEIGHTS, out->error));
-    out->weights_start = draft_size(out->weights);
+    out->weights_start = temp_file_size(out->weights);
     put_description(out, unit);
     TRY(put_program(out, model->prepared));
     for (size_t i = (size_t)unit->main->input_count; i < unit->input_count; i++)

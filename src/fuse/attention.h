@@ -17,7 +17,7 @@
 #include "fuse/zeroed_rows.h"
 #include "plan/bind/bind.h"
 
-#define MAX_SCORE_TERMS 8
+#define MAX_SCORE_OPS 8
 #define MAX_BATCH_RANK 4
 
 /* Up to here, the host reads keys and values in place, if the elements of each lie side by side.
@@ -40,18 +40,18 @@ static inline int64_t matrices_offset(const matrices *m, int64_t batch) {
     return offset;
 }
 
-typedef enum term_kind {
-    TERM_LINK,       /* an epilogue link */
-    TERM_KEEP_IF,    /* the score where the condition holds, else the operand */
-    TERM_KEEP_UNLESS /* the operand where it holds */
-} term_kind;
+typedef enum score_op_kind {
+    SCORE_EPILOGUE,   /* an epilogue link */
+    SCORE_KEEP_IF,    /* the score where the condition holds, else the operand */
+    SCORE_KEEP_UNLESS /* the operand where it holds */
+} score_op_kind;
 
-typedef struct score_term {
-    term_kind kind;
-    epilogue_link link; /* only its code, alpha and beta count */
+typedef struct score_op {
+    score_op_kind kind;
+    epilogue_op op;     /* only its code, alpha and beta count */
     matrices operand;   /* Without a source, a term that keeps gives link.alpha instead. */
     matrices condition; /* bool */
-} score_term;
+} score_op;
 
 typedef struct attention_problem {
     int64_t batches, queries, keys, depth, value_size; /* all above 0 */
@@ -60,8 +60,8 @@ typedef struct attention_problem {
     matrices value;                                    /* [keys, value_size] */
     matrices output;                                   /* its column stride is 1 */
     float scale;
-    int term_count;
-    score_term *terms; /* last as long as the plan */
+    int score_op_count;
+    score_op *score_ops; /* last as long as the plan */
     zeroed_rows zeroes;
     bool is_causal; /* query i sees the keys up to past_keys + i */
     int64_t past_keys;
@@ -93,7 +93,7 @@ typedef struct attention_pattern {
      * first product is node starts[3], and the scores pass from it to the Softmax. ONNX's operator
      * stands in its place. */
     int32_t starts[4];
-    int32_t softmax, second_product;
+    int32_t softmax, second_matmul;
     int32_t zeroes;
 } attention_pattern;
 

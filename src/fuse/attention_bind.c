@@ -72,20 +72,20 @@ static const tensor *write_output(binder *b, const value *v) {
 
 static bool guards_hold(binder *b, const step *s) {
     const attention_pattern *pattern = s->parameters;
-    const node *first = s->nodes[pattern->starts[3]], *second = s->nodes[pattern->second_product];
+    const node *first = s->nodes[pattern->starts[3]], *second = s->nodes[pattern->second_matmul];
     const tensor *scores = result_of(b, s, pattern->starts[3]);
     const tensor *operands[] = {binder_peek(b, first->inputs[0]), binder_peek(b, first->inputs[1]),
                                 binder_peek(b, second->inputs[1])};
     for (int role = 0; role < 3; role++)
         if (!holds_matrices(operands[role]) || tensor_count(operands[role]) == 0)
             return false;
-    for (int i = pattern->starts[3]; i < pattern->second_product; i++) {
+    for (int i = pattern->starts[3]; i < pattern->second_matmul; i++) {
         const tensor *result = result_of(b, s, i);
         int64_t axis = i == pattern->softmax ? node_int(s->nodes[i], "axis") : -1;
         if (!same_matrices(result, scores) || (axis != -1 && axis != result->rank - 1))
             return false;
     }
-    return batch_count(result_of(b, s, pattern->second_product)) == batch_count(scores);
+    return batch_count(result_of(b, s, pattern->second_matmul)) == batch_count(scores);
 }
 
 /* Where an operand comes from once the nodes that lead to it are taken into account. */
@@ -100,7 +100,7 @@ typedef struct lead {
 /* Walks back from the product, to the first node that it cannot pass. */
 static lead follow_lead(binder *b, const step *s, int role, bool passes_cast) {
     const attention_pattern *pattern = s->parameters;
-    const node *product = s->nodes[role < 2 ? pattern->starts[3] : pattern->second_product];
+    const node *product = s->nodes[role < 2 ? pattern->starts[3] : pattern->second_matmul];
     lead found = {product->inputs[role > 0], binder_peek(b, product->outputs[0])};
     for (found.end = pattern->starts[role + 1]; found.end > pattern->starts[role]; found.end--) {
         const node *n = s->nodes[found.end - 1];
@@ -148,41 +148,42 @@ static void bind_leads(binder *b, const step *s, int64_t queries, lead leads[3])
     }
 }
 
-static void add_link(binder *b, const node *n, int running, const tensor *whole,
-                     attention_problem *problem, score_term *terms) {
-    score_term term = {TERM_LINK};
-    epilogue_describe_in(whole->type, n, running, &term.link);
-    const value *operand = term.link.operand < 0 ? NULL : n->inputs[term.link.operand];
-    bool divides = term.link.code == EPILOGUE_DIVIDE;
-    if ((divides || term.link.code == EPILOGUE_MULTIPLY) && problem->term_count == 0 && operand &&
-        operand->is_constant && tensor_count(&operand->facts) == 1) {
+static void add_op(binder *b, const node *n, int running, const tensor *whole,
+                   attention_problem *problem, score_op *score_ops) {
+    score_op score_step = {SCORE_EPILOGUE};
+    epilogue_describe_in(whole->type, n, running, &score_step.op);
+    const value *operand = score_step.op.operand < 0 ? NULL : n->inputs[score_step.op.operand];
+    bool divides = score_step.op.code == EPILOGUE_DIVIDE;
+    if ((divides || score_step.op.code == EPILOGUE_MULTIPLY) && problem->score_op_count == 0 &&
+        operand && operand->is_constant && tensor_count(&operand->facts) == 1) {
         float number = (float)element_float64(whole->type, operand->facts.data, 0);
         problem->scale = divides ? problem->scale / number : problem->scale * number;
         return;
     }
-    term.operand = matrices_over(binder_read(b, operand), whole);
-    terms[problem->term_count++] = term;
+    score_step.operand = matrices_over(binder_read(b, operand), whole);
+    score_ops[problem->score_op_count++] = score_step;
 }
 
-static void add_term(binder *b, const node *n, const value *scores, attention_problem *problem,
-                     score_term *terms) {
+static void add_score_op(binder *b, const node *n, const value *scores, attention_problem *problem,
+                         score_op *score_ops) {
     const tensor *whole = binder_peek(b, n->outputs[0]);
     int running = (int)(scores->uses - n->uses);
     if (n->op == &op_where)
-        terms[problem->term_count++] =
-            (score_term){running == 1 ? TERM_KEEP_IF : TERM_KEEP_UNLESS,
-                         .operand = matrices_over(binder_read(b, n->inputs[3 - running]), whole),
-                         .condition = matrices_over(binder_read(b, n->inputs[0]), whole)};
+        score_ops[problem->score_op_count++] =
+            (score_op){running == 1 ? SCORE_KEEP_IF : SCORE_KEEP_UNLESS,
+                       .operand = matrices_over(binder_read(b, n->inputs[3 - running]), whole),
+                       .condition = matrices_over(binder_read(b, n->inputs[0]), whole)};
     else if (n->op->view != reshape_view)
-        add_link(b, n, running, whole, problem, terms);
+        add_op(b, n, running, whole, problem, score_ops);
 }
 
 static bool bind_spelled_out(binder *b, const step *s, attention_problem *problem) {
     const attention_pattern *pattern = s->parameters;
-    const node *first = s->nodes[pattern->starts[3]], *second = s->nodes[pattern->second_product];
+    const node *first = s->nodes[pattern->starts[3]], *second = s->nodes[pattern->second_matmul];
     size_t most_terms = (size_t)(pattern->softmax - pattern->starts[3]) + 1;
-    score_term *terms = guards_hold(b, s) ? binder_allocate(b, most_terms, sizeof *terms) : NULL;
-    if (!terms)
+    score_op *score_ops =
+        guards_hold(b, s) ? binder_allocate(b, most_terms, sizeof *score_ops) : NULL;
+    if (!score_ops)
         return false;
     const tensor *scores = binder_peek(b, first->outputs[0]);
     const tensor *result = binder_peek(b, second->outputs[0]);
@@ -192,7 +193,7 @@ static bool bind_spelled_out(binder *b, const step *s, attention_problem *proble
                                    .depth = size_from_end(binder_peek(b, first->inputs[0]), 1),
                                    .value_size = size_from_end(result, 1),
                                    .scale = 1,
-                                   .terms = terms,
+                                   .score_ops = score_ops,
                                    .zeroes = (zeroed_rows)pattern->zeroes,
                                    .fused_nodes = s->node_count};
 
@@ -206,13 +207,13 @@ static bool bind_spelled_out(binder *b, const step *s, attention_problem *proble
         if (found->flips)
             flip(operands[role]);
         if (found->scaling)
-            add_link(b, found->scaling, scaled_input(found->scaling), scores, problem, terms);
+            add_op(b, found->scaling, scaled_input(found->scaling), scores, problem, score_ops);
     }
     for (int i = pattern->starts[3] + 1; i < pattern->softmax; i++)
-        add_term(b, s->nodes[i], s->nodes[i - 1]->outputs[0], problem, terms);
+        add_score_op(b, s->nodes[i], s->nodes[i - 1]->outputs[0], problem, score_ops);
 
     if (!same_matrices(result_of(b, s, s->node_count - 1), result))
-        problem->fused_nodes = pattern->second_product + 1;
+        problem->fused_nodes = pattern->second_matmul + 1;
     result = write_output(b, s->nodes[problem->fused_nodes - 1]->outputs[0]);
     problem->output = matrices_over(result, result);
     return true;
@@ -265,9 +266,10 @@ static bool bind_operator(binder *b, const step *s, attention_problem *problem) 
     op_call call = binder_call(b, n);
     attention_geometry g;
     const tensor *mask = binder_peek(b, node_input(n, ATTENTION_MASK));
-    score_term *terms = binder_allocate(b, 3, sizeof *terms);
-    if (!terms || attention_measure(&call, &g) != SARD_OK || tensor_count(call.outputs[0]) == 0 ||
-        g.keys == 0 || g.head_size == 0 || (mask && tensor_count(mask) == 0))
+    score_op *score_ops = binder_allocate(b, 3, sizeof *score_ops);
+    if (!score_ops || attention_measure(&call, &g) != SARD_OK ||
+        tensor_count(call.outputs[0]) == 0 || g.keys == 0 || g.head_size == 0 ||
+        (mask && tensor_count(mask) == 0))
         return false;
     int64_t width = mask ? size_from_end(mask, 1) : 1;
     *problem = (attention_problem){
@@ -277,7 +279,7 @@ static bool bind_operator(binder *b, const step *s, attention_problem *problem) 
         .depth = g.head_size,
         .value_size = g.value_size,
         .scale = (float)(given->softcap > 0 ? g.scale / given->softcap : g.scale),
-        .terms = terms,
+        .score_ops = score_ops,
         .zeroes = ZEROES_HIDDEN_ROWS,
         .is_causal = given->is_causal != 0,
         .past_keys = g.past_keys,
@@ -297,15 +299,16 @@ static bool bind_operator(binder *b, const step *s, attention_problem *problem) 
     problem->output = matrices_over(output, output);
 
     if (given->softcap > 0) {
-        terms[problem->term_count++].link = (epilogue_link){EPILOGUE_TANH};
-        terms[problem->term_count++].link = (epilogue_link){EPILOGUE_SCALE, 0, -1, given->softcap};
+        score_ops[problem->score_op_count++].op = (epilogue_op){EPILOGUE_TANH};
+        score_ops[problem->score_op_count++].op =
+            (epilogue_op){EPILOGUE_SCALE, 0, -1, given->softcap};
     }
     if (mask) {
         matrices entries = matrices_over(binder_read(b, n->inputs[ATTENTION_MASK]), query);
-        terms[problem->term_count++] =
+        score_ops[problem->score_op_count++] =
             mask->type == SARD_BOOL
-                ? (score_term){TERM_KEEP_IF, {.alpha = -INFINITY}, .condition = entries}
-                : (score_term){TERM_LINK, {EPILOGUE_ADD}, entries};
+                ? (score_op){SCORE_KEEP_IF, {.alpha = -INFINITY}, .condition = entries}
+                : (score_op){SCORE_EPILOGUE, {EPILOGUE_ADD}, entries};
     }
     return true;
 }

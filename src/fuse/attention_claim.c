@@ -77,20 +77,20 @@ static bool follow(const preparer *p, path *found, const op_definition *op) {
 
 static bool follow_to_softmax(const preparer *p, path *found) {
     /* Two terms are kept for the scales of the query and the key, and six nodes for the rest. */
-    for (int terms = 2; terms <= MAX_SCORE_TERMS && found->count < MAX_PATH - 6;) {
+    for (int score_ops = 2; score_ops <= MAX_SCORE_OPS && found->count < MAX_PATH - 6;) {
         if (follow(p, found, &op_softmax))
             return true;
         if (follow(p, found, NULL))
             continue;
         const value *scores = path_end(found);
         node *next = preparer_follower(p, scores);
-        epilogue_link link;
-        if (!next || (next->op != &op_where &&
-                      !epilogue_describe_in(scores->facts.type, next,
-                                            (int)(scores->uses - next->uses), &link)))
+        epilogue_op op;
+        if (!next ||
+            (next->op != &op_where && !epilogue_describe_in(scores->facts.type, next,
+                                                            (int)(scores->uses - next->uses), &op)))
             return false;
         found->nodes[found->count++] = next;
-        terms++;
+        score_ops++;
     }
     return false;
 }
@@ -140,7 +140,7 @@ static sard_status add_step(preparer *p, const step_kind *kind, const path leads
         pattern.starts[role + 1] = count;
     }
     pattern.softmax += count;
-    pattern.second_product += count;
+    pattern.second_matmul += count;
     for (int i = 0; i < core->count; i++)
         nodes[count++] = core->nodes[i];
 
@@ -173,7 +173,7 @@ static sard_status claim_spelled_out(preparer *p, const step_kind *kind, node *f
                            find_lead(p, found.nodes[second]->inputs[1], false, true)};
     return add_step(p, kind, leads, &found,
                     (attention_pattern){.softmax = softmax,
-                                        .second_product = second,
+                                        .second_matmul = second,
                                         .zeroes = clears_nan ? ZEROES_NAN_ROWS : ZEROES_NO_ROWS});
 }
 

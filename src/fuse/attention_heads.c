@@ -16,8 +16,9 @@ static bool divides(const matrices *m, int64_t group) {
 static bool can_join(const attention_problem *p, int64_t group) {
     bool can = divides(&p->query, group) && divides(&p->key, group) && divides(&p->value, group) &&
                divides(&p->output, group) && (!p->key_counts || p->heads % group == 0);
-    for (int i = 0; i < p->term_count; i++)
-        can &= divides(&p->terms[i].operand, group) && divides(&p->terms[i].condition, group);
+    for (int i = 0; i < p->score_op_count; i++)
+        can &=
+            divides(&p->score_ops[i].operand, group) && divides(&p->score_ops[i].condition, group);
     return can;
 }
 
@@ -59,9 +60,9 @@ void attention_join_heads(attention_problem *p, int threads) {
     join_batches(&p->value, group);
     join_as_rows(&p->query, group);
     join_as_rows(&p->output, group);
-    for (int i = 0; i < p->term_count; i++) {
-        join_as_rows(&p->terms[i].operand, group);
-        join_as_rows(&p->terms[i].condition, group);
+    for (int i = 0; i < p->score_op_count; i++) {
+        join_as_rows(&p->score_ops[i].operand, group);
+        join_as_rows(&p->score_ops[i].condition, group);
     }
     if (p->is_causal)
         p->keys = min_i64(p->keys, p->past_keys + 1);

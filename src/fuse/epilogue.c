@@ -5,14 +5,14 @@
 
 #include <math.h>
 
-typedef struct link_rule {
+typedef struct epilogue_rule {
     const op_definition *op;
     epilogue_code code;
     int reversed_code; /* when the running value is the second input; -1 if it cannot be */
     float alpha, beta; /* unless the operator has attributes with these names */
-} link_rule;
+} epilogue_rule;
 
-static const link_rule rules[] = {
+static const epilogue_rule rules[] = {
     {&op_add, EPILOGUE_ADD, EPILOGUE_ADD},
     {&op_sub, EPILOGUE_SUBTRACT, EPILOGUE_SUBTRACT_FROM},
     {&op_mul, EPILOGUE_MULTIPLY, EPILOGUE_MULTIPLY},
@@ -51,8 +51,8 @@ static const link_rule rules[] = {
     {&op_selu, EPILOGUE_ELU, -1},
 };
 
-static const link_rule *rule_for(const op_definition *op) {
-    for (const link_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
+static const epilogue_rule *rule_for(const op_definition *op) {
+    for (const epilogue_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
         if (rule->op == op)
             return rule;
     return NULL;
@@ -74,52 +74,51 @@ static bool read_scalar(const value *v, float *number) {
 }
 
 /* Whether a Pow is a square or a cube. */
-static bool describe_small_power(const node *n, epilogue_link *link) {
+static bool describe_small_power(const node *n, epilogue_op *op) {
     float exponent = 0;
     const tensor *base = &n->inputs[0]->facts, *power = &n->inputs[1]->facts;
     if (!read_scalar(n->inputs[1], &exponent) || power->rank > max_i64(base->rank, 0))
         return false;
     if (exponent != 2 && exponent != 3)
         return false;
-    link->code = exponent == 2 ? EPILOGUE_SQUARE : EPILOGUE_CUBE;
+    op->code = exponent == 2 ? EPILOGUE_SQUARE : EPILOGUE_CUBE;
     return true;
 }
 
-bool epilogue_describe(const node *n, int running, epilogue_link *link) {
-    return epilogue_describe_in(SARD_FLOAT32, n, running, link);
+bool epilogue_describe(const node *n, int running, epilogue_op *op) {
+    return epilogue_describe_in(SARD_FLOAT32, n, running, op);
 }
 
-bool epilogue_describe_in(sard_type type, const node *n, int running, epilogue_link *link) {
-    const link_rule *rule = rule_for(n->op);
+bool epilogue_describe_in(sard_type type, const node *n, int running, epilogue_op *op) {
+    const epilogue_rule *rule = rule_for(n->op);
     if (!rule || running > (rule->reversed_code >= 0) || n->inputs[running]->facts.type != type ||
         n->outputs[0]->facts.type != type)
         return false;
-    *link =
-        (epilogue_link){running ? rule->reversed_code : (int)rule->code, 0, -1,
+    *op = (epilogue_op){running ? rule->reversed_code : (int)rule->code, 0, -1,
                         rule->alpha + node_float(n, "alpha"), rule->beta + node_float(n, "beta")};
-    if (link->code == EPILOGUE_POWER && describe_small_power(n, link))
+    if (op->code == EPILOGUE_POWER && describe_small_power(n, op))
         return true;
-    if (link->code < EPILOGUE_SCALE) {
-        link->operand = 1 - running;
-        return n->input_count == 2 && n->inputs[link->operand]->facts.type == type;
+    if (op->code < EPILOGUE_SCALE) {
+        op->operand = 1 - running;
+        return n->input_count == 2 && n->inputs[op->operand]->facts.type == type;
     }
     if (n->op == &op_gelu && node_int(n, "approximate"))
-        link->code = EPILOGUE_GELU_TANH;
+        op->code = EPILOGUE_GELU_TANH;
     if (n->op == &op_selu)
-        link->beta = node_float(n, "gamma");
+        op->beta = node_float(n, "gamma");
     if (n->op == &op_clip)
-        return read_scalar(node_input(n, 1), &link->alpha) &&
-               read_scalar(node_input(n, 2), &link->beta);
+        return read_scalar(node_input(n, 1), &op->alpha) &&
+               read_scalar(node_input(n, 2), &op->beta);
     return true;
 }
 
 void epilogue_of_gemm(const node *n, epilogue *chain) {
     float alpha = node_float(n, "alpha"), beta = node_float(n, "beta");
     if (alpha != 1)
-        chain->links[chain->count++] = (epilogue_link){EPILOGUE_SCALE, 0, -1, alpha};
+        chain->ops[chain->count++] = (epilogue_op){EPILOGUE_SCALE, 0, -1, alpha};
     if (node_input(n, 2) && beta != 0)
-        chain->links[chain->count++] =
-            (epilogue_link){beta == 1 ? EPILOGUE_ADD : EPILOGUE_ADD_SCALED, 0, 2, beta};
+        chain->ops[chain->count++] =
+            (epilogue_op){beta == 1 ? EPILOGUE_ADD : EPILOGUE_ADD_SCALED, 0, 2, beta};
 }
 
 /* A weak proof leaves the question to the guard at bind. */
@@ -136,12 +135,12 @@ sard_status epilogue_extend(preparer *p, step *s, epilogue *chain) {
     while (chain->count < MAX_EPILOGUE) {
         const value *running = step_last_node(s)->outputs[0];
         node *next = preparer_follower(p, running);
-        epilogue_link *link = &chain->links[chain->count];
+        epilogue_op *op = &chain->ops[chain->count];
         sard_type type = s->provider->device ? running->facts.type : SARD_FLOAT32;
-        if (!next || !epilogue_describe_in(type, next, (int)(running->uses - next->uses), link) ||
+        if (!next || !epilogue_describe_in(type, next, (int)(running->uses - next->uses), op) ||
             surely_widens(&running->facts, &next->outputs[0]->facts))
             break;
-        link->node = s->node_count;
+        op->node = s->node_count;
         chain->count++;
         TRY(preparer_take(p, s, next));
     }

@@ -8,14 +8,14 @@
 
 typedef struct epilogue {
     int32_t count;
-    epilogue_link links[MAX_EPILOGUE];
+    epilogue_op ops[MAX_EPILOGUE];
 } epilogue;
 
 /* Whether the node is a link when input number `running` is the running value. Leaves `node` 0. */
-bool epilogue_describe(const node *n, int running, epilogue_link *link);
+bool epilogue_describe(const node *n, int running, epilogue_op *op);
 
 /* The same for a node whose values are all of `type`, as a device's float16 ones may be. */
-bool epilogue_describe_in(sard_type type, const node *n, int running, epilogue_link *link);
+bool epilogue_describe_in(sard_type type, const node *n, int running, epilogue_op *op);
 
 /* Adds a Gemm's alpha and C, which are its first links. Leaves `node` 0. */
 void epilogue_of_gemm(const node *n, epilogue *chain);
@@ -27,8 +27,8 @@ bool epilogue_knows(const op_definition *op);
 sard_status epilogue_extend(preparer *p, step *s, epilogue *chain);
 
 /* NULL for a link that has none. */
-static inline const value *epilogue_operand(const step *s, const epilogue_link *link) {
-    return link->operand < 0 ? NULL : s->nodes[link->node]->inputs[link->operand];
+static inline const value *epilogue_operand(const step *s, const epilogue_op *op) {
+    return op->operand < 0 ? NULL : s->nodes[op->node]->inputs[op->operand];
 }
 
 #endif

@@ -51,11 +51,11 @@ typedef enum epilogue_code {
 
 #define MAX_EPILOGUE 8
 
-typedef struct epilogue_link {
+typedef struct epilogue_op {
     int code;
     int node;    /* its place among the step's nodes */
     int operand; /* which input of that node, or -1 */
     float alpha, beta;
-} epilogue_link;
+} epilogue_op;
 
 #endif

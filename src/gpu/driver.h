@@ -40,7 +40,7 @@ typedef struct gpu_device {
     /* TACTIC_COUNT of them, or NULL where there is only the tiled kernel. See tactic.h. */
     const struct gpu_tactic *const *tactics;
     /* With tactics: replays a recording, waits, and gives its time on the device. */
-    sard_status (*time)(stream *queue, recording *kept, float *milliseconds, sard_error *error);
+    sard_status (*time)(stream *queue, cuda_graph *kept, float *milliseconds, sard_error *error);
 } gpu_device;
 
 /* Each opens a device, or finds it open already. The message of a failure says what is missing and

@@ -4,9 +4,9 @@
 
 /* In order of preference. */
 static const step_kind *const kinds[] = {
-    &gpu_attention.base, &gpu_conv.base,      &gpu_mat_mul.base, &gpu_pool.base,
-    &gpu_reduce.base,    &gpu_normalize.base, &gpu_softmax.base, &gpu_elementwise.base,
-    &gpu_map.base,       &gpu_gather.base,    &gpu_concat.base,  NULL,
+    &gpu_attention.base, &gpu_conv.base,      &gpu_matmul_kind.base, &gpu_pool.base,
+    &gpu_reduce.base,    &gpu_normalize.base, &gpu_softmax.base,     &gpu_elementwise.base,
+    &gpu_map.base,       &gpu_gather.base,    &gpu_concat.base,      NULL,
 };
 
 static const char *why_not(const node *n) {
@@ -33,8 +33,8 @@ sard_status gpu_provider_open(const gpu_device *gpu, provider *result, sard_erro
 void gpu_force_tactic(program *prepared, tactic_number tactic) {
     for (int i = 0; i < prepared->main->step_count; i++) {
         const step *s = prepared->main->steps[i];
-        if (s->kind == &gpu_mat_mul.base || s->kind == &gpu_conv.base)
-            ((product_parameters *)s->parameters)->tactic = tactic;
+        if (s->kind == &gpu_matmul_kind.base || s->kind == &gpu_conv.base)
+            ((matmul_parameters *)s->parameters)->tactic = tactic;
     }
 }
 

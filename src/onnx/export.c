@@ -75,21 +75,21 @@ static sard_status write_initializer(exporter *ex, const initializer *entry,
     return status == SARD_OK && out->failed ? fail_memory(ex->error) : status;
 }
 
-static sard_status write_contents(exporter *ex, value *constant, draft *out) {
+static sard_status write_contents(exporter *ex, value *constant, temp_file *out) {
     TRY(value_load(ex->unit, constant, ex->error));
     sard_status status =
-        draft_append(out, constant->facts.data, tensor_bytes(&constant->facts), ex->error);
+        temp_file_append(out, constant->facts.data, tensor_bytes(&constant->facts), ex->error);
     value_unload(constant);
     return status;
 }
 
 /* Empties the text into the file. */
-static sard_status flush(exporter *ex, text *pending, draft *out) {
+static sard_status flush(exporter *ex, text *pending, temp_file *out) {
     if (pending->failed)
         return fail_memory(ex->error);
     size_t size = pending->length;
     pending->length = 0;
-    return draft_append(out, pending->data, size, ex->error);
+    return temp_file_append(out, pending->data, size, ex->error);
 }
 
 /* What the graph takes with all its weights inside it. */
@@ -104,14 +104,14 @@ static sard_status measure_graph(exporter *ex, text *pending, size_t *size) {
     return SARD_OK;
 }
 
-static sard_status write_header(exporter *ex, draft *out) {
+static sard_status write_header(exporter *ex, temp_file *out) {
     TRY(write_versions(ex, &ex->header));
     write_metadata(&ex->header, ex->unit);
     return ex->header.failed ? fail_memory(ex->error)
-                             : draft_append(out, ex->header.data, ex->header.length, ex->error);
+                             : temp_file_append(out, ex->header.data, ex->header.length, ex->error);
 }
 
-static sard_status write_inline(exporter *ex, draft *out, text *pending, size_t graph_size) {
+static sard_status write_inline(exporter *ex, temp_file *out, text *pending, size_t graph_size) {
     wire_put_length(pending, MODEL_GRAPH, graph_size);
     TRY(flush(ex, pending, out));
     TRY(flush(ex, &ex->out, out));
@@ -126,7 +126,7 @@ static sard_status write_inline(exporter *ex, draft *out, text *pending, size_t 
 }
 
 /* Writes the graph with its weights at `location`, and leaves `ex->out` as it was. */
-static sard_status write_graph_naming(exporter *ex, const char *location, draft *out,
+static sard_status write_graph_naming(exporter *ex, const char *location, temp_file *out,
                                       text *pending) {
     size_t without_initializers = ex->out.length;
     external_place place = {.location = location};
@@ -143,43 +143,43 @@ static sard_status write_graph_naming(exporter *ex, const char *location, draft 
     return SARD_OK;
 }
 
-static sard_status write_external(exporter *ex, const char *path, onnx_drafts *drafts,
+static sard_status write_external(exporter *ex, const char *path, onnx_temp_files *temp_files,
                                   text *pending) {
     text data_path = {0};
     text_format(&data_path, "%s.data", path);
-    TRY(text_finish(&data_path, &drafts->data_path, ex->error));
-    const char *slash = strrchr(drafts->data_path, '/');
-    drafts->data_location = slash ? slash + 1 : drafts->data_path;
-    draft_pair *files = &drafts->files;
-    TRY(draft_pair_start(files, drafts->data_path, ex->error));
+    TRY(text_finish(&data_path, &temp_files->data_path, ex->error));
+    const char *slash = strrchr(temp_files->data_path, '/');
+    temp_files->data_location = slash ? slash + 1 : temp_files->data_path;
+    temp_file_pair *files = &temp_files->files;
+    TRY(temp_file_pair_start(files, temp_files->data_path, ex->error));
     for (const initializer *entry = ex->initializers; entry; entry = entry->next) {
         if (!is_bulky(&entry->constant->facts))
             continue;
-        TRY(draft_align(files->data, EXTERNAL_ALIGNMENT, ex->error));
+        TRY(temp_file_align(files->data, EXTERNAL_ALIGNMENT, ex->error));
         TRY(write_contents(ex, entry->constant, files->data));
     }
-    TRY(write_graph_naming(ex, drafts->data_location, files->head, pending));
-    TRY(draft_append(files->interim, ex->header.data, ex->header.length, ex->error));
+    TRY(write_graph_naming(ex, temp_files->data_location, files->head, pending));
+    TRY(temp_file_append(files->interim, ex->header.data, ex->header.length, ex->error));
     return write_graph_naming(ex, files->interim_name, files->interim, pending);
 }
 
 static sard_status write_model(exporter *ex, value *const *defaults, const char *path,
-                               size_t largest_file, onnx_drafts *drafts, text *pending) {
-    TRY(draft_create(path, &drafts->files.head, ex->error));
-    draft *out = drafts->files.head;
+                               size_t largest_file, onnx_temp_files *temp_files, text *pending) {
+    TRY(temp_file_create(path, &temp_files->files.head, ex->error));
+    temp_file *out = temp_files->files.head;
     TRY(write_header(ex, out));
     TRY(write_main_graph(ex, defaults));
     size_t graph_size;
     TRY(measure_graph(ex, pending, &graph_size));
     const size_t most_for_a_length = 16;
-    return draft_size(out) + most_for_a_length + graph_size <= largest_file
+    return temp_file_size(out) + most_for_a_length + graph_size <= largest_file
                ? write_inline(ex, out, pending, graph_size)
-               : write_external(ex, path, drafts, pending);
+               : write_external(ex, path, temp_files, pending);
 }
 
 sard_status onnx_export(module *unit, value *const *defaults, const char *path, size_t largest_file,
-                        onnx_drafts *result, sard_error *error) {
-    *result = (onnx_drafts){0};
+                        onnx_temp_files *result, sard_error *error) {
+    *result = (onnx_temp_files){0};
     exporter ex = {unit, .scratch.account = unit->memory.account, .error = error,
                    .last_initializer = &ex.initializers};
     ex.value_names = ex.node_names = ex.constants = (table){.memory = &ex.scratch};
@@ -192,15 +192,15 @@ sard_status onnx_export(module *unit, value *const *defaults, const char *path, 
     return status;
 }
 
-sard_status onnx_drafts_publish(const onnx_drafts *drafts, sard_error *error) {
-    return drafts->files.data ? draft_pair_publish(&drafts->files, error)
-                              : draft_publish(drafts->files.head, error);
+sard_status onnx_temp_files_publish(const onnx_temp_files *temp_files, sard_error *error) {
+    return temp_files->files.data ? temp_file_pair_publish(&temp_files->files, error)
+                                  : temp_file_publish(temp_files->files.head, error);
 }
 
-void onnx_drafts_destroy(onnx_drafts *drafts) {
-    draft_destroy(drafts->files.head);
-    draft_destroy(drafts->files.data);
-    draft_destroy(drafts->files.interim);
-    memory_free(drafts->data_path);
-    *drafts = (onnx_drafts){0};
+void onnx_temp_files_destroy(onnx_temp_files *temp_files) {
+    temp_file_destroy(temp_files->files.head);
+    temp_file_destroy(temp_files->files.data);
+    temp_file_destroy(temp_files->files.interim);
+    memory_free(temp_files->data_path);
+    *temp_files = (onnx_temp_files){0};
 }

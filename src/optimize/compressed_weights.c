@@ -5,7 +5,7 @@
 #include "optimize/rewrite.h"
 
 /* A smaller matrix stays in cache, where widening it on every run gains nothing. */
-#define LEAST_NARROW_WEIGHTS (1 << 14)
+#define LEAST_COMPRESSED_WEIGHTS (1 << 14)
 
 /* Looking through a value's readers must take bounded time. */
 #define MOST_READERS 8
@@ -17,7 +17,7 @@ static bool swaps_axes(const node *n) {
     return perm.count == 0 || (perm.count == 2 && perm.items[0] == 1);
 }
 
-static bool can_gather(const narrow_weight *weight, const node *gather, bool takes_blocks) {
+static bool can_gather(const compressed_weight *weight, const node *gather, bool takes_blocks) {
     if (gather->op != &op_gather || node_int(gather, "axis") != 0)
         return false;
     sard_type type = weight->codes->facts.type;
@@ -30,21 +30,21 @@ static bool can_gather(const narrow_weight *weight, const node *gather, bool tak
            gather->outputs[0]->facts.type == SARD_FLOAT32;
 }
 
-static bool is_large_constant(const narrow_weight *weight) {
+static bool is_large_constant(const compressed_weight *weight) {
     return weight->codes->is_constant &&
-           tensor_count(&weight->codes->facts) >= LEAST_NARROW_WEIGHTS;
+           tensor_count(&weight->codes->facts) >= LEAST_COMPRESSED_WEIGHTS;
 }
 
 bool stays_narrow(const node *n) {
-    narrow_weight weight;
-    if (!narrow_weight_describe(n, &weight) || !is_large_constant(&weight) ||
+    compressed_weight weight;
+    if (!compressed_weight_describe(n, &weight) || !is_large_constant(&weight) ||
         n->outputs[0]->use_count > MOST_READERS)
         return false;
     int products = 0;
     for (const use *link = n->outputs[0]->uses; link; link = link->next) {
         const node *reader = link->reader;
         int64_t input = link - reader->uses;
-        if (input == 1 && narrow_weight_suits(&weight, reader))
+        if (input == 1 && compressed_weight_suits(&weight, reader))
             products++;
         else if (input != 0 || !(swaps_axes(reader) || can_gather(&weight, reader, false)))
             return false;
@@ -57,8 +57,8 @@ static value *transposed(builder *b, value *v) {
 }
 
 sard_status transpose_narrow(rewriter *r, node *n) {
-    narrow_weight weight;
-    if (!swaps_axes(n) || !narrow_weight_describe(n->inputs[0]->producer, &weight) ||
+    compressed_weight weight;
+    if (!swaps_axes(n) || !compressed_weight_describe(n->inputs[0]->producer, &weight) ||
         !is_fixed(weight.codes))
         return SARD_OK;
     sard_type type = n->outputs[0]->facts.type;
@@ -75,7 +75,7 @@ sard_status transpose_narrow(rewriter *r, node *n) {
 }
 
 /* The gathered rows' scales or zero points, in float32 and shaped to broadcast over those rows. */
-static value *gather_numbers(builder *b, const narrow_weight *weight, value *numbers,
+static value *gather_numbers(builder *b, const compressed_weight *weight, value *numbers,
                              value *indices) {
     int rank = weight->axis < 0 ? 0 : 2 - weight->axis;
     numbers = BUILD(b, op_reshape, numbers, build_ints(b, (int64_t[]){-1, 1}, rank));
@@ -83,7 +83,7 @@ static value *gather_numbers(builder *b, const narrow_weight *weight, value *num
     return weight->axis == 0 ? BUILD(b, op_gather, numbers, indices) : numbers;
 }
 
-static value *gather_rows(builder *b, const narrow_weight *weight, value *indices) {
+static value *gather_rows(builder *b, const compressed_weight *weight, value *indices) {
     if (weight->block_size)
         return build(b, &op_gather_block_quantized,
                      VALUES(weight->codes, indices, weight->scales, weight->zero_points),
@@ -99,8 +99,8 @@ static value *gather_rows(builder *b, const narrow_weight *weight, value *indice
 }
 
 sard_status gather_narrow(rewriter *r, node *n) {
-    narrow_weight weight;
-    if (n->op != &op_gather || !narrow_weight_describe(n->inputs[0]->producer, &weight) ||
+    compressed_weight weight;
+    if (n->op != &op_gather || !compressed_weight_describe(n->inputs[0]->producer, &weight) ||
         !is_large_constant(&weight))
         return SARD_OK;
     if (!can_gather(&weight, n, r->is_for_cpu))

@@ -7,8 +7,8 @@
 #include <float.h>
 
 sard_status widen_for_device(rewriter *r, node *n) {
-    narrow_weight weight;
-    if (!narrow_weight_describe(n, &weight) || weight.codes->facts.type == SARD_FLOAT16)
+    compressed_weight weight;
+    if (!compressed_weight_describe(n, &weight) || weight.codes->facts.type == SARD_FLOAT16)
         return SARD_OK;
     return fold_constants(r, n);
 }

@@ -5,13 +5,13 @@
 #include "plan/provider.h"
 
 /* A value that enters or leaves a stage. Between stages it lives in a slot of the graph's frame. */
-typedef struct crossing {
+typedef struct stage_value {
     const value *value;
     int slot;
     bool is_key;  /* for an input: a shape depends on its contents */
     bool is_last; /* no later stage reads it, and it is no output of the graph */
     int result;   /* for an output: which output of the graph it is, or -1 */
-} crossing;
+} stage_value;
 
 /* Either steps whose shapes all follow from the stage's inputs, which bind as one plan, or a single
  * OP_DYNAMIC step, which runs directly on the frame. */
@@ -19,11 +19,11 @@ typedef struct stage {
     step **steps;
     int step_count;
     bool is_dynamic;
-    crossing *inputs, *outputs;
+    stage_value *inputs, *outputs;
     int input_count, output_count;
 } stage;
 
-typedef struct routine {
+typedef struct subgraph_plan {
     const graph *source;
     int index; /* in its program */
     step **steps;
@@ -32,12 +32,12 @@ typedef struct routine {
     int stage_count;
     int *slots; /* by value id; -1 for a value that stays within a stage. Inputs come first. */
     int slot_count;
-    struct resident **residents; /* by value id, where there is a device */
-    const bool *wanted;          /* by result of the graph; NULL when it computes them all */
-    struct routine *next;
-} routine;
+    struct device_constant **device_constants; /* by value id, where there is a device */
+    const bool *wanted; /* by result of the graph; NULL when it computes them all */
+    struct subgraph_plan *next;
+} subgraph_plan;
 
-static inline bool routine_computes(const routine *r, int result) {
+static inline bool routine_computes(const subgraph_plan *r, int result) {
     return !r->wanted || r->wanted[result];
 }
 
@@ -59,10 +59,10 @@ typedef struct program {
     const provider *host;        /* makes the copies between layouts; NULL for plain ones */
     const provider *accelerator; /* the provider that has a device, if any */
     const device *device;        /* that device */
-    struct resident *residents;
-    routine *main, *routines;
-    int routine_count;
-    table routine_by_graph;
+    struct device_constant *device_constants;
+    subgraph_plan *main, *subgraphs;
+    int subgraph_count;
+    table subgraph_by_graph;
     weight_block *weights;
     size_t weight_count, weight_capacity;
     packed_block *packings; /* see `records_packing` */
@@ -87,7 +87,7 @@ sard_status program_create(module *unit, const program_options *options, program
                            sard_error *error);
 void program_destroy(program *prepared);
 
-const routine *program_routine(const program *prepared, const graph *source);
+const subgraph_plan *program_subgraph_plan(const program *prepared, const graph *source);
 
 /* The name of the step's kind, or how the planner itself runs it. */
 const char *step_kernel_name(const step *s);

@@ -48,8 +48,8 @@ static sard_status record(calibration *self, const value *v, const tensor *conte
     return SARD_OK;
 }
 
-static sard_status run_samples(calibration *self, const graph *g, executor *runner, team *crew,
-                               const sample *samples, sard_error *error) {
+static sard_status run_samples(calibration *self, const graph *g, executor *runner,
+                               thread_pool *pool, const sample *samples, sard_error *error) {
     const tensor **inputs = arena_array(&self->memory, (size_t)g->input_count, sizeof(tensor *));
     tensor *outputs = arena_array(&self->memory, (size_t)g->results->input_count, sizeof *outputs);
     if (!inputs || !outputs)
@@ -58,7 +58,7 @@ static sard_status run_samples(calibration *self, const graph *g, executor *runn
     for (size_t number = 1; samples && status == SARD_OK; samples = samples->next, number++) {
         for (int i = 0; i < g->input_count; i++)
             inputs[i] = sample_input(samples, i);
-        team_start(crew);
+        thread_pool_start(pool);
         status = executor_run(runner, inputs, NULL, outputs, error);
         if (status != SARD_OK) {
             error_prefix(error, "calibration sample %zu", number);
@@ -73,7 +73,7 @@ static sard_status run_samples(calibration *self, const graph *g, executor *runn
     return status;
 }
 
-sard_status calibrate(module *twin, const program_options *options, team *crew,
+sard_status calibrate(module *twin, const program_options *options, thread_pool *pool,
                       const sample *samples, calibration *result, sard_error *error) {
     sard_status status = expose_layers(result, twin->main, error);
     if (status != SARD_OK || twin->main->results->input_count == 0) {
@@ -84,9 +84,9 @@ sard_status calibrate(module *twin, const program_options *options, team *crew,
     TRY(program_create(twin, options, &prepared, error));
     profile unused = {0};
     executor *runner = NULL;
-    status = executor_create(prepared, crew, &unused, &runner, error);
+    status = executor_create(prepared, pool, &unused, &runner, error);
     if (status == SARD_OK)
-        status = run_samples(result, twin->main, runner, crew, samples, error);
+        status = run_samples(result, twin->main, runner, pool, samples, error);
     executor_destroy(runner);
     program_destroy(prepared);
     return status;

@@ -24,7 +24,7 @@ typedef struct calibration {
 
 /* Takes over `twin`, also on failure: a module made exactly as the one to be converted was, so that
  * their values have the same ids. The samples must suit its inputs. */
-sard_status calibrate(module *twin, const program_options *options, team *crew,
+sard_status calibrate(module *twin, const program_options *options, thread_pool *pool,
                       const sample *samples, calibration *result, sard_error *error);
 
 /* NULL unless the value is of the main graph and was watched. */

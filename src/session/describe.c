@@ -43,7 +43,7 @@ static void write_header(text *out, const module *unit) {
     text_format(out, "}");
 }
 
-static void write_steps(text *out, const program *prepared, const routine *r, int depth) {
+static void write_steps(text *out, const program *prepared, const subgraph_plan *r, int depth) {
     for (int index = 0; index < r->step_count; index++) {
         const step *s = r->steps[index];
         open_json(out, NULL, '{');
@@ -58,7 +58,7 @@ static void write_steps(text *out, const program *prepared, const routine *r, in
         text_format(out, "}");
         const graph *body;
         for (int i = 0; (body = node_subgraph(s->nodes[0], i)); i++)
-            write_steps(out, prepared, program_routine(prepared, body), depth + 1);
+            write_steps(out, prepared, program_subgraph_plan(prepared, body), depth + 1);
     }
 }
 

@@ -201,10 +201,10 @@ static sard_status prepare(checker *c, sard_type type, const provider *const *pr
 
 /* Gives the result as a dense float32 tensor, which the caller releases also on failure. */
 static sard_status run(checker *c, tensor *result) {
-    team crew = {.threads = 1};
+    thread_pool pool = {.threads = 1};
     profile log = {0};
     executor *runner;
-    TRY(executor_create(c->prepared, &crew, &log, &runner, c->error));
+    TRY(executor_create(c->prepared, &pool, &log, &runner, c->error));
     tensor output = {0}, dense = {0};
     sard_status status =
         executor_run(runner, (const tensor *[]){&c->input}, NULL, &output, c->error);

@@ -52,11 +52,11 @@ static program *prepare(graph_function *make, const void *settings, const tensor
 
 static tensor run(const program *prepared, const tensor *x, int threads, const char *kernel) {
     sard_error error;
-    team crew = {.threads = threads};
+    thread_pool pool = {.threads = threads};
     profile log = {.is_on = true};
     executor *runner;
     tensor y;
-    assert_ok(executor_create(prepared, &crew, &log, &runner, &error));
+    assert_ok(executor_create(prepared, &pool, &log, &runner, &error));
     assert_ok(executor_run(runner, &x, NULL, &y, &error));
     text out = {0};
     char *trace, wanted[64];

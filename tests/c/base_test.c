@@ -49,9 +49,9 @@ static void visit(const void *arguments, int64_t index, int worker) {
 }
 
 static void *loop_often(void *counts) {
-    team crew = {.threads = 3};
+    thread_pool pool = {.threads = 3};
     for (int round = 0; round < 200; round++)
-        parallel_for(&crew, INDICES, visit, counts);
+        parallel_for(&pool, INDICES, visit, counts);
     return NULL;
 }
 
@@ -81,16 +81,16 @@ static int agree(void *user) {
 static void an_endless_loop_stops(void **state) {
     (void)state;
     for (int threads = 1; threads <= 2; threads++) {
-        team crew = {.threads = threads, .timeout = 0.001};
-        team_start(&crew);
-        parallel_for(&crew, (int64_t)1 << 50, idle, NULL);
-        assert_int_equal(team_check(&crew, NULL), SARD_TIMEOUT);
-        crew.timeout = 0;
-        team_start(&crew);
-        assert_int_equal(team_check(&crew, NULL), SARD_OK);
-        crew.cancel = agree;
-        parallel_for(&crew, (int64_t)1 << 50, idle, NULL);
-        assert_int_equal(team_check(&crew, NULL), SARD_CANCELLED);
+        thread_pool pool = {.threads = threads, .timeout = 0.001};
+        thread_pool_start(&pool);
+        parallel_for(&pool, (int64_t)1 << 50, idle, NULL);
+        assert_int_equal(thread_pool_check(&pool, NULL), SARD_TIMEOUT);
+        pool.timeout = 0;
+        thread_pool_start(&pool);
+        assert_int_equal(thread_pool_check(&pool, NULL), SARD_OK);
+        pool.cancel = agree;
+        parallel_for(&pool, (int64_t)1 << 50, idle, NULL);
+        assert_int_equal(thread_pool_check(&pool, NULL), SARD_CANCELLED);
     }
 }
 
@@ -124,10 +124,10 @@ static int fork_beside_the_worker(void *user) {
 static void a_loop_that_loses_its_workers_to_fork_is_cancelled(void **state) {
     (void)state;
     standoff both = {.child = -1};
-    team crew = {.threads = 2, .cancel = fork_beside_the_worker, .cancel_user = &both};
-    team_start(&crew);
-    parallel_for(&crew, (int64_t)1 << 50, stand_off, &both);
-    sard_status status = team_check(&crew, NULL);
+    thread_pool pool = {.threads = 2, .cancel = fork_beside_the_worker, .cancel_user = &both};
+    thread_pool_start(&pool);
+    parallel_for(&pool, (int64_t)1 << 50, stand_off, &both);
+    sard_status status = thread_pool_check(&pool, NULL);
     if (both.child == 0)
         _exit(status != SARD_CANCELLED);
     int outcome = -1;
@@ -177,7 +177,7 @@ static void workers_round_as_their_caller_does(void **state) {
     for (int i = 0; i < 3; i++) {
         roundings shared = {0, {1, 1}};
         fesetround(modes[i]);
-        parallel_for(&(team){.threads = 2}, 2, round_together, &shared);
+        parallel_for(&(thread_pool){.threads = 2}, 2, round_together, &shared);
         fesetround(FE_TONEAREST);
         assert_int_equal(shared.sums[0] > 1, modes[i] == FE_UPWARD);
         assert_int_equal(shared.sums[1] > 1, modes[i] == FE_UPWARD);

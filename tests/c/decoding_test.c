@@ -43,10 +43,10 @@ static program *prepare_decoder(void) {
 static bool decode(const program *prepared, bool grows, int64_t successes,
                    float results[TOKENS][SIZE]) {
     sard_error error;
-    team crew = {.threads = 1};
+    thread_pool pool = {.threads = 1};
     executor *runner;
     profile log = {0};
-    assert_ok(executor_create(prepared, &crew, &log, &runner, &error));
+    assert_ok(executor_create(prepared, &pool, &log, &runner, &error));
     executor_grow_caches(runner, grows);
     float numbers[SIZE] = {1, -2, 3};
     tensor token = {.type = SARD_FLOAT32, .rank = 4, .data = numbers, .shape = {1, 1, 1, SIZE}};

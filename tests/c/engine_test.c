@@ -53,7 +53,7 @@ static void the_checksum_is_as_specified(void **state) {
             uint32_t block = crc32c_portable(0, bytes + 1 + start, size);
             expected = crc32c_portable(expected, &block, sizeof block);
         }
-        assert_int_equal(checksum(bytes + 1, sizes[i], &(team){.threads = 3}), expected);
+        assert_int_equal(checksum(bytes + 1, sizes[i], &(thread_pool){.threads = 3}), expected);
     }
     free(bytes);
 }
@@ -92,7 +92,7 @@ static sard_status load_and_run(const sard_source *source, double *first) {
 }
 
 static void seal(unsigned char *bytes, section *changed) {
-    team alone = {.threads = 1};
+    thread_pool alone = {.threads = 1};
     container_header *header = (container_header *)bytes;
     changed->checksum = checksum(bytes + changed->offset, changed->size, &alone);
     header->table_checksum =
@@ -169,13 +169,13 @@ static void weights_past_the_limit_become_external_data(void **state) {
     (void)state;
     sard_error error;
     module *unit;
-    onnx_drafts drafts;
+    onnx_temp_files temp_files;
     assert_ok(onnx_import(&digits, NULL, NULL, &unit, NULL, &error));
     assert_ok(graph_resolve(unit->main, &error));
-    assert_ok(onnx_export(unit, NULL, onnx_path, 10000, &drafts, &error));
-    assert_in_range(draft_size(drafts.files.head), 1, 10000);
-    assert_ok(onnx_drafts_publish(&drafts, &error));
-    onnx_drafts_destroy(&drafts);
+    assert_ok(onnx_export(unit, NULL, onnx_path, 10000, &temp_files, &error));
+    assert_in_range(temp_file_size(temp_files.files.head), 1, 10000);
+    assert_ok(onnx_temp_files_publish(&temp_files, &error));
+    onnx_temp_files_destroy(&temp_files);
     module_destroy(unit);
     double expected = 0, actual = 1;
     assert_int_equal(load_and_run(&digits, &expected), SARD_OK);

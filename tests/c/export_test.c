@@ -75,7 +75,7 @@ static bool is_large_float(const value *v) {
 /* The demonstration's model, with `version` in its graph and in each of its large weights. */
 static sard_status export_version(int version) {
     module *unit;
-    onnx_drafts drafts = {0};
+    onnx_temp_files temp_files = {0};
     TRY(onnx_import(&(sard_source){.path = "examples/demo/digits.onnx"}, NULL, NULL, &unit, NULL,
                     NULL));
     unit->model_version = version;
@@ -87,10 +87,10 @@ static sard_status export_version(int version) {
         *(float *)v->facts.data = (float)version;
     }
     if (status == SARD_OK)
-        status = onnx_export(unit, NULL, onnx_path, 10000, &drafts, NULL);
+        status = onnx_export(unit, NULL, onnx_path, 10000, &temp_files, NULL);
     if (status == SARD_OK)
-        status = onnx_drafts_publish(&drafts, NULL);
-    onnx_drafts_destroy(&drafts);
+        status = onnx_temp_files_publish(&temp_files, NULL);
+    onnx_temp_files_destroy(&temp_files);
     module_destroy(unit);
     return status;
 }

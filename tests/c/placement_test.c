@@ -12,13 +12,13 @@ enum {
 
 static void stretches_never_overlap_and_gaps_are_reused(void **state) {
     (void)state;
-    static stretch unused[TURNS];
-    stretch *held[PLACES] = {0};
+    static slab_range unused[TURNS];
+    slab_range *held[PLACES] = {0};
     slab_map map = {unused};
     unsigned seed = 1;
     size_t in_use = 0, most_in_use = 0, highest = 0;
     for (int turn = 0; turn < TURNS; turn++) {
-        stretch **place = &held[rand_r(&seed) % PLACES];
+        slab_range **place = &held[rand_r(&seed) % PLACES];
         if (*place) {
             in_use -= (*place)->size;
             slab_give_back(&map, *place);
@@ -26,7 +26,7 @@ static void stretches_never_overlap_and_gaps_are_reused(void **state) {
             continue;
         }
         size_t size = 1 + (size_t)rand_r(&seed) % (turn % 2 ? 8 : 300);
-        stretch *taken = slab_take(&map, size);
+        slab_range *taken = slab_take(&map, size);
         assert_true(taken->size == size && taken->offset + size <= map.top);
         for (int i = 0; i < PLACES; i++)
             if (held[i] && held[i]->offset < taken->offset + size &&
@@ -50,12 +50,12 @@ static bool share_bytes(const tensor *a, const tensor *b) {
            left < right + b->shape[0] && right < left + a->shape[0];
 }
 
-static void exactly_the_values_that_overlap_lose_their_homes(void **state) {
+static void exactly_the_values_that_overlap_lose_their_buffers(void **state) {
     (void)state;
     static char bytes[64];
     unsigned seed = 1;
     for (int round = 0; round < 2000; round++) {
-        tensor views[6], *homes[COUNT_OF(views)];
+        tensor views[6], *output_buffers[COUNT_OF(views)];
         extent list[COUNT_OF(views)];
         size_t count = 0;
         for (size_t i = 0; i < COUNT_OF(views); i++) {
@@ -63,15 +63,15 @@ static void exactly_the_values_that_overlap_lose_their_homes(void **state) {
             views[i].shape[0] = rand_r(&seed) % 16;
             views[i].data = bytes + rand_r(&seed) % 48;
             views[i].device = rand_r(&seed) % 4 ? NULL : (const void *)&seed;
-            homes[i] = &views[i];
-            extent_add(list, &count, &views[i], &homes[i]);
+            output_buffers[i] = &views[i];
+            extent_add(list, &count, &views[i], &output_buffers[i]);
         }
         extents_evict(list, count);
         for (size_t i = 0; i < COUNT_OF(views); i++) {
             bool overlaps = false;
             for (size_t k = 0; k < COUNT_OF(views); k++)
                 overlaps |= k != i && share_bytes(&views[i], &views[k]);
-            assert_int_equal(homes[i] == NULL, overlaps);
+            assert_int_equal(output_buffers[i] == NULL, overlaps);
         }
     }
 }
@@ -79,7 +79,7 @@ static void exactly_the_values_that_overlap_lose_their_homes(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stretches_never_overlap_and_gaps_are_reused),
-        cmocka_unit_test(exactly_the_values_that_overlap_lose_their_homes),
+        cmocka_unit_test(exactly_the_values_that_overlap_lose_their_buffers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

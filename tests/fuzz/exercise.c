@@ -222,7 +222,7 @@ static sard_options *choose_options(bool as_built, uint64_t *state) {
 
 void exercise(const uint8_t *data, size_t size, bool as_built) {
     size_t blocks = memory_live_blocks();
-    uint64_t state = checksum(data, size, &(team){.threads = 1});
+    uint64_t state = checksum(data, size, &(thread_pool){.threads = 1});
     sard_source source = {.data = data, .size = size};
     sard_options *options = choose_options(as_built, &state);
     load_and_run(&source, options, &state);

@@ -56,26 +56,27 @@ static void pack_batch(const attention_task *task, int64_t batch, float *to) {
     pack_matrix(task->cpu, &p->value, batch, keys, p->value_size, to + task->packed_keys_size);
 }
 
-static void keep_scores(const attention_task *task, const score_term *term,
+static void keep_scores(const attention_task *task, const score_op *score_step,
                         const query_block *block, int64_t row, float *scores) {
-    const matrices *condition = &term->condition;
+    const matrices *condition = &score_step->condition;
     const uint8_t *holds = (const uint8_t *)condition->source->data +
                            matrices_offset(condition, block->batch) + row * condition->row_stride;
-    const float *other =
-        term->operand.source ? floats_at(&term->operand, block->batch, row) : &term->link.alpha;
+    const float *other = score_step->operand.source
+                             ? floats_at(&score_step->operand, block->batch, row)
+                             : &score_step->op.alpha;
     KERNELS(attention, task->cpu)
-        ->keep(term->kind == TERM_KEEP_IF, holds, condition->column_stride, other,
-               term->operand.column_stride, scores, block->keys);
+        ->keep(score_step->kind == SCORE_KEEP_IF, holds, condition->column_stride, other,
+               score_step->operand.column_stride, scores, block->keys);
 }
 
-static void apply_term(const attention_task *task, const score_term *term,
-                       const query_block *block) {
+static void apply_score_op(const attention_task *task, const score_op *score_step,
+                           const query_block *block) {
     const struct elementwise_kernels *kernels = KERNELS(elementwise, task->cpu);
-    const matrices *operand = &term->operand;
+    const matrices *operand = &score_step->operand;
     for (int64_t r = 0; r < block->rows; r++) {
         float *scores = block->scores + r * task->score_stride;
-        if (term->kind != TERM_LINK) {
-            keep_scores(task, term, block, block->first + r, scores);
+        if (score_step->kind != SCORE_EPILOGUE) {
+            keep_scores(task, score_step, block, block->first + r, scores);
             continue;
         }
         tile_operand other = {NULL, 0, operand->column_stride};
@@ -85,7 +86,8 @@ static void apply_term(const attention_task *task, const score_term *term,
             copy_strided(block->spare, 1, other.data, other.step, block->keys, sizeof(float));
             other = (tile_operand){block->spare, 0, 1};
         }
-        kernels->apply(&term->link, (tile_operand){scores, 0, 1}, other, scores, 0, 1, block->keys);
+        kernels->apply(&score_step->op, (tile_operand){scores, 0, 1}, other, scores, 0, 1,
+                       block->keys);
     }
 }
 
@@ -100,20 +102,21 @@ static void weigh_block(const attention_task *task, const query_block *block, fl
                        .visible_step = p->is_causal,
                        .scale = p->scale,
                        .zeroes = p->zeroes};
-    int count = p->term_count;
-    const score_term *last = &p->terms[max_i64(count - 1, 0)];
-    if (count > 0 && last->kind == TERM_LINK && last->link.code == EPILOGUE_ADD &&
+    int count = p->score_op_count;
+    const score_op *last = &p->score_ops[max_i64(count - 1, 0)];
+    if (count > 0 && last->kind == SCORE_EPILOGUE && last->op.code == EPILOGUE_ADD &&
         last->operand.column_stride == 1) {
         rows.mask = floats_at(&last->operand, block->batch, block->first);
         rows.mask_stride = last->operand.row_stride;
         count--;
     }
     if (count > 0 && rows.scale != 1) {
-        apply_term(task, &(score_term){TERM_LINK, {EPILOGUE_SCALE, 0, -1, rows.scale}}, block);
+        apply_score_op(task, &(score_op){SCORE_EPILOGUE, {EPILOGUE_SCALE, 0, -1, rows.scale}},
+                       block);
         rows.scale = 1;
     }
     for (int i = 0; i < count; i++)
-        apply_term(task, &p->terms[i], block);
+        apply_score_op(task, &p->score_ops[i], block);
     KERNELS(attention, task->cpu)->weigh(&rows, factors);
 }
 
@@ -204,7 +207,7 @@ static void attend_block(const attention_task *task, int64_t batch, int64_t inde
     mix_block(task, &block, packed, output);
     int64_t stride = p->output.row_stride;
     KERNELS(elementwise, task->cpu)
-        ->apply(&(epilogue_link){EPILOGUE_MULTIPLY}, (tile_operand){output, stride, 1},
+        ->apply(&(epilogue_op){EPILOGUE_MULTIPLY}, (tile_operand){output, stride, 1},
                 (tile_operand){factors, 1, 0}, output, stride, block.rows, p->value_size);
 }
 
@@ -225,7 +228,7 @@ static void attend_shared(const void *arguments, int64_t index, int worker) {
 
 typedef struct attention_run {
     const attention_task *task;
-    team *crew;
+    thread_pool *pool;
 } attention_run;
 
 static void attend_batches(const void *arguments, int64_t begin, int64_t end, int worker) {
@@ -236,7 +239,7 @@ static void attend_batches(const void *arguments, int64_t begin, int64_t end, in
         if (packed)
             pack_batch(task, batch, packed);
         for (int64_t index = 0; index < task->blocks; index++) {
-            if (index % 8 == 7 && task_should_stop(run->crew, worker))
+            if (index % 8 == 7 && task_should_stop(run->pool, worker))
                 return;
             attend_block(task, batch, index, packed, worker);
         }
@@ -248,15 +251,15 @@ static sard_status run_attention(const void *arguments, op_runtime *runtime, sar
     const attention_problem *p = &task->problem;
     TRY(attention_check_counts(p, error));
     if (task->shares_packs) {
-        parallel_for(runtime->crew, p->batches, pack_shared, task);
-        parallel_for(runtime->crew, p->batches * task->blocks, attend_shared, task);
+        parallel_for(runtime->pool, p->batches, pack_shared, task);
+        parallel_for(runtime->pool, p->batches * task->blocks, attend_shared, task);
         return SARD_OK;
     }
     int64_t cost = min_i64(p->keys * (p->depth + p->value_size), 1 << 20) *
                    min_i64(1 + p->queries / 8, 1 << 20);
-    parallel_ranges(runtime->crew, p->batches,
-                    grain_for(p->batches, cost, 4 * runtime->crew->threads), attend_batches,
-                    &(attention_run){task, runtime->crew});
+    parallel_ranges(runtime->pool, p->batches,
+                    grain_for(p->batches, cost, 4 * runtime->pool->threads), attend_batches,
+                    &(attention_run){task, runtime->pool});
     return SARD_OK;
 }
 

@@ -28,18 +28,18 @@ typedef struct block_task {
     const provider *cpu;
     const tensor *x, *y;
     const tensor *buffers; /* for each worker: a ring of expanded lines, then a band to project */
-    volume v;              /* of the depthwise convolution */
+    conv_geometry v;       /* of the depthwise convolution */
     int64_t input_channels, output_channels;
     int64_t band_rows, ring_lines, buffer_size, shares;
     const float *weights[PARTS];
-    finish finishes[PARTS];
+    bound_epilogue epilogues[PARTS];
 } block_task;
 
 static void multiply(const block_task *task, int part, const float *a, int64_t depth, float *c,
                      int64_t columns, int64_t first_row, int64_t rows) {
     KERNELS(gemm, task->cpu)
         ->multiply(&(gemm_block){rows, columns, 1, depth, NULL, a, depth, task->weights[part], c,
-                                 columns, &task->finishes[part], first_row});
+                                 columns, &task->epilogues[part], first_row});
 }
 
 /* Expands the sample's lines from `line` up to `end` into the ring. */
@@ -69,7 +69,7 @@ static void run_share(const void *arguments, int64_t index, int worker) {
                          width->output,
                          task->v.channels,
                          .y = task->weights[PROJECT] ? band : y,
-                         .finish = &task->finishes[DEPTHWISE]};
+                         .epilogue = &task->epilogues[DEPTHWISE]};
     for (int64_t row = height->output * share / task->shares, rows; row < last; row += rows) {
         rows = divide_up(last - row, divide_up(last - row, task->band_rows));
         int64_t first_pixel = (sample * height->output + row) * width->output;
@@ -98,7 +98,7 @@ static void run_share(const void *arguments, int64_t index, int worker) {
 static sard_status run_block(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const block_task *task = arguments;
-    parallel_for(runtime->crew, task->v.batch * task->shares, run_share, task);
+    parallel_for(runtime->pool, task->v.batch * task->shares, run_share, task);
     return SARD_OK;
 }
 
@@ -109,25 +109,25 @@ static const epilogue *chain_of(const step *part) {
 /* The guard for a result that is never whole: its epilogue may vary only by channel. */
 static bool can_stay_in_bands(binder *b, const step *part) {
     const epilogue *chain = chain_of(part);
-    bool can = finish_fitting_links(b, part, chain, 1) == chain->count;
+    bool can = epilogue_fitting_ops(b, part, chain, 1) == chain->count;
     for (int i = 0; can && i < chain->count; i++) {
-        const tensor *operand = binder_peek(b, epilogue_operand(part, &chain->links[i]));
+        const tensor *operand = binder_peek(b, epilogue_operand(part, &chain->ops[i]));
         can = !operand ||
               tensor_count(operand) == (operand->rank < 3 ? 1 : operand->shape[operand->rank - 3]);
     }
     return can;
 }
 
-static finish finish_in_bands(binder *b, const step *part) {
+static bound_epilogue finish_in_bands(binder *b, const step *part) {
     tensor layout = *binder_peek(b, part->nodes[0]->outputs[0]);
     strides_channels_last(&layout, layout.strides);
-    return finish_links(b, part, chain_of(part), chain_of(part)->count,
-                        binder_read_dense(b, node_input(part->nodes[0], 2)), &layout, 1);
+    return epilogue_bind_ops(b, part, chain_of(part), chain_of(part)->count,
+                             binder_read_dense(b, node_input(part->nodes[0], 2)), &layout, 1);
 }
 
 /* Returns false when bands would not pay. */
 static bool choose_bands(block_task *task, bool expands, bool projects, int threads) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t rows = v->height.output, pixels = rows * v->width.output;
     if (pixels < 2 * (int64_t)LEAST_BAND_PIXELS || v->height.dilation != 1 ||
         v->height.input == 0 || v->width.input == 0 || v->height.stride > v->height.kernel ||
@@ -162,7 +162,7 @@ static sard_status block_bind(binder *b, const step *s) {
     const node *middle = parts[DEPTHWISE].nodes[0];
     const step *last = &parts[projects ? PROJECT : DEPTHWISE];
     block_task task = {s->provider};
-    TRY(volume_measure(b, middle, binder_peek(b, middle->inputs[1])->shape + 2, &task.v));
+    TRY(conv_geometry_measure(b, middle, binder_peek(b, middle->inputs[1])->shape + 2, &task.v));
     if ((expands && !can_stay_in_bands(b, &parts[EXPAND])) ||
         (projects && !can_stay_in_bands(b, &parts[DEPTHWISE])) ||
         !choose_bands(&task, expands, projects, binder_threads(b)))
@@ -179,9 +179,9 @@ static sard_status block_bind(binder *b, const step *s) {
         task.weights[i] = binder_weights(b, parameters->parts[i].weights);
         flops += convolution_flops(binder_peek(b, n->outputs[0]), binder_peek(b, n->inputs[1]));
         if (&parts[i] == last)
-            task.y = convolution_finish(b, last, &task.finishes[i], &fused_nodes);
+            task.y = convolution_bind_epilogue(b, last, &task.epilogues[i], &fused_nodes);
         else
-            task.finishes[i] = finish_in_bands(b, &parts[i]);
+            task.epilogues[i] = finish_in_bands(b, &parts[i]);
     }
     task.input_channels = task.x->shape[1];
     task.output_channels = binder_peek(b, last->nodes[0]->outputs[0])->shape[1];

@@ -3,15 +3,16 @@
 #include "cpu/steps.h"
 #include "ops/nn/conv_transpose.h"
 
-sard_status volume_measure(binder *b, const node *n, const dim *kernel, volume *result) {
+sard_status conv_geometry_measure(binder *b, const node *n, const dim *kernel,
+                                  conv_geometry *result) {
     op_call call = binder_call(b, n);
     const tensor *x = call.inputs[0];
     window w;
     TRY((n->op == &op_conv_transpose ? conv_transpose_measure : window_measure)(&call, x, kernel,
                                                                                 &w));
     window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
-    *result = (volume){w.rank > 2 ? w.axes[0] : unit, w.rank > 1 ? w.axes[w.rank - 2] : unit,
-                       w.axes[w.rank - 1], x->shape[0], x->shape[1]};
+    *result = (conv_geometry){w.rank > 2 ? w.axes[0] : unit, w.rank > 1 ? w.axes[w.rank - 2] : unit,
+                              w.axes[w.rank - 1], x->shape[0], x->shape[1]};
     return SARD_OK;
 }
 
@@ -37,13 +38,14 @@ sard_status convolution_claim(preparer *p, const step_kind *kind, node *n,
     return epilogue_extend(p, s, &(*parameters)->chain);
 }
 
-const tensor *convolution_finish(binder *b, const step *s, finish *result, int *fused_nodes) {
+const tensor *convolution_bind_epilogue(binder *b, const step *s, bound_epilogue *result,
+                                        int *fused_nodes) {
     const convolution_parameters *parameters = s->parameters;
     const node *n = s->nodes[0];
     int64_t strides[MAX_RANK];
     strides_channels_last(binder_peek(b, n->outputs[0]), strides);
-    return finish_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, 2)), strides, 1,
-                       result, fused_nodes);
+    return epilogue_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, 2)), strides,
+                         1, result, fused_nodes);
 }
 
 double convolution_flops(const tensor *y, const tensor *weights) {

@@ -8,7 +8,8 @@
 
 /* For a Conv, ConvTranspose or pooling node whose shapes are bound and whose input has rank 3 to 5.
  * `kernel` is as for window_measure. */
-sard_status volume_measure(binder *b, const node *n, const dim *kernel, volume *result);
+sard_status conv_geometry_measure(binder *b, const node *n, const dim *kernel,
+                                  conv_geometry *result);
 
 static inline bool pool_gives_indices(const node *n) {
     return n->output_count > 1 && n->outputs[1]->use_count > 0;
@@ -33,8 +34,9 @@ sard_status convolution_claim(preparer *p, const step_kind *kind, node *n,
 bool can_pack_filters(const node *n);
 sard_status pack_filters(preparer *p, const node *n, int32_t *number);
 
-/* finish_bind for such a step. */
-const tensor *convolution_finish(binder *b, const step *s, finish *result, int *fused_nodes);
+/* epilogue_bind for such a step. */
+const tensor *convolution_bind_epilogue(binder *b, const step *s, bound_epilogue *result,
+                                        int *fused_nodes);
 
 /* Of the direct algorithm, whichever is used. */
 double convolution_flops(const tensor *y, const tensor *weights);

@@ -22,9 +22,9 @@ typedef struct deform_task {
     const tensor *x, *offsets, *mask, *y;
     const tensor *space; /* for each worker: the patches, then a table of their runs */
     const float *packed;
-    volume v;
+    conv_geometry v;
     int64_t taps, groups, offset_groups, pixels;
-    finish finish;
+    bound_epilogue epilogue;
 } deform_task;
 
 /* Element `field` of a pixel, in the offsets or the mask as they lie. */
@@ -34,8 +34,8 @@ static double field_at(const tensor *t, const int64_t *place, int64_t field) {
 }
 
 /* Lists the corners round a point that lie in the image. A NaN gives one whose weight is NaN. */
-static int64_t weigh_corners(const volume *v, double y, double x, double scale, int64_t *offsets,
-                             float *weights) {
+static int64_t weigh_corners(const conv_geometry *v, double y, double x, double scale,
+                             int64_t *offsets, float *weights) {
     int64_t count = 0;
     for (int corner = 0; corner < 4; corner++) {
         double row = floor(y) + (corner >> 1), column = floor(x) + (corner & 1);
@@ -58,7 +58,7 @@ static double tap_position(const window_axis *axis, int64_t position, int64_t ta
 }
 
 static void sample_patch(const deform_task *task, int64_t pixel, float *patch) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t line = pixel / v->width.output, channels = v->channels / task->offset_groups;
     int64_t place[] = {line / v->height.output, line % v->height.output, pixel % v->width.output};
     const float *image = (float *)task->x->data + place[0] * tensor_span(task->x, 1, 4);
@@ -89,7 +89,7 @@ static void convolve_piece(const void *arguments, int64_t index, int worker) {
                         .a_runs = runs,
                         .b = task->packed,
                         .c_stride = task->y->shape[1],
-                        .finish = &task->finish,
+                        .epilogue = &task->epilogue,
                         .row = index * PIECE_PIXELS};
     for (int64_t row = 0; row < block.rows; row++)
         sample_patch(task, block.row + row, patches + row * patch_size);
@@ -108,7 +108,7 @@ static void convolve_piece(const void *arguments, int64_t index, int worker) {
 static sard_status run_deform(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const deform_task *task = arguments;
-    parallel_for(runtime->crew, divide_up(task->pixels, PIECE_PIXELS), convolve_piece, task);
+    parallel_for(runtime->pool, divide_up(task->pixels, PIECE_PIXELS), convolve_piece, task);
     return SARD_OK;
 }
 
@@ -124,12 +124,12 @@ static sard_status deform_bind(binder *b, const step *s) {
                         .taps = tensor_span(weights, 2, 4),
                         .groups = node_int(n, "group"),
                         .offset_groups = node_int(n, "offset_group")};
-    TRY(volume_measure(b, n, weights->shape + 2, &task.v));
+    TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.v));
     int64_t strides[MAX_RANK];
     int fused_nodes;
     strides_channels_last(binder_peek(b, n->outputs[0]), strides);
-    task.y = finish_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, BIAS)),
-                         strides, 1, &task.finish, &fused_nodes);
+    task.y = epilogue_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, BIAS)),
+                           strides, 1, &task.epilogue, &fused_nodes);
     task.pixels = tensor_count(task.y) / weights->shape[0];
     task.space =
         binder_worker_space(b, (size_t)(PIECE_PIXELS * task.taps) *

@@ -12,18 +12,20 @@ typedef struct depthwise_task {
     const struct depthwise_kernels *kernels;
     const tensor *x, *y;
     const float *weights;
-    volume v;
+    conv_geometry v;
     int64_t row_pieces;
-    finish finish;
+    bound_epilogue epilogue;
 } depthwise_task;
 
 static void convolve_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const depthwise_task *task = arguments;
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t line_size = v->width.input * v->channels;
-    depthwise_row job = {
-        .width = &v->width, .channels = v->channels, .y = task->y->data, .finish = &task->finish};
+    depthwise_row job = {.width = &v->width,
+                         .channels = v->channels,
+                         .y = task->y->data,
+                         .epilogue = &task->epilogue};
     for (int64_t index = begin; index < end; index++) {
         int64_t line = index / task->row_pieces;
         int64_t top = depthwise_row_start(&job, &v->height, task->weights, line % v->height.output);
@@ -40,10 +42,10 @@ static void convolve_rows(const void *arguments, int64_t begin, int64_t end, int
 static sard_status run_depthwise(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const depthwise_task *task = arguments;
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t count = v->batch * v->height.output * task->row_pieces;
     int64_t cost = tensor_count(task->y) / count * v->height.kernel;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
                     convolve_rows, task);
     return SARD_OK;
 }
@@ -53,10 +55,10 @@ static sard_status depthwise_bind(binder *b, const step *s) {
     const tensor *weights = binder_peek(b, n->inputs[1]);
     depthwise_task task = {KERNELS(depthwise, s->provider), read_channels_last(b, n->inputs[0])};
     task.weights = binder_weights(b, ((const convolution_parameters *)s->parameters)->weights);
-    TRY(volume_measure(b, n, weights->shape + 2, &task.v));
+    TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.v));
     task.row_pieces = divide_up(task.v.width.output, PIECE_COLUMNS);
     int fused_nodes;
-    task.y = convolution_finish(b, s, &task.finish, &fused_nodes);
+    task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
     binder_emit(b, "conv_depthwise", run_depthwise, &task, sizeof task,
                 convolution_flops(task.y, weights));
     return binder_bind_unfused(b, s, fused_nodes);

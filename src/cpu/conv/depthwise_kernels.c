@@ -55,14 +55,14 @@ ALWAYS_INLINE void general_tile(const depthwise_row *job, int64_t start, int64_t
 
 ALWAYS_INLINE void store_tile(const depthwise_row *job, const vec *sums, int64_t column,
                               int64_t pixels, int64_t channel, int64_t lanes) {
-    vec_finish tail = vec_finish_start(job->finish, channel, lanes);
+    vec_epilogue tail = vec_epilogue_start(job->epilogue, channel, lanes);
     float *y = job->y;
     int64_t step = job->channels, offset = (job->first_pixel + column) * step + channel;
     UNROLL
     for (int p = 0; p < PIXELS; p++, offset += step) {
         KEEP_WALKING(offset);
         if (p < pixels)
-            vec_finish_store(&tail, sums[p], y, offset, lanes);
+            vec_epilogue_store(&tail, sums[p], y, offset, lanes);
     }
 }
 
@@ -112,8 +112,8 @@ ALWAYS_INLINE void run_row(const depthwise_row *job, int kernel, int stride) {
         int64_t pixel = job->first_pixel + finished, waiting = column + pixels - finished;
         if (waiting * job->channels < HOT_FLOATS && column + pixels < job->end)
             continue;
-        finish_rest(job->finish, job->y + pixel * job->channels, job->channels, pixel, 0, waiting,
-                    job->channels);
+        epilogue_apply_rest(job->epilogue, job->y + pixel * job->channels, job->channels, pixel, 0,
+                            waiting, job->channels);
         finished += waiting;
     }
 }

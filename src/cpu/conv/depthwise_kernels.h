@@ -19,7 +19,7 @@ typedef struct depthwise_row {
     /* The result, and the row in it of the pixel in column 0. */
     float *y;
     int64_t first_pixel;
-    const finish *finish;
+    const bound_epilogue *epilogue;
 } depthwise_row;
 
 struct depthwise_kernels {

@@ -5,10 +5,10 @@
 #include "ops/nn/window.h"
 
 /* A window over three axes; one of fewer has leading axes of size 1. */
-typedef struct volume {
+typedef struct conv_geometry {
     window_axis depth, height, width;
     int64_t batch, channels;
-} volume;
+} conv_geometry;
 
 /* What one output position sees along one axis. */
 typedef struct window_reach {

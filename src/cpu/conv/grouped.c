@@ -22,9 +22,9 @@ typedef struct grouped_task {
     const tensor *x, *y, *tables;
     const float *weights;
     grouping g;
-    volume v;
+    conv_geometry v;
     int64_t line_pieces;
-    finish finish;
+    bound_epilogue epilogue;
 } grouped_task;
 
 static grouping grouping_of(const provider *cpu, const node *n) {
@@ -72,7 +72,7 @@ static void add_line_taps(const grouped_task *task, const float *line, const flo
 
 static void list_taps(const grouped_task *task, int64_t line, int64_t column, grouped_run *run,
                       grouped_tap *taps) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t plane = line / v->height.output, sample = plane / v->depth.output, deep, down;
     run->tap_count = 0;
     for (int64_t d = 0; d < v->depth.kernel; d++) {
@@ -104,7 +104,7 @@ static void convolve_pieces(const void *arguments, int64_t begin, int64_t end, i
                        .inputs = g->inputs,
                        .outputs = g->outputs,
                        .y = task->y->data,
-                       .finish = &task->finish};
+                       .epilogue = &task->epilogue};
     for (int64_t index = begin; index < end; index++) {
         int64_t line = index / task->line_pieces,
                 column = index % task->line_pieces * PIECE_COLUMNS;
@@ -116,7 +116,8 @@ static void convolve_pieces(const void *arguments, int64_t begin, int64_t end, i
             list_taps(task, line, column + phase, &run, taps);
             task->kernels->convolve(&run);
         }
-        finish_rest(&task->finish, run.y + pixel * channels, channels, pixel, 0, count, channels);
+        epilogue_apply_rest(&task->epilogue, run.y + pixel * channels, channels, pixel, 0, count,
+                            channels);
     }
 }
 
@@ -126,7 +127,7 @@ static sard_status run_grouped(const void *arguments, op_runtime *runtime, sard_
     int64_t count =
         task->v.batch * task->v.depth.output * task->v.height.output * task->line_pieces;
     int64_t cost = min_i64(task->v.width.output, PIECE_COLUMNS) * task->g.tap_size * task->g.taps;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost / 4, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost / 4, runtime->pool->threads),
                     convolve_pieces, task);
     return SARD_OK;
 }
@@ -136,12 +137,12 @@ static sard_status grouped_bind(binder *b, const step *s) {
     grouped_task task = {KERNELS(grouped, s->provider), read_channels_last(b, n->inputs[0]),
                          .g = grouping_of(s->provider, n)};
     task.weights = binder_weights(b, ((const convolution_parameters *)s->parameters)->weights);
-    TRY(volume_measure(b, n, n->inputs[1]->facts.shape + 2, &task.v));
+    TRY(conv_geometry_measure(b, n, n->inputs[1]->facts.shape + 2, &task.v));
     task.line_pieces = divide_up(task.v.width.output, PIECE_COLUMNS);
     task.tables = binder_scratch(b, SARD_UINT8,
                                  binder_threads(b) * task.g.taps * (int64_t)sizeof(grouped_tap));
     int fused_nodes;
-    task.y = convolution_finish(b, s, &task.finish, &fused_nodes);
+    task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
     binder_emit(b, "conv_grouped", run_grouped, &task, sizeof task,
                 convolution_flops(task.g.is_transposed ? task.x : task.y, &n->inputs[1]->facts));
     return binder_bind_unfused(b, s, fused_nodes);

@@ -8,7 +8,7 @@
 typedef struct channel_span {
     int64_t output, lanes, input, input_lanes;
     vec_int sources; /* for each lane, the first input of its group, counted from `input` */
-    vec_finish finish;
+    vec_epilogue epilogue;
 } channel_span;
 
 ALWAYS_INLINE void convolve_tile(const grouped_run *run, const channel_span *span, int64_t pixel,
@@ -49,8 +49,9 @@ ALWAYS_INLINE void convolve_tile(const grouped_run *run, const channel_span *spa
     UNROLL
     for (int p = 0; p < PIXELS; p++)
         if (pixel + p < run->pixels)
-            vec_finish_store(&span->finish, sums[p], run->y,
-                             run->y_offset + (pixel + p) * run->y_step + span->output, span->lanes);
+            vec_epilogue_store(&span->epilogue, sums[p], run->y,
+                               run->y_offset + (pixel + p) * run->y_step + span->output,
+                               span->lanes);
 }
 
 static void convolve(const grouped_run *run) {
@@ -59,7 +60,7 @@ static void convolve(const grouped_run *run) {
         channel_span span = {output, min_i64(VEC_LANES, channels - output),
                              output / run->outputs * run->inputs};
         span.input_lanes = run->groups * run->inputs - span.input;
-        span.finish = vec_finish_start(run->finish, output, span.lanes);
+        span.epilogue = vec_epilogue_start(run->epilogue, output, span.lanes);
         for (int64_t lane = 0, source = 0, place = output % run->outputs; lane < span.lanes;
              lane++) {
             span.sources[lane] = (int32_t)source;

@@ -20,7 +20,7 @@ typedef struct grouped_run {
     int64_t groups, inputs, outputs; /* the channels are those of one group */
     float *y;                        /* the whole result */
     int64_t y_offset;                /* of the first pixel */
-    const finish *finish;            /* of which only the part in registers is applied */
+    const bound_epilogue *epilogue;  /* of which only the part in registers is applied */
 } grouped_run;
 
 struct grouped_kernels {

@@ -14,14 +14,14 @@ typedef struct conv_task {
     const tensor *x, *y;
     const tensor *weights, *repacked; /* for weights that are not constant */
     const float *packed;
-    volume v;
+    conv_geometry v;
     int64_t groups, group_inputs, group_outputs, group_size; /* the last in packed floats */
     int64_t taps, depth;
     const int64_t *tap_offsets; /* from a patch's first element; NULL when no table is needed */
     const float *zeros;
     const tensor *tables; /* one for each worker */
     gemm_split split;
-    finish finish;
+    bound_epilogue epilogue;
 } conv_task;
 
 static bool is_inside(const window_axis *axis, int64_t start) {
@@ -34,7 +34,7 @@ static bool hits(const window_axis *axis, int64_t start, int64_t position) {
 
 static void fill_edge(const conv_task *task, const float *x, int64_t origin, const int64_t *starts,
                       const float **table, int64_t rows) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     const int64_t *offset = task->tap_offsets;
     for (int64_t d = 0; d < v->depth.kernel; d++) {
         for (int64_t h = 0; h < v->height.kernel; h++) {
@@ -48,7 +48,7 @@ static void fill_edge(const conv_task *task, const float *x, int64_t origin, con
 
 static void fill_table(const conv_task *task, const float *x, const gemm_block *block,
                        const float **table) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t line = block->row / v->width.output, column = block->row % v->width.output;
     for (int64_t row = 0; row < block->rows; line++, column = 0) {
         int64_t plane = line / v->height.output;
@@ -77,7 +77,7 @@ static void convolve_piece(const void *arguments, int64_t index, int worker) {
                         .depth = task->depth,
                         .a_stride = task->v.channels,
                         .c_stride = task->groups * task->group_outputs,
-                        .finish = &task->finish};
+                        .epilogue = &task->epilogue};
     int64_t group = gemm_piece(&task->split, index, &block);
     const float *x = (float *)task->x->data + group * task->group_inputs;
     if (task->tap_offsets) {
@@ -115,7 +115,7 @@ static sard_status run_convolution(const void *arguments, op_runtime *runtime, s
     const conv_task *task = arguments;
     if (task->repacked)
         pack_groups(task->cpu, task->weights, task->groups, task->repacked->data);
-    parallel_for(runtime->crew, task->split.count, convolve_piece, task);
+    parallel_for(runtime->pool, task->split.count, convolve_piece, task);
     return SARD_OK;
 }
 
@@ -162,7 +162,7 @@ static bool is_pointwise(const window_axis *axis) {
 }
 
 static void plan_tables(binder *b, conv_task *task) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t *offsets = binder_allocate(b, (size_t)task->taps, sizeof *offsets);
     task->tap_offsets = offsets;
     task->zeros = binder_allocate(b, (size_t)task->depth, sizeof(float));
@@ -183,8 +183,8 @@ static sard_status conv_bind(binder *b, const step *s) {
     const convolution_parameters *parameters = s->parameters;
     const tensor *weights = binder_peek(b, n->inputs[1]);
     conv_task task = {s->provider, .groups = node_int(n, "group")};
-    volume *v = &task.v;
-    TRY(volume_measure(b, n, weights->shape + 2, v));
+    conv_geometry *v = &task.v;
+    TRY(conv_geometry_measure(b, n, weights->shape + 2, v));
     task.depth = task.group_inputs = weights->shape[1];
     task.group_outputs = weights->shape[0] / task.groups;
     task.group_size = packed_group_size(s->provider, weights, task.groups);
@@ -203,7 +203,7 @@ static sard_status conv_bind(binder *b, const step *s) {
         task.x = read_channels_last(b, n->inputs[0]);
 
     int fused_nodes;
-    task.y = convolution_finish(b, s, &task.finish, &fused_nodes);
+    task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
     task.split = gemm_split_work(s->provider, task.groups, tensor_count(task.y) / weights->shape[0],
                                  task.group_outputs, task.taps * task.depth, binder_threads(b));
     if (!is_pointwise(&v->depth) || !is_pointwise(&v->height) || !is_pointwise(width))

@@ -6,7 +6,7 @@
 
 typedef struct phases_task {
     const tensor *x, *y;
-    volume from, to;
+    conv_geometry from, to;
 } phases_task;
 
 /* Fills the channels of one row of the squares, in a line of the result, from a line of the input.
@@ -55,7 +55,7 @@ static sard_status run_phases(const void *arguments, op_runtime *runtime, sard_e
     const phases_task *task = arguments;
     int64_t count = task->to.batch * task->to.height.input;
     int64_t cost = task->to.width.input * task->to.channels * 4;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
                     split_lines, task);
     return SARD_OK;
 }
@@ -65,7 +65,7 @@ static window_axis axis_over_phases(const window_axis *axis) {
     return (window_axis){axis->output + kernel - 1, axis->output, kernel, 1, 1};
 }
 
-const tensor *read_phases(binder *b, const value *input, volume *v) {
+const tensor *read_phases(binder *b, const value *input, conv_geometry *v) {
     phases_task task = {binder_read(b, input), .from = *v};
     v->channels *= v->height.stride * v->width.stride;
     v->height = axis_over_phases(&v->height);

@@ -19,7 +19,7 @@ typedef struct planar_task {
     planar_code code;
     const tensor *x, *y, *bias, *indices;
     const float *weights;
-    volume v;
+    conv_geometry v;
     int64_t group_inputs, group_outputs, line_pieces;
     bool counts_padding;
 } planar_task;
@@ -30,12 +30,12 @@ typedef struct sight {
     window_reach deep, down;
 } sight;
 
-static int64_t plane_size(const volume *v) {
+static int64_t plane_size(const conv_geometry *v) {
     return v->depth.input * v->height.input * v->width.input;
 }
 
 static sight sight_of(const planar_task *task, int64_t line) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t slice = line / v->height.output, plane = slice / v->depth.output;
     return (sight){plane % task->y->shape[1],
                    plane / task->group_outputs * task->group_inputs * plane_size(v),
@@ -44,13 +44,13 @@ static sight sight_of(const planar_task *task, int64_t line) {
 }
 
 /* Where a line of the window starts within its plane. */
-static int64_t line_place(const volume *v, const sight *seen, int64_t d, int64_t h) {
+static int64_t line_place(const conv_geometry *v, const sight *seen, int64_t d, int64_t h) {
     int64_t slice = seen->deep.first + d * v->depth.dilation;
     return (slice * v->height.input + seen->down.first + h * v->height.dilation) * v->width.input;
 }
 
 static void take_plane(const planar_task *task, const sight *seen, int64_t input, planar_run *run) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     const float *x = (float *)task->x->data + seen->plane + input * plane_size(v);
     int64_t filter = seen->channel * task->group_inputs + input;
     for (int64_t d = 0; d < seen->deep.count; d++) {
@@ -88,14 +88,14 @@ static void store_averages(const planar_task *task, const sight *seen, const pla
 }
 
 /* A window of nothing but minus infinity gives its first element, and an empty one gives -1. */
-static int64_t first_index(const volume *v, const sight *seen, int64_t column) {
+static int64_t first_index(const conv_geometry *v, const sight *seen, int64_t column) {
     window_reach across = window_reach_of(&v->width, column, false);
     if (!across.count || !seen->down.count || !seen->deep.count)
         return -1;
     return seen->plane + line_place(v, seen, 0, 0) + across.first;
 }
 
-static void store_indices(const volume *v, const sight *seen, const planar_run *run,
+static void store_indices(const conv_geometry *v, const sight *seen, const planar_run *run,
                           int64_t *indices) {
     int64_t start = seen->plane + run->begin * v->width.stride - v->width.pad_begin;
     for (int64_t i = 0; i < run->count; i++, start += v->width.stride)
@@ -106,7 +106,7 @@ static void store_indices(const volume *v, const sight *seen, const planar_run *
 static void run_pieces(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const planar_task *task = arguments;
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     planar_run run = {task->code, &v->width};
     for (int64_t index = begin; index < end; index++) {
         int64_t line = index / task->line_pieces;
@@ -131,18 +131,18 @@ static void run_pieces(const void *arguments, int64_t begin, int64_t end, int wo
 static sard_status run_planar(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const planar_task *task = arguments;
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t count = tensor_count(task->y) / v->width.output * task->line_pieces;
     int64_t lines = task->group_inputs * min_i64(v->depth.kernel, v->depth.input) *
                     min_i64(v->height.kernel, v->height.input);
     int64_t cost = (min_i64(v->width.output, PLANAR_COLUMNS) + 64) * v->width.kernel *
                    min_i64(lines, 1 << 20) / 2;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
                     run_pieces, task);
     return SARD_OK;
 }
 
-static planar_task task_for(binder *b, const step *s, const volume *v, planar_code code) {
+static planar_task task_for(binder *b, const step *s, const conv_geometry *v, planar_code code) {
     const node *n = s->nodes[0];
     planar_task task = {KERNELS(planar, s->provider),
                         code,
@@ -155,7 +155,7 @@ static planar_task task_for(binder *b, const step *s, const volume *v, planar_co
     return task;
 }
 
-bool planar_bind_pool(binder *b, const step *s, const volume *v) {
+bool planar_bind_pool(binder *b, const step *s, const conv_geometry *v) {
     const node *n = s->nodes[0];
     bool gives_indices = pool_gives_indices(n);
     if (!is_float32(n->inputs[0]) || tensor_count(binder_peek(b, n->inputs[0])) == 0 ||
@@ -176,8 +176,8 @@ bool planar_bind_pool(binder *b, const step *s, const volume *v) {
 static sard_status conv_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const tensor *weights = binder_peek(b, n->inputs[1]);
-    volume v;
-    TRY(volume_measure(b, n, weights->shape + 2, &v));
+    conv_geometry v;
+    TRY(conv_geometry_measure(b, n, weights->shape + 2, &v));
     planar_task task = task_for(b, s, &v, PLANAR_WEIGHTED_SUM);
     task.bias = binder_read_dense(b, node_input(n, 2));
     task.weights = binder_weights(b, *(const int32_t *)s->parameters);

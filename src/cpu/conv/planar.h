@@ -5,6 +5,6 @@
 
 /* Binds a MaxPool or AveragePool, indices included, on row-major planes. Returns false, having done
  * nothing, when the kernels cannot take its type or its window. */
-bool planar_bind_pool(binder *b, const step *s, const volume *v);
+bool planar_bind_pool(binder *b, const step *s, const conv_geometry *v);
 
 #endif

@@ -34,7 +34,7 @@ typedef struct scatter_task {
     slab_layout slabs;
     window w;
     int64_t band_lines, bands, product_size; /* a line is one position on the first spatial axis */
-    team *crew;
+    thread_pool *pool;
 } scatter_task;
 
 static slab_layout lay_out_slabs(const provider *cpu, const node *n, const tensor *weights) {
@@ -76,7 +76,7 @@ static void add_run(const provider *cpu, float *y, int64_t y_stride, const float
                     int64_t x_stride, int64_t count, int64_t width) {
     if (width > FEW_CHANNELS) {
         KERNELS(elementwise, cpu)
-            ->apply(&(epilogue_link){EPILOGUE_ADD}, (tile_operand){y, y_stride, 1},
+            ->apply(&(epilogue_op){EPILOGUE_ADD}, (tile_operand){y, y_stride, 1},
                     (tile_operand){x, x_stride, 1}, y, y_stride, count, width);
         return;
     }
@@ -142,7 +142,7 @@ static void scatter_piece(const void *arguments, int64_t index, int worker) {
               group * slabs->inputs;
     block.b += slab * slabs->size;
     KERNELS(gemm, task->cpu)->multiply(&block);
-    for (int64_t tap = 0; tap < slabs->taps && !task_should_stop(task->crew, worker); tap++) {
+    for (int64_t tap = 0; tap < slabs->taps && !task_should_stop(task->pool, worker); tap++) {
         for (int64_t row = 0; row < block.rows / w.axes[w.rank - 1].input; row++) {
             scatter_run run = scatter_row(&w, tap, row);
             if (run.count > 0)
@@ -156,11 +156,11 @@ static void scatter_piece(const void *arguments, int64_t index, int worker) {
 static sard_status run_scatter(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     scatter_task task = *(const scatter_task *)arguments;
-    task.crew = runtime->crew;
+    task.pool = runtime->pool;
     if (task.repacked)
         pack_slabs(task.cpu, &task.slabs, task.weights->data, task.repacked->data,
                    (float *)task.repacked->data + packed_size(&task.slabs, false));
-    parallel_for(runtime->crew,
+    parallel_for(runtime->pool,
                  task.y->shape[0] * task.bands * task.slabs.groups * task.slabs.count,
                  scatter_piece, &task);
     return SARD_OK;

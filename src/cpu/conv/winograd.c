@@ -27,20 +27,20 @@ typedef struct winograd_task {
     int64_t energy_height, energy_width;
     const float *zeros;
     winograd_weights weights;
-    volume v;
+    conv_geometry v;
     bool derives;
     int64_t size, points, output_channels, groups;
     int64_t depth; /* the channels, in whole vectors */
     int64_t tiles_across, sample_tiles, tiles, block_tiles;
     int64_t input_stride, product_stride; /* between points */
     int64_t *held_blocks;                 /* during a run, by worker */
-    finish finish;
+    bound_epilogue epilogue;
 } winograd_task;
 
 static void measure_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const winograd_task *task = arguments;
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     for (int64_t line = begin; line < end; line++) {
         float *energies = (float *)task->energies->data + line * task->energy_width;
         memset(energies, 0, (size_t)task->energy_width * sizeof *energies);
@@ -69,7 +69,7 @@ static tile_place place_of(const winograd_task *task, int64_t tile) {
 }
 
 static winograd_tile input_tile(const winograd_task *task, tile_place place) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t sample_size = v->height.input * v->width.input * v->channels;
     return (winograd_tile){.image = (float *)task->x->data + place.sample * sample_size,
                            .height = v->height.input,
@@ -148,14 +148,14 @@ static void write_tile(const winograd_task *task, tile_place place, int64_t chan
                                           .channel = channel,
                                           .count = count,
                                           .zeros = task->zeros,
-                                          .finish = &task->finish});
+                                          .epilogue = &task->epilogue});
     else
         task->form->output(&output, first_pixel, channel, count, products, task->product_stride,
-                           &task->finish);
+                           &task->epilogue);
 }
 
-static void finish_group(const winograd_task *task, int64_t first, const float *inputs,
-                         int64_t channel, float *products) {
+static void compute_group(const winograd_task *task, int64_t first, const float *inputs,
+                          int64_t channel, float *products) {
     int64_t tiles = min_i64(task->block_tiles, task->tiles - first);
     int64_t channels = min_i64(GROUP, task->output_channels - channel);
     (task->derives ? multiply_derived : multiply_stored)(task, tiles, inputs, channel, channels,
@@ -173,21 +173,21 @@ static void run_group(const void *arguments, int64_t index, int worker) {
     if (task->held_blocks[worker] != block)
         transform_inputs(task, first, inputs);
     task->held_blocks[worker] = block;
-    finish_group(task, first, inputs, index % task->groups * GROUP,
-                 inputs + task->points * task->input_stride);
+    compute_group(task, first, inputs, index % task->groups * GROUP,
+                  inputs + task->points * task->input_stride);
 }
 
 static sard_status run_winograd(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     winograd_task task = *(const winograd_task *)arguments;
     int64_t held_blocks[MAX_THREADS];
-    for (int worker = 0; worker < runtime->crew->threads; worker++)
+    for (int worker = 0; worker < runtime->pool->threads; worker++)
         held_blocks[worker] = -1;
     task.held_blocks = held_blocks;
     int64_t lines = task.v.batch * task.energy_height, cost = task.energy_width * task.depth;
-    parallel_ranges(runtime->crew, lines, grain_for(lines, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, lines, grain_for(lines, cost, runtime->pool->threads),
                     measure_rows, &task);
-    parallel_for(runtime->crew, divide_up(task.tiles, task.block_tiles) * task.groups, run_group,
+    parallel_for(runtime->pool, divide_up(task.tiles, task.block_tiles) * task.groups, run_group,
                  &task);
     return SARD_OK;
 }
@@ -216,12 +216,12 @@ static sard_status winograd_bind(binder *b, const step *s) {
                           .derives = parameters->variant == WINOGRAD_DERIVED,
                           .output_channels = weights->shape[0],
                           .groups = divide_up(weights->shape[0], GROUP)};
-    volume *v = &task.v;
-    TRY(volume_measure(b, n, weights->shape + 2, v));
+    conv_geometry *v = &task.v;
+    TRY(conv_geometry_measure(b, n, weights->shape + 2, v));
     task.x =
         v->width.stride > 1 ? read_phases(b, n->inputs[0], v) : read_channels_last(b, n->inputs[0]);
     int fused_nodes;
-    task.y = convolution_finish(b, s, &task.finish, &fused_nodes);
+    task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
     task.form = winograd_form_of(s->provider, parameters->variant);
     task.points = task.form->side * task.form->side;
     task.size = task.form->side + 1 - task.form->taps;

@@ -152,7 +152,7 @@ ALWAYS_INLINE void transform_input(int side, const winograd_tile *tile, float *p
 
 ALWAYS_INLINE void output_vector(int side, int size, const winograd_tile *tile, int64_t pixel,
                                  int64_t channel, int64_t rows, int64_t columns,
-                                 const float *points, int64_t point_stride, const finish *f,
+                                 const float *points, int64_t point_stride, const bound_epilogue *f,
                                  int64_t lanes) {
     vec half[SIDE][SIDE], line[SIDE], out[SIDE];
     int64_t offset = 0;
@@ -165,7 +165,7 @@ ALWAYS_INLINE void output_vector(int side, int size, const winograd_tile *tile, 
         }
         output_line(side, size, line, half[y]);
     }
-    vec_finish tail = vec_finish_start(f, channel, lanes);
+    vec_epilogue tail = vec_epilogue_start(f, channel, lanes);
     float *image = tile->image;
     int64_t channels = tile->channels, row_stride = tile->width * channels;
     int64_t origin = pixel * channels + channel;
@@ -183,14 +183,15 @@ ALWAYS_INLINE void output_vector(int side, int size, const winograd_tile *tile, 
             if (tail.residual)
                 fetch_element(tail.residual, offset + size * channels);
             if (y < rows && x < columns)
-                vec_finish_store(&tail, out[y], image, offset, lanes);
+                vec_epilogue_store(&tail, out[y], image, offset, lanes);
         }
     }
 }
 
 ALWAYS_INLINE void transform_output(int side, int size, const winograd_tile *tile,
                                     int64_t first_pixel, int64_t channel, int64_t count,
-                                    const float *points, int64_t point_stride, const finish *f) {
+                                    const float *points, int64_t point_stride,
+                                    const bound_epilogue *f) {
     int64_t rows = min_i64(size, tile->height - tile->top);
     int64_t columns = min_i64(size, tile->width - tile->left);
     int64_t pixel = first_pixel + tile->top * tile->width + tile->left, c = 0;
@@ -201,8 +202,8 @@ ALWAYS_INLINE void transform_output(int side, int size, const winograd_tile *til
         output_vector(side, size, tile, pixel, channel + c, rows, columns, points + c, point_stride,
                       f, count - c);
     for (int64_t y = 0; f->rest_count && y < rows; y++, pixel += tile->width)
-        finish_rest(f, tile->image + pixel * tile->channels + channel, tile->channels, pixel,
-                    channel, columns, count);
+        epilogue_apply_rest(f, tile->image + pixel * tile->channels + channel, tile->channels,
+                            pixel, channel, columns, count);
 }
 
 #define INPUT_TRANSFORM(side)                                                                      \
@@ -217,7 +218,7 @@ ALWAYS_INLINE void transform_output(int side, int size, const winograd_tile *til
     }                                                                                              \
     static void winograd_output_##side##_##taps(                                                   \
         const winograd_tile *tile, int64_t first_pixel, int64_t channel, int64_t count,            \
-        const float *points, int64_t point_stride, const finish *f) {                              \
+        const float *points, int64_t point_stride, const bound_epilogue *f) {                      \
         transform_output(side, (side) + 1 - (taps), tile, first_pixel, channel, count, points,     \
                          point_stride, f);                                                         \
     }

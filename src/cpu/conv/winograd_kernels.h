@@ -34,7 +34,7 @@ typedef struct winograd_form {
     /* `count` channels from `channel` on. `image` is the whole result here, and the tile's sample
      * starts at its row `first_pixel`. */
     void (*output)(const winograd_tile *tile, int64_t first_pixel, int64_t channel, int64_t count,
-                   const float *points, int64_t point_stride, const finish *f);
+                   const float *points, int64_t point_stride, const bound_epilogue *f);
 } winograd_form;
 
 struct winograd_kernels {

@@ -133,15 +133,15 @@ static void convolve_pass(const direct_tile *tile, int64_t first, int64_t channe
         }
     }
     const winograd_tile *output = &tile->output;
-    vec_finish tail = vec_finish_start(tile->finish, channel, lanes);
+    vec_epilogue tail = vec_epilogue_start(tile->epilogue, channel, lanes);
     UNROLL
     for (int i = 0; i < PASS_PIXELS; i++) {
         int64_t row = output->top + (first + i) / tile->columns;
         int64_t column = output->left + (first + i) % tile->columns;
         int64_t pixel = tile->first_pixel + row * output->width + column;
         if (first + i < pixels)
-            vec_finish_store(&tail, sums[i], output->image, pixel * output->channels + channel,
-                             lanes);
+            vec_epilogue_store(&tail, sums[i], output->image, pixel * output->channels + channel,
+                               lanes);
     }
 }
 
@@ -152,8 +152,9 @@ static void winograd_direct(const direct_tile *tile) {
     const winograd_tile *output = &tile->output;
     int64_t pixel = tile->first_pixel + output->top * output->width + output->left;
     for (int64_t y = 0; y < tile->rows; y++, pixel += output->width)
-        finish_rest(tile->finish, output->image + pixel * output->channels + tile->channel,
-                    output->channels, pixel, tile->channel, tile->columns, tile->count);
+        epilogue_apply_rest(tile->epilogue,
+                            output->image + pixel * output->channels + tile->channel,
+                            output->channels, pixel, tile->channel, tile->columns, tile->count);
 }
 
 DEFINE_KERNELS(winograd_outliers) = {.pack = pack,

@@ -31,7 +31,7 @@ typedef struct direct_tile {
     int64_t rows, columns; /* the tile's outputs that lie in the result */
     int64_t channel, count;
     const float *zeros; /* one pixel of padding */
-    const finish *finish;
+    const bound_epilogue *epilogue;
 } direct_tile;
 
 struct winograd_outliers_kernels {

@@ -48,11 +48,11 @@ static void run_tiles(const void *arguments, int64_t begin, int64_t end, int wor
         float *y = (float *)task->tensors[0]->data + rows.offsets[0] + column;
         tile_operand x = tile_of(task, &rows, 1, column, height, width, spare_x);
         for (int i = 0, next = 2; i < task->chain.count; i++) {
-            const epilogue_link *link = &task->chain.links[i];
+            const epilogue_op *op = &task->chain.ops[i];
             tile_operand operand = {0};
-            if (link->operand >= 0)
+            if (op->operand >= 0)
                 operand = tile_of(task, &rows, next++, column, height, width, spare_operand);
-            task->kernels->apply(link, x, operand, y, rows.row_length, height, width);
+            task->kernels->apply(op, x, operand, y, rows.row_length, height, width);
             x = (tile_operand){y, rows.row_length, 1};
         }
     }
@@ -64,7 +64,7 @@ static sard_status run_chain(const void *arguments, op_runtime *runtime, sard_er
     int64_t count =
         task->rows.row_count / task->run_length * task->run_pieces * task->column_pieces;
     int64_t cost = tensor_count(task->tensors[0]) / count * task->chain.count;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads), run_tiles,
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads), run_tiles,
                     task);
     return SARD_OK;
 }
@@ -87,7 +87,7 @@ void chain_emit(binder *b, const step *s, const char *kernel, const epilogue *ch
     const value *output = step_last_node(s)->outputs[0], *x = s->nodes[0]->inputs[0];
     const tensor *y = binder_peek(b, output), *model = binder_peek(b, x);
     for (int i = 0; i < task.chain.count && !is_whole(model, y); i++)
-        model = binder_peek(b, epilogue_operand(s, &task.chain.links[i]));
+        model = binder_peek(b, epilogue_operand(s, &task.chain.ops[i]));
     int64_t strides[MAX_RANK];
     if (is_whole(model, y))
         strides_like(y, model, strides);
@@ -99,8 +99,8 @@ void chain_emit(binder *b, const step *s, const char *kernel, const epilogue *ch
     for (int i = 0; i < task.chain.count; i++)
         if (i < own_count)
             task.tensors[count++] = own[i];
-        else if (task.chain.links[i].operand >= 0)
-            task.tensors[count++] = read_along(b, epilogue_operand(s, &task.chain.links[i]), y);
+        else if (task.chain.ops[i].operand >= 0)
+            task.tensors[count++] = read_along(b, epilogue_operand(s, &task.chain.ops[i]), y);
     walk_start_in_memory_order(&task.rows, count, task.tensors);
     task.run_length = task.rows.rank > 0 ? task.rows.shape[task.rows.rank - 1] : 1;
     task.tile_rows = clamp_i64(TILE / task.rows.row_length, 1, task.run_length);
@@ -115,14 +115,14 @@ static sard_status chain_bind(binder *b, const step *s) {
         return binder_bind_unfused(b, s, 0);
     epilogue alone = {.count = 1};
     if (!s->parameters)
-        epilogue_describe(s->nodes[0], 0, &alone.links[0]);
+        epilogue_describe(s->nodes[0], 0, &alone.ops[0]);
     chain_emit(b, s, "elementwise", s->parameters ? s->parameters : &alone, NULL, 0);
     return SARD_OK;
 }
 
 static bool chain_accepts(const node *n) {
-    epilogue_link link;
-    return epilogue_describe(n, 0, &link);
+    epilogue_op op;
+    return epilogue_describe(n, 0, &op);
 }
 
 /* A Clip whose bounds are not constants takes a link for each. */
@@ -135,7 +135,7 @@ static bool describe_variable_clip(const node *n, epilogue *chain) {
 
 static sard_status chain_claim(preparer *p, node *n) {
     epilogue chain = {.count = 1};
-    if (!epilogue_describe(n, 0, &chain.links[0]) && !describe_variable_clip(n, &chain))
+    if (!epilogue_describe(n, 0, &chain.ops[0]) && !describe_variable_clip(n, &chain))
         return SARD_OK;
     step *s = preparer_add_step(p, &cpu_elementwise, n, sizeof chain);
     if (!s)

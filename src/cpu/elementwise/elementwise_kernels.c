@@ -110,10 +110,10 @@ ALWAYS_INLINE bool is_activation(epilogue_code code) {
     return code == EPILOGUE_SWISH || code == EPILOGUE_GELU || code == EPILOGUE_GELU_TANH;
 }
 
-ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_link *link, tile_operand x,
+ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_op *op, tile_operand x,
                               tile_operand operand, float *y, int64_t y_stride, int64_t rows,
                               int64_t columns) {
-    vec alpha = vec_broadcast(link->alpha), beta = vec_broadcast(link->beta);
+    vec alpha = vec_broadcast(op->alpha), beta = vec_broadcast(op->beta);
     bool is_binary = code < EPILOGUE_SCALE;
     for (int64_t row = 0; row < rows; row++, y += y_stride) {
         tile_operand left = {x.data + row * x.stride, 0, x.step}, right = operand;
@@ -138,17 +138,17 @@ ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_link *link, til
 
 #define CASE(code)                                                                                 \
     case EPILOGUE_##code:                                                                          \
-        apply_code(EPILOGUE_##code, link, x, operand, y, y_stride, rows, columns);                 \
+        apply_code(EPILOGUE_##code, op, x, operand, y, y_stride, rows, columns);                   \
         break
 
-static void apply(const epilogue_link *link, tile_operand x, tile_operand operand, float *y,
+static void apply(const epilogue_op *op, tile_operand x, tile_operand operand, float *y,
                   int64_t y_stride, int64_t rows, int64_t columns) {
     /* Rows that touch are one row, whose vectors are full however few the columns are. */
-    if (link->code >= EPILOGUE_SCALE && x.step == 1 && x.stride == columns && y_stride == columns) {
+    if (op->code >= EPILOGUE_SCALE && x.step == 1 && x.stride == columns && y_stride == columns) {
         columns *= rows;
         rows = 1;
     }
-    switch ((epilogue_code)link->code) {
+    switch ((epilogue_code)op->code) {
         CASE(ADD);
         CASE(ADD_SCALED);
         CASE(SUBTRACT);

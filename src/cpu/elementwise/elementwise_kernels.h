@@ -12,7 +12,7 @@ typedef struct tile_operand {
 
 struct elementwise_kernels {
     /* Applies one link to a tile. `y` may be `x`. */
-    void (*apply)(const epilogue_link *link, tile_operand x, tile_operand operand, float *y,
+    void (*apply)(const epilogue_op *op, tile_operand x, tile_operand operand, float *y,
                   int64_t y_stride, int64_t rows, int64_t columns);
 };
 

@@ -10,90 +10,92 @@ static int64_t rows_of(const tensor *operand, const tensor *result, int column_a
     return tensor_count(operand) / size_along(operand, result, column_axis);
 }
 
-bool finish_fits(const tensor *operand, const tensor *result, int column_axis) {
+bool epilogue_fits(const tensor *operand, const tensor *result, int column_axis) {
     if (tensor_count(operand) == 0)
         return false;
     int64_t rows = rows_of(operand, result, column_axis);
     return rows == 1 || rows == rows_of(result, result, column_axis);
 }
 
-static finish_link bind_link(binder *b, const step *s, const epilogue_link *link,
-                             const tensor *result, int column_axis) {
-    const value *v = epilogue_operand(s, link);
+static bound_epilogue_op bind_op(binder *b, const step *s, const epilogue_op *op,
+                                 const tensor *result, int column_axis) {
+    const value *v = epilogue_operand(s, op);
     if (!v)
-        return (finish_link){*link};
+        return (bound_epilogue_op){*op};
     const tensor *given = binder_peek(b, v);
     tensor aligned = *result;
     for (int axis = 0; axis < result->rank; axis++)
         aligned.shape[axis] = size_along(given, result, axis);
     strides_like(&aligned, result, aligned.strides);
     int64_t columns = size_along(given, result, column_axis);
-    return (finish_link){*link, binder_read_as(b, v, aligned.strides + result->rank - given->rank),
-                         rows_of(given, result, column_axis) > 1 ? columns : 0, columns > 1};
+    return (bound_epilogue_op){*op,
+                               binder_read_as(b, v, aligned.strides + result->rank - given->rank),
+                               rows_of(given, result, column_axis) > 1 ? columns : 0, columns > 1};
 }
 
 /* Moves a link into the part that is done in registers, if it is next in that fixed order. */
-static bool take_in_registers(finish *f, const finish_link *item) {
+static bool take_in_registers(bound_epilogue *f, const bound_epilogue_op *item) {
     if (f->rest_count > 0 || f->clamps)
         return false;
-    bool adds_rows = item->link.code == EPILOGUE_ADD && item->step == 1 && !f->residual;
+    bool adds_rows = item->op.code == EPILOGUE_ADD && item->step == 1 && !f->residual;
     if (adds_rows && item->stride == 0 && !f->bias) {
         f->bias = item->operand;
     } else if (adds_rows && item->stride != 0) {
         f->residual = item->operand;
-    } else if (item->link.code == EPILOGUE_CLAMP) {
+    } else if (item->op.code == EPILOGUE_CLAMP) {
         f->clamps = true;
-        f->low = item->link.alpha;
-        f->high = item->link.beta;
+        f->low = item->op.alpha;
+        f->high = item->op.beta;
     } else {
         return false;
     }
     return true;
 }
 
-int finish_fitting_links(binder *b, const step *s, const epilogue *chain, int column_axis) {
+int epilogue_fitting_ops(binder *b, const step *s, const epilogue *chain, int column_axis) {
     const tensor *product = binder_peek(b, s->nodes[0]->outputs[0]);
     for (int i = 0; i < chain->count; i++) {
-        const epilogue_link *link = &chain->links[i];
-        const tensor *operand = binder_peek(b, epilogue_operand(s, link));
-        if (!tensor_same_shape(binder_peek(b, s->nodes[link->node]->outputs[0]), product) ||
-            (operand && !finish_fits(operand, product, column_axis)))
+        const epilogue_op *op = &chain->ops[i];
+        const tensor *operand = binder_peek(b, epilogue_operand(s, op));
+        if (!tensor_same_shape(binder_peek(b, s->nodes[op->node]->outputs[0]), product) ||
+            (operand && !epilogue_fits(operand, product, column_axis)))
             return i;
     }
     return chain->count;
 }
 
-finish finish_links(binder *b, const step *s, const epilogue *chain, int count, const tensor *bias,
-                    const tensor *layout, int column_axis) {
-    finish result = {KERNELS(elementwise, s->provider), bias};
+bound_epilogue epilogue_bind_ops(binder *b, const step *s, const epilogue *chain, int count,
+                                 const tensor *bias, const tensor *layout, int column_axis) {
+    bound_epilogue result = {KERNELS(elementwise, s->provider), bias};
     for (int i = 0; i < count; i++) {
-        finish_link item = bind_link(b, s, &chain->links[i], layout, column_axis);
+        bound_epilogue_op item = bind_op(b, s, &chain->ops[i], layout, column_axis);
         if (!take_in_registers(&result, &item))
             result.rest[result.rest_count++] = item;
     }
     return result;
 }
 
-const tensor *finish_bind(binder *b, const step *s, const epilogue *chain, const tensor *bias,
-                          const int64_t *strides, int column_axis, finish *result,
-                          int *fused_nodes) {
-    int count = finish_fitting_links(b, s, chain, column_axis);
-    *fused_nodes = count < chain->count ? chain->links[count].node : s->node_count;
+const tensor *epilogue_bind(binder *b, const step *s, const epilogue *chain, const tensor *bias,
+                            const int64_t *strides, int column_axis, bound_epilogue *result,
+                            int *fused_nodes) {
+    int count = epilogue_fitting_ops(b, s, chain, column_axis);
+    *fused_nodes = count < chain->count ? chain->ops[count].node : s->node_count;
     const tensor *y = binder_write(b, s->nodes[*fused_nodes - 1]->outputs[0], strides);
-    *result = finish_links(b, s, chain, count, bias, y, column_axis);
+    *result = epilogue_bind_ops(b, s, chain, count, bias, y, column_axis);
     return y;
 }
 
-void finish_whole(const finish *f, float *tile, int64_t stride, int64_t row, int64_t column,
-                  int64_t rows, int64_t columns) {
-    finish first = {f->kernels};
+void epilogue_apply(const bound_epilogue *f, float *tile, int64_t stride, int64_t row,
+                    int64_t column, int64_t rows, int64_t columns) {
+    bound_epilogue first = {f->kernels};
     if (f->bias)
-        first.rest[first.rest_count++] = (finish_link){{EPILOGUE_ADD}, f->bias, 0, 1};
+        first.rest[first.rest_count++] = (bound_epilogue_op){{EPILOGUE_ADD}, f->bias, 0, 1};
     if (f->residual)
-        first.rest[first.rest_count++] = (finish_link){{EPILOGUE_ADD}, f->residual, stride, 1};
+        first.rest[first.rest_count++] =
+            (bound_epilogue_op){{EPILOGUE_ADD}, f->residual, stride, 1};
     if (f->clamps)
         first.rest[first.rest_count++] =
-            (finish_link){{EPILOGUE_CLAMP, .alpha = f->low, .beta = f->high}};
-    finish_rest(&first, tile, stride, row, column, rows, columns);
-    finish_rest(f, tile, stride, row, column, rows, columns);
+            (bound_epilogue_op){{EPILOGUE_CLAMP, .alpha = f->low, .beta = f->high}};
+    epilogue_apply_rest(&first, tile, stride, row, column, rows, columns);
+    epilogue_apply_rest(f, tile, stride, row, column, rows, columns);
 }

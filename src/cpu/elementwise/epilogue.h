@@ -7,34 +7,34 @@
 
 #include "cpu/elementwise/elementwise_kernels.h"
 
-typedef struct finish_link {
-    epilogue_link link;
+typedef struct bound_epilogue_op {
+    epilogue_op op;
     const tensor *operand;
     int64_t stride, step; /* see tile_operand */
-} finish_link;
+} bound_epilogue_op;
 
-typedef struct finish {
+typedef struct bound_epilogue {
     const struct elementwise_kernels *kernels;
     const tensor *bias;     /* one for each column; may be NULL */
     const tensor *residual; /* lies as the result does; may be NULL */
     bool clamps;
     float low, high;
     int rest_count;
-    finish_link rest[MAX_EPILOGUE];
-} finish;
+    bound_epilogue_op rest[MAX_EPILOGUE];
+} bound_epilogue;
 
 /* Applies all of the finish to sums that are in memory. They lie as the whole result does. */
-void finish_whole(const finish *f, float *tile, int64_t stride, int64_t row, int64_t column,
-                  int64_t rows, int64_t columns);
+void epilogue_apply(const bound_epilogue *f, float *tile, int64_t stride, int64_t row,
+                    int64_t column, int64_t rows, int64_t columns);
 
 /* Applies the links that are not done in registers to the tile that starts at (row, column). */
-static inline void finish_rest(const finish *f, float *tile, int64_t stride, int64_t row,
-                               int64_t column, int64_t rows, int64_t columns) {
-    for (const finish_link *item = f->rest; item < f->rest + f->rest_count; item++) {
+static inline void epilogue_apply_rest(const bound_epilogue *f, float *tile, int64_t stride,
+                                       int64_t row, int64_t column, int64_t rows, int64_t columns) {
+    for (const bound_epilogue_op *item = f->rest; item < f->rest + f->rest_count; item++) {
         tile_operand operand = {NULL, item->stride, item->step};
         if (item->operand)
             operand.data = (float *)item->operand->data + row * item->stride + column * item->step;
-        f->kernels->apply(&item->link, (tile_operand){tile, stride, 1}, operand, tile, stride, rows,
+        f->kernels->apply(&item->op, (tile_operand){tile, stride, 1}, operand, tile, stride, rows,
                           columns);
     }
 }

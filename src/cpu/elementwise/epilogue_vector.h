@@ -8,23 +8,24 @@
 #include <math.h>
 
 /* A finish for the vectors of one column, unpacked so that a loop can keep it in registers. */
-typedef struct vec_finish {
+typedef struct vec_epilogue {
     vec bias, low, high;
     const float *residual;
-} vec_finish;
+} vec_epilogue;
 
 /* Adding -0 and clamping to the infinities change nothing, so neither needs a branch. */
-ALWAYS_INLINE vec_finish vec_finish_start(const finish *f, int64_t column, int64_t lanes) {
-    return (vec_finish){f->bias ? vec_load_some((const float *)f->bias->data + column, lanes)
-                                : -vec_zero(),
-                        vec_broadcast(f->clamps ? f->low : -INFINITY),
-                        vec_broadcast(f->clamps ? f->high : INFINITY),
-                        f->residual ? (const float *)f->residual->data : NULL};
+ALWAYS_INLINE vec_epilogue vec_epilogue_start(const bound_epilogue *f, int64_t column,
+                                              int64_t lanes) {
+    return (vec_epilogue){f->bias ? vec_load_some((const float *)f->bias->data + column, lanes)
+                                  : -vec_zero(),
+                          vec_broadcast(f->clamps ? f->low : -INFINITY),
+                          vec_broadcast(f->clamps ? f->high : INFINITY),
+                          f->residual ? (const float *)f->residual->data : NULL};
 }
 
 /* Finishes `sum`, and stores it `offset` elements into the result `y`. */
-ALWAYS_INLINE void vec_finish_store(const vec_finish *f, vec sum, float *y, int64_t offset,
-                                    int64_t lanes) {
+ALWAYS_INLINE void vec_epilogue_store(const vec_epilogue *f, vec sum, float *y, int64_t offset,
+                                      int64_t lanes) {
     sum += f->bias;
     if (f->residual)
         sum += vec_load_some(f->residual + offset, lanes);

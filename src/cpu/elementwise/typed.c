@@ -132,7 +132,7 @@ static sard_status run_typed(const void *arguments, op_runtime *runtime, sard_er
     (void)error;
     const typed_task *task = arguments;
     int64_t count = divide_up(tensor_count(task->y), TILE);
-    parallel_ranges(runtime->crew, count, grain_for(count, TILE / 2, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, TILE / 2, runtime->pool->threads),
                     run_tiles, task);
     return SARD_OK;
 }

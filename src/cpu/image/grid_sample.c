@@ -40,8 +40,8 @@ static sard_status run_sample(const void *arguments, op_runtime *runtime, sard_e
     (void)error;
     const sample_task *task = arguments;
     int64_t channels = task->y->shape[1], count = tensor_count(task->y) / channels;
-    parallel_ranges(runtime->crew, count,
-                    grain_for(count, 4 * channels + 256, runtime->crew->threads), sample_points,
+    parallel_ranges(runtime->pool, count,
+                    grain_for(count, 4 * channels + 256, runtime->pool->threads), sample_points,
                     task);
     return SARD_OK;
 }

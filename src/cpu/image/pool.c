@@ -13,7 +13,7 @@
 typedef struct pool_task {
     const struct pool_kernels *kernels;
     const tensor *x, *y;
-    volume v;
+    conv_geometry v;
     bool is_maximum, counts_padding;
 } pool_task;
 
@@ -29,7 +29,7 @@ static int64_t alike_windows(const window_axis *axis, int64_t position) {
 static void pool_pixels(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const pool_task *task = arguments;
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t line_size = v->width.input * v->channels, plane_size = v->height.input * line_size;
     pool_window window = {.steps = {min_i64(v->depth.dilation, v->depth.input) * plane_size,
                                     min_i64(v->height.dilation, v->height.input) * line_size,
@@ -67,12 +67,12 @@ static void pool_pixels(const void *arguments, int64_t begin, int64_t end, int w
 static sard_status run_pool(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const pool_task *task = arguments;
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     int64_t count = tensor_count(task->y) / v->channels;
     int64_t cost = v->channels * min_i64(v->depth.kernel, v->depth.input) *
                    min_i64(v->height.kernel, v->height.input) *
                    min_i64(v->width.kernel, v->width.input);
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
                     pool_pixels, task);
     return SARD_OK;
 }
@@ -80,7 +80,7 @@ static sard_status run_pool(const void *arguments, op_runtime *runtime, sard_err
 static sard_status pool_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     pool_task task = {KERNELS(pool, s->provider)};
-    TRY(volume_measure(b, n, NULL, &task.v));
+    TRY(conv_geometry_measure(b, n, NULL, &task.v));
     bool is_narrow = task.v.channels <= FEW_CHANNELS && task.v.width.stride > 1 &&
                      task.v.width.output > FEW_CHANNELS;
     if ((is_narrow || pool_gives_indices(n)) && planar_bind_pool(b, s, &task.v))

@@ -40,7 +40,7 @@ static sard_status run_interpolation(const void *arguments, op_runtime *runtime,
     const resize_task *task = arguments;
     int64_t count = task->outer * task->strips * task->pass.output;
     int64_t cost = min_i64(task->pass.inner, STRIP) * task->pass.taps;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
                     interpolate_range, task);
     return SARD_OK;
 }

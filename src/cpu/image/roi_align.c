@@ -28,7 +28,7 @@ static void align_bin_row(const void *arguments, int64_t index, int worker) {
                          ((const int64_t *)task->inputs[2]->data)[roi] * tensor_span(x, 1, x->rank);
     int64_t height = roi_align_weigh(task->call, roi, 0, index % y->shape[2], rows, down);
     for (int64_t bin = 0; bin < y->shape[3]; bin++) {
-        if (bin % 16 == 15 && task_should_stop(task->call->runtime->crew, worker))
+        if (bin % 16 == 15 && task_should_stop(task->call->runtime->pool, worker))
             return;
         int64_t width = roi_align_weigh(task->call, roi, 1, bin, columns, across);
         for (int64_t row = 0; row < height; row++) {
@@ -54,7 +54,7 @@ static sard_status run_align(const void *arguments, op_runtime *runtime, sard_er
                            .runtime = runtime,
                            .error = error};
     TRY(op_blame(task.node, roi_align_check_indices(task.call), error));
-    parallel_for(runtime->crew, y.shape[0] * y.shape[2], align_bin_row, &task);
+    parallel_for(runtime->pool, y.shape[0] * y.shape[2], align_bin_row, &task);
     return SARD_OK;
 }
 

@@ -203,7 +203,8 @@ static tile_function *const tile_functions[VECTORS][2][ROWS] = {
 #endif
 };
 
-static void start_finish(tile_job *job, const finish *f, const gemm_block *block, int64_t column) {
+static void start_epilogue(tile_job *job, const bound_epilogue *f, const gemm_block *block,
+                           int64_t column) {
     column += block->column;
     job->bias = f && f->bias ? (float *)f->bias->data + column : NULL;
     job->residual = f && f->residual
@@ -217,13 +218,13 @@ static void start_finish(tile_job *job, const finish *f, const gemm_block *block
 
 /* Multiplies every row by one stretch of a panel. The tiles are of nearly equal height, since a
  * short one cannot keep the multipliers busy. */
-static void multiply_rows(const gemm_block *block, tile_job *job, const finish *f, int64_t column,
-                          int64_t columns) {
+static void multiply_rows(const gemm_block *block, tile_job *job, const bound_epilogue *f,
+                          int64_t column, int64_t columns) {
     tile_function *const *functions =
         tile_functions[divide_up(columns, VEC_LANES) - 1][columns % VEC_LANES != 0];
     int64_t tiles = divide_up(block->rows, ROWS), height = divide_up(block->rows, tiles);
     int64_t tall_tiles = block->rows - tiles * (height - 1);
-    start_finish(job, f, block, column);
+    start_epilogue(job, f, block, column);
     job->c = block->c + column;
     job->fetched_rows = block->is_cold && (!job->resumes || job->residual) ? 0 : INT64_MAX;
     job->tiles = tall_tiles;
@@ -276,16 +277,16 @@ static void multiply(const gemm_block *block) {
                     fetch_ahead(&job, following, (following - job.b) * 4,
                                 tiles * job.taps * job.depth, streams);
                 bool is_last = tap + job.taps == block->taps && job.depth_end == block->depth;
-                multiply_rows(block, &job, is_last ? block->finish : NULL, column, columns);
+                multiply_rows(block, &job, is_last ? block->epilogue : NULL, column, columns);
                 job.b = following;
             } while (job.depth_end < block->depth);
         }
         int64_t waiting = column + columns - finished;
-        if (!block->finish ||
+        if (!block->epilogue ||
             (waiting * block->rows < MOST_WAITING_FLOATS && column + columns < block->columns))
             continue;
-        finish_rest(block->finish, block->c + finished, block->c_stride, block->row,
-                    block->column + finished, block->rows, waiting);
+        epilogue_apply_rest(block->epilogue, block->c + finished, block->c_stride, block->row,
+                            block->column + finished, block->rows, waiting);
         finished += waiting;
     }
 }

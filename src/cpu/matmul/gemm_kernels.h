@@ -22,9 +22,9 @@ typedef struct gemm_block {
     const float *b; /* the block's first panel */
     float *c;       /* the block's first element */
     int64_t c_stride;
-    const finish *finish; /* may be NULL */
-    int64_t row, column;  /* of the block, in the matrix that `finish` was bound to */
-    const float *zeros;   /* a run that is padding, which a tile may skip; or NULL */
+    const bound_epilogue *epilogue; /* may be NULL */
+    int64_t row, column;            /* of the block, in the matrix that `finish` was bound to */
+    const float *zeros;             /* a run that is padding, which a tile may skip; or NULL */
     /* What the tiles fetch into cache as they go. NULL means the weights that follow their own,
      * which suits no B in scratch memory: another worker may be writing there. */
     const void *next;

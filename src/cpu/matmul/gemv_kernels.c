@@ -49,14 +49,14 @@ static void multiply(const gemm_block *block) {
         column += streams * gap;
         left %= streams;
     }
-    const finish *f = block->finish;
+    const bound_epilogue *f = block->epilogue;
     int64_t start = block->row * block->c_stride + block->column;
     for (column = 0; column < block->columns; column += VEC_LANES) {
-        vec_finish last = vec_finish_start(f, block->column + column, VEC_LANES);
-        vec_finish_store(&last, vec_load(block->c + column), block->c - start, start + column,
-                         VEC_LANES);
+        vec_epilogue last = vec_epilogue_start(f, block->column + column, VEC_LANES);
+        vec_epilogue_store(&last, vec_load(block->c + column), block->c - start, start + column,
+                           VEC_LANES);
     }
-    finish_rest(f, block->c, block->c_stride, block->row, block->column, 1, block->columns);
+    epilogue_apply_rest(f, block->c, block->c_stride, block->row, block->column, 1, block->columns);
 }
 
 DEFINE_KERNELS(gemv) = {multiply};

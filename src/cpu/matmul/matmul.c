@@ -18,7 +18,7 @@ typedef struct product_parameters {
     epilogue chain;
 } product_parameters;
 
-typedef struct product_task {
+typedef struct matmul_task {
     const provider *cpu;
     const tensor *a, *b, *y, *scratch;
     const float *packed;
@@ -26,11 +26,11 @@ typedef struct product_task {
     int64_t a_stride, b_depth_stride, b_column_stride;
     bool reads_in_place;
     gemm_split split;
-    finish finish;
-} product_task;
+    bound_epilogue epilogue;
+} matmul_task;
 
 /* As attention does: rows of B are values to be mixed, or its columns are keys to be scored. */
-static void multiply_in_place(const product_task *task, const gemm_block *block, const float *b) {
+static void multiply_in_place(const matmul_task *task, const gemm_block *block, const float *b) {
     const struct few_queries_kernels *kernels = KERNELS(few_queries, task->cpu);
     b += block->column * task->b_column_stride;
     if (task->b_column_stride == 1) {
@@ -53,18 +53,18 @@ static void multiply_in_place(const product_task *task, const gemm_block *block,
             memcpy(block->c + row * block->c_stride + column, scores[row],
                    (size_t)product.count * sizeof(float));
     }
-    finish_whole(block->finish, block->c, block->c_stride, block->row, block->column, block->rows,
-                 block->columns);
+    epilogue_apply(block->epilogue, block->c, block->c_stride, block->row, block->column,
+                   block->rows, block->columns);
 }
 
 static void multiply_piece(const void *arguments, int64_t index, int worker) {
-    const product_task *task = arguments;
+    const matmul_task *task = arguments;
     const mat_mul_geometry *geometry = &task->geometry;
     gemm_block block = {.taps = 1,
                         .depth = geometry->depth,
                         .a_stride = task->a_stride,
                         .c_stride = geometry->columns,
-                        .finish = &task->finish};
+                        .epilogue = &task->epilogue};
     int64_t batch = gemm_piece(&task->split, index, &block);
     block.a =
         (float *)task->a->data + mat_mul_offset(geometry, 0, batch) + block.row * block.a_stride;
@@ -97,8 +97,8 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
 
 static sard_status run_product(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
-    const product_task *task = arguments;
-    parallel_for(runtime->crew, task->split.count, multiply_piece, task);
+    const matmul_task *task = arguments;
+    parallel_for(runtime->pool, task->split.count, multiply_piece, task);
     return SARD_OK;
 }
 
@@ -124,7 +124,7 @@ static const tensor *read_rows(binder *b, const value *v, bool flips) {
 }
 
 /* Joins into the rows each batch axis over which B stays and A goes on evenly. */
-static void join_batches(product_task *task) {
+static void join_batches(matmul_task *task) {
     mat_mul_geometry *geometry = &task->geometry;
     for (; geometry->batch_rank > 0; geometry->batch_rank--) {
         int axis = geometry->batch_rank - 1;
@@ -144,7 +144,7 @@ static sard_status product_bind(binder *b, const step *s) {
     static const product_parameters alone = {.weights = -1};
     const product_parameters *parameters = s->parameters ? s->parameters : &alone;
     bool flips_a = node_int(n, "transA");
-    product_task task = {s->provider, read_rows(b, n->inputs[0], flips_a)};
+    matmul_task task = {s->provider, read_rows(b, n->inputs[0], flips_a)};
     if (parameters->weights >= 0)
         task.packed = binder_weights(b, parameters->weights);
     task.b = task.packed ? binder_peek(b, n->inputs[1]) : binder_read(b, n->inputs[1]);
@@ -157,8 +157,8 @@ static sard_status product_bind(binder *b, const step *s) {
     join_batches(&task);
 
     int fused_nodes, rank = binder_peek(b, n->outputs[0])->rank;
-    task.y = finish_bind(b, s, &parameters->chain, NULL, NULL, right.rank > 1 ? rank - 1 : -1,
-                         &task.finish, &fused_nodes);
+    task.y = epilogue_bind(b, s, &parameters->chain, NULL, NULL, right.rank > 1 ? rank - 1 : -1,
+                           &task.epilogue, &fused_nodes);
     task.split = gemm_split_work(s->provider, geometry->batches, geometry->rows, geometry->columns,
                                  geometry->depth, binder_threads(b));
     task.reads_in_place = !task.packed && geometry->rows <= FEW_ROWS && geometry->depth > 0 &&
@@ -174,7 +174,7 @@ static sard_status product_bind(binder *b, const step *s) {
 static sard_status product_claim(preparer *p, node *n) {
     if ((n->op != &op_mat_mul && n->op != &op_gemm) || !is_float32(n->outputs[0]))
         return SARD_OK;
-    step *s = preparer_add_step(p, &cpu_mat_mul, n, sizeof(product_parameters));
+    step *s = preparer_add_step(p, &cpu_matmul, n, sizeof(product_parameters));
     if (!s)
         return fail_memory(p->error);
     product_parameters *parameters = s->parameters;
@@ -193,4 +193,4 @@ static bool product_accepts(const node *n) {
     return n->op == &op_mat_mul && is_float32(n->outputs[0]);
 }
 
-const step_kind cpu_mat_mul = {"mat_mul", product_claim, product_accepts, product_bind};
+const step_kind cpu_matmul = {"mat_mul", product_claim, product_accepts, product_bind};

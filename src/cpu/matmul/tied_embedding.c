@@ -55,7 +55,7 @@ static sard_status run_lookup(const void *arguments, op_runtime *runtime, sard_e
     sard_status status = positions_on_axis(&call, 0, &positions);
     task.positions = positions;
     if (status == SARD_OK)
-        parallel_for(runtime->crew, tensor_count(task.inputs[1]), look_up, &task);
+        parallel_for(runtime->pool, tensor_count(task.inputs[1]), look_up, &task);
     arena_reset(&runtime->scratch);
     return op_blame(task.source, status, error);
 }
@@ -99,7 +99,7 @@ static sard_status take_if_tied(preparer *p, node *gather, const node *product, 
     struct {
         char name[4];
         int32_t graph, candidate; /* which tell the product */
-    } form = {"tie", p->prepared->routine_count, candidate};
+    } form = {"tie", p->prepared->subgraph_count, candidate};
     void *is_tied;
     TRY(preparer_pack(p, table, &form, sizeof form, 1, &verdict, &is_tied));
     if (is_tied) {

@@ -39,8 +39,8 @@ static void join_rows(const void *arguments, int64_t begin, int64_t end, int wor
 static sard_status run_concat(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const concat_task *task = arguments;
-    parallel_ranges(runtime->crew, task->rows,
-                    grain_for(task->rows, task->row_bytes / 4, runtime->crew->threads), join_rows,
+    parallel_ranges(runtime->pool, task->rows,
+                    grain_for(task->rows, task->row_bytes / 4, runtime->pool->threads), join_rows,
                     task);
     return SARD_OK;
 }

@@ -63,8 +63,8 @@ static sard_status run_copy(const void *arguments, op_runtime *runtime, sard_err
     (void)error;
     const copy_task *task = arguments;
     int64_t count = task->rows.row_count * task->pieces * task->across_pieces;
-    int64_t grain = grain_for(count, tensor_count(task->to) / count, runtime->crew->threads);
-    parallel_ranges(runtime->crew, count, grain, task->across ? copy_tiles : copy_rows, task);
+    int64_t grain = grain_for(count, tensor_count(task->to) / count, runtime->pool->threads);
+    parallel_ranges(runtime->pool, count, grain, task->across ? copy_tiles : copy_rows, task);
     return SARD_OK;
 }
 

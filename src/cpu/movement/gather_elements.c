@@ -59,8 +59,8 @@ static sard_status run_gather(const void *arguments, op_runtime *runtime, sard_e
     _Atomic int64_t fault = 0;
     task.fault = &fault;
     int64_t count = task.rows.row_count * task.pieces;
-    parallel_ranges(runtime->crew, count,
-                    grain_for(count, 4 * tensor_count(task.y) / count, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count,
+                    grain_for(count, 4 * tensor_count(task.y) / count, runtime->pool->threads),
                     gather_rows, &task);
     int64_t index = fault;
     op_call call = {.inputs = &task.x, .runtime = runtime, .error = error};

@@ -48,14 +48,14 @@ static int zero_point_bits(const node *n) {
     return bits ? *bits : zero_point ? -1 : 0;
 }
 
-static sard_status claim_residual(preparer *p, step *s, integer_tail *tail) {
+static sard_status claim_residual(preparer *p, step *s, integer_epilogue_nodes *tail) {
     node *own = converted_by(p, step_last_node(s), &op_dequantize_linear);
     node *add = followed_by(p, own, &op_add);
     node *other = add ? operand_of(add, own)->producer : NULL;
     if (!preparer_is_free(p, other) || other->op != &op_dequantize_linear ||
         !converts_bytes_per_tensor(other) || other->outputs[0]->use_count > 1)
         return SARD_OK;
-    epilogue_link limits;
+    epilogue_op limits;
     node *clamp = preparer_follower(p, add->outputs[0]);
     if (!clamp || clamp->inputs[0] != add->outputs[0] || !epilogue_describe(clamp, 0, &limits) ||
         limits.code != EPILOGUE_CLAMP || !(limits.alpha <= limits.beta))
@@ -75,7 +75,7 @@ static sard_status claim_residual(preparer *p, step *s, integer_tail *tail) {
     return SARD_OK;
 }
 
-sard_status integer_tail_claim(preparer *p, step *s, integer_tail *tail) {
+sard_status integer_epilogue_claim(preparer *p, step *s, integer_epilogue_nodes *tail) {
     TRY(take(p, s, followed_by(p, step_last_node(s), &op_add), &tail->bias));
     node *cast = followed_by(p, step_last_node(s), &op_cast);
     if (!cast || !is_float32(cast->outputs[0]))
@@ -100,8 +100,8 @@ static bool bind_columns(binder *b, const step *s, int place, int column_axis,
     return true;
 }
 
-static bool bind_residual(binder *b, const step *s, const integer_tail *tail, const tensor *layout,
-                          integer_finish *result) {
+static bool bind_residual(binder *b, const step *s, const integer_epilogue_nodes *tail,
+                          const tensor *layout, integer_epilogue *result) {
     const node *other = s->nodes[tail->residual + 1];
     if (!tensor_same_shape(binder_peek(b, other->inputs[0]), layout))
         return false;
@@ -114,35 +114,35 @@ static bool bind_residual(binder *b, const step *s, const integer_tail *tail, co
     return true;
 }
 
-static int bind_parts(binder *b, const step *s, const integer_tail *tail, const tensor *layout,
-                      int column_axis, integer_finish *result) {
+static int bind_parts(binder *b, const step *s, const integer_epilogue_nodes *tail,
+                      const tensor *layout, int column_axis, integer_epilogue *result) {
     if (tail->bias && !bind_columns(b, s, tail->bias, column_axis, &result->bias))
         return tail->bias;
     if (!tail->cast)
         return s->node_count;
     const epilogue *chain = &tail->chain;
-    int count = finish_fitting_links(b, s, chain, column_axis);
-    bool scales = count > 0 && chain->links[0].code == EPILOGUE_MULTIPLY &&
-                  bind_columns(b, s, chain->links[0].node, column_axis, &result->scale);
+    int count = epilogue_fitting_ops(b, s, chain, column_axis);
+    bool scales = count > 0 && chain->ops[0].code == EPILOGUE_MULTIPLY &&
+                  bind_columns(b, s, chain->ops[0].node, column_axis, &result->scale);
     epilogue rest = {count - scales};
     for (int i = 0; i < rest.count; i++)
-        rest.links[i] = chain->links[i + scales];
-    result->floats = finish_links(b, s, &rest, rest.count, NULL, layout, column_axis);
+        rest.ops[i] = chain->ops[i + scales];
+    result->floats = epilogue_bind_ops(b, s, &rest, rest.count, NULL, layout, column_axis);
     if (count < chain->count)
-        return chain->links[count].node;
+        return chain->ops[count].node;
     if (tail->quantize)
         result->quantized = read_byte_operand(b, s->nodes[tail->quantize]);
     return tail->residual && !bind_residual(b, s, tail, layout, result) ? tail->residual
                                                                         : s->node_count;
 }
 
-int integer_finish_bind(binder *b, const step *s, const integer_tail *tail, const int64_t *strides,
-                        int column_axis, integer_finish *result) {
+int integer_epilogue_bind(binder *b, const step *s, const integer_epilogue_nodes *tail,
+                          const int64_t *strides, int column_axis, integer_epilogue *result) {
     tensor layout = *binder_peek(b, s->nodes[0]->outputs[0]);
     tensor_set_dense_strides(&layout);
     for (int axis = 0; strides && axis < layout.rank; axis++)
         layout.strides[axis] = strides[axis];
-    *result = (integer_finish){.columns = layout.shape[column_axis]};
+    *result = (integer_epilogue){.columns = layout.shape[column_axis]};
     int fused_nodes = bind_parts(b, s, tail, &layout, column_axis, result);
     result->y = binder_write(b, s->nodes[fused_nodes - 1]->outputs[0], layout.strides);
     return fused_nodes;

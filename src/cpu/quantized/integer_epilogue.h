@@ -19,15 +19,15 @@ typedef struct column_operand {
     bool varies;
 } column_operand;
 
-typedef struct integer_finish {
+typedef struct integer_epilogue {
     const tensor *y; /* int32, float32 or bytes */
     int64_t columns;
     column_operand bias, scale;
-    finish floats;
+    bound_epilogue floats;
     byte_operand quantized;
     const tensor *other; /* lies as the result does; NULL without a residual */
     byte_operand dequantized, other_scale, requantized;
     float low, high;
-} integer_finish;
+} integer_epilogue;
 
 #endif

@@ -6,19 +6,19 @@
 #include "cpu/quantized/integer_epilogue.h"
 
 /* Places among the step's nodes; 0 for a part that is missing. */
-typedef struct integer_tail {
+typedef struct integer_epilogue_nodes {
     int32_t bias, cast, quantize;
     int32_t residual; /* the first of its nodes */
     float low, high;  /* of the residual's sum */
     epilogue chain;
-} integer_tail;
+} integer_epilogue_nodes;
 
 /* Takes into a step of one node the tail that follows it. */
-sard_status integer_tail_claim(preparer *p, step *s, integer_tail *tail);
+sard_status integer_epilogue_claim(preparer *p, step *s, integer_epilogue_nodes *tail);
 
-/* As finish_bind: returns the number of the step's nodes that it covers. */
-int integer_finish_bind(binder *b, const step *s, const integer_tail *tail, const int64_t *strides,
-                        int column_axis, integer_finish *result);
+/* As epilogue_bind: returns the number of the step's nodes that it covers. */
+int integer_epilogue_bind(binder *b, const step *s, const integer_epilogue_nodes *tail,
+                          const int64_t *strides, int column_axis, integer_epilogue *result);
 
 /* For a node that converts_bytes_per_tensor. */
 byte_operand read_byte_operand(binder *b, const node *n);

@@ -17,7 +17,7 @@
 typedef struct integer_parameters {
     int32_t weights; /* -1 when B is not packed ahead */
     int32_t has_zero_points;
-    integer_tail tail;
+    integer_epilogue_nodes tail;
 } integer_parameters;
 
 typedef struct integer_task {
@@ -27,10 +27,10 @@ typedef struct integer_task {
     const uint8_t *packed;
     const tensor *repacked;
     bool has_zero_points;
-    volume v;
+    conv_geometry v;
     mat_mul_geometry batches; /* of a MatMulInteger with several matrices in B; else zeros */
     gemm_split split;
-    integer_finish finish;
+    integer_epilogue epilogue;
 } integer_task;
 
 static void multiply_piece(const void *arguments, int64_t index, int worker) {
@@ -52,7 +52,7 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
                            .b_columns = b->columns,
                            .b_has_zero_points = task->has_zero_points,
                            .scratch = worker_memory(task->scratch, worker),
-                           .finish = &task->finish};
+                           .epilogue = &task->epilogue};
     if (task->batches.batches) {
         block.a += mat_mul_offset(&task->batches, 0, batch);
         block.row += batch * task->batches.rows;
@@ -76,8 +76,8 @@ static sard_status run_integer(const void *arguments, op_runtime *runtime, sard_
     (void)error;
     const integer_task *task = arguments;
     if (task->repacked)
-        parallel_for(runtime->crew, integer_pack_parts(&task->b), pack_part, task);
-    parallel_for(runtime->crew, task->split.count, multiply_piece, task);
+        parallel_for(runtime->pool, integer_pack_parts(&task->b), pack_part, task);
+    parallel_for(runtime->pool, task->split.count, multiply_piece, task);
     return SARD_OK;
 }
 
@@ -93,11 +93,11 @@ static void measure_matrices(integer_task *task) {
         rows = task->batches.rows;
     }
     window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
-    task->v = (volume){unit, unit, {rows, rows, 1, 1, 1}, 1, task->b.depth};
+    task->v = (conv_geometry){unit, unit, {rows, rows, 1, 1, 1}, 1, task->b.depth};
 }
 
 static void split_work(binder *b, const provider *cpu, integer_task *task) {
-    const volume *v = &task->v;
+    const conv_geometry *v = &task->v;
     const integer_source *source = &task->b;
     int64_t rows = v->batch * v->depth.output * v->height.output * v->width.output;
     int64_t depth = source->taps * source->depth;
@@ -166,14 +166,14 @@ static sard_status integer_bind(binder *b, const step *s) {
     }
     int64_t strides[MAX_RANK];
     if (convolves) {
-        TRY(volume_measure(b, n, weights->shape + 2, &task.v));
+        TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.v));
         strides_channels_last(sums, strides);
     } else {
         measure_matrices(&task);
     }
     split_work(b, s->provider, &task);
-    int fused_nodes = integer_finish_bind(b, s, &parameters->tail, convolves ? strides : NULL,
-                                          convolves ? 1 : sums->rank - 1, &task.finish);
+    int fused_nodes = integer_epilogue_bind(b, s, &parameters->tail, convolves ? strides : NULL,
+                                            convolves ? 1 : sums->rank - 1, &task.epilogue);
     const char *name = task.b.is_depthwise ? "integer_depthwise"
                        : convolves         ? "integer_conv"
                                            : "integer_gemm";
@@ -216,13 +216,13 @@ static sard_status pack_weights(preparer *p, const node *n, integer_parameters *
 static sard_status integer_claim(preparer *p, node *n) {
     if (n->op != &op_mat_mul_integer && n->op != &op_conv_integer)
         return SARD_OK;
-    step *s = preparer_add_step(p, &cpu_integer_product, n, sizeof(integer_parameters));
+    step *s = preparer_add_step(p, &cpu_integer_gemm, n, sizeof(integer_parameters));
     if (!s)
         return fail_memory(p->error);
     integer_parameters *parameters = s->parameters;
     parameters->weights = -1;
     TRY(pack_weights(p, n, parameters));
-    return integer_tail_claim(p, s, &parameters->tail);
+    return integer_epilogue_claim(p, s, &parameters->tail);
 }
 
-const step_kind cpu_integer_product = {"integer_product", integer_claim, NULL, integer_bind};
+const step_kind cpu_integer_gemm = {"integer_product", integer_claim, NULL, integer_bind};

@@ -30,7 +30,7 @@ static void take_off_zero_points(const sum_block *band, const int32_t *zero_poin
 }
 
 /* The rows of the result and of its residual are too far apart for the processor to foresee. */
-ALWAYS_INLINE void fetch_results(const integer_finish *f, int64_t row, int64_t column,
+ALWAYS_INLINE void fetch_results(const integer_epilogue *f, int64_t row, int64_t column,
                                  int64_t rows) {
     int64_t first = row * f->columns + column;
     const tensor *residual = f->other ? f->other : f->floats.residual;
@@ -68,7 +68,7 @@ static void multiply_panel(const integer_block *block, int64_t column, left_rows
     int64_t height = block->rows / tiles, taller = block->rows % tiles;
     for (int64_t tile = 0, first = 0; tile < tiles; tile++) {
         int64_t rows = height + (tile < taller);
-        fetch_results(block->finish, band.row + band.rows, band.column, rows);
+        fetch_results(block->epilogue, band.row + band.rows, band.column, rows);
         job.sums = sums + band.rows * PANEL;
         job.row_sums = row_sums + first;
         multiply_rows(&left, &job, first, rows, vectors);
@@ -80,7 +80,7 @@ static void multiply_panel(const integer_block *block, int64_t column, left_rows
         if (block->b_has_zero_points)
             take_off_zero_points(&band, band.column_sums + padded,
                                  row_sums + band.row - block->row);
-        finish_sums(block->finish, &band);
+        store_sums(block->epilogue, &band);
         band.row += band.rows;
         band.rows = 0;
     }
@@ -133,7 +133,7 @@ static void convolve_band(const integer_block *block, sum_block *band) {
             for (; column < band->columns; column += VEC_LANES)
                 convolve_channels(block, band, first, column, 1, band->columns - column, flip);
         }
-        finish_sums(block->finish, band);
+        store_sums(block->epilogue, band);
     }
 }
 

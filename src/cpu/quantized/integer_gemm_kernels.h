@@ -17,7 +17,7 @@ typedef struct integer_block {
     int64_t row, column; /* of the block, in the result */
     /* Row i of A is the patch of output pixel `first_row + i`, in a channels-last input, with
      * `channels` bytes from each position. A matrix is a window of 1 over its rows. */
-    const volume *v;
+    const conv_geometry *v;
     const uint8_t *a;
     int64_t first_row, channels;
     byte_scale a_scale;
@@ -25,7 +25,7 @@ typedef struct integer_block {
     int64_t b_column, b_columns; /* where the block starts in B, and B's width */
     bool b_has_zero_points;
     void *scratch; /* see scratch_bytes */
-    const integer_finish *finish;
+    const integer_epilogue *epilogue;
 } integer_block;
 
 struct integer_gemm_kernels {

@@ -9,7 +9,7 @@ typedef struct pixel {
     int64_t sample, deep, down, across;
 } pixel;
 
-static inline pixel pixel_at(const volume *v, int64_t index) {
+static inline pixel pixel_at(const conv_geometry *v, int64_t index) {
     int64_t line = index / v->width.output, plane = line / v->height.output;
     return (pixel){plane / v->depth.output, plane % v->depth.output, line % v->height.output,
                    index % v->width.output};
@@ -36,7 +36,7 @@ typedef struct stretch {
 } stretch;
 
 /* The stretch of at most `most` pixels that starts at `*p`, which moves past it. */
-static stretch next_stretch(const volume *v, pixel *p, int64_t most) {
+static stretch next_stretch(const conv_geometry *v, pixel *p, int64_t most) {
     const window_axis *width = &v->width;
     stretch s = {*p, 1, overlap_of(&v->depth, p->deep), overlap_of(&v->height, p->down),
                  overlap_of(width, p->across)};
@@ -91,7 +91,7 @@ ALWAYS_INLINE void copy_inputs(dot_input *to, const uint8_t *from, int64_t count
  * Either has `stride` elements for each pixel, and the padding's are left as they are. */
 ALWAYS_INLINE void visit_patches(const integer_block *block, const stretch *shared, dot_input *rows,
                                  const uint8_t **pointers, int64_t stride) {
-    const volume v = *block->v;
+    const conv_geometry v = *block->v;
     const stretch s = *shared;
     int64_t channels = block->channels, step = min_i64(v.width.stride, v.width.input) * v.channels;
     int32_t flip = block->a_scale.flip;

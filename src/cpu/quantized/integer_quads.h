@@ -185,9 +185,9 @@ ALWAYS_INLINE void widen_octet(large_octet *large, vec_int x, int place, int32_t
 }
 
 /* Returns the end of the large octets, or NULL if there are too many. */
-ALWAYS_INLINE large_octet *narrow_rows(const integer_block *block, const dot_input *rows,
-                                       int32_t centre, dot_input *to, large_octet *first,
-                                       uint32_t *row_sums) {
+ALWAYS_INLINE large_octet *weight_only_rows(const integer_block *block, const dot_input *rows,
+                                            int32_t centre, dot_input *to, large_octet *first,
+                                            uint32_t *row_sums) {
     int64_t depth = block->depth, stride = row_stride(depth), count = block->rows;
     vec_int centres = vec_broadcast_int((int32_t)((uint32_t)centre * 0x01010101U));
     /* Finding a large octet costs about as much as adding it to three panels. */
@@ -244,9 +244,9 @@ static left_rows ready_rows(const integer_block *block, const dot_input *rows, v
     large_octet *large = (large_octet *)((char *)spare + block->rows * stride);
     left_rows left = {spare, stride, 0, QUAD_ROWS, INPUTS_UNSIGNED, large};
     if (zero < LEAST_CENTRE) {
-        left.end = narrow_rows(block, rows, 0, spare, large, row_sums);
+        left.end = weight_only_rows(block, rows, 0, spare, large, row_sums);
     } else {
-        left.end = narrow_rows(block, rows, left.offset = zero, spare, large, row_sums);
+        left.end = weight_only_rows(block, rows, left.offset = zero, spare, large, row_sums);
         left.form = INPUTS_CENTRED;
     }
     if (left.end)

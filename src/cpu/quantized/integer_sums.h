@@ -32,7 +32,7 @@ typedef struct column_terms {
     vec scales;
 } column_terms;
 
-ALWAYS_INLINE column_terms column_terms_of(const integer_finish *f, const sum_block *block,
+ALWAYS_INLINE column_terms column_terms_of(const integer_epilogue *f, const sum_block *block,
                                            int64_t column) {
     int64_t lanes = block->columns - column;
     return (column_terms){(vec_bits)load_columns(&f->bias, block->column + column, lanes, 0) -
@@ -46,7 +46,7 @@ ALWAYS_INLINE vec scaled_sums(const column_terms *terms, const float *sums) {
 }
 
 /* To the result, or over the sums if the result is bytes. */
-static void store_wide(const integer_finish *f, const sum_block *shared) {
+static void store_wide(const integer_epilogue *f, const sum_block *shared) {
     const sum_block block = *shared;
     int64_t columns = f->columns, first = block.row * columns + block.column;
     bool is_final = type_size(f->y->type) == sizeof(float), is_integer = f->y->type == SARD_INT32;
@@ -55,7 +55,7 @@ static void store_wide(const integer_finish *f, const sum_block *shared) {
     for (int64_t column = 0; column < block.columns; column += VEC_LANES) {
         int64_t lanes = block.columns - column;
         column_terms terms = column_terms_of(f, &block, column);
-        vec_finish floats = vec_finish_start(&f->floats, block.column + column, lanes);
+        vec_epilogue floats = vec_epilogue_start(&f->floats, block.column + column, lanes);
         for (int64_t r = 0; r < block.rows; r++) {
             const float *sums = block.sums + r * PANEL + column;
             vec x = scaled_sums(&terms, sums) + floats.bias;
@@ -66,7 +66,7 @@ static void store_wide(const integer_finish *f, const sum_block *shared) {
             vec_store_some(y + r * stride + column, x, lanes);
         }
     }
-    finish_rest(&f->floats, y, stride, block.row, block.column, block.rows, block.columns);
+    epilogue_apply_rest(&f->floats, y, stride, block.row, block.column, block.rows, block.columns);
 }
 
 /* The scales on the way from a sum to a byte. Without a residual, `last` is `quantized`. */
@@ -75,7 +75,7 @@ typedef struct level_scales {
     vec own_scale;
 } level_scales;
 
-ALWAYS_INLINE level_scales level_scales_of(const integer_finish *f, bool adds) {
+ALWAYS_INLINE level_scales level_scales_of(const integer_epilogue *f, bool adds) {
     level_scales s = {vec_scale_of(byte_scale_of(&f->quantized))};
     s.last = s.quantized;
     if (adds) {
@@ -101,7 +101,7 @@ ALWAYS_INLINE vec_int levels_of(const level_scales *s, const column_terms *terms
     return vec_nearest(vec_bound(&s->last, x));
 }
 
-ALWAYS_INLINE void store_levels(const integer_finish *f, const sum_block *shared, bool from_sums,
+ALWAYS_INLINE void store_levels(const integer_epilogue *f, const sum_block *shared, bool from_sums,
                                 bool adds) {
     const sum_block block = *shared;
     const level_scales s = level_scales_of(f, adds);
@@ -134,8 +134,8 @@ ALWAYS_INLINE void store_levels(const integer_finish *f, const sum_block *shared
     }
 }
 
-static void finish_sums(const integer_finish *f, const sum_block *block) {
-    const finish *floats = &f->floats;
+static void store_sums(const integer_epilogue *f, const sum_block *block) {
+    const bound_epilogue *floats = &f->floats;
     bool is_direct = f->quantized.scale && byte_scale_of(&f->quantized).scale == 1 &&
                      !floats->bias && !floats->residual && !floats->clamps && !floats->rest_count;
     if (!is_direct)

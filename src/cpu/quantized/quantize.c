@@ -39,17 +39,17 @@ static sard_status run_convert(const void *arguments, op_runtime *runtime, sard_
     (void)error;
     const convert_task *task = arguments;
     int64_t count = tensor_count(task->x);
-    int64_t grain = round_up(grain_for(count, 1, runtime->crew->threads), 64);
+    int64_t grain = round_up(grain_for(count, 1, runtime->pool->threads), 64);
     if (task->extremes) {
         float *extremes = task->extremes->data, range[2] = {0};
         for (int64_t i = 0; i < tensor_count(task->extremes); i++)
             extremes[i] = 0;
-        parallel_ranges(runtime->crew, count, grain, measure_range, task);
+        parallel_ranges(runtime->pool, count, grain, measure_range, task);
         KERNELS(quantize, task->cpu)->measure(extremes, tensor_count(task->extremes), range);
         dynamic_quantization(range[0], range[1], task->bytes.scale->data,
                              task->bytes.zero_point->data);
     }
-    parallel_ranges(runtime->crew, count, grain, convert_range, task);
+    parallel_ranges(runtime->pool, count, grain, convert_range, task);
     return SARD_OK;
 }
 

@@ -8,17 +8,17 @@
 /* MatMulNBits' accuracy_level that lets A be rounded to 8 bits. */
 #define ACCURACY_INT8 4
 
-typedef struct narrow_parameters {
-    narrow_layout layout;
+typedef struct weight_only_parameters {
+    weight_only_layout layout;
     int32_t weights;
     int32_t product; /* its place among the step's nodes */
     int32_t rounds_input;
     epilogue chain; /* whose places count from the product */
-} narrow_parameters;
+} weight_only_parameters;
 
-typedef struct narrow_task {
+typedef struct weight_only_task {
     const provider *cpu;
-    const narrow_layout *layout;
+    const weight_only_layout *layout;
     const uint8_t *packed;
     const tensor *a, *y;
     const tensor *panels;              /* each worker widens into its own */
@@ -26,16 +26,16 @@ typedef struct narrow_task {
     int64_t rows, piece_rows;
     int64_t groups; /* of panels, nearly equal; a block takes one */
     bool is_cold;   /* see gemm_block */
-    finish finish;
-} narrow_task;
+    bound_epilogue epilogue;
+} weight_only_task;
 
-static int64_t block_count(const narrow_layout *layout) {
+static int64_t block_count(const weight_only_layout *layout) {
     return divide_up(layout->depth, layout->block_size);
 }
 
 static void quantize_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    const narrow_task *task = arguments;
+    const weight_only_task *task = arguments;
     int64_t depth = task->layout->depth;
     for (int64_t row = begin; row < end; row++)
         KERNELS(weight_only_int8, task->cpu)
@@ -45,9 +45,10 @@ static void quantize_rows(const void *arguments, int64_t begin, int64_t end, int
                                row * block_count(task->layout));
 }
 
-static void multiply_widened(const narrow_task *task, const narrow_block *block, int worker) {
+static void multiply_widened(const weight_only_task *task, const weight_only_block *block,
+                             int worker) {
     const struct gemm_kernels *kernels = KERNELS(gemm, task->cpu);
-    const narrow_layout *layout = task->layout;
+    const weight_only_layout *layout = task->layout;
     float *panel = worker_memory(task->panels, worker);
     int64_t done = KERNELS(weight_only, task->cpu)->widen(block, kernels->panel, panel);
     int64_t row = block->row + done;
@@ -62,31 +63,31 @@ static void multiply_widened(const narrow_task *task, const narrow_block *block,
                                     .b = panel,
                                     .c = block->c + row * layout->columns + block->column,
                                     .c_stride = layout->columns,
-                                    .finish = block->finish,
+                                    .epilogue = block->epilogue,
                                     .row = row,
                                     .column = block->column,
-                                    .next = block->panel + narrow_panel_bytes(layout),
-                                    .next_bytes = narrow_panel_bytes(layout),
+                                    .next = block->panel + weight_only_panel_bytes(layout),
+                                    .next_bytes = weight_only_panel_bytes(layout),
                                     .is_cold = task->is_cold});
 }
 
 static void multiply_panels(const void *arguments, int64_t begin, int64_t end, int worker) {
-    const narrow_task *task = arguments;
-    const narrow_layout *layout = task->layout;
-    int64_t panels = divide_up(layout->columns, NARROW_PANEL);
+    const weight_only_task *task = arguments;
+    const weight_only_layout *layout = task->layout;
+    int64_t panels = divide_up(layout->columns, WEIGHT_ONLY_PANEL);
     for (int64_t index = begin; index < end; index++) {
         int64_t row = index / task->groups * task->piece_rows, group = index % task->groups;
         int64_t first = group * panels / task->groups, last = (group + 1) * panels / task->groups;
-        int64_t column = first * NARROW_PANEL;
-        narrow_block block = {layout,
-                              task->packed + first * narrow_panel_bytes(layout),
-                              min_i64(task->piece_rows, task->rows - row),
-                              min_i64(last * NARROW_PANEL, layout->columns) - column,
-                              (float *)task->a->data + row * layout->depth,
-                              .c = task->y->data,
-                              .finish = &task->finish,
-                              .row = row,
-                              .column = column};
+        int64_t column = first * WEIGHT_ONLY_PANEL;
+        weight_only_block block = {layout,
+                                   task->packed + first * weight_only_panel_bytes(layout),
+                                   min_i64(task->piece_rows, task->rows - row),
+                                   min_i64(last * WEIGHT_ONLY_PANEL, layout->columns) - column,
+                                   (float *)task->a->data + row * layout->depth,
+                                   .c = task->y->data,
+                                   .epilogue = &task->epilogue,
+                                   .row = row,
+                                   .column = column};
         if (task->a_codes) {
             block.a_codes = (int8_t *)task->a_codes->data + row * layout->depth;
             block.a_factors = (block_factors *)task->a_factors->data + row * block_count(layout);
@@ -99,45 +100,46 @@ static void multiply_panels(const void *arguments, int64_t begin, int64_t end, i
     }
 }
 
-static sard_status run_narrow(const void *arguments, op_runtime *runtime, sard_error *error) {
+static sard_status run_weight_only(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
-    const narrow_task *task = arguments;
-    team *crew = runtime->crew;
+    const weight_only_task *task = arguments;
+    thread_pool *pool = runtime->pool;
     int64_t depth = task->layout->depth;
     if (task->a_codes)
-        parallel_ranges(crew, task->rows, grain_for(task->rows, depth, crew->threads),
+        parallel_ranges(pool, task->rows, grain_for(task->rows, depth, pool->threads),
                         quantize_rows, task);
     int64_t count = divide_up(task->rows, task->piece_rows) * task->groups;
     int64_t cost = min_i64(task->rows, task->piece_rows) * depth *
                    divide_up(task->layout->columns, task->groups) / 4;
     /* Short ranges let the threads end together. */
-    parallel_ranges(crew, count, grain_for(count, cost, crew->threads > 1 ? 4 * crew->threads : 1),
+    parallel_ranges(pool, count, grain_for(count, cost, pool->threads > 1 ? 4 * pool->threads : 1),
                     multiply_panels, task);
     return SARD_OK;
 }
 
-static sard_status narrow_bind(binder *b, const step *whole) {
-    const narrow_parameters *parameters = whole->parameters;
+static sard_status weight_only_bind(binder *b, const step *whole) {
+    const weight_only_parameters *parameters = whole->parameters;
     step from_product = *whole, *s = &from_product;
     s->nodes += parameters->product;
     s->node_count -= parameters->product;
-    const narrow_layout *layout = &parameters->layout;
+    const weight_only_layout *layout = &parameters->layout;
     const node *n = s->nodes[0];
     const tensor *product = binder_peek(b, n->outputs[0]);
     if (tensor_count(product) == 0) {
         binder_write(b, n->outputs[0], NULL);
         return binder_bind_unfused(b, s, 1);
     }
-    narrow_task task = {s->provider, layout, binder_weights(b, parameters->weights),
-                        binder_read_dense(b, n->inputs[0]),
-                        .rows = tensor_count(product) / layout->columns};
+    weight_only_task task = {s->provider, layout, binder_weights(b, parameters->weights),
+                             binder_read_dense(b, n->inputs[0]),
+                             .rows = tensor_count(product) / layout->columns};
     int fused_nodes;
-    task.y = finish_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, NBITS_BIAS)),
-                         NULL, product->rank - 1, &task.finish, &fused_nodes);
-    task.groups = divide_up(layout->columns, NARROW_PANEL);
+    task.y =
+        epilogue_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, NBITS_BIAS)),
+                      NULL, product->rank - 1, &task.epilogue, &fused_nodes);
+    task.groups = divide_up(layout->columns, WEIGHT_ONLY_PANEL);
     if (task.rows == 1)
-        task.groups = min_i64(task.groups,
-                              round_up(divide_up(task.groups, NARROW_STREAMS), binder_threads(b)));
+        task.groups = min_i64(
+            task.groups, round_up(divide_up(task.groups, WEIGHT_ONLY_STREAMS), binder_threads(b)));
     gemm_split split =
         gemm_split_work(s->provider, 1, task.rows, layout->columns, layout->depth, 1);
     task.piece_rows = split.piece_rows;
@@ -149,20 +151,21 @@ static sard_status narrow_bind(binder *b, const step *whole) {
         task.a_factors = binder_scratch(b, SARD_FLOAT32, 2 * task.rows * block_count(layout));
     } else if (task.rows > KERNELS(weight_only, s->provider)->few_rows) {
         name = "gemm_widened";
-        task.panels = binder_worker_space(b, (size_t)layout->depth * NARROW_PANEL * sizeof(float));
+        task.panels =
+            binder_worker_space(b, (size_t)layout->depth * WEIGHT_ONLY_PANEL * sizeof(float));
     }
-    binder_emit(b, name, run_narrow, &task, sizeof task,
+    binder_emit(b, name, run_weight_only, &task, sizeof task,
                 2 * (double)tensor_count(product) * (double)layout->depth);
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
 /* Starts the step with `n`, whose inputs from `first` up to `end` are packed. */
 static sard_status add_step(preparer *p, node *n, int first, int end, node *product,
-                            const narrow_parameters *packed) {
-    step *s = preparer_add_step(p, &cpu_narrow_mat_mul, n, sizeof *packed);
+                            const weight_only_parameters *packed) {
+    step *s = preparer_add_step(p, &cpu_weight_only, n, sizeof *packed);
     if (!s)
         return fail_memory(p->error);
-    narrow_parameters *parameters = s->parameters;
+    weight_only_parameters *parameters = s->parameters;
     *parameters = *packed;
     for (int i = first; i < end; i++)
         if (node_input(n, i))
@@ -173,10 +176,10 @@ static sard_status add_step(preparer *p, node *n, int first, int end, node *prod
     }
     if (product->op == &op_gemm)
         epilogue_of_gemm(product, &parameters->chain);
-    int own_links = parameters->chain.count;
+    int own_ops = parameters->chain.count;
     TRY(epilogue_extend(p, s, &parameters->chain));
-    for (int i = own_links; i < parameters->chain.count; i++)
-        parameters->chain.links[i].node -= parameters->product;
+    for (int i = own_ops; i < parameters->chain.count; i++)
+        parameters->chain.ops[i].node -= parameters->product;
     return SARD_OK;
 }
 
@@ -188,28 +191,28 @@ static sard_status claim_nbits(preparer *p, node *n) {
     if (node_input(n, NBITS_GROUPS) || given->K == 0 || given->N == 0 ||
         n->outputs[0]->facts.rank < 0)
         return SARD_OK;
-    narrow_parameters packed = {0};
-    TRY(narrow_pack_nbits(p, n, &packed.layout, &packed.weights));
+    weight_only_parameters packed = {0};
+    TRY(weight_only_pack_nbits(p, n, &packed.layout, &packed.weights));
     /* Longer blocks' sums would not be exact in float32. */
     packed.rounds_input = given->accuracy_level == ACCURACY_INT8 && p->fuses &&
-                          packed.layout.format == NARROW_NIBBLES && given->block_size <= 4096;
+                          packed.layout.format == WEIGHT_ONLY_NIBBLES && given->block_size <= 4096;
     return add_step(p, n, NBITS_WEIGHTS, NBITS_GROUPS, n, &packed);
 }
 
-static sard_status narrow_claim(preparer *p, node *n) {
+static sard_status weight_only_claim(preparer *p, node *n) {
     if (n->output_count != 1 || !is_float32(n->outputs[0]))
         return SARD_OK;
     if (n->op == &op_mat_mul_nbits)
         return claim_nbits(p, n);
-    narrow_weight weight;
+    compressed_weight weight;
     node *product = preparer_follower(p, n->outputs[0]);
-    if (!product || !narrow_weight_describe(n, &weight) || !narrow_weight_suits(&weight, product) ||
-        product->inputs[1] != n->outputs[0])
+    if (!product || !compressed_weight_describe(n, &weight) ||
+        !compressed_weight_suits(&weight, product) || product->inputs[1] != n->outputs[0])
         return SARD_OK;
-    narrow_parameters packed = {0};
-    TRY(narrow_pack_weight(p, &weight, node_int(product, "transB"), &packed.layout,
-                           &packed.weights));
+    weight_only_parameters packed = {0};
+    TRY(weight_only_pack_weight(p, &weight, node_int(product, "transB"), &packed.layout,
+                                &packed.weights));
     return add_step(p, n, 0, n->input_count, product, &packed);
 }
 
-const step_kind cpu_narrow_mat_mul = {"narrow_mat_mul", narrow_claim, NULL, narrow_bind};
+const step_kind cpu_weight_only = {"narrow_mat_mul", weight_only_claim, NULL, weight_only_bind};

@@ -6,7 +6,7 @@
 
 /* The block's largest magnitude becomes 127. With a NaN or an infinity in it, its products are NaN.
  */
-static void quantize_row(const narrow_layout *layout, const float *a, int8_t *codes,
+static void quantize_row(const weight_only_layout *layout, const float *a, int8_t *codes,
                          block_factors *factors) {
     for (int64_t first = 0; first < layout->depth; first += layout->block_size, factors++) {
         int64_t end = min_i64(first + layout->block_size, layout->depth);
@@ -39,8 +39,8 @@ typedef struct tile_rows {
     const block_factors *factors[ROWS];
 } tile_rows;
 
-ALWAYS_INLINE tile_rows rows_from(const narrow_block *block, int64_t first, int rows) {
-    const narrow_layout *layout = block->layout;
+ALWAYS_INLINE tile_rows rows_from(const weight_only_block *block, int64_t first, int rows) {
+    const weight_only_layout *layout = block->layout;
     tile_rows a;
     UNROLL
     for (int r = 0; r < rows; r++) {
@@ -51,32 +51,32 @@ ALWAYS_INLINE tile_rows rows_from(const narrow_block *block, int64_t first, int 
     return a;
 }
 
-ALWAYS_INLINE int64_t block_bytes(const narrow_layout *layout) {
-    return narrow_header_bytes(layout) + layout->block_size * NARROW_PANEL / 2;
+ALWAYS_INLINE int64_t block_bytes(const weight_only_layout *layout) {
+    return weight_only_header_bytes(layout) + layout->block_size * WEIGHT_ONLY_PANEL / 2;
 }
 
 /* Adds to `totals` the products of `vectors` vectors, from `column` on, of a panel's block number
  * `index`. With a `lead`, it fetches ahead. */
-ALWAYS_INLINE void multiply_block(const narrow_layout *layout, const tile_rows *a,
+ALWAYS_INLINE void multiply_block(const weight_only_layout *layout, const tile_rows *a,
                                   const uint8_t *panel, int64_t index, int64_t column, int64_t lead,
                                   float *totals, int rows, int vectors) {
     const uint8_t *header = panel + index * block_bytes(layout);
-    const uint8_t *next = header + narrow_header_bytes(layout);
+    const uint8_t *next = header + weight_only_header_bytes(layout);
     if (lead)
-        fetch_ahead(header, lead, 5 * (int64_t)NARROW_PANEL);
+        fetch_ahead(header, lead, 5 * (int64_t)WEIGHT_ONLY_PANEL);
     vec_bits sums[ROWS][PANEL_VECTORS];
     EACH_SUM sums[r][v] = (vec_bits){0};
     int64_t k = index * layout->block_size;
     for (int64_t end = min_i64(k + layout->block_size, layout->depth); k < end; k += 8) {
         if (lead)
-            fetch_ahead(next, lead, 4 * (int64_t)NARROW_PANEL);
+            fetch_ahead(next, lead, 4 * (int64_t)WEIGHT_ONLY_PANEL);
         EACH_SUM {
             vec_bits codes = (vec_bits)vec_load_int(next + 4 * (column + v * VEC_LANES));
             sums[r][v] = dot_add_nibbles(
                 sums[r][v], (vec_int)(codes & 0x0f0f0f0f), dot_broadcast(a->codes[r] + k),
                 (vec_int)(codes >> 4 & 0x0f0f0f0f), dot_broadcast(a->codes[r] + k + 4));
         }
-        next += 4 * (int64_t)NARROW_PANEL;
+        next += 4 * (int64_t)WEIGHT_ONLY_PANEL;
     }
     UNROLL
     for (int64_t v = 0; v < vectors; v++) {
@@ -86,7 +86,7 @@ ALWAYS_INLINE void multiply_block(const narrow_layout *layout, const tile_rows *
         UNROLL
         for (int64_t r = 0; r < rows; r++) {
             block_factors row = a->factors[r][index];
-            float *total = totals + r * NARROW_PANEL + place;
+            float *total = totals + r * WEIGHT_ONLY_PANEL + place;
             vec sum = vec_fma(zeros, vec_broadcast(row.sum), vec_from_int((vec_int)sums[r][v]));
             vec_store(total, vec_fma(sum, scales * row.scale, vec_load(total)));
         }
@@ -94,24 +94,24 @@ ALWAYS_INLINE void multiply_block(const narrow_layout *layout, const tile_rows *
 }
 
 /* The panels take turns, a block at a time. */
-static void multiply_row(const narrow_block *block) {
-    _Alignas(64) float totals[NARROW_STREAMS * NARROW_PANEL] = {0};
-    const narrow_layout layout = *block->layout;
+static void multiply_row(const weight_only_block *block) {
+    _Alignas(64) float totals[WEIGHT_ONLY_STREAMS * WEIGHT_ONLY_PANEL] = {0};
+    const weight_only_layout layout = *block->layout;
     const tile_rows a = rows_from(block, 0, 1);
-    int64_t panel_bytes = narrow_panel_bytes(&layout),
-            panels = divide_up(block->columns, NARROW_PANEL);
+    int64_t panel_bytes = weight_only_panel_bytes(&layout),
+            panels = divide_up(block->columns, WEIGHT_ONLY_PANEL);
     for (int64_t index = 0; index * layout.block_size < layout.depth; index++) {
         int64_t lead = lead_at(block, panel_bytes, index * block_bytes(&layout));
         for (int64_t p = 0; p < panels; p++)
             multiply_block(&layout, &a, block->panel + p * panel_bytes, index, 0, lead,
-                           totals + p * NARROW_PANEL, 1, PANEL_VECTORS);
+                           totals + p * WEIGHT_ONLY_PANEL, 1, PANEL_VECTORS);
     }
     store_panel_sums(block, totals, 0, 1);
 }
 
-static void multiply_rows(const narrow_block *block, int64_t first) {
-    _Alignas(64) float totals[ROWS * NARROW_PANEL] = {0};
-    const narrow_layout layout = *block->layout;
+static void multiply_rows(const weight_only_block *block, int64_t first) {
+    _Alignas(64) float totals[ROWS * WEIGHT_ONLY_PANEL] = {0};
+    const weight_only_layout layout = *block->layout;
     const tile_rows a = rows_from(block, first, ROWS);
     for (int64_t column = 0; column < block->columns; column += (int64_t)VECTORS * VEC_LANES) {
         int64_t lead = first == 0 && column == 0 ? LONE_STREAM_LEAD : 0;
@@ -121,7 +121,7 @@ static void multiply_rows(const narrow_block *block, int64_t first) {
     store_panel_sums(block, totals, first, min_i64(ROWS, block->rows - first));
 }
 
-static void multiply(const narrow_block *block) {
+static void multiply(const weight_only_block *block) {
     if (block->rows == 1)
         multiply_row(block);
     for (int64_t first = 0; block->rows > 1 && first < block->rows; first += ROWS)

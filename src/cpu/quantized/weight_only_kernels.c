@@ -10,7 +10,7 @@
     for (int64_t v = 0; v < PANEL_VECTORS; v++)
 
 typedef struct panel_job {
-    const narrow_block *block;
+    const weight_only_block *block;
     const float *a[MOST_ROWS];
     float *sums;
     /* For widening: where each vector of the first row goes, and the floats between its rows. */
@@ -19,16 +19,16 @@ typedef struct panel_job {
 } panel_job;
 
 /* One vector of a row, before scaling. For nibbles, `row` is its place among eight. */
-ALWAYS_INLINE vec load_codes(const narrow_layout *layout, narrow_format format, const uint8_t *rows,
-                             int row, int64_t column) {
+ALWAYS_INLINE vec load_codes(const weight_only_layout *layout, weight_only_format format,
+                             const uint8_t *rows, int row, int64_t column) {
     switch (format) {
-    case NARROW_FLOAT16:
+    case WEIGHT_ONLY_FLOAT16:
         return vec_load_halves(rows + 2 * column);
-    case NARROW_BFLOAT16:
+    case WEIGHT_ONLY_BFLOAT16:
         return vec_load_bfloat16(rows + 2 * column);
-    case NARROW_FLOAT8:
+    case WEIGHT_ONLY_FLOAT8:
         return vec_load_float8(rows + column, layout->shift, layout->mask);
-    case NARROW_BYTES:
+    case WEIGHT_ONLY_BYTES:
         return vec_from_int(vec_load_unsigned(rows + column));
     default:
         return vec_from_nibbles((vec_bits)vec_load_int(rows + 4 * column) >>
@@ -36,22 +36,26 @@ ALWAYS_INLINE vec load_codes(const narrow_layout *layout, narrow_format format, 
     }
 }
 
-ALWAYS_INLINE int rows_in_step(narrow_format format) {
-    return format == NARROW_NIBBLES ? 8 : 1;
+ALWAYS_INLINE int rows_in_step(weight_only_format format) {
+    return format == WEIGHT_ONLY_NIBBLES ? 8 : 1;
 }
 
-ALWAYS_INLINE int64_t row_bytes(narrow_format format) {
-    return NARROW_PANEL * (format == NARROW_NIBBLES ? 1 : format < NARROW_FLOAT8 ? 4 : 2) / 2;
+ALWAYS_INLINE int64_t row_bytes(weight_only_format format) {
+    return WEIGHT_ONLY_PANEL *
+           (format == WEIGHT_ONLY_NIBBLES ? 1
+            : format < WEIGHT_ONLY_FLOAT8 ? 4
+                                          : 2) /
+           2;
 }
 
 /* What a stream reads before the next has its turn. Short turns draw more from memory, but each
  * loads the scales again. */
-ALWAYS_INLINE int64_t rows_in_turn(narrow_format format) {
-    return (format < NARROW_FLOAT8 ? 256 : 512) / row_bytes(format);
+ALWAYS_INLINE int64_t rows_in_turn(weight_only_format format) {
+    return (format < WEIGHT_ONLY_FLOAT8 ? 256 : 512) / row_bytes(format);
 }
 
-ALWAYS_INLINE int rows_at_once(narrow_format format, bool stores) {
-    return stores && format < NARROW_FLOAT8 ? MOST_ROWS : SHARED_ROWS;
+ALWAYS_INLINE int rows_at_once(weight_only_format format, bool stores) {
+    return stores && format < WEIGHT_ONLY_FLOAT8 ? MOST_ROWS : SHARED_ROWS;
 }
 
 /* Rows `k` up to `end` of one block of a panel. */
@@ -60,13 +64,13 @@ typedef struct stretch {
     int64_t k, end, lead;
 } stretch;
 
-ALWAYS_INLINE void walk_stretch(const panel_job *job, const narrow_layout *layout, stretch s,
-                                vec sums[][PANEL_VECTORS], narrow_format format, int rows,
+ALWAYS_INLINE void walk_stretch(const panel_job *job, const weight_only_layout *layout, stretch s,
+                                vec sums[][PANEL_VECTORS], weight_only_format format, int rows,
                                 bool stores) {
     const int step = rows_in_step(format);
     vec scales[PANEL_VECTORS], shifts[PANEL_VECTORS];
-    if (format >= NARROW_FLOAT8) {
-        fetch_ahead(s.header, s.lead, 5 * (int64_t)NARROW_PANEL);
+    if (format >= WEIGHT_ONLY_FLOAT8) {
+        fetch_ahead(s.header, s.lead, 5 * (int64_t)WEIGHT_ONLY_PANEL);
         EACH_VECTOR {
             scales[v] = block_scales(s.header, v * VEC_LANES);
             shifts[v] = -(block_zero_points(layout, s.header, v * VEC_LANES) * scales[v]);
@@ -76,7 +80,7 @@ ALWAYS_INLINE void walk_stretch(const panel_job *job, const narrow_layout *layou
         fetch_ahead(s.codes, s.lead, step * row_bytes(format));
         _Pragma("GCC unroll 8") for (int row = 0; row < step; row++) EACH_VECTOR {
             vec weights = load_codes(layout, format, s.codes, row, v * VEC_LANES);
-            if (format >= NARROW_FLOAT8)
+            if (format >= WEIGHT_ONLY_FLOAT8)
                 weights = vec_fma(weights, scales[v], shifts[v]);
             if (stores)
                 vec_store(job->targets[v] + (k + row) * job->strides[v], weights);
@@ -87,37 +91,38 @@ ALWAYS_INLINE void walk_stretch(const panel_job *job, const narrow_layout *layou
     }
 }
 
-ALWAYS_INLINE void walk_panel(const panel_job *shared, narrow_format format, bool stores) {
+ALWAYS_INLINE void walk_panel(const panel_job *shared, weight_only_format format, bool stores) {
     const panel_job job = *shared;
-    const narrow_layout layout = *job.block->layout;
+    const weight_only_layout layout = *job.block->layout;
     const int rows = rows_at_once(format, stores);
     vec sums[MOST_ROWS][PANEL_VECTORS] = {0};
     for (stretch s = {job.block->panel, .lead = LONE_STREAM_LEAD}; s.k < layout.depth;
          s.k = s.end) {
-        s.codes = s.header + narrow_header_bytes(&layout);
+        s.codes = s.header + weight_only_header_bytes(&layout);
         s.end = min_i64(s.k + layout.block_size, layout.depth);
         walk_stretch(&job, &layout, s, sums, format, rows, stores);
         s.header = s.codes + (s.end - s.k) * row_bytes(format);
     }
     UNROLL
     for (int64_t r = 0; r < rows; r++)
-        EACH_VECTOR vec_store(job.sums + r * NARROW_PANEL + v * VEC_LANES, sums[r][v]);
+        EACH_VECTOR vec_store(job.sums + r * WEIGHT_ONLY_PANEL + v * VEC_LANES, sums[r][v]);
 }
 
 /* One row. The panels take turns, and their sums wait in memory. */
-ALWAYS_INLINE void walk_streams(const panel_job *shared, narrow_format format) {
+ALWAYS_INLINE void walk_streams(const panel_job *shared, weight_only_format format) {
     const panel_job job = *shared;
-    const narrow_block block = *job.block;
-    const narrow_layout layout = *block.layout;
-    const int64_t panel_bytes = narrow_panel_bytes(&layout);
+    const weight_only_block block = *job.block;
+    const weight_only_layout layout = *block.layout;
+    const int64_t panel_bytes = weight_only_panel_bytes(&layout);
     for (int64_t k = 0, offset = 0; k < layout.depth;) {
         int64_t header = offset, block_end = min_i64(k + layout.block_size, layout.depth);
-        for (offset += narrow_header_bytes(&layout); k < block_end;) {
+        for (offset += weight_only_header_bytes(&layout); k < block_end;) {
             stretch s = {.k = k,
                          .end = min_i64(k + rows_in_turn(format), block_end),
                          .lead = lead_at(&block, panel_bytes, offset)};
             const uint8_t *panel = block.panel;
-            for (float *kept = job.sums; kept < job.sums + block.columns; kept += NARROW_PANEL) {
+            for (float *kept = job.sums; kept < job.sums + block.columns;
+                 kept += WEIGHT_ONLY_PANEL) {
                 vec sums[1][PANEL_VECTORS];
                 EACH_VECTOR sums[0][v] = vec_load(kept + v * VEC_LANES);
                 s.header = panel + header;
@@ -133,16 +138,16 @@ ALWAYS_INLINE void walk_streams(const panel_job *shared, narrow_format format) {
 }
 
 /* The same without scales, where the sums of every stream fit in registers. A turn is one row. */
-ALWAYS_INLINE void walk_streams_in_registers(const panel_job *job, narrow_format format) {
-    const narrow_block block = *job->block;
+ALWAYS_INLINE void walk_streams_in_registers(const panel_job *job, weight_only_format format) {
+    const weight_only_block block = *job->block;
     const int64_t depth = block.layout->depth, panel_bytes = depth * row_bytes(format);
-    const int64_t panels = divide_up(block.columns, NARROW_PANEL);
-    vec sums[NARROW_STREAMS][PANEL_VECTORS] = {0};
+    const int64_t panels = divide_up(block.columns, WEIGHT_ONLY_PANEL);
+    vec sums[WEIGHT_ONLY_STREAMS][PANEL_VECTORS] = {0};
     for (int64_t k = 0; k < depth; k++) {
         int64_t offset = k * row_bytes(format), lead = lead_at(&block, panel_bytes, offset);
         vec x = vec_broadcast(block.a[k]);
         UNROLL
-        for (int64_t s = 0; s < NARROW_STREAMS; s++) {
+        for (int64_t s = 0; s < WEIGHT_ONLY_STREAMS; s++) {
             if (s >= panels)
                 continue;
             const uint8_t *row = block.panel + s * panel_bytes + offset;
@@ -152,12 +157,12 @@ ALWAYS_INLINE void walk_streams_in_registers(const panel_job *job, narrow_format
         }
     }
     UNROLL
-    for (int64_t s = 0; s < NARROW_STREAMS; s++)
-        EACH_VECTOR vec_store(job->sums + s * NARROW_PANEL + v * VEC_LANES, sums[s][v]);
+    for (int64_t s = 0; s < WEIGHT_ONLY_STREAMS; s++)
+        EACH_VECTOR vec_store(job->sums + s * WEIGHT_ONLY_PANEL + v * VEC_LANES, sums[s][v]);
 }
 
-ALWAYS_INLINE void walk_row(const panel_job *job, narrow_format format) {
-    if (format < NARROW_FLOAT8 && NARROW_STREAMS * PANEL_VECTORS < VEC_REGISTERS)
+ALWAYS_INLINE void walk_row(const panel_job *job, weight_only_format format) {
+    if (format < WEIGHT_ONLY_FLOAT8 && WEIGHT_ONLY_STREAMS * PANEL_VECTORS < VEC_REGISTERS)
         walk_streams_in_registers(job, format);
     else
         walk_streams(job, format);
@@ -181,20 +186,20 @@ typedef struct walks {
 #define NAMES(name)                                                                                \
     { widen_##name, multiply_row_##name, multiply_rows_##name }
 
-WALKS(float16, NARROW_FLOAT16)
-WALKS(bfloat16, NARROW_BFLOAT16)
-WALKS(float8, NARROW_FLOAT8)
-WALKS(bytes, NARROW_BYTES)
-WALKS(nibbles, NARROW_NIBBLES)
+WALKS(float16, WEIGHT_ONLY_FLOAT16)
+WALKS(bfloat16, WEIGHT_ONLY_BFLOAT16)
+WALKS(float8, WEIGHT_ONLY_FLOAT8)
+WALKS(bytes, WEIGHT_ONLY_BYTES)
+WALKS(nibbles, WEIGHT_ONLY_NIBBLES)
 
-static const walks walks_by_format[NARROW_FORMATS] = {NAMES(float16), NAMES(bfloat16),
-                                                      NAMES(float8), NAMES(bytes), NAMES(nibbles)};
+static const walks walks_by_format[WEIGHT_ONLY_FORMATS] = {
+    NAMES(float16), NAMES(bfloat16), NAMES(float8), NAMES(bytes), NAMES(nibbles)};
 
 /* Multiplies some rows from `first` on, and returns how many. */
 static int64_t multiply_some(panel_job *job, int64_t first) {
-    const narrow_block *block = job->block;
+    const weight_only_block *block = job->block;
     const walks *own = &walks_by_format[block->layout->format];
-    int64_t rows = min_i64(rows_at_once((narrow_format)block->layout->format, job->targets[0]),
+    int64_t rows = min_i64(rows_at_once((weight_only_format)block->layout->format, job->targets[0]),
                            block->rows - first);
     for (int64_t r = 0; r < MOST_ROWS; r++)
         job->a[r] = block->a + (first + min_i64(r, rows - 1)) * block->layout->depth;
@@ -203,14 +208,14 @@ static int64_t multiply_some(panel_job *job, int64_t first) {
     return rows;
 }
 
-static void multiply_row(const narrow_block *block) {
-    _Alignas(64) float sums[NARROW_STREAMS * NARROW_PANEL] = {0};
+static void multiply_row(const weight_only_block *block) {
+    _Alignas(64) float sums[WEIGHT_ONLY_STREAMS * WEIGHT_ONLY_PANEL] = {0};
     walks_by_format[block->layout->format].row(&(panel_job){block, {block->a}, sums});
     store_panel_sums(block, sums, 0, 1);
 }
 
-static void multiply(const narrow_block *block) {
-    float sums[MOST_ROWS * NARROW_PANEL];
+static void multiply(const weight_only_block *block) {
+    float sums[MOST_ROWS * WEIGHT_ONLY_PANEL];
     panel_job job = {block, .sums = sums};
     if (block->rows == 1)
         multiply_row(block);
@@ -218,10 +223,10 @@ static void multiply(const narrow_block *block) {
         first += multiply_some(&job, first);
 }
 
-static int64_t widen(const narrow_block *block, int64_t panel, float *packed) {
-    float sums[MOST_ROWS * NARROW_PANEL], unused[VEC_LANES];
+static int64_t widen(const weight_only_block *block, int64_t panel, float *packed) {
+    float sums[MOST_ROWS * WEIGHT_ONLY_PANEL], unused[VEC_LANES];
     panel_job job = {block, .sums = sums};
-    for (int64_t column = 0; column < NARROW_PANEL; column += VEC_LANES) {
+    for (int64_t column = 0; column < WEIGHT_ONLY_PANEL; column += VEC_LANES) {
         int64_t first = column - column % panel, v = column / VEC_LANES;
         job.targets[v] = unused;
         if (column < block->columns) {

@@ -1,45 +1,47 @@
 /* Products with a B of 16 bits and fewer, which is widened to float32 on its way from memory.
  *
- * B is cut into panels of NARROW_PANEL columns, padded with zeros, and a panel into blocks of rows.
- * A block holds a scale for each column, if the format has scales; then a zero point for each, if
- * they differ; then its rows in order. Each element of C is the float GEMM's chain of
+ * B is cut into panels of WEIGHT_ONLY_PANEL columns, padded with zeros, and a panel into blocks of
+ * rows. A block holds a scale for each column, if the format has scales; then a zero point for
+ * each, if they differ; then its rows in order. Each element of C is the float GEMM's chain of
  * multiply-adds, so the bits do not depend on which of the two kernels ran. */
 #ifndef CPU_QUANTIZED_WEIGHT_ONLY_KERNELS_H
 #define CPU_QUANTIZED_WEIGHT_ONLY_KERNELS_H
 
 #include "cpu/matmul/gemm_kernels.h"
 
-#define NARROW_PANEL GEMM_COLUMN_UNIT
-#define NARROW_STREAMS 4
+#define WEIGHT_ONLY_PANEL GEMM_COLUMN_UNIT
+#define WEIGHT_ONLY_STREAMS 4
 
-typedef enum narrow_format {
-    NARROW_FLOAT16,
-    NARROW_BFLOAT16,
+typedef enum weight_only_format {
+    WEIGHT_ONLY_FLOAT16,
+    WEIGHT_ONLY_BFLOAT16,
     /* From here on there are scales. */
-    NARROW_FLOAT8,
-    NARROW_BYTES, /* unsigned */
+    WEIGHT_ONLY_FLOAT8,
+    WEIGHT_ONLY_BYTES, /* unsigned */
     /* Unsigned. Eight rows share 32 bits for each column: the first four in the low halves of its
      * bytes, and the others in the high halves. */
-    NARROW_NIBBLES,
-    NARROW_FORMATS
-} narrow_format;
+    WEIGHT_ONLY_NIBBLES,
+    WEIGHT_ONLY_FORMATS
+} weight_only_format;
 
-typedef struct narrow_layout {
+typedef struct weight_only_layout {
     int32_t format;
     int32_t shift, mask; /* for vec_load_float8 */
     int32_t zero_size;   /* the bytes of a zero point: 1, 4 for a float, or 0 if all are `zero` */
     float zero;
     int32_t bits;
     int64_t depth, columns, block_size;
-} narrow_layout;
+} weight_only_layout;
 
-static inline int64_t narrow_header_bytes(const narrow_layout *layout) {
-    return layout->format < NARROW_FLOAT8 ? 0 : NARROW_PANEL * (4 + (int64_t)layout->zero_size);
+static inline int64_t weight_only_header_bytes(const weight_only_layout *layout) {
+    return layout->format < WEIGHT_ONLY_FLOAT8
+               ? 0
+               : WEIGHT_ONLY_PANEL * (4 + (int64_t)layout->zero_size);
 }
 
-static inline int64_t narrow_panel_bytes(const narrow_layout *layout) {
-    return divide_up(layout->depth, layout->block_size) * narrow_header_bytes(layout) +
-           layout->depth * NARROW_PANEL * layout->bits / 8;
+static inline int64_t weight_only_panel_bytes(const weight_only_layout *layout) {
+    return divide_up(layout->depth, layout->block_size) * weight_only_header_bytes(layout) +
+           layout->depth * WEIGHT_ONLY_PANEL * layout->bits / 8;
 }
 
 /* A row of A in 8 bits is `depth` signed codes. Each block of it also has these. */
@@ -47,25 +49,26 @@ typedef struct block_factors {
     float scale, sum; /* the sum is of its codes */
 } block_factors;
 
-/* Some rows of A by one panel, or one row by up to NARROW_STREAMS. The rest is as in gemm_block. */
-typedef struct narrow_block {
-    const narrow_layout *layout;
+/* Some rows of A by one panel, or one row by up to WEIGHT_ONLY_STREAMS. The rest is as in
+ * gemm_block. */
+typedef struct weight_only_block {
+    const weight_only_layout *layout;
     const uint8_t *panel;
     int64_t rows, columns;
     const float *a;
     const int8_t *a_codes; /* with `a_factors`, for the kernel that takes A in 8 bits */
     const block_factors *a_factors;
     float *c;
-    const finish *finish;
+    const bound_epilogue *epilogue;
     int64_t row, column;
-} narrow_block;
+} weight_only_block;
 
 struct weight_only_kernels {
     int64_t few_rows; /* up to which `multiply` beats `widen` and the float GEMM */
-    void (*multiply)(const narrow_block *block);
+    void (*multiply)(const weight_only_block *block);
     /* Writes the panel as the float GEMM's panels of `panel` columns. Meanwhile, since that waits
      * for memory, it multiplies the first rows, and returns how many. */
-    int64_t (*widen)(const narrow_block *block, int64_t panel, float *packed);
+    int64_t (*widen)(const weight_only_block *block, int64_t panel, float *packed);
     /* Cast, between float32 and `type`, which is float16 or bfloat16. */
     void (*from_halves)(sard_type type, const uint16_t *x, float *y, int64_t count);
     void (*to_halves)(sard_type type, const float *x, uint16_t *y, int64_t count);
@@ -75,9 +78,9 @@ DECLARE_KERNELS(weight_only);
 
 /* 4-bit weights by activations that are rounded to 8 bits, block by block. */
 struct weight_only_int8_kernels {
-    void (*quantize_row)(const narrow_layout *layout, const float *a, int8_t *codes,
+    void (*quantize_row)(const weight_only_layout *layout, const float *a, int8_t *codes,
                          block_factors *factors);
-    void (*multiply)(const narrow_block *block);
+    void (*multiply)(const weight_only_block *block);
 };
 
 DECLARE_KERNELS(weight_only_int8);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-typedef struct narrow_source {
+typedef struct weight_only_source {
     value *codes, *scales, *zero_points;
     int bits;
     int offset;                           /* which makes a signed code unsigned */
@@ -13,23 +13,25 @@ typedef struct narrow_source {
     int64_t block_stride, channel_stride; /* in scales */
     const nbits_parameters *nbits;        /* NULL for a Cast or DequantizeLinear */
     float factor;                         /* for the scales */
-} narrow_source;
+} weight_only_source;
 
-static const uint8_t *bytes_of(const narrow_source *source) {
+static const uint8_t *bytes_of(const weight_only_source *source) {
     return source->codes->facts.data;
 }
 
-static inline unsigned code_at(const narrow_source *source, const uint8_t *bytes, int64_t index) {
+static inline unsigned code_at(const weight_only_source *source, const uint8_t *bytes,
+                               int64_t index) {
     uint64_t place = (uint64_t)index * (uint64_t)source->bits;
     return (bytes[place / 8] >> place % 8 & ((1U << source->bits) - 1)) ^ (unsigned)source->offset;
 }
 
-static float number_at(const narrow_source *source, const value *v, int64_t block, int64_t column) {
+static float number_at(const weight_only_source *source, const value *v, int64_t block,
+                       int64_t column) {
     return (float)element_float64(v->facts.type, v->facts.data,
                                   block * source->block_stride + column * source->channel_stride);
 }
 
-static float zero_point_at(const narrow_source *source, int64_t block, int64_t column) {
+static float zero_point_at(const weight_only_source *source, int64_t block, int64_t column) {
     const value *v = source->zero_points;
     if (source->nbits)
         return nbits_zero_point(v ? &v->facts : NULL, source->bits, source->nbits->blocks, column,
@@ -37,7 +39,7 @@ static float zero_point_at(const narrow_source *source, int64_t block, int64_t c
     return (float)source->offset + (v ? number_at(source, v, block, column) / source->factor : 0);
 }
 
-static void choose_zero_points(const narrow_source *source, narrow_layout *layout) {
+static void choose_zero_points(const weight_only_source *source, weight_only_layout *layout) {
     layout->zero = zero_point_at(source, 0, 0);
     bool differ = false, are_bytes = true;
     int64_t blocks = source->zero_points ? divide_up(layout->depth, layout->block_size) : 0;
@@ -51,23 +53,23 @@ static void choose_zero_points(const narrow_source *source, narrow_layout *layou
     layout->zero_size = !differ ? 0 : are_bytes ? 1 : (int)sizeof(float);
 }
 
-static void pack_header(const narrow_source *source, const narrow_layout *layout, int64_t block,
-                        int64_t first, int64_t columns, uint8_t *header) {
+static void pack_header(const weight_only_source *source, const weight_only_layout *layout,
+                        int64_t block, int64_t first, int64_t columns, uint8_t *header) {
     float *scales = (float *)header;
     for (int64_t i = 0; i < columns; i++) {
         scales[i] = source->factor *
                     (source->scales ? number_at(source, source->scales, block, first + i) : 1);
         if (layout->zero_size == 1)
-            ((uint8_t *)(scales + NARROW_PANEL))[i] =
+            ((uint8_t *)(scales + WEIGHT_ONLY_PANEL))[i] =
                 (uint8_t)zero_point_at(source, block, first + i);
         else if (layout->zero_size)
-            scales[NARROW_PANEL + i] = zero_point_at(source, block, first + i);
+            scales[WEIGHT_ONLY_PANEL + i] = zero_point_at(source, block, first + i);
     }
 }
 
-static void pack_row(const narrow_source *shared, const narrow_layout *layout, int64_t k,
+static void pack_row(const weight_only_source *shared, const weight_only_layout *layout, int64_t k,
                      int64_t first, int64_t columns, uint8_t *row) {
-    const narrow_source source = *shared;
+    const weight_only_source source = *shared;
     const uint8_t *bytes = bytes_of(&source);
     int64_t index = k * source.depth_stride + first * source.column_stride;
     if (layout->bits == 16)
@@ -83,39 +85,40 @@ static void pack_row(const narrow_source *shared, const narrow_layout *layout, i
 
 /* Read as a float16, this format's NaN would be a number. So its block's scale becomes NaN. */
 static void keep_e4m3_nan(const uint8_t *row, float *scales) {
-    for (int i = 0; i < NARROW_PANEL; i++)
+    for (int i = 0; i < WEIGHT_ONLY_PANEL; i++)
         scales[i] = (row[i] & 0x7f) == 0x7f ? NAN : scales[i];
 }
 
-static void pack_panels(const narrow_source *source, const narrow_layout *layout, uint8_t *packed) {
+static void pack_panels(const weight_only_source *source, const weight_only_layout *layout,
+                        uint8_t *packed) {
     int64_t together = layout->bits == 4 ? 8 : 1;
-    for (int64_t first = 0; first < layout->columns; first += NARROW_PANEL) {
-        int64_t columns = min_i64(NARROW_PANEL, layout->columns - first);
-        uint8_t *header = memset(packed, 0, (size_t)narrow_panel_bytes(layout));
+    for (int64_t first = 0; first < layout->columns; first += WEIGHT_ONLY_PANEL) {
+        int64_t columns = min_i64(WEIGHT_ONLY_PANEL, layout->columns - first);
+        uint8_t *header = memset(packed, 0, (size_t)weight_only_panel_bytes(layout));
         for (int64_t k = 0; k < layout->depth; k += together) {
-            if (layout->format >= NARROW_FLOAT8 && k % layout->block_size == 0) {
+            if (layout->format >= WEIGHT_ONLY_FLOAT8 && k % layout->block_size == 0) {
                 header = packed;
                 pack_header(source, layout, k / layout->block_size, first, columns, header);
-                packed += narrow_header_bytes(layout);
+                packed += weight_only_header_bytes(layout);
             }
             for (int64_t row = k; row < k + together; row++)
                 pack_row(source, layout, row, first, columns, packed);
             if (source->codes->facts.type == SARD_FLOAT8_E4M3FN)
                 keep_e4m3_nan(packed, (float *)header);
-            packed += together * NARROW_PANEL * layout->bits / 8;
+            packed += together * WEIGHT_ONLY_PANEL * layout->bits / 8;
         }
     }
 }
 
-static void choose_format(narrow_source *source, narrow_layout *layout) {
+static void choose_format(weight_only_source *source, weight_only_layout *layout) {
     sard_type type = source->codes->facts.type;
     bool is_e4m3 = type == SARD_FLOAT8_E4M3FN;
     layout->bits = source->bits > 4 || layout->depth % 8 ? (int)max_i64(source->bits, 8) : 4;
-    layout->format = type == SARD_FLOAT16    ? NARROW_FLOAT16
-                     : type == SARD_BFLOAT16 ? NARROW_BFLOAT16
-                     : type_is_float(type)   ? NARROW_FLOAT8
-                     : layout->bits == 8     ? NARROW_BYTES
-                                             : NARROW_NIBBLES;
+    layout->format = type == SARD_FLOAT16    ? WEIGHT_ONLY_FLOAT16
+                     : type == SARD_BFLOAT16 ? WEIGHT_ONLY_BFLOAT16
+                     : type_is_float(type)   ? WEIGHT_ONLY_FLOAT8
+                     : layout->bits == 8     ? WEIGHT_ONLY_BYTES
+                                             : WEIGHT_ONLY_NIBBLES;
     layout->shift = is_e4m3 ? 7 : 8;
     layout->mask = is_e4m3 ? 0xbf80 : 0xff00;
     source->factor = is_e4m3 ? 256 : 1; /* makes up for its smaller exponent bias */
@@ -124,7 +127,7 @@ static void choose_format(narrow_source *source, narrow_layout *layout) {
 }
 
 /* `layout` has its sizes. */
-static sard_status pack(preparer *p, narrow_source *source, narrow_layout *layout,
+static sard_status pack(preparer *p, weight_only_source *source, weight_only_layout *layout,
                         int32_t *number) {
     choose_format(source, layout);
     int64_t form[] = {source->codes->facts.type,
@@ -138,7 +141,8 @@ static sard_status pack(preparer *p, narrow_source *source, narrow_layout *layou
     TRY(preparer_digest(p, source->scales, &form[6]));
     TRY(preparer_digest(p, source->zero_points, &form[7]));
     choose_zero_points(source, layout);
-    size_t size = (size_t)(divide_up(layout->columns, NARROW_PANEL) * narrow_panel_bytes(layout));
+    size_t size =
+        (size_t)(divide_up(layout->columns, WEIGHT_ONLY_PANEL) * weight_only_panel_bytes(layout));
     void *packed;
     TRY(preparer_pack(p, source->codes, form, sizeof form, size, number, &packed));
     if (packed)
@@ -146,19 +150,19 @@ static sard_status pack(preparer *p, narrow_source *source, narrow_layout *layou
     return SARD_OK;
 }
 
-sard_status narrow_pack_weight(preparer *p, const narrow_weight *weight, bool flips,
-                               narrow_layout *layout, int32_t *number) {
+sard_status weight_only_pack_weight(preparer *p, const compressed_weight *weight, bool flips,
+                                    weight_only_layout *layout, int32_t *number) {
     const tensor *codes = &weight->codes->facts;
-    narrow_source source = {weight->codes,
-                            weight->scales,
-                            weight->zero_points,
-                            (int)sard_type_bits(codes->type),
-                            0,
-                            codes->strides[flips],
-                            codes->strides[!flips],
-                            0,
-                            weight->axis >= 0};
-    *layout = (narrow_layout){.depth = codes->shape[flips], .columns = codes->shape[!flips]};
+    weight_only_source source = {weight->codes,
+                                 weight->scales,
+                                 weight->zero_points,
+                                 (int)sard_type_bits(codes->type),
+                                 0,
+                                 codes->strides[flips],
+                                 codes->strides[!flips],
+                                 0,
+                                 weight->axis >= 0};
+    *layout = (weight_only_layout){.depth = codes->shape[flips], .columns = codes->shape[!flips]};
     layout->block_size = weight->block_size ? weight->block_size : layout->depth;
     if (weight->block_size) {
         source.block_stride = weight->scales->facts.strides[flips];
@@ -167,19 +171,20 @@ sard_status narrow_pack_weight(preparer *p, const narrow_weight *weight, bool fl
     return pack(p, &source, layout, number);
 }
 
-sard_status narrow_pack_nbits(preparer *p, const node *n, narrow_layout *layout, int32_t *number) {
+sard_status weight_only_pack_nbits(preparer *p, const node *n, weight_only_layout *layout,
+                                   int32_t *number) {
     const nbits_parameters *given = n->parameters;
-    narrow_source source = {n->inputs[NBITS_WEIGHTS],
-                            n->inputs[NBITS_SCALES],
-                            node_input(n, NBITS_ZERO_POINTS),
-                            (int)given->bits,
-                            0,
-                            1,
-                            given->blocks * given->block_size,
-                            1,
-                            given->blocks,
-                            given};
-    *layout =
-        (narrow_layout){.depth = given->K, .columns = given->N, .block_size = given->block_size};
+    weight_only_source source = {n->inputs[NBITS_WEIGHTS],
+                                 n->inputs[NBITS_SCALES],
+                                 node_input(n, NBITS_ZERO_POINTS),
+                                 (int)given->bits,
+                                 0,
+                                 1,
+                                 given->blocks * given->block_size,
+                                 1,
+                                 given->blocks,
+                                 given};
+    *layout = (weight_only_layout){
+        .depth = given->K, .columns = given->N, .block_size = given->block_size};
     return pack(p, &source, layout, number);
 }

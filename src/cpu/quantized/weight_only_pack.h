@@ -8,8 +8,9 @@
 
 /* The caller spends the constants.
  */
-sard_status narrow_pack_weight(preparer *p, const narrow_weight *weight, bool flips,
-                               narrow_layout *layout, int32_t *number);
-sard_status narrow_pack_nbits(preparer *p, const node *n, narrow_layout *layout, int32_t *number);
+sard_status weight_only_pack_weight(preparer *p, const compressed_weight *weight, bool flips,
+                                    weight_only_layout *layout, int32_t *number);
+sard_status weight_only_pack_nbits(preparer *p, const node *n, weight_only_layout *layout,
+                                   int32_t *number);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-bool gate_link(const gate_activation *activation, epilogue_link *link) {
+bool gate_op(const gate_activation *activation, epilogue_op *op) {
     static const struct {
         gate_function function;
         epilogue_code code;
@@ -19,38 +19,38 @@ bool gate_link(const gate_activation *activation, epilogue_link *link) {
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         if (codes[i].function != activation->function)
             continue;
-        *link = (epilogue_link){codes[i].code, 0, -1, activation->alpha, activation->beta};
-        if (link->code == EPILOGUE_CLAMP || link->code == EPILOGUE_ELU)
-            link->beta = link->code == EPILOGUE_CLAMP ? INFINITY : 1;
+        *op = (epilogue_op){codes[i].code, 0, -1, activation->alpha, activation->beta};
+        if (op->code == EPILOGUE_CLAMP || op->code == EPILOGUE_ELU)
+            op->beta = op->code == EPILOGUE_CLAMP ? INFINITY : 1;
         return true;
     }
     return false;
 }
 
 /* Each of these works on `gates` times the hidden size. */
-static void apply(const cell *step, const epilogue_link *link, float *y, const float *x,
+static void apply(const cell *step, const epilogue_op *op, float *y, const float *x,
                   const float *operand, int gates) {
-    step->kernels->apply(link, (tile_operand){x, 0, 1}, (tile_operand){operand, 0, 1}, y, 0, 1,
+    step->kernels->apply(op, (tile_operand){x, 0, 1}, (tile_operand){operand, 0, 1}, y, 0, 1,
                          gates * step->size);
 }
 
 static void add(const cell *step, float *y, const float *x, int gates) {
-    apply(step, &(epilogue_link){EPILOGUE_ADD}, y, y, x, gates);
+    apply(step, &(epilogue_op){EPILOGUE_ADD}, y, y, x, gates);
 }
 
 static void multiply(const cell *step, float *y, const float *a, const float *b) {
-    apply(step, &(epilogue_link){EPILOGUE_MULTIPLY}, y, a, b, 1);
+    apply(step, &(epilogue_op){EPILOGUE_MULTIPLY}, y, a, b, 1);
 }
 
 static void complement(const cell *step, float *y, const float *x) {
-    step->kernels->apply(&(epilogue_link){EPILOGUE_SUBTRACT_FROM}, (tile_operand){x, 0, 1},
+    step->kernels->apply(&(epilogue_op){EPILOGUE_SUBTRACT_FROM}, (tile_operand){x, 0, 1},
                          (tile_operand){&(float){1}}, y, 0, 1, step->size);
 }
 
 static void activate(const cell *step, int function, float *y, float *x, int gates) {
     float clip = step->parameters->clip;
     if (clip < INFINITY)
-        apply(step, &(epilogue_link){EPILOGUE_CLAMP, 0, -1, -clip, clip}, x, x, NULL, gates);
+        apply(step, &(epilogue_op){EPILOGUE_CLAMP, 0, -1, -clip, clip}, x, x, NULL, gates);
     apply(step, &step->functions[function], y, x, NULL, gates);
 }
 

@@ -6,12 +6,12 @@
 #include "ops/recurrent/recurrent.h"
 
 /* Returns false for a function that no link computes. */
-bool gate_link(const gate_activation *activation, epilogue_link *link);
+bool gate_op(const gate_activation *activation, epilogue_op *op);
 
 typedef struct cell {
     const struct elementwise_kernels *kernels;
     const recurrent_parameters *parameters;
-    epilogue_link functions[3];
+    epilogue_op functions[3];
     int64_t size;
     const float *peepholes; /* may be NULL */
     /* Each gate's products with the input and with the state, biases included. Both are spent. */

@@ -42,7 +42,7 @@ typedef struct recurrent_task {
     /* These lie as [direction, sample, ...]. A GRU keeps its reset state in place of c. */
     const tensor *states[2], *recalled;
     int64_t block_samples;
-    team *crew;
+    thread_pool *pool;
     bool shares_steps;
 } recurrent_task;
 
@@ -125,7 +125,7 @@ static void multiply_gates(const recurrent_task *task, int which, int64_t direct
     const packing *layout = &matrix->layout;
     const float *packed = matrix->repacked ? matrix->repacked->data : matrix->packed;
     int64_t first = is_rest ? layout->split : 0;
-    finish adds_bias = {.bias = task->inputs[RECURRENT_BIAS]};
+    bound_epilogue adds_bias = {.bias = task->inputs[RECURRENT_BIAS]};
     gemm_block block = {.rows = rows,
                         .columns = is_rest ? layout->columns - first : layout->split,
                         .taps = 1,
@@ -135,7 +135,7 @@ static void multiply_gates(const recurrent_task *task, int which, int64_t direct
                         .b = packed + direction * layout->size + is_rest * layout->first_size,
                         .c = c + first,
                         .c_stride = layout->columns,
-                        .finish = &adds_bias,
+                        .epilogue = &adds_bias,
                         .column = (2 * direction + which) * layout->columns + first};
     if (how == FORWARDS)
         multiply_block(task->cpu, &block);
@@ -147,8 +147,8 @@ static void multiply_gates(const recurrent_task *task, int which, int64_t direct
     int64_t depth = rows < 4 ? 4 * block.depth : block.depth;
     shared_product product = {
         task->cpu, block,
-        gemm_split_work(task->cpu, 1, rows, block.columns, depth, task->crew->threads)};
-    parallel_for(task->crew, product.split.count, multiply_piece, &product);
+        gemm_split_work(task->cpu, 1, rows, block.columns, depth, task->pool->threads)};
+    parallel_for(task->pool, product.split.count, multiply_piece, &product);
 }
 
 static int64_t length_of(const recurrent_task *task, int64_t sample) {
@@ -238,14 +238,14 @@ static void run_block(const void *arguments, int64_t index, int worker) {
     cell current = {KERNELS(elementwise, task->cpu), task->node->parameters,
                     .size = g->hidden_size};
     for (int i = 0; i < 3; i++)
-        gate_link(&current.parameters->functions[direction][i], &current.functions[i]);
+        gate_op(&current.parameters->functions[direction][i], &current.functions[i]);
     if (task->inputs[RECURRENT_PEEPHOLES])
         current.peepholes =
             (float *)task->inputs[RECURRENT_PEEPHOLES]->data + direction * 3 * g->hidden_size;
     for (int64_t sample = first; sample < end; sample++)
         start_states(task, direction, sample);
     for (int64_t step = 0; step < g->steps; step++) {
-        if (step % 8 == 7 && task_should_stop(task->crew, worker))
+        if (step % 8 == 7 && task_should_stop(task->pool, worker))
             return;
         advance_block(task, direction, first, end, step, &current);
     }
@@ -254,7 +254,7 @@ static void run_block(const void *arguments, int64_t index, int worker) {
 static sard_status run_recurrent(const void *arguments, op_runtime *runtime, sard_error *error) {
     recurrent_task task = *(const recurrent_task *)arguments;
     const recurrent_geometry *g = &task.g;
-    task.crew = runtime->crew;
+    task.pool = runtime->pool;
     op_call call = {.inputs = task.inputs, .input_count = COUNT_OF(task.inputs), .error = error};
     TRY(op_blame(task.node, recurrent_check_lengths(&call, g), error));
     for (const gate_matrix *matrix = task.matrices; matrix < task.matrices + 2; matrix++)
@@ -269,7 +269,7 @@ static sard_status run_recurrent(const void *arguments, op_runtime *runtime, sar
     for (int64_t index = 0; task.shares_steps && index < blocks; index++)
         run_block(&task, index, 0);
     if (!task.shares_steps)
-        parallel_for(runtime->crew, blocks, run_block, &task);
+        parallel_for(runtime->pool, blocks, run_block, &task);
     return SARD_OK;
 }
 
@@ -347,9 +347,9 @@ static sard_status recurrent_claim(preparer *p, node *n) {
         !is_float32(n->inputs[RECURRENT_X]) || n->output_count == 0)
         return SARD_OK;
     const recurrent_parameters *given = n->parameters;
-    epilogue_link link;
+    epilogue_op op;
     for (int i = 0; i < 6; i++)
-        if (!gate_link(&given->functions[i / 3][i % 3], &link))
+        if (!gate_op(&given->functions[i / 3][i % 3], &op))
             return SARD_OK;
     step *s = preparer_add_step(p, &cpu_recurrent, n, sizeof(recurrent_weights));
     if (!s)

@@ -21,12 +21,12 @@ static void search_pieces(const void *arguments, int64_t begin, int64_t end, int
     for (int64_t index = begin; index < end; index++) {
         int64_t outer = index / task->strips, column = index % task->strips * STRIP;
         int64_t first = outer * lanes->inner + column;
-        fold_block block = {.x = (float *)lanes->x->data + outer * lanes->length * lanes->inner +
-                                 column,
-                            .count = min_i64(STRIP, lanes->inner - column),
-                            .length = lanes->length,
-                            .stride = lanes->inner,
-                            .y = (float *)task->extremes->data + first};
+        reduction_block block = {.x = (float *)lanes->x->data +
+                                      outer * lanes->length * lanes->inner + column,
+                                 .count = min_i64(STRIP, lanes->inner - column),
+                                 .length = lanes->length,
+                                 .stride = lanes->inner,
+                                 .y = (float *)task->extremes->data + first};
         task->kernels->find(&block, task->takes_last, (int64_t *)task->y->data + first);
     }
 }
@@ -36,7 +36,7 @@ static sard_status run_search(const void *arguments, op_runtime *runtime, sard_e
     const search_task *task = arguments;
     int64_t count = task->lanes.outer * task->strips;
     int64_t cost = task->lanes.length * min_i64(task->lanes.inner, STRIP) + 16;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
                     search_pieces, task);
     return SARD_OK;
 }
@@ -51,8 +51,9 @@ static sard_status arg_bind(binder *b, const step *s) {
     task.y = write_lane_results(b, n->outputs[0], task.lanes.x, 1U << axis);
     task.strips = divide_up(task.lanes.inner, STRIP);
     task.takes_last = node_int(n, "select_last_index");
-    fold_emit(b, s->provider, "reduce", (fold_rule){n->op == &op_arg_max ? FOLD_MAX : FOLD_MIN},
-              task.lanes, NULL, task.extremes);
+    reduction_emit(b, s->provider, "reduce",
+                   (reduction_rule){n->op == &op_arg_max ? REDUCTION_MAX : REDUCTION_MIN},
+                   task.lanes, NULL, task.extremes);
     binder_emit(b, "arg_extreme", run_search, &task, sizeof task, 0);
     return SARD_OK;
 }

@@ -14,14 +14,14 @@ enum {
     MEANS,
     FACTORS,
     BIASES,
-    OWN_LINKS
+    OWN_OPS
 };
 
-static const epilogue own_links = {OWN_LINKS,
-                                   {{EPILOGUE_SUBTRACT}, {EPILOGUE_MULTIPLY}, {EPILOGUE_ADD}}};
+static const epilogue own_ops = {OWN_OPS,
+                                 {{EPILOGUE_SUBTRACT}, {EPILOGUE_MULTIPLY}, {EPILOGUE_ADD}}};
 
 typedef struct merge_task {
-    const tensor *operands[OWN_LINKS]; /* the factors start as the channels' variances */
+    const tensor *operands[OWN_OPS]; /* the factors start as the channels' variances */
     const tensor *scale, *bias;
     int64_t group_size;
     float epsilon;
@@ -72,16 +72,18 @@ static sard_status group_bind(binder *b, const step *s) {
                        .epsilon = node_float(n, "epsilon")};
     if (n->op == &op_group_normalization)
         task.group_size = each.shape[1] / node_int(n, "num_groups");
-    for (int i = 0; i < OWN_LINKS; i++)
+    for (int i = 0; i < OWN_OPS; i++)
         task.operands[i] =
             binder_view(b, binder_scratch(b, SARD_FLOAT32, tensor_count(&each)), &each, 0);
-    fold_emit(b, s->provider, "group_norm_mean", (fold_rule){FOLD_SUM, .averages = true}, lanes,
-              NULL, task.operands[MEANS]);
-    fold_emit(b, s->provider, "group_norm_variance", (fold_rule){FOLD_SUM_SQUARE, .averages = true},
-              lanes, task.operands[MEANS], task.operands[FACTORS]);
+    reduction_emit(b, s->provider, "group_norm_mean",
+                   (reduction_rule){REDUCTION_SUM, .averages = true}, lanes, NULL,
+                   task.operands[MEANS]);
+    reduction_emit(b, s->provider, "group_norm_variance",
+                   (reduction_rule){REDUCTION_SUM_SQUARE, .averages = true}, lanes,
+                   task.operands[MEANS], task.operands[FACTORS]);
     binder_emit(b, "group_norm_merge", run_merge, &task, sizeof task, 0);
-    chain_emit(b, s, "group_norm", s->parameters ? s->parameters : &own_links, task.operands,
-               OWN_LINKS);
+    chain_emit(b, s, "group_norm", s->parameters ? s->parameters : &own_ops, task.operands,
+               OWN_OPS);
     return SARD_OK;
 }
 
@@ -93,10 +95,10 @@ static bool group_accepts(const node *n) {
 static sard_status group_claim(preparer *p, node *n) {
     if (!group_accepts(n))
         return SARD_OK;
-    step *s = preparer_add_step(p, &cpu_group_norm, n, sizeof own_links);
+    step *s = preparer_add_step(p, &cpu_group_norm, n, sizeof own_ops);
     if (!s)
         return fail_memory(p->error);
-    *(epilogue *)s->parameters = own_links;
+    *(epilogue *)s->parameters = own_ops;
     return epilogue_extend(p, s, s->parameters);
 }
 

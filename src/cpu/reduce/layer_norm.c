@@ -9,7 +9,7 @@ typedef struct layer_task {
     lane_layout lanes;
     const tensor *scale, *bias, *y;
     layer_rows rows;
-    finish finish;
+    bound_epilogue epilogue;
 } layer_task;
 
 static void normalize_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
@@ -22,7 +22,7 @@ static void normalize_rows(const void *arguments, int64_t begin, int64_t end, in
     rows.y = task->y->data;
     rows.first = begin;
     rows.end = end;
-    rows.finish = &task->finish;
+    rows.epilogue = &task->epilogue;
     task->kernels->layer(&rows);
 }
 
@@ -30,7 +30,7 @@ static sard_status run_layer(const void *arguments, op_runtime *runtime, sard_er
     (void)error;
     const layer_task *task = arguments;
     int64_t count = task->lanes.outer, cost = task->lanes.length + 32;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
                     normalize_rows, task);
     return SARD_OK;
 }
@@ -70,8 +70,8 @@ static sard_status layer_bind(binder *b, const step *s) {
                              .centers = n->op == &op_layer_normalization};
     task.scale = read_per_column(b, n->inputs[1], &task.lanes, axis, &task.rows.scale_stride);
     task.bias = read_per_column(b, node_input(n, 2), &task.lanes, axis, &task.rows.bias_stride);
-    task.y = finish_bind(b, s, s->parameters ? s->parameters : &(const epilogue){0}, NULL,
-                         task.lanes.x->strides, x->rank - 1, &task.finish, &fused_nodes);
+    task.y = epilogue_bind(b, s, s->parameters ? s->parameters : &(const epilogue){0}, NULL,
+                           task.lanes.x->strides, x->rank - 1, &task.epilogue, &fused_nodes);
     binder_emit(b, task.rows.centers ? "layer_norm" : "rms_norm", run_layer, &task, sizeof task,
                 6 * (double)tensor_count(x));
     return binder_bind_unfused(b, s, fused_nodes);

@@ -27,7 +27,7 @@ static sard_status run_lrn(const void *arguments, op_runtime *runtime, sard_erro
     const lrn_window *window = &task->window;
     int64_t count = tensor_count(task->y) / window->channels;
     int64_t cost = window->channels * min_i64(window->before + 4, 1024);
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
                     normalize_pixels, task);
     return SARD_OK;
 }

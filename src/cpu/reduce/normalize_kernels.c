@@ -10,7 +10,7 @@ enum {
     ROWS = 8 /* whose statistics are found together, since each is a long chain of dependences */
 };
 
-ALWAYS_INLINE void rescale(const layer_rows *rows, bool finishes, int64_t row, int64_t column,
+ALWAYS_INLINE void rescale(const layer_rows *rows, bool epilogues, int64_t row, int64_t column,
                            int64_t lanes, float mean, float factor) {
     int64_t offset = row * rows->length + column;
     vec y = (vec_load_some(rows->x + offset, lanes) - mean) * factor;
@@ -18,34 +18,36 @@ ALWAYS_INLINE void rescale(const layer_rows *rows, bool finishes, int64_t row, i
     vec bias = rows->bias ? vec_load_some(rows->bias + row * rows->bias_stride + column, lanes)
                           : -vec_zero();
     y = vec_fma(y, scale, bias);
-    if (finishes) {
-        vec_finish last = vec_finish_start(rows->finish, column, lanes);
-        vec_finish_store(&last, y, rows->y, offset, lanes);
+    if (epilogues) {
+        vec_epilogue last = vec_epilogue_start(rows->epilogue, column, lanes);
+        vec_epilogue_store(&last, y, rows->y, offset, lanes);
     } else {
         vec_store_some(rows->y + offset, y, lanes);
     }
 }
 
-ALWAYS_INLINE void rescale_row(layer_rows rows, bool finishes, int64_t row, float mean,
+ALWAYS_INLINE void rescale_row(layer_rows rows, bool epilogues, int64_t row, float mean,
                                float factor) {
     int64_t i = 0;
     for (; i + VEC_LANES <= rows.length; i += VEC_LANES)
-        rescale(&rows, finishes, row, i, VEC_LANES, mean, factor);
+        rescale(&rows, epilogues, row, i, VEC_LANES, mean, factor);
     if (i < rows.length)
-        rescale(&rows, finishes, row, i, rows.length - i, mean, factor);
+        rescale(&rows, epilogues, row, i, rows.length - i, mean, factor);
 }
 
 static void normalize_layer(const layer_rows *rows) {
-    const finish *f = rows->finish;
+    const bound_epilogue *f = rows->epilogue;
     int64_t length = rows->length;
     for (int64_t row = rows->first; row < rows->end; row += ROWS) {
         int64_t count = min_i64(ROWS, rows->end - row);
         const float *x = rows->x + row * length;
         float means[ROWS] = {0}, factors[ROWS];
         for (int64_t r = 0; rows->centers && r < count; r++)
-            means[r] = (float)(fold_long_row(FOLD_SUM, x + r * length, length, 0) / (double)length);
+            means[r] = (float)(reduction_long_row(REDUCTION_SUM, x + r * length, length, 0) /
+                               (double)length);
         for (int64_t r = 0; r < count; r++) {
-            double squares = fold_long_row(FOLD_SUM_SQUARE, x + r * length, length, means[r]);
+            double squares =
+                reduction_long_row(REDUCTION_SUM_SQUARE, x + r * length, length, means[r]);
             factors[r] = 1 / sqrtf((float)squares / (float)length + rows->epsilon);
         }
         for (int64_t r = 0; r < count; r++) {
@@ -54,7 +56,7 @@ static void normalize_layer(const layer_rows *rows) {
             else
                 rescale_row(*rows, false, row + r, means[r], factors[r]);
         }
-        finish_rest(f, rows->y + row * length, length, row, 0, count, length);
+        epilogue_apply_rest(f, rows->y + row * length, length, row, 0, count, length);
     }
 }
 
@@ -103,9 +105,10 @@ ALWAYS_INLINE void softmax_rows(const float *x, float *y, int64_t rows, int64_t 
         for (int64_t r = 0; r < count; r++)
             largest[r] = largest_of(x + (row + r) * length, length);
         for (int64_t r = 0; r < count; r++)
-            for (int64_t i = 0, start = (row + r) * length; i < length; i += FOLD_CHUNK)
-                sums[r] += exponentiate(x + start + i, y + start + i,
-                                        min_i64(FOLD_CHUNK, length - i), largest[r], takes_log);
+            for (int64_t i = 0, start = (row + r) * length; i < length; i += REDUCTION_CHUNK)
+                sums[r] +=
+                    exponentiate(x + start + i, y + start + i, min_i64(REDUCTION_CHUNK, length - i),
+                                 largest[r], takes_log);
         for (int64_t r = 0; r < count; r++)
             divide_row(y + (row + r) * length, length, (float)sums[r], takes_log);
     }

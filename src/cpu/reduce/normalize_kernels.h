@@ -11,7 +11,7 @@ typedef struct layer_rows {
     int64_t scale_stride, bias_stride; /* between rows */
     float epsilon;
     bool centers; /* LayerNormalization does, and RMSNormalization does not */
-    const finish *finish;
+    const bound_epilogue *epilogue;
 } layer_rows;
 
 /* x / (bias + scale * the sum of the squares of the channels around it)^beta */

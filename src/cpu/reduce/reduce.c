@@ -6,20 +6,20 @@
 
 typedef struct reduction {
     const op_definition *op;
-    fold_rule rule;
+    reduction_rule rule;
     bool is_pool;
 } reduction;
 
 static const reduction reductions[] = {
-    {&op_reduce_sum, {FOLD_SUM}},
-    {&op_reduce_mean, {FOLD_SUM, .averages = true}},
-    {&op_reduce_l1, {FOLD_SUM_ABS}},
-    {&op_reduce_l2, {FOLD_SUM_SQUARE, .takes_root = true}},
-    {&op_reduce_sum_square, {FOLD_SUM_SQUARE}},
-    {&op_reduce_max, {FOLD_MAX}},
-    {&op_reduce_min, {FOLD_MIN}},
-    {&op_global_average_pool, {FOLD_SUM, .averages = true}, true},
-    {&op_global_max_pool, {FOLD_MAX}, true},
+    {&op_reduce_sum, {REDUCTION_SUM}},
+    {&op_reduce_mean, {REDUCTION_SUM, .averages = true}},
+    {&op_reduce_l1, {REDUCTION_SUM_ABS}},
+    {&op_reduce_l2, {REDUCTION_SUM_SQUARE, .takes_root = true}},
+    {&op_reduce_sum_square, {REDUCTION_SUM_SQUARE}},
+    {&op_reduce_max, {REDUCTION_MAX}},
+    {&op_reduce_min, {REDUCTION_MIN}},
+    {&op_global_average_pool, {REDUCTION_SUM, .averages = true}, true},
+    {&op_global_max_pool, {REDUCTION_MAX}, true},
 };
 
 static const reduction *reduction_of(const node *n) {
@@ -41,8 +41,8 @@ static sard_status reduce_bind(binder *b, const step *s) {
     else
         TRY(reduce_axes(&call, &axes));
     lane_layout lanes = read_lanes(b, n->inputs[0], axes);
-    fold_emit(b, s->provider, "reduce", how->rule, lanes, NULL,
-              write_lane_results(b, n->outputs[0], lanes.x, axes));
+    reduction_emit(b, s->provider, "reduce", how->rule, lanes, NULL,
+                   write_lane_results(b, n->outputs[0], lanes.x, axes));
     return SARD_OK;
 }
 

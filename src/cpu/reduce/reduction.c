@@ -77,28 +77,28 @@ const tensor *write_lane_results(binder *b, const value *v, const tensor *x, uin
     return binder_write(b, v, strides);
 }
 
-typedef struct fold_task {
+typedef struct reduction_task {
     const struct reduction_kernels *kernels;
-    fold_rule rule;
+    reduction_rule rule;
     float divisor;
     lane_layout lanes;
     const tensor *centers, *y; /* y is [outer, chunks, inner] */
     int64_t chunks, strips;
-} fold_task;
+} reduction_task;
 
-static void fold_pieces(const void *arguments, int64_t begin, int64_t end, int worker) {
+static void reduction_pieces(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    const fold_task *task = arguments;
+    const reduction_task *task = arguments;
     const lane_layout *lanes = &task->lanes;
     bool takes_many_rows = lanes->inner == 1 && task->chunks == 1;
     for (int64_t index = begin; index < end; index += takes_many_rows ? end - begin : 1) {
         int64_t column = index % task->strips * STRIP, piece = index / task->strips;
-        int64_t first = piece % task->chunks * FOLD_CHUNK, outer = piece / task->chunks;
-        fold_block block = {
+        int64_t first = piece % task->chunks * REDUCTION_CHUNK, outer = piece / task->chunks;
+        reduction_block block = {
             task->rule.code,
             (float *)lanes->x->data + (outer * lanes->length + first) * lanes->inner + column,
             takes_many_rows ? end - begin : min_i64(STRIP, lanes->inner - column),
-            min_i64(FOLD_CHUNK, lanes->length - first),
+            min_i64(REDUCTION_CHUNK, lanes->length - first),
             lanes->inner == 1 ? lanes->length : lanes->inner,
             task->centers ? (float *)task->centers->data + outer * lanes->inner + column : NULL,
             (float *)task->y->data + piece * lanes->inner + column};
@@ -110,31 +110,34 @@ static void fold_pieces(const void *arguments, int64_t begin, int64_t end, int w
     }
 }
 
-static sard_status run_fold(const void *arguments, op_runtime *runtime, sard_error *error) {
+static sard_status run_reduction(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
-    const fold_task *task = arguments;
+    const reduction_task *task = arguments;
     int64_t count = task->lanes.outer * task->chunks * task->strips;
-    int64_t cost = min_i64(task->lanes.length, FOLD_CHUNK) * min_i64(task->lanes.inner, STRIP) / 4;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost + 8, runtime->crew->threads),
-                    fold_pieces, task);
+    int64_t cost =
+        min_i64(task->lanes.length, REDUCTION_CHUNK) * min_i64(task->lanes.inner, STRIP) / 4;
+    parallel_ranges(runtime->pool, count, grain_for(count, cost + 8, runtime->pool->threads),
+                    reduction_pieces, task);
     return SARD_OK;
 }
 
-void fold_emit(binder *b, const provider *cpu, const char *kernel, fold_rule rule,
-               lane_layout lanes, const tensor *centers, const tensor *y) {
-    fold_task task = {KERNELS(reduction, cpu), {rule.code}, (float)lanes.length, lanes, centers};
+void reduction_emit(binder *b, const provider *cpu, const char *kernel, reduction_rule rule,
+                    lane_layout lanes, const tensor *centers, const tensor *y) {
+    reduction_task task = {
+        KERNELS(reduction, cpu), {rule.code}, (float)lanes.length, lanes, centers};
     task.strips = divide_up(lanes.inner, STRIP);
     do {
-        task.chunks = divide_up(task.lanes.length, FOLD_CHUNK);
+        task.chunks = divide_up(task.lanes.length, REDUCTION_CHUNK);
         task.y = y;
         if (task.chunks > 1)
             task.y = binder_scratch(b, SARD_FLOAT32, lanes.outer * task.chunks * lanes.inner);
         else
-            task.rule = (fold_rule){task.rule.code, rule.averages, rule.takes_root};
-        binder_emit(b, kernel, run_fold, &task, sizeof task, (double)tensor_count(task.lanes.x));
+            task.rule = (reduction_rule){task.rule.code, rule.averages, rule.takes_root};
+        binder_emit(b, kernel, run_reduction, &task, sizeof task,
+                    (double)tensor_count(task.lanes.x));
         task.lanes = (lane_layout){task.y, lanes.outer, task.chunks, lanes.inner};
         task.centers = NULL;
-        if (rule.code != FOLD_MAX && rule.code != FOLD_MIN)
-            task.rule.code = FOLD_SUM;
+        if (rule.code != REDUCTION_MAX && rule.code != REDUCTION_MIN)
+            task.rule.code = REDUCTION_SUM;
     } while (task.chunks > 1);
 }

@@ -26,14 +26,14 @@ lane_layout read_lanes_as_rows(binder *b, const value *v, uint32_t axes);
  * those axes, or lacks them. */
 const tensor *write_lane_results(binder *b, const value *v, const tensor *x, uint32_t axes);
 
-typedef struct fold_rule {
-    fold_code code;
+typedef struct reduction_rule {
+    reduction_code code;
     bool averages, takes_root;
-} fold_rule;
+} reduction_rule;
 
 /* Emits the tasks that reduce each lane into `y`. It and `centers`, which may be NULL, lie as a
  * dense [outer, inner]. */
-void fold_emit(binder *b, const provider *cpu, const char *kernel, fold_rule rule,
-               lane_layout lanes, const tensor *centers, const tensor *y);
+void reduction_emit(binder *b, const provider *cpu, const char *kernel, reduction_rule rule,
+                    lane_layout lanes, const tensor *centers, const tensor *y);
 
 #endif

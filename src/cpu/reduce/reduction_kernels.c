@@ -1,63 +1,63 @@
 #include "cpu/reduce/reduction_vector.h"
 
-ALWAYS_INLINE void fold_vector(fold_code code, const fold_block *block, int64_t column,
-                               int64_t lanes) {
-    vec partials[FOLD_PARTS];
+ALWAYS_INLINE void reduction_vector(reduction_code code, const reduction_block *block,
+                                    int64_t column, int64_t lanes) {
+    vec partials[REDUCTION_PARTS];
     vec center = block->centers ? vec_load_some(block->centers + column, lanes) : vec_zero();
     UNROLL
-    for (int p = 0; p < FOLD_PARTS; p++)
-        partials[p] = fold_identity(code);
+    for (int p = 0; p < REDUCTION_PARTS; p++)
+        partials[p] = reduction_identity(code);
     int64_t offset = column, stride = block->stride;
-    for (int64_t left = block->length; left > 0; left -= FOLD_PARTS) {
+    for (int64_t left = block->length; left > 0; left -= REDUCTION_PARTS) {
         UNROLL
-        for (int p = 0; p < FOLD_PARTS; p++, offset += stride)
+        for (int p = 0; p < REDUCTION_PARTS; p++, offset += stride)
             if (p < left)
-                partials[p] =
-                    fold_add(code, partials[p], vec_load_some(block->x + offset, lanes), center);
+                partials[p] = reduction_add(code, partials[p],
+                                            vec_load_some(block->x + offset, lanes), center);
     }
-    vec_store_some(block->y + column, fold_halves(code, partials, FOLD_PARTS), lanes);
+    vec_store_some(block->y + column, reduction_halves(code, partials, REDUCTION_PARTS), lanes);
 }
 
-ALWAYS_INLINE void fold_all(fold_code code, const fold_block *block, bool by_rows) {
+ALWAYS_INLINE void reduction_all(reduction_code code, const reduction_block *block, bool by_rows) {
     int64_t i = 0;
     if (by_rows) {
         for (; i < block->count; i++)
-            block->y[i] = fold_row(code, block->x + i * block->stride, block->length,
-                                   block->centers ? block->centers[i] : 0);
+            block->y[i] = reduction_row(code, block->x + i * block->stride, block->length,
+                                        block->centers ? block->centers[i] : 0);
         return;
     }
     for (; i + VEC_LANES <= block->count; i += VEC_LANES)
-        fold_vector(code, block, i, VEC_LANES);
+        reduction_vector(code, block, i, VEC_LANES);
     if (i < block->count)
-        fold_vector(code, block, i, (block->count - i) % VEC_LANES);
+        reduction_vector(code, block, i, (block->count - i) % VEC_LANES);
 }
 
-ALWAYS_INLINE void fold_any(const fold_block *block, bool by_rows) {
+ALWAYS_INLINE void reduction_any(const reduction_block *block, bool by_rows) {
     switch (block->code) {
-    case FOLD_SUM:
-        fold_all(FOLD_SUM, block, by_rows);
+    case REDUCTION_SUM:
+        reduction_all(REDUCTION_SUM, block, by_rows);
         break;
-    case FOLD_SUM_ABS:
-        fold_all(FOLD_SUM_ABS, block, by_rows);
+    case REDUCTION_SUM_ABS:
+        reduction_all(REDUCTION_SUM_ABS, block, by_rows);
         break;
-    case FOLD_SUM_SQUARE:
-        fold_all(FOLD_SUM_SQUARE, block, by_rows);
+    case REDUCTION_SUM_SQUARE:
+        reduction_all(REDUCTION_SUM_SQUARE, block, by_rows);
         break;
-    case FOLD_MAX:
-        fold_all(FOLD_MAX, block, by_rows);
+    case REDUCTION_MAX:
+        reduction_all(REDUCTION_MAX, block, by_rows);
         break;
-    case FOLD_MIN:
-        fold_all(FOLD_MIN, block, by_rows);
+    case REDUCTION_MIN:
+        reduction_all(REDUCTION_MIN, block, by_rows);
         break;
     }
 }
 
-static void fold_rows(const fold_block *block) {
-    fold_any(block, true);
+static void reduction_rows(const reduction_block *block) {
+    reduction_any(block, true);
 }
 
-static void fold_columns(const fold_block *block) {
-    fold_any(block, false);
+static void reduction_columns(const reduction_block *block) {
+    reduction_any(block, false);
 }
 
 /* 1 in the lanes that match, and 0 in the others. */
@@ -78,7 +78,7 @@ static int64_t find_in_row(const float *x, int64_t length, float wanted, bool ta
     return place;
 }
 
-static void find(const fold_block *block, bool takes_last, int64_t *places) {
+static void find(const reduction_block *block, bool takes_last, int64_t *places) {
     if (block->stride == 1) {
         *places = find_in_row(block->x, block->length, *block->y, takes_last);
         return;
@@ -99,4 +99,4 @@ static void find(const fold_block *block, bool takes_last, int64_t *places) {
     }
 }
 
-DEFINE_KERNELS(reduction) = {fold_rows, fold_columns, find};
+DEFINE_KERNELS(reduction) = {reduction_rows, reduction_columns, find};

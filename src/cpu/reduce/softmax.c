@@ -33,7 +33,7 @@ static sard_status run_softmax(const void *arguments, op_runtime *runtime, sard_
     (void)error;
     const softmax_task *task = arguments;
     int64_t count = task->lanes.outer * task->lanes.inner, cost = 4 * task->lanes.length;
-    parallel_ranges(runtime->crew, count, grain_for(count, cost, runtime->crew->threads),
+    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
                     softmax_lanes, task);
     return SARD_OK;
 }

@@ -47,7 +47,7 @@ static matrix stored_as(int rows, int row_stride, int columns, int column_stride
     return (matrix){columns, rows, is_dense ? row_stride : 0, batch_stride, CUBLAS_OP_T};
 }
 
-static void describe(const product_arguments *p, matrix matrices[3]) {
+static void describe(const matmul_arguments *p, matrix matrices[3]) {
     bool is_batched = p->batches.count > 1;
     matrices[0] = stored_as(p->columns, p->b_column_stride, p->depth, p->b_depth_stride,
                             is_batched ? p->b_batch_strides[0] : 0);
@@ -56,9 +56,9 @@ static void describe(const product_arguments *p, matrix matrices[3]) {
     matrices[2] = stored_as(p->columns, 1, p->rows, p->columns, p->rows * p->columns);
 }
 
-static bool accepts(const gpu_device *gpu, const gpu_product *work, size_t *workspace) {
+static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
     (void)gpu;
-    const product_arguments *p = &work->arguments;
+    const matmul_arguments *p = &work->arguments;
     if (work->is_convolution || p->depth == 0 || (p->batches.count > 1 && p->batches.rank > 1))
         return false;
     matrix matrices[3];
@@ -73,25 +73,25 @@ static bool accepts(const gpu_device *gpu, const gpu_product *work, size_t *work
 /* The first links of the epilogue, which the library applies: alpha A B + bias + residual. Its
  * activations are left alone: its GELU is the tanh form, and its ReLU need not keep a NaN. */
 typedef struct absorbed {
-    int links;
+    int ops;
     float alpha;
     const void *bias, *residual;
 } absorbed;
 
-static absorbed absorb(const gpu_product *work) {
-    const product_arguments *p = &work->arguments;
+static absorbed absorb(const gpu_matmul *work) {
+    const matmul_arguments *p = &work->arguments;
     absorbed taken = {.alpha = 1};
-    for (; taken.links < p->epilogue.count; taken.links++) {
-        const gpu_link *link = &p->epilogue.links[taken.links];
+    for (; taken.ops < p->epilogue.count; taken.ops++) {
+        const gpu_epilogue_op *op = &p->epilogue.ops[taken.ops];
         bool adds_row =
-            link->column_stride == 1 &&
-            (link->code == EPILOGUE_ADD || (link->code == EPILOGUE_ADD_SCALED && link->alpha == 1));
-        const void *operand = adds_row ? work->pointers[FIRST_OPERAND + link->operand] : NULL;
-        if (link->code == EPILOGUE_SCALE && taken.links == 0 && link->alpha != 0)
-            taken.alpha = link->alpha;
-        else if (adds_row && link->row_stride == 0 && !taken.bias && p->batches.count == 1)
+            op->column_stride == 1 &&
+            (op->code == EPILOGUE_ADD || (op->code == EPILOGUE_ADD_SCALED && op->alpha == 1));
+        const void *operand = adds_row ? work->pointers[FIRST_OPERAND + op->operand] : NULL;
+        if (op->code == EPILOGUE_SCALE && taken.ops == 0 && op->alpha != 0)
+            taken.alpha = op->alpha;
+        else if (adds_row && op->row_stride == 0 && !taken.bias && p->batches.count == 1)
             taken.bias = operand;
-        else if (adds_row && link->row_stride == p->columns && !taken.residual)
+        else if (adds_row && op->row_stride == p->columns && !taken.residual)
             taken.residual = operand;
         else
             break;
@@ -105,9 +105,9 @@ typedef struct descriptors {
     cublasLtMatmulPreference_t preference;
 } descriptors;
 
-static sard_status create_operation(const gpu_product *work, const void *bias, descriptors *made,
+static sard_status create_operation(const gpu_matmul *work, const void *bias, descriptors *made,
                                     sard_error *error) {
-    const product_arguments *p = &work->arguments;
+    const matmul_arguments *p = &work->arguments;
     matrix matrices[3];
     describe(p, matrices);
     CALL(cublasLtMatmulDescCreate, &made->operation,
@@ -154,7 +154,7 @@ static sard_status create_preference(const void *const operands[4], descriptors 
     return SARD_OK;
 }
 
-static sard_status multiply(cuda_stream *self, const gpu_product *work, const absorbed *taken,
+static sard_status multiply(cuda_stream *self, const gpu_matmul *work, const absorbed *taken,
                             descriptors *made, sard_error *error) {
     if (!self->cublaslt) {
         cublasLtHandle_t handle;
@@ -180,7 +180,7 @@ static sard_status multiply(cuda_stream *self, const gpu_product *work, const ab
     return SARD_OK;
 }
 
-static sard_status run(stream *queue, const gpu_product *work, sard_error *error) {
+static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error) {
     absorbed taken = absorb(work);
     descriptors made = {0};
     libcuda.cuCtxPushCurrent_v2(cuda_device_of(queue)->context);
@@ -192,7 +192,7 @@ static sard_status run(stream *queue, const gpu_product *work, sard_error *error
     if (made.operation)
         cublaslt.cublasLtMatmulDescDestroy(made.operation);
     libcuda.cuCtxPopCurrent_v2(&(CUcontext){0});
-    return status == SARD_OK ? cuda_finish_product(queue, work, taken.links, error) : status;
+    return status == SARD_OK ? cuda_run_epilogue(queue, work, taken.ops, error) : status;
 }
 
 void cublaslt_leave_stream(cuda_stream *self) {

@@ -22,7 +22,7 @@ typedef struct cuda_device {
     cuda_stream *idle;
     int idle_count;
     /* Waiting for the whole context is illegal while any stream records. Recordings share this. */
-    pthread_rwlock_t recording_lock;
+    pthread_rwlock_t capture_lock;
     struct cuda_device *next;
 } cuda_device;
 
@@ -37,10 +37,11 @@ typedef struct cuda_staging {
 
 struct cuda_stream {
     stream base;
-    CUstream own;      /* ordered with the default stream, where PyTorch's tensors are made */
-    CUstream running;  /* `own`, or the user's */
-    CUstream recorder; /* recording here disturbs neither the user's stream nor the default one */
-    CUstream target;   /* where launches go now */
+    CUstream own;     /* ordered with the default stream, where PyTorch's tensors are made */
+    CUstream running; /* `own`, or the user's */
+    CUstream
+        graph_device; /* recording here disturbs neither the user's stream nor the default one */
+    CUstream target;  /* where launches go now */
     cuda_staging staging;
     /* What the libraries of the tactics keep; NULL until they are used. */
     struct cublasLtContext *cublaslt;

@@ -204,9 +204,9 @@ static void destroy_plan(cudnn_plan *plan) {
     free(plan);
 }
 
-static sard_status find_plan(cuda_stream *self, const gpu_product *work, cudnn_plan **result,
+static sard_status find_plan(cuda_stream *self, const gpu_matmul *work, cudnn_plan **result,
                              sard_error *error) {
-    const product_arguments *p = &work->arguments;
+    const matmul_arguments *p = &work->arguments;
     convolution shape = {.window = p->window,
                          .images = p->rows / (p->window.height.output * p->window.width.output),
                          .groups = p->batches.count,
@@ -231,7 +231,7 @@ static sard_status find_plan(cuda_stream *self, const gpu_product *work, cudnn_p
     return SARD_OK;
 }
 
-static sard_status convolve(cuda_stream *self, const gpu_product *work, descriptor *pack,
+static sard_status convolve(cuda_stream *self, const gpu_matmul *work, descriptor *pack,
                             sard_error *error) {
     if (!self->cudnn) {
         cudnnHandle_t handle;
@@ -254,7 +254,7 @@ static sard_status convolve(cuda_stream *self, const gpu_product *work, descript
     return SARD_OK;
 }
 
-static sard_status run(stream *queue, const gpu_product *work, sard_error *error) {
+static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error) {
     for (int i = 0; i < 3; i++)
         if (alignment_of(work->pointers[i], ALIGNMENT) < ALIGNMENT)
             return fail(error, SARD_UNSUPPORTED, "a tensor is not aligned to %d bytes", ALIGNMENT);
@@ -264,12 +264,12 @@ static sard_status run(stream *queue, const gpu_product *work, sard_error *error
     if (pack)
         cudnn.cudnnBackendDestroyDescriptor(pack);
     libcuda.cuCtxPopCurrent_v2(&(CUcontext){0});
-    return status == SARD_OK ? cuda_finish_product(queue, work, 0, error) : status;
+    return status == SARD_OK ? cuda_run_epilogue(queue, work, 0, error) : status;
 }
 
-static bool accepts(const gpu_device *gpu, const gpu_product *work, size_t *workspace) {
+static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
     (void)gpu;
-    const product_arguments *p = &work->arguments;
+    const matmul_arguments *p = &work->arguments;
     *workspace = WORKSPACE_SIZE;
     return work->is_convolution && p->depth > 0 && p->b_column_stride == p->depth &&
            p->window.height.input > 0 && p->window.width.input > 0 && vendor_library_open(&library);

@@ -72,9 +72,9 @@ static sard_status check_memory(const device *self, const void *address, size_t 
 static sard_status wait_for_all(const device *self, sard_error *error) {
     cuda_device *card = (cuda_device *)self;
     TRY(cuda_attach(card, error));
-    pthread_rwlock_wrlock(&card->recording_lock);
+    pthread_rwlock_wrlock(&card->capture_lock);
     sard_status status = CUDA_CALL(card->context, error, cuCtxSynchronize, );
-    pthread_rwlock_unlock(&card->recording_lock);
+    pthread_rwlock_unlock(&card->capture_lock);
     return status;
 }
 
@@ -161,7 +161,7 @@ static sard_status find_or_add(int number, int version, cuda_device **result, sa
     card->gpu.tactics = cuda_tactics;
     cuda_add_stream_functions(&card->gpu);
     pthread_mutex_init(&card->lock, NULL);
-    pthread_rwlock_init(&card->recording_lock, NULL);
+    pthread_rwlock_init(&card->capture_lock, NULL);
     card->next = opened;
     *result = opened = card;
     return SARD_OK;

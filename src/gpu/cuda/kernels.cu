@@ -6,12 +6,12 @@
 #include "gpu/cuda/mma.cuh"
 
 /* The epilogue of a product that a library has computed. */
-KERNEL(finish_in_place, parts_arguments) {
+KERNEL(epilogue_in_place, parts_arguments) {
     int across = pieces_of(p.columns, 4), row = ITEM / across, column = ITEM % across * 4;
     if (row >= p.rows)
         return;
     int at = row * p.columns + column, count = p.columns - column;
     float4 x = load_four(POINTER(0), at, 1, count, p.is_half);
     store_four(POINTER(0), at, count, p.is_half,
-               finish_four(&p.epilogue, OPERANDS, row, column, count, p.is_half, x));
+               epilogue_four(&p.epilogue, OPERANDS, row, column, count, p.is_half, x));
 }

@@ -1,5 +1,5 @@
 /* float16 GEMM and convolution on tensor cores, with float32 sums and only the instructions of
- * sm_75. As in product.cl, a group makes a square of the result, `side` on a side. Its eight warps
+ * sm_75. As in matmul.cl, a group makes a square of the result, `side` on a side. Its eight warps
  * lie two down and four across. A's depth stride is 1, and so is one of B's strides. */
 
 #ifdef __CUDA_ARCH__
@@ -107,7 +107,7 @@ FUNCTION void mma_tiles(const uint4 *a_tile, const uint4 *b_tile, bool b_by_rows
 /* Each trip fetches a pair of tiles into registers, multiplies the pair before, and then stores the
  * new pair in the other half of `tiles`. */
 template <int side, bool is_convolution>
-FUNCTION void mma_sum_square(const product_arguments *p, const char *a, const char *b, uint4 *tiles,
+FUNCTION void mma_sum_square(const matmul_arguments *p, const char *a, const char *b, uint4 *tiles,
                              square own, warp_sums<side> &sums) {
     const int loads = side / 64, tile_size = side * LINE_CHUNKS, row_chunks = side / 8;
     int a_start = offset_in(&p->batches, p->a_batch_strides, own.batch);
@@ -156,7 +156,7 @@ FUNCTION void mma_sum_square(const product_arguments *p, const char *a, const ch
 
 /* Half of the square at a time passes through shared memory, from where it leaves in whole rows. */
 template <int side, bool is_convolution>
-FUNCTION void mma_store_square(const product_arguments *p, char *y, OPERAND_PARAMETERS,
+FUNCTION void mma_store_square(const matmul_arguments *p, char *y, OPERAND_PARAMETERS,
                                float *passing, square own, const warp_sums<side> &sums) {
     const int pitch = side + 8;
     int lane = THREAD % 32, warp = THREAD / 32;
@@ -184,7 +184,7 @@ FUNCTION void mma_store_square(const product_arguments *p, char *y, OPERAND_PARA
 }
 
 template <int side, bool is_convolution>
-FUNCTION void mma_product(const product_arguments *p, const gpu_pointers &pointers) {
+FUNCTION void mma_matmul(const matmul_arguments *p, const gpu_pointers &pointers) {
     SHARED uint4 tiles[4 * side * LINE_CHUNKS];
     static_assert(sizeof tiles >= sizeof(float) * side / 2 * (side + 8), "half a square must fit");
     warp_sums<side> sums = {};
@@ -193,18 +193,18 @@ FUNCTION void mma_product(const product_arguments *p, const gpu_pointers &pointe
     mma_store_square<side, is_convolution>(p, POINTER(0), OPERANDS, (float *)tiles, own, sums);
 }
 
-KERNEL(mma_gemm_64, product_arguments) {
-    mma_product<64, false>(&p, pointers);
+KERNEL(mma_gemm_64, matmul_arguments) {
+    mma_matmul<64, false>(&p, pointers);
 }
 
-KERNEL(mma_gemm_128, product_arguments) {
-    mma_product<128, false>(&p, pointers);
+KERNEL(mma_gemm_128, matmul_arguments) {
+    mma_matmul<128, false>(&p, pointers);
 }
 
-KERNEL(mma_conv_64, product_arguments) {
-    mma_product<64, true>(&p, pointers);
+KERNEL(mma_conv_64, matmul_arguments) {
+    mma_matmul<64, true>(&p, pointers);
 }
 
-KERNEL(mma_conv_128, product_arguments) {
-    mma_product<128, true>(&p, pointers);
+KERNEL(mma_conv_128, matmul_arguments) {
+    mma_matmul<128, true>(&p, pointers);
 }

@@ -15,8 +15,8 @@ static void destroy_stream(cuda_stream *self) {
     cuda_staging_destroy(&self->staging, context);
     if (self->own)
         CUDA_CALL(context, NULL, cuStreamDestroy_v2, self->own);
-    if (self->recorder)
-        CUDA_CALL(context, NULL, cuStreamDestroy_v2, self->recorder);
+    if (self->graph_device)
+        CUDA_CALL(context, NULL, cuStreamDestroy_v2, self->graph_device);
     free(self);
 }
 
@@ -43,7 +43,7 @@ static sard_status take_stream(cuda_device *card, cuda_stream **result, sard_err
     self->base.owner = &card->gpu.base;
     sard_status status = create_handle(card->context, CU_STREAM_DEFAULT, &self->own, error);
     if (status == SARD_OK)
-        status = create_handle(card->context, CU_STREAM_NON_BLOCKING, &self->recorder, error);
+        status = create_handle(card->context, CU_STREAM_NON_BLOCKING, &self->graph_device, error);
     if (status == SARD_OK)
         *result = self;
     else
@@ -103,46 +103,46 @@ static sard_status launch(stream *queue, const gpu_launch *work, sard_error *err
 }
 
 /* The thread-local mode lets other threads go on allocating and waiting meanwhile. */
-static sard_status begin_recording(stream *queue, sard_error *error) {
+static sard_status begin_capture(stream *queue, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
     cuda_device *card = cuda_device_of(queue);
-    pthread_rwlock_rdlock(&card->recording_lock);
-    sard_status status = CUDA_CALL(card->context, error, cuStreamBeginCapture_v2, self->recorder,
-                                   CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    pthread_rwlock_rdlock(&card->capture_lock);
+    sard_status status = CUDA_CALL(card->context, error, cuStreamBeginCapture_v2,
+                                   self->graph_device, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     if (status == SARD_OK)
-        self->target = self->recorder;
+        self->target = self->graph_device;
     else
-        pthread_rwlock_unlock(&card->recording_lock);
+        pthread_rwlock_unlock(&card->capture_lock);
     return status;
 }
 
-static sard_status end_recording(stream *queue, recording **result, sard_error *error) {
+static sard_status end_capture(stream *queue, cuda_graph **result, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
     cuda_device *card = cuda_device_of(queue);
     self->target = self->running;
     CUgraph captured;
     sard_status status =
-        CUDA_CALL(card->context, error, cuStreamEndCapture, self->recorder, &captured);
-    pthread_rwlock_unlock(&card->recording_lock);
+        CUDA_CALL(card->context, error, cuStreamEndCapture, self->graph_device, &captured);
+    pthread_rwlock_unlock(&card->capture_lock);
     TRY(status);
     CUgraphExec ready;
     status = CUDA_CALL(card->context, error, cuGraphInstantiateWithFlags, &ready, captured, 0);
     CUDA_CALL(card->context, NULL, cuGraphDestroy, captured);
     if (status == SARD_OK)
-        *result = (recording *)ready;
+        *result = (cuda_graph *)ready;
     return status;
 }
 
-static sard_status replay(stream *queue, recording *kept, sard_error *error) {
+static sard_status replay(stream *queue, cuda_graph *kept, sard_error *error) {
     return CUDA_CALL(cuda_device_of(queue)->context, error, cuGraphLaunch, (CUgraphExec)kept,
                      ((cuda_stream *)queue)->running);
 }
 
-static void forget(const device *owner, recording *kept) {
+static void forget(const device *owner, cuda_graph *kept) {
     CUDA_CALL(((const cuda_device *)owner)->context, NULL, cuGraphExecDestroy, (CUgraphExec)kept);
 }
 
-static sard_status time_between(stream *queue, recording *kept, const CUevent events[2],
+static sard_status time_between(stream *queue, cuda_graph *kept, const CUevent events[2],
                                 float *milliseconds, sard_error *error) {
     CUcontext context = cuda_device_of(queue)->context;
     CUstream running = ((cuda_stream *)queue)->running;
@@ -153,7 +153,7 @@ static sard_status time_between(stream *queue, recording *kept, const CUevent ev
     return CUDA_CALL(context, error, cuEventElapsedTime, milliseconds, events[0], events[1]);
 }
 
-static sard_status time_replay(stream *queue, recording *kept, float *milliseconds,
+static sard_status time_replay(stream *queue, cuda_graph *kept, float *milliseconds,
                                sard_error *error) {
     CUcontext context = cuda_device_of(queue)->context;
     CUevent events[2];
@@ -175,8 +175,8 @@ void cuda_add_stream_functions(gpu_device *gpu) {
     gpu->base.upload = cuda_upload;
     gpu->base.download = cuda_download;
     gpu->base.wait = wait;
-    gpu->base.begin_recording = begin_recording;
-    gpu->base.end_recording = end_recording;
+    gpu->base.begin_capture = begin_capture;
+    gpu->base.end_capture = end_capture;
     gpu->base.replay = replay;
     gpu->base.forget = forget;
 }

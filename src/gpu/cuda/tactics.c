@@ -25,25 +25,24 @@ bool vendor_library_open(vendor_library *library) {
     return library->works;
 }
 
-sard_status cuda_finish_product(stream *queue, const gpu_product *work, int first,
-                                sard_error *error) {
-    parts_arguments rest = product_as_matrix(&work->arguments, work->is_convolution);
+sard_status cuda_run_epilogue(stream *queue, const gpu_matmul *work, int first, sard_error *error) {
+    parts_arguments rest = matmul_as_matrix(&work->arguments, work->is_convolution);
     rest.epilogue.count -= first;
     if (rest.epilogue.count == 0)
         return SARD_OK;
-    memmove(rest.epilogue.links, rest.epilogue.links + first,
-            (size_t)rest.epilogue.count * sizeof(gpu_link));
-    return tiles_finish(queue, KERNEL_finish_in_place, &rest, work, NULL, error);
+    memmove(rest.epilogue.ops, rest.epilogue.ops + first,
+            (size_t)rest.epilogue.count * sizeof(gpu_epilogue_op));
+    return tiles_run_epilogue(queue, KERNEL_epilogue_in_place, &rest, work, NULL, error);
 }
 
-static bool mma_accepts(const gpu_device *gpu, const gpu_product *work, size_t *workspace) {
-    const product_arguments *p = &work->arguments;
+static bool mma_accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
+    const matmul_arguments *p = &work->arguments;
     return p->is_half && p->a_depth_stride == 1 &&
            (p->b_depth_stride == 1 || p->b_column_stride == 1) &&
            tiled_tactic.accepts(gpu, work, workspace);
 }
 
-static sard_status mma_run(stream *queue, const gpu_product *work, sard_error *error) {
+static sard_status mma_run(stream *queue, const gpu_matmul *work, sard_error *error) {
     return tiles_run(queue, KERNEL_mma_gemm_64, work, error);
 }
 

@@ -24,8 +24,7 @@ typedef struct vendor_library {
 bool vendor_library_open(vendor_library *library);
 
 /* Queues a pass that applies the epilogue, from link `first` on, to the result where it lies. */
-sard_status cuda_finish_product(stream *queue, const gpu_product *work, int first,
-                                sard_error *error);
+sard_status cuda_run_epilogue(stream *queue, const gpu_matmul *work, int first, sard_error *error);
 
 /* The largest power of two, up to `most`, that divides an address. */
 static inline uint32_t alignment_of(const void *address, uint32_t most) {

@@ -50,19 +50,19 @@ typedef struct gather_arguments {
 /* An epilogue's operands are the last pointers. They have the type of the result. */
 #define FIRST_OPERAND 3
 #define MAX_OPERANDS (MAX_POINTERS - FIRST_OPERAND)
-#define MAX_LINKS 10
+#define MAX_EPILOGUE_OPS 10
 
-typedef struct gpu_link {
+typedef struct gpu_epilogue_op {
     int code;    /* an epilogue_code */
     int operand; /* below MAX_OPERANDS, or -1 */
     float alpha, beta;
     int row_stride, column_stride; /* of the operand, where the result is a matrix */
-} gpu_link;
+} gpu_epilogue_op;
 
 /* A convolution's bias, and Gemm's alpha and C, are its first links. */
 typedef struct gpu_epilogue {
     int count;
-    gpu_link links[MAX_LINKS];
+    gpu_epilogue_op ops[MAX_EPILOGUE_OPS];
 } gpu_epilogue;
 
 /* Pointer 1 is the running value, which may be broadcast as the operands may. */
@@ -135,7 +135,7 @@ typedef struct gpu_window {
  * In a convolution, A is the image: a row is an output pixel, and the depth goes over the taps and,
  * within each, a group's channels. B is the weights as [output channel, tap, channel], so its depth
  * stride is 1. The batches are the groups, whose columns lie side by side in Y. */
-typedef struct product_arguments {
+typedef struct matmul_arguments {
     int rows, columns, depth;
     int is_half;
     int a_row_stride, a_depth_stride; /* not for a convolution */
@@ -147,7 +147,7 @@ typedef struct product_arguments {
     int parts, part_depth;
     gpu_window window; /* for a convolution */
     gpu_epilogue epilogue;
-} product_arguments;
+} matmul_arguments;
 
 /* Pointer 1 holds the parts, one after the other. */
 typedef struct parts_arguments {
@@ -210,21 +210,21 @@ typedef struct normalize_arguments {
     int groups, repeats;
 } normalize_arguments;
 
-/* See `matrices` and `score_term` in fuse/attention.h. */
+/* See `matrices` and `score_op` in fuse/attention.h. */
 typedef struct gpu_matrices {
     int row_stride, column_stride;
     gpu_space batches;
     int batch_strides[SPACE_RANK];
 } gpu_matrices;
 
-#define FIRST_TERM_POINTER 4
-#define MAX_TERMS 10
+#define FIRST_SCORE_POINTER 4
+#define GPU_MAX_SCORE_OPS 10
 
-typedef struct gpu_term {
-    gpu_link link; /* its operand, like the condition, is the number of a pointer, or -1 */
+typedef struct gpu_score_op {
+    gpu_epilogue_op op; /* its operand, like the condition, is the number of a pointer, or -1 */
     int condition;
     int keeps_if; /* what the condition is where the score is kept */
-} gpu_term;
+} gpu_score_op;
 
 /* Pointers 1 to 3 are the query, key and value. */
 typedef struct attention_arguments {
@@ -233,8 +233,8 @@ typedef struct attention_arguments {
     float scale;
     int is_causal, past_keys;
     int zeroes_hidden_rows, zeroes_nan_rows;
-    int term_count;
-    gpu_term terms[MAX_TERMS];
+    int score_op_count;
+    gpu_score_op score_ops[GPU_MAX_SCORE_OPS];
     gpu_matrices matrices[MAX_POINTERS];
 } attention_arguments;
 

@@ -13,29 +13,30 @@ FUNCTION int place_in(const gpu_matrices *m, int batch, int row, int column) {
 /* Applies the terms to this thread's `count` scores, which start at key number `first` of the
  * block.
  */
-FUNCTION void apply_terms(const attention_arguments *p, OPERAND_PARAMETERS, LOCAL float4 *scores,
-                          int batch, int query, int key, int first, int count) {
+FUNCTION void apply_score_ops(const attention_arguments *p, OPERAND_PARAMETERS,
+                              LOCAL float4 *scores, int batch, int query, int key, int first,
+                              int count) {
     NO_UNROLL
-    for (int t = 0; t < p->term_count; t++) {
-        const gpu_term *term = &p->terms[t];
-        const gpu_matrices *operand = &p->matrices[max(term->link.operand, 0)];
-        const gpu_matrices *condition = &p->matrices[max(term->condition, 0)];
+    for (int t = 0; t < p->score_op_count; t++) {
+        const gpu_score_op *score_step = &p->score_ops[t];
+        const gpu_matrices *operand = &p->matrices[max(score_step->op.operand, 0)];
+        const gpu_matrices *condition = &p->matrices[max(score_step->condition, 0)];
         GLOBAL const char *operands =
-            pick_operand(SAME_OPERANDS, term->link.operand - FIRST_OPERAND);
+            pick_operand(SAME_OPERANDS, score_step->op.operand - FIRST_OPERAND);
         GLOBAL const char *conditions =
-            pick_operand(SAME_OPERANDS, term->condition - FIRST_OPERAND);
+            pick_operand(SAME_OPERANDS, score_step->condition - FIRST_OPERAND);
         int operand_start = place_in(operand, batch, query, 0);
         int condition_start = place_in(condition, batch, query, 0);
         NO_UNROLL
         for (int i = first; i < first + count; i++) {
-            float x = SCORE(scores, i, query % BLOCK_LINES), y = term->link.alpha;
-            if (term->link.operand >= 0)
+            float x = SCORE(scores, i, query % BLOCK_LINES), y = score_step->op.alpha;
+            if (score_step->op.operand >= 0)
                 y = load_float(operands, operand_start + (key + i) * operand->column_stride,
                                p->is_half);
-            if (term->condition < 0)
-                x = apply_link(&term->link, x, y);
+            if (score_step->condition < 0)
+                x = apply_op(&score_step->op, x, y);
             else if ((conditions[condition_start + (key + i) * condition->column_stride] != 0) !=
-                     term->keeps_if)
+                     score_step->keeps_if)
                 x = y;
             SCORE(scores, i, query % BLOCK_LINES) = x;
         }
@@ -91,7 +92,7 @@ KERNEL(attention, attention_arguments) {
 
         int first = quarter * QUARTER_KEYS, count = min(own_keys - key - first, QUARTER_KEYS);
         if (count > 0)
-            apply_terms(&p, OPERANDS, scores, batch, row + own, key, first, count);
+            apply_score_ops(&p, OPERANDS, scores, batch, row + own, key, first, count);
         float best = largest;
         for (int i = first; i < first + count; i++)
             best = larger(best, SCORE(scores, i, own));

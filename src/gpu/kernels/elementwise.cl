@@ -8,14 +8,14 @@ KERNEL(elementwise, elementwise_arguments) {
                          p.strides[1][last], count, p.is_half);
     NO_UNROLL
     for (int i = 0; i < p.epilogue.count; i++) {
-        const gpu_link *link = &p.epilogue.links[i];
+        const gpu_epilogue_op *op = &p.epilogue.ops[i];
         float4 y = x;
-        if (link->operand >= 0) {
-            const int *strides = p.strides[FIRST_OPERAND + link->operand];
-            y = load_four(pick_operand(OPERANDS, link->operand),
+        if (op->operand >= 0) {
+            const int *strides = p.strides[FIRST_OPERAND + op->operand];
+            y = load_four(pick_operand(OPERANDS, op->operand),
                           offset_of_four(&p.space, strides, ITEM), strides[last], count, p.is_half);
         }
-        x = apply_link_to_four(link, x, y);
+        x = apply_op_to_four(op, x, y);
     }
     store_four(POINTER(0), offset_of_four(&p.space, p.strides[0], ITEM), count, p.is_half, x);
 }

@@ -22,9 +22,9 @@ FUNCTION float softplus(float x) {
     return larger(x, 0) + log1pf(expf(-fabsf(x)));
 }
 
-FUNCTION float apply_link(const gpu_link *link, float x, float y) {
-    float alpha = link->alpha;
-    switch ((epilogue_code)link->code) {
+FUNCTION float apply_op(const gpu_epilogue_op *op, float x, float y) {
+    float alpha = op->alpha;
+    switch ((epilogue_code)op->code) {
     case EPILOGUE_ADD:
         return x + y;
     case EPILOGUE_ADD_SCALED:
@@ -47,11 +47,11 @@ FUNCTION float apply_link(const gpu_link *link, float x, float y) {
         return x < 0 ? x * y : x;
     case EPILOGUE_POWER:
     case EPILOGUE_POWER_OF:
-        return powf(link->code == EPILOGUE_POWER ? x : y, link->code == EPILOGUE_POWER ? y : x);
+        return powf(op->code == EPILOGUE_POWER ? x : y, op->code == EPILOGUE_POWER ? y : x);
     case EPILOGUE_SCALE:
         return x * alpha;
     case EPILOGUE_CLAMP:
-        return clamp_to(x, alpha, link->beta);
+        return clamp_to(x, alpha, op->beta);
     case EPILOGUE_LEAKY_RELU:
         return x < 0 ? x * alpha : x;
     case EPILOGUE_SIGMOID:
@@ -65,7 +65,7 @@ FUNCTION float apply_link(const gpu_link *link, float x, float y) {
     case EPILOGUE_SWISH:
         return x / (1 + expf(-alpha * x));
     case EPILOGUE_HARD_SIGMOID:
-        return clamp_to(fmaf(x, alpha, link->beta), 0, 1);
+        return clamp_to(fmaf(x, alpha, op->beta), 0, 1);
     case EPILOGUE_HARD_SWISH:
         return x * clamp_to(fmaf(x, 1.0F / 6, 0.5F), 0, 1);
     case EPILOGUE_EXP:
@@ -97,7 +97,7 @@ FUNCTION float apply_link(const gpu_link *link, float x, float y) {
     case EPILOGUE_COS:
         return cosf(x);
     case EPILOGUE_ELU:
-        return link->beta * (x < 0 ? alpha * expm1f(x) : x);
+        return op->beta * (x < 0 ? alpha * expm1f(x) : x);
     case EPILOGUE_CELU:
         return x < 0 ? alpha * expm1f(x / alpha) : x;
     case EPILOGUE_SOFTPLUS:
@@ -112,33 +112,33 @@ FUNCTION float apply_link(const gpu_link *link, float x, float y) {
 
 /* Biases, residuals and clamps take a short cut. For the others the four take turns, which keeps
  * them in registers with one copy of the switch. */
-FUNCTION float4 apply_link_to_four(const gpu_link *link, float4 x, float4 y) {
-    float low = link->alpha, high = link->beta;
-    if (link->code == EPILOGUE_ADD)
+FUNCTION float4 apply_op_to_four(const gpu_epilogue_op *op, float4 x, float4 y) {
+    float low = op->alpha, high = op->beta;
+    if (op->code == EPILOGUE_ADD)
         return make_float4(x.x + y.x, x.y + y.y, x.z + y.z, x.w + y.w);
-    if (link->code == EPILOGUE_CLAMP)
+    if (op->code == EPILOGUE_CLAMP)
         return make_float4(clamp_to(x.x, low, high), clamp_to(x.y, low, high),
                            clamp_to(x.z, low, high), clamp_to(x.w, low, high));
     NO_UNROLL
     for (int i = 0; i < 4; i++) {
-        x = make_float4(x.y, x.z, x.w, apply_link(link, x.x, y.x));
+        x = make_float4(x.y, x.z, x.w, apply_op(op, x.x, y.x));
         y = make_float4(y.y, y.z, y.w, 0);
     }
     return x;
 }
 
 /* Applies the epilogue to the first `count` of four elements of a matrix, from (row, column) on. */
-FUNCTION float4 finish_four(const gpu_epilogue *epilogue, OPERAND_PARAMETERS, int row, int column,
-                            int count, int is_half, float4 x) {
+FUNCTION float4 epilogue_four(const gpu_epilogue *epilogue, OPERAND_PARAMETERS, int row, int column,
+                              int count, int is_half, float4 x) {
     NO_UNROLL
     for (int i = 0; i < epilogue->count; i++) {
-        const gpu_link *link = &epilogue->links[i];
+        const gpu_epilogue_op *op = &epilogue->ops[i];
         float4 y = x;
-        if (link->operand >= 0)
-            y = load_four(pick_operand(SAME_OPERANDS, link->operand),
-                          row * link->row_stride + column * link->column_stride,
-                          link->column_stride, count, is_half);
-        x = apply_link_to_four(link, x, y);
+        if (op->operand >= 0)
+            y = load_four(pick_operand(SAME_OPERANDS, op->operand),
+                          row * op->row_stride + column * op->column_stride, op->column_stride,
+                          count, is_half);
+        x = apply_op_to_four(op, x, y);
     }
     return x;
 }

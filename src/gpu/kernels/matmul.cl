@@ -6,7 +6,7 @@ typedef struct window_corner {
     int top, left;
 } window_corner;
 
-FUNCTION window_corner corner_of(const product_arguments *p, int row, int first_channel) {
+FUNCTION window_corner corner_of(const matmul_arguments *p, int row, int first_channel) {
     const gpu_window *w = &p->window;
     window_corner corner = {0, w->height.input, 0}; /* a row past the end sees only padding */
     if (row < p->rows) {
@@ -29,7 +29,7 @@ FUNCTION int place_in_image(const gpu_window *w, window_corner corner, int chann
 }
 
 /* Like fetch_lines, along the depth. `channels` are those of one group. */
-FUNCTION float4 fetch_window(GLOBAL const char *image, const product_arguments *p,
+FUNCTION float4 fetch_window(GLOBAL const char *image, const matmul_arguments *p,
                              window_corner corner, int channels, int depth, int end) {
     depth += THREAD % 4 * 4;
     if (channels % 4 == 0) {
@@ -50,7 +50,7 @@ typedef struct square {
     int row, column, batch, part;
 } square;
 
-FUNCTION square square_of_group(const product_arguments *p, int side) {
+FUNCTION square square_of_group(const matmul_arguments *p, int side) {
     int across = pieces_of(p->columns, side), down = pieces_of(p->rows, side);
     int outer = GROUP / across / down;
     square own = {GROUP / across % down * side, GROUP % across * side, outer % p->batches.count,
@@ -58,7 +58,7 @@ FUNCTION square square_of_group(const product_arguments *p, int side) {
     return own;
 }
 
-FUNCTION void sum_square(const product_arguments *p, GLOBAL const char *a, GLOBAL const char *b,
+FUNCTION void sum_square(const matmul_arguments *p, GLOBAL const char *a, GLOBAL const char *b,
                          LOCAL float4 *a_tile, LOCAL float4 *b_tile, int blocks, int is_convolution,
                          square own, float4 *sums) {
     int a_start = offset_in(&p->batches, p->a_batch_strides, own.batch);
@@ -100,7 +100,7 @@ FUNCTION void sum_square(const product_arguments *p, GLOBAL const char *a, GLOBA
 }
 
 /* Finishes and stores four sums, which lie `down` and `across` from the square's corner. */
-FUNCTION void store_sums(const product_arguments *p, GLOBAL char *y, OPERAND_PARAMETERS,
+FUNCTION void store_sums(const matmul_arguments *p, GLOBAL char *y, OPERAND_PARAMETERS,
                          int is_convolution, square own, int down, int across, float4 x) {
     int row = own.row + down, column = own.column + across, count = p->columns - column;
     if (row >= p->rows || count <= 0)
@@ -109,12 +109,12 @@ FUNCTION void store_sums(const product_arguments *p, GLOBAL char *y, OPERAND_PAR
     row += is_convolution ? 0 : own.batch * p->rows;
     column += is_convolution ? own.batch * p->columns : 0;
     if (p->parts == 1)
-        x = finish_four(&p->epilogue, SAME_OPERANDS, row, column, count, p->is_half, x);
+        x = epilogue_four(&p->epilogue, SAME_OPERANDS, row, column, count, p->is_half, x);
     store_four(y, own.part * p->batches.count * p->rows * p->columns + row * width + column, count,
                p->is_half && p->parts == 1, x);
 }
 
-FUNCTION void store_square(const product_arguments *p, GLOBAL char *y, OPERAND_PARAMETERS,
+FUNCTION void store_square(const matmul_arguments *p, GLOBAL char *y, OPERAND_PARAMETERS,
                            int blocks, int is_convolution, square own, float4 *sums) {
     NO_UNROLL
     for (int i = 0; i < 4 * blocks; i++) {
@@ -131,7 +131,7 @@ FUNCTION void store_square(const product_arguments *p, GLOBAL char *y, OPERAND_P
     }
 }
 
-FUNCTION void multiply(const product_arguments *p, GLOBAL char *y, GLOBAL const char *a,
+FUNCTION void multiply(const matmul_arguments *p, GLOBAL char *y, GLOBAL const char *a,
                        GLOBAL const char *b, OPERAND_PARAMETERS, LOCAL float4 *tiles, int blocks,
                        int is_convolution) {
     float4 sums[16];
@@ -144,22 +144,22 @@ FUNCTION void multiply(const product_arguments *p, GLOBAL char *y, GLOBAL const 
     store_square(p, y, SAME_OPERANDS, blocks, is_convolution, own, sums);
 }
 
-KERNEL(gemm_64, product_arguments) {
+KERNEL(gemm_64, matmul_arguments) {
     SHARED float4 tiles[2 * TILE_DEPTH * PITCH(1)];
     multiply(&p, POINTER(0), POINTER(1), POINTER(2), OPERANDS, tiles, 1, 0);
 }
 
-KERNEL(gemm_128, product_arguments) {
+KERNEL(gemm_128, matmul_arguments) {
     SHARED float4 tiles[2 * TILE_DEPTH * PITCH(2)];
     multiply(&p, POINTER(0), POINTER(1), POINTER(2), OPERANDS, tiles, 2, 0);
 }
 
-KERNEL(conv_64, product_arguments) {
+KERNEL(conv_64, matmul_arguments) {
     SHARED float4 tiles[2 * TILE_DEPTH * PITCH(1)];
     multiply(&p, POINTER(0), POINTER(1), POINTER(2), OPERANDS, tiles, 1, 1);
 }
 
-KERNEL(conv_128, product_arguments) {
+KERNEL(conv_128, matmul_arguments) {
     SHARED float4 tiles[2 * TILE_DEPTH * PITCH(2)];
     multiply(&p, POINTER(0), POINTER(1), POINTER(2), OPERANDS, tiles, 2, 1);
 }
@@ -174,5 +174,5 @@ KERNEL(add_parts, parts_arguments) {
         sum = multiply_add(splat(1),
                            load_four(POINTER(1), part * p.rows * p.columns + at, 1, count, 0), sum);
     store_four(POINTER(0), at, count, p.is_half,
-               finish_four(&p.epilogue, OPERANDS, row, column, count, p.is_half, sum));
+               epilogue_four(&p.epilogue, OPERANDS, row, column, count, p.is_half, sum));
 }

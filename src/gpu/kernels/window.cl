@@ -41,7 +41,7 @@ KERNEL(depthwise, depthwise_arguments) {
     for (int i = column; i < min(column + DEPTHWISE_COLUMNS, across->output); i++) {
         int pixel = line * across->output + i;
         store_four(POINTER(0), pixel * channels + channel, count, p.is_half,
-                   finish_four(&p.epilogue, OPERANDS, pixel, channel, count, p.is_half, sums[0]));
+                   epilogue_four(&p.epilogue, OPERANDS, pixel, channel, count, p.is_half, sums[0]));
         shift_down(sums, DEPTHWISE_COLUMNS, 1);
     }
 }

@@ -4,7 +4,7 @@
 #include "gpu/steps/steps.h"
 #include "ops/transformer/attention.h"
 
-_Static_assert(MAX_TERMS >= MAX_SCORE_TERMS && SPACE_RANK >= MAX_BATCH_RANK,
+_Static_assert(GPU_MAX_SCORE_OPS >= MAX_SCORE_OPS && SPACE_RANK >= MAX_BATCH_RANK,
                "the kernel takes what the matcher gives");
 
 /* Gives the matrices the task's next pointer from `first` on, and returns its number; -1 for none.
@@ -29,7 +29,7 @@ static int add_matrices(const matrices *m, int first, attention_arguments *argum
 
 /* At least as many pointers as the terms of a spelled-out step will take. Scales by a constant that
  * come before any other term take none. */
-static int count_term_pointers(const step *s) {
+static int count_score_pointers(const step *s) {
     const attention_pattern *pattern = s->parameters;
     int count = 0;
     bool has_terms = false;
@@ -47,7 +47,7 @@ static int count_term_pointers(const step *s) {
 
 static sard_status attention_bind_step(binder *b, const step *s) {
     attention_problem problem;
-    if (count_term_pointers(s) > MAX_POINTERS - FIRST_TERM_POINTER ||
+    if (count_score_pointers(s) > MAX_POINTERS - FIRST_SCORE_POINTER ||
         !attention_bind(b, s, &problem))
         return gpu_bind_elsewhere(b, s);
     attention_arguments arguments = {.queries = (int)problem.queries,
@@ -60,22 +60,22 @@ static sard_status attention_bind_step(binder *b, const step *s) {
                                      .past_keys = (int)problem.past_keys,
                                      .zeroes_hidden_rows = problem.zeroes != ZEROES_NO_ROWS,
                                      .zeroes_nan_rows = problem.zeroes == ZEROES_NAN_ROWS,
-                                     .term_count = problem.term_count};
+                                     .score_op_count = problem.score_op_count};
     gpu_task work = {KERNEL_attention,
                      problem.batches * divide_up(problem.queries, 64) *
                          divide_up(problem.value_size, 64),
                      .flops = 2 * (double)(problem.batches * problem.queries) *
                               (double)problem.keys * (double)(problem.depth + problem.value_size)};
     const matrices *roles[] = {&problem.output, &problem.query, &problem.key, &problem.value};
-    for (int role = 0; role < FIRST_TERM_POINTER; role++)
+    for (int role = 0; role < FIRST_SCORE_POINTER; role++)
         add_matrices(roles[role], role, &arguments, &work);
-    for (int i = 0; i < problem.term_count; i++) {
-        const score_term *term = &problem.terms[i];
-        int operand = add_matrices(&term->operand, FIRST_TERM_POINTER, &arguments, &work);
-        arguments.terms[i] =
-            (gpu_term){{term->link.code, operand, term->link.alpha, term->link.beta},
-                       add_matrices(&term->condition, FIRST_TERM_POINTER, &arguments, &work),
-                       term->kind == TERM_KEEP_IF};
+    for (int i = 0; i < problem.score_op_count; i++) {
+        const score_op *score_step = &problem.score_ops[i];
+        int operand = add_matrices(&score_step->operand, FIRST_SCORE_POINTER, &arguments, &work);
+        arguments.score_ops[i] = (gpu_score_op){
+            {score_step->op.code, operand, score_step->op.alpha, score_step->op.beta},
+            add_matrices(&score_step->condition, FIRST_SCORE_POINTER, &arguments, &work),
+            score_step->kind == SCORE_KEEP_IF};
     }
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return binder_bind_unfused(b, s, problem.fused_nodes);

@@ -42,7 +42,7 @@ static void weight_strides(const node *n, const tensor *weights, int64_t *stride
         strides[axis] = axis < 2 ? 1 : strides[axis] * weights->shape[0];
 }
 
-static void emit_depthwise(binder *b, gpu_task *work, const product_arguments *problem) {
+static void emit_depthwise(binder *b, gpu_task *work, const matmul_arguments *problem) {
     const gpu_window *w = &problem->window;
     const tensor *y = work->tensors[0];
     int64_t count = y->shape[0] * w->height.output * divide_up(w->width.output, DEPTHWISE_COLUMNS) *
@@ -58,16 +58,16 @@ static bool is_pointwise(const gpu_window_axis *axis) {
     return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->output == axis->input;
 }
 
-static bool measure_convolution(op_call call, gpu_product *result) {
+static bool measure_convolution(op_call call, gpu_matmul *result) {
     const tensor *image = call.inputs[0], *weights = call.inputs[1];
     int groups = (int)node_int(call.node, "group"), pads_after[2];
-    product_arguments *problem = &result->arguments;
-    *problem = (product_arguments){.columns = (int)(weights->shape[0] / groups),
-                                   .depth = (int)tensor_span(weights, 1, weights->rank),
-                                   .is_half = is_half(image),
-                                   .a_depth_stride = 1,
-                                   .b_depth_stride = 1,
-                                   .batches = {1, groups, {groups}}};
+    matmul_arguments *problem = &result->arguments;
+    *problem = (matmul_arguments){.columns = (int)(weights->shape[0] / groups),
+                                  .depth = (int)tensor_span(weights, 1, weights->rank),
+                                  .is_half = is_half(image),
+                                  .a_depth_stride = 1,
+                                  .b_depth_stride = 1,
+                                  .batches = {1, groups, {groups}}};
     problem->a_row_stride = problem->b_column_stride = problem->depth;
     problem->b_batch_strides[0] = problem->columns * problem->depth;
     const gpu_window *w = &problem->window;
@@ -80,7 +80,7 @@ static bool measure_convolution(op_call call, gpu_product *result) {
     return true;
 }
 
-static bool describe_convolution(const node *n, const tensor *const *inputs, gpu_product *nominal) {
+static bool describe_convolution(const node *n, const tensor *const *inputs, gpu_matmul *nominal) {
     op_call call = {.node = n, .parameters = n->parameters, .inputs = inputs, .input_count = 2};
     if (is_depthwise(n, inputs[1]) || inputs[0]->rank != inputs[1]->rank ||
         inputs[0]->shape[1] != inputs[1]->shape[1] * node_int(n, "group") ||
@@ -94,26 +94,26 @@ static bool describe_convolution(const node *n, const tensor *const *inputs, gpu
 static sard_status conv_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const tensor *weights = binder_peek(b, n->inputs[1]), *y = binder_peek(b, n->outputs[0]);
-    gpu_product measured;
+    gpu_matmul measured;
     if (!measure_convolution(binder_call(b, n), &measured))
         return gpu_bind_elsewhere(b, s);
-    product_arguments problem = measured.arguments;
+    matmul_arguments problem = measured.arguments;
 
     int64_t strides[MAX_RANK];
     weight_strides(n, weights, strides);
     gpu_task work = {.tensors = {NULL, read_channels_last(b, n->inputs[0]),
                                  binder_read_as(b, n->inputs[1], strides)}};
     if (node_input(n, 2))
-        gpu_add_link(&problem.epilogue, &(epilogue_link){EPILOGUE_ADD},
-                     binder_read_dense(b, n->inputs[2]), &work)
+        gpu_add_epilogue_op(&problem.epilogue, &(epilogue_op){EPILOGUE_ADD},
+                            binder_read_dense(b, n->inputs[2]), &work)
             ->column_stride = 1;
     strides_channels_last(y, strides);
-    int fused_nodes = gpu_bind_epilogue(b, s, &((const product_parameters *)s->parameters)->chain,
+    int fused_nodes = gpu_bind_epilogue(b, s, &((const matmul_parameters *)s->parameters)->chain,
                                         strides, 1, &problem.epilogue, &work);
     if (is_depthwise(n, weights))
         emit_depthwise(b, &work, &problem);
     else
-        gpu_emit_product(b, s, &work, &problem, measured.is_convolution);
+        gpu_emit_matmul(b, s, &work, &problem, measured.is_convolution);
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
@@ -132,7 +132,7 @@ static sard_status conv_claim(preparer *p, node *n) {
         weight_strides(n, &weights->facts, strides);
         TRY(preparer_place(p, weights, strides));
     }
-    return gpu_claim_product(p, &gpu_conv, n, &(epilogue){0}, describe_convolution);
+    return gpu_claim_matmul(p, &gpu_conv, n, &(epilogue){0}, describe_convolution);
 }
 
 const gpu_kind gpu_conv = {{"conv", conv_claim, NULL, gpu_bind}, conv_bind, conv_knows};

@@ -19,7 +19,7 @@ static const tensor *write_like_inputs(binder *b, const value *output, const gpu
 static bool starts_chain(const node *n, epilogue *chain) {
     *chain = (epilogue){.count = 1};
     return holds_type(node_input(n, 0), GPU_FLOATS) &&
-           epilogue_describe_in(n->inputs[0]->facts.type, n, 0, &chain->links[0]);
+           epilogue_describe_in(n->inputs[0]->facts.type, n, 0, &chain->ops[0]);
 }
 
 static sard_status chain_bind(binder *b, const step *s) {
@@ -32,10 +32,10 @@ static sard_status chain_bind(binder *b, const step *s) {
     elementwise_arguments arguments = {.is_half = is_half(work.tensors[1])};
     int count = 0; /* each link is one node */
     for (; count < chain.count; count++) {
-        const value *operand = epilogue_operand(s, &chain.links[count]);
+        const value *operand = epilogue_operand(s, &chain.ops[count]);
         if (operand && work.tensors[MAX_POINTERS - 1])
             break;
-        gpu_add_link(&arguments.epilogue, &chain.links[count], binder_read(b, operand), &work);
+        gpu_add_epilogue_op(&arguments.epilogue, &chain.ops[count], binder_read(b, operand), &work);
     }
     work.tensors[0] = write_like_inputs(b, s->nodes[count - 1]->outputs[0], &work);
     gpu_space space;

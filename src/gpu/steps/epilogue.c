@@ -1,24 +1,24 @@
 /* Binds the epilogue of a step whose result is a matrix. */
 #include "gpu/steps/steps.h"
 
-gpu_link *gpu_add_link(gpu_epilogue *chain, const epilogue_link *link, const tensor *operand,
-                       gpu_task *work) {
+gpu_epilogue_op *gpu_add_epilogue_op(gpu_epilogue *chain, const epilogue_op *op,
+                                     const tensor *operand, gpu_task *work) {
     int number = 0;
     while (operand && work->tensors[FIRST_OPERAND + number])
         number++;
     if (operand)
         work->tensors[FIRST_OPERAND + number] = operand;
-    chain->links[chain->count] =
-        (gpu_link){link->code, operand ? number : -1, link->alpha, link->beta};
-    return &chain->links[chain->count++];
+    chain->ops[chain->count] =
+        (gpu_epilogue_op){op->code, operand ? number : -1, op->alpha, op->beta};
+    return &chain->ops[chain->count++];
 }
 
-sard_status gpu_claim_product(preparer *p, const gpu_kind *kind, node *n, const epilogue *chain,
-                              product_describer *describe) {
-    step *s = preparer_add_step(p, &kind->base, n, sizeof(product_parameters));
+sard_status gpu_claim_matmul(preparer *p, const gpu_kind *kind, node *n, const epilogue *chain,
+                             matmul_describer *describe) {
+    step *s = preparer_add_step(p, &kind->base, n, sizeof(matmul_parameters));
     if (!s)
         return fail_memory(p->error);
-    product_parameters *parameters = s->parameters;
+    matmul_parameters *parameters = s->parameters;
     parameters->chain = *chain;
     TRY(epilogue_extend(p, s, &parameters->chain));
     return gpu_choose_tactic(p, s, describe);
@@ -45,17 +45,17 @@ int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int
     for (int axis = 0; axis < product.rank; axis++)
         product.strides[axis] = strides[axis];
     int fused_nodes = s->node_count;
-    for (const epilogue_link *link = chain->links; link < chain->links + chain->count; link++) {
-        const value *v = epilogue_operand(s, link);
+    for (const epilogue_op *op = chain->ops; op < chain->ops + chain->count; op++) {
+        const value *v = epilogue_operand(s, op);
         int row_stride = 0, column_stride = 0;
-        if (!tensor_same_shape(binder_peek(b, s->nodes[link->node]->outputs[0]), &product) ||
+        if (!tensor_same_shape(binder_peek(b, s->nodes[op->node]->outputs[0]), &product) ||
             (v && (work->tensors[MAX_POINTERS - 1] ||
                    !strides_in_matrix(binder_peek(b, v), &product, column_axis, &row_stride,
                                       &column_stride)))) {
-            fused_nodes = link->node;
+            fused_nodes = op->node;
             break;
         }
-        gpu_link *added = gpu_add_link(result, link, binder_read(b, v), work);
+        gpu_epilogue_op *added = gpu_add_epilogue_op(result, op, binder_read(b, v), work);
         added->row_stride = row_stride;
         added->column_stride = column_stride;
     }

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-void gpu_emit_product(binder *b, const step *s, gpu_task *work, product_arguments *problem,
-                      bool is_convolution) {
+void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
+                     bool is_convolution) {
     int64_t count = tensor_count(work->tensors[0]);
     work->flops = 2 * (double)count * problem->depth;
     if (gpu_emit_tactic(b, s, work, problem, is_convolution))
@@ -21,7 +21,7 @@ void gpu_emit_product(binder *b, const step *s, gpu_task *work, product_argument
     if (problem->parts == 1)
         return;
 
-    parts_arguments parts = product_as_matrix(problem, is_convolution);
+    parts_arguments parts = matmul_as_matrix(problem, is_convolution);
     adding.kernel = KERNEL_add_parts;
     adding.groups = groups_for(parts.rows * divide_up(parts.columns, 4));
     adding.tensors[1] = work->tensors[0];
@@ -49,7 +49,7 @@ static tensor rows_of_a(const node *n, const tensor *a) {
 }
 
 /* Joins into the rows each batch axis over which B stays and A goes on evenly. */
-static void measure_product(tensor left, tensor right, product_arguments *problem) {
+static void measure_matmul(tensor left, tensor right, matmul_arguments *problem) {
     problem->depth = (int)left.shape[--left.rank];
     problem->a_depth_stride = (int)left.strides[left.rank];
     problem->b_depth_stride = (int)right.strides[--right.rank];
@@ -74,50 +74,50 @@ static void measure_product(tensor left, tensor right, product_arguments *proble
     memcpy(problem->b_batch_strides, strides[2], sizeof strides[2]);
 }
 
-static epilogue links_of_gemm(const node *n) {
+static epilogue gemm_epilogue(const node *n) {
     epilogue chain = {0};
     if (n->op == &op_gemm)
         epilogue_of_gemm(n, &chain);
     return chain;
 }
 
-static sard_status product_bind(binder *b, const step *s) {
+static sard_status matmul_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     gpu_task work = {.tensors = {NULL, binder_read(b, n->inputs[0]), binder_read(b, n->inputs[1])}};
-    product_arguments problem = {.is_half = is_half(work.tensors[1])};
-    measure_product(rows_of_a(n, work.tensors[1]),
-                    as_lines(work.tensors[2], !node_int(n, "transB")), &problem);
+    matmul_arguments problem = {.is_half = is_half(work.tensors[1])};
+    measure_matmul(rows_of_a(n, work.tensors[1]), as_lines(work.tensors[2], !node_int(n, "transB")),
+                   &problem);
     tensor y = *binder_peek(b, n->outputs[0]);
     tensor_set_dense_strides(&y);
     epilogue chain =
-        s->parameters ? ((const product_parameters *)s->parameters)->chain : links_of_gemm(n);
+        s->parameters ? ((const matmul_parameters *)s->parameters)->chain : gemm_epilogue(n);
     int fused_nodes =
         gpu_bind_epilogue(b, s, &chain, y.strides, work.tensors[2]->rank > 1 ? y.rank - 1 : -1,
                           &problem.epilogue, &work);
-    gpu_emit_product(b, s, &work, &problem, false);
+    gpu_emit_matmul(b, s, &work, &problem, false);
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
-static bool product_knows(const op_definition *op) {
+static bool matmul_knows(const op_definition *op) {
     return op == &op_mat_mul || op == &op_gemm;
 }
 
-static bool product_accepts(const node *n) {
-    return product_knows(n->op) && holds_type(n->outputs[0], GPU_FLOATS);
+static bool matmul_accepts(const node *n) {
+    return matmul_knows(n->op) && holds_type(n->outputs[0], GPU_FLOATS);
 }
 
-static bool describe_product(const node *n, const tensor *const *inputs, gpu_product *nominal) {
-    measure_product(rows_of_a(n, inputs[0]), as_lines(inputs[1], !node_int(n, "transB")),
-                    &nominal->arguments);
+static bool describe_matmul(const node *n, const tensor *const *inputs, gpu_matmul *nominal) {
+    measure_matmul(rows_of_a(n, inputs[0]), as_lines(inputs[1], !node_int(n, "transB")),
+                   &nominal->arguments);
     return true;
 }
 
-static sard_status product_claim(preparer *p, node *n) {
-    if (!product_accepts(n))
+static sard_status matmul_claim(preparer *p, node *n) {
+    if (!matmul_accepts(n))
         return SARD_OK;
-    epilogue chain = links_of_gemm(n);
-    return gpu_claim_product(p, &gpu_mat_mul, n, &chain, describe_product);
+    epilogue chain = gemm_epilogue(n);
+    return gpu_claim_matmul(p, &gpu_matmul_kind, n, &chain, describe_matmul);
 }
 
-const gpu_kind gpu_mat_mul = {
-    {"mat_mul", product_claim, product_accepts, gpu_bind}, product_bind, product_knows};
+const gpu_kind gpu_matmul_kind = {
+    {"mat_mul", matmul_claim, matmul_accepts, gpu_bind}, matmul_bind, matmul_knows};

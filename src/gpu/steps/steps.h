@@ -19,7 +19,7 @@ typedef struct gpu_kind {
 } gpu_kind;
 
 extern const gpu_kind gpu_attention, gpu_concat, gpu_conv, gpu_elementwise, gpu_gather, gpu_map,
-    gpu_mat_mul, gpu_normalize, gpu_pool, gpu_reduce, gpu_softmax;
+    gpu_matmul_kind, gpu_normalize, gpu_pool, gpu_reduce, gpu_softmax;
 
 sard_status gpu_bind(binder *b, const step *s);
 void gpu_bind_copy(binder *b, const provider *self, const tensor *to, const tensor *from);
@@ -76,23 +76,23 @@ gpu_fours gpu_in_fours(gpu_space space);
 /* Epilogues ---------------------------------------------------------------------------------- */
 
 /* Adds a link, and its operand if it has one to the task. */
-gpu_link *gpu_add_link(gpu_epilogue *chain, const epilogue_link *link, const tensor *operand,
-                       gpu_task *work);
+gpu_epilogue_op *gpu_add_epilogue_op(gpu_epilogue *chain, const epilogue_op *op,
+                                     const tensor *operand, gpu_task *work);
 
-/* Adds a step whose parameters are a product_parameters, with the links of `chain` and those that
+/* Adds a step whose parameters are a matmul_parameters, with the links of `chain` and those that
  * follow the node. */
-typedef struct product_parameters {
+typedef struct matmul_parameters {
     epilogue chain;
     int32_t tactic; /* a tactic_number */
     int32_t allows_tf32;
-} product_parameters;
+} matmul_parameters;
 
 /* Fills in the product for the node's first two inputs, which are dense and have no data. False if
  * no tactic could apply. */
-typedef bool product_describer(const node *n, const tensor *const *inputs, gpu_product *nominal);
+typedef bool matmul_describer(const node *n, const tensor *const *inputs, gpu_matmul *nominal);
 
-sard_status gpu_claim_product(preparer *p, const gpu_kind *kind, node *n, const epilogue *chain,
-                              product_describer *describe);
+sard_status gpu_claim_matmul(preparer *p, const gpu_kind *kind, node *n, const epilogue *chain,
+                             matmul_describer *describe);
 
 /* Writes the step's result as tensor 0 of the task, with these strides, and appends as much of
  * `chain` as fits. The result is a matrix whose columns are `column_axis`, which lies innermost; -1
@@ -104,14 +104,14 @@ int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int
 /* Products ----------------------------------------------------------------------------------- */
 
 /* Emits a GEMM or convolution. The task has its tensors, and `problem` all but its parts. */
-void gpu_emit_product(binder *b, const step *s, gpu_task *work, product_arguments *problem,
-                      bool is_convolution);
+void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
+                     bool is_convolution);
 
-/* Sets the tactic in the step's product_parameters, by a trial at the nominal sizes. */
-sard_status gpu_choose_tactic(preparer *p, step *s, product_describer *describe);
+/* Sets the tactic in the step's matmul_parameters, by a trial at the nominal sizes. */
+sard_status gpu_choose_tactic(preparer *p, step *s, matmul_describer *describe);
 
 /* Emits the product on the step's tactic. False if it is left to the tiled kernels. */
 bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work,
-                     const product_arguments *problem, bool is_convolution);
+                     const matmul_arguments *problem, bool is_convolution);
 
 #endif

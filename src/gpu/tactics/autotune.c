@@ -17,7 +17,7 @@ enum {
 typedef struct trial {
     const gpu_device *gpu;
     stream *queue;
-    gpu_product work;
+    gpu_matmul work;
     sard_type type;
     int64_t result_count;
     buffer *inputs, *result, *workspace; /* on the device; every operand reads `inputs` */
@@ -26,7 +26,7 @@ typedef struct trial {
     sard_error *error;
 } trial;
 
-static int64_t matrix_extent(const product_arguments *p, int lines, int line_stride,
+static int64_t matrix_extent(const matmul_arguments *p, int lines, int line_stride,
                              int depth_stride, const int *batch_strides) {
     int64_t extent =
         1 + (int64_t)(lines - 1) * line_stride + (int64_t)(p->depth - 1) * depth_stride;
@@ -36,7 +36,7 @@ static int64_t matrix_extent(const product_arguments *p, int lines, int line_str
 }
 
 static int64_t largest_operand(const trial *t) {
-    const product_arguments *p = &t->work.arguments;
+    const matmul_arguments *p = &t->work.arguments;
     const gpu_window *w = &p->window;
     int64_t a = t->work.is_convolution ? (int64_t)(p->rows / (w->height.output * w->width.output)) *
                                              w->height.input * w->width.input * w->channels
@@ -48,14 +48,14 @@ static int64_t largest_operand(const trial *t) {
 }
 
 /* Keeps the form of the epilogue, but no link that could hide an error, magnify it or give NaN. */
-static void tame(gpu_epilogue *epilogue) {
-    for (gpu_link *link = epilogue->links; link < epilogue->links + epilogue->count; link++) {
-        if (link->code == EPILOGUE_ADD_SCALED || link->code == EPILOGUE_SCALE)
-            link->alpha = link->alpha == 1 ? 1 : 0.5F;
-        else if (link->code == EPILOGUE_CLAMP)
-            link->alpha = -1000, link->beta = 1000;
-        else if (link->code != EPILOGUE_ADD)
-            link->code = link->operand >= 0 ? EPILOGUE_MULTIPLY : EPILOGUE_TANH;
+static void simplify_epilogue(gpu_epilogue *epilogue) {
+    for (gpu_epilogue_op *op = epilogue->ops; op < epilogue->ops + epilogue->count; op++) {
+        if (op->code == EPILOGUE_ADD_SCALED || op->code == EPILOGUE_SCALE)
+            op->alpha = op->alpha == 1 ? 1 : 0.5F;
+        else if (op->code == EPILOGUE_CLAMP)
+            op->alpha = -1000, op->beta = 1000;
+        else if (op->code != EPILOGUE_ADD)
+            op->code = op->operand >= 0 ? EPILOGUE_MULTIPLY : EPILOGUE_TANH;
     }
 }
 
@@ -91,7 +91,7 @@ static sard_status start(trial *t, allocator *account, size_t workspace) {
     TRY(where->open_stream(where, NULL, &t->queue, t->error));
     t->work.pointers[0] = t->result->data;
     t->work.workspace = t->workspace->data;
-    tame(&t->work.arguments.epilogue);
+    simplify_epilogue(&t->work.arguments.epilogue);
     return fill_inputs(t);
 }
 
@@ -142,12 +142,12 @@ static sard_status check(trial *t, int index) {
 /* Recorded, as it will run, so that the host's cost of a launch does not count. */
 static sard_status measure(trial *t, const gpu_tactic *tactic, float *milliseconds) {
     const device *where = &t->gpu->base;
-    TRY(where->begin_recording(t->queue, t->error));
+    TRY(where->begin_capture(t->queue, t->error));
     sard_status status = SARD_OK;
     for (int i = 0; status == SARD_OK && i < TIMED_RUNS; i++)
         status = tactic->run(t->queue, &t->work, t->error);
-    recording *kept = NULL;
-    sard_status ended = where->end_recording(t->queue, &kept, status == SARD_OK ? t->error : NULL);
+    cuda_graph *kept = NULL;
+    sard_status ended = where->end_capture(t->queue, &kept, status == SARD_OK ? t->error : NULL);
     status = status == SARD_OK ? ended : status;
     *milliseconds = INFINITY;
     for (int round = 0; status == SARD_OK && round < 3; round++) {
@@ -160,11 +160,11 @@ static sard_status measure(trial *t, const gpu_tactic *tactic, float *millisecon
     return status;
 }
 
-static sard_status compete(trial *t, const node *n, unsigned entrants, int32_t *winner) {
+static sard_status time_candidates(trial *t, const node *n, unsigned candidates, int32_t *winner) {
     TRY(check(t, TACTIC_TILED));
     float best = INFINITY;
     for (int index = 0; index < TACTIC_COUNT; index++) {
-        if (!(entrants >> index & 1))
+        if (!(candidates >> index & 1))
             continue;
         const gpu_tactic *tactic = t->gpu->tactics[index];
         float milliseconds = INFINITY;
@@ -190,22 +190,22 @@ static sard_status compete(trial *t, const node *n, unsigned entrants, int32_t *
 /* A trial that cannot be held, as when the nominal shape does not fit in memory, is no reason to
  * refuse the model. */
 static int32_t run_trial(const preparer *p, const gpu_device *gpu, const node *n,
-                         const gpu_product *work) {
-    unsigned entrants = 0;
+                         const gpu_matmul *work) {
+    unsigned candidates = 0;
     size_t workspace = 0;
     for (int index = 0; index < TACTIC_COUNT; index++) {
         bool is_allowed = !(p->options->excluded_tactics >> index & 1);
         size_t needed = 0;
         if (gpu->tactics[index] && (is_allowed || index == TACTIC_TILED) &&
             gpu->tactics[index]->accepts(gpu, work, &needed)) {
-            entrants |= (unsigned)is_allowed << index;
+            candidates |= (unsigned)is_allowed << index;
             workspace = needed > workspace ? needed : workspace;
         }
     }
     int32_t winner = TACTIC_TILED;
-    if (entrants >> 1 == 0)
+    if (candidates >> 1 == 0)
         return winner;
-    const product_arguments *sizes = &work->arguments;
+    const matmul_arguments *sizes = &work->arguments;
     sard_error reason;
     trial t = {.gpu = gpu,
                .work = *work,
@@ -213,7 +213,7 @@ static int32_t run_trial(const preparer *p, const gpu_device *gpu, const node *n
                .result_count = (int64_t)sizes->batches.count * sizes->rows * sizes->columns,
                .error = &reason};
     if (start(&t, p->unit->memory.account, workspace) != SARD_OK ||
-        compete(&t, n, entrants, &winner) != SARD_OK)
+        time_candidates(&t, n, candidates, &winner) != SARD_OK)
         log_message(SARD_LOG_WARNING, "%s '%s': its tactics could not be tried: %s", n->op_type,
                     n->name, reason.message);
     finish(&t);
@@ -222,14 +222,14 @@ static int32_t run_trial(const preparer *p, const gpu_device *gpu, const node *n
 
 typedef struct outcome {
     struct {
-        product_arguments arguments;
+        matmul_arguments arguments;
         int is_convolution;
     } key;
     int32_t tactic;
 } outcome;
 
-sard_status tuning_choose(preparer *p, const gpu_device *gpu, const node *n,
-                          const gpu_product *nominal, int32_t *tactic) {
+sard_status autotune(preparer *p, const gpu_device *gpu, const node *n, const gpu_matmul *nominal,
+                     int32_t *tactic) {
     outcome wanted = {{nominal->arguments, nominal->is_convolution}};
     outcome *known = table_find(&p->trials, &wanted.key, sizeof wanted.key);
     if (!known) {

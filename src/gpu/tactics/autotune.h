@@ -8,7 +8,7 @@
 /* Tries each tactic that the options allow on made-up data, and gives the fastest that agrees with
  * the tiled kernel. One that fails or disagrees is logged. `nominal` has no pointers and no
  * negative strides; equal ones are tried once in a model. */
-sard_status tuning_choose(preparer *p, const gpu_device *gpu, const node *n,
-                          const gpu_product *nominal, int32_t *tactic);
+sard_status autotune(preparer *p, const gpu_device *gpu, const node *n, const gpu_matmul *nominal,
+                     int32_t *tactic);
 
 #endif

@@ -24,42 +24,41 @@ static bool nominal_tensor(const dim_table *dims, const value *v, tensor *result
 }
 
 /* A constant operand is taken for a bias, and any other for a residual. */
-static void add_nominal_links(const step *s, const epilogue *chain, gpu_product *nominal) {
-    gpu_epilogue *links = &nominal->arguments.epilogue;
-    int columns = product_as_matrix(&nominal->arguments, nominal->is_convolution).columns;
-    for (int i = 0; i < chain->count && links->count < MAX_LINKS; i++) {
-        const epilogue_link *link = &chain->links[i];
-        const value *v = epilogue_operand(s, link);
-        links->links[links->count++] = (gpu_link){
-            link->code, v ? 0 : -1, link->alpha, link->beta, v && !v->is_constant ? columns : 0, 1};
+static void add_nominal_ops(const step *s, const epilogue *chain, gpu_matmul *nominal) {
+    gpu_epilogue *ops = &nominal->arguments.epilogue;
+    int columns = matmul_as_matrix(&nominal->arguments, nominal->is_convolution).columns;
+    for (int i = 0; i < chain->count && ops->count < MAX_EPILOGUE_OPS; i++) {
+        const epilogue_op *op = &chain->ops[i];
+        const value *v = epilogue_operand(s, op);
+        ops->ops[ops->count++] = (gpu_epilogue_op){
+            op->code, v ? 0 : -1, op->alpha, op->beta, v && !v->is_constant ? columns : 0, 1};
     }
 }
 
-sard_status gpu_choose_tactic(preparer *p, step *s, product_describer *describe) {
+sard_status gpu_choose_tactic(preparer *p, step *s, matmul_describer *describe) {
     const gpu_device *gpu = gpu_of(p->provider);
     const node *n = s->nodes[0];
     tensor a, b;
     if (!gpu->tactics || !nominal_tensor(&p->unit->dims, n->inputs[0], &a) ||
         !nominal_tensor(&p->unit->dims, n->inputs[1], &b))
         return SARD_OK;
-    gpu_product nominal = {.arguments.is_half = is_half(&a),
-                           .allows_tf32 = p->options->allows_tf32};
-    const product_arguments *sizes = &nominal.arguments;
+    gpu_matmul nominal = {.arguments.is_half = is_half(&a), .allows_tf32 = p->options->allows_tf32};
+    const matmul_arguments *sizes = &nominal.arguments;
     if (!describe(n, (const tensor *[]){&a, &b}, &nominal))
         return SARD_OK;
     double results = (double)sizes->batches.count * sizes->rows * sizes->columns;
     if (results < 1 || results > GPU_MAX_ELEMENTS)
         return SARD_OK;
-    product_parameters *parameters = s->parameters;
-    add_nominal_links(s, &parameters->chain, &nominal);
+    matmul_parameters *parameters = s->parameters;
+    add_nominal_ops(s, &parameters->chain, &nominal);
     parameters->allows_tf32 = nominal.allows_tf32;
-    return tuning_choose(p, gpu, n, &nominal, &parameters->tactic);
+    return autotune(p, gpu, n, &nominal, &parameters->tactic);
 }
 
 typedef struct tactic_task {
     const node *node;
     tactic_number tactic;
-    gpu_product work; /* without its pointers */
+    gpu_matmul work; /* without its pointers */
     const tensor *tensors[MAX_POINTERS], *workspace;
     bool *has_failed;
 } tactic_task;
@@ -67,7 +66,7 @@ typedef struct tactic_task {
 /* A library may decline sizes or addresses that its trial did not have. */
 static sard_status run_tactic(const void *arguments, op_runtime *runtime, sard_error *error) {
     const tactic_task *task = arguments;
-    gpu_product work = task->work;
+    gpu_matmul work = task->work;
     for (int i = 0; i < MAX_POINTERS; i++)
         work.pointers[i] = task->tensors[i] ? task->tensors[i]->data : NULL;
     if (!*task->has_failed) {
@@ -89,8 +88,8 @@ static sard_status run_tactic(const void *arguments, op_runtime *runtime, sard_e
 }
 
 bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work,
-                     const product_arguments *problem, bool is_convolution) {
-    const product_parameters *parameters = s->parameters;
+                     const matmul_arguments *problem, bool is_convolution) {
+    const matmul_parameters *parameters = s->parameters;
     if (!parameters || parameters->tactic == TACTIC_TILED)
         return false;
     tactic_task task = {

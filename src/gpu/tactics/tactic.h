@@ -15,21 +15,21 @@ typedef enum tactic_number {
 
 static const char *const tactic_names[TACTIC_COUNT] = {"tiled", "mma", "cublaslt", "cudnn"};
 
-/* The pointers are as for product_arguments, whose `parts` each tactic sets for itself. */
-typedef struct gpu_product {
-    product_arguments arguments;
+/* The pointers are as for matmul_arguments, whose `parts` each tactic sets for itself. */
+typedef struct gpu_matmul {
+    matmul_arguments arguments;
     bool is_convolution;
     bool allows_tf32;
     void *pointers[MAX_POINTERS];
     void *workspace; /* aligned to DEVICE_ALIGNMENT */
-} gpu_product;
+} gpu_matmul;
 
 typedef struct gpu_tactic {
     /* Whether it takes the product, and with how many bytes of workspace. It reads no pointer. */
-    bool (*accepts)(const gpu_device *gpu, const gpu_product *work, size_t *workspace);
+    bool (*accepts)(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace);
     /* Queues the work. SARD_UNSUPPORTED says that a library is missing or declines it. A product
      * is recorded only after it has run once on that stream. */
-    sard_status (*run)(stream *queue, const gpu_product *work, sard_error *error);
+    sard_status (*run)(stream *queue, const gpu_matmul *work, sard_error *error);
     /* NULL, or loads the tactic's library and gives its library_fingerprint; 0 if it is missing. */
     uint64_t (*fingerprint)(void);
 } gpu_tactic;

@@ -11,19 +11,19 @@ enum {
     MOST_PARTS = 32
 };
 
-static int64_t count_squares(const product_arguments *problem, int side) {
+static int64_t count_squares(const matmul_arguments *problem, int side) {
     return problem->batches.count * divide_up(problem->rows, side) *
            divide_up(problem->columns, side);
 }
 
 /* The large tile loads half as much for each product, but must fill the device and waste little. */
-static bool prefers_large_tile(const product_arguments *problem, int processors) {
+static bool prefers_large_tile(const matmul_arguments *problem, int processors) {
     int64_t large = count_squares(problem, LARGE_SIDE);
     return large >= processors && 3 * large <= count_squares(problem, SMALL_SIDE);
 }
 
 /* With too few squares for the device, as at batch 1, several groups share the depth of each. */
-static void split_depth(product_arguments *problem, int64_t squares, int processors) {
+static void split_depth(matmul_arguments *problem, int64_t squares, int processors) {
     int64_t parts = min_i64(2 * (int64_t)processors / squares, problem->depth / LEAST_PART_DEPTH);
     parts = clamp_i64(parts, 1, MOST_PARTS);
     problem->part_depth = (int)round_up(divide_up(problem->depth, parts), 32);
@@ -31,7 +31,7 @@ static void split_depth(product_arguments *problem, int64_t squares, int process
 }
 
 gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolution,
-                        product_arguments *problem) {
+                        matmul_arguments *problem) {
     bool is_large = prefers_large_tile(problem, gpu->processors);
     int64_t squares = count_squares(problem, is_large ? LARGE_SIDE : SMALL_SIDE);
     split_depth(problem, squares, gpu->processors);
@@ -39,15 +39,15 @@ gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolu
                         .arguments = problem, .argument_size = sizeof *problem};
 }
 
-parts_arguments product_as_matrix(const product_arguments *problem, bool is_convolution) {
+parts_arguments matmul_as_matrix(const matmul_arguments *problem, bool is_convolution) {
     int batches = problem->batches.count;
     return (parts_arguments){problem->rows * (is_convolution ? 1 : batches),
                              problem->columns * (is_convolution ? batches : 1), problem->parts,
                              problem->is_half, problem->epilogue};
 }
 
-sard_status tiles_finish(stream *queue, gpu_kernel kernel, const parts_arguments *matrix,
-                         const gpu_product *work, void *from, sard_error *error) {
+sard_status tiles_run_epilogue(stream *queue, gpu_kernel kernel, const parts_arguments *matrix,
+                               const gpu_matmul *work, void *from, sard_error *error) {
     int64_t fours = matrix->rows * divide_up(matrix->columns, 4);
     gpu_launch pass = {kernel, (uint32_t)divide_up(fours, GROUP_SIZE), .arguments = matrix,
                        .argument_size = sizeof *matrix};
@@ -56,9 +56,9 @@ sard_status tiles_finish(stream *queue, gpu_kernel kernel, const parts_arguments
     return ((const gpu_device *)queue->owner)->launch(queue, &pass, error);
 }
 
-sard_status tiles_run(stream *queue, gpu_kernel first, const gpu_product *work, sard_error *error) {
+sard_status tiles_run(stream *queue, gpu_kernel first, const gpu_matmul *work, sard_error *error) {
     const gpu_device *gpu = (const gpu_device *)queue->owner;
-    product_arguments problem = work->arguments;
+    matmul_arguments problem = work->arguments;
     gpu_launch pass = tiles_choose(gpu, first, work->is_convolution, &problem);
     memcpy(pass.pointers, work->pointers, sizeof pass.pointers);
     if (problem.parts == 1 || !work->workspace) {
@@ -69,18 +69,18 @@ sard_status tiles_run(stream *queue, gpu_kernel first, const gpu_product *work, 
     }
     pass.pointers[0] = work->workspace;
     TRY(gpu->launch(queue, &pass, error));
-    parts_arguments matrix = product_as_matrix(&problem, work->is_convolution);
-    return tiles_finish(queue, KERNEL_add_parts, &matrix, work, work->workspace, error);
+    parts_arguments matrix = matmul_as_matrix(&problem, work->is_convolution);
+    return tiles_run_epilogue(queue, KERNEL_add_parts, &matrix, work, work->workspace, error);
 }
 
-static bool accepts(const gpu_device *gpu, const gpu_product *work, size_t *workspace) {
-    product_arguments p = work->arguments;
+static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
+    matmul_arguments p = work->arguments;
     tiles_choose(gpu, KERNEL_gemm_64, work->is_convolution, &p);
     *workspace = p.parts == 1 ? 0 : sizeof(float) * p.parts * p.batches.count * p.rows * p.columns;
     return true;
 }
 
-static sard_status run(stream *queue, const gpu_product *work, sard_error *error) {
+static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error) {
     return tiles_run(queue, KERNEL_gemm_64, work, error);
 }
 

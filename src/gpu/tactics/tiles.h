@@ -8,17 +8,17 @@
 /* Sets the problem's parts, and gives the kernel and its groups. `first` is the first of four
  * kernels: GEMM with small squares and with large ones, then convolution likewise. */
 gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolution,
-                        product_arguments *problem);
+                        matmul_arguments *problem);
 
 /* The result as one matrix, as the kernels that finish it see it. */
-parts_arguments product_as_matrix(const product_arguments *problem, bool is_convolution);
+parts_arguments matmul_as_matrix(const matmul_arguments *problem, bool is_convolution);
 
 /* Queues such a kernel. `from` is its pointer 1. */
-sard_status tiles_finish(stream *queue, gpu_kernel kernel, const parts_arguments *matrix,
-                         const gpu_product *work, void *from, sard_error *error);
+sard_status tiles_run_epilogue(stream *queue, gpu_kernel kernel, const parts_arguments *matrix,
+                               const gpu_matmul *work, void *from, sard_error *error);
 
 /* Queues the product. Without a workspace it has one part. */
-sard_status tiles_run(stream *queue, gpu_kernel first, const gpu_product *work, sard_error *error);
+sard_status tiles_run(stream *queue, gpu_kernel first, const gpu_matmul *work, sard_error *error);
 
 extern const gpu_tactic tiled_tactic;
 

@@ -174,7 +174,7 @@ static void convert_range(const void *arguments, int64_t begin, int64_t end, int
 }
 
 static void convert(const op_call *call, const tensor *to, const tensor *from) {
-    parallel_ranges(call->runtime->crew, tensor_count(from), 1 << 15, convert_range,
+    parallel_ranges(call->runtime->pool, tensor_count(from), 1 << 15, convert_range,
                     &(conversion){to, from});
 }
 
@@ -246,7 +246,7 @@ sard_status op_compute(const op_call *call) {
         return SARD_OK;
     sard_status status = needs_widening(call) ? compute_widened(call) : op->compute(call);
     arena_reset(&call->runtime->scratch);
-    if (status == SARD_OK && call->runtime->crew->stop != SARD_OK)
+    if (status == SARD_OK && call->runtime->pool->stop != SARD_OK)
         status = op_poll(call);
     if (status != SARD_OK && op->flags & OP_DYNAMIC)
         release_outputs(call);
@@ -267,9 +267,9 @@ sard_status op_evaluate(const op_call *call) {
 }
 
 op_runtime *early_runtime_start(early_runtime *early, allocator *account) {
-    early->crew = (team){.threads = 1};
+    early->pool = (thread_pool){.threads = 1};
     early->runtime = (op_runtime){.account = account,
-                                  .crew = &early->crew,
+                                  .pool = &early->pool,
                                   .scratch.account = account,
                                   .strings.account = account};
     return &early->runtime;

@@ -34,7 +34,7 @@ static inline bool input_in(int index, uint32_t set) {
 /* A runtime for evaluating ahead of a run, on the calling thread. It must not be moved. */
 typedef struct early_runtime {
     op_runtime runtime;
-    team crew;
+    thread_pool pool;
 } early_runtime;
 
 op_runtime *early_runtime_start(early_runtime *early, allocator *account);

@@ -38,7 +38,7 @@ typedef struct random_state {
 /* What a kernel may use while it runs. */
 typedef struct op_runtime {
     allocator *account;
-    team *crew;
+    thread_pool *pool;
     arena scratch; /* emptied after each kernel */
     arena strings; /* lasts for the run: strings in tensors are views, and new bytes go here */
     /* Runs one of the node's subgraphs. `inputs` are dense and end with the node's captures. On
@@ -222,7 +222,7 @@ sard_status op_allocate(const op_call *call, int output);
 
 /* Fails once the run is cancelled or out of time. */
 static inline sard_status op_poll(const op_call *call) {
-    return team_check(call->runtime->crew, call->error);
+    return thread_pool_check(call->runtime->pool, call->error);
 }
 
 #endif

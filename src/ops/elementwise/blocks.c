@@ -72,7 +72,7 @@ static void map_range(const void *arguments, int64_t begin, int64_t end, int wor
 
 sard_status map_blocks(const op_call *call, block_function *function) {
     _Atomic(const char *) fault = NULL;
-    parallel_ranges(call->runtime->crew, tensor_count(call->outputs[0]),
+    parallel_ranges(call->runtime->pool, tensor_count(call->outputs[0]),
                     BLOCKS_PER_TASK * BLOCK_LENGTH, map_range,
                     &(block_job){call, function, &fault});
     const char *message = fault;

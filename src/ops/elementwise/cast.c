@@ -127,7 +127,7 @@ sard_status cast_compute(const op_call *call) {
     const tensor *x = call->inputs[0], *y = call->outputs[0];
     int64_t count = tensor_count(y);
     if ((x->type == SARD_STRING) == (y->type == SARD_STRING)) {
-        parallel_ranges(call->runtime->crew, count, CAST_GRAIN, convert_range, call);
+        parallel_ranges(call->runtime->pool, count, CAST_GRAIN, convert_range, call);
         return SARD_OK;
     }
     if (type_in(y->type, TYPES_PACKED))

@@ -46,7 +46,7 @@ static void fill_range(const void *arguments, int64_t begin, int64_t end, int wo
 }
 
 static sard_status fill_compute(const op_call *call) {
-    parallel_ranges(call->runtime->crew, tensor_count(call->outputs[0]), 32768, fill_range, call);
+    parallel_ranges(call->runtime->pool, tensor_count(call->outputs[0]), 32768, fill_range, call);
     return SARD_OK;
 }
 

@@ -91,7 +91,7 @@ static void draw_range(const void *arguments, int64_t begin, int64_t end, int wo
 static sard_status random_compute(const op_call *call) {
     draw_job job = {.call = call};
     TRY(random_next_stream(call, &job.stream));
-    parallel_ranges(call->runtime->crew, tensor_count(call->outputs[0]), 4096, draw_range, &job);
+    parallel_ranges(call->runtime->pool, tensor_count(call->outputs[0]), 4096, draw_range, &job);
     return SARD_OK;
 }
 

@@ -107,7 +107,7 @@ static void count_blocks(const void *arguments, int64_t begin, int64_t end, int 
 }
 
 static sard_status range_compute(const op_call *call) {
-    parallel_ranges(call->runtime->crew, call->outputs[0]->shape[0], 32768, count_blocks, call);
+    parallel_ranges(call->runtime->pool, call->outputs[0]->shape[0], 32768, count_blocks, call);
     return SARD_OK;
 }
 

@@ -48,7 +48,7 @@ static void transform_points(const void *arguments, int64_t begin, int64_t end, 
 
 static sard_status affine_grid_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
-    parallel_ranges(call->runtime->crew, tensor_span(y, 0, y->rank - 1), 4096, transform_points,
+    parallel_ranges(call->runtime->pool, tensor_span(y, 0, y->rank - 1), 4096, transform_points,
                     call);
     return SARD_OK;
 }

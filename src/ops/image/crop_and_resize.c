@@ -111,7 +111,7 @@ static void sample_positions(const void *arguments, int64_t first, int64_t end, 
 static sard_status crop_and_resize_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
     TRY(roi_align_check_indices(call));
-    parallel_ranges(call->runtime->crew, tensor_count(y) / y->shape[1],
+    parallel_ranges(call->runtime->pool, tensor_count(y) / y->shape[1],
                     divide_up(8192, y->shape[1]), sample_positions, call);
     return SARD_OK;
 }

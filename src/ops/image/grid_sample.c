@@ -164,7 +164,7 @@ static void sample_points(const void *arguments, int64_t begin, int64_t end, int
         footprint under;
         find_footprint(call, point, &under);
         for (int64_t channel = 0; channel < channels; channel += CHANNEL_BLOCK) {
-            if (x->rank > 5 && task_should_stop(call->runtime->crew, worker))
+            if (x->rank > 5 && task_should_stop(call->runtime->pool, worker))
                 return;
             int64_t plane = point / points * channels + channel;
             (is_nearest ? copy_nearest : blend)(call, &under, plane * tensor_span(x, 2, x->rank),
@@ -181,7 +181,7 @@ static double grid_sample_work(const op_call *call) {
 
 static sard_status grid_sample_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
-    parallel_ranges(call->runtime->crew, tensor_count(y) / y->shape[1],
+    parallel_ranges(call->runtime->pool, tensor_count(y) / y->shape[1],
                     (65536 >> y->rank) / y->shape[1], sample_points, call);
     return SARD_OK;
 }

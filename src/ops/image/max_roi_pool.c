@@ -71,7 +71,7 @@ static sard_status max_roi_pool_compute(const op_call *call) {
             return op_fail(call, "a region has the batch index %g, but the batch size is %" PRId64,
                            index, batch);
     }
-    parallel_ranges(call->runtime->crew, tensor_count(y), 64, pool_bins, call);
+    parallel_ranges(call->runtime->pool, tensor_count(y), 64, pool_bins, call);
     return SARD_OK;
 }
 

@@ -39,7 +39,7 @@ typedef struct box {
 } box;
 
 typedef struct suppression {
-    team *crew;
+    thread_pool *pool;
     const box *boxes;
     const float *scores, *score_threshold;
     float iou_threshold;
@@ -101,7 +101,7 @@ static void suppress_class(const void *arguments, int64_t index, int worker) {
     for (int64_t i = count / 2 - 1; i >= 0; i--)
         sift_down(scores, heap, count, i);
     while (count > 0 && length < job->most) {
-        if (count % 256 == 0 && task_should_stop(job->crew, worker))
+        if (count % 256 == 0 && task_should_stop(job->pool, worker))
             break;
         int64_t best = heap[0], rival = 0;
         heap[0] = heap[--count];
@@ -147,7 +147,7 @@ static sard_status suppression_compute(const op_call *call) {
     const tensor *scores = call->inputs[SCORES];
     const int64_t *most = optional_number(call, MOST_PER_CLASS);
     const float *iou_threshold = optional_number(call, IOU_THRESHOLD);
-    suppression job = {.crew = call->runtime->crew,
+    suppression job = {.pool = call->runtime->pool,
                        .scores = scores->data,
                        .score_threshold = optional_number(call, SCORE_THRESHOLD),
                        .iou_threshold = iou_threshold ? *iou_threshold : 0,
@@ -160,7 +160,7 @@ static sard_status suppression_compute(const op_call *call) {
     int64_t all_boxes = scores->shape[0] * job.box_count;
     box *boxes = op_scratch(call, all_boxes, sizeof(box));
     job.boxes = boxes;
-    job.heaps = op_scratch(call, lists ? job.crew->threads * job.box_count : 0, sizeof(int64_t));
+    job.heaps = op_scratch(call, lists ? job.pool->threads * job.box_count : 0, sizeof(int64_t));
     job.kept = op_scratch(call, lists * job.most, sizeof(int64_t));
     job.lengths = op_scratch(call, lists, sizeof(int64_t));
     if (!boxes || !job.heaps || !job.kept || !job.lengths)
@@ -168,7 +168,7 @@ static sard_status suppression_compute(const op_call *call) {
     for (int64_t i = 0; i < all_boxes; i++)
         boxes[i] = read_box((const float *)call->inputs[BOXES]->data + 4 * i,
                             ((const suppression_parameters *)call->parameters)->center_point_box);
-    parallel_for(job.crew, lists, suppress_class, &job);
+    parallel_for(job.pool, lists, suppress_class, &job);
     return write_selected(call, &job, lists);
 }
 

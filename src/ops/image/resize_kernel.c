@@ -96,7 +96,7 @@ static sard_status pick_nearest(const op_call *call, const resize_axis *axes) {
         elements_write_float64(y->type, &job.outside, 0, 1, &outside);
     for (int axis = 0; axis < y->rank; axis++)
         TRY(tabulate(call, &axes[axis], &job.tables[axis]));
-    parallel_ranges(call->runtime->crew, tensor_span(y, 0, y->rank - 1),
+    parallel_ranges(call->runtime->pool, tensor_span(y, 0, y->rank - 1),
                     ELEMENTS_PER_TASK / y->shape[y->rank - 1], pick_rows, &job);
     return SARD_OK;
 }
@@ -193,7 +193,7 @@ static sard_status interpolate(const op_call *call, const resize_axis *axes, int
             job.to = *y;
         else if (!(job.to.data = op_scratch(call, tensor_count(&job.to), sizeof(double))))
             return fail_memory(call->error);
-        parallel_ranges(call->runtime->crew, tensor_count(&job.to), ELEMENTS_PER_TASK / axis->taps,
+        parallel_ranges(call->runtime->pool, tensor_count(&job.to), ELEMENTS_PER_TASK / axis->taps,
                         interpolate_range, &job);
     }
     return SARD_OK;

@@ -160,7 +160,7 @@ static void align_bin(const void *arguments, int64_t index, int worker) {
     for (int64_t c = 0; c < channels; c++)
         results[c] = takes_max ? -INFINITY : 0;
     for (sample[0] = axes[0].first; sample[0] < axes[0].end; sample[0]++) {
-        if (axes[1].count > 64 && task_should_stop(call->runtime->crew, worker))
+        if (axes[1].count > 64 && task_should_stop(call->runtime->pool, worker))
             return;
         for (sample[1] = axes[1].first; sample[1] < axes[1].end; sample[1]++)
             inside += add_sample(call, axes, sample, plane, channels, results);
@@ -190,7 +190,7 @@ sard_status roi_align_check_indices(const op_call *call) {
 static sard_status roi_align_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
     TRY(roi_align_check_indices(call));
-    parallel_for(call->runtime->crew,
+    parallel_for(call->runtime->pool,
                  y->shape[0] * divide_up(y->shape[1], CHANNEL_BLOCK) * tensor_span(y, 2, 4),
                  align_bin, call);
     return SARD_OK;

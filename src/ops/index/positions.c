@@ -157,7 +157,7 @@ void take_positions(const op_call *call, selection chosen) {
     take_job job = {chosen, x->data, call->outputs[0]->data,
                     (int64_t)type_bytes(x->type, chosen.inner)};
     if (job.bytes > 0 && chosen.outer * chosen.count > 0)
-        parallel_ranges(call->runtime->crew, chosen.outer * chosen.count,
+        parallel_ranges(call->runtime->pool, chosen.outer * chosen.count,
                         divide_up(65536, job.bytes), take_range, &job);
 }
 

@@ -87,7 +87,7 @@ static bool may_improve(const top_k_job *job, const float *numbers, int64_t coun
 /* One long row can take seconds. */
 static bool must_stop(const top_k_job *job, int64_t position, int worker) {
     return position > 0 && position % ((int64_t)KEY_CHUNK * 64) == 0 &&
-           task_should_stop(job->call->runtime->crew, worker);
+           task_should_stop(job->call->runtime->pool, worker);
 }
 
 /* Leaves the row's k best in `heap`, best first. Most elements cost one comparison. Returns false
@@ -157,7 +157,7 @@ static sard_status top_k_compute(const op_call *call) {
                      .heaps = op_scratch(call, tensor_count(y), sizeof(candidate))};
     if (!job.heaps)
         return fail_memory(call->error);
-    parallel_ranges(call->runtime->crew, tensor_count(y) / job.k, divide_up(8192, job.length),
+    parallel_ranges(call->runtime->pool, tensor_count(y) / job.k, divide_up(8192, job.length),
                     top_k_rows, &job);
     return SARD_OK;
 }

@@ -49,7 +49,7 @@ static void measure_pairs(const void *arguments, int64_t first, int64_t end, int
 }
 
 static sard_status cdist_compute(const op_call *call) {
-    parallel_ranges(call->runtime->crew, tensor_count(call->outputs[0]),
+    parallel_ranges(call->runtime->pool, tensor_count(call->outputs[0]),
                     divide_up(65536, call->inputs[0]->shape[1] + 1), measure_pairs, call);
     return SARD_OK;
 }

@@ -173,7 +173,7 @@ static void sum_range(const void *arguments, int64_t begin, int64_t end, int wor
     index_split(kept, job->shape, begin, index);
     for (int64_t to = begin; to < end; to++, index_next(kept, job->shape, index)) {
         do {
-            if (--until_poll == 0 && task_should_stop(job->call->runtime->crew, worker))
+            if (--until_poll == 0 && task_should_stop(job->call->runtime->pool, worker))
                 return;
             add_product(job, index, to);
         } while (index_next(job->loop_count - kept, job->shape + kept, index + kept));
@@ -218,7 +218,7 @@ static sard_status einsum_compute(const op_call *call) {
             grain /= job.sizes[label];
         }
     }
-    parallel_ranges(call->runtime->crew, tensor_count(y), grain, sum_range, &job);
+    parallel_ranges(call->runtime->pool, tensor_count(y), grain, sum_range, &job);
     return SARD_OK;
 }
 

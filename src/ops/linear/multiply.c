@@ -76,14 +76,14 @@ static void clear_from(tile *part, int64_t first) {
         memset(&part->reals[i][first], 0, size);
 }
 
-typedef struct product_work {
+typedef struct matmul_work {
     const product *job;
     tile (*tiles)[3];
     bool tiles_by_task; /* there are fewer tasks than threads */
-} product_work;
+} matmul_work;
 
 static void multiply_tile(const void *arguments, int64_t index, int worker) {
-    const product_work *work = arguments;
+    const matmul_work *work = arguments;
     const product *job = work->job;
     tile *sums = work->tiles[work->tiles_by_task ? index : worker], *left = sums + 1;
     tile *right = sums + 2;
@@ -92,7 +92,7 @@ static void multiply_tile(const void *arguments, int64_t index, int worker) {
           index % across * TILE_SIZE, job->rows, job->columns);
     clear_from(sums, 0);
     for (int64_t k = 0; k < job->depth; k += TILE_SIZE) {
-        if (k % 4096 == 4096 - TILE_SIZE && task_should_stop(job->call->runtime->crew, worker))
+        if (k % 4096 == 4096 - TILE_SIZE && task_should_stop(job->call->runtime->pool, worker))
             return;
         place(left, sums->batch, sums->row, k, job->rows, job->depth);
         place(right, sums->batch, k, sums->column, job->depth, job->columns);
@@ -107,15 +107,15 @@ static void multiply_tile(const void *arguments, int64_t index, int worker) {
     job->store(job, sums);
 }
 
-sard_status product_run(const product *job) {
+sard_status matmul_run(const product *job) {
     const op_runtime *runtime = job->call->runtime;
     int64_t tasks =
         job->batches * divide_up(job->rows, TILE_SIZE) * divide_up(job->columns, TILE_SIZE);
-    product_work work = {.job = job, .tiles_by_task = tasks < runtime->crew->threads};
-    size_t sets = (size_t)min_i64(tasks, runtime->crew->threads);
+    matmul_work work = {.job = job, .tiles_by_task = tasks < runtime->pool->threads};
+    size_t sets = (size_t)min_i64(tasks, runtime->pool->threads);
     if (!(work.tiles = memory_allocate(runtime->account, sets * sizeof *work.tiles)))
         return fail_memory(job->call->error);
-    parallel_for(runtime->crew, tasks, multiply_tile, &work);
+    parallel_for(runtime->pool, tasks, multiply_tile, &work);
     memory_free(work.tiles);
     return SARD_OK;
 }

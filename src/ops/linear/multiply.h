@@ -29,7 +29,7 @@ struct product {
 };
 
 /* Tiles hold integers if the call's first output does. */
-sard_status product_run(const product *job);
+sard_status matmul_run(const product *job);
 
 /* Fills a tile from the matrix at element `offset` of `source`, whose stored rows are `pitch`
  * elements apart. With `transposed`, those are the matrix's columns. */

@@ -81,7 +81,7 @@ static void translate_range(const void *arguments, int64_t begin, int64_t end, i
 }
 
 static sard_status translate_compute(const op_call *call) {
-    parallel_ranges(call->runtime->crew, tensor_count(call->inputs[0]), 2048, translate_range,
+    parallel_ranges(call->runtime->pool, tensor_count(call->inputs[0]), 2048, translate_range,
                     call);
     return SARD_OK;
 }

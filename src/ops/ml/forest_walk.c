@@ -125,7 +125,7 @@ static void score_block(const void *arguments, int64_t begin, int64_t end, int w
         scores[i] = is_extreme ? NAN : 0; /* fmin and fmax pass over NaN */
     for (int64_t group = 0; group * FOREST_LANES < trees->tree_count; group++) {
         if ((group % 256 == 255 || trees->depths[group] > 256) &&
-            task_should_stop(job->call->runtime->crew, worker))
+            task_should_stop(job->call->runtime->pool, worker))
             return;
         walk_group(job, group, begin, end, scores);
     }
@@ -156,20 +156,20 @@ sard_status forest_infer(const op_call *call, const forest *trees, const column 
 sard_status forest_compute(const op_call *call, const forest *trees, const column *labels,
                            vote_counter *count) {
     const tensor *x = call->inputs[0];
-    team *crew = call->runtime->crew;
+    thread_pool *pool = call->runtime->pool;
     int64_t rows = call->outputs[0]->shape[0];
     ballot job = {call, trees, labels, count, .width = x->shape[x->rank - 1]};
     job.is_float32 = type_in(x->type, TYPE(FLOAT32) | TYPE(FLOAT16)) && !trees->has_equalities;
     job.features = features_as(call, job.is_float32 ? SARD_FLOAT32 : SARD_FLOAT64);
     /* Two blocks a thread, unless they would be too little work or too many scores. */
-    int64_t share = max_i64(divide_up(rows, 2 * crew->threads - 1), 1024 / (trees->tree_count + 8));
+    int64_t share = max_i64(divide_up(rows, 2 * pool->threads - 1), 1024 / (trees->tree_count + 8));
     share = min_i64(share, min_i64(rows, 8192 / trees->target_count));
     job.block_rows = clamp_i64(share, 1, MOST_BLOCK_ROWS);
-    int64_t workers = min_i64(crew->threads, divide_up(rows, job.block_rows));
+    int64_t workers = min_i64(pool->threads, divide_up(rows, job.block_rows));
     job.scores =
         op_scratch(call, workers * (job.block_rows * trees->target_count + 16), sizeof(double));
     if (!job.features || !job.scores)
         return fail_memory(call->error);
-    parallel_ranges(crew, rows, job.block_rows, score_block, &job);
+    parallel_ranges(pool, rows, job.block_rows, score_block, &job);
     return SARD_OK;
 }

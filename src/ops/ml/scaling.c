@@ -63,7 +63,7 @@ static void scale_rows(const void *arguments, int64_t begin, int64_t end, int wo
 
 static sard_status scaler_compute(const op_call *call) {
     int64_t width = last_size(call->inputs[0]);
-    parallel_ranges(call->runtime->crew, tensor_count(call->inputs[0]) / width,
+    parallel_ranges(call->runtime->pool, tensor_count(call->inputs[0]) / width,
                     divide_up(1 << 15, width), scale_rows, call);
     return SARD_OK;
 }
@@ -142,7 +142,7 @@ static sard_status normalizer_compute(const op_call *call) {
                        ((const normalizer_parameters *)call->parameters)->norm};
     if (!job.x)
         return fail_memory(call->error);
-    parallel_ranges(call->runtime->crew, tensor_count(call->inputs[0]) / job.width,
+    parallel_ranges(call->runtime->pool, tensor_count(call->inputs[0]) / job.width,
                     divide_up(1 << 15, job.width), normalize_rows, &job);
     return SARD_OK;
 }

@@ -107,13 +107,13 @@ static void score_rows(const void *arguments, int64_t begin, int64_t end, int wo
 
 sard_status scores_compute(const op_call *call, const column *labels, row_scorer *score,
                            int64_t work_count, int64_t cost) {
-    team *crew = call->runtime->crew;
+    thread_pool *pool = call->runtime->pool;
     /* The workers' shares lie on different cache lines. */
     scoring job = {call, labels, score, features_as(call, SARD_FLOAT32), NULL, work_count + 16};
-    job.work = op_scratch(call, job.work_count * crew->threads, sizeof(double));
+    job.work = op_scratch(call, job.work_count * pool->threads, sizeof(double));
     if (!job.features || !job.work)
         return fail_memory(call->error);
-    parallel_ranges(crew, call->outputs[0]->shape[0], divide_up(1 << 16, cost + 256), score_rows,
+    parallel_ranges(pool, call->outputs[0]->shape[0], divide_up(1 << 16, cost + 256), score_rows,
                     &job);
     return SARD_OK;
 }

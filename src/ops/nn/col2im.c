@@ -87,7 +87,7 @@ static void fold_plane(const void *arguments, int64_t plane, int worker) {
 static sard_status col2im_compute(const op_call *call) {
     folding job;
     TRY(measure(call, &job));
-    parallel_for(call->runtime->crew, tensor_span(call->outputs[0], 0, 2), fold_plane, &job);
+    parallel_for(call->runtime->pool, tensor_span(call->outputs[0], 0, 2), fold_plane, &job);
     return SARD_OK;
 }
 

@@ -26,15 +26,15 @@ sard_status convolve(const op_call *call, const tensor *bias,
                         .kernel_size = tensor_span(weights, 2, x->rank),
                         .bias = bias};
     TRY(window_measure(call, x, weights->shape + 2, &conv.w));
-    return product_run(&(product){.call = call,
-                                  .context = &conv,
-                                  .batches = x->shape[0] * conv.groups,
-                                  .rows = y->shape[1] / conv.groups,
-                                  .depth = conv.group_channels * conv.kernel_size,
-                                  .columns = tensor_span(y, 2, y->rank),
-                                  .load_left = load_weights,
-                                  .load_right = load_patches,
-                                  .store = add_bias_and_store});
+    return matmul_run(&(product){.call = call,
+                                 .context = &conv,
+                                 .batches = x->shape[0] * conv.groups,
+                                 .rows = y->shape[1] / conv.groups,
+                                 .depth = conv.group_channels * conv.kernel_size,
+                                 .columns = tensor_span(y, 2, y->rank),
+                                 .load_left = load_weights,
+                                 .load_right = load_patches,
+                                 .store = add_bias_and_store});
 }
 
 /* Fills `count` columns of a tile, whose output positions run along the last axis from `first`. */

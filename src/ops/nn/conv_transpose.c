@@ -119,7 +119,7 @@ static void fill_plane(const void *arguments, int64_t plane, int worker) {
     for (int64_t i = 0; i < y_size; i++)
         to[i] = op_input(call, 2) ? ((const double *)call->inputs[2]->data)[channel] : 0;
     int64_t rows = x_size && group_inputs ? tensor_span(x, 2, x->rank - 1) : 0;
-    for (int64_t tap = 0; rows && tap < taps && !task_should_stop(call->runtime->crew, worker);
+    for (int64_t tap = 0; rows && tap < taps && !task_should_stop(call->runtime->pool, worker);
          tap++) {
         for (int64_t row = 0; row < rows; row++) {
             scatter_run run = scatter_row(&job->w, tap, row);
@@ -142,7 +142,7 @@ static double conv_transpose_work(const op_call *call) {
 static sard_status conv_transpose_compute(const op_call *call) {
     spreading job = {.call = call};
     TRY(conv_transpose_measure(call, call->inputs[0], call->inputs[1]->shape + 2, &job.w));
-    parallel_for(call->runtime->crew, tensor_span(call->outputs[0], 0, 2), fill_plane, &job);
+    parallel_for(call->runtime->pool, tensor_span(call->outputs[0], 0, 2), fill_plane, &job);
     return SARD_OK;
 }
 

@@ -48,7 +48,7 @@ static double lrn_work(const op_call *call) {
 
 static sard_status lrn_compute(const op_call *call) {
     int64_t size = ((const lrn_parameters *)call->parameters)->size;
-    parallel_ranges(call->runtime->crew, tensor_count(call->inputs[0]), 16384 / size,
+    parallel_ranges(call->runtime->pool, tensor_count(call->inputs[0]), 16384 / size,
                     normalize_range, call);
     return SARD_OK;
 }

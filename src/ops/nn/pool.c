@@ -181,7 +181,7 @@ static sard_status pool_compute(const op_call *call) {
     int64_t grain = 16384;
     for (int i = 0; i < job.w.rank; i++)
         grain /= job.w.axes[i].kernel;
-    parallel_ranges(call->runtime->crew, tensor_count(call->outputs[0]), grain, pool_range, &job);
+    parallel_ranges(call->runtime->pool, tensor_count(call->outputs[0]), grain, pool_range, &job);
     return SARD_OK;
 }
 

@@ -63,7 +63,7 @@ static const sard_plugin_attribute *find_attribute(const sard_plugin_call *shown
 
 static int should_stop(const sard_plugin_call *shown) {
     const op_call *own = ((const plugin_call *)shown)->own;
-    return own->runtime && team_check(own->runtime->crew, NULL) != SARD_OK;
+    return own->runtime && thread_pool_check(own->runtime->pool, NULL) != SARD_OK;
 }
 
 static sard_plugin_tensor show_tensor(const tensor *t, bool has_data) {

@@ -7,10 +7,10 @@
 #define TYPES_COMMON_FLOAT8 (TYPE(FLOAT8_E4M3FN) | TYPE(FLOAT8_E5M2))
 #define TYPES_SCALED (TYPES_COMMON_FLOAT8 | TYPES_BYTE | (TYPES_PACKED & ~TYPE(FLOAT4_E2M1)))
 
-bool narrow_weight_describe(const node *n, narrow_weight *weight) {
+bool compressed_weight_describe(const node *n, compressed_weight *weight) {
     if (!n || (n->op != &op_cast && n->op != &op_dequantize_linear))
         return false;
-    *weight = (narrow_weight){n->inputs[0], node_input(n, 1), node_input(n, 2), -1};
+    *weight = (compressed_weight){n->inputs[0], node_input(n, 1), node_input(n, 2), -1};
     const tensor *codes = &weight->codes->facts, *result = &n->outputs[0]->facts;
     if (codes->rank != 2 || facts_count(codes) <= 0 || result->rank != 2 ||
         !type_in(result->type, TYPES_HALF | TYPE(FLOAT32)) ||
@@ -31,7 +31,7 @@ static bool is_constant_or_absent(const value *v) {
     return !v || v->is_constant;
 }
 
-bool narrow_weight_suits(const narrow_weight *weight, const node *product) {
+bool compressed_weight_suits(const compressed_weight *weight, const node *product) {
     if ((product->op != &op_mat_mul && product->op != &op_gemm) || node_int(product, "transA") ||
         !weight->codes->is_constant || !is_constant_or_absent(weight->scales) ||
         !is_constant_or_absent(weight->zero_points))

@@ -8,17 +8,17 @@
 #define NARROW_BLOCK_UNIT 8
 
 /* A weight is (code - zero point) * scale. */
-typedef struct narrow_weight {
+typedef struct compressed_weight {
     value *codes;                /* a matrix */
     value *scales, *zero_points; /* each may be NULL */
     int axis;                    /* along which the scales vary; -1 when there is at most one */
     int64_t block_size;          /* 0: a scale for each position on the axis */
-} narrow_weight;
+} compressed_weight;
 
 /* Whether the node widens a matrix. Its inputs need not be constants. Accepts NULL. */
-bool narrow_weight_describe(const node *n, narrow_weight *weight);
+bool compressed_weight_describe(const node *n, compressed_weight *weight);
 
 /* Whether `product` is a MatMul or Gemm that can take these constants, as they are, for its B. */
-bool narrow_weight_suits(const narrow_weight *weight, const node *product);
+bool compressed_weight_suits(const compressed_weight *weight, const node *product);
 
 #endif

@@ -112,7 +112,7 @@ static double quantized_conv_work(const op_call *call) {
 static sard_status quantized_conv_compute(const op_call *call) {
     const quantized_operands *where = call->node->op->detail;
     const tensor *w = call->inputs[where->b.data], *y = call->outputs[0];
-    team *crew = call->runtime->crew;
+    thread_pool *pool = call->runtime->pool;
     conv_job job = {
         .call = call,
         .groups = ((const window_parameters *)call->parameters)->group,
@@ -120,7 +120,7 @@ static sard_status quantized_conv_compute(const op_call *call) {
     };
     TRY(window_measure(call, call->inputs[where->a.data], w->shape + 2, &job.geometry));
     job.weights = op_scratch(call, tensor_count(w), sizeof(int16_t));
-    job.patches = op_scratch(call, crew->threads * job.depth, sizeof(int16_t));
+    job.patches = op_scratch(call, pool->threads * job.depth, sizeof(int16_t));
     if (!job.weights || !job.patches)
         return fail_memory(call->error);
     for (int64_t channel = 0; channel < w->shape[0]; channel++) {
@@ -128,7 +128,7 @@ static sard_status quantized_conv_compute(const op_call *call) {
         for (int64_t i = channel * job.depth; i < (channel + 1) * job.depth; i++)
             job.weights[i] = (int16_t)(byte_at(w, i) - zero_point);
     }
-    parallel_for(crew, y->shape[0] * job.groups * tensor_span(y, 2, y->rank), convolve_position,
+    parallel_for(pool, y->shape[0] * job.groups * tensor_span(y, 2, y->rank), convolve_position,
                  &job);
     return SARD_OK;
 }

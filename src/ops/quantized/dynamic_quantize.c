@@ -37,7 +37,7 @@ static sard_status dynamic_quantize_compute(const op_call *call) {
         highest = x[i] > highest ? x[i] : highest;
     }
     dynamic_quantization(lowest, highest, call->outputs[1]->data, call->outputs[2]->data);
-    parallel_ranges(call->runtime->crew, count, 1 << 14, quantize_range, call);
+    parallel_ranges(call->runtime->pool, count, 1 << 14, quantize_range, call);
     return SARD_OK;
 }
 

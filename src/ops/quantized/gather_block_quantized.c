@@ -126,7 +126,7 @@ static sard_status block_gather_compute(const op_call *call) {
             return op_fail(call, "index %" PRId64 " is out of range for size %" PRId64, index,
                            length);
     }
-    parallel_ranges(call->runtime->crew, tensor_count(call->outputs[0]), 4096, gather_range, &g);
+    parallel_ranges(call->runtime->pool, tensor_count(call->outputs[0]), 4096, gather_range, &g);
     return SARD_OK;
 }
 

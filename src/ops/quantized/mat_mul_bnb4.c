@@ -107,14 +107,14 @@ static void load_weights(const product *job, tile *part) {
 
 static sard_status bnb4_compute(const op_call *call) {
     const tensor *x = call->inputs[BNB4_INPUT], *y = call->outputs[0];
-    return product_run(&(product){.call = call,
-                                  .batches = 1,
-                                  .rows = tensor_span(y, 0, y->rank - 1),
-                                  .depth = x->shape[x->rank - 1],
-                                  .columns = y->shape[y->rank - 1],
-                                  .load_left = load_input,
-                                  .load_right = load_weights,
-                                  .store = product_store});
+    return matmul_run(&(product){.call = call,
+                                 .batches = 1,
+                                 .rows = tensor_span(y, 0, y->rank - 1),
+                                 .depth = x->shape[x->rank - 1],
+                                 .columns = y->shape[y->rank - 1],
+                                 .load_left = load_input,
+                                 .load_right = load_weights,
+                                 .store = product_store});
 }
 
 const op_definition op_mat_mul_bnb4 = {

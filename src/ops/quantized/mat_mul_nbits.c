@@ -124,12 +124,12 @@ static sard_status nbits_compute(const op_call *call) {
             return op_fail(call, "g_idx holds %" PRId32 ", but there are %" PRId64 " blocks", block,
                            given->blocks);
     }
-    team *crew = call->runtime->crew;
+    thread_pool *pool = call->runtime->pool;
     nbits_job job = {call, tensor_count(call->outputs[0]) / given->N,
-                     op_scratch(call, crew->threads * given->K, sizeof(float))};
+                     op_scratch(call, pool->threads * given->K, sizeof(float))};
     if (!job.weights)
         return fail_memory(call->error);
-    parallel_for(crew, divide_up(job.rows, ROW_BLOCK) * given->N, multiply_column, &job);
+    parallel_for(pool, divide_up(job.rows, ROW_BLOCK) * given->N, multiply_column, &job);
     return SARD_OK;
 }
 

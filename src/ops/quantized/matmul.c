@@ -33,7 +33,7 @@ static sard_status check_lines(const op_call *call, int index, tensor operand, b
 }
 
 /* The shape of the product before the axes of vectors are dropped. */
-static sard_status product_shape(const op_call *call, tensor *product) {
+static sard_status matmul_shape(const op_call *call, tensor *product) {
     const quantized_operands *where = call->node->op->detail;
     TRY(op_expect_rank(call, where->a.data, 1, MAX_RANK));
     TRY(op_expect_rank(call, where->b.data, 1, MAX_RANK));
@@ -59,7 +59,7 @@ static sard_status product_shape(const op_call *call, tensor *product) {
 static sard_status quantized_matmul_infer(const op_call *call) {
     const quantized_operands *where = call->node->op->detail;
     tensor *y = call->outputs[0];
-    TRY(product_shape(call, y));
+    TRY(matmul_shape(call, y));
     if (call->inputs[where->a.data]->rank == 1) {
         y->rank--;
         y->shape[y->rank - 1] = y->shape[y->rank];
@@ -162,11 +162,11 @@ static sard_status read_factor(const op_call *call, quantized_operand where, boo
 static sard_status quantized_matmul_compute(const op_call *call) {
     const quantized_operands *where = call->node->op->detail;
     matmul_job job = {.call = call};
-    TRY(product_shape(call, &job.product));
+    TRY(matmul_shape(call, &job.product));
     TRY(read_factor(call, where->a, true, &job.a));
     TRY(read_factor(call, where->b, false, &job.b));
     int last = job.product.rank - 1;
-    parallel_for(call->runtime->crew,
+    parallel_for(call->runtime->pool,
                  tensor_span(&job.product, 0, last) *
                      divide_up(job.product.shape[last], COLUMN_BLOCK),
                  multiply_block, &job);

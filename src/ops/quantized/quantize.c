@@ -197,7 +197,7 @@ static void quantize_range(const void *arguments, int64_t begin, int64_t end, in
 static sard_status quantize_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
     ((uint8_t *)y->data)[tensor_bytes(y) - 1] = 0; /* the padding bits of a packed type */
-    parallel_ranges(call->runtime->crew, tensor_count(y), GRAIN, quantize_range, call);
+    parallel_ranges(call->runtime->pool, tensor_count(y), GRAIN, quantize_range, call);
     return SARD_OK;
 }
 
@@ -243,7 +243,7 @@ static void dequantize_range(const void *arguments, int64_t begin, int64_t end, 
 }
 
 static sard_status dequantize_compute(const op_call *call) {
-    parallel_ranges(call->runtime->crew, tensor_count(call->outputs[0]), GRAIN, dequantize_range,
+    parallel_ranges(call->runtime->pool, tensor_count(call->outputs[0]), GRAIN, dequantize_range,
                     call);
     return SARD_OK;
 }

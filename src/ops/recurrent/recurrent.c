@@ -269,7 +269,7 @@ static sard_status recurrent_compute(const op_call *call) {
     const recurrent_geometry *g = &job.geometry;
     TRY(recurrent_measure(call, &job.geometry));
     TRY(recurrent_check_lengths(call, g));
-    team *crew = call->runtime->crew;
+    thread_pool *pool = call->runtime->pool;
     int64_t lanes = g->directions * g->batch;
     size_t state_bytes = type_bytes(SARD_FLOAT64, lanes * g->hidden_size);
     for (int i = 0; i < 2; i++) {
@@ -279,11 +279,11 @@ static sard_status recurrent_compute(const op_call *call) {
         if (initial && g->steps > 0)
             memcpy(job.states[i], initial->data, state_bytes);
     }
-    if (!(job.scratch = op_scratch(call, 3 * g->hidden_size * crew->threads, sizeof(double))))
+    if (!(job.scratch = op_scratch(call, 3 * g->hidden_size * pool->threads, sizeof(double))))
         return fail_memory(call->error);
     memset(call->outputs[0]->data, 0, tensor_bytes(call->outputs[0]));
     for (; job.step < g->steps; job.step++) {
-        parallel_for(crew, lanes, advance_lane, &job);
+        parallel_for(pool, lanes, advance_lane, &job);
         TRY(op_poll(call));
     }
     for (int i = 1; i < call->output_count; i++)

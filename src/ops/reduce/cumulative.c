@@ -76,7 +76,7 @@ static sard_status cumulative_compute(const op_call *call) {
     strip_job job = {call, x->shape[axis], tensor_span(x, axis + 1, x->rank)};
     if (call->node->op == &op_cum_sum && type_is_float(x->type) && job.inner >= LEAST_STRIP) {
         job.strips = divide_up(job.inner, STRIP);
-        parallel_ranges(call->runtime->crew, tensor_span(x, 0, axis) * job.strips,
+        parallel_ranges(call->runtime->pool, tensor_span(x, 0, axis) * job.strips,
                         divide_up(STRIP, job.length + 1), add_strips, &job);
         return SARD_OK;
     }

@@ -103,18 +103,18 @@ sard_status lanes_run(const op_call *call, const lane_job *job) {
     walk_start(&work.model.along, &along, operand_count, operands);
     walk_start(&work.across, &across, operand_count, operands);
 
-    team *crew = call->runtime->crew;
+    thread_pool *pool = call->runtime->pool;
     work.grain = divide_up(ELEMENTS_PER_TASK, work.model.length + 4);
     /* A spare cache line keeps the threads' short lanes apart. */
     work.pitch = work.model.length * (operand_count > 1 ? 2 : 1) + 8;
     int64_t tasks = divide_up(work.count, work.grain);
-    work.memory_by_task = tasks < crew->threads;
+    work.memory_by_task = tasks < pool->threads;
     work.memory =
         memory_allocate(call->runtime->account,
-                        (size_t)(min_i64(tasks, crew->threads) * work.pitch) * sizeof(double));
+                        (size_t)(min_i64(tasks, pool->threads) * work.pitch) * sizeof(double));
     if (!work.memory)
         return fail_memory(call->error);
-    parallel_ranges(crew, work.count, work.grain, visit_lanes, &work);
+    parallel_ranges(pool, work.count, work.grain, visit_lanes, &work);
     memory_free(work.memory);
     return SARD_OK;
 }

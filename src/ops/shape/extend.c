@@ -91,6 +91,6 @@ void extend_copy(const op_call *call, const extend_axis *axes, extend_mode mode,
         return;
     }
     extension job = {x, y, axes, mode, fill, last, tensor_span(y, last + 1, y->rank)};
-    parallel_ranges(call->runtime->crew, tensor_span(y, 0, last),
+    parallel_ranges(call->runtime->pool, tensor_span(y, 0, last),
                     divide_up(32768, y->shape[last] * job.inner), extend_rows, &job);
 }

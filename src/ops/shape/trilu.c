@@ -36,7 +36,7 @@ static void trilu_rows(const void *arguments, int64_t begin, int64_t end, int wo
 
 static sard_status trilu_compute(const op_call *call) {
     const tensor *x = call->inputs[0];
-    parallel_ranges(call->runtime->crew, tensor_span(x, 0, x->rank - 1),
+    parallel_ranges(call->runtime->pool, tensor_span(x, 0, x->rank - 1),
                     divide_up(32768, x->shape[x->rank - 1]), trilu_rows, call);
     return SARD_OK;
 }

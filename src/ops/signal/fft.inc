@@ -16,7 +16,7 @@ typedef struct complex_number {
 
 typedef struct fft_plan {
     const transform *job;
-    team *crew;
+    thread_pool *pool;
     int64_t length;
     int64_t size; /* of the passes: `length`, or that of the convolution */
     complex_number *roots, *chirp, *filter;
@@ -129,7 +129,7 @@ static void pass_of_odd(const complex_number *roots, int radix, int64_t count, i
 static complex_number *run_passes(const fft_plan *plan, complex_number *from, complex_number *to,
                                   int worker) {
     for (int64_t count = plan->size, stride = 1; count > 1;) {
-        if (plan->size >= POLLED_SIZE && task_should_stop(plan->crew, worker))
+        if (plan->size >= POLLED_SIZE && task_should_stop(plan->pool, worker))
             break;
         int radix = radix_of(count);
         count /= radix;
@@ -149,7 +149,7 @@ static complex_number *run_passes(const fft_plan *plan, complex_number *from, co
 
 /* The tables of a long transform take seconds. Once this is true, they are left unfinished. */
 static bool must_stop(const fft_plan *plan, int64_t k) {
-    return k % POLLED_SIZE == POLLED_SIZE - 1 && team_should_stop(plan->crew);
+    return k % POLLED_SIZE == POLLED_SIZE - 1 && thread_pool_should_stop(plan->pool);
 }
 
 static bool prepare_convolution(fft_plan *plan, arena *memory) {
@@ -184,7 +184,7 @@ static bool prepare(fft_plan *plan, arena *memory) {
         plan->roots[k] = root_of_unity(k, plan->size);
         plan->roots[plan->size - k] = conjugate(plan->roots[k]);
     }
-    return rest == 1 || team_should_stop(plan->crew) || prepare_convolution(plan, memory);
+    return rest == 1 || thread_pool_should_stop(plan->pool) || prepare_convolution(plan, memory);
 }
 
 /* Transforms the start of `work`, and returns the place of the result in it. */
@@ -245,14 +245,14 @@ static void transform_lines(const void *arguments, int64_t begin, int64_t end, i
 }
 
 sard_status TRANSFORM(const op_call *call, const transform *job) {
-    fft_plan plan = {.job = job, .crew = call->runtime->crew, .length = job->length};
+    fft_plan plan = {.job = job, .pool = call->runtime->pool, .length = job->length};
     if (!prepare(&plan, &call->runtime->scratch))
         return fail_memory(call->error);
     TRY(op_poll(call));
     int64_t grain = divide_up(4096, job->length);
-    int64_t workers = min_i64(plan.crew->threads, divide_up(job->line_count, grain));
+    int64_t workers = min_i64(plan.pool->threads, divide_up(job->line_count, grain));
     if (!(plan.work = op_scratch(call, 2 * plan.size * workers, sizeof(complex_number))))
         return fail_memory(call->error);
-    parallel_ranges(plan.crew, job->line_count, grain, transform_lines, &plan);
+    parallel_ranges(plan.pool, job->line_count, grain, transform_lines, &plan);
     return SARD_OK;
 }

@@ -67,14 +67,15 @@ bool character_set_has(const character_set *set, uint32_t character);
 /* One thread's working memory for one expression. */
 typedef struct regex_matcher {
     const regex *pattern;
-    team *crew;
+    thread_pool *pool;
     struct regex_thread *threads[2];
     int32_t *pending;
     uint64_t *visited, round;
 } regex_matcher;
 
 /* After false, return fail_memory(). */
-bool regex_matcher_start(regex_matcher *matcher, const regex *pattern, team *crew, arena *memory);
+bool regex_matcher_start(regex_matcher *matcher, const regex *pattern, thread_pool *pool,
+                         arena *memory);
 
 /* Finds the longest of the matches that start first, at or after byte `from`. This and the next
  * give false once the team must stop. */

@@ -48,10 +48,11 @@ static inline bool takes(const character_set *set, uint32_t character) {
                            : character_set_has(set, character);
 }
 
-bool regex_matcher_start(regex_matcher *matcher, const regex *pattern, team *crew, arena *memory) {
+bool regex_matcher_start(regex_matcher *matcher, const regex *pattern, thread_pool *pool,
+                         arena *memory) {
     size_t count = (size_t)pattern->step_count;
     *matcher = (regex_matcher){.pattern = pattern,
-                               .crew = crew,
+                               .pool = pool,
                                .threads = {arena_array(memory, count, sizeof(regex_thread)),
                                            arena_array(memory, count, sizeof(regex_thread))},
                                .pending = arena_array(memory, count, sizeof(int32_t)),
@@ -112,7 +113,7 @@ static bool run(regex_matcher *matcher, sard_string subject, size_t from, bool i
         if (state.at == subject.length || (state.waiting_count == 0 && !may_start))
             break;
         if ((++matcher->round % 1024 == 0 || state.waiting_count > 256) &&
-            team_should_stop(matcher->crew))
+            thread_pool_should_stop(matcher->pool))
             return false;
         uint32_t character = (unsigned char)subject.data[state.at];
         state.at += character < 128 ? 1 : utf8_decode(subject.data + state.at, end, &character);

@@ -87,7 +87,7 @@ static sard_status split_compute(const op_call *call) {
     int64_t *counts = call->outputs[1]->data;
     pieces list = {.call = call};
     for (int64_t i = 0, count = tensor_count(call->inputs[0]); i < count; i++) {
-        if (i % 256 == 0 && team_should_stop(call->runtime->crew))
+        if (i % 256 == 0 && thread_pool_should_stop(call->runtime->pool))
             break;
         sard_string x = ((const sard_string *)call->inputs[0]->data)[i];
         size_t before = list.count;
@@ -133,7 +133,7 @@ static sard_status match_setup(const node *n, void *parameters, arena *memory, s
 static sard_status match_compute(const op_call *call) {
     regex_matcher matcher;
     if (!regex_matcher_start(&matcher, &((const match_parameters *)call->parameters)->compiled,
-                             call->runtime->crew, &call->runtime->scratch))
+                             call->runtime->pool, &call->runtime->scratch))
         return fail_memory(call->error);
     const sard_string *x = call->inputs[0]->data;
     uint8_t *y = call->outputs[0]->data;

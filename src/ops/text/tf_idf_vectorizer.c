@@ -165,7 +165,7 @@ static void count_rows(const void *arguments, int64_t begin, int64_t end, int wo
         for (int64_t i = 0; i < job->length; i++)
             tokens[i] = lookup_find(&given->tokens, call->inputs[0], row * job->length + i);
         for (int64_t skip = 0; skip <= most_skips; skip++) {
-            if (skip > 0 && task_should_stop(call->runtime->crew, worker))
+            if (skip > 0 && task_should_stop(call->runtime->pool, worker))
                 return;
             count_grams(given, tokens, job->length, skip + 1, y);
         }
@@ -174,13 +174,13 @@ static void count_rows(const void *arguments, int64_t begin, int64_t end, int wo
 
 static sard_status tf_idf_compute(const op_call *call) {
     const tensor *x = call->inputs[0];
-    team *crew = call->runtime->crew;
+    thread_pool *pool = call->runtime->pool;
     int64_t rows = x->rank == 2 ? x->shape[0] : 1;
     counting job = {call, tensor_count(x) / rows};
-    job.tokens = op_scratch(call, job.length * min_i64(crew->threads, rows), sizeof(int64_t));
+    job.tokens = op_scratch(call, job.length * min_i64(pool->threads, rows), sizeof(int64_t));
     if (!job.tokens)
         return fail_memory(call->error);
-    parallel_ranges(crew, rows, divide_up(1024, job.length + 8), count_rows, &job);
+    parallel_ranges(pool, rows, divide_up(1024, job.length + 8), count_rows, &job);
     return SARD_OK;
 }
 

@@ -74,7 +74,7 @@ static void add_matches(pieces *list, regex_matcher *matcher, sard_string subjec
         at = (size_t)(match.data - subject.data);
         if (add_if_long(list, match))
             at += match.length;
-        else if (team_should_stop(matcher->crew))
+        else if (thread_pool_should_stop(matcher->pool))
             return;
         else
             at += character_length(subject, at);
@@ -112,13 +112,13 @@ static sard_status tokenizer_compute(const op_call *call) {
     regex_matcher *matchers = op_scratch(call, given->pattern_count, sizeof *matchers);
     bool is_ready = counts && matchers;
     for (int64_t i = 0; is_ready && i < given->pattern_count; i++)
-        is_ready = regex_matcher_start(&matchers[i], &given->patterns[i], call->runtime->crew,
+        is_ready = regex_matcher_start(&matchers[i], &given->patterns[i], call->runtime->pool,
                                        &call->runtime->scratch);
     if (!is_ready)
         return fail_memory(call->error);
 
     pieces list = {.call = call};
-    for (int64_t row = 0; row < rows && !team_should_stop(call->runtime->crew); row++) {
+    for (int64_t row = 0; row < rows && !thread_pool_should_stop(call->runtime->pool); row++) {
         sard_string subject = ((const sard_string *)call->inputs[0]->data)[row];
         size_t before = list.count;
         if (given->mark)

@@ -237,7 +237,7 @@ static sard_status attention_compute(const op_call *call) {
                          heads_view(call->inputs[ATTENTION_KEY], g->key_heads)};
     job.values = (history){op_input(call, ATTENTION_PAST_VALUE),
                            heads_view(call->inputs[ATTENTION_VALUE], g->key_heads)};
-    job.scores = op_scratch(call, call->runtime->crew->threads * g->keys, sizeof(double));
+    job.scores = op_scratch(call, call->runtime->pool->threads * g->keys, sizeof(double));
     if (!job.scores)
         return fail_memory(call->error);
     const tensor *counts = op_input(call, ATTENTION_KEY_COUNTS);
@@ -247,7 +247,7 @@ static sard_status attention_compute(const op_call *call) {
         write_present(&job.keys, call->outputs[1]);
     if (call->output_count > 2)
         write_present(&job.values, call->outputs[2]);
-    parallel_for(call->runtime->crew, g->batch * g->query_heads * g->queries, attend, &job);
+    parallel_for(call->runtime->pool, g->batch * g->query_heads * g->queries, attend, &job);
     return SARD_OK;
 }
 

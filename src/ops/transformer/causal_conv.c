@@ -69,7 +69,7 @@ static sard_status causal_conv_compute(const op_call *call) {
     int64_t kept = state->shape[2];
     for (int64_t i = 0; i < tensor_count(state); i++)
         ((double *)state->data)[i] = joined_element(call, i / kept, y->shape[2] + i % kept);
-    parallel_ranges(call->runtime->crew, tensor_count(y), divide_up(1 << 14, kept + 1),
+    parallel_ranges(call->runtime->pool, tensor_count(y), divide_up(1 << 14, kept + 1),
                     convolve_range, call);
     return SARD_OK;
 }

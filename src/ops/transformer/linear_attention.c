@@ -143,11 +143,11 @@ static double linear_attention_work(const op_call *call) {
 static sard_status linear_attention_compute(const op_call *call) {
     const linear_attention_parameters *given = call->parameters;
     const tensor *states = call->outputs[1], *past = op_input(call, PAST_STATE);
-    team *crew = call->runtime->crew;
+    thread_pool *pool = call->runtime->pool;
     linear_attention_job job = {
         .call = call,
         .scale = given->scale != 0 ? given->scale : 1 / sqrt((double)max_i64(states->shape[2], 1)),
-        .updates = op_scratch(call, crew->threads * states->shape[3], sizeof(double)),
+        .updates = op_scratch(call, pool->threads * states->shape[3], sizeof(double)),
     };
     if (!job.updates)
         return fail_memory(call->error);
@@ -156,7 +156,7 @@ static sard_status linear_attention_compute(const op_call *call) {
     else
         memset(states->data, 0, tensor_bytes(states));
     for (; job.token < call->inputs[QUERY]->shape[1]; job.token++) {
-        parallel_for(crew, tensor_span(states, 0, 2), advance_head, &job);
+        parallel_for(pool, tensor_span(states, 0, 2), advance_head, &job);
         TRY(op_poll(call));
     }
     return SARD_OK;

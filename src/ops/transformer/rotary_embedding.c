@@ -86,12 +86,12 @@ static void rotate_token(const void *arguments, int64_t index, int worker) {
 static sard_status rotary_compute(const op_call *call) {
     const rotary_parameters *given = call->parameters;
     TRY(rotary_check_positions(call));
-    team *crew = call->runtime->crew;
+    thread_pool *pool = call->runtime->pool;
     rotary_job job = {call, heads_view(call->inputs[ROTARY_INPUT], given->num_heads)};
-    job.scratch = op_scratch(call, 2 * job.heads.shape[3] * crew->threads, sizeof(double));
+    job.scratch = op_scratch(call, 2 * job.heads.shape[3] * pool->threads, sizeof(double));
     if (!job.scratch)
         return fail_memory(call->error);
-    parallel_for(crew, job.heads.shape[0] * job.heads.shape[2], rotate_token, &job);
+    parallel_for(pool, job.heads.shape[0] * job.heads.shape[2], rotate_token, &job);
     return SARD_OK;
 }
 

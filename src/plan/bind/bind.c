@@ -131,9 +131,9 @@ static sard_status bind_views(binder *b, const node *n) {
     /* A view stays in the memory of its source, and a constant that a device has counts as there.
      */
     const value *viewed = n->inputs[0];
-    struct resident *const *residents = b->request->owner->residents;
-    b->place = residents && residents[viewed->id] ? b->request->prepared->device
-                                                  : binder_peek(b, viewed)->device;
+    struct device_constant *const *device_constants = b->request->owner->device_constants;
+    b->place = device_constants && device_constants[viewed->id] ? b->request->prepared->device
+                                                                : binder_peek(b, viewed)->device;
     const tensor *source = binder_read(b, n->inputs[0]);
     op_call call = binder_call(b, n);
     int64_t strides[MAX_RANK], offset = 0;
@@ -205,7 +205,7 @@ sard_status binder_bind_unfused(binder *b, const step *s, int first) {
     return b->status;
 }
 
-static sard_status bind_input(binder *b, const crossing *entering, operand **result) {
+static sard_status bind_input(binder *b, const stage_value *entering, operand **result) {
     const tensor *given = &b->request->frame[entering->slot];
     sard_type expected = entering->value->facts.type;
     /* Steps were chosen by the facts. */
@@ -237,10 +237,11 @@ static sard_status bind_input(binder *b, const crossing *entering, operand **res
 }
 
 /* Where the value fills its storage in row-major order, its step writes to the caller's memory. */
-static operand *bind_output(binder *b, const crossing *leaving) {
+static operand *bind_output(binder *b, const stage_value *leaving) {
     operand *output = binder_operand(b, leaving->value);
-    const device *where =
-        leaving->result < 0 ? output->view.device : home_device(b->request->homes, leaving->result);
+    const device *where = leaving->result < 0
+                              ? output->view.device
+                              : output_device(b->request->output_buffers, leaving->result);
     if (output->view.device != where && b->status == SARD_OK)
         output = binder_move(
             b, tensor_is_dense(&output->view) ? output : binder_copy_as(b, output, NULL), where,
@@ -289,7 +290,7 @@ static sard_status fill_plan(binder *b) {
         status = plan_lay_out(bound, where, b->time + 1, temporary, b->request->error);
     arena_reset(temporary);
     if (where && status == SARD_OK)
-        status = plan_settle_residents(bound, b->request->runtime->queue, b->request->error);
+        status = plan_upload_constants(bound, b->request->runtime->queue, b->request->error);
     return status;
 }
 
@@ -334,7 +335,7 @@ sard_status plan_bind_again(const bind_request *request, plan *bound) {
 
 void plan_destroy(plan *bound) {
     journal_destroy(bound->journal);
-    plan_forget_recordings(bound);
+    plan_destroy_graphs(bound);
     buffer_release(bound->block);
     arena memory = bound->memory;
     arena_destroy(&memory);

@@ -44,7 +44,8 @@ operand *binder_operand(binder *b, const value *v) {
         return b->status == SARD_OK ? b->request->operands[v->id] : &b->spare;
     operand *constant = binder_new_operand(b, &v->facts);
     constant->storage = &fixed_storage;
-    return b->request->owner->residents ? binder_add_residents(b, v, constant) : constant;
+    return b->request->owner->device_constants ? binder_add_device_constants(b, v, constant)
+                                               : constant;
 }
 
 const tensor *binder_peek(binder *b, const value *v) {
@@ -228,7 +229,7 @@ const void *binder_weights(const binder *b, int32_t number) {
 }
 
 int binder_threads(const binder *b) {
-    return b->request->runtime->crew->threads;
+    return b->request->runtime->pool->threads;
 }
 
 void strides_like(const tensor *t, const tensor *model, int64_t *strides) {

@@ -37,7 +37,7 @@ static growth find_growth(binder *b, const value *present, const value *past, in
         return found;
     found.output = slot - current->outputs[0].slot; /* a stage's outputs have consecutive slots */
     int result = current->outputs[found.output].result;
-    if (result < 0 || (request->homes && request->homes[result]))
+    if (result < 0 || (request->output_buffers && request->output_buffers[result]))
         return found;
     if (!is_empty)
         found.input = (int)(before->storage->entering - current->inputs);

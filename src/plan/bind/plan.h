@@ -9,9 +9,9 @@
 typedef enum storage_place {
     PLACE_FIXED, /* a constant, or a value computed at bind */
     PLACE_SLAB,
-    PLACE_WORKERS,  /* in the slab too, once that is laid out, and never given back */
-    PLACE_RESIDENT, /* on a device for as long as the plan lasts */
-    PLACE_CALLER    /* an input or output of the stage, which moves from run to run */
+    PLACE_WORKERS,         /* in the slab too, once that is laid out, and never given back */
+    PLACE_DEVICE_CONSTANT, /* on a device for as long as the plan lasts */
+    PLACE_CALLER           /* an input or output of the stage, which moves from run to run */
 } storage_place;
 
 /* A stretch of memory, and the operands that view it. */
@@ -25,7 +25,7 @@ typedef struct storage {
     const device *device; /* NULL for the host */
     char *address;        /* on a device: a constant's, or where the storage lay in the last run */
     const void *contents; /* of a resident that the plan uploads; NULL for zeros */
-    const crossing *entering; /* the stage's input that lies here, if any */
+    const stage_value *entering; /* the stage's input that lies here, if any */
 } storage;
 
 typedef struct operand {
@@ -46,7 +46,7 @@ typedef struct task {
     double flops;
     struct task *next;
     bool is_launch;
-    recording *kept; /* of the launches from this one to `last_kept` */
+    cuda_graph *kept; /* of the launches from this one to `last_kept` */
     struct task *last_kept;
     double kept_work;
 } task;
@@ -76,23 +76,23 @@ typedef struct plan {
     operand *faults; /* an index_fault for each check */
     index_check *checks;
     index_fault *faults_seen;
-    const device *recorder; /* NULL while no task has a recording */
-    bool may_hold_faults, cannot_record;
+    const device *graph_device; /* NULL while no task has a recording */
+    bool may_hold_faults, cannot_capture;
     bool is_steady; /* nothing on the device has moved since the run before */
 } plan;
 
 typedef struct bind_request {
     const program *prepared;
-    const routine *owner;
+    const subgraph_plan *owner;
     const stage *stage;
     const tensor *frame;
     operand **operands; /* working space, by value id */
     op_runtime *runtime;
     sard_error *error;
-    tensor *const *homes; /* see executor_run */
-    table *reported;      /* the nodes that were said to leave the device at bind */
-    bool grows;           /* see executor_grow_caches */
-    bool keeps_journal;   /* only where it grows */
+    tensor *const *output_buffers; /* see executor_run */
+    table *reported;               /* the nodes that were said to leave the device at bind */
+    bool grows;                    /* see executor_grow_caches */
+    bool keeps_journal;            /* only where it grows */
 } bind_request;
 
 struct binder {
@@ -120,11 +120,11 @@ sard_status plan_bind_again(const bind_request *request, plan *bound);
 
 void steps_prefetch(step *const *steps, int count);
 
-void plan_forget_recordings(plan *bound);
+void plan_destroy_graphs(plan *bound);
 
 /* Where a result of the graph is wanted. */
-static inline const device *home_device(tensor *const *homes, int result) {
-    return homes && homes[result] ? homes[result]->device : NULL;
+static inline const device *output_device(tensor *const *output_buffers, int result) {
+    return output_buffers && output_buffers[result] ? output_buffers[result]->device : NULL;
 }
 
 static inline void operand_attach(operand *target, storage *memory, int64_t offset) {
@@ -149,7 +149,7 @@ static inline void storage_move(const storage *memory, char *start) {
 }
 
 /* Uploads what the plan keeps on the device, and points the operands of all residents there. */
-sard_status plan_settle_residents(plan *bound, stream *queue, sard_error *error);
+sard_status plan_upload_constants(plan *bound, stream *queue, sard_error *error);
 
 /* Gives each slab storage in the memory of `where` an offset, and sets that slab's size. `steps` is
  * above every last use. */
@@ -166,6 +166,6 @@ const tensor *binder_touch(binder *b, operand *used);
 operand *binder_move(binder *b, operand *source, const device *where, bool may_share);
 /* The forms of a constant, linked by `copy`, with one in the present place first if there is one.
  */
-operand *binder_add_residents(binder *b, const value *constant, operand *on_host);
+operand *binder_add_device_constants(binder *b, const value *constant, operand *on_host);
 
 #endif

@@ -4,7 +4,7 @@
 #include "plan/bind/slab_map.h"
 
 typedef struct ending {
-    stretch *place;
+    slab_range *place;
     struct ending *next;
 } ending;
 
@@ -18,7 +18,7 @@ sard_status plan_lay_out(plan *bound, const device *where, int steps, arena *tem
     size_t count = 0;
     for (const storage *memory = bound->storages; memory; memory = memory->next)
         count++;
-    slab_map map = {arena_array(temporary, count, sizeof(stretch))};
+    slab_map map = {arena_array(temporary, count, sizeof(slab_range))};
     ending *endings = arena_array(temporary, count, sizeof *endings);
     ending **ending_at = arena_array(temporary, (size_t)steps, sizeof(ending *));
     if (!map.unused || !endings || !ending_at)
@@ -33,7 +33,7 @@ sard_status plan_lay_out(plan *bound, const device *where, int steps, arena *tem
         for (; GUARD_BYTES == 0 && time < memory->first_use; time++)
             for (const ending *dead = ending_at[time]; dead; dead = dead->next)
                 slab_give_back(&map, dead->place);
-        stretch *place = slab_take(&map, padded_size(memory));
+        slab_range *place = slab_take(&map, padded_size(memory));
         memory->offset = place->offset;
         if (map.top > *size)
             *size = map.top;

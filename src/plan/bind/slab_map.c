@@ -9,7 +9,7 @@ static int kind_of(size_t size) {
     return 63 - __builtin_clzll(size);
 }
 
-static void add_gap(slab_map *map, stretch *gap) {
+static void add_gap(slab_map *map, slab_range *gap) {
     int kind = kind_of(gap->size);
     map->kinds_seen |= (uint64_t)1 << kind;
     gap->gap_link = &map->gaps[kind];
@@ -18,22 +18,22 @@ static void add_gap(slab_map *map, stretch *gap) {
     map->gaps[kind] = gap;
 }
 
-static void remove_gap(stretch *gap) {
+static void remove_gap(slab_range *gap) {
     if ((*gap->gap_link = gap->next_gap))
         gap->next_gap->gap_link = gap->gap_link;
     gap->gap_link = NULL;
 }
 
-static bool fits_better(const stretch *gap, const stretch *best) {
+static bool fits_better(const slab_range *gap, const slab_range *best) {
     return !best || gap->size < best->size ||
            (gap->size == best->size && gap->offset < best->offset);
 }
 
-static stretch *find_gap(const slab_map *map, size_t size) {
-    stretch *best = NULL;
+static slab_range *find_gap(const slab_map *map, size_t size) {
+    slab_range *best = NULL;
     uint64_t kinds = map->kinds_seen >> kind_of(size) << kind_of(size);
     for (; kinds && !best; kinds &= kinds - 1) {
-        stretch *gap = map->gaps[__builtin_ctzll(kinds)];
+        slab_range *gap = map->gaps[__builtin_ctzll(kinds)];
         for (int tried = 0; gap && tried < MOST_CANDIDATES; tried++, gap = gap->next_gap)
             if (gap->size >= size && fits_better(gap, best))
                 best = gap;
@@ -41,21 +41,21 @@ static stretch *find_gap(const slab_map *map, size_t size) {
     return best;
 }
 
-static void join(stretch *lower, stretch *upper) {
+static void join(slab_range *lower, slab_range *upper) {
     if (lower)
         lower->above = upper;
     if (upper)
         upper->below = lower;
 }
 
-stretch *slab_take(slab_map *map, size_t size) {
-    stretch *gap = find_gap(map, size);
+slab_range *slab_take(slab_map *map, size_t size) {
+    slab_range *gap = find_gap(map, size);
     if (gap)
         remove_gap(gap);
     if (gap && gap->size == size)
         return gap;
-    stretch *taken = map->unused++;
-    *taken = (stretch){gap ? gap->offset : map->top, size};
+    slab_range *taken = map->unused++;
+    *taken = (slab_range){gap ? gap->offset : map->top, size};
     join(gap ? gap->below : map->highest, taken);
     join(taken, gap);
     if (gap) {
@@ -69,8 +69,8 @@ stretch *slab_take(slab_map *map, size_t size) {
     return taken;
 }
 
-void slab_give_back(slab_map *map, stretch *freed) {
-    stretch *lower = freed->below, *upper = freed->above;
+void slab_give_back(slab_map *map, slab_range *freed) {
+    slab_range *lower = freed->below, *upper = freed->above;
     if (lower && lower->gap_link) {
         remove_gap(lower);
         freed->offset = lower->offset;

@@ -5,23 +5,23 @@
 
 #include "base/error.h"
 
-typedef struct stretch {
+typedef struct slab_range {
     size_t offset, size;
-    struct stretch *below, *above;
-    struct stretch *next_gap, **gap_link; /* NULL while it is taken */
-} stretch;
+    struct slab_range *below, *above;
+    struct slab_range *next_gap, **gap_link; /* NULL while it is taken */
+} slab_range;
 
 /* Start from `(slab_map){unused}`, with one stretch there for each that will be taken. */
 typedef struct slab_map {
-    stretch *unused;
-    stretch *highest; /* never a gap */
+    slab_range *unused;
+    slab_range *highest; /* never a gap */
     size_t top;
-    stretch *gaps[64];   /* by the highest bit of their size; none touches another */
-    uint64_t kinds_seen; /* a bit for each of those lists that may have any */
+    slab_range *gaps[64]; /* by the highest bit of their size; none touches another */
+    uint64_t kinds_seen;  /* a bit for each of those lists that may have any */
 } slab_map;
 
 /* From the gap that fits best, or else from the top. `size` is not 0. */
-stretch *slab_take(slab_map *map, size_t size);
-void slab_give_back(slab_map *map, stretch *freed);
+slab_range *slab_take(slab_map *map, size_t size);
+void slab_give_back(slab_map *map, slab_range *freed);
 
 #endif

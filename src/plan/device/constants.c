@@ -28,18 +28,18 @@ sard_status preparer_place(preparer *p, value *constant, const int64_t *strides)
     /* Small ones go to the device with each plan, all in one block. */
     if (tensor_count(&constant->facts) <= SMALL_TENSOR && strides_match(&constant->facts, strides))
         return SARD_OK;
-    resident **forms = &p->prepared->routines->residents[constant->id];
-    for (const resident *form = *forms; form; form = form->next_form)
+    device_constant **forms = &p->prepared->subgraphs->device_constants[constant->id];
+    for (const device_constant *form = *forms; form; form = form->next_form)
         if (strides_match(&form->contents, strides))
             return SARD_OK;
-    resident *added = arena_allocate(&p->unit->memory, sizeof *added);
+    device_constant *added = arena_allocate(&p->unit->memory, sizeof *added);
     if (!added)
         return fail_memory(p->error);
     tensor *contents = &added->contents;
-    *added = (resident){{.type = constant->facts.type, .device = p->prepared->device},
-                        *forms,
-                        p->prepared->residents};
-    *forms = p->prepared->residents = added;
+    *added = (device_constant){{.type = constant->facts.type, .device = p->prepared->device},
+                               *forms,
+                               p->prepared->device_constants};
+    *forms = p->prepared->device_constants = added;
     tensor_set_shape(contents, constant->facts.rank, constant->facts.shape);
     memcpy(contents->strides, strides, (size_t)contents->rank * sizeof *strides);
 
@@ -80,7 +80,7 @@ static void note_readers(const step *s, const node *n, unsigned char *readers) {
     }
 }
 
-sard_status place_constants(preparer *p, routine *r) {
+sard_status place_constants(preparer *p, subgraph_plan *r) {
     const graph *g = r->source;
     unsigned char *readers = arena_allocate(&p->temporary, (size_t)g->value_count);
     if (!readers)
@@ -93,7 +93,7 @@ sard_status place_constants(preparer *p, routine *r) {
     for (value *v = g->values; v; v = v->next_in_graph) {
         if (!v->is_constant || !(readers[v->id] & READ_ON_DEVICE))
             continue;
-        if (!r->residents[v->id])
+        if (!r->device_constants[v->id])
             TRY(preparer_place(p, v, v->facts.strides));
         if (readers[v->id] == READ_ON_DEVICE && tensor_count(&v->facts) > SMALL_TENSOR) {
             p->spent_uses[v->id] = v->use_count;
@@ -122,7 +122,7 @@ typedef struct host_group {
     int count;
 } host_group;
 
-sard_status report_host_steps(preparer *p, const routine *r) {
+sard_status report_host_steps(preparer *p, const subgraph_plan *r) {
     host_group *groups = arena_array(&p->temporary, (size_t)r->step_count, sizeof *groups);
     if (!groups)
         return fail_memory(p->error);
@@ -153,7 +153,7 @@ sard_status report_host_steps(preparer *p, const routine *r) {
     return SARD_OK;
 }
 
-void release_residents(program *prepared) {
-    for (resident *form = prepared->residents; form; form = form->next_in_program)
+void release_device_constants(program *prepared) {
+    for (device_constant *form = prepared->device_constants; form; form = form->next_in_program)
         tensor_release(&form->contents);
 }

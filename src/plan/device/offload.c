@@ -27,13 +27,13 @@ sard_status offload_fetch(offload *self, tensor *t, sard_error *error) {
     return status;
 }
 
-void plan_forget_recordings(plan *bound) {
-    for (task *work = bound->tasks; bound->recorder && work; work = work->next) {
+void plan_destroy_graphs(plan *bound) {
+    for (task *work = bound->tasks; bound->graph_device && work; work = work->next) {
         if (work->kept)
-            bound->recorder->forget(bound->recorder, work->kept);
+            bound->graph_device->forget(bound->graph_device, work->kept);
         work->kept = NULL;
     }
-    bound->recorder = NULL;
+    bound->graph_device = NULL;
 }
 
 /* Points the plan into the slab. A recording holds addresses, so it goes when any of them moves. */
@@ -45,7 +45,7 @@ static sard_status enter(offload *self, plan *bound, sard_error *error) {
     }
     bool has_moved = false;
     for (storage *memory = bound->storages; memory; memory = memory->next) {
-        if (!memory->device || memory->place == PLACE_RESIDENT)
+        if (!memory->device || memory->place == PLACE_DEVICE_CONSTANT)
             continue;
         char *start = memory->place == PLACE_SLAB
                           ? (char *)self->slab->data + memory->offset
@@ -57,7 +57,7 @@ static sard_status enter(offload *self, plan *bound, sard_error *error) {
         }
     }
     if (has_moved)
-        plan_forget_recordings(bound);
+        plan_destroy_graphs(bound);
     bound->is_steady = !has_moved;
     return SARD_OK;
 }
@@ -81,7 +81,7 @@ static bool is_over_budget(const offload *self, double work) {
 /* Records the launches from `first` on, up to a budget's worth. */
 static sard_status record(offload *self, plan *bound, task *first, sard_error *error) {
     const device *where = self->where;
-    TRY(where->begin_recording(self->runtime->queue, error));
+    TRY(where->begin_capture(self->runtime->queue, error));
     sard_status status = SARD_OK;
     first->kept_work = 0;
     for (task *work = first; status == SARD_OK && work && work->is_launch && !work->kept &&
@@ -91,12 +91,12 @@ static sard_status record(offload *self, plan *bound, task *first, sard_error *e
         first->kept_work += work->flops + LAUNCH_WORK;
         first->last_kept = work;
     }
-    recording *kept = NULL;
+    cuda_graph *kept = NULL;
     sard_status ended =
-        where->end_recording(self->runtime->queue, &kept, status == SARD_OK ? error : NULL);
+        where->end_capture(self->runtime->queue, &kept, status == SARD_OK ? error : NULL);
     if (status == SARD_OK && ended == SARD_OK) {
         first->kept = kept;
-        bound->recorder = where;
+        bound->graph_device = where;
     } else if (ended == SARD_OK) {
         where->forget(where, kept);
     }
@@ -104,7 +104,7 @@ static sard_status record(offload *self, plan *bound, task *first, sard_error *e
 }
 
 static bool should_record(const offload *self, const plan *bound, const task *work) {
-    return self->where->begin_recording && bound->is_steady && !bound->cannot_record &&
+    return self->where->begin_capture && bound->is_steady && !bound->cannot_capture &&
            !work->kept && work->next && work->next->is_launch;
 }
 
@@ -113,7 +113,7 @@ static sard_status launch(offload *self, plan *bound, task **current, sard_error
     task *work = *current;
     sard_error reason;
     if (should_record(self, bound, work) && record(self, bound, work, &reason) != SARD_OK) {
-        bound->cannot_record = true;
+        bound->cannot_capture = true;
         log_message(SARD_LOG_WARNING, "kernels are launched one by one: %s", reason.message);
     }
     if (self->queued == 0)
@@ -145,7 +145,7 @@ static sard_status run_tasks(offload *self, plan *bound, sard_error *error) {
             TRY(work->run(work->arguments, self->runtime, error));
         if (is_over_budget(self, self->queued))
             TRY(wait_for_device(self, error));
-        TRY(team_check(self->runtime->crew, error));
+        TRY(thread_pool_check(self->runtime->pool, error));
     }
     return SARD_OK;
 }
@@ -187,5 +187,5 @@ sard_status offload_run(offload *self, plan *bound, sard_error *error) {
     sard_status waited = wait_for_device(self, status == SARD_OK ? error : NULL);
     TRY(status);
     TRY(waited);
-    return team_check(self->runtime->crew, error);
+    return thread_pool_check(self->runtime->pool, error);
 }

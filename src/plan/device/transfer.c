@@ -27,7 +27,7 @@ operand *binder_move(binder *b, operand *source, const device *where, bool may_s
     moved->view.device = where;
     /* What is known at bind is uploaded once, with the plan. */
     bool is_known = may_share && source->storage->place == PLACE_FIXED;
-    binder_give_storage(b, moved, is_known ? PLACE_RESIDENT : PLACE_SLAB);
+    binder_give_storage(b, moved, is_known ? PLACE_DEVICE_CONSTANT : PLACE_SLAB);
     if (b->status != SARD_OK)
         return moved;
     moved->storage->size = work.size;
@@ -40,12 +40,12 @@ operand *binder_move(binder *b, operand *source, const device *where, bool may_s
     return moved;
 }
 
-operand *binder_add_residents(binder *b, const value *constant, operand *on_host) {
+operand *binder_add_device_constants(binder *b, const value *constant, operand *on_host) {
     operand *first = on_host->view.data ? on_host : NULL;
-    for (const resident *form = b->request->owner->residents[constant->id]; form;
+    for (const device_constant *form = b->request->owner->device_constants[constant->id]; form;
          form = form->next_form) {
         operand *added = binder_new_operand(b, &form->contents);
-        binder_give_storage(b, added, PLACE_RESIDENT);
+        binder_give_storage(b, added, PLACE_DEVICE_CONSTANT);
         if (b->status != SARD_OK)
             return on_host;
         added->storage->address = form->contents.data;
@@ -65,7 +65,7 @@ const tensor *binder_index_check(binder *b, const node *n) {
     index_check *check = binder_allocate(b, 1, sizeof *check);
     if (!bound->faults) {
         bound->faults = binder_new_operand(b, &(tensor){.type = SARD_UINT8, .device = b->place});
-        binder_give_storage(b, bound->faults, PLACE_RESIDENT);
+        binder_give_storage(b, bound->faults, PLACE_DEVICE_CONSTANT);
     }
     if (b->status != SARD_OK)
         return &b->spare.view;
@@ -77,7 +77,7 @@ const tensor *binder_index_check(binder *b, const node *n) {
 }
 
 static bool is_in_block(const storage *memory) {
-    return memory->place == PLACE_RESIDENT && !memory->address;
+    return memory->place == PLACE_DEVICE_CONSTANT && !memory->address;
 }
 
 static sard_status upload_block(plan *bound, stream *queue, size_t size, sard_error *error) {
@@ -95,7 +95,7 @@ static sard_status upload_block(plan *bound, stream *queue, size_t size, sard_er
     return status;
 }
 
-sard_status plan_settle_residents(plan *bound, stream *queue, sard_error *error) {
+sard_status plan_upload_constants(plan *bound, stream *queue, sard_error *error) {
     size_t size = 0;
     for (storage *memory = bound->storages; memory; memory = memory->next) {
         if (is_in_block(memory)) {
@@ -108,7 +108,7 @@ sard_status plan_settle_residents(plan *bound, stream *queue, sard_error *error)
     for (const storage *memory = bound->storages; memory; memory = memory->next) {
         if (is_in_block(memory))
             storage_move(memory, (char *)bound->block->data + memory->offset);
-        else if (memory->place == PLACE_RESIDENT)
+        else if (memory->place == PLACE_DEVICE_CONSTANT)
             storage_move(memory, memory->address);
     }
     if (!bound->faults)

@@ -216,21 +216,22 @@ static sard_status load_constant(preparer *p, value *constant) {
     return SARD_OK;
 }
 
-static sard_status prepare_graph(preparer *p, graph *g, routine **result) {
+static sard_status prepare_graph(preparer *p, graph *g, subgraph_plan **result) {
     program *prepared = p->prepared;
     size_t node_count = (size_t)graph_number_nodes(g);
-    routine *r = arena_allocate(&p->unit->memory, sizeof *r);
+    subgraph_plan *r = arena_allocate(&p->unit->memory, sizeof *r);
     step **steps = arena_array(&p->unit->memory, node_count, sizeof(step *));
     p->step_of = arena_array(&p->temporary, node_count, sizeof(step *));
     p->spent_uses = arena_array(&p->temporary, (size_t)g->value_count, sizeof(int));
     if (!r || !steps || !p->step_of || !p->spent_uses)
         return fail_memory(p->error);
-    *r = (routine){g, prepared->routine_count++, steps, .next = prepared->routines};
-    *result = prepared->routines = r;
-    if (!table_put(&prepared->routine_by_graph, &r->source, sizeof(graph *), r))
+    *r = (subgraph_plan){g, prepared->subgraph_count++, steps, .next = prepared->subgraphs};
+    *result = prepared->subgraphs = r;
+    if (!table_put(&prepared->subgraph_by_graph, &r->source, sizeof(graph *), r))
         return fail_memory(p->error);
     if (prepared->device &&
-        !(r->residents = arena_array(&p->unit->memory, (size_t)g->value_count, sizeof(resident *))))
+        !(r->device_constants =
+              arena_array(&p->unit->memory, (size_t)g->value_count, sizeof(device_constant *))))
         return fail_memory(p->error);
 
     TRY(claim_nodes(p, g));
@@ -246,7 +247,7 @@ static sard_status prepare_graph(preparer *p, graph *g, routine **result) {
             TRY(load_constant(p, v));
     TRY(cut_into_stages(r, &p->unit->memory, &p->temporary, p->error));
 
-    routine *child;
+    subgraph_plan *child;
     for (node *n = g->first; n; n = n->next)
         for (int i = 0; node_subgraph(n, i); i++)
             TRY(prepare_graph(p, node_subgraph(n, i), &child));
@@ -261,7 +262,7 @@ sard_status program_create(module *unit, const program_options *options, program
         module_destroy(unit);
         return status;
     }
-    *prepared = (program){.unit = unit, .routine_by_graph.memory = &unit->memory};
+    *prepared = (program){.unit = unit, .subgraph_by_graph.memory = &unit->memory};
     for (int i = 0; options->providers[i]; i++)
         prepared->host = options->providers[i];
     if (options->providers[0] && options->providers[0]->device) {
@@ -300,12 +301,12 @@ void program_destroy(program *prepared) {
             memory_free(prepared->weights[i].data);
     memory_free(prepared->packings);
     memory_free(prepared->weights);
-    release_residents(prepared);
+    release_device_constants(prepared);
     module_destroy(prepared->unit);
 }
 
-const routine *program_routine(const program *prepared, const graph *source) {
-    return table_find(&prepared->routine_by_graph, &source, sizeof(graph *));
+const subgraph_plan *program_subgraph_plan(const program *prepared, const graph *source) {
+    return table_find(&prepared->subgraph_by_graph, &source, sizeof(graph *));
 }
 
 const char *step_kernel_name(const step *s) {

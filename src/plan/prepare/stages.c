@@ -81,8 +81,8 @@ sard_status find_early_nodes(const graph *g, bool takes_tables, arena *temporary
 typedef struct value_life {
     int made_in, last_read_in;
     bool is_made_at_run;
-    int result;       /* counts from 1 too */
-    crossing *listed; /* its place among the inputs of stage `listed_in` */
+    int result;          /* counts from 1 too */
+    stage_value *listed; /* its place among the inputs of stage `listed_in` */
     int listed_in;
 } value_life;
 
@@ -99,7 +99,7 @@ static bool must_wait(const step *s, const value_life *lives, int current) {
     return false;
 }
 
-static void assign_steps(routine *r, value_life *lives) {
+static void assign_steps(subgraph_plan *r, value_life *lives) {
     stage *current = NULL;
     for (int index = 0; index < r->step_count; index++) {
         const step *s = r->steps[index];
@@ -120,7 +120,8 @@ static void assign_steps(routine *r, value_life *lives) {
     }
 }
 
-static void list_node(routine *r, int number, const step *s, const node *n, value_life *lives) {
+static void list_node(subgraph_plan *r, int number, const step *s, const node *n,
+                      value_life *lives) {
     stage *current = &r->stages[number - 1];
     for (int i = 0; i < n->input_count; i++) {
         const value *v = n->inputs[i];
@@ -130,8 +131,8 @@ static void list_node(routine *r, int number, const step *s, const node *n, valu
         if (life->listed_in != number) {
             life->listed_in = number;
             life->listed = &current->inputs[current->input_count++];
-            *life->listed = (crossing){v, r->slots[v->id], false,
-                                       life->last_read_in == number && !life->result, -1};
+            *life->listed = (stage_value){v, r->slots[v->id], false,
+                                          life->last_read_in == number && !life->result, -1};
         }
         life->listed->is_key |= bind_reads(n, i, s->is_early);
     }
@@ -142,12 +143,12 @@ static void list_node(routine *r, int number, const step *s, const node *n, valu
             continue;
         r->slots[v->id] = r->slot_count++;
         current->outputs[current->output_count++] =
-            (crossing){v, r->slots[v->id], false, !is_read, lives[v->id].result - 1};
+            (stage_value){v, r->slots[v->id], false, !is_read, lives[v->id].result - 1};
     }
 }
 
-static bool list_crossings(routine *r, int number, value_life *lives, arena *memory,
-                           arena *temporary) {
+static bool list_stage_values(subgraph_plan *r, int number, value_life *lives, arena *memory,
+                              arena *temporary) {
     stage *current = &r->stages[number - 1];
     size_t most_inputs = 0, most_outputs = 0;
     for (int index = 0; index < current->step_count; index++) {
@@ -156,21 +157,21 @@ static bool list_crossings(routine *r, int number, value_life *lives, arena *mem
             most_outputs += (size_t)current->steps[index]->nodes[k]->output_count;
         }
     }
-    current->inputs = arena_array(temporary, most_inputs, sizeof(crossing));
-    current->outputs = arena_array(temporary, most_outputs, sizeof(crossing));
+    current->inputs = arena_array(temporary, most_inputs, sizeof(stage_value));
+    current->outputs = arena_array(temporary, most_outputs, sizeof(stage_value));
     if (!current->inputs || !current->outputs)
         return false;
     for (int index = 0; index < current->step_count; index++)
         for (int k = 0; k < current->steps[index]->node_count; k++)
             list_node(r, number, current->steps[index], current->steps[index]->nodes[k], lives);
     current->inputs =
-        arena_copy(memory, current->inputs, (size_t)current->input_count * sizeof(crossing));
+        arena_copy(memory, current->inputs, (size_t)current->input_count * sizeof(stage_value));
     current->outputs =
-        arena_copy(memory, current->outputs, (size_t)current->output_count * sizeof(crossing));
+        arena_copy(memory, current->outputs, (size_t)current->output_count * sizeof(stage_value));
     return current->inputs && current->outputs;
 }
 
-sard_status cut_into_stages(routine *r, arena *memory, arena *temporary, sard_error *error) {
+sard_status cut_into_stages(subgraph_plan *r, arena *memory, arena *temporary, sard_error *error) {
     const graph *g = r->source;
     value_life *lives = arena_array(temporary, (size_t)g->value_count, sizeof *lives);
     r->stages = arena_array(temporary, (size_t)r->step_count, sizeof *r->stages);
@@ -187,7 +188,7 @@ sard_status cut_into_stages(routine *r, arena *memory, arena *temporary, sard_er
         if (routine_computes(r, i))
             lives[g->results->inputs[i]->id].result = i + 1;
     for (int number = 1; number <= r->stage_count; number++)
-        if (!list_crossings(r, number, lives, memory, temporary))
+        if (!list_stage_values(r, number, lives, memory, temporary))
             return fail_memory(error);
     r->stages = arena_copy(memory, r->stages, (size_t)r->stage_count * sizeof *r->stages);
     return r->stages ? SARD_OK : fail_memory(error);
@@ -201,8 +202,8 @@ static bool writes_any(const step *s, const bool *is_needed) {
     return false;
 }
 
-sard_status routine_prune(const routine *whole, const bool *wanted, arena *memory, arena *temporary,
-                          routine *result, sard_error *error) {
+sard_status routine_prune(const subgraph_plan *whole, const bool *wanted, arena *memory,
+                          arena *temporary, subgraph_plan *result, sard_error *error) {
     const graph *g = whole->source;
     bool *is_needed = arena_allocate(temporary, (size_t)g->value_count);
     step **steps = arena_array(memory, (size_t)whole->step_count, sizeof(step *));
@@ -221,10 +222,10 @@ sard_status routine_prune(const routine *whole, const bool *wanted, arena *memor
                 if (s->nodes[k]->inputs[i])
                     is_needed[s->nodes[k]->inputs[i]->id] = true;
     }
-    *result = (routine){.source = g,
-                        .steps = steps + first,
-                        .step_count = whole->step_count - first,
-                        .residents = whole->residents,
-                        .wanted = wanted};
+    *result = (subgraph_plan){.source = g,
+                              .steps = steps + first,
+                              .step_count = whole->step_count - first,
+                              .device_constants = whole->device_constants,
+                              .wanted = wanted};
     return cut_into_stages(result, memory, temporary, error);
 }

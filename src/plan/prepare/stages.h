@@ -13,11 +13,11 @@ sard_status find_early_nodes(const graph *g, bool takes_tables, arena *temporary
                              sard_error *error);
 
 /* Fills the stages and slots of a routine whose steps are in order. */
-sard_status cut_into_stages(routine *r, arena *memory, arena *temporary, sard_error *error);
+sard_status cut_into_stages(subgraph_plan *r, arena *memory, arena *temporary, sard_error *error);
 
 /* Makes a routine of only those steps of `whole` that the wanted results depend on. It borrows the
  * steps, with their weights, and `wanted`. The caller sets its `index` and `next`. */
-sard_status routine_prune(const routine *whole, const bool *wanted, arena *memory, arena *temporary,
-                          routine *result, sard_error *error);
+sard_status routine_prune(const subgraph_plan *whole, const bool *wanted, arena *memory,
+                          arena *temporary, subgraph_plan *result, sard_error *error);
 
 #endif

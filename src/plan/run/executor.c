@@ -17,16 +17,16 @@ enum {
     MOST_SELECTIONS = 8
 };
 
-typedef struct routine_state {
+typedef struct subgraph_state {
     tensor *frame;
     plan **plans;                /* for each stage, the most recently used first */
     const tensor **call_tensors; /* for the inputs and outputs of a dynamic step */
-} routine_state;
+} subgraph_state;
 
 /* The main routine, pruned to some of its outputs. */
 typedef struct selection {
-    arena memory;   /* also holds the routine's state */
-    routine pruned; /* `wanted` is NULL while the selection is unused */
+    arena memory;         /* also holds the routine's state */
+    subgraph_plan pruned; /* `wanted` is NULL while the selection is unused */
     uint64_t last_use;
 } selection;
 
@@ -35,8 +35,8 @@ struct executor {
     const program *prepared;
     profile *log;
     arena memory;
-    routine_state *states; /* for the program's routines, then for the selections */
-    const routine *main;   /* the program's, or a selection's */
+    subgraph_state *states;    /* for the program's routines, then for the selections */
+    const subgraph_plan *main; /* the program's, or a selection's */
     selection selections[MOST_SELECTIONS];
     uint64_t selection_clock;
     operand **operands;
@@ -55,11 +55,11 @@ static size_t plan_footprint(const plan *bound) {
 }
 
 static bool plan_fits(const plan *bound, const stage *current, const tensor *frame,
-                      tensor *const *homes, bool grows) {
+                      tensor *const *output_buffers, bool grows) {
     if (bound->grows != grows)
         return false;
-    for (const growth *item = bound->growths; homes && item; item = item->next)
-        if (homes[current->outputs[item->output].result])
+    for (const growth *item = bound->growths; output_buffers && item; item = item->next)
+        if (output_buffers[current->outputs[item->output].result])
             return false;
     for (int i = 0; i < current->input_count; i++) {
         const tensor *given = &frame[current->inputs[i].slot], *planned = &bound->inputs[i]->view;
@@ -73,21 +73,23 @@ static bool plan_fits(const plan *bound, const stage *current, const tensor *fra
     }
     for (int i = 0; i < current->output_count; i++)
         if (current->outputs[i].result >= 0 &&
-            bound->outputs[i]->view.device != home_device(homes, current->outputs[i].result))
+            bound->outputs[i]->view.device !=
+                output_device(output_buffers, current->outputs[i].result))
             return false;
     return true;
 }
 
 /* A plan that has just extended a cache will hardly be wanted again, since the next past is longer.
  * So it becomes the new one, if that is cheaper than starting afresh. */
-static sard_status bind_stage(executor *self, const routine *r, int index, tensor *const *homes,
-                              plan **result, sard_error *error) {
-    const routine_state *state = &self->states[r->index];
+static sard_status bind_stage(executor *self, const subgraph_plan *r, int index,
+                              tensor *const *output_buffers, plan **result, sard_error *error) {
+    const subgraph_state *state = &self->states[r->index];
     plan *latest = state->plans[index];
     bool decodes = self->grows && latest && latest->growths;
     bind_request request = {
-        self->prepared, r,     &r->stages[index], state->frame, self->operands, &self->runtime,
-        error,          homes, &self->reported,   self->grows,  decodes};
+        self->prepared, r,     &r->stages[index], state->frame,    self->operands,
+        &self->runtime, error, output_buffers,    &self->reported, self->grows,
+        decodes};
     int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
     bool is_again = decodes && journal_pays(latest, request.stage);
     if (is_again) {
@@ -105,12 +107,13 @@ static sard_status bind_stage(executor *self, const routine *r, int index, tenso
     return SARD_OK;
 }
 
-static sard_status find_plan(executor *self, const routine *r, int index, tensor *const *homes,
-                             plan **result, sard_error *error) {
-    const routine_state *state = &self->states[r->index];
+static sard_status find_plan(executor *self, const subgraph_plan *r, int index,
+                             tensor *const *output_buffers, plan **result, sard_error *error) {
+    const subgraph_state *state = &self->states[r->index];
     plan **cache = &state->plans[index], **link = cache;
     for (int kept = 1;
-         *link && !plan_fits(*link, &r->stages[index], state->frame, homes, self->grows); kept++) {
+         *link && !plan_fits(*link, &r->stages[index], state->frame, output_buffers, self->grows);
+         kept++) {
         if (kept == PLANS_PER_STAGE) {
             plan_destroy(*link);
             *link = NULL;
@@ -122,7 +125,7 @@ static sard_status find_plan(executor *self, const routine *r, int index, tensor
     if (*link)
         *link = (*link)->next_in_cache;
     else
-        TRY(bind_stage(self, r, index, homes, result, error));
+        TRY(bind_stage(self, r, index, output_buffers, result, error));
     (*result)->next_in_cache = *cache;
     *cache = *result;
     return SARD_OK;
@@ -165,21 +168,23 @@ static sard_status enter_slab(executor *self, plan *bound, sard_error *error) {
 }
 
 static sard_status connect_stage(executor *self, const plan *bound, const stage *current,
-                                 tensor *frame, tensor *const *homes, sard_error *error) {
+                                 tensor *frame, tensor *const *output_buffers, sard_error *error) {
     for (int i = 0; i < current->input_count; i++)
         if (!current->inputs[i].is_key)
             storage_move(bound->inputs[i]->storage, frame[current->inputs[i].slot].data);
     for (const growth *item = bound->growths; item; item = item->next)
         TRY(growth_connect(item, bound, current, frame, self->runtime.account, self->log, error));
     for (int i = 0; i < current->output_count; i++) {
-        const crossing *leaving = &current->outputs[i];
+        const stage_value *leaving = &current->outputs[i];
         const tensor *planned = &bound->outputs[i]->view;
-        const tensor *home = homes && leaving->result >= 0 ? homes[leaving->result] : NULL;
+        const tensor *output_buffer =
+            output_buffers && leaving->result >= 0 ? output_buffers[leaving->result] : NULL;
         tensor *output = &frame[leaving->slot];
         if (output->buffer) /* it has grown */
             continue;
-        if (home && home->type == planned->type && tensor_same_shape(home, planned)) {
-            *output = tensor_share(home);
+        if (output_buffer && output_buffer->type == planned->type &&
+            tensor_same_shape(output_buffer, planned)) {
+            *output = tensor_share(output_buffer);
         } else {
             *output = *planned;
             TRY(device_tensor_allocate(output, self->runtime.account, error));
@@ -203,22 +208,22 @@ static sard_status make_dense(executor *self, tensor *t, sard_error *error) {
     return SARD_OK;
 }
 
-static sard_status run_planned(executor *self, const routine *r, int index, tensor *const *homes,
-                               sard_error *error) {
+static sard_status run_planned(executor *self, const subgraph_plan *r, int index,
+                               tensor *const *output_buffers, sard_error *error) {
     const stage *current = &r->stages[index];
     tensor *frame = self->states[r->index].frame;
     for (int i = 0; i < current->input_count; i++)
         if (current->inputs[i].is_key)
             TRY(make_dense(self, &frame[current->inputs[i].slot], error));
     plan *bound;
-    TRY(find_plan(self, r, index, homes, &bound, error));
+    TRY(find_plan(self, r, index, output_buffers, &bound, error));
     if (plan_footprint(bound) > self->needed)
         self->needed = plan_footprint(bound);
     TRY(enter_slab(self, bound, error));
-    TRY(connect_stage(self, bound, current, frame, homes, error));
+    TRY(connect_stage(self, bound, current, frame, output_buffers, error));
     if (self->device.where)
         return offload_run(&self->device, bound, error);
-    team *crew = self->runtime.crew;
+    thread_pool *pool = self->runtime.pool;
     unsigned done = 0;
     for (const task *work = bound->tasks; work; work = work->next) {
         int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
@@ -226,14 +231,15 @@ static sard_status run_planned(executor *self, const routine *r, int index, tens
         if (self->log->is_on)
             profile_record(self->log, work->step, work->kernel, work->flops, start);
         /* A long task polls by itself, so the clock need not be read after each short one. */
-        if (++done % 8 == 0 || atomic_load_explicit(&crew->stop, memory_order_relaxed) != SARD_OK)
-            TRY(team_check(crew, error));
+        if (++done % 8 == 0 || atomic_load_explicit(&pool->stop, memory_order_relaxed) != SARD_OK)
+            TRY(thread_pool_check(pool, error));
     }
     return SARD_OK;
 }
 
-static sard_status run_dynamic(executor *self, const routine *r, const step *s, sard_error *error) {
-    const routine_state *state = &self->states[r->index];
+static sard_status run_dynamic(executor *self, const subgraph_plan *r, const step *s,
+                               sard_error *error) {
+    const subgraph_state *state = &self->states[r->index];
     const node *n = s->nodes[0];
     const tensor **tensors = state->call_tensors;
     for (int i = 0; i < n->input_count; i++) {
@@ -268,13 +274,13 @@ static sard_status run_dynamic(executor *self, const routine *r, const step *s, 
     return SARD_OK;
 }
 
-static void release_last(tensor *frame, const crossing *crossings, int count) {
+static void release_last(tensor *frame, const stage_value *stage_values, int count) {
     for (int i = 0; i < count; i++)
-        if (crossings[i].is_last)
-            tensor_release(&frame[crossings[i].slot]);
+        if (stage_values[i].is_last)
+            tensor_release(&frame[stage_values[i].slot]);
 }
 
-static sard_status run_stages(executor *self, const routine *r, tensor *const *homes,
+static sard_status run_stages(executor *self, const subgraph_plan *r, tensor *const *output_buffers,
                               sard_error *error) {
     tensor *frame = self->states[r->index].frame;
     for (int index = 0; index < r->stage_count; index++) {
@@ -282,7 +288,7 @@ static sard_status run_stages(executor *self, const routine *r, tensor *const *h
         if (current->is_dynamic)
             TRY(run_dynamic(self, r, current->steps[0], error));
         else
-            TRY(run_planned(self, r, index, homes, error));
+            TRY(run_planned(self, r, index, output_buffers, error));
         release_last(frame, current->inputs, current->input_count);
         release_last(frame, current->outputs, current->output_count);
     }
@@ -296,8 +302,9 @@ static void share_into(tensor *to, const tensor *from) {
         from->buffer->references++;
 }
 
-static sard_status run_routine(executor *self, const routine *r, const tensor *const *inputs,
-                               tensor *const *homes, tensor *outputs, sard_error *error) {
+static sard_status run_subgraph_plan(executor *self, const subgraph_plan *r,
+                                     const tensor *const *inputs, tensor *const *output_buffers,
+                                     tensor *outputs, sard_error *error) {
     tensor *frame = self->states[r->index].frame;
     for (int i = 0; i < r->source->input_count; i++) {
         share_into(&frame[i], inputs[i]);
@@ -305,7 +312,7 @@ static sard_status run_routine(executor *self, const routine *r, const tensor *c
             r->source->inputs[i]->facts.rank == 0)
             frame[i].rank = 0;
     }
-    sard_status status = run_stages(self, r, homes, error);
+    sard_status status = run_stages(self, r, output_buffers, error);
     const node *results = r->source->results;
     bool fetches = self->device.where && r != self->main;
     for (int i = 0; fetches && status == SARD_OK && i < results->input_count; i++)
@@ -327,8 +334,8 @@ static sard_status run_subgraph(const op_call *call, const graph *body, const te
     TRY(op_poll(call));
     bool grew = self->grows;
     self->grows = grew && call->node->op == &op_if;
-    sard_status status = run_routine(self, program_routine(self->prepared, body), inputs, NULL,
-                                     outputs, call->error);
+    sard_status status = run_subgraph_plan(self, program_subgraph_plan(self->prepared, body),
+                                           inputs, NULL, outputs, call->error);
     self->grows = grew;
     return status;
 }
@@ -353,7 +360,7 @@ stream *executor_stream(const executor *self) {
 }
 
 /* Destroys the plans that are oversized for runs that need `needed` bytes, or all for SIZE_MAX. */
-static void drop_routine_plans(executor *self, const routine *r, size_t needed) {
+static void drop_routine_plans(executor *self, const subgraph_plan *r, size_t needed) {
     plan **plans = self->states[r->index].plans;
     for (int index = 0; plans && index < r->stage_count; index++) {
         for (plan **link = &plans[index], *bound; (bound = *link);) {
@@ -371,14 +378,14 @@ static void drop_routine_plans(executor *self, const routine *r, size_t needed) 
 static void give_back_memory(executor *self, size_t needed) {
     drop_slab(self);
     offload_drop_slab(&self->device);
-    for (const routine *r = self->prepared->routines; self->states && r; r = r->next)
+    for (const subgraph_plan *r = self->prepared->subgraphs; self->states && r; r = r->next)
         drop_routine_plans(self, r, needed);
     for (int i = 0; i < MOST_SELECTIONS; i++)
         if (self->selections[i].pruned.wanted)
             drop_routine_plans(self, &self->selections[i].pruned, needed);
 }
 
-sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *homes,
+sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *output_buffers,
                          tensor *outputs, sard_error *error) {
     int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
     arena_reset(&self->runtime.strings);
@@ -386,7 +393,8 @@ sard_status executor_run(executor *self, const tensor *const *inputs, tensor *co
                                           .draws_by_node.memory = &self->runtime.strings};
     self->needed = 0;
     TRY(executor_use_stream(self, NULL, error));
-    sard_status status = run_routine(self, self->main, inputs, homes, outputs, error);
+    sard_status status =
+        run_subgraph_plan(self, self->main, inputs, output_buffers, outputs, error);
     if (status == SARD_MEMORY_LIMIT || status == SARD_OUT_OF_MEMORY) {
         self->kept = (retention){0};
         give_back_memory(self, 0);
@@ -398,20 +406,20 @@ sard_status executor_run(executor *self, const tensor *const *inputs, tensor *co
     return status;
 }
 
-static bool create_state(executor *self, const routine *r, arena *memory) {
+static bool create_state(executor *self, const subgraph_plan *r, arena *memory) {
     int64_t most_tensors = 0;
     for (int index = 0; index < r->stage_count; index++) {
         const node *n = r->stages[index].steps[0]->nodes[0];
         most_tensors = max_i64(most_tensors, (int64_t)n->input_count + n->output_count);
     }
-    routine_state *state = &self->states[r->index];
+    subgraph_state *state = &self->states[r->index];
     state->frame = arena_array(memory, (size_t)r->slot_count, sizeof(tensor));
     state->plans = arena_array(memory, (size_t)r->stage_count, sizeof(plan *));
     state->call_tensors = arena_array(memory, (size_t)most_tensors, sizeof(tensor *));
     return state->frame && state->plans && state->call_tensors;
 }
 
-static bool selects(const routine *r, const unsigned char *wanted) {
+static bool selects(const subgraph_plan *r, const unsigned char *wanted) {
     for (int i = 0; i < r->source->results->input_count; i++)
         if (routine_computes(r, i) != (wanted[i] != 0))
             return false;
@@ -420,7 +428,7 @@ static bool selects(const routine *r, const unsigned char *wanted) {
 
 static sard_status replace_selection(executor *self, selection *oldest, const unsigned char *wanted,
                                      sard_error *error) {
-    const routine *whole = self->prepared->main;
+    const subgraph_plan *whole = self->prepared->main;
     if (oldest->pruned.wanted)
         drop_routine_plans(self, &oldest->pruned, SIZE_MAX);
     arena_destroy(&oldest->memory);
@@ -431,12 +439,12 @@ static sard_status replace_selection(executor *self, selection *oldest, const un
         return fail_memory(error);
     for (int i = 0; i < count; i++)
         flags[i] = wanted[i] != 0;
-    routine pruned;
+    subgraph_plan pruned;
     sard_status status =
         routine_prune(whole, flags, &oldest->memory, &self->runtime.scratch, &pruned, error);
     arena_reset(&self->runtime.scratch);
     TRY(status);
-    pruned.index = self->prepared->routine_count + (int)(oldest - self->selections);
+    pruned.index = self->prepared->subgraph_count + (int)(oldest - self->selections);
     if (!create_state(self, &pruned, &oldest->memory))
         return fail_memory(error);
     oldest->pruned = pruned;
@@ -462,25 +470,25 @@ sard_status executor_select_outputs(executor *self, const unsigned char *wanted,
     return SARD_OK;
 }
 
-sard_status executor_create(const program *prepared, team *crew, profile *log, executor **result,
-                            sard_error *error) {
+sard_status executor_create(const program *prepared, thread_pool *pool, profile *log,
+                            executor **result, sard_error *error) {
     allocator *account = prepared->unit->memory.account;
     executor *self = memory_allocate(account, sizeof *self);
     if (!self)
         return fail_memory(error);
     *self = (executor){
-        .runtime = {account, crew, {.account = account}, {.account = account}, run_subgraph},
+        .runtime = {account, pool, {.account = account}, {.account = account}, run_subgraph},
         .prepared = prepared,
         .main = prepared->main,
         .log = log,
         .memory.account = account,
         .device = {prepared->device, &self->runtime, log},
         .reported.memory = &self->memory};
-    self->states = arena_array(&self->memory, (size_t)prepared->routine_count + MOST_SELECTIONS,
+    self->states = arena_array(&self->memory, (size_t)prepared->subgraph_count + MOST_SELECTIONS,
                                sizeof *self->states);
     bool is_whole = self->states != NULL;
     int64_t most_values = 0;
-    for (const routine *r = prepared->routines; is_whole && r; r = r->next) {
+    for (const subgraph_plan *r = prepared->subgraphs; is_whole && r; r = r->next) {
         is_whole = create_state(self, r, &self->memory);
         most_values = max_i64(most_values, r->source->value_count);
     }

@@ -9,8 +9,8 @@ typedef struct executor executor;
 
 /* The program, the team and the profile must outlive it. Its plans are for the team's present
  * number of threads: make a new executor when that changes. */
-sard_status executor_create(const program *prepared, team *crew, profile *log, executor **result,
-                            sard_error *error);
+sard_status executor_create(const program *prepared, thread_pool *pool, profile *log,
+                            executor **result, sard_error *error);
 void executor_destroy(executor *self);
 
 /* Before the first run of a program that has a device: queues its work on the user's own stream. */
@@ -34,12 +34,12 @@ void executor_set_random(executor *self, random_origin origin);
  * for a scalar. On success each of `outputs` is a value that the caller releases. It may share
  * memory with an input, a constant or another output, and its strings last until the next run.
  *
- * `homes` is NULL, or has for each output NULL or a dense tensor that overlaps no input and no
- * other home. If its type and shape are right, the output may be computed straight into it.
+ * `output_buffers` is NULL, or has for each output NULL or a dense tensor that overlaps no input
+ * and no other home. If its type and shape are right, the output may be computed straight into it.
  *
  * Inputs and homes are on the host or on the program's device. A computed output is on the device
  * if its home is, even if that home has no shape or memory. Any other is where its source lies. */
-sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *homes,
+sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *output_buffers,
                          tensor *outputs, sard_error *error);
 
 #endif

@@ -11,7 +11,7 @@ static size_t memory_limit(const sard_model *model, const sard_options *options)
 }
 
 static bool has_random_nodes(const program *prepared) {
-    for (const routine *r = prepared ? prepared->routines : NULL; r; r = r->next)
+    for (const subgraph_plan *r = prepared ? prepared->subgraphs : NULL; r; r = r->next)
         for (const node *n = r->source->first; n; n = n->next)
             if (n->op->flags & OP_RANDOM)
                 return true;

@@ -20,13 +20,13 @@ sard_status context_create(sard_model *model, sard_context **result, sard_error 
     model->context_count++;
     context->model = model;
     context->settings = model->run;
-    context->crew.threads = run_settings_threads(&model->run);
+    context->pool.threads = run_settings_threads(&model->run);
     arena *memory = &context->memory;
     memory->account = model->account;
     size_t inputs = sard_model_input_count(model), outputs = sard_model_output_count(model);
     if (!(context->inputs = arena_array(memory, inputs, sizeof(tensor *))) ||
         !(context->absent = arena_array(memory, inputs, sizeof(tensor))) ||
-        !(context->homes = arena_array(memory, outputs, sizeof(tensor *))) ||
+        !(context->output_buffers = arena_array(memory, outputs, sizeof(tensor *))) ||
         !(context->handles = arena_array(memory, outputs, sizeof(tensor *))) ||
         !(context->stays_on_device = arena_array(memory, outputs, sizeof(bool))) ||
         !(context->extents = arena_array(memory, inputs + outputs, sizeof(extent))) ||
@@ -57,7 +57,7 @@ void context_destroy(sard_context *context) {
 void context_configure(sard_context *context, const run_settings *settings) {
     if (settings->threads != context->settings.threads ||
         settings->borrowed_stream != context->settings.borrowed_stream) {
-        context->crew.threads = run_settings_threads(settings);
+        context->pool.threads = run_settings_threads(settings);
         drop_executors(context);
     }
     context->settings = *settings;
@@ -65,7 +65,7 @@ void context_configure(sard_context *context, const run_settings *settings) {
 
 void context_reset(sard_context *context, const run_settings *settings) {
     context_configure(context, settings);
-    context->crew.cancel = NULL;
+    context->pool.cancel = NULL;
     if (context->anywhere_on_device.device)
         memset(context->stays_on_device, 0, sard_model_output_count(context->model));
 }
@@ -126,8 +126,8 @@ static sard_status gather_inputs(sard_context *context, const tensor *const *giv
 }
 
 /* A bound output is computed in place unless that could disturb an input or another output. */
-static sard_status choose_homes(sard_context *context, tensor **outputs, size_t count,
-                                sard_error *error) {
+static sard_status choose_output_buffers(sard_context *context, tensor **outputs, size_t count,
+                                         sard_error *error) {
     size_t extent_count = 0;
     for (size_t i = 0; i < count; i++) {
         tensor *bound = is_wanted(context, i) ? outputs[i] : NULL;
@@ -137,8 +137,8 @@ static sard_status choose_homes(sard_context *context, tensor **outputs, size_t 
         bool suits = bound && bound->kind == SARD_KIND_TENSOR && bound->type != SARD_STRING &&
                      tensor_is_dense(bound);
         bool stays = !bound && context->stays_on_device[i];
-        context->homes[i] = suits ? bound : stays ? &context->anywhere_on_device : NULL;
-        extent_add(context->extents, &extent_count, bound, &context->homes[i]);
+        context->output_buffers[i] = suits ? bound : stays ? &context->anywhere_on_device : NULL;
+        extent_add(context->extents, &extent_count, bound, &context->output_buffers[i]);
     }
     if (extent_count == 0)
         return SARD_OK;
@@ -172,13 +172,14 @@ static sard_status ready_outputs(sard_context *context, stream *queue, tensor **
         if (outputs[i])
             TRY(check_bound_output(sard_model_output(context->model, i), outputs[i], result,
                                    error));
-        bool is_home = context->homes[i] && result->data == context->homes[i]->data;
+        bool is_output_buffer =
+            context->output_buffers[i] && result->data == context->output_buffers[i]->data;
         bool has_grown = context->settings.grow_caches && result->kind == SARD_KIND_TENSOR &&
                          result->buffer && result->buffer->run_capacity > 0;
-        bool stays = context->homes[i] == &context->anywhere_on_device &&
+        bool stays = context->output_buffers[i] == &context->anywhere_on_device &&
                      result->kind == SARD_KIND_TENSOR && result->type != SARD_STRING;
         const device *where = stays ? context->anywhere_on_device.device : NULL;
-        if (!is_home && ((!has_grown && !is_private(result)) || result->device != where)) {
+        if (!is_output_buffer && ((!has_grown && !is_private(result)) || result->device != where)) {
             tensor shared = *result;
             sard_status status =
                 clone_across(queue, result, &shared, where, context->model->account, error);
@@ -213,7 +214,7 @@ static sard_status deliver(sard_context *context, stream *queue, tensor **output
 
 static sard_status start_executor(sard_context *context, const program *prepared, executor **result,
                                   sard_error *error) {
-    TRY(executor_create(prepared, &context->crew, &context->log, result, error));
+    TRY(executor_create(prepared, &context->pool, &context->log, result, error));
     if (!prepared->device || !context->settings.borrowed_stream)
         return SARD_OK;
     sard_status status = executor_use_stream(*result, context->settings.borrowed_stream, error);
@@ -233,17 +234,17 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
     if (!*chosen)
         TRY(start_executor(context, feeds_default ? model->open : model->prepared, chosen, error));
     TRY(executor_select_outputs(*chosen, wanted, error));
-    TRY(choose_homes(context, outputs, output_count, error));
+    TRY(choose_output_buffers(context, outputs, output_count, error));
     executor_grow_caches(*chosen, context->settings.grow_caches);
     if (model->has_random_nodes)
         executor_set_random(*chosen, (random_origin){.run = model->run_count++,
                                                      .has_seed = model->seed.is_set,
                                                      .seed = (uint64_t)model->seed.number});
     context->log.is_on = context->settings.profile;
-    context->crew.timeout = context->settings.timeout;
-    team_start(&context->crew);
+    context->pool.timeout = context->settings.timeout;
+    thread_pool_start(&context->pool);
     sard_status status =
-        executor_run(*chosen, context->inputs, context->homes, context->results, error);
+        executor_run(*chosen, context->inputs, context->output_buffers, context->results, error);
     if (status == SARD_OK)
         status = deliver(context, executor_stream(*chosen), outputs, output_count, error);
     /* With several contexts, a spare block may wait for a run of each before it is needed again. */

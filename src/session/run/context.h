@@ -9,7 +9,7 @@
 struct sard_context {
     sard_model *model;
     run_settings settings;
-    team crew;
+    thread_pool pool;
     profile log;
     executor *executor, *open_executor; /* for the model's two programs; made when first needed */
     arena memory;
@@ -18,7 +18,7 @@ struct sard_context {
     const tensor **inputs;
     const unsigned char *wanted; /* the caller's */
     tensor *absent;              /* what stands for an optional input that is left out */
-    tensor **homes, **handles;
+    tensor **output_buffers, **handles;
     tensor *results;
     extent *extents;
     bool *stays_on_device;     /* by output */

@@ -4,11 +4,11 @@
 
 #include <stdlib.h>
 
-void extent_add(extent *list, size_t *count, const tensor *t, tensor **home) {
+void extent_add(extent *list, size_t *count, const tensor *t, tensor **output_buffer) {
     if (!t || t->kind == SARD_KIND_NONE || tensor_count(t) == 0)
         return;
     /* The items of a sequence or map may lie anywhere. */
-    extent added = {(uintptr_t)t->device, 0, UINTPTR_MAX, home};
+    extent added = {(uintptr_t)t->device, 0, UINTPTR_MAX, output_buffer};
     if (t->kind == SARD_KIND_TENSOR) {
         int64_t first;
         size_t size;
@@ -27,8 +27,8 @@ static int compare_starts(const void *left, const void *right) {
 }
 
 static void evict(const extent *crowded) {
-    if (crowded->home)
-        *crowded->home = NULL;
+    if (crowded->output_buffer)
+        *crowded->output_buffer = NULL;
 }
 
 void extents_evict(extent *list, size_t count) {

@@ -6,11 +6,11 @@
 
 typedef struct extent {
     uintptr_t device, low, high;
-    tensor **home; /* may be NULL */
+    tensor **output_buffer; /* may be NULL */
 } extent;
 
 /* Appends the value's extent to the `*count` there are, unless it is NULL or empty. */
-void extent_add(extent *list, size_t *count, const tensor *t, tensor **home);
+void extent_add(extent *list, size_t *count, const tensor *t, tensor **output_buffer);
 
 /* Clears the home of each extent that overlaps another. Changes their order. */
 void extents_evict(extent *list, size_t count);

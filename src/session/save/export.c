@@ -60,8 +60,9 @@ static sard_status run_samples(module *twin, const sard_options *options, calibr
         return status;
     }
     program_options preparing = model_program_options(&host);
-    team crew = {.threads = run_settings_threads(&options->run), .timeout = options->run.timeout};
-    return calibrate(twin, &preparing, &crew, options->samples, result, error);
+    thread_pool pool = {.threads = run_settings_threads(&options->run),
+                        .timeout = options->run.timeout};
+    return calibrate(twin, &preparing, &pool, options->samples, result, error);
 }
 
 /* Running a module uses it up, so the samples run on a second one. */
@@ -89,15 +90,15 @@ static sard_status convert_module(const opened_source *opened, module *unit, sar
 }
 
 static sard_status export_module(const opened_source *opened, module *unit, value *const *defaults,
-                                 const char *path, onnx_drafts *drafts, sard_error *error) {
+                                 const char *path, onnx_temp_files *temp_files, sard_error *error) {
     TRY(protect_files(unit->files, path, error));
     TRY(convert_module(opened, unit, error));
-    TRY(onnx_export(unit, defaults, path, ONNX_LARGEST_FILE, drafts, error));
-    return protect_files(unit->files, drafts->data_path, error);
+    TRY(onnx_export(unit, defaults, path, ONNX_LARGEST_FILE, temp_files, error));
+    return protect_files(unit->files, temp_files->data_path, error);
 }
 
-sard_status export_source(const opened_source *opened, const char *path, onnx_drafts *drafts,
-                          sard_error *error) {
+sard_status export_source(const opened_source *opened, const char *path,
+                          onnx_temp_files *temp_files, sard_error *error) {
     const sard_options *options = &opened->options;
     allocator *account = allocator_create(options->memory_limit);
     if (!account)
@@ -106,7 +107,7 @@ sard_status export_source(const opened_source *opened, const char *path, onnx_dr
     value **defaults;
     sard_status status = load_module(opened, account, &unit, &defaults, error);
     if (status == SARD_OK)
-        status = export_module(opened, unit, defaults, path, drafts, error);
+        status = export_module(opened, unit, defaults, path, temp_files, error);
     module_destroy(unit);
     allocator_release(account);
     return status;

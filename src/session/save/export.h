@@ -9,7 +9,7 @@
 bool export_converts(const sard_options *options);
 
 /* Takes a source whose ONNX has been reached. The caller destroys the drafts, also on failure. */
-sard_status export_source(const opened_source *opened, const char *path, onnx_drafts *drafts,
-                          sard_error *error);
+sard_status export_source(const opened_source *opened, const char *path,
+                          onnx_temp_files *temp_files, sard_error *error);
 
 #endif

@@ -34,7 +34,7 @@ static section find_section(uint8_t *data, size_t size, const char *kind) {
 }
 
 static void seal(uint8_t *data, size_t size) {
-    team alone = {.threads = 1};
+    thread_pool alone = {.threads = 1};
     container_header header;
     size_t count = read_header(data, size, &header);
     if (count == 0)

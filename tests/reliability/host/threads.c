@@ -81,15 +81,15 @@ static void build_engine(const request *asked) {
     sard_options_release(options);
 }
 
-static int count_down(void *questions_left) {
-    return --*(int *)questions_left < 0;
+static int count_down(void *polls_left) {
+    return --*(int *)polls_left < 0;
 }
 
 /* Whether a run ends early depends on the machine. Either way the context must stay sound. */
 static void stop_runs(role *self, int round) {
     sard_error error;
-    int questions_left = round % 3;
-    sard_context_set_cancel(self->context, count_down, &questions_left);
+    int polls_left = round % 3;
+    sard_context_set_cancel(self->context, count_down, &polls_left);
     require_ok(sard_context_set(self->context, "timeout", round % 4 == 1 ? "1e-4" : "0", &error));
     sard_status status =
         try_run(self->context, &self->all->feeds[SHAPES - 1], &self->results, &error);
