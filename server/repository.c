@@ -99,7 +99,7 @@ static model_version *add_entry(repository *models, const char *name, size_t nam
         return NULL;
     models->entries = entries;
     json_t *repaired = document_string(name, name_length);
-    model_version entry = {repaired ? strdup(json_string_value(repaired)) : NULL};
+    model_version entry = {.name = repaired ? strdup(json_string_value(repaired)) : NULL};
     json_decref(repaired);
     if (!entry.name)
         return NULL;
@@ -265,7 +265,7 @@ static sard_status load_single(const loading *job) {
 sard_status repository_load(const repository_source *source, const repository *previous,
                             repository *result, sard_error *error) {
     *result = (repository){0};
-    loading job = {source, previous, result, error};
+    loading job = {.source = source, .previous = previous, .result = result, .error = error};
     return is_folder(source->path) ? load_folder(&job) : load_single(&job);
 }
 

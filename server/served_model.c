@@ -201,7 +201,12 @@ sard_status served_model_start(sard_model *model, const char *name, const char *
         sard_model_release(model);
         return OUT_OF_MEMORY(error);
     }
-    *served = (served_model){1, strdup(name), strdup(version), model, *settings, .outbox = outbox};
+    *served = (served_model){.references = 1,
+                             .name = strdup(name),
+                             .version = strdup(version),
+                             .model = model,
+                             .settings = *settings,
+                             .outbox = outbox};
     pthread_mutex_init(&served->lock, NULL);
     pthread_condattr_t on_monotonic_clock;
     pthread_condattr_init(&on_monotonic_clock);

@@ -82,13 +82,13 @@ static bool find_axes(const sard_port *port, const tensor_shape *shape, picture_
         last_name && (strcasestr(last_name, "chan") || !strcasecmp(last_name, "c"));
     if (!is_channel_count(sizes[first]) &&
         (is_channel_count(sizes[last]) || (sizes[last] < 0 && is_last_named)))
-        *axes = (picture_axes){batch, last, first};
+        *axes = (picture_axes){.batch = batch, .channel = last, .height = first};
     else if (is_channel_count(sizes[first]) && (batch == 0 || port->rank < 0 || port->shape[0] > 0))
-        *axes = (picture_axes){batch, first, first + 1};
+        *axes = (picture_axes){.batch = batch, .channel = first, .height = first + 1};
     else if (shape->rank == 3)
-        *axes = (picture_axes){0, -1, 1};
+        *axes = (picture_axes){.channel = -1, .height = 1};
     else if (sizes[first] < 0)
-        *axes = (picture_axes){batch, first, first + 1};
+        *axes = (picture_axes){.batch = batch, .channel = first, .height = first + 1};
     else
         return false;
     return true;
@@ -181,7 +181,7 @@ size_t preprocessor_sample_size(const preprocessor *settings) {
 /* Cropping is torchvision's Resize(256) and CenterCrop(224), scaled to the model's size. */
 static sard_status fit(const preprocessor *settings, const image *picture, image *result,
                        sard_error *error) {
-    image_window window = {0, 0, settings->width, settings->height};
+    image_window window = {.width = settings->width, .height = settings->height};
     if (!settings->crops)
         return image_resize(picture, window.width, window.height, window, result, error);
     int64_t width = (int64_t)window.width * 256 / 224;

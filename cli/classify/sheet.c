@@ -65,8 +65,8 @@ static void put_base64(FILE *stream, const uint8_t *data, size_t size) {
 
 sard_status sheet_thumbnail(const image *picture, image *result, sard_error *error) {
     double scale = fmin(THUMBNAIL_SIZE / fmax(picture->width, picture->height), 1);
-    image_window whole = {0, 0, (int)fmax(round(picture->width * scale), 1),
-                          (int)fmax(round(picture->height * scale), 1)};
+    image_window whole = {.width = (int)fmax(round(picture->width * scale), 1),
+                          .height = (int)fmax(round(picture->height * scale), 1)};
     return image_resize(picture, whole.width, whole.height, whole, result, error);
 }
 

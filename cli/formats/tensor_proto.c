@@ -132,19 +132,20 @@ static storage storage_of(sard_type type) {
     switch (type) {
     case SARD_FLOAT32:
     case SARD_COMPLEX64:
-        return (storage){FIELD_FLOAT_DATA, WIRE_FIXED32, 4};
+        return (storage){.number = FIELD_FLOAT_DATA, .wire = WIRE_FIXED32, .unit = 4};
     case SARD_FLOAT64:
     case SARD_COMPLEX128:
-        return (storage){FIELD_DOUBLE_DATA, WIRE_FIXED64, 8};
+        return (storage){.number = FIELD_DOUBLE_DATA, .wire = WIRE_FIXED64, .unit = 8};
     case SARD_STRING:
-        return (storage){FIELD_STRING_DATA, WIRE_BYTES, sizeof(sard_string)};
+        return (storage){
+            .number = FIELD_STRING_DATA, .wire = WIRE_BYTES, .unit = sizeof(sard_string)};
     case SARD_INT64:
-        return (storage){FIELD_INT64_DATA, WIRE_VARINT, bytes};
+        return (storage){.number = FIELD_INT64_DATA, .wire = WIRE_VARINT, .unit = bytes};
     case SARD_UINT32:
     case SARD_UINT64:
-        return (storage){FIELD_UINT64_DATA, WIRE_VARINT, bytes};
+        return (storage){.number = FIELD_UINT64_DATA, .wire = WIRE_VARINT, .unit = bytes};
     default:
-        return (storage){FIELD_INT32_DATA, WIRE_VARINT, bytes};
+        return (storage){.number = FIELD_INT32_DATA, .wire = WIRE_VARINT, .unit = bytes};
     }
 }
 

@@ -15,7 +15,8 @@ sard_status image_create(int64_t width, int64_t height, int channels, image *res
                     "a picture of %" PRId64 "x%" PRId64
                     " pixels is past the limit of %d megapixels and %d pixels a side",
                     width, height, IMAGE_MAX_PIXELS / 1000000, IMAGE_MAX_SIDE);
-    *result = (image){(int)width, (int)height, channels, NULL};
+    *result =
+        (image){.width = (int)width, .height = (int)height, .channels = channels, .pixels = NULL};
     result->pixels = calloc((size_t)(width * height), (size_t)channels);
     return result->pixels ? SARD_OK : OUT_OF_MEMORY(error);
 }

@@ -106,8 +106,14 @@ static sard_status filter_axis(const image *source, const axis_map *axis, bool i
 
 sard_status image_resize(const image *source, int64_t width, int64_t height, image_window window,
                          image *result, sard_error *error) {
-    axis_map columns = {source->width, width, window.left, window.width};
-    axis_map rows = {source->height, height, window.top, window.height};
+    axis_map columns = {.source_size = source->width,
+                        .scaled_size = width,
+                        .start = window.left,
+                        .count = window.width};
+    axis_map rows = {.source_size = source->height,
+                     .scaled_size = height,
+                     .start = window.top,
+                     .count = window.height};
     /* The order changes the rounding. Pillow 13 starts with the height when that loses over twice
      * as many pixels as the width. */
     int64_t lost_rows = source->height - height;

@@ -24,7 +24,7 @@ static sard_status run(const arguments *given, sard_error *error) {
 }
 
 static const flag flags[] = {
-    {"--json", NULL, "Print the report as JSON"},
+    {.name = "--json", .help = "Print the report as JSON"},
     {0},
 };
 

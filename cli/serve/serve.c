@@ -77,13 +77,14 @@ static sard_status run(const arguments *given, sard_error *error) {
     sard_status status = read_token(given, &token, error);
     double deadline_seconds = seconds(given, "--deadline", 60);
     server_settings settings = {
-        .source = {model_path(given),
-                   given->options,
-                   {.queue_limit = arguments_count(given, "--max-queue", 128),
-                    .workers = arguments_count(given, "--workers", 1),
-                    .max_batch = (int64_t)arguments_count(given, "--max-batch", 1),
-                    .max_wait = seconds(given, "--max-wait", 0),
-                    .has_independent_rows = arguments_value(given, "--independent-rows") != NULL}},
+        .source = {.path = model_path(given),
+                   .options = given->options,
+                   .defaults = {.queue_limit = arguments_count(given, "--max-queue", 128),
+                                .workers = arguments_count(given, "--workers", 1),
+                                .max_batch = (int64_t)arguments_count(given, "--max-batch", 1),
+                                .max_wait = seconds(given, "--max-wait", 0),
+                                .has_independent_rows =
+                                    arguments_value(given, "--independent-rows") != NULL}},
         .host = host ? host : "127.0.0.1",
         .port = arguments_count(given, "--port", 8000),
         .token = token,

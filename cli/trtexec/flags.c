@@ -20,8 +20,10 @@ bool named_item_next(const char **cursor, named_item *item) {
     }
     if (!colon || colon - start <= 2 * is_quoted || colon + 1 == end)
         return false;
-    *item = (named_item){start + is_quoted, colon + 1, (int)(colon - start) - 2 * is_quoted,
-                         (int)(end - colon) - 1};
+    *item = (named_item){.name = start + is_quoted,
+                         .text = colon + 1,
+                         .name_length = (int)(colon - start) - 2 * is_quoted,
+                         .text_length = (int)(end - colon) - 1};
     *cursor = end + (*end == ',');
     return true;
 }

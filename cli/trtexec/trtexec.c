@@ -27,9 +27,10 @@ static sard_status work(const arguments *given, job *state, sard_error *error) {
         return SARD_OK;
 
     TRY(trtexec_fill_inputs(&state->words, loaded, error));
-    stream_settings settings = {
-        arguments_count(given, "--infStreams", 1), arguments_count(given, "--iterations", 10),
-        number_of(given, "--warmUp", 200) / 1e3, number_of(given, "--duration", 3)};
+    stream_settings settings = {.count = arguments_count(given, "--infStreams", 1),
+                                .least_runs = arguments_count(given, "--iterations", 10),
+                                .warm_up_seconds = number_of(given, "--warmUp", 200) / 1e3,
+                                .least_seconds = number_of(given, "--duration", 3)};
     TRY(streams_measure(loaded, settings, &state->results, error));
     const char *percentiles = arguments_value(given, "--percentile");
     TRY(report_performance(&state->results, percentiles ? percentiles : "90,95,99",

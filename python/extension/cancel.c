@@ -30,7 +30,10 @@ static int set_terminate(PyObject *self, PyObject *flag, void *unused) {
 }
 
 static PyGetSetDef flag_properties[] = {
-    {"terminate", get_terminate, set_terminate, "While true, runs that use these options fail."},
+    {.name = "terminate",
+     .get = get_terminate,
+     .set = set_terminate,
+     .doc = "While true, runs that use these options fail."},
     {NULL},
 };
 

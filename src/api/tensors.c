@@ -150,8 +150,14 @@ static sard_status cast(const tensor *dense, sard_type type, tensor *converted, 
                                     : fail_memory(error);
     tensor output = {0}, *outputs = &output;
     if (status == SARD_OK)
-        status =
-            op_evaluate(&(op_call){&n, parameters, &dense, &outputs, 1, 1, NULL, runtime, error});
+        status = op_evaluate(&(op_call){.node = &n,
+                                        .parameters = parameters,
+                                        .inputs = &dense,
+                                        .outputs = &outputs,
+                                        .input_count = 1,
+                                        .output_count = 1,
+                                        .runtime = runtime,
+                                        .error = error});
     if (status == SARD_OK)
         status = tensor_clone(converted, &output, NULL, error);
     tensor_release(&output);

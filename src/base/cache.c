@@ -24,7 +24,8 @@ void *cache_read(const char *name, size_t *size) {
     if (!find_entry(name, path) || file_open(path, &entry, NULL) != SARD_OK)
         return NULL;
     char *data = entry->size > sizeof(uint64_t) ? memory_allocate(NULL, entry->size) : NULL;
-    bool is_whole = data && file_read((file_range){entry, 0, entry->size}, data, NULL) == SARD_OK;
+    bool is_whole = data && file_read((file_range){.source = entry, .size = entry->size}, data,
+                                      NULL) == SARD_OK;
     if (is_whole) {
         *size = entry->size - sizeof(uint64_t);
         uint64_t hash = hash_bytes(data, *size, 0);

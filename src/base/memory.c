@@ -234,7 +234,9 @@ static void *allocate(allocator *account, size_t size, bool mapped) {
         return refuse(size);
     if (account && !account_charge(account, size))
         return NULL;
-    block_header header = {account, size, .is_mapped = mapped,
+    block_header header = {.account = account,
+                           .size = size,
+                           .is_mapped = mapped,
                            .is_reusable = account && !mapped && size >= LARGE_FROM};
     char *block = header.is_reusable ? reuse_spare(account, size) : NULL;
     if (block) {

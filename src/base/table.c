@@ -62,6 +62,6 @@ bool table_put(table *map, const void *key, size_t key_size, void *item) {
     uint64_t hash = hash_secretly(key, key_size);
     table_entry *entry = probe(map, key, key_size, hash);
     map->count += !entry->item;
-    *entry = (table_entry){key, key_size, hash, item};
+    *entry = (table_entry){.key = key, .key_size = key_size, .hash = hash, .item = item};
     return true;
 }

@@ -227,7 +227,8 @@ static sard_status copy_contents(const temp_file *from, temp_file *to, sard_erro
     sard_status status = piece ? SARD_OK : fail_memory(error);
     while (status == SARD_OK && to->size < from->size) {
         size_t size = from->size - to->size < COPY_BYTES ? from->size - to->size : COPY_BYTES;
-        status = file_read((file_range){source, to->size, size}, piece, error);
+        status = file_read((file_range){.source = source, .offset = to->size, .size = size}, piece,
+                           error);
         if (status == SARD_OK)
             status = temp_file_append(to, piece, size, error);
     }

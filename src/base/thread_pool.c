@@ -263,6 +263,7 @@ static void run_range(const void *arguments, int64_t index, int worker_id) {
 
 void parallel_ranges(thread_pool *pool, int64_t count, int64_t grain, parallel_range_task *task,
                      const void *arguments) {
-    range_job ranges = {count, max_i64(grain, 1), task, arguments};
+    range_job ranges = {
+        .count = count, .grain = max_i64(grain, 1), .task = task, .arguments = arguments};
     parallel_for(pool, divide_up(count, ranges.grain), run_range, &ranges);
 }

@@ -106,7 +106,8 @@ static const unsigned char *fetch_piece(checksum_job *job, size_t start, size_t 
         pages_populate(&job->pages, start, size);
     sard_error cause;
     sard_status status =
-        file_read((file_range){job->source, job->offset + start, size}, piece, &cause);
+        file_read((file_range){.source = job->source, .offset = job->offset + start, .size = size},
+                  piece, &cause);
     if (status != SARD_OK &&
         atomic_compare_exchange_strong(&job->status, &(sard_status){SARD_OK}, status))
         error_write(job->error, "%s", cause.message);

@@ -80,7 +80,9 @@ static sard_status read_table(container *engine, sard_error *error) {
         return fail_damaged(engine, error,
                             source->size < header.file_size ? "it is truncated"
                                                             : "it has bytes past its end");
-    file_range listing = {source, header.table_offset, header.section_count * sizeof(section)};
+    file_range listing = {.source = source,
+                          .offset = header.table_offset,
+                          .size = header.section_count * sizeof(section)};
     if (size_add(listing.offset, listing.size) > source->size)
         return fail_damaged(engine, error, "its table of sections is misplaced");
     TRY(allocate_sections(engine, header.section_count, error));

@@ -64,7 +64,7 @@ void container_close(container *engine);
 const section *container_next(const container *engine, const char *kind, const section *previous);
 
 static inline file_range container_range(const container *engine, const section *part) {
-    return (file_range){engine->source, part->offset, part->size};
+    return (file_range){.source = engine->source, .offset = part->offset, .size = part->size};
 }
 
 /* Verifies the checksum of a section that stays in the file. */

@@ -123,7 +123,7 @@ static sard_status copy_model(copier *copy, const sard_source *model, import_opt
 
 sard_status permanent_write(container_writer *writer, const sard_source *model,
                             import_options importing, const char *path, sard_error *error) {
-    copier copy = {writer, path, .numbers.memory = &copy.memory};
+    copier copy = {.writer = writer, .path = path, .numbers.memory = &copy.memory};
     sard_status status = copy_model(&copy, model, importing, error);
     memory_free(copy.piece);
     memory_free(copy.locations.data);

@@ -31,7 +31,7 @@ static const tensor *keep_tensor(word_reader *in, tensor contents) {
 
 static attribute take_attribute(const graph_reader *here) {
     word_reader *in = here->in;
-    attribute given = {take_text(in)};
+    attribute given = {.name = take_text(in)};
     given.kind = (attribute_kind)take_between(in, ATTRIBUTE_INT, ATTRIBUTE_TYPE);
     sard_string bytes;
     switch (given.kind) {
@@ -138,7 +138,7 @@ static graph *take_graph(word_reader *in, module *unit, int depth) {
     graph *g = graph_create(unit, name, take_count(in));
     if (!words_allocated(in, g))
         return NULL;
-    graph_reader here = {in, g, depth};
+    graph_reader here = {.in = in, .body = g, .depth = depth};
     here.values = take_array(in, sizeof(value *), &here.capacity);
     take_declarations(in, g);
     g->inputs = take_array(in, sizeof(value *), &g->input_count);
@@ -176,8 +176,13 @@ static sard_port *take_ports(word_reader *in, size_t *result_count) {
             const char *axis_name = take_text(in);
             axis_names[axis] = *axis_name ? axis_name : NULL;
         }
-        ports[i] =
-            (sard_port){name, type_text, facts.kind, facts.type, facts.rank, sizes, axis_names};
+        ports[i] = (sard_port){.name = name,
+                               .type_text = type_text,
+                               .kind = facts.kind,
+                               .type = facts.type,
+                               .rank = facts.rank,
+                               .shape = sizes,
+                               .axis_names = axis_names};
         ports[i].is_optional = (int)take_between(in, 0, 1);
         ports[i].has_default = (int)take_between(in, i > 0 && ports[i - 1].has_default, 1);
     }

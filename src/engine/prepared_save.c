@@ -146,7 +146,8 @@ static bool is_stored(const value *v) {
 }
 
 static sard_status put_graph(saver *out, const graph *g) {
-    numbering numbers = {arena_array(&out->scratch, (size_t)g->value_count, sizeof(int64_t))};
+    numbering numbers = {.by_id =
+                             arena_array(&out->scratch, (size_t)g->value_count, sizeof(int64_t))};
     if (!numbers.by_id)
         return fail_memory(out->error);
     int64_t constant_count = 0, made_count = 0;

@@ -24,7 +24,8 @@ static int64_t batch_count(const tensor *t) {
 static matrices matrices_over(const tensor *t, const tensor *whole) {
     if (!t)
         return (matrices){0};
-    matrices result = {t, stride_from_end(t, 2), stride_from_end(t, 1)};
+    matrices result = {
+        .source = t, .row_stride = stride_from_end(t, 2), .column_stride = stride_from_end(t, 1)};
     for (int axis = 0; axis < MAX_BATCH_RANK; axis++) {
         result.batch_shape[axis] = size_from_end(whole, MAX_BATCH_RANK + 2 - axis);
         result.batch_strides[axis] = stride_from_end(t, MAX_BATCH_RANK + 2 - axis);
@@ -101,7 +102,8 @@ typedef struct lead {
 static lead follow_lead(binder *b, const step *s, int role, bool passes_cast) {
     const attention_pattern *pattern = s->parameters;
     const node *product = s->nodes[role < 2 ? pattern->starts[3] : pattern->second_matmul];
-    lead found = {product->inputs[role > 0], binder_peek(b, product->outputs[0])};
+    lead found = {.source = product->inputs[role > 0],
+                  .whole = binder_peek(b, product->outputs[0])};
     for (found.end = pattern->starts[role + 1]; found.end > pattern->starts[role]; found.end--) {
         const node *n = s->nodes[found.end - 1];
         int scaled = scaled_input(n);
@@ -150,7 +152,7 @@ static void bind_leads(binder *b, const step *s, int64_t queries, lead leads[3])
 
 static void add_op(binder *b, const node *n, int running, const tensor *whole,
                    attention_problem *problem, score_op *score_ops) {
-    score_op score_step = {SCORE_EPILOGUE};
+    score_op score_step = {.kind = SCORE_EPILOGUE};
     epilogue_describe_in(whole->type, n, running, &score_step.op);
     const value *operand = score_step.op.operand < 0 ? NULL : n->inputs[score_step.op.operand];
     bool divides = score_step.op.code == EPILOGUE_DIVIDE;
@@ -170,7 +172,7 @@ static void add_score_op(binder *b, const node *n, const value *scores, attentio
     int running = (int)(scores->uses - n->uses);
     if (n->op == &op_where)
         score_ops[problem->score_op_count++] =
-            (score_op){running == 1 ? SCORE_KEEP_IF : SCORE_KEEP_UNLESS,
+            (score_op){.kind = running == 1 ? SCORE_KEEP_IF : SCORE_KEEP_UNLESS,
                        .operand = matrices_over(binder_read(b, n->inputs[3 - running]), whole),
                        .condition = matrices_over(binder_read(b, n->inputs[0]), whole)};
     else if (n->op->view != reshape_view)
@@ -235,11 +237,11 @@ static matrices bind_history(binder *b, const node *n, int role, const value *re
         rows = binder_join(b, n->outputs[role], past, rows, 2);
     else if (n->output_count > role)
         binder_write_view(b, n->outputs[role], rows, rows->strides, 0);
-    return (matrices){rows,
-                      rows->strides[2],
-                      rows->strides[3],
-                      {1, g->batch, g->key_heads, g->query_heads / g->key_heads},
-                      {0, rows->strides[0], rows->strides[1], 0}};
+    return (matrices){.source = rows,
+                      .row_stride = rows->strides[2],
+                      .column_stride = rows->strides[3],
+                      .batch_shape = {1, g->batch, g->key_heads, g->query_heads / g->key_heads},
+                      .batch_strides = {0, rows->strides[0], rows->strides[1], 0}};
 }
 
 /* Where the new keys and values come from: before their Casts, unless those must run. */
@@ -299,16 +301,19 @@ static bool bind_operator(binder *b, const step *s, attention_problem *problem) 
     problem->output = matrices_over(output, output);
 
     if (given->softcap > 0) {
-        score_ops[problem->score_op_count++].op = (epilogue_op){EPILOGUE_TANH};
+        score_ops[problem->score_op_count++].op = (epilogue_op){.code = EPILOGUE_TANH};
         score_ops[problem->score_op_count++].op =
-            (epilogue_op){EPILOGUE_SCALE, 0, -1, given->softcap};
+            (epilogue_op){.code = EPILOGUE_SCALE, .operand = -1, .alpha = given->softcap};
     }
     if (mask) {
         matrices entries = matrices_over(binder_read(b, n->inputs[ATTENTION_MASK]), query);
-        score_ops[problem->score_op_count++] =
-            mask->type == SARD_BOOL
-                ? (score_op){SCORE_KEEP_IF, {.alpha = -INFINITY}, .condition = entries}
-                : (score_op){SCORE_EPILOGUE, {EPILOGUE_ADD}, entries};
+        score_ops[problem->score_op_count++] = mask->type == SARD_BOOL
+                                                   ? (score_op){.kind = SCORE_KEEP_IF,
+                                                                .op = {.alpha = -INFINITY},
+                                                                .condition = entries}
+                                                   : (score_op){.kind = SCORE_EPILOGUE,
+                                                                .op = {.code = EPILOGUE_ADD},
+                                                                .operand = entries};
     }
     return true;
 }

@@ -94,8 +94,10 @@ bool epilogue_describe_in(sard_type type, const node *n, int running, epilogue_o
     if (!rule || running > (rule->reversed_code >= 0) || n->inputs[running]->facts.type != type ||
         n->outputs[0]->facts.type != type)
         return false;
-    *op = (epilogue_op){running ? rule->reversed_code : (int)rule->code, 0, -1,
-                        rule->alpha + node_float(n, "alpha"), rule->beta + node_float(n, "beta")};
+    *op = (epilogue_op){.code = running ? rule->reversed_code : (int)rule->code,
+                        .operand = -1,
+                        .alpha = rule->alpha + node_float(n, "alpha"),
+                        .beta = rule->beta + node_float(n, "beta")};
     if (op->code == EPILOGUE_POWER && describe_small_power(n, op))
         return true;
     if (op->code < EPILOGUE_SCALE) {
@@ -115,10 +117,11 @@ bool epilogue_describe_in(sard_type type, const node *n, int running, epilogue_o
 void epilogue_of_gemm(const node *n, epilogue *chain) {
     float alpha = node_float(n, "alpha"), beta = node_float(n, "beta");
     if (alpha != 1)
-        chain->ops[chain->count++] = (epilogue_op){EPILOGUE_SCALE, 0, -1, alpha};
-    if (node_input(n, 2) && beta != 0)
         chain->ops[chain->count++] =
-            (epilogue_op){beta == 1 ? EPILOGUE_ADD : EPILOGUE_ADD_SCALED, 0, 2, beta};
+            (epilogue_op){.code = EPILOGUE_SCALE, .operand = -1, .alpha = alpha};
+    if (node_input(n, 2) && beta != 0)
+        chain->ops[chain->count++] = (epilogue_op){
+            .code = beta == 1 ? EPILOGUE_ADD : EPILOGUE_ADD_SCALED, .operand = 2, .alpha = beta};
 }
 
 /* A weak proof leaves the question to the guard at bind. */

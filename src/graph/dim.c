@@ -106,8 +106,10 @@ static dim intern(dim_table *dims, const form *key) {
     dim_expression *fresh = arena_allocate(memory, sizeof *fresh);
     if (!fresh)
         return dim_fresh(dims);
-    *fresh = (dim_expression){*key, DIM_FIRST_HANDLE + (dim)dims->count,
-                              evaluate_nominal(dims, key), key->scale >= 0};
+    *fresh = (dim_expression){.key = *key,
+                              .handle = DIM_FIRST_HANDLE + (dim)dims->count,
+                              .nominal = evaluate_nominal(dims, key),
+                              .is_nonnegative = key->scale >= 0};
     for (int i = 0; i < key->count; i++)
         fresh->is_nonnegative &= dim_is_nonnegative(dims, key->operands[i]);
     if (!table_put(&dims->interned, &fresh->key, sizeof *key, fresh))
@@ -130,18 +132,21 @@ void dim_set_nominal(dim_table *dims, dim symbol, int64_t nominal) {
 }
 
 dim dim_symbol(dim_table *dims, int64_t nominal) {
-    return intern(dims, &(form){SYMBOL, nominal, 0, {dim_fresh(dims)}});
+    return intern(dims,
+                  &(form){.operation = SYMBOL, .scale = nominal, .operands = {dim_fresh(dims)}});
 }
 
 static dim binary(dim_table *dims, operation kind, dim a, dim b) {
-    return intern(dims, &(form){kind, 1, 2, {a, b}});
+    return intern(dims, &(form){.operation = kind, .scale = 1, .count = 2, .operands = {a, b}});
 }
 
 static form as_product(const dim_table *dims, dim d) {
     const dim_expression *expression = expression_of(dims, d);
     if (expression && expression->key.operation == PRODUCT)
         return expression->key;
-    return dim_is_constant(d) ? (form){PRODUCT, d} : (form){PRODUCT, 1, 1, {d}};
+    return dim_is_constant(d)
+               ? (form){.operation = PRODUCT, .scale = d}
+               : (form){.operation = PRODUCT, .scale = 1, .count = 1, .operands = {d}};
 }
 
 static dim from_product(dim_table *dims, const form *product) {
@@ -199,7 +204,10 @@ dim dim_multiply(dim_table *dims, dim a, dim b) {
         return multiply_constants(a, b);
     form product = as_product(dims, a), other = as_product(dims, b);
     if (product.count + other.count > MAX_FACTORS)
-        return intern(dims, &(form){PRODUCT, 1, 2, {min_i64(a, b), max_i64(a, b)}});
+        return intern(dims, &(form){.operation = PRODUCT,
+                                    .scale = 1,
+                                    .count = 2,
+                                    .operands = {min_i64(a, b), max_i64(a, b)}});
     product.scale = multiply_constants(product.scale, other.scale);
     for (int i = 0; i < other.count; i++) {
         int64_t place = product.count++;

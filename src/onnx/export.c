@@ -180,7 +180,9 @@ static sard_status write_model(exporter *ex, value *const *defaults, const char 
 sard_status onnx_export(module *unit, value *const *defaults, const char *path, size_t largest_file,
                         onnx_temp_files *result, sard_error *error) {
     *result = (onnx_temp_files){0};
-    exporter ex = {unit, .scratch.account = unit->memory.account, .error = error,
+    exporter ex = {.unit = unit,
+                   .scratch.account = unit->memory.account,
+                   .error = error,
                    .last_initializer = &ex.initializers};
     ex.value_names = ex.node_names = ex.constants = (table){.memory = &ex.scratch};
     text pending = {0};

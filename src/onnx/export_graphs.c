@@ -20,7 +20,8 @@ static sard_status take_name(exporter *ex, table *taken, const char *wanted, con
 }
 
 static sard_status add_initializer(exporter *ex, const char *name, value *constant) {
-    initializer *entry = arena_copy(&ex->scratch, &(initializer){name, constant}, sizeof *entry);
+    initializer *entry =
+        arena_copy(&ex->scratch, &(initializer){.name = name, .constant = constant}, sizeof *entry);
     if (!entry)
         return fail_memory(ex->error);
     *ex->last_initializer = entry;

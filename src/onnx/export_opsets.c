@@ -109,7 +109,7 @@ static sard_status require_graph(exporter *ex, import_entry **list, const graph 
 }
 
 sard_status write_versions(exporter *ex, text *out) {
-    import_entry standard = {{"", LOWEST_OPSET}}, *list = &standard;
+    import_entry standard = {.import = {"", LOWEST_OPSET}}, *list = &standard;
     /* Never below the file's own, which may be needed for a reason that is not listed. */
     for (size_t i = 0; i < ex->unit->opset_count; i++)
         if (!*ex->unit->opsets[i].domain)

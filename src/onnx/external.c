@@ -238,7 +238,8 @@ sard_status locate_external(importer *in, span message, size_t size, file_range 
     TRY(find_location(in, location, &found));
     data_file *data = found->data;
     TRY(open_file(in, data, borrowed));
-    *range = (file_range){data->opened ? data->opened : *borrowed, offset, size};
+    *range = (file_range){
+        .source = data->opened ? data->opened : *borrowed, .offset = offset, .size = size};
     if (size_add(offset, size) > range->source->size)
         return fail(in->error, SARD_INVALID_FILE,
                     "it needs %zu bytes at offset %zu of '%.*s', which has %zu: that external data "

@@ -41,7 +41,7 @@ static sard_status read_function(importer *in, span message) {
     function *callee = arena_allocate(&in->scratch, sizeof *callee);
     if (!callee || !table_put(&in->functions, key.data, key.size, callee))
         return fail_memory(in->error);
-    *callee = (function){message, name, .defaults.memory = &in->scratch};
+    *callee = (function){.message = message, .name = name, .defaults.memory = &in->scratch};
     EACH_FIELD(field, message)
         if (field.number == FUNCTION_DEFAULT)
             TRY(put_setting(in, &callee->defaults, find_bytes(in, field.bytes, SETTING_NAME),
@@ -148,8 +148,8 @@ static sard_status take_results(importer *in, const scope *inside, node *call) {
 
 sard_status inline_call(importer *in, const scope *names, const node_header *header,
                         const function *callee, node *call) {
-    invocation current = {callee, call->name, .arguments.memory = &in->scratch};
-    scope inside = {names->home, .call = &current, .names.memory = &in->scratch};
+    invocation current = {.callee = callee, .name = call->name, .arguments.memory = &in->scratch};
+    scope inside = {.home = names->home, .call = &current, .names.memory = &in->scratch};
     TRY(nest_deeper(in));
     TRY(count_inlined(in, 1, callee->message.size));
     TRY(pass_attributes(in, names, header->message, &current));

@@ -73,7 +73,10 @@ static value *initializer_of(importer *in, const scope *names, span value_info) 
 
 sard_status read_subgraph(importer *in, setting source, frame *inner) {
     span message = find_bytes(in, source.message, SETTING_GRAPH);
-    scope names = {inner, source.written_in, source.written_in->call, {.memory = &in->scratch}};
+    scope names = {.home = inner,
+                   .outer = source.written_in,
+                   .call = source.written_in->call,
+                   .names = {.memory = &in->scratch}};
     TRY(nest_deeper(in));
     TRY(create_graph(in, message, &inner->body));
     TRY(read_initializers(in, &names, message));
@@ -146,8 +149,8 @@ static sard_status check_inputs_differ(importer *in, span message) {
 sard_status read_main_graph(importer *in, span message) {
     module *unit = in->unit;
     TRY(create_graph(in, message, &unit->main));
-    frame top = {unit->main};
-    scope names = {&top, .names.memory = &in->scratch};
+    frame top = {.body = unit->main};
+    scope names = {.home = &top, .names.memory = &in->scratch};
     size_t input_count = count_fields(in, message, GRAPH_INPUT);
     unit->output_count = (size_t)unit->main->results->input_count;
     unit->inputs = arena_array(&unit->memory, input_count, sizeof *unit->inputs);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static node_header read_header(importer *in, span message) {
-    node_header header = {message};
+    node_header header = {.message = message};
     EACH_FIELD(field, message) {
         header.input_count += field.number == NODE_INPUT;
         header.output_count += field.number == NODE_OUTPUT;
@@ -166,7 +166,10 @@ static sard_status read_attributes(importer *in, const scope *names, const node_
                          fail(in->error, SARD_INVALID_MODEL, "it has the attribute '%.200s' twice",
                               next->name));
         if (holder == SETTING_GRAPH) {
-            subgraph fresh = {{NULL, names->home, &captures, {.memory = &in->scratch}}, subgraphs};
+            subgraph fresh = {{.outer = names->home,
+                               .captures = &captures,
+                               .stand_ins = {.memory = &in->scratch}},
+                              subgraphs};
             if (!(subgraphs = arena_copy(&in->scratch, &fresh, sizeof fresh)))
                 return fail_memory(in->error);
             TRY(read_subgraph(in, given, &subgraphs->inner));

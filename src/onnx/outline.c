@@ -56,8 +56,9 @@ static sard_status fetch(outliner *in, const unsigned char *start, size_t size) 
         return SARD_OK;
     begin = begin > in->reached ? begin : in->reached;
     in->reached = end + READ_AHEAD < in->source->size ? end + READ_AHEAD : in->source->size;
-    return file_read((file_range){in->source, begin, in->reached - begin}, in->out + begin,
-                     in->error);
+    return file_read(
+        (file_range){.source = in->source, .offset = begin, .size = in->reached - begin},
+        in->out + begin, in->error);
 }
 
 /* Stops at a malformed field, as the reader will. */

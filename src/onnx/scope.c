@@ -44,7 +44,7 @@ static capture *note_capture(importer *in, capture_list *captures, value *outer)
     capture *entry = table_find(&captures->known, &outer, sizeof outer);
     if (entry)
         return entry;
-    entry = arena_copy(&in->scratch, &(capture){outer}, sizeof *entry);
+    entry = arena_copy(&in->scratch, &(capture){.outer = outer}, sizeof *entry);
     if (!entry || !table_put(&captures->known, &entry->outer, sizeof outer, entry))
         return NULL;
     *(captures->last ? &captures->last->next : &captures->first) = entry;

@@ -50,17 +50,19 @@ static typed_field field_of_type(sard_type type) {
     switch (type) {
     case SARD_FLOAT32:
     case SARD_COMPLEX64:
-        return (typed_field){TENSOR_FLOATS, WIRE_FIXED32, 4};
+        return (typed_field){.number = TENSOR_FLOATS, .type = WIRE_FIXED32, .width = 4};
     case SARD_FLOAT64:
     case SARD_COMPLEX128:
-        return (typed_field){TENSOR_DOUBLES, WIRE_FIXED64, 8};
+        return (typed_field){.number = TENSOR_DOUBLES, .type = WIRE_FIXED64, .width = 8};
     case SARD_INT64:
-        return (typed_field){TENSOR_INT64S, WIRE_VARINT, 8};
+        return (typed_field){.number = TENSOR_INT64S, .type = WIRE_VARINT, .width = 8};
     case SARD_UINT32:
     case SARD_UINT64:
-        return (typed_field){TENSOR_UINT64S, WIRE_VARINT, type_size(type)};
+        return (typed_field){
+            .number = TENSOR_UINT64S, .type = WIRE_VARINT, .width = type_size(type)};
     default:
-        return (typed_field){TENSOR_INT32S, WIRE_VARINT, type_bytes(type, 1)};
+        return (typed_field){
+            .number = TENSOR_INT32S, .type = WIRE_VARINT, .width = type_bytes(type, 1)};
     }
 }
 
@@ -101,7 +103,8 @@ static sard_status read_external(importer *in, span message, tensor *contents, f
 static sard_status read_raw(importer *in, span raw, tensor *contents, file_range *stored) {
     if (raw.size != tensor_bytes(contents))
         return wrong_amount(in, contents, raw.size, tensor_bytes(contents), "bytes");
-    file_range range = {in->model_file, (size_t)(raw.data - in->model_bytes), raw.size};
+    file_range range = {
+        .source = in->model_file, .offset = (size_t)(raw.data - in->model_bytes), .size = raw.size};
     if (stored) {
         *stored = range;
         return SARD_OK;

@@ -32,7 +32,8 @@ static bool read_field(wire_field *field) {
     uint64_t tag, size;
     if (!read_number(&field->rest, WIRE_VARINT, &tag) || tag >> 3 == 0 || tag > UINT32_MAX)
         return false;
-    *field = (wire_field){field->rest, (uint32_t)(tag >> 3), (wire_type)(tag & 7)};
+    *field = (wire_field){
+        .rest = field->rest, .number = (uint32_t)(tag >> 3), .type = (wire_type)(tag & 7)};
     if (field->type != WIRE_BYTES)
         return read_number(&field->rest, field->type, &field->integer);
     if (!read_number(&field->rest, WIRE_VARINT, &size) || size > field->rest.size)

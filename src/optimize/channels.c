@@ -160,10 +160,15 @@ static weight_layout layout_of(const node *layer) {
     bool has_channels_second =
         layer->op == &op_conv_transpose || (layer->op == &op_gemm && !node_int(layer, "transB"));
     if (!has_channels_second)
-        return (weight_layout){1, 1, weights->shape[0], tensor_span(weights, 1, weights->rank)};
+        return (weight_layout){.groups = 1,
+                               .outer = 1,
+                               .channels = weights->shape[0],
+                               .inner = tensor_span(weights, 1, weights->rank)};
     int64_t groups = layer->op == &op_gemm ? 1 : node_int(layer, "group");
-    return (weight_layout){groups, weights->shape[0] / groups, weights->shape[1],
-                           tensor_span(weights, 2, weights->rank)};
+    return (weight_layout){.groups = groups,
+                           .outer = weights->shape[0] / groups,
+                           .channels = weights->shape[1],
+                           .inner = tensor_span(weights, 2, weights->rank)};
 }
 
 static bool is_shared(const value *constant) {

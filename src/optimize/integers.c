@@ -144,7 +144,14 @@ sard_status lower_qlinear(rewriter *r, node *n) {
     if (n->op != &op_qlinear_conv && n->op != &op_qlinear_mat_mul)
         return SARD_OK;
     value *const *in = n->inputs;
-    integer_layer layer = {n, in[0], in[1], in[2], in[3], in[4], in[5], node_input(n, 8)};
+    integer_layer layer = {.source = n,
+                           .a = in[0],
+                           .a_scale = in[1],
+                           .a_zero_point = in[2],
+                           .b = in[3],
+                           .b_scale = in[4],
+                           .b_zero_point = in[5],
+                           .integer_bias = node_input(n, 8)};
     if (!holds_bytes(layer.a) || !holds_bytes(layer.b) || !holds_bytes(n->outputs[0]) ||
         layer.a_scale->facts.type != SARD_FLOAT32)
         return decline(r, "it is not of 8-bit integers with float32 scales");
@@ -201,15 +208,14 @@ sard_status lower_dequantized_layer(rewriter *r, node *n) {
     if (!converts_bytes_per_tensor(b) &&
         (axis < 0 ? axis + weights->rank : axis) != channel_axis(n, weights))
         return decline(r, "the weights' scales are not one for each output channel");
-    integer_layer layer = {n,
-                           a->inputs[0],
-                           a->inputs[1],
-                           node_input(a, 2),
-                           b->inputs[0],
-                           b->inputs[1],
-                           node_input(b, 2),
-                           NULL,
-                           node_input(n, 2)};
+    integer_layer layer = {.source = n,
+                           .a = a->inputs[0],
+                           .a_scale = a->inputs[1],
+                           .a_zero_point = node_input(a, 2),
+                           .b = b->inputs[0],
+                           .b_scale = b->inputs[1],
+                           .b_zero_point = node_input(b, 2),
+                           .float_bias = node_input(n, 2)};
     if (n->op == &op_gemm && (node_int(n, "transA") || node_float(n, "alpha") != 1 ||
                               node_float(n, "beta") != 1 || !is_list(layer.float_bias)))
         return decline(r, "the Gemm transposes A, scales, or adds more than a row");

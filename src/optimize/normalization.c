@@ -21,7 +21,9 @@ static int first_reduced_axis(const node *n) {
     const tensor *x = &n->inputs[0]->facts;
     if (x->rank < 1 || n->outputs[0]->facts.rank != x->rank || (axes && !is_known(axes)))
         return -1;
-    op_call call = {n, n->parameters, (const tensor *[]){x, axes ? &axes->facts : NULL},
+    op_call call = {.node = n,
+                    .parameters = n->parameters,
+                    .inputs = (const tensor *[]){x, axes ? &axes->facts : NULL},
                     .input_count = n->input_count};
     uint32_t mask;
     if (reduce_axes(&call, &mask) != SARD_OK || mask == 0)

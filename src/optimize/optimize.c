@@ -87,9 +87,12 @@ static sard_status visit(rewriter *r, node *n, const rewrite *list) {
 }
 
 static sard_status sweep(const rewriter *outer, graph *g, const rewrite *list, bool *changed) {
-    rewriter r = {outer->unit,         outer->left,
-                  outer->error,        outer->is_for_cpu,
-                  outer->keeps_narrow, .scratch.account = outer->unit->memory.account};
+    rewriter r = {.unit = outer->unit,
+                  .left = outer->left,
+                  .error = outer->error,
+                  .is_for_cpu = outer->is_for_cpu,
+                  .keeps_narrow = outer->keeps_narrow,
+                  .scratch.account = outer->unit->memory.account};
     r.seen.memory = &r.scratch;
     sard_status status = SARD_OK;
     graph_remove_dead_nodes(g);
@@ -140,7 +143,8 @@ sard_status optimize_module(module *unit, optimize_level level, sard_error *erro
         return SARD_OK;
     }
     budget left = budget_of(unit);
-    rewriter start = {unit, &left, error, .keeps_narrow = level == OPTIMIZE_ALL};
+    rewriter start = {
+        .unit = unit, .left = &left, .error = error, .keeps_narrow = level == OPTIMIZE_ALL};
     TRY(simplify(&start));
     if (level == OPTIMIZE_BASIC)
         return SARD_OK;
@@ -154,7 +158,7 @@ sard_status lower_for_cpu(module *unit, optimize_level level, sard_error *error)
     if (level == OPTIMIZE_NONE)
         return SARD_OK;
     budget left = budget_of(unit);
-    rewriter start = {unit, &left, error, .is_for_cpu = true};
+    rewriter start = {.unit = unit, .left = &left, .error = error, .is_for_cpu = true};
     bool changed = false;
     if (level == OPTIMIZE_ALL && computes_in_halves(unit))
         TRY(sweep(&start, unit->main, half_fusions, &changed));
@@ -166,7 +170,7 @@ sard_status lower_for_device(module *unit, optimize_level level, sard_error *err
     if (level == OPTIMIZE_NONE)
         return SARD_OK;
     budget left = budget_of(unit);
-    rewriter start = {unit, &left, error};
+    rewriter start = {.unit = unit, .left = &left, .error = error};
     bool changed = false;
     return sweep(&start, unit->main, device_lowerings, &changed);
 }

@@ -84,7 +84,7 @@ static bool read(reading *state, const value *v, polynomial *result) {
 }
 
 bool polynomial_read(const value *v, const value *x, const value *gate, polynomial *result) {
-    return read(&(reading){x, gate}, v, result);
+    return read(&(reading){.x = x, .gate = gate}, v, result);
 }
 
 bool polynomial_matches(const polynomial *found, const polynomial *expected, double tolerance) {

@@ -104,7 +104,7 @@ static void exchange_outputs(node *a, int index, node *b) {
 static sard_status narrow_output(node *n, int index, sard_type type, value **twins,
                                  sard_error *error) {
     value *original = n->outputs[index];
-    builder b = {n->owner, n->next, n->name, .error = error};
+    builder b = {.owner = n->owner, .before = n->next, .name = n->name, .error = error};
     value *added = build(&b, &op_cast, VALUES(original), WITH(SET_INT("to", type)));
     TRY(b.status);
     node *cast = added->producer;

@@ -228,7 +228,8 @@ static sard_status convert_layers(converter *c) {
 }
 
 sard_status quantize_activations(graph *g, const calibration *seen, int *count, sard_error *error) {
-    converter c = {g, seen, {.account = g->module->memory.account}, .error = error};
+    converter c = {
+        .g = g, .seen = seen, .memory = {.account = g->module->memory.account}, .error = error};
     c.count = count;
     sard_status status = convert_layers(&c);
     arena_destroy(&c.memory);

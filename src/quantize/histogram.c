@@ -61,6 +61,7 @@ byte_grid histogram_fit(const histogram *seen) {
         ends[side] = best;
     }
     double step = (ends[1] - ends[0]) / STEPS;
-    return (byte_grid){(float)step, (uint8_t)lrint(-ends[0] / step),
-                       noise_of(seen, ends[0], ends[1], 1)};
+    return (byte_grid){.scale = (float)step,
+                       .zero_point = (uint8_t)lrint(-ends[0] / step),
+                       .noise = noise_of(seen, ends[0], ends[1], 1)};
 }

@@ -24,8 +24,9 @@ typedef struct conversion {
 
 static struct identity identify(const value *weights, weight_axes axes) {
     const file *source = weights->stored.source;
-    struct identity key = {source ? source : weights->facts.data, weights->stored.offset,
-                           axes.channel};
+    struct identity key = {.source = source ? source : weights->facts.data,
+                           .offset = weights->stored.offset,
+                           .channel_axis = axes.channel};
     for (int axis = 0; axis < weights->facts.rank; axis++)
         key.shape[axis] = weights->facts.shape[axis];
     return key;
@@ -118,7 +119,8 @@ sard_status quantize_module(module *unit, precision wanted, const calibration *s
                             sard_error *error) {
     if (wanted == PRECISION_FP32)
         return SARD_OK;
-    conversion c = {wanted, seen, {.memory = &unit->memory}, .error = error};
+    conversion c = {
+        .wanted = wanted, .seen = seen, .done = {.memory = &unit->memory}, .error = error};
     TRY(convert_graph(&c, unit->main));
     if (c.count == 0)
         log_message(SARD_LOG_WARNING, "the model has no float32 weights that can be converted");

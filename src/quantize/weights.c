@@ -140,9 +140,9 @@ sard_status weights_narrow(builder *b, const tensor *weights, weight_axes axes, 
                          .block_size = has_blocks ? BLOCK_SIZE : 0};
     if (has_blocks && (axes.depth < 0 || weights->shape[axes.depth] < BLOCK_SIZE))
         return SARD_OK;
-    scale_cursor cursor = {weights->shape[result->axis],
-                           tensor_span(weights, result->axis + 1, weights->rank),
-                           result->block_size};
+    scale_cursor cursor = {.size = weights->shape[result->axis],
+                           .inner = tensor_span(weights, result->axis + 1, weights->rank),
+                           .block_size = result->block_size};
     if (has_blocks) {
         tensor blocks = *weights;
         blocks.shape[result->axis] = divide_up(cursor.size, BLOCK_SIZE);

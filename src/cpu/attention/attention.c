@@ -38,8 +38,12 @@ static const float *floats_at(const matrices *m, int64_t batch, int64_t row) {
 
 static void pack_matrix(const provider *cpu, const matrices *m, int64_t batch, int64_t rows,
                         int64_t columns, float *to) {
-    gemm_source source = {floats_at(m, batch, 0), 1, rows, columns, 0, m->row_stride,
-                          m->column_stride};
+    gemm_source source = {.data = floats_at(m, batch, 0),
+                          .taps = 1,
+                          .depth = rows,
+                          .columns = columns,
+                          .depth_stride = m->row_stride,
+                          .column_stride = m->column_stride};
     gemm_pack(cpu, &source, to);
 }
 
@@ -79,15 +83,15 @@ static void apply_score_op(const attention_task *task, const score_op *score_ste
             keep_scores(task, score_step, block, block->first + r, scores);
             continue;
         }
-        tile_operand other = {NULL, 0, operand->column_stride};
+        tile_operand other = {.step = operand->column_stride};
         if (operand->source)
             other.data = floats_at(operand, block->batch, block->first + r);
         if (other.step != 0 && other.step != 1) {
             copy_strided(block->spare, 1, other.data, other.step, block->keys, sizeof(float));
-            other = (tile_operand){block->spare, 0, 1};
+            other = (tile_operand){.data = block->spare, .step = 1};
         }
-        kernels->apply(&score_step->op, (tile_operand){scores, 0, 1}, other, scores, 0, 1,
-                       block->keys);
+        kernels->apply(&score_step->op, (tile_operand){.data = scores, .step = 1}, other, scores, 0,
+                       1, block->keys);
     }
 }
 
@@ -111,8 +115,11 @@ static void weigh_block(const attention_task *task, const query_block *block, fl
         count--;
     }
     if (count > 0 && rows.scale != 1) {
-        apply_score_op(task, &(score_op){SCORE_EPILOGUE, {EPILOGUE_SCALE, 0, -1, rows.scale}},
-                       block);
+        apply_score_op(
+            task,
+            &(score_op){.kind = SCORE_EPILOGUE,
+                        .op = {.code = EPILOGUE_SCALE, .operand = -1, .alpha = rows.scale}},
+            block);
         rows.scale = 1;
     }
     for (int i = 0; i < count; i++)
@@ -122,19 +129,21 @@ static void weigh_block(const attention_task *task, const query_block *block, fl
 
 static cached_rows rows_in_place(const matrices *m, int64_t batch, int64_t size, int64_t stride) {
     int64_t bytes = (int64_t)type_size(m->source->type);
-    return (cached_rows){m->source->type,
-                         (char *)m->source->data + matrices_offset(m, batch) * bytes, size,
-                         stride * bytes};
+    return (cached_rows){.type = m->source->type,
+                         .data = (char *)m->source->data + matrices_offset(m, batch) * bytes,
+                         .size = size,
+                         .byte_stride = stride * bytes};
 }
 
 static few_queries block_in_place(const attention_task *task, const query_block *block) {
     const attention_problem *p = &task->problem;
-    return (few_queries){block->rows,
-                         block->keys,
-                         rows_in_place(&p->key, block->batch, p->depth, p->key.column_stride),
-                         rows_in_place(&p->value, block->batch, p->value_size, p->value.row_stride),
-                         block->scores,
-                         task->score_stride};
+    return (few_queries){
+        .rows = block->rows,
+        .count = block->keys,
+        .keys = rows_in_place(&p->key, block->batch, p->depth, p->key.column_stride),
+        .values = rows_in_place(&p->value, block->batch, p->value_size, p->value.row_stride),
+        .scores = block->scores,
+        .score_stride = task->score_stride};
 }
 
 static void score_block(const attention_task *task, const query_block *block, const float *packed) {
@@ -195,7 +204,8 @@ static void mix_block(const attention_task *task, const query_block *block, cons
 static void attend_block(const attention_task *task, int64_t batch, int64_t index,
                          const float *packed, int worker) {
     const attention_problem *p = &task->problem;
-    query_block block = {batch, index * task->block_rows, .keys = keys_of_batch(p, batch)};
+    query_block block = {
+        .batch = batch, .first = index * task->block_rows, .keys = keys_of_batch(p, batch)};
     block.rows = min_i64(task->block_rows, p->queries - block.first);
     if (p->is_causal)
         block.keys = min_i64(block.keys, p->past_keys + block.first + block.rows);
@@ -207,8 +217,10 @@ static void attend_block(const attention_task *task, int64_t batch, int64_t inde
     mix_block(task, &block, packed, output);
     int64_t stride = p->output.row_stride;
     KERNELS(elementwise, task->cpu)
-        ->apply(&(epilogue_op){EPILOGUE_MULTIPLY}, (tile_operand){output, stride, 1},
-                (tile_operand){factors, 1, 0}, output, stride, block.rows, p->value_size);
+        ->apply(&(epilogue_op){.code = EPILOGUE_MULTIPLY},
+                (tile_operand){.data = output, .stride = stride, .step = 1},
+                (tile_operand){.data = factors, .stride = 1, .step = 0}, output, stride, block.rows,
+                p->value_size);
 }
 
 static float *pack_number(const attention_task *task, int64_t number) {
@@ -284,7 +296,7 @@ static void plan_blocks(attention_task *task, int threads) {
 }
 
 static sard_status attention_step_bind(binder *b, const step *s) {
-    attention_task task = {s->provider};
+    attention_task task = {.cpu = s->provider};
     const attention_problem *p = &task.problem;
     if (attention_bind(b, s, &task.problem)) {
         int threads = binder_threads(b);
@@ -305,5 +317,5 @@ static sard_status attention_step_claim(preparer *p, node *n) {
     return attention_claim(p, &cpu_attention, n);
 }
 
-const step_kind cpu_attention = {"attention", .bind = attention_step_bind,
-                                 .claim_ahead = attention_step_claim};
+const step_kind cpu_attention = {
+    .name = "attention", .bind = attention_step_bind, .claim_ahead = attention_step_claim};

@@ -38,8 +38,17 @@ typedef struct block_task {
 static void multiply(const block_task *task, int part, const float *a, int64_t depth, float *c,
                      int64_t columns, int64_t first_row, int64_t rows) {
     KERNELS(gemm, task->cpu)
-        ->multiply(&(gemm_block){rows, columns, 1, depth, NULL, a, depth, task->weights[part], c,
-                                 columns, &task->epilogues[part], first_row});
+        ->multiply(&(gemm_block){.rows = rows,
+                                 .columns = columns,
+                                 .taps = 1,
+                                 .depth = depth,
+                                 .a = a,
+                                 .a_stride = depth,
+                                 .b = task->weights[part],
+                                 .c = c,
+                                 .c_stride = columns,
+                                 .epilogue = &task->epilogues[part],
+                                 .row = first_row});
 }
 
 /* Expands the sample's lines from `line` up to `end` into the ring. */
@@ -64,10 +73,9 @@ static void run_share(const void *arguments, int64_t index, int worker) {
         (float *)task->x->data + sample * height->input * width->input * task->input_channels;
     float *ring = worker_memory(task->buffers, worker);
     float *y = task->y->data, *band = ring + task->ring_lines * line_size;
-    depthwise_row job = {width,
-                         0,
-                         width->output,
-                         task->v.channels,
+    depthwise_row job = {.width = width,
+                         .end = width->output,
+                         .channels = task->v.channels,
                          .y = task->weights[PROJECT] ? band : y,
                          .epilogue = &task->epilogues[DEPTHWISE]};
     for (int64_t row = height->output * share / task->shares, rows; row < last; row += rows) {
@@ -155,13 +163,15 @@ static sard_status block_bind(binder *b, const step *s) {
     block_parameters *parameters = s->parameters;
     step parts[PARTS];
     for (int i = 0, used = 0; i < PARTS; used += parameters->node_counts[i++])
-        parts[i] =
-            (step){s->provider, i == DEPTHWISE ? &cpu_conv_depthwise : &cpu_conv, s->nodes + used,
-                   parameters->node_counts[i], .parameters = &parameters->parts[i]};
+        parts[i] = (step){.provider = s->provider,
+                          .kind = i == DEPTHWISE ? &cpu_conv_depthwise : &cpu_conv,
+                          .nodes = s->nodes + used,
+                          .node_count = parameters->node_counts[i],
+                          .parameters = &parameters->parts[i]};
     bool expands = parts[EXPAND].node_count, projects = parts[PROJECT].node_count;
     const node *middle = parts[DEPTHWISE].nodes[0];
     const step *last = &parts[projects ? PROJECT : DEPTHWISE];
-    block_task task = {s->provider};
+    block_task task = {.cpu = s->provider};
     TRY(conv_geometry_measure(b, middle, binder_peek(b, middle->inputs[1])->shape + 2, &task.v));
     if ((expands && !can_stay_in_bands(b, &parts[EXPAND])) ||
         (projects && !can_stay_in_bands(b, &parts[DEPTHWISE])) ||
@@ -235,4 +245,4 @@ static sard_status block_claim(preparer *p, node *n) {
     return SARD_OK;
 }
 
-const step_kind cpu_conv_block = {"conv_block", block_claim, NULL, block_bind};
+const step_kind cpu_conv_block = {.name = "conv_block", .claim = block_claim, .bind = block_bind};

@@ -72,7 +72,11 @@ static void sample_patch(const deform_task *task, int64_t pixel, float *patch) {
         int64_t corners = weigh_corners(
             v, y, x, task->mask ? field_at(task->mask, place, field) : 1, offsets, weights);
         KERNELS(resize, task->cpu)
-            ->interpolate(&(resize_pass){0, 1, channels, corners, offsets, weights},
+            ->interpolate(&(resize_pass){.output = 1,
+                                         .inner = channels,
+                                         .taps = corners,
+                                         .offsets = offsets,
+                                         .weights = weights},
                           image + channel, patch + tap * v->channels + channel, 0, 1, channels);
     }
 }
@@ -116,10 +120,10 @@ static sard_status deform_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const convolution_parameters *parameters = s->parameters;
     const tensor *weights = binder_peek(b, n->inputs[1]);
-    deform_task task = {s->provider,
-                        read_channels_last(b, n->inputs[0]),
-                        binder_read(b, n->inputs[OFFSETS]),
-                        binder_read(b, node_input(n, MASK)),
+    deform_task task = {.cpu = s->provider,
+                        .x = read_channels_last(b, n->inputs[0]),
+                        .offsets = binder_read(b, n->inputs[OFFSETS]),
+                        .mask = binder_read(b, node_input(n, MASK)),
                         .packed = binder_weights(b, parameters->weights),
                         .taps = tensor_span(weights, 2, 4),
                         .groups = node_int(n, "group"),
@@ -148,4 +152,5 @@ static sard_status deform_claim(preparer *p, node *n) {
     return pack_filters(p, n, &parameters->weights);
 }
 
-const step_kind cpu_deform_conv = {"deform_conv", deform_claim, NULL, deform_bind};
+const step_kind cpu_deform_conv = {
+    .name = "deform_conv", .claim = deform_claim, .bind = deform_bind};

@@ -53,7 +53,8 @@ static sard_status run_depthwise(const void *arguments, op_runtime *runtime, sar
 static sard_status depthwise_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const tensor *weights = binder_peek(b, n->inputs[1]);
-    depthwise_task task = {KERNELS(depthwise, s->provider), read_channels_last(b, n->inputs[0])};
+    depthwise_task task = {.kernels = KERNELS(depthwise, s->provider),
+                           .x = read_channels_last(b, n->inputs[0])};
     task.weights = binder_weights(b, ((const convolution_parameters *)s->parameters)->weights);
     TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.v));
     task.row_pieces = divide_up(task.v.width.output, PIECE_COLUMNS);
@@ -85,4 +86,5 @@ static sard_status depthwise_claim(preparer *p, node *n) {
     return SARD_OK;
 }
 
-const step_kind cpu_conv_depthwise = {"conv_depthwise", depthwise_claim, NULL, depthwise_bind};
+const step_kind cpu_conv_depthwise = {
+    .name = "conv_depthwise", .claim = depthwise_claim, .bind = depthwise_bind};

@@ -21,13 +21,15 @@ static inline window_reach window_reach_of(const window_axis *axis, int64_t posi
                                            bool counts_padding) {
     int64_t start = position * axis->stride - axis->pad_begin, first = 0, end = axis->kernel;
     if (start >= 0 && start + (end - 1) * axis->dilation < axis->input)
-        return (window_reach){start, end, 0, (float)end};
+        return (window_reach){.first = start, .count = end, .divisor = (float)end};
     window_overlap(axis, position, &first, &end);
     /* With ceil_mode a window may also run past the padding, which never counts. */
     int64_t padded =
         min_i64(axis->kernel, divide_up(axis->input + axis->pad_end - start, axis->dilation));
-    return (window_reach){end > first ? start + first * axis->dilation : 0, end - first, first,
-                          (float)(counts_padding ? padded : end - first)};
+    return (window_reach){.first = end > first ? start + first * axis->dilation : 0,
+                          .count = end - first,
+                          .skipped = first,
+                          .divisor = (float)(counts_padding ? padded : end - first)};
 }
 
 #endif

@@ -29,7 +29,8 @@ typedef struct grouped_task {
 
 static grouping grouping_of(const provider *cpu, const node *n) {
     const tensor *weights = &n->inputs[1]->facts;
-    grouping g = {node_int(n, "group"), .taps = tensor_span(weights, 2, weights->rank),
+    grouping g = {.groups = node_int(n, "group"),
+                  .taps = tensor_span(weights, 2, weights->rank),
                   .is_transposed = n->op == &op_conv_transpose};
     g.inputs = g.is_transposed ? weights->shape[0] / g.groups : weights->shape[1];
     g.outputs = g.is_transposed ? weights->shape[1] : weights->shape[0] / g.groups;
@@ -65,8 +66,11 @@ static void add_line_taps(const grouped_task *task, const float *line, const flo
         int64_t begin = source < 0 ? divide_up(-source, step) : 0;
         int64_t end = min_i64(run->pixels, divide_up(width->input - source, step));
         if (begin < end)
-            taps[run->tap_count++] = (grouped_tap){
-                line + (source + begin * step) * task->v.channels, weights, begin, end};
+            taps[run->tap_count++] =
+                (grouped_tap){.x = line + (source + begin * step) * task->v.channels,
+                              .weights = weights,
+                              .begin = begin,
+                              .end = end};
     }
 }
 
@@ -96,7 +100,7 @@ static void convolve_pieces(const void *arguments, int64_t begin, int64_t end, i
     const window_axis *width = &task->v.width;
     grouped_tap *taps = (grouped_tap *)task->tables->data + worker * g->taps;
     int64_t channels = g->groups * g->outputs, phases = g->is_transposed ? width->stride : 1;
-    grouped_run run = {taps,
+    grouped_run run = {.taps = taps,
                        .x_step = (g->is_transposed ? 1 : min_i64(width->stride, width->input)) *
                                  task->v.channels,
                        .y_step = min_i64(phases, width->output) * channels,
@@ -134,7 +138,8 @@ static sard_status run_grouped(const void *arguments, op_runtime *runtime, sard_
 
 static sard_status grouped_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    grouped_task task = {KERNELS(grouped, s->provider), read_channels_last(b, n->inputs[0]),
+    grouped_task task = {.kernels = KERNELS(grouped, s->provider),
+                         .x = read_channels_last(b, n->inputs[0]),
                          .g = grouping_of(s->provider, n)};
     task.weights = binder_weights(b, ((const convolution_parameters *)s->parameters)->weights);
     TRY(conv_geometry_measure(b, n, n->inputs[1]->facts.shape + 2, &task.v));
@@ -195,4 +200,5 @@ static sard_status grouped_claim(preparer *p, node *n) {
     return SARD_OK;
 }
 
-const step_kind cpu_conv_grouped = {"conv_grouped", grouped_claim, NULL, grouped_bind};
+const step_kind cpu_conv_grouped = {
+    .name = "conv_grouped", .claim = grouped_claim, .bind = grouped_bind};

@@ -57,8 +57,9 @@ ALWAYS_INLINE void convolve_tile(const grouped_run *run, const channel_span *spa
 static void convolve(const grouped_run *run) {
     int64_t channels = run->groups * run->outputs;
     for (int64_t output = 0; output < channels; output += VEC_LANES) {
-        channel_span span = {output, min_i64(VEC_LANES, channels - output),
-                             output / run->outputs * run->inputs};
+        channel_span span = {.output = output,
+                             .lanes = min_i64(VEC_LANES, channels - output),
+                             .input = output / run->outputs * run->inputs};
         span.input_lanes = run->groups * run->inputs - span.input;
         span.epilogue = vec_epilogue_start(run->epilogue, output, span.lanes);
         for (int64_t lane = 0, source = 0, place = output % run->outputs; lane < span.lanes;

@@ -102,8 +102,13 @@ static int64_t packed_group_size(const provider *cpu, const tensor *weights, int
 
 static void pack_groups(const provider *cpu, const tensor *weights, int64_t groups, float *packed) {
     int64_t taps = tensor_span(weights, 2, weights->rank), inputs = weights->shape[1];
-    gemm_source source = {weights->data, taps,         inputs, weights->shape[0] / groups, 1,
-                          taps,          inputs * taps};
+    gemm_source source = {.data = weights->data,
+                          .taps = taps,
+                          .depth = inputs,
+                          .columns = weights->shape[0] / groups,
+                          .tap_stride = 1,
+                          .depth_stride = taps,
+                          .column_stride = inputs * taps};
     for (int64_t group = 0; group < groups; group++) {
         gemm_pack(cpu, &source, packed + group * packed_group_size(cpu, weights, groups));
         source.data += source.columns * source.column_stride;
@@ -145,16 +150,21 @@ static void read_padded_lines(binder *b, const value *input, conv_task *task) {
     strides_channels_last(&layout, layout.strides);
     task->x = binder_scratch(b, SARD_FLOAT32, tensor_count(&layout));
     int64_t channels = task->v.channels;
-    margin_task margins = {task->x, x->shape[0] * tensor_span(x, 2, x->rank - 1),
-                           width->pad_begin * channels, width->input * channels,
-                           width->pad_end * channels};
+    margin_task margins = {.padded = task->x,
+                           .lines = x->shape[0] * tensor_span(x, 2, x->rank - 1),
+                           .before = width->pad_begin * channels,
+                           .inside = width->input * channels,
+                           .after = width->pad_end * channels};
     binder_emit(b, "clear_margins", clear_margins, &margins, sizeof margins, 0);
     layout.shape[x->rank - 1] = width->input;
     binder_copy(b, binder_view(b, task->x, &layout, margins.before), x);
     task->depth *= width->kernel;
     task->taps /= width->kernel;
-    *width = (window_axis){width->input + width->pad_begin + width->pad_end, width->output, 1,
-                           width->stride, 1};
+    *width = (window_axis){.input = width->input + width->pad_begin + width->pad_end,
+                           .output = width->output,
+                           .kernel = 1,
+                           .stride = width->stride,
+                           .dilation = 1};
 }
 
 static bool is_pointwise(const window_axis *axis) {
@@ -182,7 +192,7 @@ static sard_status conv_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const convolution_parameters *parameters = s->parameters;
     const tensor *weights = binder_peek(b, n->inputs[1]);
-    conv_task task = {s->provider, .groups = node_int(n, "group")};
+    conv_task task = {.cpu = s->provider, .groups = node_int(n, "group")};
     conv_geometry *v = &task.v;
     TRY(conv_geometry_measure(b, n, weights->shape + 2, v));
     task.depth = task.group_inputs = weights->shape[1];
@@ -239,4 +249,4 @@ static sard_status conv_claim(preparer *p, node *n) {
     return can_pack_filters(n) ? pack_filters(p, n, &parameters->weights) : SARD_OK;
 }
 
-const step_kind cpu_conv = {"conv", conv_claim, NULL, conv_bind};
+const step_kind cpu_conv = {.name = "conv", .claim = conv_claim, .bind = conv_bind};

@@ -62,11 +62,15 @@ static sard_status run_phases(const void *arguments, op_runtime *runtime, sard_e
 
 static window_axis axis_over_phases(const window_axis *axis) {
     int64_t kernel = divide_up(axis->kernel, axis->stride);
-    return (window_axis){axis->output + kernel - 1, axis->output, kernel, 1, 1};
+    return (window_axis){.input = axis->output + kernel - 1,
+                         .output = axis->output,
+                         .kernel = kernel,
+                         .stride = 1,
+                         .dilation = 1};
 }
 
 const tensor *read_phases(binder *b, const value *input, conv_geometry *v) {
-    phases_task task = {binder_read(b, input), .from = *v};
+    phases_task task = {.x = binder_read(b, input), .from = *v};
     v->channels *= v->height.stride * v->width.stride;
     v->height = axis_over_phases(&v->height);
     v->width = axis_over_phases(&v->width);

@@ -37,10 +37,11 @@ static int64_t plane_size(const conv_geometry *v) {
 static sight sight_of(const planar_task *task, int64_t line) {
     const conv_geometry *v = &task->v;
     int64_t slice = line / v->height.output, plane = slice / v->depth.output;
-    return (sight){plane % task->y->shape[1],
-                   plane / task->group_outputs * task->group_inputs * plane_size(v),
-                   window_reach_of(&v->depth, slice % v->depth.output, task->counts_padding),
-                   window_reach_of(&v->height, line % v->height.output, task->counts_padding)};
+    return (sight){
+        .channel = plane % task->y->shape[1],
+        .plane = plane / task->group_outputs * task->group_inputs * plane_size(v),
+        .deep = window_reach_of(&v->depth, slice % v->depth.output, task->counts_padding),
+        .down = window_reach_of(&v->height, line % v->height.output, task->counts_padding)};
 }
 
 /* Where a line of the window starts within its plane. */
@@ -107,7 +108,7 @@ static void run_pieces(const void *arguments, int64_t begin, int64_t end, int wo
     (void)worker;
     const planar_task *task = arguments;
     const conv_geometry *v = &task->v;
-    planar_run run = {task->code, &v->width};
+    planar_run run = {.code = task->code, .width = &v->width};
     for (int64_t index = begin; index < end; index++) {
         int64_t line = index / task->line_pieces;
         sight seen = sight_of(task, line);
@@ -144,9 +145,9 @@ static sard_status run_planar(const void *arguments, op_runtime *runtime, sard_e
 
 static planar_task task_for(binder *b, const step *s, const conv_geometry *v, planar_code code) {
     const node *n = s->nodes[0];
-    planar_task task = {KERNELS(planar, s->provider),
-                        code,
-                        binder_read_dense(b, n->inputs[0]),
+    planar_task task = {.kernels = KERNELS(planar, s->provider),
+                        .code = code,
+                        .x = binder_read_dense(b, n->inputs[0]),
                         .v = *v,
                         .group_inputs = 1,
                         .group_outputs = 1,
@@ -224,4 +225,4 @@ static sard_status conv_claim(preparer *p, node *n) {
     return SARD_OK;
 }
 
-const step_kind cpu_conv_planar = {"conv_planar", conv_claim, NULL, conv_bind};
+const step_kind cpu_conv_planar = {.name = "conv_planar", .claim = conv_claim, .bind = conv_bind};

@@ -116,4 +116,4 @@ static void store(const planar_run *run, float *y, float divisor) {
         vec_store_some(y + i, vec_load(run->results + i) / divisor, run->count - i);
 }
 
-DEFINE_KERNELS(planar) = {start, take_line, store};
+DEFINE_KERNELS(planar) = {.start = start, .take_line = take_line, .store = store};

@@ -38,7 +38,8 @@ typedef struct scatter_task {
 } scatter_task;
 
 static slab_layout lay_out_slabs(const provider *cpu, const node *n, const tensor *weights) {
-    slab_layout slabs = {node_int(n, "group"), .taps = tensor_span(weights, 2, weights->rank),
+    slab_layout slabs = {.groups = node_int(n, "group"),
+                         .taps = tensor_span(weights, 2, weights->rank),
                          .is_reversed = n->op == &op_conv};
     slabs.inputs = slabs.is_reversed ? weights->shape[1] : weights->shape[0] / slabs.groups;
     slabs.outputs = slabs.is_reversed ? weights->shape[0] / slabs.groups : weights->shape[1];
@@ -67,7 +68,13 @@ static void pack_slabs(const provider *cpu, const slab_layout *slabs, const floa
             for (int64_t tap = 0; tap < taps; tap++)
                 for (int64_t i = 0; i < width; i++)
                     *to++ = from[i * output_stride + (slabs->is_reversed ? taps - 1 - tap : tap)];
-        gemm_pack(cpu, &(gemm_source){spare, 1, slabs->inputs, taps * width, 0, taps * width, 1},
+        gemm_pack(cpu,
+                  &(gemm_source){.data = spare,
+                                 .taps = 1,
+                                 .depth = slabs->inputs,
+                                 .columns = taps * width,
+                                 .depth_stride = taps * width,
+                                 .column_stride = 1},
                   packed + slab * slabs->size);
     }
 }
@@ -76,8 +83,10 @@ static void add_run(const provider *cpu, float *y, int64_t y_stride, const float
                     int64_t x_stride, int64_t count, int64_t width) {
     if (width > FEW_CHANNELS) {
         KERNELS(elementwise, cpu)
-            ->apply(&(epilogue_op){EPILOGUE_ADD}, (tile_operand){y, y_stride, 1},
-                    (tile_operand){x, x_stride, 1}, y, y_stride, count, width);
+            ->apply(&(epilogue_op){.code = EPILOGUE_ADD},
+                    (tile_operand){.data = y, .stride = y_stride, .step = 1},
+                    (tile_operand){.data = x, .stride = x_stride, .step = 1}, y, y_stride, count,
+                    width);
         return;
     }
     for (int64_t channel = 0; channel < width; channel++)
@@ -196,7 +205,8 @@ static sard_status scatter_bind(binder *b, const step *s) {
     const tensor *weights = binder_peek(b, n->inputs[1]);
     if (tensor_count(weights) == 0)
         return binder_bind_plain(b, n);
-    scatter_task task = {s->provider, read_channels_last(b, n->inputs[0]),
+    scatter_task task = {.cpu = s->provider,
+                         .x = read_channels_last(b, n->inputs[0]),
                          .slabs = lay_out_slabs(s->provider, n, weights)};
     TRY(measure(b, n, &task.w));
     if (s->parameters) {
@@ -261,4 +271,7 @@ static sard_status scatter_claim(preparer *p, node *n) {
     return SARD_OK;
 }
 
-const step_kind cpu_conv_scatter = {"conv_scatter", scatter_claim, scatter_accepts, scatter_bind};
+const step_kind cpu_conv_scatter = {.name = "conv_scatter",
+                                    .claim = scatter_claim,
+                                    .accepts = scatter_accepts,
+                                    .bind = scatter_bind};

@@ -112,7 +112,10 @@ static void multiply_stored(const winograd_task *task, int64_t tiles, const floa
 
 static void multiply_derived(const winograd_task *task, int64_t tiles, const float *inputs,
                              int64_t channel, int64_t channels, float *products) {
-    derived_block block = {tiles, task->v.channels, inputs, .point_stride = task->product_stride,
+    derived_block block = {.tiles = tiles,
+                           .depth = task->v.channels,
+                           .inputs = inputs,
+                           .point_stride = task->product_stride,
                            .tile_stride = GROUP};
     for (int64_t i = 0; i < channels; i += KERNELS(gemm, task->cpu)->lanes) {
         block.weights = task->weights.direct.packed + (channel + i) * 9 * block.depth;
@@ -256,4 +259,5 @@ static sard_status winograd_claim(preparer *p, node *n) {
     return winograd_pack(p, n, variant, &parameters->weights);
 }
 
-const step_kind cpu_conv_winograd = {"conv_winograd", winograd_claim, NULL, winograd_bind};
+const step_kind cpu_conv_winograd = {
+    .name = "conv_winograd", .claim = winograd_claim, .bind = winograd_bind};

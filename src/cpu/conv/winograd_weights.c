@@ -39,8 +39,10 @@ static bool measure_filters(const node *n, filter_shape *shape) {
         !list_is_all(node_ints(n, "dilations"), 1) || stride > MOST_STRIDE ||
         (stride > 1 && weights->shape[1] > MOST_PHASED_CHANNELS))
         return false;
-    *shape = (filter_shape){weights->shape[0], weights->shape[1] * stride * stride,
-                            divide_up(weights->shape[2], stride), stride};
+    *shape = (filter_shape){.outputs = weights->shape[0],
+                            .inputs = weights->shape[1] * stride * stride,
+                            .taps = divide_up(weights->shape[2], stride),
+                            .stride = stride};
     return shape->outputs >= LEAST_CHANNELS && shape->inputs >= LEAST_CHANNELS;
 }
 
@@ -126,9 +128,15 @@ static sard_status pack_points(preparer *p, const winograd_form *form, const ten
         phase_weights(weights, shape->stride, filters);
     for (int64_t channel = 0; channel < shape->outputs; channel += panel) {
         int64_t group = channel / GROUP * GROUP, columns = min_i64(panel, shape->outputs - channel);
-        gemm_pack(
-            cpu, &(gemm_source){filters + channel * filter, area, inputs, columns, 1, area, filter},
-            taps);
+        gemm_pack(cpu,
+                  &(gemm_source){.data = filters + channel * filter,
+                                 .taps = area,
+                                 .depth = inputs,
+                                 .columns = columns,
+                                 .tap_stride = 1,
+                                 .depth_stride = area,
+                                 .column_stride = filter},
+                  taps);
         form->weights(taps, packed + (group * form->side * form->side + channel - group) * inputs,
                       gemm_packed_size(cpu, inputs, min_i64(GROUP, shape->outputs - group)),
                       gemm_packed_size(cpu, inputs, columns));

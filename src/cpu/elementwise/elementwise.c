@@ -28,10 +28,10 @@ static tile_operand tile_of(const chain_task *task, const walk *rows, int index,
     int64_t stride = rows->rank > 0 ? rows->strides[rows->rank - 1][index] : 0;
     const float *data = (float *)task->tensors[index]->data + rows->offsets[index] + column * step;
     if (step == 0 || step == 1)
-        return (tile_operand){data, stride, step};
+        return (tile_operand){.data = data, .stride = stride, .step = step};
     for (int64_t row = 0; row < height; row++)
         copy_strided(spare + row * width, 1, data + row * stride, step, width, sizeof(float));
-    return (tile_operand){spare, width, 1};
+    return (tile_operand){.data = spare, .stride = width, .step = 1};
 }
 
 static void run_tiles(const void *arguments, int64_t begin, int64_t end, int worker) {
@@ -53,7 +53,7 @@ static void run_tiles(const void *arguments, int64_t begin, int64_t end, int wor
             if (op->operand >= 0)
                 operand = tile_of(task, &rows, next++, column, height, width, spare_operand);
             task->kernels->apply(op, x, operand, y, rows.row_length, height, width);
-            x = (tile_operand){y, rows.row_length, 1};
+            x = (tile_operand){.data = y, .stride = rows.row_length, .step = 1};
         }
     }
 }
@@ -83,7 +83,7 @@ const tensor *read_along(binder *b, const value *v, const tensor *result) {
 
 void chain_emit(binder *b, const step *s, const char *kernel, const epilogue *chain,
                 const tensor *const *own, int own_count) {
-    chain_task task = {KERNELS(elementwise, s->provider), *chain};
+    chain_task task = {.kernels = KERNELS(elementwise, s->provider), .chain = *chain};
     const value *output = step_last_node(s)->outputs[0], *x = s->nodes[0]->inputs[0];
     const tensor *y = binder_peek(b, output), *model = binder_peek(b, x);
     for (int i = 0; i < task.chain.count && !is_whole(model, y); i++)
@@ -129,7 +129,8 @@ static bool chain_accepts(const node *n) {
 static bool describe_variable_clip(const node *n, epilogue *chain) {
     if (n->op != &op_clip || !is_float32(n->inputs[0]) || !node_input(n, 1) || !node_input(n, 2))
         return false;
-    *chain = (epilogue){2, {{EPILOGUE_MAX, 0, 1}, {EPILOGUE_MIN, 0, 2}}};
+    *chain =
+        (epilogue){2, {{.code = EPILOGUE_MAX, .operand = 1}, {.code = EPILOGUE_MIN, .operand = 2}}};
     return true;
 }
 
@@ -145,4 +146,5 @@ static sard_status chain_claim(preparer *p, node *n) {
     return SARD_OK;
 }
 
-const step_kind cpu_elementwise = {"elementwise", chain_claim, chain_accepts, chain_bind};
+const step_kind cpu_elementwise = {
+    .name = "elementwise", .claim = chain_claim, .accepts = chain_accepts, .bind = chain_bind};

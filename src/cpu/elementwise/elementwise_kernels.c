@@ -116,7 +116,7 @@ ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_op *op, tile_op
     vec alpha = vec_broadcast(op->alpha), beta = vec_broadcast(op->beta);
     bool is_binary = code < EPILOGUE_SCALE;
     for (int64_t row = 0; row < rows; row++, y += y_stride) {
-        tile_operand left = {x.data + row * x.stride, 0, x.step}, right = operand;
+        tile_operand left = {.data = x.data + row * x.stride, .step = x.step}, right = operand;
         if (is_binary)
             right.data += row * operand.stride;
         int64_t i = 0;

@@ -21,16 +21,18 @@ static bound_epilogue_op bind_op(binder *b, const step *s, const epilogue_op *op
                                  const tensor *result, int column_axis) {
     const value *v = epilogue_operand(s, op);
     if (!v)
-        return (bound_epilogue_op){*op};
+        return (bound_epilogue_op){.op = *op};
     const tensor *given = binder_peek(b, v);
     tensor aligned = *result;
     for (int axis = 0; axis < result->rank; axis++)
         aligned.shape[axis] = size_along(given, result, axis);
     strides_like(&aligned, result, aligned.strides);
     int64_t columns = size_along(given, result, column_axis);
-    return (bound_epilogue_op){*op,
-                               binder_read_as(b, v, aligned.strides + result->rank - given->rank),
-                               rows_of(given, result, column_axis) > 1 ? columns : 0, columns > 1};
+    return (bound_epilogue_op){
+        .op = *op,
+        .operand = binder_read_as(b, v, aligned.strides + result->rank - given->rank),
+        .stride = rows_of(given, result, column_axis) > 1 ? columns : 0,
+        .step = columns > 1};
 }
 
 /* Moves a link into the part that is done in registers, if it is next in that fixed order. */
@@ -66,7 +68,7 @@ int epilogue_fitting_ops(binder *b, const step *s, const epilogue *chain, int co
 
 bound_epilogue epilogue_bind_ops(binder *b, const step *s, const epilogue *chain, int count,
                                  const tensor *bias, const tensor *layout, int column_axis) {
-    bound_epilogue result = {KERNELS(elementwise, s->provider), bias};
+    bound_epilogue result = {.kernels = KERNELS(elementwise, s->provider), .bias = bias};
     for (int i = 0; i < count; i++) {
         bound_epilogue_op item = bind_op(b, s, &chain->ops[i], layout, column_axis);
         if (!take_in_registers(&result, &item))
@@ -87,15 +89,16 @@ const tensor *epilogue_bind(binder *b, const step *s, const epilogue *chain, con
 
 void epilogue_apply(const bound_epilogue *f, float *tile, int64_t stride, int64_t row,
                     int64_t column, int64_t rows, int64_t columns) {
-    bound_epilogue first = {f->kernels};
+    bound_epilogue first = {.kernels = f->kernels};
     if (f->bias)
-        first.rest[first.rest_count++] = (bound_epilogue_op){{EPILOGUE_ADD}, f->bias, 0, 1};
-    if (f->residual)
         first.rest[first.rest_count++] =
-            (bound_epilogue_op){{EPILOGUE_ADD}, f->residual, stride, 1};
+            (bound_epilogue_op){.op = {.code = EPILOGUE_ADD}, .operand = f->bias, .step = 1};
+    if (f->residual)
+        first.rest[first.rest_count++] = (bound_epilogue_op){
+            .op = {.code = EPILOGUE_ADD}, .operand = f->residual, .stride = stride, .step = 1};
     if (f->clamps)
         first.rest[first.rest_count++] =
-            (bound_epilogue_op){{EPILOGUE_CLAMP, .alpha = f->low, .beta = f->high}};
+            (bound_epilogue_op){.op = {.code = EPILOGUE_CLAMP, .alpha = f->low, .beta = f->high}};
     epilogue_apply_rest(&first, tile, stride, row, column, rows, columns);
     epilogue_apply_rest(f, tile, stride, row, column, rows, columns);
 }

@@ -31,11 +31,11 @@ void epilogue_apply(const bound_epilogue *f, float *tile, int64_t stride, int64_
 static inline void epilogue_apply_rest(const bound_epilogue *f, float *tile, int64_t stride,
                                        int64_t row, int64_t column, int64_t rows, int64_t columns) {
     for (const bound_epilogue_op *item = f->rest; item < f->rest + f->rest_count; item++) {
-        tile_operand operand = {NULL, item->stride, item->step};
+        tile_operand operand = {.stride = item->stride, .step = item->step};
         if (item->operand)
             operand.data = (float *)item->operand->data + row * item->stride + column * item->step;
-        f->kernels->apply(&item->op, (tile_operand){tile, stride, 1}, operand, tile, stride, rows,
-                          columns);
+        f->kernels->apply(&item->op, (tile_operand){.data = tile, .stride = stride, .step = 1},
+                          operand, tile, stride, rows, columns);
     }
 }
 

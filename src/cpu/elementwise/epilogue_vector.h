@@ -16,11 +16,11 @@ typedef struct vec_epilogue {
 /* Adding -0 and clamping to the infinities change nothing, so neither needs a branch. */
 ALWAYS_INLINE vec_epilogue vec_epilogue_start(const bound_epilogue *f, int64_t column,
                                               int64_t lanes) {
-    return (vec_epilogue){f->bias ? vec_load_some((const float *)f->bias->data + column, lanes)
-                                  : -vec_zero(),
-                          vec_broadcast(f->clamps ? f->low : -INFINITY),
-                          vec_broadcast(f->clamps ? f->high : INFINITY),
-                          f->residual ? (const float *)f->residual->data : NULL};
+    return (vec_epilogue){
+        .bias = f->bias ? vec_load_some((const float *)f->bias->data + column, lanes) : -vec_zero(),
+        .low = vec_broadcast(f->clamps ? f->low : -INFINITY),
+        .high = vec_broadcast(f->clamps ? f->high : INFINITY),
+        .residual = f->residual ? (const float *)f->residual->data : NULL};
 }
 
 /* Finishes `sum`, and stores it `offset` elements into the result `y`. */

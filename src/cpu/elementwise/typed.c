@@ -47,12 +47,12 @@ typedef struct operation {
 static bool describe_cast(sard_type from, sard_type to, operation *result) {
     type_set narrow = TYPE(BOOL) | TYPE(UINT8) | TYPE(INT32);
     if (to == SARD_FLOAT32 || from == SARD_FLOAT32) {
-        *result = to == SARD_FLOAT32 ? (operation){TYPED_TO_FLOAT32, from}
-                                     : (operation){TYPED_FROM_FLOAT32, to};
+        *result = to == SARD_FLOAT32 ? (operation){.code = TYPED_TO_FLOAT32, .type = from}
+                                     : (operation){.code = TYPED_FROM_FLOAT32, .type = to};
         return from != to && type_in(result->type, TYPES_CONVERTED);
     }
-    *result =
-        to == SARD_INT64 ? (operation){TYPED_TO_INT64, from} : (operation){TYPED_FROM_INT64, to};
+    *result = to == SARD_INT64 ? (operation){.code = TYPED_TO_INT64, .type = from}
+                               : (operation){.code = TYPED_FROM_INT64, .type = to};
     return (to == SARD_INT64 || from == SARD_INT64) && type_in(result->type, narrow);
 }
 
@@ -61,8 +61,9 @@ static bool describe(const node *n, operation *result) {
         return describe_cast(n->inputs[0]->facts.type, n->outputs[0]->facts.type, result);
     for (const typed_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
         if (rule->op == n->op) {
-            *result =
-                (operation){rule->code, n->inputs[n->input_count - 1]->facts.type, rule->swaps};
+            *result = (operation){.code = rule->code,
+                                  .type = n->inputs[n->input_count - 1]->facts.type,
+                                  .swaps = rule->swaps};
             return type_in(result->type, rule->types);
         }
     }
@@ -139,7 +140,7 @@ static sard_status run_typed(const void *arguments, op_runtime *runtime, sard_er
 
 static sard_status typed_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    typed_task task = {KERNELS(typed, s->provider), .input_count = n->input_count};
+    typed_task task = {.kernels = KERNELS(typed, s->provider), .input_count = n->input_count};
     describe(n, &task.what);
     const tensor *model = binder_peek(b, n->outputs[0]);
     for (int i = 0; i < n->input_count; i++)
@@ -159,4 +160,4 @@ static bool typed_accepts(const node *n) {
     return describe(n, &what);
 }
 
-const step_kind cpu_typed = {"typed", NULL, typed_accepts, typed_bind};
+const step_kind cpu_typed = {.name = "typed", .accepts = typed_accepts, .bind = typed_bind};

@@ -30,7 +30,11 @@ static void sample_points(const void *arguments, int64_t begin, int64_t end, int
         if (taps < 0)
             copy_strided(y, 1, &(float){NAN}, 0, channels, sizeof *y);
         else
-            task->kernels->interpolate(&(resize_pass){0, 1, channels, taps, offsets, weights},
+            task->kernels->interpolate(&(resize_pass){.output = 1,
+                                                      .inner = channels,
+                                                      .taps = taps,
+                                                      .offsets = offsets,
+                                                      .weights = weights},
                                        (float *)x->data + point / points * sample_size, y, 0, 1,
                                        channels);
     }
@@ -50,10 +54,11 @@ static sard_status sample_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     if (binder_peek(b, n->inputs[0])->rank > 5)
         return binder_bind_plain(b, n);
-    sample_task task = {KERNELS(resize, s->provider),
-                        n->parameters,
-                        {read_channels_last(b, n->inputs[0]), binder_read_dense(b, n->inputs[1])},
-                        write_channels_last(b, n->outputs[0])};
+    sample_task task = {
+        .kernels = KERNELS(resize, s->provider),
+        .parameters = n->parameters,
+        .inputs = {read_channels_last(b, n->inputs[0]), binder_read_dense(b, n->inputs[1])},
+        .y = write_channels_last(b, n->outputs[0])};
     binder_emit(b, "grid_sample", run_sample, &task, sizeof task, 0);
     return SARD_OK;
 }
@@ -63,4 +68,5 @@ static bool sample_accepts(const node *n) {
            node_int(n, "mode") != SAMPLE_NEAREST;
 }
 
-const step_kind cpu_grid_sample = {"grid_sample", NULL, sample_accepts, sample_bind};
+const step_kind cpu_grid_sample = {
+    .name = "grid_sample", .accepts = sample_accepts, .bind = sample_bind};

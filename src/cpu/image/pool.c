@@ -79,7 +79,7 @@ static sard_status run_pool(const void *arguments, op_runtime *runtime, sard_err
 
 static sard_status pool_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    pool_task task = {KERNELS(pool, s->provider)};
+    pool_task task = {.kernels = KERNELS(pool, s->provider)};
     TRY(conv_geometry_measure(b, n, NULL, &task.v));
     bool is_narrow = task.v.channels <= FEW_CHANNELS && task.v.width.stride > 1 &&
                      task.v.width.output > FEW_CHANNELS;
@@ -101,4 +101,4 @@ static bool pool_accepts(const node *n) {
            node_ints(n, "kernel_shape").count <= 3;
 }
 
-const step_kind cpu_pool = {"pool", NULL, pool_accepts, pool_bind};
+const step_kind cpu_pool = {.name = "pool", .accepts = pool_accepts, .bind = pool_bind};

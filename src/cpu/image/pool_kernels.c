@@ -82,4 +82,5 @@ static void pool_maximum_bytes(const pool_window *window, uint8_t *y, int64_t ch
             pool_bytes(window, y, channel, 1, (uint8_t)flip);
 }
 
-DEFINE_KERNELS(pool) = {pool_maximum, pool_average, pool_maximum_bytes};
+DEFINE_KERNELS(pool) = {
+    .maximum = pool_maximum, .average = pool_average, .maximum_bytes = pool_maximum_bytes};

@@ -51,7 +51,11 @@ static sard_status run_nearest(const void *arguments, op_runtime *runtime, sard_
     const resize_pass *pass = &task->pass;
     tensor y = *task->y;
     take_positions(&(op_call){.inputs = &task->x, .outputs = (tensor *[]){&y}, .runtime = runtime},
-                   (selection){task->outer, pass->input, pass->inner, pass->output, pass->offsets});
+                   (selection){.outer = task->outer,
+                               .size = pass->input,
+                               .inner = pass->inner,
+                               .count = pass->output,
+                               .positions = pass->offsets});
     return SARD_OK;
 }
 
@@ -106,13 +110,16 @@ static sard_status resize_bind(binder *b, const step *s) {
     bool grows = tensor_count(call.outputs[0]) > tensor_count(&current);
     axis_order order = grows ? order_for_larger(&current, n->outputs[0]) : order_of(&current);
     bool is_nearest = node_int(n, "mode") == RESIZE_NEAREST;
-    resize_task task = {KERNELS(resize, s->provider), .y = read_in_order(b, n->inputs[0], order)};
+    resize_task task = {.kernels = KERNELS(resize, s->provider),
+                        .y = read_in_order(b, n->inputs[0], order)};
     for (int i = 0; i < count; i++) {
         const resize_axis *axis = &axes[passes[i]];
         current.shape[passes[i]] = axis->output;
         strides_in_order(&current, order, current.strides);
-        task.pass =
-            (resize_pass){axis->input, axis->output, current.strides[passes[i]], axis->taps};
+        task.pass = (resize_pass){.input = axis->input,
+                                  .output = axis->output,
+                                  .inner = current.strides[passes[i]],
+                                  .taps = axis->taps};
         tabulate(b, n->parameters, axis, &task.pass);
         task.outer = tensor_count(&current) / axis->output / task.pass.inner;
         task.strips = divide_up(task.pass.inner, STRIP);
@@ -133,4 +140,4 @@ static bool resize_accepts(const node *n) {
                                                  : is_float32(n->inputs[0]);
 }
 
-const step_kind cpu_resize = {"resize", NULL, resize_accepts, resize_bind};
+const step_kind cpu_resize = {.name = "resize", .accepts = resize_accepts, .bind = resize_bind};

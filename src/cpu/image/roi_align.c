@@ -38,7 +38,11 @@ static void align_bin_row(const void *arguments, int64_t index, int worker) {
                 weights[row * width + column] = (float)(down[row] * across[column]);
             }
         }
-        resize_pass pass = {0, 1, channels, height * width, offsets, weights};
+        resize_pass pass = {.output = 1,
+                            .inner = channels,
+                            .taps = height * width,
+                            .offsets = offsets,
+                            .weights = weights};
         task->kernels->interpolate(&pass, image,
                                    (float *)y->data + (index * y->shape[3] + bin) * channels, 0, 1,
                                    channels);
@@ -63,10 +67,11 @@ static sard_status align_bind(binder *b, const step *s) {
     if (tensor_count(binder_peek(b, n->inputs[0])) == 0)
         return binder_bind_plain(b, n);
     const tensor *x = read_channels_last(b, n->inputs[0]);
-    align_task task = {KERNELS(resize, s->provider),
-                       n,
-                       {x, binder_read_dense(b, n->inputs[1]), binder_read_dense(b, n->inputs[2])},
-                       write_channels_last(b, n->outputs[0])};
+    align_task task = {
+        .kernels = KERNELS(resize, s->provider),
+        .node = n,
+        .inputs = {x, binder_read_dense(b, n->inputs[1]), binder_read_dense(b, n->inputs[2])},
+        .y = write_channels_last(b, n->outputs[0])};
     task.table_size = round_up((x->shape[2] + 1) * (x->shape[3] + 1), 8);
     task.pixels = binder_scratch(b, SARD_INT64, binder_threads(b) * task.table_size);
     task.weights = binder_scratch(b, SARD_FLOAT64, binder_threads(b) * task.table_size);
@@ -78,4 +83,4 @@ static bool align_accepts(const node *n) {
     return n->op == &op_roi_align && is_float32(n->inputs[0]) && node_int(n, "mode") == 0;
 }
 
-const step_kind cpu_roi_align = {"roi_align", NULL, align_accepts, align_bind};
+const step_kind cpu_roi_align = {.name = "roi_align", .accepts = align_accepts, .bind = align_bind};

@@ -51,7 +51,11 @@ void gemm_pack(const provider *cpu, const gemm_source *source, float *packed) {
 
 sard_status gemm_pack_constant(preparer *p, value *weights, bool flips, int32_t *number) {
     const int64_t *shape = weights->facts.shape, *strides = weights->facts.strides;
-    gemm_source source = {NULL, 1, shape[flips], shape[!flips], 0, strides[flips], strides[!flips]};
+    gemm_source source = {.taps = 1,
+                          .depth = shape[flips],
+                          .columns = shape[!flips],
+                          .depth_stride = strides[flips],
+                          .column_stride = strides[!flips]};
     int64_t size = gemm_packed_size(p->provider, source.depth, source.columns);
     void *packed;
     TRY(pack_float_weights(p, weights, flips ? "gemm_t" : "gemm_n", 6, size, number, &packed));
@@ -108,8 +112,10 @@ gemm_split gemm_split_work(const provider *cpu, int64_t batches, int64_t rows, i
         column_pieces = clamp_i64(wanted / row_pieces, column_pieces, panels);
     }
 
-    gemm_split split = {rows, columns, even_size(rows, row_pieces, kernels->tile_rows),
-                        even_size(columns, column_pieces, kernels->panel)};
+    gemm_split split = {.rows = rows,
+                        .columns = columns,
+                        .piece_rows = even_size(rows, row_pieces, kernels->tile_rows),
+                        .piece_columns = even_size(columns, column_pieces, kernels->panel)};
     split.row_pieces = divide_up(rows, split.piece_rows);
     split.column_pieces = divide_up(columns, split.piece_columns);
     split.count = batches * split.row_pieces * split.column_pieces;

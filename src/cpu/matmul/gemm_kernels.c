@@ -291,4 +291,5 @@ static void multiply(const gemm_block *block) {
     }
 }
 
-DEFINE_KERNELS(gemm) = {VEC_LANES, PANEL, ROWS, multiply};
+DEFINE_KERNELS(gemm) = {
+    .lanes = VEC_LANES, .panel = PANEL, .tile_rows = ROWS, .multiply = multiply};

@@ -34,20 +34,28 @@ static void multiply_in_place(const matmul_task *task, const gemm_block *block, 
     const struct few_queries_kernels *kernels = KERNELS(few_queries, task->cpu);
     b += block->column * task->b_column_stride;
     if (task->b_column_stride == 1) {
-        few_queries product = {
-            block->rows, block->depth,
-            .values = {SARD_FLOAT32, (const char *)b, block->columns, 4 * task->b_depth_stride},
-            .scores = (float *)block->a, .score_stride = block->a_stride};
+        few_queries product = {.rows = block->rows,
+                               .count = block->depth,
+                               .values = {.type = SARD_FLOAT32,
+                                          .data = (const char *)b,
+                                          .size = block->columns,
+                                          .byte_stride = 4 * task->b_depth_stride},
+                               .scores = (float *)block->a,
+                               .score_stride = block->a_stride};
         kernels->mix(&product, block->c, block->c_stride);
     }
     for (int64_t column = 0; task->b_column_stride != 1 && column < block->columns;
          column += SCORED_COLUMNS) {
         float scores[FEW_ROWS][SCORED_COLUMNS];
         const char *keys = (const char *)(b + column * task->b_column_stride);
-        few_queries product = {
-            block->rows, min_i64(SCORED_COLUMNS, block->columns - column),
-            .keys = {SARD_FLOAT32, keys, block->depth, 4 * task->b_column_stride},
-            .scores = scores[0], .score_stride = SCORED_COLUMNS};
+        few_queries product = {.rows = block->rows,
+                               .count = min_i64(SCORED_COLUMNS, block->columns - column),
+                               .keys = {.type = SARD_FLOAT32,
+                                        .data = keys,
+                                        .size = block->depth,
+                                        .byte_stride = 4 * task->b_column_stride},
+                               .scores = scores[0],
+                               .score_stride = SCORED_COLUMNS};
         kernels->score(&product, block->a, block->a_stride);
         for (int64_t row = 0; row < block->rows; row++)
             memcpy(block->c + row * block->c_stride + column, scores[row],
@@ -86,8 +94,12 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
     for (int64_t end = block.column + block.columns; block.column < end;) {
         block.columns = min_i64(kernels->panel, end - block.column);
         gemm_pack(task->cpu,
-                  &(gemm_source){b + block.column * task->b_column_stride, 1, block.depth,
-                                 block.columns, 0, task->b_depth_stride, task->b_column_stride},
+                  &(gemm_source){.data = b + block.column * task->b_column_stride,
+                                 .taps = 1,
+                                 .depth = block.depth,
+                                 .columns = block.columns,
+                                 .depth_stride = task->b_depth_stride,
+                                 .column_stride = task->b_column_stride},
                   panel);
         kernels->multiply(&block);
         block.column += block.columns;
@@ -144,7 +156,7 @@ static sard_status product_bind(binder *b, const step *s) {
     static const product_parameters alone = {.weights = -1};
     const product_parameters *parameters = s->parameters ? s->parameters : &alone;
     bool flips_a = node_int(n, "transA");
-    matmul_task task = {s->provider, read_rows(b, n->inputs[0], flips_a)};
+    matmul_task task = {.cpu = s->provider, .a = read_rows(b, n->inputs[0], flips_a)};
     if (parameters->weights >= 0)
         task.packed = binder_weights(b, parameters->weights);
     task.b = task.packed ? binder_peek(b, n->inputs[1]) : binder_read(b, n->inputs[1]);
@@ -193,4 +205,5 @@ static bool product_accepts(const node *n) {
     return n->op == &op_mat_mul && is_float32(n->outputs[0]);
 }
 
-const step_kind cpu_matmul = {"mat_mul", product_claim, product_accepts, product_bind};
+const step_kind cpu_matmul = {
+    .name = "mat_mul", .claim = product_claim, .accepts = product_accepts, .bind = product_bind};

@@ -22,7 +22,11 @@ typedef struct packed_table {
 
 static packed_table table_of(const provider *cpu, const tensor *table, const void *packed) {
     const struct gemm_kernels *kernels = KERNELS(gemm, cpu);
-    return (packed_table){packed, table->shape[0], table->shape[1], kernels->panel, kernels->lanes};
+    return (packed_table){.data = packed,
+                          .entries = table->shape[0],
+                          .size = table->shape[1],
+                          .panel = kernels->panel,
+                          .lanes = kernels->lanes};
 }
 
 /* An entry is a column of a panel: its elements lie `*step` apart. */
@@ -49,7 +53,10 @@ static void look_up(const void *arguments, int64_t index, int worker) {
 
 static sard_status run_lookup(const void *arguments, op_runtime *runtime, sard_error *error) {
     lookup_task task = *(const lookup_task *)arguments;
-    op_call call = {task.source, .inputs = task.inputs, .input_count = 2, .runtime = runtime,
+    op_call call = {.node = task.source,
+                    .inputs = task.inputs,
+                    .input_count = 2,
+                    .runtime = runtime,
                     .error = error};
     int64_t *positions = NULL;
     sard_status status = positions_on_axis(&call, 0, &positions);
@@ -64,10 +71,10 @@ static sard_status lookup_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const tensor *table = binder_peek(b, n->inputs[0]);
     const void *packed = binder_weights(b, *(const int32_t *)s->parameters);
-    lookup_task task = {table_of(s->provider, table, packed),
-                        n,
-                        {table, binder_read_dense(b, n->inputs[1])},
-                        binder_write(b, n->outputs[0], NULL)};
+    lookup_task task = {.table = table_of(s->provider, table, packed),
+                        .source = n,
+                        .inputs = {table, binder_read_dense(b, n->inputs[1])},
+                        .y = binder_write(b, n->outputs[0], NULL)};
     binder_emit(b, "tied_embedding", run_lookup, &task, sizeof task, 0);
     return SARD_OK;
 }
@@ -99,7 +106,7 @@ static sard_status take_if_tied(preparer *p, node *gather, const node *product, 
     struct {
         char name[4];
         int32_t graph, candidate; /* which tell the product */
-    } form = {"tie", p->prepared->subgraph_count, candidate};
+    } form = {.name = "tie", .graph = p->prepared->subgraph_count, .candidate = candidate};
     void *is_tied;
     TRY(preparer_pack(p, table, &form, sizeof form, 1, &verdict, &is_tied));
     if (is_tied) {
@@ -139,5 +146,5 @@ static sard_status lookup_claim(preparer *p, node *n) {
     return SARD_OK;
 }
 
-const step_kind cpu_tied_embedding = {"tied_embedding", .bind = lookup_bind,
-                                      .claim_ahead = lookup_claim};
+const step_kind cpu_tied_embedding = {
+    .name = "tied_embedding", .bind = lookup_bind, .claim_ahead = lookup_claim};

@@ -53,8 +53,10 @@ static bool add_part(concat_task *task, const tensor *target, const tensor *x, i
     if (task->row_bytes >= LONG_ROW || rows.rank > 1 || rows.row_length != length ||
         rows.steps[0] != 1 || rows.steps[1] != 1)
         return false;
-    task->parts[task->part_count++] =
-        (part){x, offset * size, length * size, rows.rank ? rows.strides[0][1] * size : 0};
+    task->parts[task->part_count++] = (part){.x = x,
+                                             .place = offset * size,
+                                             .length = length * size,
+                                             .stride = rows.rank ? rows.strides[0][1] * size : 0};
     return true;
 }
 
@@ -67,8 +69,10 @@ static sard_status concat_bind(binder *b, const step *s) {
     const tensor *y = write_in_order(b, n->outputs[0], order_for_larger(model, n->outputs[0]));
     int axis = bound_axis(b, n);
     int64_t row_length = y->shape[axis] * y->strides[axis], offset = 0;
-    concat_task task = {y, binder_allocate(b, (size_t)n->input_count, sizeof(part)), 0,
-                        tensor_count(y) / row_length, row_length * (int64_t)type_size(y->type)};
+    concat_task task = {.y = y,
+                        .parts = binder_allocate(b, (size_t)n->input_count, sizeof(part)),
+                        .rows = tensor_count(y) / row_length,
+                        .row_bytes = row_length * (int64_t)type_size(y->type)};
     for (int i = 0; task.parts && i < n->input_count; i++) {
         const tensor *x = binder_read(b, n->inputs[i]);
         tensor target = *y;
@@ -86,4 +90,4 @@ static bool concat_accepts(const node *n) {
     return n->op == &op_concat && is_movable(n->outputs[0]);
 }
 
-const step_kind cpu_concat = {"concat", NULL, concat_accepts, concat_bind};
+const step_kind cpu_concat = {.name = "concat", .accepts = concat_accepts, .bind = concat_bind};

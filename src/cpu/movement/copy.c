@@ -101,7 +101,10 @@ static void lengthen_rows(walk *rows) {
 }
 
 void cpu_bind_copy(binder *b, const provider *cpu, const tensor *to, const tensor *from) {
-    copy_task task = {KERNELS(copy, cpu), to, from, (int64_t)type_size(to->type)};
+    copy_task task = {.kernels = KERNELS(copy, cpu),
+                      .to = to,
+                      .from = from,
+                      .size = (int64_t)type_size(to->type)};
     walk_start_in_memory_order(&task.rows, 2, (const tensor *[]){to, from});
     if (task.size == 1)
         lengthen_rows(&task.rows);

@@ -71,8 +71,11 @@ static sard_status gather_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     if (tensor_count(binder_peek(b, n->inputs[0])) == 0)
         return binder_bind_plain(b, n);
-    gather_task task = {n, binder_read(b, n->inputs[0]), binder_read(b, n->inputs[1]),
-                        binder_write(b, n->outputs[0], NULL), bound_axis(b, n)};
+    gather_task task = {.node = n,
+                        .x = binder_read(b, n->inputs[0]),
+                        .indices = binder_read(b, n->inputs[1]),
+                        .y = binder_write(b, n->outputs[0], NULL),
+                        .axis = bound_axis(b, n)};
     tensor crossed = *task.y;
     for (int axis = 0; axis < crossed.rank; axis++)
         crossed.strides[axis] = axis == task.axis ? 0 : task.x->strides[axis];
@@ -87,4 +90,5 @@ static bool gather_accepts(const node *n) {
            type_in(n->inputs[0]->facts.type, TYPE(FLOAT32) | TYPES_INDEX);
 }
 
-const step_kind cpu_gather_elements = {"gather_elements", NULL, gather_accepts, gather_bind};
+const step_kind cpu_gather_elements = {
+    .name = "gather_elements", .accepts = gather_accepts, .bind = gather_bind};

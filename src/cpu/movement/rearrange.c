@@ -51,7 +51,7 @@ static bool extend_accepts(const node *n) {
     return (n->op == &op_pad || n->op == &op_tile) && is_movable(n->inputs[0]);
 }
 
-const step_kind cpu_extend = {"extend", NULL, extend_accepts, extend_bind};
+const step_kind cpu_extend = {.name = "extend", .accepts = extend_accepts, .bind = extend_bind};
 
 /* Gather -------------------------------------------------------------------------------------- */
 
@@ -112,7 +112,7 @@ static sard_status gather_bind(binder *b, const step *s) {
     while (order.axes[place] != axis)
         place++;
     tensor ordered = tensor_in_order(x, order), taken = *x;
-    gather_task task = {n, {x, indices}, NULL, axis};
+    gather_task task = {.node = n, .inputs = {x, indices}, .axis = axis};
     task.chosen = select_on_axis(&ordered, place, NULL, tensor_count(indices));
     taken.shape[axis] = task.chosen.count;
     int64_t strides[MAX_RANK];
@@ -127,7 +127,7 @@ static bool gather_accepts(const node *n) {
     return n->op == &op_gather && is_movable(n->inputs[0]);
 }
 
-const step_kind cpu_gather = {"gather", NULL, gather_accepts, gather_bind};
+const step_kind cpu_gather = {.name = "gather", .accepts = gather_accepts, .bind = gather_bind};
 
 /* DepthToSpace and SpaceToDepth --------------------------------------------------------------- */
 
@@ -146,4 +146,5 @@ static bool blocks_accepts(const node *n) {
     return (n->op == &op_depth_to_space || n->op == &op_space_to_depth) && is_movable(n->inputs[0]);
 }
 
-const step_kind cpu_space_blocks = {"space_blocks", NULL, blocks_accepts, blocks_bind};
+const step_kind cpu_space_blocks = {
+    .name = "space_blocks", .accepts = blocks_accepts, .bind = blocks_bind};

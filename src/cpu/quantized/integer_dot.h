@@ -72,7 +72,7 @@ static left_rows ready_rows(const integer_block *block, const dot_input *rows, v
     int64_t stride = row_stride(block->depth);
     for (int64_t r = 0; block->b_has_zero_points && r < block->rows; r++)
         row_sums[r] = sum_row(rows + r * stride, block->depth);
-    return (left_rows){rows, stride, DOT_OFFSET, ROWS};
+    return (left_rows){.a = rows, .stride = stride, .offset = DOT_OFFSET, .tallest = ROWS};
 }
 
 ALWAYS_INLINE void multiply_rows(left_rows *left, tile_job *job, int64_t first, int64_t rows,

@@ -6,8 +6,9 @@
 
 byte_operand read_byte_operand(binder *b, const node *n) {
     const value *bytes = n->op == &op_quantize_linear ? n->outputs[0] : n->inputs[0];
-    return (byte_operand){binder_read(b, n->inputs[1]), binder_read(b, node_input(n, 2)),
-                          bytes->facts.type};
+    return (byte_operand){.scale = binder_read(b, n->inputs[1]),
+                          .zero_point = binder_read(b, node_input(n, 2)),
+                          .type = bytes->facts.type};
 }
 
 /* The free node that alone reads the first output of `n`, if it is this operator. Accepts NULL. */
@@ -124,7 +125,7 @@ static int bind_parts(binder *b, const step *s, const integer_epilogue_nodes *ta
     int count = epilogue_fitting_ops(b, s, chain, column_axis);
     bool scales = count > 0 && chain->ops[0].code == EPILOGUE_MULTIPLY &&
                   bind_columns(b, s, chain->ops[0].node, column_axis, &result->scale);
-    epilogue rest = {count - scales};
+    epilogue rest = {.count = count - scales};
     for (int i = 0; i < rest.count; i++)
         rest.ops[i] = chain->ops[i + scales];
     result->floats = epilogue_bind_ops(b, s, &rest, rest.count, NULL, layout, column_axis);

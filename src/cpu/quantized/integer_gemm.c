@@ -93,7 +93,12 @@ static void measure_matrices(integer_task *task) {
         rows = task->batches.rows;
     }
     window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
-    task->v = (conv_geometry){unit, unit, {rows, rows, 1, 1, 1}, 1, task->b.depth};
+    task->v = (conv_geometry){
+        .depth = unit,
+        .height = unit,
+        .width = {.input = rows, .output = rows, .kernel = 1, .stride = 1, .dilation = 1},
+        .batch = 1,
+        .channels = task->b.depth};
 }
 
 static void split_work(binder *b, const provider *cpu, integer_task *task) {
@@ -104,9 +109,13 @@ static void split_work(binder *b, const provider *cpu, integer_task *task) {
     int threads = binder_threads(b);
     if (source->is_depthwise) {
         int64_t grain = grain_for(rows, source->columns * depth / BYTES_PER_FLOAT, threads);
-        task->split = (gemm_split){
-            rows, source->columns,       grain, source->columns, divide_up(rows, grain),
-            1,    divide_up(rows, grain)};
+        task->split = (gemm_split){.rows = rows,
+                                   .columns = source->columns,
+                                   .piece_rows = grain,
+                                   .piece_columns = source->columns,
+                                   .row_pieces = divide_up(rows, grain),
+                                   .column_pieces = 1,
+                                   .count = divide_up(rows, grain)};
     } else {
         task->split =
             gemm_split_work(cpu, task->batches.batches ? task->batches.batches : source->matrices,
@@ -150,9 +159,9 @@ static sard_status integer_bind(binder *b, const step *s) {
         TRY(binder_bind_plain(b, n));
         return binder_bind_unfused(b, s, 1);
     }
-    integer_task task = {convolves ? read_channels_last(b, n->inputs[0])
-                                   : binder_read_dense(b, n->inputs[0])};
-    task.a_scale = (byte_operand){NULL, a_zero_point, task.a->type};
+    integer_task task = {.a = convolves ? read_channels_last(b, n->inputs[0])
+                                        : binder_read_dense(b, n->inputs[0])};
+    task.a_scale = (byte_operand){.zero_point = a_zero_point, .type = task.a->type};
     if (is_packed) {
         task.b = integer_source_of(s->provider, weights, NULL, groups_of(n));
         task.packed = binder_weights(b, parameters->weights);
@@ -225,4 +234,5 @@ static sard_status integer_claim(preparer *p, node *n) {
     return integer_epilogue_claim(p, s, &parameters->tail);
 }
 
-const step_kind cpu_integer_gemm = {"integer_product", integer_claim, NULL, integer_bind};
+const step_kind cpu_integer_gemm = {
+    .name = "integer_product", .claim = integer_claim, .bind = integer_bind};

@@ -51,13 +51,12 @@ static void multiply_panel(const integer_block *block, int64_t column, left_rows
                            const uint32_t *row_sums) {
     _Alignas(64) float sums[BAND * PANEL];
     int64_t padded = round_up(block->b_columns, VEC_LANES), b_column = block->b_column + column;
-    sum_block band = {sums,
-                      0,
-                      min_i64(PANEL, block->columns - column),
-                      block->row,
-                      block->column + column,
-                      (const int32_t *)block->b + b_column,
-                      block->a_scale.zero - left.offset};
+    sum_block band = {.sums = sums,
+                      .columns = min_i64(PANEL, block->columns - column),
+                      .row = block->row,
+                      .column = block->column + column,
+                      .column_sums = (const int32_t *)block->b + b_column,
+                      .a_zero = block->a_scale.zero - left.offset};
     int64_t vectors = divide_up(band.columns, VEC_LANES),
             tiles = divide_up(block->rows, left.tallest);
     int64_t step_bytes = vectors * STEP_BYTES;
@@ -151,7 +150,7 @@ static void depthwise(const integer_block *block) {
                (size_t)block->columns);
     pixel p = pixel_at(block->v, block->first_row);
     for (int64_t first = 0; first < block->rows; first += BAND) {
-        sum_block band = {sums, .row = block->row + first, .a_zero = block->a_scale.zero};
+        sum_block band = {.sums = sums, .row = block->row + first, .a_zero = block->a_scale.zero};
         for (int64_t rows = min_i64(BAND, block->rows - first); band.rows < rows;) {
             stretch s = next_stretch(block->v, &p, rows - band.rows);
             if (s.has_padding)
@@ -165,5 +164,10 @@ static void depthwise(const integer_block *block) {
     }
 }
 
-DEFINE_KERNELS(integer_gemm) = {VEC_LANES,     PANEL,    DOT_GROUP, DEPTH_UNIT,
-                                scratch_bytes, multiply, depthwise};
+DEFINE_KERNELS(integer_gemm) = {.lanes = VEC_LANES,
+                                .panel = PANEL,
+                                .group = DOT_GROUP,
+                                .depth_unit = DEPTH_UNIT,
+                                .scratch_bytes = scratch_bytes,
+                                .multiply = multiply,
+                                .depthwise = depthwise};

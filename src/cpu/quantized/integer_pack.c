@@ -4,7 +4,8 @@
 
 integer_source integer_source_of(const provider *cpu, const tensor *weights,
                                  const tensor *zero_points, int64_t groups) {
-    integer_source source = {KERNELS(integer_gemm, cpu), weights, zero_points};
+    integer_source source = {
+        .kernels = KERNELS(integer_gemm, cpu), .weights = weights, .zero_points = zero_points};
     int rank = weights->rank;
     if (groups == 0) {
         source.matrices = tensor_span(weights, 0, rank - 2);

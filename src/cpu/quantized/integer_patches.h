@@ -11,8 +11,10 @@ typedef struct pixel {
 
 static inline pixel pixel_at(const conv_geometry *v, int64_t index) {
     int64_t line = index / v->width.output, plane = line / v->height.output;
-    return (pixel){plane / v->depth.output, plane % v->depth.output, line % v->height.output,
-                   index % v->width.output};
+    return (pixel){.sample = plane / v->depth.output,
+                   .deep = plane % v->depth.output,
+                   .down = line % v->height.output,
+                   .across = index % v->width.output};
 }
 
 /* The kernel positions from `first` up to `end` lie inside; position 0 reads input `start`. */
@@ -21,7 +23,7 @@ typedef struct overlap {
 } overlap;
 
 ALWAYS_INLINE overlap overlap_of(const window_axis *axis, int64_t position) {
-    overlap o = {position * axis->stride - axis->pad_begin, 0, axis->kernel};
+    overlap o = {.start = position * axis->stride - axis->pad_begin, .end = axis->kernel};
     if (o.start < 0 || o.start + (o.end - 1) * axis->dilation >= axis->input)
         window_overlap(axis, position, &o.first, &o.end);
     return o;
@@ -38,8 +40,11 @@ typedef struct stretch {
 /* The stretch of at most `most` pixels that starts at `*p`, which moves past it. */
 static stretch next_stretch(const conv_geometry *v, pixel *p, int64_t most) {
     const window_axis *width = &v->width;
-    stretch s = {*p, 1, overlap_of(&v->depth, p->deep), overlap_of(&v->height, p->down),
-                 overlap_of(width, p->across)};
+    stretch s = {.start = *p,
+                 .count = 1,
+                 .depth = overlap_of(&v->depth, p->deep),
+                 .height = overlap_of(&v->height, p->down),
+                 .width = overlap_of(width, p->across)};
     s.has_padding = s.width.end - s.width.first < width->kernel;
     if (!s.has_padding) {
         int64_t room = width->input - 1 - s.width.start - (width->kernel - 1) * width->dilation;
@@ -54,7 +59,7 @@ static stretch next_stretch(const conv_geometry *v, pixel *p, int64_t most) {
         return s;
     p->down = 0;
     if (++p->deep == v->depth.output)
-        *p = (pixel){p->sample + 1};
+        *p = (pixel){.sample = p->sample + 1};
     return s;
 }
 

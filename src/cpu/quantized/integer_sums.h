@@ -76,7 +76,7 @@ typedef struct level_scales {
 } level_scales;
 
 ALWAYS_INLINE level_scales level_scales_of(const integer_epilogue *f, bool adds) {
-    level_scales s = {vec_scale_of(byte_scale_of(&f->quantized))};
+    level_scales s = {.quantized = vec_scale_of(byte_scale_of(&f->quantized))};
     s.last = s.quantized;
     if (adds) {
         s.own_scale = vec_broadcast(byte_scale_of(&f->dequantized).scale);

@@ -57,13 +57,15 @@ static sard_status convert_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     int64_t strides[MAX_RANK];
     strides_like(binder_peek(b, n->inputs[0]), binder_peek(b, n->inputs[0]), strides);
-    convert_task task = {s->provider, binder_read_as(b, n->inputs[0], strides),
-                         binder_write(b, n->outputs[0], strides)};
+    convert_task task = {.cpu = s->provider,
+                         .x = binder_read_as(b, n->inputs[0], strides),
+                         .y = binder_write(b, n->outputs[0], strides)};
     const char *name = "cast";
     if (n->op == &op_dynamic_quantize_linear) {
         name = "quantize_dynamic";
-        task.bytes = (byte_operand){binder_write(b, n->outputs[1], NULL),
-                                    binder_write(b, n->outputs[2], NULL), SARD_UINT8};
+        task.bytes = (byte_operand){.scale = binder_write(b, n->outputs[1], NULL),
+                                    .zero_point = binder_write(b, n->outputs[2], NULL),
+                                    .type = SARD_UINT8};
         task.extremes = binder_scratch(b, SARD_FLOAT32, 2 * (int64_t)binder_threads(b));
     } else if (n->op != &op_cast) {
         name = n->op == &op_quantize_linear ? "quantize" : "dequantize";
@@ -81,4 +83,4 @@ static bool convert_accepts(const node *n) {
            (is_float32(y) && type_in(x->facts.type, TYPES_HALF));
 }
 
-const step_kind cpu_convert = {"convert", NULL, convert_accepts, convert_bind};
+const step_kind cpu_convert = {.name = "convert", .accepts = convert_accepts, .bind = convert_bind};

@@ -29,4 +29,4 @@ static void measure(const float *x, int64_t count, float *extremes) {
     extremes[1] = vec_largest(vec_max(highest[0], highest[1]));
 }
 
-DEFINE_KERNELS(quantize) = {quantize, dequantize, measure};
+DEFINE_KERNELS(quantize) = {.quantize = quantize, .dequantize = dequantize, .measure = measure};

@@ -23,8 +23,9 @@ typedef struct byte_operand {
 static inline byte_scale byte_scale_of(const byte_operand *operand) {
     int32_t flip = byte_flip(operand->type);
     return (byte_scale){
-        operand->scale ? *(const float *)operand->scale->data : 1,
-        (operand->zero_point ? *(const uint8_t *)operand->zero_point->data : 0) ^ flip, flip};
+        .scale = operand->scale ? *(const float *)operand->scale->data : 1,
+        .zero = (operand->zero_point ? *(const uint8_t *)operand->zero_point->data : 0) ^ flip,
+        .flip = flip};
 }
 
 struct quantize_kernels {

@@ -12,12 +12,12 @@ typedef struct vec_scale {
 } vec_scale;
 
 ALWAYS_INLINE vec_scale vec_scale_of(byte_scale s) {
-    return (vec_scale){vec_broadcast(s.scale),
-                       vec_broadcast((float)-s.zero),
-                       vec_broadcast((float)(255 - s.zero)),
-                       vec_broadcast_int(s.flip),
-                       vec_broadcast_int(s.zero),
-                       vec_broadcast_int(s.zero - s.flip)};
+    return (vec_scale){.scale = vec_broadcast(s.scale),
+                       .lowest = vec_broadcast((float)-s.zero),
+                       .highest = vec_broadcast((float)(255 - s.zero)),
+                       .flip = vec_broadcast_int(s.flip),
+                       .zero = vec_broadcast_int(s.zero),
+                       .stored_zero = vec_broadcast_int(s.zero - s.flip)};
 }
 
 /* Each takes a number that is divided by the scale already. NaN gives the lowest level. */

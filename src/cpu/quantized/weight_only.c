@@ -79,11 +79,12 @@ static void multiply_panels(const void *arguments, int64_t begin, int64_t end, i
         int64_t row = index / task->groups * task->piece_rows, group = index % task->groups;
         int64_t first = group * panels / task->groups, last = (group + 1) * panels / task->groups;
         int64_t column = first * WEIGHT_ONLY_PANEL;
-        weight_only_block block = {layout,
-                                   task->packed + first * weight_only_panel_bytes(layout),
-                                   min_i64(task->piece_rows, task->rows - row),
-                                   min_i64(last * WEIGHT_ONLY_PANEL, layout->columns) - column,
-                                   (float *)task->a->data + row * layout->depth,
+        weight_only_block block = {.layout = layout,
+                                   .panel = task->packed + first * weight_only_panel_bytes(layout),
+                                   .rows = min_i64(task->piece_rows, task->rows - row),
+                                   .columns =
+                                       min_i64(last * WEIGHT_ONLY_PANEL, layout->columns) - column,
+                                   .a = (float *)task->a->data + row * layout->depth,
                                    .c = task->y->data,
                                    .epilogue = &task->epilogue,
                                    .row = row,
@@ -129,8 +130,10 @@ static sard_status weight_only_bind(binder *b, const step *whole) {
         binder_write(b, n->outputs[0], NULL);
         return binder_bind_unfused(b, s, 1);
     }
-    weight_only_task task = {s->provider, layout, binder_weights(b, parameters->weights),
-                             binder_read_dense(b, n->inputs[0]),
+    weight_only_task task = {.cpu = s->provider,
+                             .layout = layout,
+                             .packed = binder_weights(b, parameters->weights),
+                             .a = binder_read_dense(b, n->inputs[0]),
                              .rows = tensor_count(product) / layout->columns};
     int fused_nodes;
     task.y =
@@ -215,4 +218,5 @@ static sard_status weight_only_claim(preparer *p, node *n) {
     return add_step(p, n, 0, n->input_count, product, &packed);
 }
 
-const step_kind cpu_weight_only = {"narrow_mat_mul", weight_only_claim, NULL, weight_only_bind};
+const step_kind cpu_weight_only = {
+    .name = "narrow_mat_mul", .claim = weight_only_claim, .bind = weight_only_bind};

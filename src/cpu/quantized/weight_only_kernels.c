@@ -96,7 +96,7 @@ ALWAYS_INLINE void walk_panel(const panel_job *shared, weight_only_format format
     const weight_only_layout layout = *job.block->layout;
     const int rows = rows_at_once(format, stores);
     vec sums[MOST_ROWS][PANEL_VECTORS] = {0};
-    for (stretch s = {job.block->panel, .lead = LONE_STREAM_LEAD}; s.k < layout.depth;
+    for (stretch s = {.header = job.block->panel, .lead = LONE_STREAM_LEAD}; s.k < layout.depth;
          s.k = s.end) {
         s.codes = s.header + weight_only_header_bytes(&layout);
         s.end = min_i64(s.k + layout.block_size, layout.depth);
@@ -210,13 +210,14 @@ static int64_t multiply_some(panel_job *job, int64_t first) {
 
 static void multiply_row(const weight_only_block *block) {
     _Alignas(64) float sums[WEIGHT_ONLY_STREAMS * WEIGHT_ONLY_PANEL] = {0};
-    walks_by_format[block->layout->format].row(&(panel_job){block, {block->a}, sums});
+    walks_by_format[block->layout->format].row(
+        &(panel_job){.block = block, .a = {block->a}, .sums = sums});
     store_panel_sums(block, sums, 0, 1);
 }
 
 static void multiply(const weight_only_block *block) {
     float sums[MOST_ROWS * WEIGHT_ONLY_PANEL];
-    panel_job job = {block, .sums = sums};
+    panel_job job = {.block = block, .sums = sums};
     if (block->rows == 1)
         multiply_row(block);
     for (int64_t first = 0; block->rows > 1 && first < block->rows;)
@@ -225,7 +226,7 @@ static void multiply(const weight_only_block *block) {
 
 static int64_t widen(const weight_only_block *block, int64_t panel, float *packed) {
     float sums[MOST_ROWS * WEIGHT_ONLY_PANEL], unused[VEC_LANES];
-    panel_job job = {block, .sums = sums};
+    panel_job job = {.block = block, .sums = sums};
     for (int64_t column = 0; column < WEIGHT_ONLY_PANEL; column += VEC_LANES) {
         int64_t first = column - column % panel, v = column / VEC_LANES;
         job.targets[v] = unused;
@@ -268,4 +269,8 @@ static void to_halves(sard_type type, const float *x, uint16_t *y, int64_t count
     memcpy(y, last, (size_t)count * sizeof *y);
 }
 
-DEFINE_KERNELS(weight_only) = {2 * SHARED_ROWS, multiply, widen, from_halves, to_halves};
+DEFINE_KERNELS(weight_only) = {.few_rows = 2 * SHARED_ROWS,
+                               .multiply = multiply,
+                               .widen = widen,
+                               .from_halves = from_halves,
+                               .to_halves = to_halves};

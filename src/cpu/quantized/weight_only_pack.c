@@ -153,15 +153,13 @@ static sard_status pack(preparer *p, weight_only_source *source, weight_only_lay
 sard_status weight_only_pack_weight(preparer *p, const compressed_weight *weight, bool flips,
                                     weight_only_layout *layout, int32_t *number) {
     const tensor *codes = &weight->codes->facts;
-    weight_only_source source = {weight->codes,
-                                 weight->scales,
-                                 weight->zero_points,
-                                 (int)sard_type_bits(codes->type),
-                                 0,
-                                 codes->strides[flips],
-                                 codes->strides[!flips],
-                                 0,
-                                 weight->axis >= 0};
+    weight_only_source source = {.codes = weight->codes,
+                                 .scales = weight->scales,
+                                 .zero_points = weight->zero_points,
+                                 .bits = (int)sard_type_bits(codes->type),
+                                 .depth_stride = codes->strides[flips],
+                                 .column_stride = codes->strides[!flips],
+                                 .channel_stride = weight->axis >= 0};
     *layout = (weight_only_layout){.depth = codes->shape[flips], .columns = codes->shape[!flips]};
     layout->block_size = weight->block_size ? weight->block_size : layout->depth;
     if (weight->block_size) {
@@ -174,16 +172,15 @@ sard_status weight_only_pack_weight(preparer *p, const compressed_weight *weight
 sard_status weight_only_pack_nbits(preparer *p, const node *n, weight_only_layout *layout,
                                    int32_t *number) {
     const nbits_parameters *given = n->parameters;
-    weight_only_source source = {n->inputs[NBITS_WEIGHTS],
-                                 n->inputs[NBITS_SCALES],
-                                 node_input(n, NBITS_ZERO_POINTS),
-                                 (int)given->bits,
-                                 0,
-                                 1,
-                                 given->blocks * given->block_size,
-                                 1,
-                                 given->blocks,
-                                 given};
+    weight_only_source source = {.codes = n->inputs[NBITS_WEIGHTS],
+                                 .scales = n->inputs[NBITS_SCALES],
+                                 .zero_points = node_input(n, NBITS_ZERO_POINTS),
+                                 .bits = (int)given->bits,
+                                 .depth_stride = 1,
+                                 .column_stride = given->blocks * given->block_size,
+                                 .block_stride = 1,
+                                 .channel_stride = given->blocks,
+                                 .nbits = given};
     *layout = (weight_only_layout){
         .depth = given->K, .columns = given->N, .block_size = given->block_size};
     return pack(p, &source, layout, number);

@@ -19,7 +19,10 @@ bool gate_op(const gate_activation *activation, epilogue_op *op) {
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         if (codes[i].function != activation->function)
             continue;
-        *op = (epilogue_op){codes[i].code, 0, -1, activation->alpha, activation->beta};
+        *op = (epilogue_op){.code = codes[i].code,
+                            .operand = -1,
+                            .alpha = activation->alpha,
+                            .beta = activation->beta};
         if (op->code == EPILOGUE_CLAMP || op->code == EPILOGUE_ELU)
             op->beta = op->code == EPILOGUE_CLAMP ? INFINITY : 1;
         return true;
@@ -30,27 +33,30 @@ bool gate_op(const gate_activation *activation, epilogue_op *op) {
 /* Each of these works on `gates` times the hidden size. */
 static void apply(const cell *step, const epilogue_op *op, float *y, const float *x,
                   const float *operand, int gates) {
-    step->kernels->apply(op, (tile_operand){x, 0, 1}, (tile_operand){operand, 0, 1}, y, 0, 1,
-                         gates * step->size);
+    step->kernels->apply(op, (tile_operand){.data = x, .step = 1},
+                         (tile_operand){.data = operand, .step = 1}, y, 0, 1, gates * step->size);
 }
 
 static void add(const cell *step, float *y, const float *x, int gates) {
-    apply(step, &(epilogue_op){EPILOGUE_ADD}, y, y, x, gates);
+    apply(step, &(epilogue_op){.code = EPILOGUE_ADD}, y, y, x, gates);
 }
 
 static void multiply(const cell *step, float *y, const float *a, const float *b) {
-    apply(step, &(epilogue_op){EPILOGUE_MULTIPLY}, y, a, b, 1);
+    apply(step, &(epilogue_op){.code = EPILOGUE_MULTIPLY}, y, a, b, 1);
 }
 
 static void complement(const cell *step, float *y, const float *x) {
-    step->kernels->apply(&(epilogue_op){EPILOGUE_SUBTRACT_FROM}, (tile_operand){x, 0, 1},
-                         (tile_operand){&(float){1}}, y, 0, 1, step->size);
+    step->kernels->apply(&(epilogue_op){.code = EPILOGUE_SUBTRACT_FROM},
+                         (tile_operand){.data = x, .step = 1}, (tile_operand){.data = &(float){1}},
+                         y, 0, 1, step->size);
 }
 
 static void activate(const cell *step, int function, float *y, float *x, int gates) {
     float clip = step->parameters->clip;
     if (clip < INFINITY)
-        apply(step, &(epilogue_op){EPILOGUE_CLAMP, 0, -1, -clip, clip}, x, x, NULL, gates);
+        apply(step,
+              &(epilogue_op){.code = EPILOGUE_CLAMP, .operand = -1, .alpha = -clip, .beta = clip},
+              x, x, NULL, gates);
     apply(step, &step->functions[function], y, x, NULL, gates);
 }
 

@@ -47,7 +47,8 @@ typedef struct recurrent_task {
 } recurrent_task;
 
 static packing packing_of(const provider *cpu, const node *n, int input, const tensor *weights) {
-    packing layout = {weights->shape[2], weights->shape[1], weights->shape[1]};
+    packing layout = {
+        .depth = weights->shape[2], .columns = weights->shape[1], .split = weights->shape[1]};
     if (n->op == &op_gru && input == RECURRENT_R)
         layout.split = layout.columns / 3 * 2;
     layout.first_size = gemm_packed_size(cpu, layout.depth, layout.split);
@@ -60,7 +61,12 @@ static void pack_gates(const provider *cpu, const packing *layout, const tensor 
                        float *packed) {
     for (int64_t direction = 0; direction < weights->shape[0]; direction++) {
         const float *from = (float *)weights->data + direction * layout->columns * layout->depth;
-        gemm_source source = {from, 1, layout->depth, layout->split, 0, 1, layout->depth};
+        gemm_source source = {.data = from,
+                              .taps = 1,
+                              .depth = layout->depth,
+                              .columns = layout->split,
+                              .depth_stride = 1,
+                              .column_stride = layout->depth};
         gemm_pack(cpu, &source, packed + direction * layout->size);
         source.data += layout->split * layout->depth;
         source.columns = layout->columns - layout->split;
@@ -146,8 +152,9 @@ static void multiply_gates(const recurrent_task *task, int which, int64_t direct
     /* A few rows wait for the weights, and so take as long as more would. */
     int64_t depth = rows < 4 ? 4 * block.depth : block.depth;
     shared_product product = {
-        task->cpu, block,
-        gemm_split_work(task->cpu, 1, rows, block.columns, depth, task->pool->threads)};
+        .cpu = task->cpu,
+        .whole = block,
+        .split = gemm_split_work(task->cpu, 1, rows, block.columns, depth, task->pool->threads)};
     parallel_for(task->pool, product.split.count, multiply_piece, &product);
 }
 
@@ -235,7 +242,8 @@ static void run_block(const void *arguments, int64_t index, int worker) {
     const recurrent_geometry *g = &task->g;
     int64_t direction = index % g->directions, first = index / g->directions * task->block_samples;
     int64_t end = min_i64(g->batch, first + task->block_samples);
-    cell current = {KERNELS(elementwise, task->cpu), task->node->parameters,
+    cell current = {.kernels = KERNELS(elementwise, task->cpu),
+                    .parameters = task->node->parameters,
                     .size = g->hidden_size};
     for (int i = 0; i < 3; i++)
         gate_op(&current.parameters->functions[direction][i], &current.functions[i]);
@@ -292,7 +300,7 @@ static const tensor *write_state(binder *b, const node *n, int output,
 
 static sard_status recurrent_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    recurrent_task task = {s->provider, n};
+    recurrent_task task = {.cpu = s->provider, .node = n};
     const recurrent_geometry *g = &task.g;
     op_call call = binder_call(b, n);
     TRY(recurrent_measure(&call, &task.g));
@@ -359,4 +367,5 @@ static sard_status recurrent_claim(preparer *p, node *n) {
     return pack_constant(p, n, RECURRENT_R, &weights->numbers[1]);
 }
 
-const step_kind cpu_recurrent = {"recurrent", recurrent_claim, NULL, recurrent_bind};
+const step_kind cpu_recurrent = {
+    .name = "recurrent", .claim = recurrent_claim, .bind = recurrent_bind};

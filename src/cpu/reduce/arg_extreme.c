@@ -46,13 +46,14 @@ static sard_status arg_bind(binder *b, const step *s) {
     int axis = bound_axis(b, n);
     if (binder_peek(b, n->inputs[0])->shape[axis] > INT32_MAX)
         return binder_bind_plain(b, n);
-    search_task task = {KERNELS(reduction, s->provider), read_lanes(b, n->inputs[0], 1U << axis)};
+    search_task task = {.kernels = KERNELS(reduction, s->provider),
+                        .lanes = read_lanes(b, n->inputs[0], 1U << axis)};
     task.extremes = binder_scratch(b, SARD_FLOAT32, task.lanes.outer * task.lanes.inner);
     task.y = write_lane_results(b, n->outputs[0], task.lanes.x, 1U << axis);
     task.strips = divide_up(task.lanes.inner, STRIP);
     task.takes_last = node_int(n, "select_last_index");
     reduction_emit(b, s->provider, "reduce",
-                   (reduction_rule){n->op == &op_arg_max ? REDUCTION_MAX : REDUCTION_MIN},
+                   (reduction_rule){.code = n->op == &op_arg_max ? REDUCTION_MAX : REDUCTION_MIN},
                    task.lanes, NULL, task.extremes);
     binder_emit(b, "arg_extreme", run_search, &task, sizeof task, 0);
     return SARD_OK;
@@ -62,4 +63,4 @@ static bool arg_accepts(const node *n) {
     return (n->op == &op_arg_max || n->op == &op_arg_min) && is_float32(n->inputs[0]);
 }
 
-const step_kind cpu_arg_extreme = {"arg_extreme", NULL, arg_accepts, arg_bind};
+const step_kind cpu_arg_extreme = {.name = "arg_extreme", .accepts = arg_accepts, .bind = arg_bind};

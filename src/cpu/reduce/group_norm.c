@@ -76,10 +76,10 @@ static sard_status group_bind(binder *b, const step *s) {
         task.operands[i] =
             binder_view(b, binder_scratch(b, SARD_FLOAT32, tensor_count(&each)), &each, 0);
     reduction_emit(b, s->provider, "group_norm_mean",
-                   (reduction_rule){REDUCTION_SUM, .averages = true}, lanes, NULL,
+                   (reduction_rule){.code = REDUCTION_SUM, .averages = true}, lanes, NULL,
                    task.operands[MEANS]);
     reduction_emit(b, s->provider, "group_norm_variance",
-                   (reduction_rule){REDUCTION_SUM_SQUARE, .averages = true}, lanes,
+                   (reduction_rule){.code = REDUCTION_SUM_SQUARE, .averages = true}, lanes,
                    task.operands[MEANS], task.operands[FACTORS]);
     binder_emit(b, "group_norm_merge", run_merge, &task, sizeof task, 0);
     chain_emit(b, s, "group_norm", s->parameters ? s->parameters : &own_ops, task.operands,
@@ -102,4 +102,5 @@ static sard_status group_claim(preparer *p, node *n) {
     return epilogue_extend(p, s, s->parameters);
 }
 
-const step_kind cpu_group_norm = {"group_norm", group_claim, group_accepts, group_bind};
+const step_kind cpu_group_norm = {
+    .name = "group_norm", .claim = group_claim, .accepts = group_accepts, .bind = group_bind};

@@ -63,8 +63,8 @@ static sard_status layer_bind(binder *b, const step *s) {
     if (tensor_count(x) == 0)
         return s->node_count > 1 ? binder_bind_unfused(b, s, 0) : binder_bind_plain(b, n);
     int axis = bound_axis(b, n), fused_nodes;
-    layer_task task = {KERNELS(normalize, s->provider),
-                       read_lanes_as_rows(b, n->inputs[0], axes_from(axis, x->rank))};
+    layer_task task = {.kernels = KERNELS(normalize, s->provider),
+                       .lanes = read_lanes_as_rows(b, n->inputs[0], axes_from(axis, x->rank))};
     task.rows = (layer_rows){.length = task.lanes.length,
                              .epsilon = node_float(n, "epsilon"),
                              .centers = n->op == &op_layer_normalization};
@@ -97,4 +97,5 @@ static sard_status layer_claim(preparer *p, node *n) {
     return s ? epilogue_extend(p, s, s->parameters) : fail_memory(p->error);
 }
 
-const step_kind cpu_layer_norm = {"layer_norm", layer_claim, layer_accepts, layer_bind};
+const step_kind cpu_layer_norm = {
+    .name = "layer_norm", .claim = layer_claim, .accepts = layer_accepts, .bind = layer_bind};

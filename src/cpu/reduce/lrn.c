@@ -34,14 +34,15 @@ static sard_status run_lrn(const void *arguments, op_runtime *runtime, sard_erro
 
 static sard_status lrn_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    lrn_task task = {KERNELS(normalize, s->provider), read_channels_last(b, n->inputs[0])};
+    lrn_task task = {.kernels = KERNELS(normalize, s->provider),
+                     .x = read_channels_last(b, n->inputs[0])};
     int64_t size = node_int(n, "size"), channels = task.x->shape[1];
-    task.window = (lrn_window){channels,
-                               min_i64((size - 1) / 2, channels),
-                               min_i64(size / 2, channels),
-                               node_float(n, "alpha") / (float)size,
-                               node_float(n, "bias"),
-                               node_float(n, "beta")};
+    task.window = (lrn_window){.channels = channels,
+                               .before = min_i64((size - 1) / 2, channels),
+                               .after = min_i64(size / 2, channels),
+                               .scale = node_float(n, "alpha") / (float)size,
+                               .bias = node_float(n, "bias"),
+                               .beta = node_float(n, "beta")};
     task.y = write_channels_last(b, n->outputs[0]);
     task.squares = binder_scratch(b, SARD_FLOAT32, binder_threads(b) * padded_size(&task.window));
     binder_emit(b, "lrn", run_lrn, &task, sizeof task, 0);
@@ -53,4 +54,4 @@ static bool lrn_accepts(const node *n) {
     return n->op == &op_lrn && is_float32(n->inputs[0]) && node_int(n, "size") <= 256;
 }
 
-const step_kind cpu_lrn = {"lrn", NULL, lrn_accepts, lrn_bind};
+const step_kind cpu_lrn = {.name = "lrn", .accepts = lrn_accepts, .bind = lrn_bind};

@@ -165,4 +165,5 @@ static void lrn(const lrn_window *window, const float *x, float *y, int64_t pixe
     }
 }
 
-DEFINE_KERNELS(normalize) = {normalize_layer, softmax, softmax_columns, lrn};
+DEFINE_KERNELS(normalize) = {
+    .layer = normalize_layer, .softmax = softmax, .softmax_columns = softmax_columns, .lrn = lrn};

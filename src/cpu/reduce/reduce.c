@@ -11,15 +11,15 @@ typedef struct reduction {
 } reduction;
 
 static const reduction reductions[] = {
-    {&op_reduce_sum, {REDUCTION_SUM}},
-    {&op_reduce_mean, {REDUCTION_SUM, .averages = true}},
-    {&op_reduce_l1, {REDUCTION_SUM_ABS}},
-    {&op_reduce_l2, {REDUCTION_SUM_SQUARE, .takes_root = true}},
-    {&op_reduce_sum_square, {REDUCTION_SUM_SQUARE}},
-    {&op_reduce_max, {REDUCTION_MAX}},
-    {&op_reduce_min, {REDUCTION_MIN}},
-    {&op_global_average_pool, {REDUCTION_SUM, .averages = true}, true},
-    {&op_global_max_pool, {REDUCTION_MAX}, true},
+    {&op_reduce_sum, {.code = REDUCTION_SUM}},
+    {&op_reduce_mean, {.code = REDUCTION_SUM, .averages = true}},
+    {&op_reduce_l1, {.code = REDUCTION_SUM_ABS}},
+    {&op_reduce_l2, {.code = REDUCTION_SUM_SQUARE, .takes_root = true}},
+    {&op_reduce_sum_square, {.code = REDUCTION_SUM_SQUARE}},
+    {&op_reduce_max, {.code = REDUCTION_MAX}},
+    {&op_reduce_min, {.code = REDUCTION_MIN}},
+    {&op_global_average_pool, {.code = REDUCTION_SUM, .averages = true}, true},
+    {&op_global_max_pool, {.code = REDUCTION_MAX}, true},
 };
 
 static const reduction *reduction_of(const node *n) {
@@ -50,4 +50,4 @@ static bool reduce_accepts(const node *n) {
     return reduction_of(n) && is_float32(n->inputs[0]);
 }
 
-const step_kind cpu_reduce = {"reduce", NULL, reduce_accepts, reduce_bind};
+const step_kind cpu_reduce = {.name = "reduce", .accepts = reduce_accepts, .bind = reduce_bind};

@@ -46,7 +46,7 @@ static lane_layout read_laid_out(binder *b, const value *v, uint32_t axes, bool 
     int64_t strides[MAX_RANK];
     const tensor *given = binder_peek(b, v);
     strides_for_lanes(given, axes, as_rows, strides);
-    lane_layout lanes = {binder_read_as(b, v, strides), 1, 1, 1};
+    lane_layout lanes = {.x = binder_read_as(b, v, strides), .outer = 1, .length = 1, .inner = 1};
     for (int axis = 0; axis < given->rank; axis++) {
         if (axes >> axis & 1) {
             lanes.length *= given->shape[axis];
@@ -95,13 +95,14 @@ static void reduction_pieces(const void *arguments, int64_t begin, int64_t end, 
         int64_t column = index % task->strips * STRIP, piece = index / task->strips;
         int64_t first = piece % task->chunks * REDUCTION_CHUNK, outer = piece / task->chunks;
         reduction_block block = {
-            task->rule.code,
-            (float *)lanes->x->data + (outer * lanes->length + first) * lanes->inner + column,
-            takes_many_rows ? end - begin : min_i64(STRIP, lanes->inner - column),
-            min_i64(REDUCTION_CHUNK, lanes->length - first),
-            lanes->inner == 1 ? lanes->length : lanes->inner,
-            task->centers ? (float *)task->centers->data + outer * lanes->inner + column : NULL,
-            (float *)task->y->data + piece * lanes->inner + column};
+            .code = task->rule.code,
+            .x = (float *)lanes->x->data + (outer * lanes->length + first) * lanes->inner + column,
+            .count = takes_many_rows ? end - begin : min_i64(STRIP, lanes->inner - column),
+            .length = min_i64(REDUCTION_CHUNK, lanes->length - first),
+            .stride = lanes->inner == 1 ? lanes->length : lanes->inner,
+            .centers =
+                task->centers ? (float *)task->centers->data + outer * lanes->inner + column : NULL,
+            .y = (float *)task->y->data + piece * lanes->inner + column};
         (lanes->inner == 1 ? task->kernels->rows : task->kernels->columns)(&block);
         for (int64_t i = 0; task->rule.averages && i < block.count; i++)
             block.y[i] /= task->divisor;
@@ -123,8 +124,11 @@ static sard_status run_reduction(const void *arguments, op_runtime *runtime, sar
 
 void reduction_emit(binder *b, const provider *cpu, const char *kernel, reduction_rule rule,
                     lane_layout lanes, const tensor *centers, const tensor *y) {
-    reduction_task task = {
-        KERNELS(reduction, cpu), {rule.code}, (float)lanes.length, lanes, centers};
+    reduction_task task = {.kernels = KERNELS(reduction, cpu),
+                           .rule = {.code = rule.code},
+                           .divisor = (float)lanes.length,
+                           .lanes = lanes,
+                           .centers = centers};
     task.strips = divide_up(lanes.inner, STRIP);
     do {
         task.chunks = divide_up(task.lanes.length, REDUCTION_CHUNK);
@@ -132,10 +136,12 @@ void reduction_emit(binder *b, const provider *cpu, const char *kernel, reductio
         if (task.chunks > 1)
             task.y = binder_scratch(b, SARD_FLOAT32, lanes.outer * task.chunks * lanes.inner);
         else
-            task.rule = (reduction_rule){task.rule.code, rule.averages, rule.takes_root};
+            task.rule = (reduction_rule){
+                .code = task.rule.code, .averages = rule.averages, .takes_root = rule.takes_root};
         binder_emit(b, kernel, run_reduction, &task, sizeof task,
                     (double)tensor_count(task.lanes.x));
-        task.lanes = (lane_layout){task.y, lanes.outer, task.chunks, lanes.inner};
+        task.lanes = (lane_layout){
+            .x = task.y, .outer = lanes.outer, .length = task.chunks, .inner = lanes.inner};
         task.centers = NULL;
         if (rule.code != REDUCTION_MAX && rule.code != REDUCTION_MIN)
             task.rule.code = REDUCTION_SUM;

@@ -99,4 +99,4 @@ static void find(const reduction_block *block, bool takes_last, int64_t *places)
     }
 }
 
-DEFINE_KERNELS(reduction) = {reduction_rows, reduction_columns, find};
+DEFINE_KERNELS(reduction) = {.rows = reduction_rows, .columns = reduction_columns, .find = find};

@@ -42,9 +42,10 @@ static sard_status softmax_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     int axis = bound_axis(b, n);
     bool is_short = binder_peek(b, n->inputs[0])->shape[axis] <= SHORT_LANE;
-    softmax_task task = {KERNELS(normalize, s->provider),
-                         (is_short ? read_lanes : read_lanes_as_rows)(b, n->inputs[0], 1U << axis),
-                         .takes_log = n->op == &op_log_softmax};
+    softmax_task task = {
+        .kernels = KERNELS(normalize, s->provider),
+        .lanes = (is_short ? read_lanes : read_lanes_as_rows)(b, n->inputs[0], 1U << axis),
+        .takes_log = n->op == &op_log_softmax};
     task.y = binder_write(b, n->outputs[0], task.lanes.x->strides);
     binder_emit(b, "softmax", run_softmax, &task, sizeof task, 4 * (double)tensor_count(task.y));
     return SARD_OK;
@@ -54,4 +55,4 @@ static bool softmax_accepts(const node *n) {
     return (n->op == &op_softmax || n->op == &op_log_softmax) && is_float32(n->inputs[0]);
 }
 
-const step_kind cpu_softmax = {"softmax", NULL, softmax_accepts, softmax_bind};
+const step_kind cpu_softmax = {.name = "softmax", .accepts = softmax_accepts, .bind = softmax_bind};

@@ -15,8 +15,10 @@ static struct cublaslt_functions cublaslt;
 
 /* A driver that is new enough for this build may be too old for a later cuBLAS. */
 static const char *const files[] = {"libcublasLt.so.13", "libcublasLt.so.12", NULL};
-static vendor_library library = {"cuBLASLt", files + (CUDA_TOOLKIT_MAJOR < 13), cublaslt_symbols,
-                                 &cublaslt};
+static vendor_library library = {.name = "cuBLASLt",
+                                 .files = files + (CUDA_TOOLKIT_MAJOR < 13),
+                                 .symbols = cublaslt_symbols,
+                                 .table = &cublaslt};
 
 static sard_status check(cublasStatus_t status, const char *function, sard_error *error) {
     if (status == CUBLAS_STATUS_SUCCESS)
@@ -41,10 +43,17 @@ typedef struct matrix {
 static matrix stored_as(int rows, int row_stride, int columns, int column_stride,
                         int batch_stride) {
     if (row_stride == 1 || rows == 1)
-        return (matrix){rows, columns, columns == 1 ? rows : column_stride, batch_stride,
-                        CUBLAS_OP_N};
+        return (matrix){.rows = rows,
+                        .columns = columns,
+                        .leading = columns == 1 ? rows : column_stride,
+                        .batch_stride = batch_stride,
+                        .operation = CUBLAS_OP_N};
     bool is_dense = column_stride == 1 || columns == 1;
-    return (matrix){columns, rows, is_dense ? row_stride : 0, batch_stride, CUBLAS_OP_T};
+    return (matrix){.rows = columns,
+                    .columns = rows,
+                    .leading = is_dense ? row_stride : 0,
+                    .batch_stride = batch_stride,
+                    .operation = CUBLAS_OP_T};
 }
 
 static void describe(const matmul_arguments *p, matrix matrices[3]) {

@@ -22,7 +22,8 @@ enum {
 
 static struct cudnn_functions cudnn;
 static const char *const files[] = {"libcudnn.so.9", NULL};
-static vendor_library library = {"cuDNN", files, cudnn_symbols, &cudnn};
+static vendor_library library = {
+    .name = "cuDNN", .files = files, .symbols = cudnn_symbols, .table = &cudnn};
 
 typedef cudnnBackendDescriptor_t descriptor;
 

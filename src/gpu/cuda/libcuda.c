@@ -11,7 +11,7 @@ static struct {
     sard_status status;
     sard_error error;
     int version;
-} driver = {PTHREAD_ONCE_INIT};
+} driver = {.once = PTHREAD_ONCE_INIT};
 
 static const char *advice_for(CUresult result) {
     switch (result) {

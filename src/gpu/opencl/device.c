@@ -25,7 +25,7 @@ static struct {
     int64_t process;
     opencl_device devices[MAX_DEVICES];
     int count, gpu_count;
-} found = {PTHREAD_ONCE_INIT};
+} found = {.once = PTHREAD_ONCE_INIT};
 
 sard_status opencl_check(cl_int result, const char *function, sard_error *error) {
     if (result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_HOST_MEMORY)
@@ -77,12 +77,12 @@ static void add_device(cl_platform_id platform, cl_device_id id) {
     read_fact(id, CL_DEVICE_MAX_COMPUTE_UNITS, &processors, sizeof processors);
     read_fact(id, CL_DEVICE_GLOBAL_MEM_SIZE, &memory, sizeof memory);
     /* PoCL has a cache of its own, and would compile every kernel to hand out a binary. */
-    *added = (opencl_device){{{"opencl", found.count++},
-                              .processors = processors > 0 ? (int)processors : 1,
-                              .load_kernels = opencl_load_kernels,
-                              .fingerprint = opencl_fingerprint},
-                             platform,
-                             id,
+    *added = (opencl_device){.base = {.base = {.provider_name = "opencl", .number = found.count++},
+                                      .processors = processors > 0 ? (int)processors : 1,
+                                      .load_kernels = opencl_load_kernels,
+                                      .fingerprint = opencl_fingerprint},
+                             .platform = platform,
+                             .id = id,
                              .caches_binaries =
                                  strcmp(platform_name, "Portable Computing Language") != 0};
     pthread_mutex_init(&added->lock, NULL);

@@ -17,7 +17,8 @@ static int add_matrices(const matrices *m, int first, attention_arguments *argum
         first++;
     work->tensors[first] = m->source;
     gpu_matrices *added = &arguments->matrices[first];
-    *added = (gpu_matrices){(int)m->row_stride, (int)m->column_stride};
+    *added =
+        (gpu_matrices){.row_stride = (int)m->row_stride, .column_stride = (int)m->column_stride};
     for (int axis = 0; axis < MAX_BATCH_RANK; axis++) {
         if (m->batch_shape[axis] > 1) {
             added->batches.shape[added->batches.rank] = (int)m->batch_shape[axis];
@@ -61,9 +62,9 @@ static sard_status attention_bind_step(binder *b, const step *s) {
                                      .zeroes_hidden_rows = problem.zeroes != ZEROES_NO_ROWS,
                                      .zeroes_nan_rows = problem.zeroes == ZEROES_NAN_ROWS,
                                      .score_op_count = problem.score_op_count};
-    gpu_task work = {KERNEL_attention,
-                     problem.batches * divide_up(problem.queries, 64) *
-                         divide_up(problem.value_size, 64),
+    gpu_task work = {.kernel = KERNEL_attention,
+                     .groups = problem.batches * divide_up(problem.queries, 64) *
+                               divide_up(problem.value_size, 64),
                      .flops = 2 * (double)(problem.batches * problem.queries) *
                               (double)problem.keys * (double)(problem.depth + problem.value_size)};
     const matrices *roles[] = {&problem.output, &problem.query, &problem.key, &problem.value};
@@ -72,10 +73,14 @@ static sard_status attention_bind_step(binder *b, const step *s) {
     for (int i = 0; i < problem.score_op_count; i++) {
         const score_op *score_step = &problem.score_ops[i];
         int operand = add_matrices(&score_step->operand, FIRST_SCORE_POINTER, &arguments, &work);
-        arguments.score_ops[i] = (gpu_score_op){
-            {score_step->op.code, operand, score_step->op.alpha, score_step->op.beta},
-            add_matrices(&score_step->condition, FIRST_SCORE_POINTER, &arguments, &work),
-            score_step->kind == SCORE_KEEP_IF};
+        arguments.score_ops[i] =
+            (gpu_score_op){.op = {.code = score_step->op.code,
+                                  .operand = operand,
+                                  .alpha = score_step->op.alpha,
+                                  .beta = score_step->op.beta},
+                           .condition = add_matrices(&score_step->condition, FIRST_SCORE_POINTER,
+                                                     &arguments, &work),
+                           .keeps_if = score_step->kind == SCORE_KEEP_IF};
     }
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return binder_bind_unfused(b, s, problem.fused_nodes);
@@ -91,4 +96,6 @@ static sard_status claim_ahead(preparer *p, node *n) {
 }
 
 const gpu_kind gpu_attention = {
-    {"attention", NULL, NULL, gpu_bind, claim_ahead}, attention_bind_step, attention_knows};
+    .base = {.name = "attention", .bind = gpu_bind, .claim_ahead = claim_ahead},
+    .bind = attention_bind_step,
+    .knows = attention_knows};

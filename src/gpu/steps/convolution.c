@@ -6,8 +6,12 @@
 #include <stdlib.h>
 
 static bool narrow_axis(const window_axis *axis, gpu_window_axis *result, int *pad_after) {
-    *result = (gpu_window_axis){(int)axis->input,  (int)axis->output,   (int)axis->kernel,
-                                (int)axis->stride, (int)axis->dilation, (int)axis->pad_begin};
+    *result = (gpu_window_axis){.input = (int)axis->input,
+                                .output = (int)axis->output,
+                                .taps = (int)axis->kernel,
+                                .stride = (int)axis->stride,
+                                .dilation = (int)axis->dilation,
+                                .pad = (int)axis->pad_begin};
     *pad_after = (int)axis->pad_end;
     double reach = (double)(axis->output + DEPTHWISE_COLUMNS) * (double)axis->stride +
                    (double)axis->kernel * (double)axis->dilation + (double)axis->input +
@@ -47,7 +51,10 @@ static void emit_depthwise(binder *b, gpu_task *work, const matmul_arguments *pr
     const tensor *y = work->tensors[0];
     int64_t count = y->shape[0] * w->height.output * divide_up(w->width.output, DEPTHWISE_COLUMNS) *
                     divide_up(w->channels, 4);
-    depthwise_arguments arguments = {(int)count, problem->is_half, *w, problem->epilogue};
+    depthwise_arguments arguments = {.count = (int)count,
+                                     .is_half = problem->is_half,
+                                     .window = *w,
+                                     .epilogue = problem->epilogue};
     work->kernel = KERNEL_depthwise;
     work->groups = groups_for(count);
     work->flops = 2 * (double)tensor_count(y) * problem->depth;
@@ -67,7 +74,7 @@ static bool measure_convolution(op_call call, gpu_matmul *result) {
                                   .is_half = is_half(image),
                                   .a_depth_stride = 1,
                                   .b_depth_stride = 1,
-                                  .batches = {1, groups, {groups}}};
+                                  .batches = {.rank = 1, .count = groups, .shape = {groups}}};
     problem->a_row_stride = problem->b_column_stride = problem->depth;
     problem->b_batch_strides[0] = problem->columns * problem->depth;
     const gpu_window *w = &problem->window;
@@ -87,7 +94,8 @@ static bool describe_convolution(const node *n, const tensor *const *inputs, gpu
         !measure_convolution(call, nominal))
         return false;
     if (node_input(n, 2))
-        nominal->arguments.epilogue = (gpu_epilogue){1, {{EPILOGUE_ADD, .column_stride = 1}}};
+        nominal->arguments.epilogue =
+            (gpu_epilogue){1, {{.code = EPILOGUE_ADD, .column_stride = 1}}};
     return true;
 }
 
@@ -104,7 +112,7 @@ static sard_status conv_bind(binder *b, const step *s) {
     gpu_task work = {.tensors = {NULL, read_channels_last(b, n->inputs[0]),
                                  binder_read_as(b, n->inputs[1], strides)}};
     if (node_input(n, 2))
-        gpu_add_epilogue_op(&problem.epilogue, &(epilogue_op){EPILOGUE_ADD},
+        gpu_add_epilogue_op(&problem.epilogue, &(epilogue_op){.code = EPILOGUE_ADD},
                             binder_read_dense(b, n->inputs[2]), &work)
             ->column_stride = 1;
     strides_channels_last(y, strides);
@@ -135,21 +143,25 @@ static sard_status conv_claim(preparer *p, node *n) {
     return gpu_claim_matmul(p, &gpu_conv, n, &(epilogue){0}, describe_convolution);
 }
 
-const gpu_kind gpu_conv = {{"conv", conv_claim, NULL, gpu_bind}, conv_bind, conv_knows};
+const gpu_kind gpu_conv = {.base = {.name = "conv", .claim = conv_claim, .bind = gpu_bind},
+                           .bind = conv_bind,
+                           .knows = conv_knows};
 
 /* Pooling ------------------------------------------------------------------------------------ */
 
 static sard_status pool_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const tensor *y = binder_peek(b, n->outputs[0]);
-    pool_arguments arguments = {(int)(tensor_count(y) / y->shape[1] * divide_up(y->shape[1], 4)),
-                                is_half(y), .is_maximum = n->op == &op_max_pool,
-                                .counts_padding = node_int(n, "count_include_pad") != 0};
+    pool_arguments arguments = {
+        .count = (int)(tensor_count(y) / y->shape[1] * divide_up(y->shape[1], 4)),
+        .is_half = is_half(y),
+        .is_maximum = n->op == &op_max_pool,
+        .counts_padding = node_int(n, "count_include_pad") != 0};
     if (!measure_window(binder_call(b, n), NULL, &arguments.window, arguments.pads_after))
         return gpu_bind_elsewhere(b, s);
     int64_t strides[MAX_RANK];
     strides_channels_last(y, strides);
-    gpu_task work = {KERNEL_pool, groups_for(arguments.count)};
+    gpu_task work = {.kernel = KERNEL_pool, .groups = groups_for(arguments.count)};
     work.tensors[1] = read_channels_last(b, n->inputs[0]);
     work.tensors[0] = binder_write(b, n->outputs[0], strides);
     gpu_emit(b, &work, &arguments, sizeof arguments);
@@ -166,4 +178,6 @@ static bool pool_accepts(const node *n) {
            node_ints(n, "kernel_shape").count <= 2;
 }
 
-const gpu_kind gpu_pool = {{"pool", NULL, pool_accepts, gpu_bind}, pool_bind, pool_knows};
+const gpu_kind gpu_pool = {.base = {.name = "pool", .accepts = pool_accepts, .bind = gpu_bind},
+                           .bind = pool_bind,
+                           .knows = pool_knows};

@@ -28,7 +28,8 @@ static sard_status chain_bind(binder *b, const step *s) {
         chain = *(const epilogue *)s->parameters;
     else
         starts_chain(s->nodes[0], &chain);
-    gpu_task work = {KERNEL_elementwise, .tensors = {NULL, binder_read(b, s->nodes[0]->inputs[0])}};
+    gpu_task work = {.kernel = KERNEL_elementwise,
+                     .tensors = {NULL, binder_read(b, s->nodes[0]->inputs[0])}};
     elementwise_arguments arguments = {.is_half = is_half(work.tensors[1])};
     int count = 0; /* each link is one node */
     for (; count < chain.count; count++) {
@@ -63,8 +64,12 @@ static sard_status chain_claim(preparer *p, node *n) {
     return epilogue_extend(p, s, s->parameters);
 }
 
-const gpu_kind gpu_elementwise = {
-    {"elementwise", chain_claim, chain_accepts, gpu_bind}, chain_bind, epilogue_knows};
+const gpu_kind gpu_elementwise = {.base = {.name = "elementwise",
+                                           .claim = chain_claim,
+                                           .accepts = chain_accepts,
+                                           .bind = gpu_bind},
+                                  .bind = chain_bind,
+                                  .knows = epilogue_knows};
 
 /* Maps --------------------------------------------------------------------------------------- */
 
@@ -118,7 +123,7 @@ static map_type type_for_kernel(sard_type type) {
 
 static sard_status map_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    gpu_task work = {KERNEL_map};
+    gpu_task work = {.kernel = KERNEL_map};
     map_arguments arguments = {.code = (int)rule_for(n->op)->code};
     for (int i = 0; i < n->input_count; i++)
         work.tensors[1 + i] = binder_read(b, n->inputs[i]);
@@ -146,4 +151,6 @@ static bool map_accepts(const node *n) {
     return holds_type(n->outputs[0], rule->types | TYPE(BOOL));
 }
 
-const gpu_kind gpu_map = {{"map", NULL, map_accepts, gpu_bind}, map_bind, map_knows};
+const gpu_kind gpu_map = {.base = {.name = "map", .accepts = map_accepts, .bind = gpu_bind},
+                          .bind = map_bind,
+                          .knows = map_knows};

@@ -66,7 +66,7 @@ static bool measure(int count, const tensor *const *tensors, bool is_row_major, 
         walk_start_in_memory_order(&rows, count, operands);
     if (rows.rank >= SPACE_RANK)
         return false;
-    *space = (gpu_space){rows.rank + 1, (int)tensor_count(tensors[0])};
+    *space = (gpu_space){.rank = rows.rank + 1, .count = (int)tensor_count(tensors[0])};
     for (int axis = 0; axis <= rows.rank; axis++) {
         space->shape[axis] = (int)(axis < rows.rank ? rows.shape[axis] : rows.row_length);
         for (int i = 0; i < count; i++)

@@ -120,4 +120,6 @@ static sard_status matmul_claim(preparer *p, node *n) {
 }
 
 const gpu_kind gpu_matmul_kind = {
-    {"mat_mul", matmul_claim, matmul_accepts, gpu_bind}, matmul_bind, matmul_knows};
+    .base = {.name = "mat_mul", .claim = matmul_claim, .accepts = matmul_accepts, .bind = gpu_bind},
+    .bind = matmul_bind,
+    .knows = matmul_knows};

@@ -12,12 +12,12 @@ static bool emit_transpose(binder *b, gpu_task *work, gpu_space space, int (*str
     if (across < 0 || strides[0][last] != 1 || strides[1][last] <= 1 ||
         min_i64(space.shape[across], space.shape[last]) < TRANSPOSE_TILE / 4)
         return false;
-    transpose_arguments arguments = {space,
-                                     space.shape[across],
-                                     space.shape[last],
-                                     (int)type_size(work->tensors[0]->type),
-                                     strides[0][across],
-                                     strides[1][last]};
+    transpose_arguments arguments = {.batches = space,
+                                     .rows = space.shape[across],
+                                     .columns = space.shape[last],
+                                     .element_size = (int)type_size(work->tensors[0]->type),
+                                     .to_row_stride = strides[0][across],
+                                     .from_column_stride = strides[1][last]};
     memcpy(arguments.strides, strides, sizeof arguments.strides);
     arguments.batches.rank--;
     arguments.batches.shape[across] = 1;
@@ -44,9 +44,10 @@ static void copy_in_slices(binder *b, const tensor *to, const tensor *from) {
 
 void gpu_bind_copy(binder *b, const provider *self, const tensor *to, const tensor *from) {
     (void)self;
-    gpu_task work = {KERNEL_copy, .tensors = {to, from}};
+    gpu_task work = {.kernel = KERNEL_copy, .tensors = {to, from}};
     copy_arguments arguments = {.element_size = (int)type_size(to->type)};
-    gpu_space space = {1, 1, {1}}; /* stands in for a copy that gpu_emit will refuse */
+    gpu_space space = {
+        .rank = 1, .count = 1, .shape = {1}}; /* stands in for a copy that gpu_emit will refuse */
     if (tensor_count(to) <= GPU_MAX_ELEMENTS &&
         !gpu_measure(2, work.tensors, &space, arguments.strides)) {
         copy_in_slices(b, to, from);
@@ -98,7 +99,10 @@ static bool concat_accepts(const node *n) {
     return concat_knows(n->op) && holds_type(n->outputs[0], GPU_MOVABLE);
 }
 
-const gpu_kind gpu_concat = {{"concat", NULL, concat_accepts, gpu_bind}, concat_bind, concat_knows};
+const gpu_kind gpu_concat = {
+    .base = {.name = "concat", .accepts = concat_accepts, .bind = gpu_bind},
+    .bind = concat_bind,
+    .knows = concat_knows};
 
 /* Gather ------------------------------------------------------------------------------------- */
 
@@ -156,8 +160,9 @@ static sard_status gather_bind(binder *b, const step *s) {
     }
     gpu_measure_in_order(3, (const tensor *[]){y, &data, &tuples}, &arguments.space,
                          arguments.strides);
-    gpu_task work = {
-        KERNEL_gather, groups_for(tensor_count(y)), {y, x, indices, binder_index_check(b, n)}};
+    gpu_task work = {.kernel = KERNEL_gather,
+                     .groups = groups_for(tensor_count(y)),
+                     .tensors = {y, x, indices, binder_index_check(b, n)}};
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return SARD_OK;
 }
@@ -170,4 +175,7 @@ static bool gather_accepts(const node *n) {
     return gather_knows(n->op) && holds_type(n->inputs[0], GPU_MOVABLE);
 }
 
-const gpu_kind gpu_gather = {{"gather", NULL, gather_accepts, gpu_bind}, gather_bind, gather_knows};
+const gpu_kind gpu_gather = {
+    .base = {.name = "gather", .accepts = gather_accepts, .bind = gpu_bind},
+    .bind = gather_bind,
+    .knows = gather_knows};

@@ -107,7 +107,8 @@ static sard_status reduce_bind(binder *b, const step *s) {
     for (int axis = 0, count = 0; axis < x->rank; axis++)
         if (keeps_axes || !(mask >> axis & 1))
             strides[count++] = kept.strides[axis];
-    gpu_task work = {KERNEL_reduce, .tensors = {binder_write(b, n->outputs[0], strides), x}};
+    gpu_task work = {.kernel = KERNEL_reduce,
+                     .tensors = {binder_write(b, n->outputs[0], strides), x}};
     share_rows(&kept, x, mask, &arguments.rows, &work);
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return SARD_OK;
@@ -121,7 +122,10 @@ static bool reduce_accepts(const node *n) {
     return reduce_knows(n->op) && holds_type(n->inputs[0], GPU_FLOATS);
 }
 
-const gpu_kind gpu_reduce = {{"reduce", NULL, reduce_accepts, gpu_bind}, reduce_bind, reduce_knows};
+const gpu_kind gpu_reduce = {
+    .base = {.name = "reduce", .accepts = reduce_accepts, .bind = gpu_bind},
+    .bind = reduce_bind,
+    .knows = reduce_knows};
 
 /* Softmax ------------------------------------------------------------------------------------ */
 
@@ -129,7 +133,7 @@ static sard_status softmax_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     int axis = axis_from_start(node_int(n, "axis"), binder_peek(b, n->inputs[0])->rank);
     softmax_arguments arguments = {.takes_log = n->op == &op_log_softmax};
-    gpu_task work = {KERNEL_softmax};
+    gpu_task work = {.kernel = KERNEL_softmax};
     bind_rows(b, n, 1U << axis, &arguments.rows, &work);
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return SARD_OK;
@@ -144,7 +148,9 @@ static bool softmax_accepts(const node *n) {
 }
 
 const gpu_kind gpu_softmax = {
-    {"softmax", NULL, softmax_accepts, gpu_bind}, softmax_bind, softmax_knows};
+    .base = {.name = "softmax", .accepts = softmax_accepts, .bind = gpu_bind},
+    .bind = softmax_bind,
+    .knows = softmax_knows};
 
 /* Normalisation ------------------------------------------------------------------------------ */
 
@@ -184,7 +190,7 @@ static sard_status normalize_bind(binder *b, const step *s) {
                                      .has_bias = node_input(n, 2) != NULL,
                                      .groups = 1,
                                      .repeats = 1};
-    gpu_task work = {KERNEL_normalize};
+    gpu_task work = {.kernel = KERNEL_normalize};
     if (n->op == &op_group_normalization || n->op == &op_instance_normalization)
         bind_groups(b, n, &arguments, &work);
     else if (!bind_layer(b, n, &arguments, &work))
@@ -210,4 +216,6 @@ static bool normalize_accepts(const node *n) {
 }
 
 const gpu_kind gpu_normalize = {
-    {"normalize", NULL, normalize_accepts, gpu_bind}, normalize_bind, normalize_knows};
+    .base = {.name = "normalize", .accepts = normalize_accepts, .bind = gpu_bind},
+    .bind = normalize_bind,
+    .knows = normalize_knows};

@@ -230,7 +230,7 @@ typedef struct outcome {
 
 sard_status autotune(preparer *p, const gpu_device *gpu, const node *n, const gpu_matmul *nominal,
                      int32_t *tactic) {
-    outcome wanted = {{nominal->arguments, nominal->is_convolution}};
+    outcome wanted = {.key = {nominal->arguments, nominal->is_convolution}};
     outcome *known = table_find(&p->trials, &wanted.key, sizeof wanted.key);
     if (!known) {
         wanted.tactic = run_trial(p, gpu, n, nominal);

@@ -30,8 +30,12 @@ static void add_nominal_ops(const step *s, const epilogue *chain, gpu_matmul *no
     for (int i = 0; i < chain->count && ops->count < MAX_EPILOGUE_OPS; i++) {
         const epilogue_op *op = &chain->ops[i];
         const value *v = epilogue_operand(s, op);
-        ops->ops[ops->count++] = (gpu_epilogue_op){
-            op->code, v ? 0 : -1, op->alpha, op->beta, v && !v->is_constant ? columns : 0, 1};
+        ops->ops[ops->count++] = (gpu_epilogue_op){.code = op->code,
+                                                   .operand = v ? 0 : -1,
+                                                   .alpha = op->alpha,
+                                                   .beta = op->beta,
+                                                   .row_stride = v && !v->is_constant ? columns : 0,
+                                                   .column_stride = 1};
     }
 }
 
@@ -92,8 +96,11 @@ bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work,
     const matmul_parameters *parameters = s->parameters;
     if (!parameters || parameters->tactic == TACTIC_TILED)
         return false;
-    tactic_task task = {
-        s->nodes[0], parameters->tactic, {*problem, is_convolution, parameters->allows_tf32}};
+    tactic_task task = {.node = s->nodes[0],
+                        .tactic = parameters->tactic,
+                        .work = {.arguments = *problem,
+                                 .is_convolution = is_convolution,
+                                 .allows_tf32 = parameters->allows_tf32}};
     for (int i = 0; i < MAX_POINTERS; i++)
         if ((task.tensors[i] = work->tensors[i]) && !gpu_is_addressable(task.tensors[i]))
             return false;

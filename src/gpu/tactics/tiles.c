@@ -35,21 +35,27 @@ gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolu
     bool is_large = prefers_large_tile(problem, gpu->processors);
     int64_t squares = count_squares(problem, is_large ? LARGE_SIDE : SMALL_SIDE);
     split_depth(problem, squares, gpu->processors);
-    return (gpu_launch){first + 2 * is_convolution + is_large, (uint32_t)(squares * problem->parts),
-                        .arguments = problem, .argument_size = sizeof *problem};
+    return (gpu_launch){.kernel = first + 2 * is_convolution + is_large,
+                        .groups = (uint32_t)(squares * problem->parts),
+                        .arguments = problem,
+                        .argument_size = sizeof *problem};
 }
 
 parts_arguments matmul_as_matrix(const matmul_arguments *problem, bool is_convolution) {
     int batches = problem->batches.count;
-    return (parts_arguments){problem->rows * (is_convolution ? 1 : batches),
-                             problem->columns * (is_convolution ? batches : 1), problem->parts,
-                             problem->is_half, problem->epilogue};
+    return (parts_arguments){.rows = problem->rows * (is_convolution ? 1 : batches),
+                             .columns = problem->columns * (is_convolution ? batches : 1),
+                             .parts = problem->parts,
+                             .is_half = problem->is_half,
+                             .epilogue = problem->epilogue};
 }
 
 sard_status tiles_run_epilogue(stream *queue, gpu_kernel kernel, const parts_arguments *matrix,
                                const gpu_matmul *work, void *from, sard_error *error) {
     int64_t fours = matrix->rows * divide_up(matrix->columns, 4);
-    gpu_launch pass = {kernel, (uint32_t)divide_up(fours, GROUP_SIZE), .arguments = matrix,
+    gpu_launch pass = {.kernel = kernel,
+                       .groups = (uint32_t)divide_up(fours, GROUP_SIZE),
+                       .arguments = matrix,
                        .argument_size = sizeof *matrix};
     memcpy(pass.pointers, work->pointers, sizeof pass.pointers);
     pass.pointers[1] = from;

@@ -74,7 +74,7 @@ sard_status map_blocks(const op_call *call, block_function *function) {
     _Atomic(const char *) fault = NULL;
     parallel_ranges(call->runtime->pool, tensor_count(call->outputs[0]),
                     BLOCKS_PER_TASK * BLOCK_LENGTH, map_range,
-                    &(block_job){call, function, &fault});
+                    &(block_job){.call = call, .function = function, .fault = &fault});
     const char *message = fault;
     return message ? op_fail(call, "%s", message) : SARD_OK;
 }

@@ -88,8 +88,11 @@ static sard_status gather_nd_compute(const op_call *call) {
     int64_t *positions, count, length;
     TRY(positions_of_slices(call, (int)parameters_of(call)->batch_dims, &positions, &count,
                             &length));
-    take_positions(
-        call, (selection){1, tensor_count(call->inputs[0]) / length, length, count, positions});
+    take_positions(call, (selection){.outer = 1,
+                                     .size = tensor_count(call->inputs[0]) / length,
+                                     .inner = length,
+                                     .count = count,
+                                     .positions = positions});
     return SARD_OK;
 }
 

@@ -115,9 +115,16 @@ sard_status positions_of_slices(const op_call *call, int batch_axes, int64_t **p
 
 selection select_on_axis(const tensor *x, int axis, const int64_t *positions, int64_t count) {
     if (axis < 0)
-        return (selection){1, tensor_count(x), 1, count, positions};
-    return (selection){tensor_span(x, 0, axis), x->shape[axis], tensor_span(x, axis + 1, x->rank),
-                       count, positions};
+        return (selection){.outer = 1,
+                           .size = tensor_count(x),
+                           .inner = 1,
+                           .count = count,
+                           .positions = positions};
+    return (selection){.outer = tensor_span(x, 0, axis),
+                       .size = x->shape[axis],
+                       .inner = tensor_span(x, axis + 1, x->rank),
+                       .count = count,
+                       .positions = positions};
 }
 
 typedef struct take_job {
@@ -154,8 +161,10 @@ static void take_range(const void *arguments, int64_t begin, int64_t end, int wo
 
 void take_positions(const op_call *call, selection chosen) {
     const tensor *x = call->inputs[0];
-    take_job job = {chosen, x->data, call->outputs[0]->data,
-                    (int64_t)type_bytes(x->type, chosen.inner)};
+    take_job job = {.chosen = chosen,
+                    .from = x->data,
+                    .to = call->outputs[0]->data,
+                    .bytes = (int64_t)type_bytes(x->type, chosen.inner)};
     if (job.bytes > 0 && chosen.outer * chosen.count > 0)
         parallel_ranges(call->runtime->pool, chosen.outer * chosen.count,
                         divide_up(65536, job.bytes), take_range, &job);

@@ -35,7 +35,7 @@ typedef struct slices {
 
 static sard_status slices_start(const op_call *call, int axis, slices *all) {
     const tensor *x = call->inputs[0];
-    *all = (slices){select_on_axis(x, axis, NULL, 0)};
+    *all = (slices){.layout = select_on_axis(x, axis, NULL, 0)};
     if (x->type == SARD_STRING) {
         all->strings = x->data;
         return SARD_OK;

@@ -109,8 +109,14 @@ static void scale_and_store(const product *job, tile *sums) {
 static sard_status gemm_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
     int64_t depth = matrix_a(call).shape[!((const gemm_parameters *)call->parameters)->transA];
-    return matmul_run(&(product){call, NULL, 1, y->shape[0], depth, y->shape[1], load_a, load_b,
-                                 scale_and_store});
+    return matmul_run(&(product){.call = call,
+                                 .batches = 1,
+                                 .rows = y->shape[0],
+                                 .depth = depth,
+                                 .columns = y->shape[1],
+                                 .load_left = load_a,
+                                 .load_right = load_b,
+                                 .store = scale_and_store});
 }
 
 const op_definition op_gemm = {

@@ -56,8 +56,15 @@ static void load_b(const product *job, tile *part) {
 static sard_status mat_mul_compute(const op_call *call) {
     mat_mul_geometry geometry;
     mat_mul_measure(call->inputs[0], call->inputs[1], &geometry);
-    return matmul_run(&(product){call, &geometry, geometry.batches, geometry.rows, geometry.depth,
-                                 geometry.columns, load_a, load_b, product_store});
+    return matmul_run(&(product){.call = call,
+                                 .context = &geometry,
+                                 .batches = geometry.batches,
+                                 .rows = geometry.rows,
+                                 .depth = geometry.depth,
+                                 .columns = geometry.columns,
+                                 .load_left = load_a,
+                                 .load_right = load_b,
+                                 .store = product_store});
 }
 
 const op_definition op_mat_mul = {

@@ -44,7 +44,7 @@ static sard_status add_way(encoder_parameters *encoder, int index, column keys, 
             elements_convert(values.type, item, SARD_FLOAT32, &encoder->default_float, 1);
         else if (values.type != SARD_STRING)
             elements_convert(values.type, item, SARD_INT64, &encoder->default_int64, 1);
-        way->otherwise = (column){values.type, item, 1};
+        way->otherwise = (column){.type = values.type, .data = item, .count = 1};
     }
     return lookup_build(&way->keys, keys, memory, error);
 }

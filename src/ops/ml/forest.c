@@ -68,8 +68,8 @@ sard_status forest_add_vote(forest *trees, int64_t index, int64_t target, double
                     trees->target_count);
     bool adds_nothing = weight == 0 && trees->aggregate <= AGGREGATE_SUM;
     if (trees->branches[index].mode == BRANCH_NONE && !adds_nothing) {
-        trees->votes[trees->vote_count] =
-            (vote){weight, (uint32_t)target, trees->nodes[index].first_vote};
+        trees->votes[trees->vote_count] = (vote){
+            .weight = weight, .target = (uint32_t)target, .next = trees->nodes[index].first_vote};
         trees->nodes[index].first_vote = (uint32_t)trees->vote_count++;
     }
     return SARD_OK;

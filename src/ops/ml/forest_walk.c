@@ -158,7 +158,11 @@ sard_status forest_compute(const op_call *call, const forest *trees, const colum
     const tensor *x = call->inputs[0];
     thread_pool *pool = call->runtime->pool;
     int64_t rows = call->outputs[0]->shape[0];
-    ballot job = {call, trees, labels, count, .width = x->shape[x->rank - 1]};
+    ballot job = {.call = call,
+                  .trees = trees,
+                  .labels = labels,
+                  .count = count,
+                  .width = x->shape[x->rank - 1]};
     job.is_float32 = type_in(x->type, TYPE(FLOAT32) | TYPE(FLOAT16)) && !trees->has_equalities;
     job.features = features_as(call, job.is_float32 ? SARD_FLOAT32 : SARD_FLOAT64);
     /* Two blocks a thread, unless they would be too little work or too many scores. */

@@ -4,19 +4,22 @@
 #include <string.h>
 
 column column_of_ints(int_list list) {
-    return list.items ? (column){SARD_INT64, list.items, list.count} : (column){0};
+    return list.items ? (column){.type = SARD_INT64, .data = list.items, .count = list.count}
+                      : (column){0};
 }
 
 column column_of_floats(float_list list) {
-    return list.items ? (column){SARD_FLOAT32, list.items, list.count} : (column){0};
+    return list.items ? (column){.type = SARD_FLOAT32, .data = list.items, .count = list.count}
+                      : (column){0};
 }
 
 column column_of_strings(string_list list) {
-    return list.items ? (column){SARD_STRING, list.items, list.count} : (column){0};
+    return list.items ? (column){.type = SARD_STRING, .data = list.items, .count = list.count}
+                      : (column){0};
 }
 
 column column_of_tensor(const tensor *t) {
-    return t ? (column){t->type, t->data, tensor_count(t)} : (column){0};
+    return t ? (column){.type = t->type, .data = t->data, .count = tensor_count(t)} : (column){0};
 }
 
 column column_or(column first, column second) {

@@ -137,9 +137,10 @@ static void normalize_rows(const void *arguments, int64_t begin, int64_t end, in
 }
 
 static sard_status normalizer_compute(const op_call *call) {
-    normalizing job = {features_as(call, SARD_FLOAT32), call->outputs[0]->data,
-                       last_size(call->inputs[0]),
-                       ((const normalizer_parameters *)call->parameters)->norm};
+    normalizing job = {.x = features_as(call, SARD_FLOAT32),
+                       .y = call->outputs[0]->data,
+                       .width = last_size(call->inputs[0]),
+                       .norm = ((const normalizer_parameters *)call->parameters)->norm};
     if (!job.x)
         return fail_memory(call->error);
     parallel_ranges(call->runtime->pool, tensor_count(call->inputs[0]) / job.width,

@@ -109,7 +109,11 @@ sard_status scores_compute(const op_call *call, const column *labels, row_scorer
                            int64_t work_count, int64_t cost) {
     thread_pool *pool = call->runtime->pool;
     /* The workers' shares lie on different cache lines. */
-    scoring job = {call, labels, score, features_as(call, SARD_FLOAT32), NULL, work_count + 16};
+    scoring job = {.call = call,
+                   .labels = labels,
+                   .score = score,
+                   .features = features_as(call, SARD_FLOAT32),
+                   .work_count = work_count + 16};
     job.work = op_scratch(call, job.work_count * pool->threads, sizeof(double));
     if (!job.features || !job.work)
         return fail_memory(call->error);

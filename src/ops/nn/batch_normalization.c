@@ -120,7 +120,10 @@ static sard_status batch_compute(const op_call *call) {
     int64_t channels = channel_count(input), plane_size = tensor_span(input, 2, input->rank);
     tensor x = tensor_reshaped(input, 3, (int64_t[]){input->shape[0], channels, plane_size});
     tensor columns[4];
-    lane_job job = {&x, plane_size == 1 ? 1U << 1 : 1U << 2, apply_statistics, call->outputs[0]};
+    lane_job job = {.x = &x,
+                    .axes = plane_size == 1 ? 1U << 1 : 1U << 2,
+                    .visit = apply_statistics,
+                    .y = call->outputs[0]};
     for (int i = 0; i < 4; i++) {
         columns[i] = tensor_reshaped(call->inputs[1 + i], 2, (int64_t[]){channels, 1});
         job.operands[i] = &columns[i];

@@ -18,8 +18,10 @@ scatter_run scatter_row(const window *w, int64_t tap, int64_t row) {
     int64_t shift = tap % last->kernel * last->dilation - last->pad_begin;
     int64_t first = shift < 0 ? divide_up(-shift, last->stride) : 0;
     int64_t end = shift < last->output ? divide_up(last->output - shift, last->stride) : 0;
-    scatter_run run = {row * last->input + first, first * last->stride + shift, last->stride,
-                       max_i64(0, min_i64(end, last->input) - first)};
+    scatter_run run = {.from = row * last->input + first,
+                       .to = first * last->stride + shift,
+                       .to_step = last->stride,
+                       .count = max_i64(0, min_i64(end, last->input) - first)};
     int64_t pitch = 1;
     for (const window_axis *axis = last; axis != w->axes;) {
         tap /= axis->kernel;

@@ -81,7 +81,10 @@ static sard_status group_compute(const op_call *call) {
     shape[3] = 1;
     tensor scale = tensor_reshaped(call->inputs[1], 3, shape + 1);
     tensor bias = tensor_reshaped(call->inputs[2], 3, shape + 1);
-    return lanes_run(call, &(lane_job){&x, axes_from(2, 4), normalize, call->outputs[0],
+    return lanes_run(call, &(lane_job){.x = &x,
+                                       .axes = axes_from(2, 4),
+                                       .visit = normalize,
+                                       .y = call->outputs[0],
                                        .operands = {&scale, &bias}});
 }
 

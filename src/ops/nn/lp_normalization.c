@@ -29,7 +29,8 @@ static sard_status lp_compute(const op_call *call) {
     const tensor *x = call->inputs[0];
     int axis;
     TRY(op_axis(call, ((const lp_parameters *)call->parameters)->axis, x->rank, &axis));
-    return lanes_run(call, &(lane_job){x, 1U << axis, normalize, call->outputs[0]});
+    return lanes_run(
+        call, &(lane_job){.x = x, .axes = 1U << axis, .visit = normalize, .y = call->outputs[0]});
 }
 
 const op_definition op_lp_normalization = {

@@ -206,7 +206,7 @@ static void pool_plane(lane *plane) {
 
 static sard_status global_compute(const op_call *call) {
     const tensor *x = call->inputs[0];
-    return lanes_run(call, &(lane_job){x, axes_from(2, x->rank), pool_plane});
+    return lanes_run(call, &(lane_job){.x = x, .axes = axes_from(2, x->rank), .visit = pool_plane});
 }
 
 #define POOL                                                                                       \

@@ -70,7 +70,10 @@ static void normalize(lane *current) {
 static sard_status softmax_compute(const op_call *call) {
     int axis;
     TRY(softmax_axis(call, &axis));
-    return lanes_run(call, &(lane_job){call->inputs[0], 1U << axis, normalize, call->outputs[0]});
+    return lanes_run(call, &(lane_job){.x = call->inputs[0],
+                                       .axes = 1U << axis,
+                                       .visit = normalize,
+                                       .y = call->outputs[0]});
 }
 
 #define SOFTMAX(onnx_name)                                                                         \

@@ -23,17 +23,18 @@ typedef struct plugin_call {
 static sard_plugin_attribute show_list(attribute_view *view, sard_type type, const void *items,
                                        int64_t count) {
     view->length = count;
-    return (sard_plugin_attribute){type, (size_t)count, items, 1, &view->length};
+    return (sard_plugin_attribute){
+        .type = type, .count = (size_t)count, .items = items, .rank = 1, .shape = &view->length};
 }
 
 static sard_plugin_attribute show_attribute(attribute_view *view, const attribute *given) {
     switch (given->kind) {
     case ATTRIBUTE_INT:
-        return (sard_plugin_attribute){SARD_INT64, 1, &given->integer};
+        return (sard_plugin_attribute){.type = SARD_INT64, .count = 1, .items = &given->integer};
     case ATTRIBUTE_FLOAT:
-        return (sard_plugin_attribute){SARD_FLOAT32, 1, &given->real};
+        return (sard_plugin_attribute){.type = SARD_FLOAT32, .count = 1, .items = &given->real};
     case ATTRIBUTE_STRING:
-        return (sard_plugin_attribute){SARD_STRING, 1, &given->string};
+        return (sard_plugin_attribute){.type = SARD_STRING, .count = 1, .items = &given->string};
     case ATTRIBUTE_INTS:
         return show_list(view, SARD_INT64, given->integers.items, given->integers.count);
     case ATTRIBUTE_FLOATS:
@@ -41,11 +42,13 @@ static sard_plugin_attribute show_attribute(attribute_view *view, const attribut
     case ATTRIBUTE_STRINGS:
         return show_list(view, SARD_STRING, given->strings.items, given->strings.count);
     case ATTRIBUTE_TENSOR:
-        return (sard_plugin_attribute){given->contents->type, (size_t)tensor_count(given->contents),
-                                       given->contents->data, given->contents->rank,
-                                       given->contents->shape};
+        return (sard_plugin_attribute){.type = given->contents->type,
+                                       .count = (size_t)tensor_count(given->contents),
+                                       .items = given->contents->data,
+                                       .rank = given->contents->rank,
+                                       .shape = given->contents->shape};
     default:
-        return (sard_plugin_attribute){SARD_TYPE_UNKNOWN};
+        return (sard_plugin_attribute){.type = SARD_TYPE_UNKNOWN};
     }
 }
 
@@ -67,8 +70,8 @@ static int should_stop(const sard_plugin_call *shown) {
 }
 
 static sard_plugin_tensor show_tensor(const tensor *t, bool has_data) {
-    sard_plugin_tensor shown = {t->type, t->rank,
-                                .data = has_data && !t->is_symbolic ? t->data : NULL};
+    sard_plugin_tensor shown = {
+        .type = t->type, .rank = t->rank, .data = has_data && !t->is_symbolic ? t->data : NULL};
     for (int axis = 0; axis < t->rank; axis++)
         shown.shape[axis] = dim_is_constant(t->shape[axis]) ? t->shape[axis] : -1;
     return shown;
@@ -92,11 +95,16 @@ static sard_status call_plugin(const op_call *own, bool computes, arena *memory,
             tensors[i] = show_tensor(t, computes || input_in(i, source->shape_inputs));
     }
     *outputs = tensors + own->input_count;
-    plugin_call call = {{(const sard_plugin_tensor *const *)places, places + own->input_count,
-                         own->input_count, own->output_count, own->node->opset, source->user,
-                         find_attribute, should_stop},
-                        own,
-                        views};
+    plugin_call call = {.shown = {.inputs = (const sard_plugin_tensor *const *)places,
+                                  .outputs = places + own->input_count,
+                                  .input_count = own->input_count,
+                                  .output_count = own->output_count,
+                                  .opset = own->node->opset,
+                                  .user = source->user,
+                                  .attribute = find_attribute,
+                                  .should_stop = should_stop},
+                        .own = own,
+                        .attributes = views};
     sard_error reason = {"the plugin failed without a message"};
     sard_status status = (computes ? source->compute : source->infer)(&call.shown, &reason);
     if (computes)

@@ -10,7 +10,10 @@
 bool compressed_weight_describe(const node *n, compressed_weight *weight) {
     if (!n || (n->op != &op_cast && n->op != &op_dequantize_linear))
         return false;
-    *weight = (compressed_weight){n->inputs[0], node_input(n, 1), node_input(n, 2), -1};
+    *weight = (compressed_weight){.codes = n->inputs[0],
+                                  .scales = node_input(n, 1),
+                                  .zero_points = node_input(n, 2),
+                                  .axis = -1};
     const tensor *codes = &weight->codes->facts, *result = &n->outputs[0]->facts;
     if (codes->rank != 2 || facts_count(codes) <= 0 || result->rank != 2 ||
         !type_in(result->type, TYPES_HALF | TYPE(FLOAT32)) ||

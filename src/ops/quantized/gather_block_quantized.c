@@ -42,7 +42,7 @@ static dim count_parts(const op_call *call, dim size, int64_t part) {
 
 static sard_status measure(const op_call *call, block_gather *g) {
     const block_gather_parameters *given = call->parameters;
-    *g = (block_gather){call, *call->inputs[TABLE]};
+    *g = (block_gather){.call = call, .table = *call->inputs[TABLE]};
     int rank = g->table.rank;
     TRY(op_axis(call, given->gather_axis, rank, &g->gather_axis));
     TRY(op_axis(call, given->quantize_axis, rank, &g->quantize_axis));

@@ -19,8 +19,10 @@ value *integer_product(builder *b, quantized_value left, quantized_value right, 
 }
 
 static sard_status integer_to_float_expand(builder *b, node *n) {
-    quantized_value left = {n->inputs[0], n->inputs[2], node_input(n, 4)};
-    quantized_value right = {n->inputs[1], n->inputs[3], node_input(n, 5)};
+    quantized_value left = {
+        .data = n->inputs[0], .scale = n->inputs[2], .zero_point = node_input(n, 4)};
+    quantized_value right = {
+        .data = n->inputs[1], .scale = n->inputs[3], .zero_point = node_input(n, 5)};
     return build_replace(b, n, integer_product(b, left, right, node_input(n, 6)));
 }
 
@@ -35,8 +37,9 @@ const op_definition op_mat_mul_integer_to_float = {
 static sard_status dynamic_mat_mul_expand(builder *b, node *n) {
     value *parts[3];
     build_node(b, &op_dynamic_quantize_linear, n->inputs, 1, NULL, parts, 3);
-    quantized_value left = {parts[0], parts[1], parts[2]};
-    quantized_value right = {n->inputs[1], n->inputs[2], node_input(n, 3)};
+    quantized_value left = {.data = parts[0], .scale = parts[1], .zero_point = parts[2]};
+    quantized_value right = {
+        .data = n->inputs[1], .scale = n->inputs[2], .zero_point = node_input(n, 3)};
     return build_replace(b, n, integer_product(b, left, right, node_input(n, 4)));
 }
 
@@ -63,7 +66,7 @@ static const attribute_rule qgemm_attributes[] = {
 static quantized_value qgemm_operand(builder *b, value *const *inputs, bool transposes) {
     compose_expect_rank(b, inputs[0], "an operand", 2, 2);
     value *data = transposes ? compose_transpose(b, inputs[0], LIST(1, 0)) : inputs[0];
-    return (quantized_value){data, inputs[1], inputs[2]};
+    return (quantized_value){.data = data, .scale = inputs[1], .zero_point = inputs[2]};
 }
 
 /* The three scales make one multiplier, as in QLinearMatMul, so the sums are rounded alike. */

@@ -125,8 +125,9 @@ static sard_status nbits_compute(const op_call *call) {
                            given->blocks);
     }
     thread_pool *pool = call->runtime->pool;
-    nbits_job job = {call, tensor_count(call->outputs[0]) / given->N,
-                     op_scratch(call, pool->threads * given->K, sizeof(float))};
+    nbits_job job = {.call = call,
+                     .rows = tensor_count(call->outputs[0]) / given->N,
+                     .weights = op_scratch(call, pool->threads * given->K, sizeof(float))};
     if (!job.weights)
         return fail_memory(call->error);
     parallel_for(pool, divide_up(job.rows, ROW_BLOCK) * given->N, multiply_column, &job);

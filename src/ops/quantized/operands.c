@@ -1,15 +1,15 @@
 #include "ops/quantized/operands.h"
 
 const quantized_operands integer_operands = {
-    .a = {0, NO_INPUT, 2},
-    .b = {1, NO_INPUT, 3},
-    .y = {NO_INPUT, NO_INPUT, NO_INPUT},
+    .a = {.scale = NO_INPUT, .zero_point = 2},
+    .b = {.data = 1, .scale = NO_INPUT, .zero_point = 3},
+    .y = {.data = NO_INPUT, .scale = NO_INPUT, .zero_point = NO_INPUT},
     .bias = NO_INPUT,
 };
 
 const quantized_operands qlinear_operands = {
-    .a = {0, 1, 2},
-    .b = {3, 4, 5},
-    .y = {NO_INPUT, 6, 7},
+    .a = {.scale = 1, .zero_point = 2},
+    .b = {.data = 3, .scale = 4, .zero_point = 5},
+    .y = {.data = NO_INPUT, .scale = 6, .zero_point = 7},
     .bias = 8,
 };

@@ -94,7 +94,9 @@ static scale_layout scale_layout_of(const op_call *call) {
     if (tensor_count(call->inputs[1]) == 1)
         return (scale_layout){0};
     int axis = (int)(given->axis < 0 ? given->axis + x->rank : given->axis);
-    return (scale_layout){x->shape[axis], tensor_span(x, axis + 1, x->rank), given->block_size};
+    return (scale_layout){.length = x->shape[axis],
+                          .inner = tensor_span(x, axis + 1, x->rank),
+                          .block_size = given->block_size};
 }
 
 /* Where the scales for the elements from `index` on begin, and for how many elements they either

@@ -34,7 +34,8 @@ sard_status gate_activation_read(sard_string name, float_list *alphas, float_lis
     for (size_t i = 0; name.length > 0 && i < COUNT_OF(functions); i++) {
         if (!word_matches(functions[i].name, name.data, name.length))
             continue;
-        *activation = (gate_activation){(gate_function)i, functions[i].alpha, functions[i].beta};
+        *activation = (gate_activation){
+            .function = (gate_function)i, .alpha = functions[i].alpha, .beta = functions[i].beta};
         if (functions[i].coefficient_count > 0)
             take_first(alphas, &activation->alpha);
         if (functions[i].coefficient_count > 1)

@@ -302,7 +302,9 @@ const op_definition op_rnn = {
     .name = "RNN",
     .inputs = {3, 6},
     .outputs = {0, 2},
-    .detail = &(const cell_kind){1, 1, {GATE_TANH}, rnn_advance},
+    .detail =
+        &(const cell_kind){
+            .gates = 1, .function_count = 1, .defaults = {GATE_TANH}, .advance = rnn_advance},
     RECURRENT_RECORD,
 };
 
@@ -310,7 +312,10 @@ const op_definition op_gru = {
     .name = "GRU",
     .inputs = {3, 6},
     .outputs = {0, 2},
-    .detail = &(const cell_kind){3, 2, {GATE_SIGMOID, GATE_TANH}, gru_advance},
+    .detail = &(const cell_kind){.gates = 3,
+                                 .function_count = 2,
+                                 .defaults = {GATE_SIGMOID, GATE_TANH},
+                                 .advance = gru_advance},
     RECURRENT_RECORD,
 };
 
@@ -318,6 +323,9 @@ const op_definition op_lstm = {
     .name = "LSTM",
     .inputs = {3, 8},
     .outputs = {0, 3},
-    .detail = &(const cell_kind){4, 3, {GATE_SIGMOID, GATE_TANH, GATE_TANH}, lstm_advance},
+    .detail = &(const cell_kind){.gates = 4,
+                                 .function_count = 3,
+                                 .defaults = {GATE_SIGMOID, GATE_TANH, GATE_TANH},
+                                 .advance = lstm_advance},
     RECURRENT_RECORD,
 };

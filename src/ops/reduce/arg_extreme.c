@@ -34,7 +34,8 @@ static sard_status arg_compute(const op_call *call) {
     const tensor *x = call->inputs[0];
     int axis;
     TRY(op_axis(call, ((const arg_parameters *)call->parameters)->axis, x->rank, &axis));
-    return lanes_run(call, &(lane_job){x, 1U << axis, store_place, .is_exact = true});
+    return lanes_run(
+        call, &(lane_job){.x = x, .axes = 1U << axis, .visit = store_place, .is_exact = true});
 }
 
 #define ARG_EXTREME(onnx_name)                                                                     \

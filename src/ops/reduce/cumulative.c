@@ -73,14 +73,19 @@ static sard_status cumulative_compute(const op_call *call) {
     const tensor *x = call->inputs[0], *given = call->inputs[1];
     int axis;
     TRY(op_axis(call, element_int64(given->type, given->data, 0), x->rank, &axis));
-    strip_job job = {call, x->shape[axis], tensor_span(x, axis + 1, x->rank)};
+    strip_job job = {
+        .call = call, .length = x->shape[axis], .inner = tensor_span(x, axis + 1, x->rank)};
     if (call->node->op == &op_cum_sum && type_is_float(x->type) && job.inner >= LEAST_STRIP) {
         job.strips = divide_up(job.inner, STRIP);
         parallel_ranges(call->runtime->pool, tensor_span(x, 0, axis) * job.strips,
                         divide_up(STRIP, job.length + 1), add_strips, &job);
         return SARD_OK;
     }
-    return lanes_run(call, &(lane_job){x, 1U << axis, accumulate, call->outputs[0], true});
+    return lanes_run(call, &(lane_job){.x = x,
+                                       .axes = 1U << axis,
+                                       .visit = accumulate,
+                                       .y = call->outputs[0],
+                                       .is_exact = true});
 }
 
 #define CUMULATIVE(onnx_name, first_opset)                                                         \

@@ -90,7 +90,13 @@ void extend_copy(const op_call *call, const extend_axis *axes, extend_mode mode,
         tensor_copy(y, x);
         return;
     }
-    extension job = {x, y, axes, mode, fill, last, tensor_span(y, last + 1, y->rank)};
+    extension job = {.x = x,
+                     .y = y,
+                     .axes = axes,
+                     .mode = mode,
+                     .fill = fill,
+                     .last = last,
+                     .inner = tensor_span(y, last + 1, y->rank)};
     parallel_ranges(call->runtime->pool, tensor_span(y, 0, last),
                     divide_up(32768, y->shape[last] * job.inner), extend_rows, &job);
 }

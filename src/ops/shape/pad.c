@@ -55,7 +55,9 @@ static sard_status pad_read(const op_call *call, dim *before, dim *after) {
 /* Negative pads crop first, so that the other modes continue only what is left. */
 static extend_axis pad_axis(int64_t size, int64_t before, int64_t after) {
     int64_t first = clamp_i64(-before, 0, size);
-    return (extend_axis){first, max_i64(0, size - first + min_i64(after, 0)), max_i64(before, 0)};
+    return (extend_axis){.first = first,
+                         .length = max_i64(0, size - first + min_i64(after, 0)),
+                         .place = max_i64(before, 0)};
 }
 
 static sard_status pad_infer(const op_call *call) {

@@ -15,13 +15,14 @@ static sard_status slice_upgrade(builder *b, node *n) {
 
 static slice_axis cut_constant(int64_t size, int64_t start, int64_t end, int64_t step) {
     if (size == 0)
-        return (slice_axis){0, 0, 1};
+        return (slice_axis){.step = 1};
     bool backward = step < 0;
     start = clamp_i64(start < 0 ? start + size : start, 0, size - backward);
     end = clamp_i64(end < 0 ? end + size : end, -backward, size - backward);
     int64_t distance = max_i64(0, backward ? start - end : end - start);
     int64_t length = divide_up(distance, backward ? -step : step);
-    return (slice_axis){length > 0 ? start : 0, length, length > 1 ? step : 1};
+    return (slice_axis){
+        .start = length > 0 ? start : 0, .length = length, .step = length > 1 ? step : 1};
 }
 
 /* Brings a start or an end to [0, size], where that can be done for every value of the symbols. */
@@ -83,7 +84,8 @@ static sard_status slice_read(const op_call *call, slice_axis *cuts) {
                            i + 1, lists[i].count);
     }
     for (int axis = 0; axis < x->rank; axis++)
-        cuts[axis] = (slice_axis){0, axes->is_constant ? x->shape[axis] : dim_fresh(call->dims), 1};
+        cuts[axis] = (slice_axis){
+            .length = axes->is_constant ? x->shape[axis] : dim_fresh(call->dims), .step = 1};
     if (!axes->is_constant)
         return SARD_OK;
     uint32_t mask;

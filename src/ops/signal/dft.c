@@ -147,13 +147,22 @@ static sard_status stft_compute(const op_call *call) {
     const tensor *x = call->inputs[0], *window = op_input(call, 2), *y = call->outputs[0];
     int64_t step, length, frames = y->shape[1], bins = y->shape[2];
     TRY(stft_extent(call, &step, &length));
-    transform job = {
-        .in = {x->data, x->rank == 3 ? (int)x->shape[2] : 1, length, 1, x->shape[1], step},
-        .out = {y->data, 2, bins, 1, frames * bins, bins},
-        .length = length,
-        .line_count = y->shape[0] * frames,
-        .inner_count = frames,
-        .window = window ? window->data : NULL};
+    transform job = {.in = {.data = x->data,
+                            .parts = x->rank == 3 ? (int)x->shape[2] : 1,
+                            .length = length,
+                            .step = 1,
+                            .outer = x->shape[1],
+                            .inner = step},
+                     .out = {.data = y->data,
+                             .parts = 2,
+                             .length = bins,
+                             .step = 1,
+                             .outer = frames * bins,
+                             .inner = bins},
+                     .length = length,
+                     .line_count = y->shape[0] * frames,
+                     .inner_count = frames,
+                     .window = window ? window->data : NULL};
     /* In float32 a window's far bins can cancel to exactly zero, and exports that take the phase as
      * atan(imaginary / real) would give NaN. */
     return x->type == SARD_FLOAT64 ? transform_float64(call, &job) : transform_widened(call, &job);

@@ -73,7 +73,7 @@ static sard_status open_gap(parser *in, size_t place, size_t count) {
 
 static sard_status insert(parser *in, size_t place, regex_code code, ptrdiff_t distance) {
     TRY(open_gap(in, place, 1));
-    in->steps[place] = (regex_step){code, (int32_t)distance};
+    in->steps[place] = (regex_step){.code = code, .distance = (int32_t)distance};
     return SARD_OK;
 }
 

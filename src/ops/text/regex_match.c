@@ -103,7 +103,11 @@ static inline void follow(search *state, int32_t index, size_t start) {
 
 static bool run(regex_matcher *matcher, sard_string subject, size_t from, bool is_anchored,
                 sard_string *match) {
-    search state = {matcher, subject, from, matcher->threads[0], .start = SIZE_MAX};
+    search state = {.matcher = matcher,
+                    .subject = subject,
+                    .at = from,
+                    .waiting = matcher->threads[0],
+                    .start = SIZE_MAX};
     const char *end = subject.data + subject.length;
     matcher->round++;
     for (int side = 1;; side = !side) {

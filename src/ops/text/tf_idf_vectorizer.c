@@ -62,7 +62,8 @@ static sard_status add_gram(tf_idf_parameters *given, int64_t index, int64_t fir
         int64_t token = lookup_find(&given->tokens, &pool, i);
         gram *next = extend(given, last, token);
         if (!next) {
-            next = arena_copy(given->longer.memory, &(gram){{last, token}, -1}, sizeof *next);
+            next = arena_copy(given->longer.memory, &(gram){.key = {last, token}, .place = -1},
+                              sizeof *next);
             if (!next || (last && !table_put(&given->longer, &next->key, sizeof next->key, next)))
                 return fail_memory(error);
             if (last)
@@ -176,7 +177,7 @@ static sard_status tf_idf_compute(const op_call *call) {
     const tensor *x = call->inputs[0];
     thread_pool *pool = call->runtime->pool;
     int64_t rows = x->rank == 2 ? x->shape[0] : 1;
-    counting job = {call, tensor_count(x) / rows};
+    counting job = {.call = call, .length = tensor_count(x) / rows};
     job.tokens = op_scratch(call, job.length * min_i64(pool->threads, rows), sizeof(int64_t));
     if (!job.tokens)
         return fail_memory(call->error);

@@ -81,7 +81,9 @@ static placement place_tokens(builder *b, const node *n) {
     value *tokens = compose_size(b, query, 1), *zero = INTS(b, 0);
     value *total = compose_cast(b, n->inputs[TOTAL_LENGTH], SARD_INT64);
     total = BUILD(b, op_reshape, total, INTS(b, 1));
-    placement where = {total, past ? BUILD(b, op_max, total, compose_size(b, past, 2)) : total};
+    placement where = {.total = total,
+                       .capacity =
+                           past ? BUILD(b, op_max, total, compose_size(b, past, 2)) : total};
     /* Looking each sample's last key up refuses one that is negative, or not below the total. */
     value *last = compose_cast(b, n->inputs[LAST_KEYS], SARD_INT64);
     value *is_negative = BUILD(b, op_less, last, zero);

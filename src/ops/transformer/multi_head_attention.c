@@ -175,8 +175,12 @@ const op_definition op_microsoft_attention = {
 static sard_status qattention_expand(builder *b, node *n) {
     compose_expect_rank(b, n->inputs[0], "the input", 3, 3);
     value *projected = integer_product(
-        b, (quantized_value){n->inputs[0], n->inputs[3], node_input(n, 6)},
-        (quantized_value){n->inputs[1], n->inputs[4], node_input(n, 7)}, n->inputs[2]);
+        b,
+        (quantized_value){
+            .data = n->inputs[0], .scale = n->inputs[3], .zero_point = node_input(n, 6)},
+        (quantized_value){
+            .data = n->inputs[1], .scale = n->inputs[4], .zero_point = node_input(n, 7)},
+        n->inputs[2]);
     return attend_projected(b, n, projected, node_input(n, 8),
                             (attention_inputs){.padding = node_input(n, 5)});
 }

@@ -87,7 +87,8 @@ static sard_status rotary_compute(const op_call *call) {
     const rotary_parameters *given = call->parameters;
     TRY(rotary_check_positions(call));
     thread_pool *pool = call->runtime->pool;
-    rotary_job job = {call, heads_view(call->inputs[ROTARY_INPUT], given->num_heads)};
+    rotary_job job = {.call = call,
+                      .heads = heads_view(call->inputs[ROTARY_INPUT], given->num_heads)};
     job.scratch = op_scratch(call, 2 * job.heads.shape[3] * pool->threads, sizeof(double));
     if (!job.scratch)
         return fail_memory(call->error);

@@ -43,11 +43,11 @@ static sard_status infer_node(binder *b, const node *n) {
     operand **operands = b->request->operands;
     for (int i = 0; b->record && i < n->input_count; i++)
         if (n->inputs[i] && !n->inputs[i]->is_constant)
-            journal_add_note(b, (note){NOTE_INPUT, operands[n->inputs[i]->id]});
+            journal_add_note(b, (note){.kind = NOTE_INPUT, .subject = operands[n->inputs[i]->id]});
     for (int i = 0; !b->is_again && i < n->output_count; i++) {
         int id = n->outputs[i]->id;
         operands[id] = binder_new_operand(b, NULL);
-        journal_note(b, (note){NOTE_OUTPUT, operands[id], id});
+        journal_note(b, (note){.kind = NOTE_OUTPUT, .subject = operands[id], .number = id});
     }
     TRY(b->status);
     op_call call = binder_call(b, n);
@@ -189,7 +189,8 @@ void binder_bind_alone(binder *b, const step *s, int index) {
     step alone = {.nodes = &s->nodes[index], .node_count = 1};
     for (const step_kind *const *kind = s->provider->kinds; *kind && !alone.kind; kind++)
         if ((*kind)->accepts && (*kind)->accepts(s->nodes[index]))
-            alone = (step){s->provider, *kind, &s->nodes[index], 1};
+            alone = (step){
+                .provider = s->provider, .kind = *kind, .nodes = &s->nodes[index], .node_count = 1};
     b->status = bind_inferred(b, &alone);
     b->place = s->provider->device; /* a view or a plain kernel may have changed it */
 }
@@ -295,7 +296,10 @@ static sard_status fill_plan(binder *b) {
 }
 
 static binder binder_start(const bind_request *request, plan *bound) {
-    return (binder){request, bound, &bound->memory, .task_tail = &bound->tasks,
+    return (binder){.request = request,
+                    .plan = bound,
+                    .memory = &bound->memory,
+                    .task_tail = &bound->tasks,
                     .storage_tail = &bound->storages};
 }
 

@@ -30,11 +30,14 @@ operand *binder_new_operand(binder *b, const tensor *view) {
 void binder_give_storage(binder *b, operand *target, storage_place place) {
     storage *memory = place == PLACE_FIXED ? NULL : binder_allocate(b, 1, sizeof *memory);
     if (memory) {
-        *memory = (storage){place, tensor_bytes(&target->view), b->time, b->time,
+        *memory = (storage){.place = place,
+                            .size = tensor_bytes(&target->view),
+                            .first_use = b->time,
+                            .last_use = b->time,
                             .device = target->view.device};
         binder_enlist(b, memory);
         if (place == PLACE_SLAB)
-            journal_note(b, (note){NOTE_STORAGE, target, .memory = memory});
+            journal_note(b, (note){.kind = NOTE_STORAGE, .subject = target, .memory = memory});
     }
     operand_attach(target, memory ? memory : &fixed_storage, 0);
 }
@@ -57,7 +60,7 @@ const tensor *binder_peek(binder *b, const value *v) {
 const tensor *binder_touch(binder *b, operand *used) {
     if (used->is_in_memory) {
         used->storage->last_use = b->time;
-        journal_note(b, (note){NOTE_USE, used});
+        journal_note(b, (note){.kind = NOTE_USE, .subject = used});
     }
     return &used->view;
 }
@@ -143,7 +146,8 @@ static void attach_view(binder *b, operand *target, const tensor *source, int64_
     if (viewed->storage->place == PLACE_FIXED)
         target->view.data = (char *)source->data + bytes;
     else
-        journal_note(b, (note){NOTE_VIEW, target, bytes, .viewed = viewed});
+        journal_note(
+            b, (note){.kind = NOTE_VIEW, .subject = target, .number = bytes, .viewed = viewed});
     target->view.device = source->device;
     operand_attach(target, viewed->storage, viewed->offset + bytes);
 }
@@ -192,7 +196,11 @@ void binder_emit(binder *b, const char *kernel, task_function *run, const void *
     void *copy = binder_allocate(b, 1, size);
     if (!added || !copy)
         return;
-    *added = (task){run, memcpy(copy, arguments, size), b->step, kernel, flops};
+    *added = (task){.run = run,
+                    .arguments = memcpy(copy, arguments, size),
+                    .step = b->step,
+                    .kernel = kernel,
+                    .flops = flops};
     *b->task_tail = added;
     b->task_tail = &added->next;
 }

@@ -9,7 +9,8 @@ journal *journal_create(binder *b) {
     step **varying = binder_allocate(b, steps, sizeof(step *));
     if (b->status != SARD_OK)
         return NULL;
-    *kept = (journal){records, .renewed.account = b->memory->account, .varying = varying};
+    *kept =
+        (journal){.records = records, .renewed.account = b->memory->account, .varying = varying};
     return kept;
 }
 
@@ -29,7 +30,8 @@ void journal_open_step(binder *b, int index) {
     if (!kept)
         return;
     b->record = &kept->records[index];
-    *b->record = (step_record){kept->note_count, .task_end = b->task_tail, .ticks = b->time};
+    *b->record =
+        (step_record){.first_note = kept->note_count, .task_end = b->task_tail, .ticks = b->time};
 }
 
 void journal_add_note(binder *b, note added) {
@@ -60,7 +62,7 @@ void journal_close_step(binder *b) {
 
 static void enlist_again(binder *b, operand *owner, storage *memory, storage_place place,
                          int time) {
-    *memory = (storage){place, memory->size, time, time};
+    *memory = (storage){.place = place, .size = memory->size, .first_use = time, .last_use = time};
     binder_enlist(b, memory);
     operand_attach(owner, memory, 0);
 }
@@ -83,7 +85,7 @@ void journal_rewind(binder *b) {
     kept->varying_count = 0;
     arena_reset(&kept->renewed);
     b->memory = &kept->renewed;
-    *bound = (plan){bound->memory,
+    *bound = (plan){.memory = bound->memory,
                     .inputs = bound->inputs,
                     .outputs = bound->outputs,
                     .worker_space = kept->worker_space,

@@ -18,7 +18,7 @@ sard_status plan_lay_out(plan *bound, const device *where, int steps, arena *tem
     size_t count = 0;
     for (const storage *memory = bound->storages; memory; memory = memory->next)
         count++;
-    slab_map map = {arena_array(temporary, count, sizeof(slab_range))};
+    slab_map map = {.unused = arena_array(temporary, count, sizeof(slab_range))};
     ending *endings = arena_array(temporary, count, sizeof *endings);
     ending **ending_at = arena_array(temporary, (size_t)steps, sizeof(ending *));
     if (!map.unused || !endings || !ending_at)

@@ -55,7 +55,7 @@ slab_range *slab_take(slab_map *map, size_t size) {
     if (gap && gap->size == size)
         return gap;
     slab_range *taken = map->unused++;
-    *taken = (slab_range){gap ? gap->offset : map->top, size};
+    *taken = (slab_range){.offset = gap ? gap->offset : map->top, .size = size};
     join(gap ? gap->below : map->highest, taken);
     join(taken, gap);
     if (gap) {

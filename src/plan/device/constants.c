@@ -36,9 +36,10 @@ sard_status preparer_place(preparer *p, value *constant, const int64_t *strides)
     if (!added)
         return fail_memory(p->error);
     tensor *contents = &added->contents;
-    *added = (device_constant){{.type = constant->facts.type, .device = p->prepared->device},
-                               *forms,
-                               p->prepared->device_constants};
+    *added =
+        (device_constant){.contents = {.type = constant->facts.type, .device = p->prepared->device},
+                          .next_form = *forms,
+                          .next_in_program = p->prepared->device_constants};
     *forms = p->prepared->device_constants = added;
     tensor_set_shape(contents, constant->facts.rank, constant->facts.shape);
     memcpy(contents->strides, strides, (size_t)contents->rank * sizeof *strides);
@@ -130,7 +131,8 @@ sard_status report_host_steps(preparer *p, const subgraph_plan *r) {
     host_group *end = groups;
     for (int index = 0; index < r->step_count; index++) {
         const node *n = r->steps[index]->nodes[0];
-        *end = (host_group){{n->op, step_host_reason(p->prepared, r->steps[index])}, n, 1};
+        *end = (host_group){
+            .key = {n->op, step_host_reason(p->prepared, r->steps[index])}, .first = n, .count = 1};
         if (!end->key.reason)
             continue;
         host_group *same = table_find(&known, &end->key, sizeof end->key);

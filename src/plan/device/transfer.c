@@ -20,7 +20,7 @@ static sard_status run_transfer(const void *arguments, op_runtime *runtime, sard
 }
 
 operand *binder_move(binder *b, operand *source, const device *where, bool may_share) {
-    transfer work = {NULL, binder_touch(b, source)};
+    transfer work = {.from = binder_touch(b, source)};
     if (tensor_count(work.from) > 0)
         tensor_extent(work.from, &work.first, &work.size);
     operand *moved = binder_new_operand(b, work.from);
@@ -69,7 +69,8 @@ const tensor *binder_index_check(binder *b, const node *n) {
     }
     if (b->status != SARD_OK)
         return &b->spare.view;
-    *check = (index_check){n, bound->checks ? bound->checks->number + 1 : 0, bound->checks};
+    *check = (index_check){
+        .node = n, .number = bound->checks ? bound->checks->number + 1 : 0, .next = bound->checks};
     bound->checks = check;
     bound->faults->storage->size = (size_t)(check->number + 1) * sizeof(index_fault);
     return binder_view(b, &bound->faults->view, &bound->faults->view,

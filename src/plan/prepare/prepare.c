@@ -116,14 +116,16 @@ sard_status preparer_pack(preparer *p, value *constant, const void *form, size_t
             next->size != size)
             return fail(p->error, SARD_INVALID_FILE, "its weights are packed in another way");
         *data = NULL;
-        return add_block(p, (weight_block){next->data, size, true}, number);
+        return add_block(p, (weight_block){.data = next->data, .size = size, .is_borrowed = true},
+                         number);
     }
     p->unit->pins_loads = false;
     TRY(pack_once(p, constant, form, form_size, size, number, data));
     p->unit->pins_loads = options->records_packing;
     return options->records_packing
-               ? record_packing(p,
-                                (packed_block){form_hash, size, p->prepared->weights[*number].data})
+               ? record_packing(p, (packed_block){.form_hash = form_hash,
+                                                  .size = size,
+                                                  .data = p->prepared->weights[*number].data})
                : SARD_OK;
 }
 
@@ -225,7 +227,10 @@ static sard_status prepare_graph(preparer *p, graph *g, subgraph_plan **result) 
     p->spent_uses = arena_array(&p->temporary, (size_t)g->value_count, sizeof(int));
     if (!r || !steps || !p->step_of || !p->spent_uses)
         return fail_memory(p->error);
-    *r = (subgraph_plan){g, prepared->subgraph_count++, steps, .next = prepared->subgraphs};
+    *r = (subgraph_plan){.source = g,
+                         .index = prepared->subgraph_count++,
+                         .steps = steps,
+                         .next = prepared->subgraphs};
     *result = prepared->subgraphs = r;
     if (!table_put(&prepared->subgraph_by_graph, &r->source, sizeof(graph *), r))
         return fail_memory(p->error);

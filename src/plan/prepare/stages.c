@@ -115,7 +115,8 @@ static void assign_steps(subgraph_plan *r, value_life *lives) {
                 if (n->inputs[i])
                     lives[n->inputs[i]->id].last_read_in = r->stage_count;
             for (int i = 0; i < n->output_count; i++)
-                lives[n->outputs[i]->id] = (value_life){r->stage_count, 0, !s->is_early};
+                lives[n->outputs[i]->id] =
+                    (value_life){.made_in = r->stage_count, .is_made_at_run = !s->is_early};
         }
     }
 }
@@ -131,8 +132,10 @@ static void list_node(subgraph_plan *r, int number, const step *s, const node *n
         if (life->listed_in != number) {
             life->listed_in = number;
             life->listed = &current->inputs[current->input_count++];
-            *life->listed = (stage_value){v, r->slots[v->id], false,
-                                          life->last_read_in == number && !life->result, -1};
+            *life->listed = (stage_value){.value = v,
+                                          .slot = r->slots[v->id],
+                                          .is_last = life->last_read_in == number && !life->result,
+                                          .result = -1};
         }
         life->listed->is_key |= bind_reads(n, i, s->is_early);
     }
@@ -143,7 +146,10 @@ static void list_node(subgraph_plan *r, int number, const step *s, const node *n
             continue;
         r->slots[v->id] = r->slot_count++;
         current->outputs[current->output_count++] =
-            (stage_value){v, r->slots[v->id], false, !is_read, lives[v->id].result - 1};
+            (stage_value){.value = v,
+                          .slot = r->slots[v->id],
+                          .is_last = !is_read,
+                          .result = lives[v->id].result - 1};
     }
 }
 

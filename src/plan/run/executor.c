@@ -86,10 +86,17 @@ static sard_status bind_stage(executor *self, const subgraph_plan *r, int index,
     const subgraph_state *state = &self->states[r->index];
     plan *latest = state->plans[index];
     bool decodes = self->grows && latest && latest->growths;
-    bind_request request = {
-        self->prepared, r,     &r->stages[index], state->frame,    self->operands,
-        &self->runtime, error, output_buffers,    &self->reported, self->grows,
-        decodes};
+    bind_request request = {.prepared = self->prepared,
+                            .owner = r,
+                            .stage = &r->stages[index],
+                            .frame = state->frame,
+                            .operands = self->operands,
+                            .runtime = &self->runtime,
+                            .error = error,
+                            .output_buffers = output_buffers,
+                            .reported = &self->reported,
+                            .grows = self->grows,
+                            .keeps_journal = decodes};
     int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
     bool is_again = decodes && journal_pays(latest, request.stage);
     if (is_again) {
@@ -476,14 +483,17 @@ sard_status executor_create(const program *prepared, thread_pool *pool, profile 
     executor *self = memory_allocate(account, sizeof *self);
     if (!self)
         return fail_memory(error);
-    *self = (executor){
-        .runtime = {account, pool, {.account = account}, {.account = account}, run_subgraph},
-        .prepared = prepared,
-        .main = prepared->main,
-        .log = log,
-        .memory.account = account,
-        .device = {prepared->device, &self->runtime, log},
-        .reported.memory = &self->memory};
+    *self = (executor){.runtime = {.account = account,
+                                   .pool = pool,
+                                   .scratch = {.account = account},
+                                   .strings = {.account = account},
+                                   .run_subgraph = run_subgraph},
+                       .prepared = prepared,
+                       .main = prepared->main,
+                       .log = log,
+                       .memory.account = account,
+                       .device = {.where = prepared->device, .runtime = &self->runtime, .log = log},
+                       .reported.memory = &self->memory};
     self->states = arena_array(&self->memory, (size_t)prepared->subgraph_count + MOST_SELECTIONS,
                                sizeof *self->states);
     bool is_whole = self->states != NULL;

@@ -22,7 +22,8 @@ void profile_record(profile *log, const step *s, const char *kernel, double flop
         events = memory_reserve(NULL, log->events, &log->capacity, log->count + 1, sizeof *events);
     if (events) {
         log->events = events;
-        events[log->count++] = (profile_event){s, kernel, flops, start, duration};
+        events[log->count++] = (profile_event){
+            .step = s, .kernel = kernel, .flops = flops, .start = start, .duration = duration};
     } else if (!log->has_dropped) {
         log->has_dropped = true;
         log_message(SARD_LOG_WARNING, "the profile is full after %zu events", log->count);

@@ -24,6 +24,6 @@ bool retention_count_run(retention *self, size_t needed) {
     self->small_runs = is_oversized(self->held, needed) ? self->small_runs + 1 : 0;
     if (self->small_runs < (self->is_patient ? PATIENT_RUNS : HASTY_RUNS))
         return false;
-    *self = (retention){needed, self->held};
+    *self = (retention){.held = needed, .given_back = self->held};
     return true;
 }

@@ -24,8 +24,8 @@ program_options model_program_options(const sard_model *model) {
     static const provider *const plain_only[] = {NULL};
     /* A GPU has no plain kernels: without optimising, it runs each node by itself. */
     bool is_plain = model->optimize == OPTIMIZE_NONE && !model_has_gpu(model);
-    return (program_options){is_plain ? plain_only : model->providers,
-                             model->optimize == OPTIMIZE_ALL};
+    return (program_options){.providers = is_plain ? plain_only : model->providers,
+                             .fuses = model->optimize == OPTIMIZE_ALL};
 }
 
 /* A GPU's tactics are timed at the nominal sizes. Those of the CPU never depend on hints. */

@@ -35,7 +35,8 @@ sard_status context_create(sard_model *model, sard_context **result, sard_error 
         return fail_memory(error);
     }
     for (size_t i = 0; i < inputs; i++)
-        context->absent[i] = (tensor){SARD_KIND_NONE, sard_model_input(model, i)->type};
+        context->absent[i] =
+            (tensor){.kind = SARD_KIND_NONE, .type = sard_model_input(model, i)->type};
     context->anywhere_on_device = (tensor){.rank = -1, .device = model->prepared->device};
     *result = context;
     return SARD_OK;

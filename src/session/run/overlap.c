@@ -8,7 +8,8 @@ void extent_add(extent *list, size_t *count, const tensor *t, tensor **output_bu
     if (!t || t->kind == SARD_KIND_NONE || tensor_count(t) == 0)
         return;
     /* The items of a sequence or map may lie anywhere. */
-    extent added = {(uintptr_t)t->device, 0, UINTPTR_MAX, output_buffer};
+    extent added = {
+        .device = (uintptr_t)t->device, .high = UINTPTR_MAX, .output_buffer = output_buffer};
     if (t->kind == SARD_KIND_TENSOR) {
         int64_t first;
         size_t size;

@@ -21,7 +21,7 @@ static difference compare_strings(const tensor *fast, const tensor *plain) {
         if (got[i].length == wanted[i].length &&
             (got[i].length == 0 || memcmp(got[i].data, wanted[i].data, got[i].length) == 0))
             continue;
-        found = (difference){true, INFINITY};
+        found = (difference){.diverges = true, .relative = INFINITY};
         number_format(found.detail, sizeof found.detail, "string %" PRId64 " differs", i);
     }
     return found;
@@ -81,7 +81,8 @@ static difference compare_items(const tensor *fast, const tensor *plain, double 
 }
 
 difference difference_measure(const tensor *fast, const tensor *plain, double tolerance) {
-    difference found = {true, INFINITY, "it is another kind of value"};
+    difference found = {
+        .diverges = true, .relative = INFINITY, .detail = "it is another kind of value"};
     if (fast->kind != plain->kind)
         return found;
     if (plain->kind == SARD_KIND_NONE)

@@ -14,9 +14,9 @@ static sard_status seed_random_nodes(probe *look, const module *unit, sard_error
             const op_definition *op = op_find_for(n);
             if (!needs_seed(n, op))
                 continue;
-            attribute seed = {"seed", ATTRIBUTE_FLOAT, .real = (float)++count};
+            attribute seed = {.name = "seed", .kind = ATTRIBUTE_FLOAT, .real = (float)++count};
             if (op == &op_dropout)
-                seed = (attribute){"seed", ATTRIBUTE_INT, .integer = count};
+                seed = (attribute){.name = "seed", .kind = ATTRIBUTE_INT, .integer = count};
             if (!node_set_attribute(n, seed))
                 return fail_memory(error);
         }
@@ -50,7 +50,8 @@ static sard_status expose(probe *look, module *unit, sard_error *error) {
     if (!node_resize_inputs(g->results, (int)count))
         return fail_memory(error);
     for (size_t i = 0; i < count; i++) {
-        ports[i] = values[i] ? (sard_port){values[i]->name, "", .rank = -1} : unit->outputs[i];
+        ports[i] = values[i] ? (sard_port){.name = values[i]->name, .type_text = "", .rank = -1}
+                             : unit->outputs[i];
         if (values[i])
             node_set_input(g->results, (int)i, values[i]);
     }

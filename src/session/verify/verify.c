@@ -166,7 +166,12 @@ sard_status source_verify(const sard_source *source, const sard_options *options
                           int *agrees, char **json, sard_error *error) {
     if (!(tolerance >= 0))
         return fail(error, SARD_INVALID_ARGUMENT, "the tolerance must be 0 or more");
-    request asked = {source, options_or_defaults(options), inputs, input_count, tolerance, error};
+    request asked = {.source = source,
+                     .options = options_or_defaults(options),
+                     .inputs = inputs,
+                     .input_count = input_count,
+                     .tolerance = tolerance,
+                     .error = error};
     text out = {0};
     sard_status status = write_report(&asked, json != NULL, agrees, &out);
     if (status == SARD_OK && json)
