@@ -11,7 +11,7 @@
 typedef struct derived_block {
     int64_t tiles, depth;
     const float *inputs;  /* by quad, vector of channels, point, tile of the quad, and lane */
-    const float *weights; /* as in direct_filters, with a tap_scale of WINOGRAD_SMALL */
+    const float *weights; /* as in direct_filters, and scaled */
     float *products;
     int64_t point_stride, tile_stride;
 } derived_block;

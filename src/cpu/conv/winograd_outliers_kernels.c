@@ -13,11 +13,10 @@ enum {
     PASS_PIXELS = 8
 };
 
-static float power_of(float base, int64_t exponent) {
-    float result = 1;
-    while (exponent-- > 0)
-        result *= base;
-    return result;
+/* The square of WINOGRAD_SMALL is taken as exactly a half. */
+static float tap_scale(const direct_filters *filters, int64_t y, int64_t x) {
+    static const float powers[] = {1, WINOGRAD_SMALL, 0.5F, WINOGRAD_SMALL / 2, 0.25F};
+    return filters->is_scaled ? powers[y + x] : 1;
 }
 
 /* Up to a vector of filters, each of `length` weights, become `length` vectors. */
@@ -41,11 +40,9 @@ static void pack(const direct_filters *filters, const float *weights, float *pac
         for (int64_t channel = 0; channel < filters->channels; channel++) {
             vec magnitude = vec_zero();
             for (int64_t y = 0; y < kernel; y++) {
-                float scale = power_of(filters->tap_scale, y);
                 for (int64_t x = 0; x < kernel; x++, packed += VEC_LANES) {
                     magnitude += vec_abs(vec_load(packed));
-                    vec_store(packed, vec_load(packed) * scale);
-                    scale *= filters->tap_scale;
+                    vec_store(packed, vec_load(packed) * tap_scale(filters, y, x));
                 }
             }
             gains[channel] += vec_total(magnitude);
@@ -122,7 +119,7 @@ static void convolve_pass(const direct_tile *tile, int64_t first, int64_t channe
         const float *inputs[PASS_PIXELS];
         for (int i = 0; i < PASS_PIXELS; i++)
             inputs[i] = tap_input(tile, min_i64(first + i, pixels - 1), y, x);
-        float unscale = 1 / power_of(filters->tap_scale, x + y);
+        float unscale = 1 / tap_scale(filters, y, x);
         const float *weights =
             filters->packed + channel * filters->channels * area + tap * VEC_LANES;
         for (int64_t c = 0; c < filters->channels; c++, weights += area * VEC_LANES) {

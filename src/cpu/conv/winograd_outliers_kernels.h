@@ -10,10 +10,8 @@
  * is given as its phases. */
 typedef struct direct_filters {
     int64_t outputs, channels, kernel, stride;
-    /* By vector of outputs, then channel, tap and lane. Tap (y, x) is stored times `tap_scale` to
-     * the power x + y. */
-    const float *packed;
-    float tap_scale;
+    const float *packed; /* by vector of outputs, then channel, tap and lane */
+    bool is_scaled;      /* tap (y, x) of a 3x3 kernel is stored times WINOGRAD_SMALL ^ (x + y) */
 } direct_filters;
 
 /* Part of a map with the energy of each pixel. It includes the padding, and a whole vector may be

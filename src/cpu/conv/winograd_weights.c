@@ -160,15 +160,14 @@ static block_layout lay_out(const provider *cpu, const tensor *weights, int64_t 
 winograd_weights winograd_unpack(const provider *cpu, const node *n, int32_t variant,
                                  const tensor *weights, const float *packed) {
     block_layout layout = lay_out(cpu, weights, stride_of(n));
-    return (winograd_weights){
-        .direct = {.outputs = weights->shape[0],
-                   .channels = weights->shape[1],
-                   .kernel = weights->shape[2],
-                   .stride = stride_of(n),
-                   .packed = packed,
-                   .tap_scale = variant == WINOGRAD_DERIVED ? WINOGRAD_SMALL : 1},
-        .gains = packed + layout.gains,
-        .points = packed + layout.points};
+    return (winograd_weights){.direct = {.outputs = weights->shape[0],
+                                         .channels = weights->shape[1],
+                                         .kernel = weights->shape[2],
+                                         .stride = stride_of(n),
+                                         .packed = packed,
+                                         .is_scaled = variant == WINOGRAD_DERIVED},
+                              .gains = packed + layout.gains,
+                              .points = packed + layout.points};
 }
 
 /* Weights that are not finite give gains that are not, so that every tile is computed directly. */
