@@ -5,7 +5,7 @@ string(REGEX REPLACE "^arm64$" aarch64 processor ${processor})
 set(kernel_targets "")
 set(kernel_objects "")
 set(kernel_sources "")
-set(kernel_tables "#include \"base/machine.h\"\n#include \"cpu/kernels.h\"\n")
+set(kernel_tables "#include \"base/os/machine.h\"\n#include \"cpu/kernels.h\"\n")
 
 macro(instruction_set name)
   cmake_parse_arguments(isa "" "PROCESSOR;VECTORS" "NEEDS;FLAGS" ${ARGN})

@@ -1,6 +1,6 @@
 #include "base/hash.h"
 
-#include "base/machine.h"
+#include "base/os/machine.h"
 
 #include <stdatomic.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "base/thread_pool.h"
 
 #include "base/checked.h"
-#include "base/machine.h"
-#include "base/thread.h"
+#include "base/os/machine.h"
+#include "base/os/thread.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,6 +1,6 @@
 #include "cpu/cpu.h"
 
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "cpu/steps.h"
 
 #include <strings.h>

@@ -1,8 +1,8 @@
 #include "engine/checksum.h"
 
 #include "base/checked.h"
-#include "base/machine.h"
-#include "base/pages.h"
+#include "base/os/machine.h"
+#include "base/os/pages.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef ENGINE_CHECKSUM_H
 #define ENGINE_CHECKSUM_H
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "base/thread_pool.h"
 
 #define CHECKSUM_BLOCK ((size_t)64 << 10)

@@ -3,7 +3,7 @@
 #ifndef ENGINE_CONTAINER_H
 #define ENGINE_CONTAINER_H
 
-#include "base/temp_file.h"
+#include "base/os/temp_file.h"
 #include "base/thread_pool.h"
 #include "onnx/wire.h"
 

@@ -9,7 +9,7 @@
 #ifndef GRAPH_GRAPH_H
 #define GRAPH_GRAPH_H
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "graph/attribute.h"
 #include "graph/dim.h"
 

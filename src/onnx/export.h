@@ -2,7 +2,7 @@
 #ifndef ONNX_EXPORT_H
 #define ONNX_EXPORT_H
 
-#include "base/temp_file.h"
+#include "base/os/temp_file.h"
 #include "graph/graph.h"
 
 /* Protobuf's limit on a message. */

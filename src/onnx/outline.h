@@ -3,7 +3,7 @@
 #ifndef ONNX_OUTLINE_H
 #define ONNX_OUTLINE_H
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 /* A tensor's raw data of this size or more may be missing from an outline. */
 #define OUTLINE_LEAST_GAP ((size_t)16 << 10)

@@ -2,8 +2,8 @@
  */
 #include "session/gpu_check.h"
 
-#include "base/cache.h"
 #include "base/log.h"
+#include "base/os/cache.h"
 #include "base/table.h"
 #include "engine/prepared.h"
 #include "gpu/tactics/tactic.h"

@@ -3,7 +3,7 @@
 #include "session/options.h"
 
 #include "base/checked.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
 #include "gpu/tactics/tactic.h"

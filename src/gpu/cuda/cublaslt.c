@@ -1,6 +1,6 @@
 /* Matrix products on cuBLASLt. Its matrices are column-major, so it computes the transpose of Y
  * from B and A, in that order. */
-#include "base/library.h"
+#include "base/os/library.h"
 #include "fuse/epilogue_code.h"
 #include "gpu/cuda/tactics.h"
 

@@ -1,7 +1,7 @@
 /* Convolutions on cuDNN's backend API. Its heuristics choose an engine for each new shape, without
  * timing any, and the stream keeps the plan. The epilogue is a second pass. */
 #include "base/checked.h"
-#include "base/library.h"
+#include "base/os/library.h"
 #include "gpu/cuda/tactics.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Opening a card, its memory, and loading the kernels. */
-#include "base/library.h"
+#include "base/os/library.h"
 #include "base/table.h"
 #include "gpu/cuda/tactics.h"
 

@@ -1,6 +1,6 @@
 #include "gpu/cuda/libcuda.h"
 
-#include "base/library.h"
+#include "base/os/library.h"
 
 #include <pthread.h>
 

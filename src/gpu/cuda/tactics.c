@@ -1,7 +1,7 @@
 #include "gpu/cuda/tactics.h"
 
-#include "base/library.h"
 #include "base/log.h"
+#include "base/os/library.h"
 #include "gpu/tactics/tiles.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Finds the OpenCL devices of every vendor, once. */
-#include "base/library.h"
-#include "base/machine.h"
+#include "base/os/library.h"
+#include "base/os/machine.h"
 #include "gpu/opencl/opencl_device.h"
 
 #include <stdio.h>

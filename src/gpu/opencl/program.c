@@ -1,6 +1,6 @@
 /* Compiles the kernels for a device, and keeps the binary in the user's cache. */
-#include "base/cache.h"
 #include "base/log.h"
+#include "base/os/cache.h"
 #include "base/table.h"
 #include "gpu/opencl/opencl_device.h"
 

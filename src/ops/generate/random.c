@@ -1,7 +1,7 @@
 /* RandomUniform, RandomNormal, their Like forms, Bernoulli and Multinomial. */
 #include "ops/generate/random.h"
 
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "ops/elementwise/cast.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Opens a plugin and checks what it declares. */
 #include "ops/plugin/plugin.h"
 
-#include "base/library.h"
+#include "base/os/library.h"
 #include "ops/core/registry.h"
 
 #include <string.h>

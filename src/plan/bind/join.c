@@ -6,7 +6,7 @@
  * first run to continue the longest of them claims the room, and any other copies. */
 #include "plan/bind/join.h"
 
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "ops/core/registry.h"
 #include "plan/bind/journal.h"
 

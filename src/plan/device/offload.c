@@ -1,7 +1,7 @@
 #include "plan/device/offload.h"
 
 #include "base/log.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "ops/core/invoke.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "plan/run/executor.h"
 
 #include "base/guard.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "ops/core/invoke.h"
 #include "ops/core/registry.h"
 #include "plan/bind/join.h"

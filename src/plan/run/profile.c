@@ -1,7 +1,7 @@
 #include "plan/run/profile.h"
 
 #include "base/log.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 
 enum {
     MAX_EVENTS = 1000000

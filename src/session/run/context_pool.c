@@ -5,7 +5,7 @@
  * never has it. */
 #include "session/run/context_pool.h"
 
-#include "base/thread.h"
+#include "base/os/thread.h"
 
 #include <pthread.h>
 #include <stdlib.h>

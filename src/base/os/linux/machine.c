@@ -1,7 +1,7 @@
-#include "base/machine.h"
+#include "base/os/machine.h"
 
-#include "base/cgroup.h"
 #include "base/checked.h"
+#include "base/os/linux/cgroup.h"
 
 #include <dirent.h>
 #include <sched.h>

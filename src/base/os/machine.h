@@ -1,6 +1,6 @@
 /* What this machine has: instruction sets, processors and a clock. */
-#ifndef BASE_MACHINE_H
-#define BASE_MACHINE_H
+#ifndef BASE_OS_MACHINE_H
+#define BASE_OS_MACHINE_H
 
 #include "base/error.h"
 

@@ -1,6 +1,6 @@
 /* Threads of the library's own. */
-#ifndef BASE_THREAD_H
-#define BASE_THREAD_H
+#ifndef BASE_OS_THREAD_H
+#define BASE_OS_THREAD_H
 
 #include <stdbool.h>
 

@@ -1,4 +1,4 @@
-#include "base/library.h"
+#include "base/os/library.h"
 
 #include "base/table.h"
 

@@ -1,6 +1,6 @@
 /* Files that only save time, in $XDG_CACHE_HOME/sard or ~/.cache/sard. Failures are not errors. */
-#ifndef BASE_CACHE_H
-#define BASE_CACHE_H
+#ifndef BASE_OS_CACHE_H
+#define BASE_OS_CACHE_H
 
 #include "base/memory.h"
 

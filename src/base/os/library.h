@@ -1,6 +1,6 @@
 /* Shared libraries that the machine may lack, such as a GPU's driver. */
-#ifndef BASE_LIBRARY_H
-#define BASE_LIBRARY_H
+#ifndef BASE_OS_LIBRARY_H
+#define BASE_OS_LIBRARY_H
 
 #include "base/error.h"
 

@@ -1,4 +1,4 @@
-#include "base/mounts.h"
+#include "base/os/linux/mounts.h"
 
 #include "base/error.h"
 

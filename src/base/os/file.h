@@ -1,6 +1,6 @@
 /* Reading files, and ranges of them that are read only when needed. */
-#ifndef BASE_FILE_H
-#define BASE_FILE_H
+#ifndef BASE_OS_FILE_H
+#define BASE_OS_FILE_H
 
 #include "base/arena.h"
 

@@ -1,4 +1,4 @@
-#include "base/cgroup.h"
+#include "base/os/linux/cgroup.h"
 
 #include "base/checked.h"
 #include "base/error.h"

@@ -1,9 +1,9 @@
 /* An entry is its contents, and then their hash. */
-#include "base/cache.h"
+#include "base/os/cache.h"
 
-#include "base/machine.h"
+#include "base/os/machine.h"
+#include "base/os/temp_file.h"
 #include "base/table.h"
-#include "base/temp_file.h"
 
 #include <limits.h>
 #include <stdio.h>

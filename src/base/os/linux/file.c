@@ -1,6 +1,6 @@
-#include "base/file.h"
+#include "base/os/file.h"
 
-#include "base/mounts.h"
+#include "base/os/linux/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

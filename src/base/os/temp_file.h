@@ -1,10 +1,10 @@
 /* Writing a file that appears whole or not at all. The bytes go to a new file, which takes the
  * path's place only in temp_file_publish, so whoever has the earlier file open keeps its contents.
  */
-#ifndef BASE_TEMP_FILE_H
-#define BASE_TEMP_FILE_H
+#ifndef BASE_OS_TEMP_FILE_H
+#define BASE_OS_TEMP_FILE_H
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 typedef struct temp_file temp_file;
 

@@ -1,7 +1,7 @@
-#include "base/temp_file.h"
+#include "base/os/temp_file.h"
 
 #include "base/checked.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "base/table.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 /* Giving a large block its pages just before they are filled, in the way that costs least. */
-#ifndef BASE_PAGES_H
-#define BASE_PAGES_H
+#ifndef BASE_OS_PAGES_H
+#define BASE_OS_PAGES_H
 
 #include <stdatomic.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* What the system's table of mounts says about a file. */
-#ifndef BASE_MOUNTS_H
-#define BASE_MOUNTS_H
+#ifndef BASE_OS_LINUX_MOUNTS_H
+#define BASE_OS_LINUX_MOUNTS_H
 
 #include <stdbool.h>
 
