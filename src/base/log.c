@@ -1,8 +1,9 @@
 #include "base/log.h"
 
+#include "base/os/lock.h"
+#include "base/os/thread.h"
 #include "base/text.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* A sequence lock keeps the function and its user together. Unlike a mutex, a reader cannot be
@@ -11,19 +12,19 @@ static atomic_uint version;
 static _Atomic(sard_log_function *) sink;
 static _Atomic(void *) sink_user;
 static atomic_int threshold;
-static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
+static mutex writing = MUTEX_INITIALIZER;
 
 static void start_writing(void) {
-    pthread_mutex_lock(&writing);
+    mutex_lock(&writing);
 }
 
 static void end_writing(void) {
-    pthread_mutex_unlock(&writing);
+    mutex_unlock(&writing);
 }
 
 /* A fork waits for the writer, whom the child would wait for in vain. */
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(start_writing, end_writing, end_writing);
+    on_fork(start_writing, end_writing, end_writing);
 }
 
 void sard_set_log(sard_log_function *function, void *user, sard_log_level level) {

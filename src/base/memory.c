@@ -2,16 +2,11 @@
 
 #include "base/checked.h"
 #include "base/guard.h"
+#include "base/os/pages.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #if defined(__SANITIZE_ADDRESS__)
 #define UNDER_ADDRESS_SANITIZER 1
@@ -68,7 +63,7 @@ allocator *allocator_create(size_t limit) {
 static void block_free(const block_header *header) {
     live_blocks--;
     if (header->is_mapped)
-        munmap(header->base, header->size + MEMORY_ALIGNMENT);
+        pages_unmap(header->base, header->size + MEMORY_ALIGNMENT);
     else
         free(header->base);
 }
@@ -89,12 +84,6 @@ static void put_spare(allocator *account, int first_slot, void *block) {
     block_free(header_of(block));
 }
 
-/* malloc would keep the pages, up to tens of megabytes for each thread that allocated a block. */
-static void discard_pages(char *block, size_t size) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)block & (page - 1);
-    madvise(block + skipped, (size - skipped) / page * page, MADV_DONTNEED);
-}
-
 typedef enum spare_reason {
     SPARES_MAKE_ROOM, /* other blocks are about to take their place */
     SPARES_ARE_OLD,   /* only those that the last run did not free */
@@ -110,8 +99,9 @@ static void free_spares(allocator *account, spare_reason reason) {
             put_spare(account, slot, block);
             continue;
         }
+        /* malloc would keep the pages, up to tens of megabytes for each thread that allocated. */
         if (reason != SPARES_MAKE_ROOM)
-            discard_pages(block, header_of(block)->size);
+            pages_discard(block, header_of(block)->size);
         block_free(header_of(block));
     }
 }
@@ -144,12 +134,6 @@ void allocator_end_run(allocator *account) {
 void allocator_drop_spares(allocator *account) {
     account->keeps_spares = false;
     free_spares(account, SPARES_ARE_OVER);
-}
-
-void memory_trim(void) {
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
 }
 
 void allocator_release(allocator *account) {
@@ -212,15 +196,13 @@ static char *heap_block(block_header *header) {
 /* Huge pages are not asked for here. They make runs about 1% faster, but the first touch three
  * times slower on a virtual machine that hands free memory back to its host. */
 static char *mapped_block(block_header *header) {
-    header->base = mmap(NULL, header->size + MEMORY_ALIGNMENT, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return header->base == MAP_FAILED ? NULL : (char *)header->base + MEMORY_ALIGNMENT;
+    header->base = pages_map(header->size + MEMORY_ALIGNMENT);
+    return header->base ? (char *)header->base + MEMORY_ALIGNMENT : NULL;
 }
 
-/* Linux would grant more than it has, and kill the process when the pages are touched. */
+/* The system may grant more than it has, and kill the process when the pages are touched. */
 static bool exceeds_machine(size_t size) {
-    return size > (size_t)1 << 30 &&
-           size / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES);
+    return size > (size_t)1 << 30 && size > physical_memory_size();
 }
 
 static void *refuse(size_t size) {
@@ -282,7 +264,7 @@ void *memory_allocate_lasting(allocator *account, size_t size) {
 void memory_expect_filling(void *block) {
     const block_header *header = header_of(block);
     if (header->is_mapped)
-        madvise(header->base, header->size + MEMORY_ALIGNMENT, MADV_HUGEPAGE);
+        pages_prefer_huge(header->base, header->size + MEMORY_ALIGNMENT);
 }
 
 void *memory_allocate_proxy(allocator *account, size_t size, size_t elsewhere) {

@@ -21,9 +21,6 @@ void allocator_release(allocator *account);
 void allocator_end_run(allocator *account);
 void allocator_drop_spares(allocator *account);
 
-/* Asks the C library to hand the free pages of its heaps to the system. It takes milliseconds. */
-void memory_trim(void);
-
 size_t allocator_used(const allocator *account);
 size_t allocator_peak(const allocator *account);
 

@@ -1,34 +1,22 @@
 #include "base/text.h"
 
-#include <locale.h>
-#include <pthread.h>
+#include "base/os/c_locale.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static locale_t plain_locale;
-
-static void create_plain_locale(void) {
-    plain_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-}
-
-static locale_t enter_plain_locale(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_plain_locale);
-    return uselocale(plain_locale);
-}
-
 int number_format_list(char *out, size_t size, const char *format, va_list arguments) {
-    locale_t previous = enter_plain_locale();
+    void *previous = c_locale_enter();
     int length = vsnprintf(out, size, format, arguments);
-    uselocale(previous);
+    c_locale_leave(previous);
     return length;
 }
 
 double number_parse(const char *string, char **end) {
-    locale_t previous = enter_plain_locale();
+    void *previous = c_locale_enter();
     double number = strtod(string, end);
-    uselocale(previous);
+    c_locale_leave(previous);
     return number;
 }
 
@@ -41,9 +29,9 @@ int number_format(char *out, size_t size, const char *format, ...) {
 }
 
 bool word_matches(const char *word, const char *given, size_t length) {
-    locale_t previous = enter_plain_locale();
+    void *previous = c_locale_enter();
     bool matches = strlen(word) == length && strncasecmp(word, given, length) == 0;
-    uselocale(previous);
+    c_locale_leave(previous);
     return matches;
 }
 

@@ -1,11 +1,9 @@
 #include "base/thread_pool.h"
 
 #include "base/checked.h"
+#include "base/os/lock.h"
 #include "base/os/machine.h"
 #include "base/os/thread.h"
-
-#include <pthread.h>
-#include <sched.h>
 
 enum {
     MAX_SHARES = 32,
@@ -35,15 +33,15 @@ typedef struct job {
 typedef struct worker {
     _Alignas(64) _Atomic(job *) mailbox; /* NULL when idle, then an offer, then `working` */
     atomic_bool is_asleep;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    mutex lock;
+    condition_variable wake;
 } worker;
 
 static job working;
 static worker workers[MAX_THREADS - 1];
 static atomic_int worker_count;
 static atomic_uint fork_count; /* of those that led to this process */
-static pthread_mutex_t growth_lock = PTHREAD_MUTEX_INITIALIZER;
+static mutex growth_lock = MUTEX_INITIALIZER;
 
 void thread_pool_start(thread_pool *pool) {
     atomic_store_explicit(&pool->stop, SARD_OK, memory_order_relaxed);
@@ -135,12 +133,12 @@ static void await_offer(worker *self) {
     for (unsigned spins = 1; !atomic_load_explicit(&self->mailbox, memory_order_relaxed); spins++) {
         relax();
         if (spins % 64 == 0 && clock_nanoseconds() > until) {
-            pthread_mutex_lock(&self->lock);
+            mutex_lock(&self->lock);
             self->is_asleep = true;
             if (!self->mailbox)
-                pthread_cond_wait(&self->wake, &self->lock);
+                condition_wait(&self->wake, &self->lock);
             self->is_asleep = false;
-            pthread_mutex_unlock(&self->lock);
+            mutex_unlock(&self->lock);
             return; /* spin afresh even if the offer is gone: more are likely to follow */
         }
     }
@@ -165,27 +163,27 @@ static void *worker_main(void *argument) {
 static void forget_workers(void) {
     worker_count = 0;
     fork_count++;
-    pthread_mutex_init(&growth_lock, NULL);
+    mutex_init(&growth_lock);
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, forget_workers);
+    on_fork(NULL, NULL, forget_workers);
 }
 
 /* When the system refuses a thread, the loop runs on those that exist. */
 static void grow_pool(int wanted) {
-    pthread_mutex_lock(&growth_lock);
+    mutex_lock(&growth_lock);
     while (worker_count < wanted) {
         worker *fresh = &workers[worker_count];
         fresh->mailbox = NULL;
         fresh->is_asleep = false;
-        pthread_mutex_init(&fresh->lock, NULL);
-        pthread_cond_init(&fresh->wake, NULL);
+        mutex_init(&fresh->lock);
+        condition_init(&fresh->wake);
         if (!thread_start(worker_main, fresh))
             break;
         worker_count++;
     }
-    pthread_mutex_unlock(&growth_lock);
+    mutex_unlock(&growth_lock);
 }
 
 static bool offer(worker *candidate, job *work) {
@@ -193,9 +191,9 @@ static bool offer(worker *candidate, job *work) {
     if (!atomic_compare_exchange_strong(&candidate->mailbox, &idle, work))
         return false;
     if (candidate->is_asleep) {
-        pthread_mutex_lock(&candidate->lock);
-        pthread_cond_signal(&candidate->wake);
-        pthread_mutex_unlock(&candidate->lock);
+        mutex_lock(&candidate->lock);
+        condition_signal(&candidate->wake);
+        mutex_unlock(&candidate->lock);
     }
     return true;
 }
@@ -221,7 +219,7 @@ static void run_with_workers(job *work, int threads) {
         if (spins < 4096)
             relax();
         else
-            sched_yield();
+            thread_yield();
     }
 }
 

@@ -1,9 +1,10 @@
 #include "cpu/cpu.h"
 
 #include "base/os/machine.h"
+#include "base/text.h"
 #include "cpu/steps.h"
 
-#include <strings.h>
+#include <string.h>
 
 static const step_kind *const kinds[] = {
 #define STEP_KIND(name) &cpu_##name,
@@ -37,7 +38,7 @@ sard_status cpu_provider_open(const provider **result, sard_error *error) {
 #endif
     bool is_allowed = !cap;
     for (cpu_provider *cpu = providers; cpu < providers + COUNT_OF(providers); cpu++) {
-        is_allowed = is_allowed || strcasecmp(cap, cpu->isa_name) == 0;
+        is_allowed = is_allowed || word_matches(cpu->isa_name, cap, strlen(cap));
         if (is_allowed && (cpu->needs & ~features) == 0) {
             cpu->features = features & (cpu->needs | cpu->allows);
             *result = &cpu->base;

@@ -1,10 +1,10 @@
 #include "engine/checksum.h"
 
 #include "base/checked.h"
+#include "base/os/lock.h"
 #include "base/os/machine.h"
 #include "base/os/pages.h"
 
-#include <pthread.h>
 #include <string.h>
 
 /* The instruction's latency, and that of memory, are hidden by working on several blocks at once.
@@ -33,8 +33,8 @@ static uint64_t word_at(const unsigned char *bytes) {
 }
 
 uint32_t crc32c_portable(uint32_t crc, const void *data, size_t size) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_tables);
+    static once_guard once = ONCE_INITIALIZER;
+    run_once(&once, fill_tables);
     const unsigned char *bytes = data;
     crc = ~crc;
     for (; size >= 8; size -= 8, bytes += 8) {

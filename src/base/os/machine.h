@@ -22,7 +22,10 @@ int machine_processors(void);
 /* Whether /dev shows a GPU of any vendor to this process. */
 bool machine_has_gpu(void);
 
-/* Monotonic. */
+/* Bits that differ from process to process, and that nobody outside it can foresee. */
+uint64_t machine_entropy(void);
+
+/* The time on a clock that never goes back. */
 int64_t clock_nanoseconds(void);
 
 /* An environment variable; NULL when unset or empty. */

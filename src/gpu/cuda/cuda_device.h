@@ -2,10 +2,9 @@
 #ifndef GPU_CUDA_CUDA_DEVICE_H
 #define GPU_CUDA_CUDA_DEVICE_H
 
+#include "base/os/lock.h"
 #include "gpu/cuda/libcuda.h"
 #include "gpu/driver.h"
-
-#include <pthread.h>
 
 typedef struct cuda_stream cuda_stream;
 
@@ -17,12 +16,12 @@ typedef struct cuda_device {
     CUcontext context; /* NULL until cuda_attach */
     CUmodule module;
     CUfunction kernels[KERNEL_COUNT];
-    pthread_mutex_t lock; /* guards attaching, loading the kernels, and the idle streams */
+    mutex lock; /* guards attaching, loading the kernels, and the idle streams */
     bool has_kernels;
     cuda_stream *idle;
     int idle_count;
     /* Waiting for the whole context is illegal while any stream records. Recordings share this. */
-    pthread_rwlock_t capture_lock;
+    rwlock capture_lock;
     struct cuda_device *next;
 } cuda_device;
 

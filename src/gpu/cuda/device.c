@@ -14,18 +14,18 @@
 extern const unsigned char cuda_kernel_image[];
 extern const size_t cuda_kernel_image_size;
 
-static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+static mutex opening = MUTEX_INITIALIZER;
 static cuda_device *opened;
 
 sard_status cuda_attach(cuda_device *card, sard_error *error) {
-    pthread_mutex_lock(&card->lock);
+    mutex_lock(&card->lock);
     CUresult result = CUDA_SUCCESS;
     if (!card->context) {
         CUcontext context;
         result = libcuda.cuDevicePrimaryCtxRetain(&context, card->handle);
         card->context = result == CUDA_SUCCESS ? context : NULL;
     }
-    pthread_mutex_unlock(&card->lock);
+    mutex_unlock(&card->lock);
     return libcuda_check(result, "cuDevicePrimaryCtxRetain", error);
 }
 
@@ -72,9 +72,9 @@ static sard_status check_memory(const device *self, const void *address, size_t 
 static sard_status wait_for_all(const device *self, sard_error *error) {
     cuda_device *card = (cuda_device *)self;
     TRY(cuda_attach(card, error));
-    pthread_rwlock_wrlock(&card->capture_lock);
+    rwlock_lock_exclusive(&card->capture_lock);
     sard_status status = CUDA_CALL(card->context, error, cuCtxSynchronize, );
-    pthread_rwlock_unlock(&card->capture_lock);
+    rwlock_unlock_exclusive(&card->capture_lock);
     return status;
 }
 
@@ -94,9 +94,9 @@ static sard_status find_kernels(cuda_device *card, sard_error *error) {
 static sard_status load_kernels(const gpu_device *self, sard_error *error) {
     cuda_device *card = (cuda_device *)self;
     TRY(cuda_attach(card, error));
-    pthread_mutex_lock(&card->lock);
+    mutex_lock(&card->lock);
     sard_status status = card->has_kernels ? SARD_OK : find_kernels(card, error);
-    pthread_mutex_unlock(&card->lock);
+    mutex_unlock(&card->lock);
     return status;
 }
 
@@ -160,8 +160,8 @@ static sard_status find_or_add(int number, int version, cuda_device **result, sa
     card->gpu.fingerprint = fingerprint;
     card->gpu.tactics = cuda_tactics;
     cuda_add_stream_functions(&card->gpu);
-    pthread_mutex_init(&card->lock, NULL);
-    pthread_rwlock_init(&card->capture_lock, NULL);
+    mutex_init(&card->lock);
+    rwlock_init(&card->capture_lock);
     card->next = opened;
     *result = opened = card;
     return SARD_OK;
@@ -171,9 +171,9 @@ sard_status cuda_open(int number, const gpu_device **result, sard_error *error) 
     int version;
     TRY(libcuda_open(&version, error));
     cuda_device *card;
-    pthread_mutex_lock(&opening);
+    mutex_lock(&opening);
     sard_status status = find_or_add(number, version, &card, error);
-    pthread_mutex_unlock(&opening);
+    mutex_unlock(&opening);
     if (status == SARD_OK)
         *result = &card->gpu;
     return status;

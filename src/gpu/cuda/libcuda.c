@@ -1,17 +1,16 @@
 #include "gpu/cuda/libcuda.h"
 
 #include "base/os/library.h"
-
-#include <pthread.h>
+#include "base/os/lock.h"
 
 struct libcuda_functions libcuda;
 
 static struct {
-    pthread_once_t once;
+    once_guard once;
     sard_status status;
     sard_error error;
     int version;
-} driver = {.once = PTHREAD_ONCE_INIT};
+} driver = {.once = ONCE_INITIALIZER};
 
 static const char *advice_for(CUresult result) {
     switch (result) {
@@ -90,7 +89,7 @@ static void load_once(void) {
 }
 
 sard_status libcuda_open(int *version, sard_error *error) {
-    pthread_once(&driver.once, load_once);
+    run_once(&driver.once, load_once);
     if (driver.status != SARD_OK)
         return fail(error, SARD_PROVIDER_ERROR, "%s", driver.error.message);
     *version = driver.version;

@@ -29,12 +29,12 @@ static sard_status create_handle(CUcontext context, unsigned flags, CUstream *ha
 }
 
 static sard_status take_stream(cuda_device *card, cuda_stream **result, sard_error *error) {
-    pthread_mutex_lock(&card->lock);
+    mutex_lock(&card->lock);
     if ((*result = card->idle)) {
         card->idle = card->idle->next_idle;
         card->idle_count--;
     }
-    pthread_mutex_unlock(&card->lock);
+    mutex_unlock(&card->lock);
     if (*result)
         return SARD_OK;
     cuda_stream *self = calloc(1, sizeof *self);
@@ -82,14 +82,14 @@ static void close_stream(stream *queue) {
     cuda_device *card = cuda_device_of(queue);
     /* The user may have destroyed a borrowed stream since the last run waited for it. */
     bool is_idle = self->running == self->own ? wait(queue, NULL) == SARD_OK : !self->staging.used;
-    pthread_mutex_lock(&card->lock);
+    mutex_lock(&card->lock);
     bool is_kept = is_idle && card->idle_count < MAX_IDLE_STREAMS;
     if (is_kept) {
         self->next_idle = card->idle;
         card->idle = self;
         card->idle_count++;
     }
-    pthread_mutex_unlock(&card->lock);
+    mutex_unlock(&card->lock);
     if (!is_kept)
         destroy_stream(self);
 }
@@ -106,13 +106,13 @@ static sard_status launch(stream *queue, const gpu_launch *work, sard_error *err
 static sard_status begin_capture(stream *queue, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
     cuda_device *card = cuda_device_of(queue);
-    pthread_rwlock_rdlock(&card->capture_lock);
+    rwlock_lock_shared(&card->capture_lock);
     sard_status status = CUDA_CALL(card->context, error, cuStreamBeginCapture_v2,
                                    self->graph_device, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     if (status == SARD_OK)
         self->target = self->graph_device;
     else
-        pthread_rwlock_unlock(&card->capture_lock);
+        rwlock_unlock_shared(&card->capture_lock);
     return status;
 }
 
@@ -123,7 +123,7 @@ static sard_status end_capture(stream *queue, cuda_graph **result, sard_error *e
     CUgraph captured;
     sard_status status =
         CUDA_CALL(card->context, error, cuStreamEndCapture, self->graph_device, &captured);
-    pthread_rwlock_unlock(&card->capture_lock);
+    rwlock_unlock_shared(&card->capture_lock);
     TRY(status);
     CUgraphExec ready;
     status = CUDA_CALL(card->context, error, cuGraphInstantiateWithFlags, &ready, captured, 0);

@@ -7,10 +7,10 @@
 #include <string.h>
 
 bool vendor_library_open(vendor_library *library) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static mutex lock = MUTEX_INITIALIZER;
     sard_error reason;
     const char *missing = NULL;
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     bool is_first = !library->was_tried;
     if (is_first) {
         library->was_tried = true;
@@ -18,7 +18,7 @@ bool vendor_library_open(vendor_library *library) {
                                       &reason) == SARD_OK &&
                          !missing;
     }
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     if (is_first && !library->works)
         log_message(SARD_LOG_INFO, "%s is not used: %s%s", library->name,
                     missing ? "it lacks " : "", missing ? missing : reason.message);

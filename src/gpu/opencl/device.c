@@ -19,13 +19,13 @@ enum {
 struct opencl_functions opencl;
 
 static struct {
-    pthread_once_t once;
+    once_guard once;
     sard_status status;
     sard_error error;
     int64_t process;
     opencl_device devices[MAX_DEVICES];
     int count, gpu_count;
-} found = {.once = PTHREAD_ONCE_INIT};
+} found = {.once = ONCE_INITIALIZER};
 
 sard_status opencl_check(cl_int result, const char *function, sard_error *error) {
     if (result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_HOST_MEMORY)
@@ -49,13 +49,13 @@ static sard_status check_process(sard_error *error) {
 
 sard_status opencl_enter(opencl_device *self, sard_error *error) {
     TRY(check_process(error));
-    pthread_mutex_lock(&self->lock);
+    mutex_lock(&self->lock);
     cl_int result = CL_SUCCESS;
     const intptr_t properties[] = {CL_CONTEXT_PLATFORM, (intptr_t)self->platform, 0};
     if (!self->context)
         self->context = opencl.clCreateContext(properties, 1, &self->id, NULL, NULL, &result);
     if (result != CL_SUCCESS)
-        pthread_mutex_unlock(&self->lock);
+        mutex_unlock(&self->lock);
     return opencl_check(result, "clCreateContext", error);
 }
 
@@ -85,7 +85,7 @@ static void add_device(cl_platform_id platform, cl_device_id id) {
                              .id = id,
                              .caches_binaries =
                                  strcmp(platform_name, "Portable Computing Language") != 0};
-    pthread_mutex_init(&added->lock, NULL);
+    mutex_init(&added->lock);
     opencl_add_queue_functions(&added->base);
     read_fact(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, &added->largest_buffer, sizeof(cl_ulong));
     snprintf(added->identity, sizeof added->identity, "%s\n%s\n%s\n%s\n", platform_name, name,
@@ -165,7 +165,7 @@ sard_status opencl_open(int number, bool takes_any, const gpu_device **result, s
         return fail(error, SARD_PROVIDER_ERROR,
                     "/dev shows no GPU. Naming this provider also tries other OpenCL devices, such "
                     "as PoCL's");
-    pthread_once(&found.once, find_once);
+    run_once(&found.once, find_once);
     if (found.status != SARD_OK)
         return fail(error, found.status, "%s", found.error.message);
     TRY(check_process(error));

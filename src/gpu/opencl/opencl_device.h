@@ -2,9 +2,8 @@
 #ifndef GPU_OPENCL_OPENCL_DEVICE_H
 #define GPU_OPENCL_OPENCL_DEVICE_H
 
+#include "base/os/lock.h"
 #include "gpu/driver.h"
-
-#include <pthread.h>
 
 #define VENDOR_LIST "gpu/opencl/opencl_api.inc"
 #define VENDOR_TABLE opencl_functions
@@ -23,7 +22,7 @@ typedef struct opencl_device {
     bool caches_binaries;
 
     /* Guards the rest. OpenCL keeps a kernel's arguments in the kernel, so launches take turns. */
-    pthread_mutex_t lock;
+    mutex lock;
     cl_kernel kernels[SHARED_KERNEL_COUNT];
     cl_mem *buffers; /* by number; NULL where free */
     size_t buffer_count;

@@ -105,7 +105,7 @@ sard_status opencl_load_kernels(const gpu_device *gpu, sard_error *error) {
     const char *source = NULL;
     TRY(opencl_enter(self, error));
     sard_status status = self->kernels[0] ? SARD_OK : load(self, &source, error);
-    pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
     if (source && status == SARD_OK)
         log_message(SARD_LOG_INFO, "the OpenCL kernels were %s for %s", source, gpu->description);
     return status;

@@ -61,7 +61,7 @@ static sard_status allocate(const device *where, size_t size, void **address, sa
     if (find_free_number(self, &number))
         self->buffers[number] =
             opencl.clCreateBuffer(self->context, CL_MEM_READ_WRITE, size, NULL, &result);
-    pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
     *address =
         (void *)(FIRST_ADDRESS + (number << OFFSET_BITS)); // NOLINT(performance-no-int-to-ptr)
     return opencl_check(result, "clCreateBuffer", error);
@@ -73,7 +73,7 @@ static void release(const device *where, void *address) {
         return;
     opencl.clReleaseMemObject(buffer_at(self, address));
     self->buffers[number_of(address)] = NULL;
-    pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
 }
 
 static sard_status check_memory(const device *where, const void *address, size_t size,
@@ -84,7 +84,7 @@ static sard_status check_memory(const device *where, const void *address, size_t
     size_t capacity = 0;
     if (memory)
         opencl.clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof capacity, &capacity, NULL);
-    pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
     if (offset_of(address) + size > capacity)
         return fail(error, SARD_INVALID_ARGUMENT,
                     "the %zu bytes at %p are not within a tensor in this OpenCL device's memory",
@@ -98,7 +98,7 @@ static sard_status look_up(const device *where, const void *address, cl_mem *res
     opencl_device *self = (opencl_device *)where;
     TRY(opencl_enter(self, error));
     *result = buffer_at(self, address);
-    pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
     if (address && !*result)
         return fail(error, SARD_INVALID_ARGUMENT, "%p is not memory of OpenCL device %d", address,
                     where->number);
@@ -113,7 +113,7 @@ static sard_status open_stream(const device *where, void *borrowed, stream **res
     TRY(opencl_enter(self, error));
     cl_int code;
     cl_command_queue queue = opencl.clCreateCommandQueue(self->context, self->id, 0, &code);
-    pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
     TRY(opencl_check(code, "clCreateCommandQueue", error));
     opencl_stream *opened = memory_allocate(NULL, sizeof *opened);
     if (!opened) {
@@ -188,7 +188,7 @@ static sard_status launch(stream *queue, const gpu_launch *work, sard_error *err
     opencl_device *self = (opencl_device *)queue->owner;
     TRY(opencl_enter(self, error));
     sard_status status = enqueue(self, queue, work, error);
-    pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
     if (status != SARD_OK)
         error_prefix(error, "kernel %s", gpu_kernel_symbols[work->kernel]);
     return status;

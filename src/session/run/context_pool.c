@@ -5,9 +5,10 @@
  * never has it. */
 #include "session/run/context_pool.h"
 
+#include "base/os/lock.h"
+#include "base/os/pages.h"
 #include "base/os/thread.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 enum {
@@ -26,19 +27,19 @@ struct sard_pool {
 
 /* `sweeping` guards the list of pools and `is_exiting`, and is taken first. `stacks` guards
  * `has_sweeper` and each pool's stack and settings. The sweeper frees memory without holding it. */
-static pthread_mutex_t sweeping = PTHREAD_MUTEX_INITIALIZER, stacks = PTHREAD_MUTEX_INITIALIZER;
+static mutex sweeping = MUTEX_INITIALIZER, stacks = MUTEX_INITIALIZER;
 static sard_pool *pools;
 static bool has_sweeper, is_exiting;
 static atomic_bool is_unswept; /* in a child of fork: the next return must replace the sweeper */
 
 static void before_fork(void) {
-    pthread_mutex_lock(&sweeping);
-    pthread_mutex_lock(&stacks);
+    mutex_lock(&sweeping);
+    mutex_lock(&stacks);
 }
 
 static void after_fork(void) {
-    pthread_mutex_unlock(&stacks);
-    pthread_mutex_unlock(&sweeping);
+    mutex_unlock(&stacks);
+    mutex_unlock(&sweeping);
 }
 
 static void after_fork_in_child(void) {
@@ -48,14 +49,14 @@ static void after_fork_in_child(void) {
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    on_fork(before_fork, after_fork, after_fork_in_child);
 }
 
 /* The sweeper must not be inside a GPU's driver when that shuts down. */
 static void stop_sweeping(void) {
-    pthread_mutex_lock(&sweeping);
+    mutex_lock(&sweeping);
     is_exiting = true;
-    pthread_mutex_unlock(&sweeping);
+    mutex_unlock(&sweeping);
 }
 
 static void watch_exit(void) {
@@ -68,14 +69,14 @@ static bool has_executors(const sard_context *context) {
 
 /* Frees the executors of one context that has been idle for long, if there is one. */
 static bool free_one(sard_pool *pool) {
-    pthread_mutex_lock(&stacks);
+    mutex_lock(&stacks);
     sard_context *old = pool->idle;
     while (old && !(old->idle_sweeps > SWEEPS_KEPT && has_executors(old)))
         old = old->next_idle;
     executor *closed = old ? old->executor : NULL, *open = old ? old->open_executor : NULL;
     if (old)
         old->executor = old->open_executor = NULL;
-    pthread_mutex_unlock(&stacks);
+    mutex_unlock(&stacks);
     executor_destroy(closed);
     executor_destroy(open);
     return old != NULL;
@@ -96,7 +97,7 @@ static void free_old_executors(void) {
 /* Counts a sweep for each stacked context that holds memory. Without any, the sweeper's work is
  * over. */
 static bool age_contexts(void) {
-    pthread_mutex_lock(&stacks);
+    mutex_lock(&stacks);
     bool has_surplus = false;
     for (const sard_pool *pool = pools; pool; pool = pool->next) {
         for (sard_context *context = pool->idle; context; context = context->next_idle) {
@@ -105,18 +106,18 @@ static bool age_contexts(void) {
         }
     }
     has_sweeper = has_surplus;
-    pthread_mutex_unlock(&stacks);
+    mutex_unlock(&stacks);
     return has_surplus;
 }
 
 static void *sweep(void *unused) {
     for (bool goes_on = true; goes_on;) {
         thread_sleep(SWEEP_MILLISECONDS);
-        pthread_mutex_lock(&sweeping);
+        mutex_lock(&sweeping);
         goes_on = !is_exiting && age_contexts();
         if (goes_on)
             free_old_executors();
-        pthread_mutex_unlock(&sweeping);
+        mutex_unlock(&sweeping);
     }
     return unused;
 }
@@ -126,7 +127,7 @@ sard_status context_pool_create(sard_model *model, sard_pool **result, sard_erro
     if (!pool)
         return fail_memory(error);
     model->references++;
-    pthread_mutex_lock(&sweeping);
+    mutex_lock(&sweeping);
     *pool = (sard_pool){.model = model,
                         .settings = model->run,
                         .settings_version = 1,
@@ -135,18 +136,18 @@ sard_status context_pool_create(sard_model *model, sard_pool **result, sard_erro
     if (pools)
         pools->link = &pool->next;
     *result = pools = pool;
-    pthread_mutex_unlock(&sweeping);
+    mutex_unlock(&sweeping);
     return SARD_OK;
 }
 
 void context_pool_destroy(sard_pool *pool) {
     if (!pool)
         return;
-    pthread_mutex_lock(&sweeping);
+    mutex_lock(&sweeping);
     *pool->link = pool->next;
     if (pool->next)
         pool->next->link = pool->link;
-    pthread_mutex_unlock(&sweeping);
+    mutex_unlock(&sweeping);
     context_destroy(pool->latest);
     for (sard_context *context = pool->idle, *next; context; context = next) {
         next = context->next_idle;
@@ -159,21 +160,21 @@ void context_pool_destroy(sard_pool *pool) {
 
 sard_status context_pool_set(sard_pool *pool, const char *name, const char *text,
                              sard_error *error) {
-    pthread_mutex_lock(&stacks);
+    mutex_lock(&stacks);
     sard_status status = run_settings_set(&pool->settings, name, text, error);
     pool->settings_version++;
-    pthread_mutex_unlock(&stacks);
+    mutex_unlock(&stacks);
     return status;
 }
 
 static sard_context *pop_idle(sard_pool *pool) {
-    pthread_mutex_lock(&stacks);
+    mutex_lock(&stacks);
     sard_context *context = pool->idle;
     if (context) {
         pool->idle = context->next_idle;
         context->next_idle = NULL;
     }
-    pthread_mutex_unlock(&stacks);
+    mutex_unlock(&stacks);
     return context;
 }
 
@@ -182,10 +183,10 @@ sard_status context_pool_take(sard_pool *pool, sard_context **result, sard_error
     if (!context && !(context = pop_idle(pool)))
         TRY(context_create(pool->model, &context, error));
     if (context->pool_version != pool->settings_version) {
-        pthread_mutex_lock(&stacks);
+        mutex_lock(&stacks);
         context->pool_settings = pool->settings;
         context->pool_version = pool->settings_version;
-        pthread_mutex_unlock(&stacks);
+        mutex_unlock(&stacks);
     }
     context_reset(context, &context->pool_settings);
     *result = context;
@@ -193,11 +194,11 @@ sard_status context_pool_take(sard_pool *pool, sard_context **result, sard_error
 }
 
 void context_pool_return(sard_pool *pool, sard_context *context) {
-    static pthread_once_t watches_exit = PTHREAD_ONCE_INIT;
+    static once_guard watches_exit = ONCE_INITIALIZER;
     sard_context *earlier = atomic_exchange(&pool->latest, context);
     if (!earlier && !is_unswept)
         return;
-    pthread_mutex_lock(&stacks);
+    mutex_lock(&stacks);
     if (earlier) {
         earlier->idle_sweeps = 0;
         earlier->next_idle = pool->idle;
@@ -206,19 +207,19 @@ void context_pool_return(sard_pool *pool, sard_context *context) {
     /* If the system refuses the thread, the next context to be stacked asks again. */
     is_unswept = false;
     if (!has_sweeper) {
-        pthread_once(&watches_exit, watch_exit);
+        run_once(&watches_exit, watch_exit);
         has_sweeper = thread_start(sweep, NULL);
     }
-    pthread_mutex_unlock(&stacks);
+    mutex_unlock(&stacks);
 }
 
 sard_status context_pool_profile(sard_pool *pool, char **json, sard_error *error) {
     sard_context *latest = atomic_exchange(&pool->latest, NULL);
-    pthread_mutex_lock(&stacks);
+    mutex_lock(&stacks);
     if (latest)
         latest->next_idle = pool->idle;
     sard_status status = contexts_profile(latest ? latest : pool->idle, json, error);
-    pthread_mutex_unlock(&stacks);
+    mutex_unlock(&stacks);
     if (latest) {
         latest->next_idle = NULL;
         context_pool_return(pool, latest);

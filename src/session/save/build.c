@@ -1,15 +1,16 @@
 #include "session/save/build.h"
 
+#include "base/text.h"
 #include "session/save/engine_build.h"
 #include "session/save/export.h"
 
 #include <string.h>
-#include <strings.h>
 
 static bool wants_onnx(const sard_options *options, const char *path) {
     const char *extension = strrchr(path, '.');
-    return options->format == FORMAT_AUTO ? extension && strcasecmp(extension, ".onnx") == 0
-                                          : options->format == FORMAT_ONNX;
+    return options->format == FORMAT_AUTO
+               ? extension && word_matches(".onnx", extension, strlen(extension))
+               : options->format == FORMAT_ONNX;
 }
 
 static sard_status attach_draft(const temp_file *written, file **opened, file_range *contents,

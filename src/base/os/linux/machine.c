@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -60,6 +61,13 @@ bool machine_has_gpu(void) {
     /* NVIDIA, Jetson, AMD, WSL2, Arm, Qualcomm and Vivante; the rest have render nodes. */
     const char *const nodes[] = {"nvidia", "nvhost", "kfd", "dxg", "mali", "kgsl", "galcore", NULL};
     return has_entry("/dev", nodes) || has_entry("/dev/dri", (const char *[]){"renderD", NULL});
+}
+
+uint64_t machine_entropy(void) {
+    uint64_t bits;
+    if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits)
+        bits = (uint64_t)clock_nanoseconds() * 0x9e3779b97f4a7c15U ^ (uintptr_t)&bits;
+    return bits;
 }
 
 int64_t clock_nanoseconds(void) {

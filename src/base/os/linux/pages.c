@@ -5,6 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 /* since Linux 5.14; an older one faults each page in later */
 #endif
@@ -12,6 +16,34 @@
 /* About what 2 MiB of small pages take. */
 #define SLOW_NANOSECONDS 1000000
 #define MOST_SLOW_PAGES 2
+
+void *pages_map(size_t size) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+void pages_unmap(void *pages, size_t size) {
+    munmap(pages, size);
+}
+
+void pages_prefer_huge(void *pages, size_t size) {
+    madvise(pages, size, MADV_HUGEPAGE);
+}
+
+void pages_discard(void *block, size_t size) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)block & (page - 1);
+    madvise((char *)block + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
+void memory_trim(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+size_t physical_memory_size(void) {
+    return (size_t)sysconf(_SC_PAGESIZE) * (size_t)sysconf(_SC_PHYS_PAGES);
+}
 
 /* The thread's own time, which a busy machine does not stretch. */
 static int64_t thread_nanoseconds(void) {

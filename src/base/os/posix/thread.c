@@ -1,6 +1,7 @@
 #include "base/os/thread.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <time.h>
 
@@ -20,4 +21,12 @@ void thread_sleep(int milliseconds) {
     nanosleep(&(struct timespec){.tv_sec = milliseconds / 1000,
                                  .tv_nsec = milliseconds % 1000 * 1000000L},
               NULL);
+}
+
+void thread_yield(void) {
+    sched_yield();
+}
+
+void on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+    pthread_atfork(before, in_parent, in_child);
 }
