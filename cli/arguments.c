@@ -29,10 +29,10 @@ static sard_status parse_flag(const command *chosen, int count, char **words, in
     if (!found && chosen->model_flags)
         found = find_flag(chosen->model_flags, word, length);
     if (!found)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "unknown option '%.*s'", (int)length, word);
+        return fail(error, SARD_INVALID_ARGUMENT, "unknown option '%.*s'", (int)length, word);
     *result = (argument){found->name, ""};
     if (!found->placeholder)
-        return word[length] ? FAIL(error, SARD_INVALID_ARGUMENT, "%s takes no value", found->name)
+        return word[length] ? fail(error, SARD_INVALID_ARGUMENT, "%s takes no value", found->name)
                             : SARD_OK;
     if (word[length] == '=')
         result->value = word + length + 1;
@@ -41,11 +41,11 @@ static sard_status parse_flag(const command *chosen, int count, char **words, in
     else if (found->bare)
         result->value = found->bare;
     if (*result->value == '\0')
-        return FAIL(error, SARD_INVALID_ARGUMENT, "%s needs a value: %s %s", found->name,
+        return fail(error, SARD_INVALID_ARGUMENT, "%s needs a value: %s %s", found->name,
                     found->name, found->placeholder);
     const char *expected = found->check ? found->check(result->value) : NULL;
     if (expected)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "%s takes %s, not '%s'", found->name, expected,
+        return fail(error, SARD_INVALID_ARGUMENT, "%s takes %s, not '%s'", found->name, expected,
                     result->value);
     return SARD_OK;
 }
@@ -55,10 +55,10 @@ static sard_status check_operands(const command *chosen, const arguments *given,
     size_t position = 0;
     for (size_t i = 0; i < sizeof chosen->operands / sizeof *chosen->operands; i++)
         if (chosen->operands[i] && !arguments_next(given, NULL, &position))
-            return FAIL(error, SARD_INVALID_ARGUMENT, "%s is missing", chosen->operands[i]);
+            return fail(error, SARD_INVALID_ARGUMENT, "%s is missing", chosen->operands[i]);
     const char *extra = arguments_next(given, NULL, &position);
     if (extra && !chosen->repeats_last_operand)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "unexpected argument '%s'", extra);
+        return fail(error, SARD_INVALID_ARGUMENT, "unexpected argument '%s'", extra);
     return SARD_OK;
 }
 
@@ -84,11 +84,11 @@ sard_status arguments_parse(const command *chosen, int count, char **words, argu
     for (const flag *entry = chosen->flags; entry->name; entry++)
         if (entry->excludes && arguments_value(result, entry->name) &&
             arguments_value(result, entry->excludes))
-            return FAIL(error, SARD_INVALID_ARGUMENT, "%s and %s cannot be used together",
+            return fail(error, SARD_INVALID_ARGUMENT, "%s and %s cannot be used together",
                         entry->name, entry->excludes);
     for (const flag *entry = chosen->flags; entry->name; entry++)
         if (entry->is_required && !arguments_value(result, entry->name))
-            return FAIL(error, SARD_INVALID_ARGUMENT, "%s is missing", entry->name);
+            return fail(error, SARD_INVALID_ARGUMENT, "%s is missing", entry->name);
     return chosen->check_usage ? chosen->check_usage(result, error) : SARD_OK;
 }
 

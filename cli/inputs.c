@@ -36,8 +36,8 @@ static size_t sole_input(const session *loaded) {
 
 static sard_status needs_name(const session *loaded, sard_error *error) {
     if (loaded->input_count == 0)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "the model has no inputs");
-    return FAIL(error, SARD_INVALID_ARGUMENT,
+        return fail(error, SARD_INVALID_ARGUMENT, "the model has no inputs");
+    return fail(error, SARD_INVALID_ARGUMENT,
                 "the model has %zu inputs, so name this one, as in --input %s=FILE",
                 loaded->input_count, sard_model_input(loaded->model, 0)->name);
 }
@@ -51,7 +51,7 @@ static sard_status store(session *loaded, size_t index, sard_tensor *value, sard
     sard_tensor_release(value);
     if (index == no_input)
         return needs_name(loaded, error);
-    return FAIL(error, SARD_INVALID_ARGUMENT, "input '%s' is given twice",
+    return fail(error, SARD_INVALID_ARGUMENT, "input '%s' is given twice",
                 sard_model_input(loaded->model, index)->name);
 }
 
@@ -63,7 +63,7 @@ static sard_status store_json(session *loaded, size_t index, const json_t *json,
     sard_tensor *value = NULL;
     sard_status status = json_read_value(json, port, &value, error);
     if (status != SARD_OK) {
-        failure_prefix(error, "input '%s'", port->name);
+        error_prefix(error, "input '%s'", port->name);
         return status;
     }
     return store(loaded, index, value, error);
@@ -104,7 +104,7 @@ static sard_status store_contents(session *loaded, size_t index, const char *pat
     size_t target = index != no_input ? index : sole_input(loaded);
     sard_tensor *value = NULL;
     if (file.size >= 4 && memcmp(file.data, "PK\x03\x04", 4) == 0)
-        return FAIL(error, SARD_UNSUPPORTED,
+        return fail(error, SARD_UNSUPPORTED,
                     "this is a zip archive, such as .npz; save each array with numpy.save");
     if (npy_matches(file.data, file.size) || path_has_extension(path, ".npy")) {
         if (target == no_input)
@@ -123,7 +123,7 @@ static sard_status store_contents(session *loaded, size_t index, const char *pat
     json_t *json = NULL;
     sard_status status = document_parse(file.data, file.size, &json, error);
     if (status != SARD_OK && !path_has_extension(path, ".json"))
-        failure_prefix(error, "not a .npy, .pb or .json file");
+        error_prefix(error, "not a .npy, .pb or .json file");
     if (status == SARD_OK)
         status = store_document(loaded, index, json, error);
     json_decref(json);
@@ -162,7 +162,7 @@ sard_status inputs_read(session *loaded, sard_error *error) {
             status = store_contents(loaded, index, path, file, error);
         free(file.data);
         if (status != SARD_OK) {
-            failure_prefix(error, "%s", path);
+            error_prefix(error, "%s", path);
             return status;
         }
     }
@@ -182,7 +182,7 @@ sard_status inputs_check_complete(const session *loaded, sard_error *error) {
     for (size_t i = 0; i < loaded->input_count; i++) {
         const sard_port *port = sard_model_input(loaded->model, i);
         if (!loaded->inputs[i] && port_is_required(port))
-            return FAIL(error, SARD_INVALID_ARGUMENT,
+            return fail(error, SARD_INVALID_ARGUMENT,
                         "input '%s', a %s, is missing; add --input %s=FILE", port->name,
                         port->type_text, port->name);
     }

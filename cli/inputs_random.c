@@ -55,12 +55,12 @@ sard_status inputs_randomise(session *loaded, sard_error *error) {
         if (loaded->inputs[i] || !port_is_required(port))
             continue;
         if (port->kind != SARD_KIND_TENSOR || type_is_complex(port->type))
-            return FAIL(error, SARD_UNSUPPORTED,
+            return fail(error, SARD_UNSUPPORTED,
                         "cannot make a random %s for input '%s'; add --input %s=FILE",
                         port->type_text, port->name, port->name);
         tensor_shape shape = session_input_shape(loaded, i);
         if (shape.rank < 0)
-            return FAIL(error, SARD_INVALID_ARGUMENT,
+            return fail(error, SARD_INVALID_ARGUMENT,
                         "the model does not declare the shape of input '%s'; add --shape %s=SIZES",
                         port->name, port->name);
         if (choose_sizes(&shape))

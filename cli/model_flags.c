@@ -84,7 +84,7 @@ static sard_status set_from_flag(sard_options *options, const sard_option *optio
                              ? set_named(options, "shape:", text, strrchr(text, '='), error)
                              : sard_options_set(options, option->name, *text ? text : "1", error);
     if (status != SARD_OK)
-        failure_prefix(error, "%s", option->flag);
+        error_prefix(error, "%s", option->flag);
     return status;
 }
 

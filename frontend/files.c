@@ -1,5 +1,6 @@
 #include "frontend/files.h"
 
+#include "base/os/temp_file.h"
 #include "frontend/failure.h"
 
 #include <errno.h>
@@ -18,16 +19,16 @@ static sard_status read_stream(FILE *stream, file_contents *result, sard_error *
     bool is_regular = fstat(fileno(stream), &facts) == 0 && S_ISREG(facts.st_mode);
     for (size_t capacity = is_regular ? (size_t)facts.st_size + 1 : 1 << 16;; capacity *= 2) {
         if (!is_regular && capacity > stream_limit)
-            return FAIL(error, SARD_UNSUPPORTED, "a pipe may hold up to 1 GiB; use a file");
+            return fail(error, SARD_UNSUPPORTED, "a pipe may hold up to 1 GiB; use a file");
         uint8_t *grown = realloc(result->data, capacity);
         if (!grown)
             return OUT_OF_MEMORY(error);
         result->data = grown;
         result->size += fread(grown + result->size, 1, capacity - result->size, stream);
         if (ferror(stream))
-            return FAIL(error, SARD_IO_ERROR, "%s", strerror(errno));
+            return fail(error, SARD_IO_ERROR, "%s", strerror(errno));
         if (result->size < capacity)
-            return result->size > 0 ? SARD_OK : FAIL(error, SARD_INVALID_FILE, "the file is empty");
+            return result->size > 0 ? SARD_OK : fail(error, SARD_INVALID_FILE, "the file is empty");
     }
 }
 
@@ -36,7 +37,7 @@ sard_status file_read_all(const char *path, file_contents *result, sard_error *e
     FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
     if (!stream) {
         sard_status status = errno == ENOENT ? SARD_FILE_NOT_FOUND : SARD_IO_ERROR;
-        failure_set(error, "%s", strerror(errno));
+        error_write(error, "%s", strerror(errno));
         return status;
     }
     sard_status status = read_stream(stream, result, error);
@@ -60,7 +61,7 @@ sard_status path_protect(const char *output, const char *input, sard_error *erro
     if (input && stat(output, &target) == 0 && S_ISREG(target.st_mode) &&
         stat(input, &source) == 0 && target.st_dev == source.st_dev &&
         target.st_ino == source.st_ino)
-        return FAIL(error, SARD_INVALID_ARGUMENT,
+        return fail(error, SARD_INVALID_ARGUMENT,
                     "%s is an input of this command, so it will not be overwritten", output);
     return SARD_OK;
 }
@@ -81,19 +82,20 @@ sard_status folder_create(const char *path, sard_error *error) {
     struct stat facts;
     if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode))
         return SARD_OK;
-    return FAIL(error, SARD_IO_ERROR, "cannot create the folder %s: %s", path, strerror(cause));
+    return fail(error, SARD_IO_ERROR, "cannot create the folder %s: %s", path, strerror(cause));
 }
 
-static const char *volatile unfinished_path;
+static output_file *volatile unfinished;
 
+/* Most file systems let a temporary file have no name, and then there is nothing to remove. */
 static void remove_unfinished(int number) {
-    if (unfinished_path)
-        unlink(unfinished_path);
+    for (const output_file *entry = unfinished; entry; entry = entry->next)
+        unlink(temp_file_path(entry->temporary));
     raise(number);
 }
 
-/* Makes the signals that end the program remove the temporary file first. A signal that is ignored,
- * as under nohup, or that a command handles itself, is left alone. */
+/* Makes the signals that end the program remove the temporary files first. A signal that is
+ * ignored, as under nohup, or that a command handles itself, is left alone. */
 static void remove_on_signals(void) {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
@@ -106,78 +108,100 @@ static void remove_on_signals(void) {
     }
 }
 
-/* Returns the descriptor of a new file beside the target, or -1 with errno set. */
-static int open_temporary(output_file *file, mode_t mode) {
-    const char *slash = strrchr(file->path, '/');
-    int folder_length = slash ? (int)(slash - file->path) + 1 : 0;
-    char *name = NULL;
-    if (asprintf(&name, "%.*s.sard-XXXXXX", folder_length, file->path) < 0)
-        return -1;
+static void keep_errno(output_file *out, int cause) {
+    if (out->status == SARD_OK)
+        out->status =
+            fail(&out->failure, SARD_IO_ERROR, "cannot write %s: %s", out->path, strerror(cause));
+}
+
+/* Keeps the outcome of a call on the temporary file. Its message ends with the cause, which gets
+ * the same wording as for a pipe or device. */
+static void keep_status(output_file *out, sard_status status, const sard_error *problem) {
+    const char *cause = status == SARD_IO_ERROR ? strrchr(problem->message, ':') : NULL;
+    if (cause)
+        out->status = fail(&out->failure, status, "cannot write %s%s", out->path, cause);
+    else if (status != SARD_OK)
+        out->status = fail(&out->failure, status, "%s", problem->message);
+}
+
+static ssize_t append_to_temporary(void *cookie, const char *data, size_t size) {
+    output_file *out = cookie;
+    sard_error problem;
+    if (out->status == SARD_OK)
+        keep_status(out, temp_file_append(out->temporary, data, size, &problem), &problem);
+    return out->status == SARD_OK ? (ssize_t)size : 0;
+}
+
+static FILE *open_temporary(output_file *out) {
+    sard_error problem;
     remove_on_signals();
-    int descriptor = mkstemp(name);
-    if (descriptor < 0) {
-        free(name);
-        return -1;
-    }
-    unfinished_path = file->temporary_path = name;
-    fchmod(descriptor, mode); /* may fail, as some file systems have no modes */
-    return descriptor;
+    keep_status(out, temp_file_create(out->path, &out->temporary, &problem), &problem);
+    if (out->status != SARD_OK)
+        return NULL;
+    out->next = unfinished;
+    unfinished = out;
+    return fopencookie(out, "w", (cookie_io_functions_t){.write = append_to_temporary});
 }
 
-static mode_t new_file_mode(void) {
-    mode_t mask = umask(0);
-    umask(mask);
-    return 0666 & ~mask;
-}
-
-static sard_status cannot_write(const char *path, int cause, sard_error *error) {
-    return FAIL(error, SARD_IO_ERROR, "cannot write %s: %s", path, strerror(cause));
-}
-
-sard_status output_file_open(const char *path, output_file *file, sard_error *error) {
-    struct stat facts;
-    bool exists = stat(path, &facts) == 0;
-    bool is_regular = exists && S_ISREG(facts.st_mode);
-    /* Resolving a link replaces the file that it names, and keeps the link. */
-    *file = (output_file){.path = is_regular ? realpath(path, NULL) : strdup(path)};
-    if (!file->path)
-        return cannot_write(path, errno, error);
-    int descriptor = exists && !is_regular
-                         ? open(path, O_WRONLY | O_CLOEXEC)
-                         : open_temporary(file, exists ? facts.st_mode & 0777 : new_file_mode());
-    file->stream = descriptor < 0 ? NULL : checked_stream_open(&file->writes, descriptor);
-    if (file->stream)
-        return SARD_OK;
-    sard_status status = cannot_write(path, errno, error);
-    if (descriptor >= 0)
+static FILE *open_directly(output_file *out) {
+    int descriptor = open(out->path, O_WRONLY | O_CLOEXEC);
+    FILE *stream = descriptor < 0 ? NULL : checked_stream_open(&out->direct, descriptor);
+    if (!stream && descriptor >= 0)
         close(descriptor);
-    return output_file_close(file, status, error);
+    return stream;
 }
 
-/* Returns the errno of the first failure since the stream was opened, or 0. */
-static int close_stream(output_file *file, bool must_reach_disk) {
-    fclose(file->stream);
-    int cause = file->writes.cause;
-    if (cause == 0 && must_reach_disk && fsync(file->writes.descriptor) != 0)
-        cause = errno;
-    if (close(file->writes.descriptor) != 0 && cause == 0)
-        cause = errno;
-    return cause;
+sard_status output_file_open(const char *path, output_file *out, sard_error *error) {
+    *out = (output_file){.path = strdup(path)};
+    if (!out->path)
+        return OUT_OF_MEMORY(error);
+    struct stat facts;
+    bool is_special = stat(path, &facts) == 0 && !S_ISREG(facts.st_mode);
+    out->stream = is_special ? open_directly(out) : open_temporary(out);
+    if (out->stream)
+        return SARD_OK;
+    keep_errno(out, errno);
+    return output_file_close(out, SARD_OK, error);
 }
 
-sard_status output_file_close(output_file *file, sard_status status, sard_error *error) {
-    int cause = file->stream ? close_stream(file, status == SARD_OK && file->temporary_path) : 0;
-    if (cause != 0 && status == SARD_OK)
-        status = cannot_write(file->path, cause, error);
-    if (file->temporary_path) {
-        if (status == SARD_OK && rename(file->temporary_path, file->path) != 0)
-            status = cannot_write(file->path, errno, error);
-        if (status != SARD_OK)
-            unlink(file->temporary_path);
-        unfinished_path = NULL;
-    }
-    free(file->temporary_path);
-    free(file->path);
-    *file = (output_file){0};
+static void close_stream(output_file *out) {
+    if (!out->stream)
+        return;
+    fclose(out->stream);
+    out->stream = NULL;
+    if (out->direct.cause != 0)
+        keep_errno(out, out->direct.cause);
+    if (!out->temporary && close(out->direct.descriptor) != 0)
+        keep_errno(out, errno);
+}
+
+/* Closes the stream, applies `step` to the temporary file, and reports the first failure. */
+static sard_status conclude(output_file *out, sard_status (*step)(temp_file *, sard_error *),
+                            sard_error *error) {
+    sard_error problem;
+    close_stream(out);
+    if (out->status == SARD_OK && out->temporary)
+        keep_status(out, step(out->temporary, &problem), &problem);
+    if (out->status != SARD_OK)
+        *error = out->failure;
+    return out->status;
+}
+
+sard_status output_file_finish(output_file *out, sard_error *error) {
+    return conclude(out, temp_file_flush, error);
+}
+
+sard_status output_file_close(output_file *out, sard_status status, sard_error *error) {
+    if (status == SARD_OK)
+        status = conclude(out, temp_file_publish, error);
+    close_stream(out);
+    output_file *volatile *link = &unfinished;
+    while (*link && *link != out)
+        link = &(*link)->next;
+    if (*link)
+        *link = out->next;
+    temp_file_destroy(out->temporary);
+    free(out->path);
+    *out = (output_file){0};
     return status;
 }

@@ -27,19 +27,26 @@ sard_status path_protect(const char *output, const char *input, sard_error *erro
 sard_status folder_create(const char *path, sard_error *error);
 
 /* Data goes to a temporary file, which replaces the target once it is whole. A signal that ends
- * the program removes it. Only one output file may be open at a time, and the struct must not be
- * copied. Writers need not check the stream: output_file_close reports the first failure. */
+ * the program removes it. Use output files from one thread, and do not copy the struct. Writers
+ * need not check the stream, because the functions below report the first failure. */
 typedef struct output_file {
     FILE *stream;
-    checked_stream writes;
     char *path;
-    char *temporary_path; /* NULL for a device or pipe, which is written directly */
+    struct temp_file *temporary; /* NULL for a device or pipe */
+    checked_stream direct;       /* writes to a device or pipe */
+    sard_status status;          /* of the first failure */
+    sard_error failure;
+    struct output_file *next; /* in the list of files that a signal removes */
 } output_file;
 
-sard_status output_file_open(const char *path, output_file *file, sard_error *error);
+sard_status output_file_open(const char *path, output_file *out, sard_error *error);
+
+/* Ends the writing and waits until the data is on the disk, but leaves the target as it is. Only
+ * files that should be published together need this call. */
+sard_status output_file_finish(output_file *out, sard_error *error);
 
 /* Publishes the file if `status` is SARD_OK, and otherwise discards it and returns `status`.
  * Accepts a zeroed file. */
-sard_status output_file_close(output_file *file, sard_status status, sard_error *error);
+sard_status output_file_close(output_file *out, sard_status status, sard_error *error);
 
 #endif

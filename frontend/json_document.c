@@ -66,7 +66,7 @@ sard_status document_parse(const void *data, size_t size, json_t **result, sard_
     free(quoted);
     free(text);
     if (!*result)
-        return FAIL(error, SARD_INVALID_FILE, "invalid JSON on line %d: %s", problem.line,
+        return fail(error, SARD_INVALID_FILE, "invalid JSON on line %d: %s", problem.line,
                     problem.text);
     return SARD_OK;
 }
@@ -105,7 +105,7 @@ sard_status document_adopt(char *text, json_t **result, sard_error *error) {
     *result = json_loads(text, JSON_ALLOW_NUL, &problem);
     sard_text_free(text);
     if (!*result)
-        return FAIL(error, SARD_UNSUPPORTED, "cannot read the library's report: %s", problem.text);
+        return fail(error, SARD_UNSUPPORTED, "cannot read the library's report: %s", problem.text);
     if (!has_metadata || pair_metadata(*result))
         return SARD_OK;
     json_decref(*result);
@@ -132,8 +132,9 @@ json_t *document_string(const char *data, size_t length) {
         return NULL;
     size_t used = 0;
     for (const char *end = data + length; data < end;) {
-        int32_t code = utf8_next(&data, end);
-        used += utf8_put(repaired + used, code < 0 ? REPLACEMENT_CHARACTER : (uint32_t)code);
+        uint32_t character;
+        data += utf8_decode(data, end, &character);
+        used += (size_t)utf8_encode(character, repaired + used);
     }
     json_t *result = json_stringn_nocheck(repaired, used);
     free(repaired);

@@ -26,7 +26,7 @@ static sard_status refuse(const element_reader *reader, const json_t *json) {
     bool is_inexact = type_is_integer(reader->type) && sard_type_bits(reader->type) == 64 &&
                       fabs(json_real_value(json)) >= 0x1p53;
     char *text = json_dumps(json, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    failure_set(reader->error, "element %zu is %.60s, which does not fit %s%s", reader->count,
+    error_write(reader->error, "element %zu is %.60s, which does not fit %s%s", reader->count,
                 text ? text : "a value", sard_type_name(reader->type),
                 is_inexact ? " exactly; write it without a point or exponent" : "");
     free(text);
@@ -139,7 +139,7 @@ static sard_status read_lists(const json_t *json, const tensor_shape *shape, int
         return SARD_OK;
     }
     if (!json_is_array(json) || json_array_size(json) != (size_t)shape->sizes[axis])
-        return FAIL(reader->error, SARD_INVALID_ARGUMENT,
+        return fail(reader->error, SARD_INVALID_ARGUMENT,
                     "the lists are uneven: at element %zu, axis %d should have %" PRId64 " items",
                     reader->count, axis, shape->sizes[axis]);
     for (size_t i = 0; i < json_array_size(json); i++)
@@ -167,7 +167,7 @@ static sard_status check_overflow(const sard_tensor *narrow, const double *wante
     sard_status status = SARD_OK;
     for (size_t i = 0; i < sard_tensor_count(wide) && status == SARD_OK; i++)
         if (isfinite(wanted[i]) && !isfinite(got[i]))
-            status = FAIL(error, SARD_INVALID_ARGUMENT, "element %zu is %g, which does not fit %s",
+            status = fail(error, SARD_INVALID_ARGUMENT, "element %zu is %g, which does not fit %s",
                           i, wanted[i], sard_type_name(sard_tensor_type(narrow)));
     sard_tensor_release(wide);
     return status;
@@ -197,7 +197,7 @@ static sard_status create_tensor(const element_reader *reader, const tensor_shap
 sard_status json_read_tensor(const json_t *json, sard_type type, const tensor_shape *shape,
                              sard_tensor **result, sard_error *error) {
     if (sard_type_bits(type) == 0)
-        return FAIL(error, SARD_UNSUPPORTED, "the element type is not declared; use a .npy file");
+        return fail(error, SARD_UNSUPPORTED, "the element type is not declared; use a .npy file");
     tensor_shape nesting;
     size_t count = 0;
     TRY(shape_count(shape, &count, error));
@@ -209,7 +209,7 @@ sard_status json_read_tensor(const json_t *json, sard_type type, const tensor_sh
         nesting.rank == shape->rank &&
         memcmp(nesting.sizes, shape->sizes, (size_t)shape->rank * sizeof *shape->sizes) == 0;
     if (reader.count != count || (nesting.rank > 1 && count > 0 && !is_same_shape))
-        return FAIL(error, SARD_INVALID_ARGUMENT, "the shape is %s, but the data is %s",
+        return fail(error, SARD_INVALID_ARGUMENT, "the shape is %s, but the data is %s",
                     shape_format(shape->rank, shape->sizes).text,
                     shape_format(nesting.rank, nesting.sizes).text);
     size_t item_size =
@@ -234,7 +234,7 @@ sard_status json_read_shape(const json_t *sizes, tensor_shape *shape, sard_error
         TRY(shape_append(shape, is_valid ? (int64_t)size : 0, error));
     }
     return is_valid ? SARD_OK
-                    : FAIL(error, SARD_INVALID_ARGUMENT, "\"shape\" must be a list of integers");
+                    : fail(error, SARD_INVALID_ARGUMENT, "\"shape\" must be a list of integers");
 }
 
 static sard_status read_shaped(const json_t *object, sard_type type, sard_tensor **result,
@@ -242,7 +242,7 @@ static sard_status read_shaped(const json_t *object, sard_type type, sard_tensor
     const json_t *sizes = json_object_get(object, "shape");
     const json_t *data = json_object_get(object, "data");
     if (!json_is_array(sizes) || !data)
-        return FAIL(error, SARD_INVALID_ARGUMENT,
+        return fail(error, SARD_INVALID_ARGUMENT,
                     "a tensor is nested lists, or an object with \"shape\" and \"data\"");
     tensor_shape shape;
     TRY(json_read_shape(sizes, &shape, error));
@@ -271,7 +271,7 @@ static sard_status read_list(const json_t *list, sard_type type, sard_tensor **r
 static sard_status read_map(const json_t *json, const sard_port *port, sard_tensor **result,
                             sard_error *error) {
     if (!json_is_object(json))
-        return FAIL(error, SARD_INVALID_ARGUMENT, "a map must be a JSON object");
+        return fail(error, SARD_INVALID_ARGUMENT, "a map must be a JSON object");
     json_t *key_list = json_array();
     json_t *value_list = json_array();
     sard_status status = key_list && value_list ? SARD_OK : OUT_OF_MEMORY(error);
@@ -301,7 +301,7 @@ static sard_status read_map(const json_t *json, const sard_port *port, sard_tens
 static sard_status read_sequence(const json_t *json, const sard_port *port, sard_tensor **result,
                                  sard_error *error) {
     if (!json_is_array(json))
-        return FAIL(error, SARD_INVALID_ARGUMENT, "a sequence must be a JSON list");
+        return fail(error, SARD_INVALID_ARGUMENT, "a sequence must be a JSON list");
     size_t count = json_array_size(json);
     sard_tensor **items = calloc(count + 1, sizeof(sard_tensor *));
     if (!items)
@@ -312,7 +312,7 @@ static sard_status read_sequence(const json_t *json, const sard_port *port, sard
         status = strstr(port->type_text, "map(") ? read_map(item, port, &items[i], error)
                                                  : read_tensor(item, port, &items[i], error);
         if (status != SARD_OK)
-            failure_prefix(error, "item %zu", i);
+            error_prefix(error, "item %zu", i);
     }
     if (status == SARD_OK)
         status = sard_tensor_create_sequence(port->type, (const sard_tensor *const *)items, count,

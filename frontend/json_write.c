@@ -97,7 +97,7 @@ static sard_status write_tensor(FILE *stream, const sard_tensor *tensor, sard_er
     for (int axis = 0; axis < sard_tensor_rank(tensor) && sard_tensor_shape(tensor)[axis]; axis++)
         empty_lists *= (double)sard_tensor_shape(tensor)[axis];
     if (empty_lists > 1e7)
-        return FAIL(error, SARD_UNSUPPORTED, "an empty tensor of shape %s is too long for JSON",
+        return fail(error, SARD_UNSUPPORTED, "an empty tensor of shape %s is too long for JSON",
                     shape_format(sard_tensor_rank(tensor), sard_tensor_shape(tensor)).text);
     sard_tensor *dense = NULL;
     size_t next = 0;

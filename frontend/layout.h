@@ -2,9 +2,7 @@
 #ifndef FRONTEND_LAYOUT_H
 #define FRONTEND_LAYOUT_H
 
-#include "sard.h"
-
-#include <stdbool.h>
+#include "base/element.h"
 
 /* This is NumPy's limit. The library has a limit of its own, which it checks. */
 enum {
@@ -23,19 +21,25 @@ sard_status shape_count(const tensor_shape *shape, size_t *count, sard_error *er
 
 tensor_shape shape_of(const sard_tensor *tensor);
 
-typedef struct shape_text {
+typedef struct dimensions_text {
     char text[128];
-} shape_text;
+} dimensions_text;
 
-/* Formats a shape as "1x3x224x224" or "scalar". A size that varies is "?". */
-shape_text shape_format(int rank, const int64_t *sizes);
+/* Formats a shape as the flags take it, such as "1x3x224x224", or as "scalar". A size that varies
+ * is "?". */
+dimensions_text shape_format(int rank, const int64_t *sizes);
 
-/* Bool does not count as an integer. */
-bool type_is_integer(sard_type type);
-bool type_is_unsigned(sard_type type);
+/* These count the packed types too, but not bool. */
+static inline bool type_is_unsigned(sard_type type) {
+    return type_in(type, TYPES_UNSIGNED | TYPE(UINT4) | TYPE(UINT2));
+}
 
-/* The complex types do not count as floats. */
-bool type_is_float(sard_type type);
-bool type_is_complex(sard_type type);
+static inline bool type_is_integer(sard_type type) {
+    return type_is_unsigned(type) || type_in(type, TYPES_SIGNED | TYPE(INT4) | TYPE(INT2));
+}
+
+static inline bool type_is_complex(sard_type type) {
+    return type_in(type, TYPES_COMPLEX);
+}
 
 #endif

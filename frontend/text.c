@@ -7,39 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_character(uint32_t code) {
-    return code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
-}
-
 int32_t utf8_next(const char **cursor, const char *end) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const uint8_t *bytes = (const uint8_t *)(*cursor)++;
-    if (bytes[0] < 0x80)
-        return bytes[0];
-    int length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
-    if (bytes[0] < 0xC0 || bytes[0] > 0xF4 || end - *cursor < length - 1)
-        return -1;
-    uint32_t code = bytes[0] & (0x7FU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80)
-            return -1;
-        code = code << 6 | (bytes[i] & 0x3FU);
-    }
-    if (code < smallest[length] || !is_character(code))
-        return -1;
-    *cursor += length - 1;
-    return (int32_t)code;
-}
-
-size_t utf8_put(char *target, uint32_t code) {
-    static const uint8_t lead[] = {0, 0, 0xC0, 0xE0, 0xF0};
-    if (!is_character(code))
-        return 0;
-    size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    for (size_t i = length - 1; i > 0; i--, code >>= 6)
-        target[i] = (char)(0x80 | (code & 0x3F));
-    target[0] = (char)(lead[length] | code);
-    return length;
+    uint32_t character;
+    int length = utf8_decode(*cursor, end, &character);
+    *cursor += length;
+    return length == 1 && character == REPLACEMENT_CHARACTER ? -1 : (int32_t)character;
 }
 
 bool utf8_is_valid(const char *text, size_t length) {
@@ -60,7 +32,7 @@ static size_t line_at(const char *text, size_t offset) {
 
 static sard_status not_text(const char *encoding, size_t line, const char *text, size_t offset,
                             sard_error *error) {
-    return FAIL(error, SARD_INVALID_FILE, "line %zu is not %s text (byte 0x%02X at offset %zu)",
+    return fail(error, SARD_INVALID_FILE, "line %zu is not %s text (byte 0x%02X at offset %zu)",
                 line, encoding, (uint8_t)text[offset], offset);
 }
 
@@ -88,7 +60,7 @@ sard_status text_convert(const char *encoding, const void *data, size_t size, ch
                          sard_error *error) {
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
-        return FAIL(error, SARD_UNSUPPORTED, "cannot convert %s: %s", encoding, strerror(errno));
+        return fail(error, SARD_UNSUPPORTED, "cannot convert %s: %s", encoding, strerror(errno));
     size_t left = size, room = 12 * size; /* one byte can stand for up to four characters */
     char *converted = calloc(room + 1, 1), *source = (char *)data, *target = converted;
     sard_status status = SARD_OK;

@@ -1,21 +1,13 @@
-/* Reading and writing UTF-8. */
+/* Checking that users' text is UTF-8, and converting it from other encodings. */
 #ifndef FRONTEND_TEXT_H
 #define FRONTEND_TEXT_H
 
+#include "base/utf8.h"
 #include "sard.h"
-
-#include <stdbool.h>
-
-enum {
-    REPLACEMENT_CHARACTER = 0xFFFD
-};
 
 /* Reads the character at *cursor, which must be before `end`, and moves past it. A byte that
  * starts no valid character gives -1. */
 int32_t utf8_next(const char **cursor, const char *end);
-
-/* Returns the number of bytes written; 0 when `code` is not a character. */
-size_t utf8_put(char *target, uint32_t code);
 
 bool utf8_is_valid(const char *text, size_t length);
 

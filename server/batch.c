@@ -8,7 +8,7 @@
 static sard_status check_port(const sard_port *port, const char *role, sard_error *error) {
     bool has_rows = port->rank < 0 || (port->rank > 0 && port->shape[0] < 0);
     if (port->kind == SARD_KIND_MAP || (port->kind == SARD_KIND_TENSOR && !has_rows))
-        return FAIL(error, SARD_UNSUPPORTED,
+        return fail(error, SARD_UNSUPPORTED,
                     "batching is refused: %s '%s' has no first axis that may vary", role,
                     port->name);
     return SARD_OK;
@@ -22,7 +22,7 @@ sard_status batch_check_model(const sard_model *model, sard_error *error) {
         TRY(check_port(port, "output", error));
     const char *reason = NULL;
     if (sard_model_rows(model, &reason) == SARD_ROWS_SHARE_SCALE)
-        return FAIL(error, SARD_UNSUPPORTED,
+        return fail(error, SARD_UNSUPPORTED,
                     "batching is refused: %s, so each answer would depend on the other requests",
                     reason);
     return SARD_OK;
@@ -96,7 +96,7 @@ static sard_status part_output(exchange *first, size_t index, int64_t rows,
     bool is_maps = sard_tensor_kind(whole) == SARD_KIND_SEQUENCE && sard_tensor_count(whole) > 0 &&
                    sard_tensor_kind(sard_tensor_item(whole, 0)) == SARD_KIND_MAP;
     if ((!is_maps && !has_rows_of_bytes(whole)) || sard_tensor_shape(whole)[0] != rows)
-        return FAIL(error, SARD_UNSUPPORTED, "an output's first axis is not the batch");
+        return fail(error, SARD_UNSUPPORTED, "an output's first axis is not the batch");
     tensor_shape shape = shape_of(whole);
     int64_t row = 0;
     for (exchange *job = first; job; job = job->next, row += shape.sizes[0]) {

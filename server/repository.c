@@ -43,7 +43,7 @@ static sard_status read_number(const json_t *object, const char *key, double mos
         return SARD_OK;
     *number = json_is_integer(given) ? json_number_value(given) : -1;
     if (*number < 0 || *number > most)
-        return FAIL(error, SARD_INVALID_FILE, "\"%s\" must be a whole number from 0 to %.0f", key,
+        return fail(error, SARD_INVALID_FILE, "\"%s\" must be a whole number from 0 to %.0f", key,
                     most);
     return SARD_OK;
 }
@@ -53,7 +53,7 @@ static sard_status apply_config(json_t *config, const char *path, serving_settin
                                 sard_error *error) {
     const json_t *batching = json_object_get(config, "dynamic_batching");
     if (!json_is_object(config) || (batching && !json_is_object(batching)))
-        return FAIL(error, SARD_INVALID_FILE, "it and its \"dynamic_batching\" must be objects");
+        return fail(error, SARD_INVALID_FILE, "it and its \"dynamic_batching\" must be objects");
     double rows = (double)settings->max_batch, microseconds = settings->max_wait * 1e6;
     TRY(read_number(config, "max_batch_size", 1e6, &rows, error));
     TRY(read_number(batching, "max_queue_delay_microseconds", 1e9, &microseconds, error));
@@ -61,7 +61,7 @@ static sard_status apply_config(json_t *config, const char *path, serving_settin
     settings->max_wait = microseconds / 1e6;
     const json_t *is_independent = json_object_get(config, "independent_rows");
     if (is_independent && !json_is_boolean(is_independent))
-        return FAIL(error, SARD_INVALID_FILE, "\"independent_rows\" must be true or false");
+        return fail(error, SARD_INVALID_FILE, "\"independent_rows\" must be true or false");
     if (is_independent)
         settings->has_independent_rows = json_is_true(is_independent);
     const char *key = NULL;
@@ -86,7 +86,7 @@ static sard_status read_config(const char *folder, serving_settings *settings, s
     if (status == SARD_OK)
         status = apply_config(config, path.text, settings, error);
     if (status != SARD_OK)
-        failure_prefix(error, "config.json");
+        error_prefix(error, "config.json");
     json_decref(config);
     free(contents.data);
     return status;
@@ -221,7 +221,7 @@ static sard_status load_versions(const loading *job, const char *name) {
         if (!entry) {
             status = OUT_OF_MEMORY(job->error);
         } else if (count <= 0) {
-            failure_set(&entry->reason, "it has no version: put the model in %s/1/model.onnx",
+            error_write(&entry->reason, "it has no version: put the model in %s/1/model.onnx",
                         name);
             report_failure(job, entry);
         } else if (load_entry(job, entry, folder.text,
@@ -239,7 +239,7 @@ static sard_status load_folder(const loading *job) {
     struct dirent **names = NULL;
     int count = scandir(path, &names, is_visible, alphasort);
     if (count < 0)
-        return FAIL(job->error, SARD_IO_ERROR, "cannot read '%s': %s", path, strerror(errno));
+        return fail(job->error, SARD_IO_ERROR, "cannot read '%s': %s", path, strerror(errno));
     sard_status status = SARD_OK;
     for (int i = 0; status == SARD_OK && i < count; i++)
         if (is_folder(join(path, names[i]->d_name).text))

@@ -187,7 +187,7 @@ static sard_status start_workers(served_model *served, sard_error *error) {
         int problem = pthread_create(&worker->thread, NULL, work, worker);
         if (problem) {
             sard_context_release(worker->context);
-            return FAIL(error, SARD_OUT_OF_MEMORY, "cannot start a worker: %s", strerror(problem));
+            return fail(error, SARD_OUT_OF_MEMORY, "cannot start a worker: %s", strerror(problem));
         }
     }
     return SARD_OK;

@@ -140,7 +140,7 @@ static sard_status open_port(process *p) {
     if (choices)
         freeaddrinfo(choices);
     if (listener < 0)
-        return FAIL(p->error, SARD_IO_ERROR, "cannot listen on %s, port %s: %s",
+        return fail(p->error, SARD_IO_ERROR, "cannot listen on %s, port %s: %s",
                     self->settings.host, port, reason);
     struct sockaddr_storage bound;
     socklen_t size = sizeof bound;
@@ -162,7 +162,7 @@ static sard_status start(process *p) {
     if ((self->inbox.bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0 ||
         !(self->base = event_base_new()) ||
         !(self->sweep = evtimer_new(self->base, inference_sweep, self)))
-        return FAIL(p->error, SARD_IO_ERROR, "cannot start the server: %s", strerror(errno));
+        return fail(p->error, SARD_IO_ERROR, "cannot start the server: %s", strerror(errno));
     signal(SIGPIPE, SIG_IGN);
     p->watchers[0] = event_new(self->base, self->inbox.bell, EV_READ | EV_PERSIST, on_mail, p);
     p->watchers[1] = evsignal_new(self->base, SIGHUP, on_signal, p);

@@ -44,7 +44,7 @@ target_link_libraries(sard PRIVATE ${system_libraries})
 target_link_options(sard PRIVATE -Wl,-z,nodelete)
 set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 
-# Every symbol is visible here. It is for tests and tools, and is not installed.
+# Every symbol is visible here. It is for the command, tests and tools, and is not installed.
 add_library(sard_internal STATIC ${objects})
 target_link_libraries(sard_internal PUBLIC ${system_libraries})
 target_include_directories(sard_internal PUBLIC . ../include)

@@ -68,7 +68,7 @@ static sard_status measure(const arguments *given, benchmark *state, sard_error 
     /* Profiled runs come after the timed ones, so that recording does not slow those. */
     size_t runs = state->timed.count;
     return trace_path
-               ? profile_record(loaded, &runs, state->trace_file.stream, &state->steps, error)
+               ? profile_collect(loaded, &runs, state->trace_file.stream, &state->steps, error)
                : SARD_OK;
 }
 

@@ -65,8 +65,8 @@ static json_t *summarise(const json_t *trace, size_t run_count) {
     return NULL;
 }
 
-sard_status profile_record(session *loaded, size_t *runs, FILE *trace_stream, json_t **steps,
-                           sard_error *error) {
+sard_status profile_collect(session *loaded, size_t *runs, FILE *trace_stream, json_t **steps,
+                            sard_error *error) {
     const size_t most_runs = 20;
     *runs = *runs < most_runs ? *runs : most_runs;
     TRY(sard_context_set(loaded->context, "profile", "1", error));

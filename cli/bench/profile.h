@@ -8,8 +8,8 @@
  * goes to `trace_stream` unless that is NULL. The steps are
  *   [{"name", "operator", "kernel", "provider", "ms", "percent", "gflops"}]
  * in the order of first use, with times averaged over the runs. */
-sard_status profile_record(session *loaded, size_t *runs, FILE *trace_stream, json_t **steps,
-                           sard_error *error);
+sard_status profile_collect(session *loaded, size_t *runs, FILE *trace_stream, json_t **steps,
+                            sard_error *error);
 
 void profile_print(const json_t *steps);
 

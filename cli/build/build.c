@@ -46,7 +46,7 @@ static sard_status prepare_conversion(job *work, sard_error *error) {
         console_progress("Reading samples", (double)i / (double)work->samples.count);
         sard_status status = add_sample(work, i, error);
         if (status != SARD_OK) {
-            failure_prefix(error, "%s", samples_path(&work->samples, i));
+            error_prefix(error, "%s", samples_path(&work->samples, i));
             return status;
         }
     }
@@ -95,7 +95,7 @@ static sard_status build(job *work, sard_error *error) {
     double seconds = clock_seconds() - start;
     struct stat facts;
     if (stat(work->path, &facts) != 0)
-        return FAIL(error, SARD_IO_ERROR, "cannot examine '%s': %s", work->path, strerror(errno));
+        return fail(error, SARD_IO_ERROR, "cannot examine '%s': %s", work->path, strerror(errno));
     if (work->precision)
         measure(work);
     if (arguments_value(given, "--json"))
@@ -120,12 +120,12 @@ static sard_status run(const arguments *given, sard_error *error) {
 
 static sard_status check_usage(const arguments *given, sard_error *error) {
     if (arguments_value(given, "--calibrate") && !arguments_value(given, "--precision"))
-        return FAIL(error, SARD_INVALID_ARGUMENT,
+        return fail(error, SARD_INVALID_ARGUMENT,
                     "--calibrate needs a precision, such as --precision int8");
     static const char *const picture_flags[] = {"--preset", "--mean", "--std"};
     for (size_t i = 0; i < sizeof picture_flags / sizeof *picture_flags; i++)
         if (arguments_value(given, picture_flags[i]) && !arguments_value(given, "--calibrate"))
-            return FAIL(error, SARD_INVALID_ARGUMENT,
+            return fail(error, SARD_INVALID_ARGUMENT,
                         "%s prepares the pictures of --calibrate; it is not built into the model",
                         picture_flags[i]);
     return SARD_OK;

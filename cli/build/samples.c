@@ -49,15 +49,15 @@ sard_status samples_find(const char *folder, const session *loaded, sample_folde
     *result = (sample_folder){.files.other_extension = ".npy"};
     struct stat facts;
     if (stat(folder, &facts) != 0)
-        return FAIL(error, SARD_FILE_NOT_FOUND, "cannot open the calibration folder '%s': %s",
+        return fail(error, SARD_FILE_NOT_FOUND, "cannot open the calibration folder '%s': %s",
                     folder, strerror(errno));
     if (!S_ISDIR(facts.st_mode))
-        return FAIL(error, SARD_INVALID_ARGUMENT, "'%s' is not a folder of samples", folder);
+        return fail(error, SARD_INVALID_ARGUMENT, "'%s' is not a folder of samples", folder);
     TRY(pictures_add(&result->files, folder, error));
     if (needs_several(loaded))
         keep_folders(&result->files);
     if (result->files.count == 0)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "the calibration folder '%s' has no samples: %s",
+        return fail(error, SARD_INVALID_ARGUMENT, "the calibration folder '%s' has no samples: %s",
                     folder,
                     needs_several(loaded) ? "each is a folder with a file NAME.npy for every input"
                                           : "each is a JPEG or PNG picture, or a .npy file");
@@ -91,7 +91,7 @@ static sard_status read_named_array(const char *folder, session *loaded, size_t 
         *slash = '_';
     sard_status status = read_array(path, loaded, index, error);
     if (status != SARD_OK)
-        failure_prefix(error, "%s", name);
+        error_prefix(error, "%s", name);
     free(path);
     return status;
 }

@@ -47,11 +47,11 @@ static sard_status read_labels(classifier *state, sard_error *error) {
         status = text_convert(encoding ? encoding : "UTF-8", file.data, file.size,
                               &state->labels_text, error);
         if (status == SARD_INVALID_FILE)
-            failure_append(error, "name the file's encoding with --encoding, such as "
-                                  "--encoding windows-1252 or --encoding utf-16");
+            error_advise(error, "name the file's encoding with --encoding, such as "
+                                "--encoding windows-1252 or --encoding utf-16");
     }
     if (status != SARD_OK)
-        failure_prefix(error, "%s", path);
+        error_prefix(error, "%s", path);
     free(file.data);
     return status;
 }
@@ -66,7 +66,7 @@ static sard_status find_pictures(classifier *state, sard_error *error) {
             console_line(stderr, "warning: %s has no pictures", path);
     }
     if (state->pictures.count == 0)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "found no JPEG or PNG pictures");
+        return fail(error, SARD_INVALID_ARGUMENT, "found no JPEG or PNG pictures");
     return SARD_OK;
 }
 
@@ -112,7 +112,7 @@ static sard_status name_classes(classifier *state, size_t class_count, sard_erro
         return labels_number(class_count, &state->labels, error);
     sard_status status = labels_parse(state->labels_text, class_count, &state->labels, error);
     if (status != SARD_OK)
-        failure_prefix(error, "%s", arguments_value(state->given, "--labels"));
+        error_prefix(error, "%s", arguments_value(state->given, "--labels"));
     return status;
 }
 
@@ -124,7 +124,7 @@ static sard_status match_classes(classifier *state, score_output output, sard_er
         state->is_activated = scores_are_activated(&state->loaded, output.index);
     }
     if (state->labels.count != class_count)
-        return FAIL(error, SARD_INVALID_MODEL,
+        return fail(error, SARD_INVALID_MODEL,
                     "the model scored %zu classes in an earlier batch, but %zu in this one",
                     state->labels.count, class_count);
     if (!state->ranking)
@@ -143,7 +143,7 @@ static sard_status infer(classifier *state, size_t sample_count, sard_tensor **s
         status = scores_collect(&state->loaded, row_count, scores, &output, error);
     /* Some exports declare a batch that varies, yet work only on the one they were traced with. */
     if (status != SARD_OK && !settings->is_batch_fixed && row_count > 1)
-        failure_prefix(error, "on a batch of %zu, which --shape can change", row_count);
+        error_prefix(error, "on a batch of %zu, which --shape can change", row_count);
     TRY(status);
     return match_classes(state, output, error);
 }
@@ -235,7 +235,7 @@ static sard_status classify_all(classifier *state, sard_error *error) {
         TRY(output_file_close(&state->sheet, SARD_OK, error));
     }
     if (state->totals.failed > 0)
-        return FAIL(error, SARD_INVALID_FILE, "%zu of %zu file%s could not be classified",
+        return fail(error, SARD_INVALID_FILE, "%zu of %zu file%s could not be classified",
                     state->totals.failed, total, total == 1 ? "" : "s");
     return SARD_OK;
 }

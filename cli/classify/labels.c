@@ -50,7 +50,7 @@ static sard_status set_label(label *item, const char *name, const char *synset, 
 static sard_status wrong_count(const label_entry *entries, size_t count, size_t first_number,
                                size_t class_count, sard_error *error) {
     if (count == 0)
-        return FAIL(error, SARD_INVALID_FILE, "the file holds no labels");
+        return fail(error, SARD_INVALID_FILE, "the file holds no labels");
     char advice[256] = "it needs one for each";
     if (count + 1 == class_count && first_number == 1)
         snprintf(advice, sizeof advice,
@@ -60,7 +60,7 @@ static sard_status wrong_count(const label_entry *entries, size_t count, size_t 
             advice, sizeof advice, "they run from '%.40s' on line %zu to '%.40s' on line %zu; %s",
             entries->name, entries->line, entries[count - 1].name, entries[count - 1].line,
             count > class_count ? "remove the rows that are not classes" : "add the missing ones");
-    return FAIL(error, SARD_INVALID_FILE,
+    return fail(error, SARD_INVALID_FILE,
                 "the file has %zu label%s, but the model has %zu classes; %s", count,
                 count == 1 ? "" : "s", class_count, advice);
 }
@@ -69,16 +69,16 @@ static sard_status wrong_count(const label_entry *entries, size_t count, size_t 
 static sard_status wrong_number(const label_entry *entry, const char *rival, size_t count,
                                 sard_error *error) {
     if (rival)
-        failure_set(error,
+        error_write(error,
                     "class %zu has two labels, '%.60s' and '%.60s'; give each its own number",
                     entry->number, rival, entry->name);
     else
-        failure_set(error,
+        error_write(error,
                     "'%.60s' has the number %zu, but %zu labels must be numbered 0 to %zu, or 1 to "
                     "%zu; correct the numbers, or if they are part of the labels, use a JSON list",
                     entry->name, entry->number, count, count - 1, count);
     if (entry->line > 0)
-        failure_prefix(error, "line %zu", entry->line);
+        error_prefix(error, "line %zu", entry->line);
     return SARD_INVALID_FILE;
 }
 

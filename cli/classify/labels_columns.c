@@ -110,7 +110,7 @@ static sard_status survey_all(const label_table *body, column_list *columns, sar
     size_t width = has_headings ? body->header->count : 0;
     for (const table_row *row = body->rows; row < body->rows + body->row_count; row++) {
         if (has_headings && row->count > body->header->count)
-            return FAIL(error, SARD_INVALID_FILE,
+            return fail(error, SARD_INVALID_FILE,
                         "line %zu: '%.60s' has no heading on line %zu; add one, or put the whole "
                         "label in double quotes",
                         row->line, row->cells[row->count - 1], body->header->line);
@@ -160,7 +160,7 @@ static bool has_digit_labels(const label_table *body, const column_list *columns
 
 static sard_status ambiguous(const table_row *row, const column *first, const column *second,
                              const char *role, const char *wanted_heading, sard_error *error) {
-    return FAIL(error, SARD_INVALID_FILE,
+    return fail(error, SARD_INVALID_FILE,
                 "line %zu: the %s could be '%.60s' or '%.60s'; give the table a header that calls "
                 "the right column '%s', or remove the other column",
                 row->line, role, table_cell(row, first->index), table_cell(row, second->index),
@@ -209,7 +209,7 @@ static sard_status choose_names(const label_table *body, const column_list *colu
         if (item != numbers && (!best || name_score(item) > name_score(best)))
             best = item;
     if (!best)
-        return FAIL(error, SARD_INVALID_FILE, "the file holds no labels");
+        return fail(error, SARD_INVALID_FILE, "the file holds no labels");
     *result = best;
     for (const column *rival = best + 1; rival < end; rival++) {
         if (rival == numbers || name_score(rival) != name_score(best))
@@ -235,12 +235,12 @@ static sard_status read_entries(const label_table *body, const column_list *colu
             (label_entry){.number = i, .name = table_cell(row, names->index), .line = row->line};
         const char *number = numbers ? table_cell(row, numbers->index) : "";
         if (numbers && !table_read_number(number, &entry->number))
-            return FAIL(error, SARD_INVALID_FILE,
+            return fail(error, SARD_INVALID_FILE,
                         "line %zu: '%.60s' is not a class number; number the row like the others, "
                         "or remove it",
                         row->line, *number != '\0' ? number : row->cells[0]);
         if (*entry->name == '\0')
-            return FAIL(error, SARD_INVALID_FILE,
+            return fail(error, SARD_INVALID_FILE,
                         "line %zu: class %zu has no label in column %zu; give it one", row->line,
                         entry->number, names->index + 1);
         for (size_t cell = 0; cell < row->count && !entry->synset; cell++)

@@ -38,7 +38,7 @@ static sard_status read_label(const json_t *json, number_text *digits, label_ent
         entry->name = json_string_value(json_array_get(json, 1));
     }
     if (!entry->name)
-        return FAIL(error, SARD_INVALID_FILE, "the label of class %zu is not a string",
+        return fail(error, SARD_INVALID_FILE, "the label of class %zu is not a string",
                     entry->number);
     return SARD_OK;
 }
@@ -59,7 +59,7 @@ static sard_status read_entries(json_t *json, bool has_number_keys, label_entry 
         else if (table_read_number(key, &entry->number))
             TRY(read_label(value, digits++, entry, error));
         else
-            return FAIL(error, SARD_INVALID_FILE,
+            return fail(error, SARD_INVALID_FILE,
                         "the key '%s' is not a class number, and there is no \"id2label\"", key);
     }
     return SARD_OK;

@@ -50,12 +50,12 @@ static sard_status find_input(const session *loaded, size_t *index, sard_error *
             count++;
         }
     if (count != 1)
-        return FAIL(error, SARD_UNSUPPORTED,
+        return fail(error, SARD_UNSUPPORTED,
                     "the model needs %zu inputs, but a classifier takes one picture; use sard run",
                     count);
     const sard_port *port = sard_model_input(loaded->model, *index);
     if (port->kind != SARD_KIND_TENSOR || !(type_is_float(port->type) || port->type == SARD_UINT8))
-        return FAIL(error, SARD_UNSUPPORTED,
+        return fail(error, SARD_UNSUPPORTED,
                     "input '%s' is a %s, but pictures need a tensor of floats or uint8", port->name,
                     port->type_text);
     return SARD_OK;
@@ -107,13 +107,13 @@ static sard_status find_layout(const session *loaded, preprocessor *result, sard
     tensor_shape *shape = &result->shape;
     *shape = session_input_shape(loaded, result->input_index);
     if (shape->rank < 0)
-        return FAIL(
+        return fail(
             error, SARD_INVALID_ARGUMENT,
             "the model does not declare the shape of input '%s'; add --shape %s=1x3x224x224",
             port->name, port->name);
     picture_axes axes;
     if (!find_axes(port, shape, &axes))
-        return FAIL(
+        return fail(
             error, SARD_UNSUPPORTED,
             "input '%s' has the shape %s, but pictures need NCHW or NHWC with 1 or 3 channels",
             port->name, shape_format(shape->rank, shape->sizes).text);
@@ -125,7 +125,7 @@ static sard_status find_layout(const session *loaded, preprocessor *result, sard
     TRY(shape_count(shape, &count, error));
     if (count == 0 || width > IMAGE_MAX_SIDE || height > IMAGE_MAX_SIDE ||
         width * height > IMAGE_MAX_PIXELS)
-        return FAIL(error, SARD_UNSUPPORTED, "pictures cannot be resized to the shape %s",
+        return fail(error, SARD_UNSUPPORTED, "pictures cannot be resized to the shape %s",
                     shape_format(shape->rank, shape->sizes).text);
     result->type = port->type;
     result->batch_size = (size_t)batch_size;
@@ -145,10 +145,10 @@ static sard_status read_channel_flag(const arguments *given, const char *name,
                                      sard_error *error) {
     const char *text = arguments_value(given, name);
     if (text && settings->type == SARD_UINT8)
-        return FAIL(error, SARD_INVALID_ARGUMENT,
+        return fail(error, SARD_INVALID_ARGUMENT,
                     "%s does not apply: the model takes uint8 pixels as they are", name);
     if (text && parse_channel_values(text, values) > settings->channels)
-        return FAIL(error, SARD_INVALID_ARGUMENT,
+        return fail(error, SARD_INVALID_ARGUMENT,
                     "%s has three values, but the model has one channel", name);
     return SARD_OK;
 }

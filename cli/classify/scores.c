@@ -27,7 +27,7 @@ sard_status scores_collect(const session *loaded, size_t row_count, sard_tensor 
                 .index = i, .class_count = sard_tensor_count(loaded->outputs[i]) / row_count};
             return sard_tensor_convert(loaded->outputs[i], SARD_FLOAT64, result, error);
         }
-    return FAIL(error, SARD_UNSUPPORTED,
+    return fail(error, SARD_UNSUPPORTED,
                 "the model is not a classifier: no output has a float score for each of two or "
                 "more classes; use sard run");
 }
@@ -60,7 +60,7 @@ sard_status scores_rank(const double *scores, size_t class_count, bool is_activa
                         prediction *ranking, sard_error *error) {
     for (size_t i = 0; i < class_count; i++) {
         if (isnan(scores[i]))
-            return FAIL(error, SARD_INVALID_MODEL, "the model's score for class %zu is NaN", i);
+            return fail(error, SARD_INVALID_MODEL, "the model's score for class %zu is NaN", i);
         ranking[i] = (prediction){i, scores[i]};
     }
     qsort(ranking, class_count, sizeof *ranking, compare);
@@ -68,7 +68,7 @@ sard_status scores_rank(const double *scores, size_t class_count, bool is_activa
         return SARD_OK;
     double highest = ranking[0].probability;
     if (isinf(highest))
-        return FAIL(error, SARD_INVALID_MODEL, "the model's highest score is infinite");
+        return fail(error, SARD_INVALID_MODEL, "the model's highest score is infinite");
     double total = 0;
     for (size_t i = 0; i < class_count; i++) {
         ranking[i].probability = exp(ranking[i].probability - highest);

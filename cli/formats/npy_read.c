@@ -1,8 +1,8 @@
 #include "formats/npy.h"
 
+#include "base/utf8.h"
 #include "frontend/failure.h"
 #include "frontend/layout.h"
-#include "frontend/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -23,7 +23,7 @@ bool npy_matches(const uint8_t *data, size_t size) {
 }
 
 static sard_status damaged(const char *field, sard_error *error) {
-    return FAIL(error, SARD_INVALID_FILE, "the .npy header has no valid '%s'", field);
+    return fail(error, SARD_INVALID_FILE, "the .npy header has no valid '%s'", field);
 }
 
 /* The header is a Python dictionary. Returns the text of a key's value, or "". */
@@ -37,7 +37,7 @@ static const char *find_value(const char *dictionary, const char *key) {
 
 static sard_status parse_type(const char *text, npy_header *header, sard_error *error) {
     if (*text == '[')
-        return FAIL(error, SARD_UNSUPPORTED, "the array has named fields; save one field");
+        return fail(error, SARD_UNSUPPORTED, "the array has named fields; save one field");
     if (*text != '\'' && *text != '"')
         return damaged("descr", error);
     text++;
@@ -45,7 +45,7 @@ static sard_status parse_type(const char *text, npy_header *header, sard_error *
     text += strspn(text, "<>|=");
     header->letter = *text;
     if (*text == 'O')
-        return FAIL(error, SARD_UNSUPPORTED,
+        return fail(error, SARD_UNSUPPORTED,
                     "the array holds pickled Python objects; save it with a numeric or str dtype");
     if (*text == '\0' || !isdigit((uint8_t)text[1]))
         return damaged("descr", error);
@@ -82,17 +82,17 @@ static sard_status parse_dictionary(const char *text, npy_header *header, sard_e
 static sard_status parse_header(const uint8_t *data, size_t size, npy_header *header,
                                 sard_error *error) {
     if (!npy_matches(data, size))
-        return FAIL(error, SARD_INVALID_FILE, "this is not a .npy file");
+        return fail(error, SARD_INVALID_FILE, "this is not a .npy file");
     if (size < 12)
-        return FAIL(error, SARD_INVALID_FILE, "the .npy file is cut short in its header");
+        return fail(error, SARD_INVALID_FILE, "the .npy file is cut short in its header");
     if (data[6] < 1 || data[6] > 3)
-        return FAIL(error, SARD_UNSUPPORTED, "the .npy version is %d, not 1, 2 or 3", data[6]);
+        return fail(error, SARD_UNSUPPORTED, "the .npy version is %d, not 1, 2 or 3", data[6]);
     size_t start = data[6] == 1 ? 10 : 12;
     size_t length = 0;
     for (size_t i = start; i > 8; i--)
         length = length << 8 | data[i - 1];
     if (length > size - start)
-        return FAIL(error, SARD_INVALID_FILE, "the .npy file is cut short in its header");
+        return fail(error, SARD_INVALID_FILE, "the .npy file is cut short in its header");
     header->data_offset = start + length;
     char *text = strndup((const char *)data + start, length);
     if (!text)
@@ -116,7 +116,7 @@ static sard_status find_type(const npy_header *header, sard_type expected, sard_
     if (is_untyped && npy_stand_in(expected) != expected &&
         (size_t)(sard_type_bits(expected) + 7) / 8 == header->item_size)
         return SARD_OK;
-    return FAIL(error, SARD_UNSUPPORTED, "NumPy's type '%c%zu' is not an ONNX type", header->letter,
+    return fail(error, SARD_UNSUPPORTED, "NumPy's type '%c%zu' is not an ONNX type", header->letter,
                 header->item_size);
 }
 
@@ -169,10 +169,9 @@ static bool decode_string(const npy_header *header, char *item, sard_string *res
         for (size_t offset = 0; offset < header->item_size; offset += 4) {
             uint32_t code = 0;
             memcpy(&code, item + offset, sizeof code);
-            size_t written = utf8_put(item + length, code);
-            if (written == 0)
+            if (!unicode_is_character(code))
                 return false;
-            length += written;
+            length += (size_t)utf8_encode(code, item + length);
         }
     }
     while (length > 0 && item[length - 1] == '\0')
@@ -189,7 +188,7 @@ static sard_status create_strings(const npy_header *header, char *items, sard_te
     sard_status status = SARD_OK;
     for (size_t i = 0; i < header->count && status == SARD_OK; i++)
         if (!decode_string(header, items + i * header->item_size, &strings[i]))
-            status = FAIL(error, SARD_INVALID_FILE, "string %zu is not valid Unicode", i);
+            status = fail(error, SARD_INVALID_FILE, "string %zu is not valid Unicode", i);
     if (status == SARD_OK)
         status = sard_tensor_create(SARD_STRING, header->shape.rank, header->shape.sizes, strings,
                                     result, error);
@@ -226,7 +225,7 @@ static sard_status check_range(const sard_tensor *stand_in, sard_type type, sard
     const uint8_t *values = sard_tensor_data(stand_in);
     for (size_t i = 0; i < sard_tensor_count(stand_in); i++)
         if ((uint8_t)(values[i] + offset) >> bits != 0)
-            return FAIL(error, SARD_INVALID_ARGUMENT, "element %zu does not fit %s", i,
+            return fail(error, SARD_INVALID_ARGUMENT, "element %zu does not fit %s", i,
                         sard_type_name(type));
     return SARD_OK;
 }
@@ -240,11 +239,11 @@ sard_status npy_read(const uint8_t *data, size_t size, sard_type expected, sard_
     size_t available = size - header.data_offset;
     size_t needed = 0;
     if (__builtin_mul_overflow(header.count, header.item_size, &needed) || needed > available)
-        return FAIL(error, SARD_INVALID_FILE,
+        return fail(error, SARD_INVALID_FILE,
                     "the .npy file is cut short: %zu bytes of data for %zu elements of %zu bytes",
                     available, header.count, header.item_size);
     if (needed < available)
-        return FAIL(error, SARD_INVALID_FILE, "the .npy file has %zu bytes after its array",
+        return fail(error, SARD_INVALID_FILE, "the .npy file has %zu bytes after its array",
                     available - needed);
     if (type == expected || type != npy_stand_in(expected))
         return create_tensor(&header, type, data + header.data_offset, result, error);

@@ -11,7 +11,7 @@ sard_status image_create(int64_t width, int64_t height, int channels, image *res
                          sard_error *error) {
     if (width < 1 || height < 1 || width > IMAGE_MAX_SIDE || height > IMAGE_MAX_SIDE ||
         width * height > IMAGE_MAX_PIXELS)
-        return FAIL(error, SARD_UNSUPPORTED,
+        return fail(error, SARD_UNSUPPORTED,
                     "a picture of %" PRId64 "x%" PRId64
                     " pixels is past the limit of %d megapixels and %d pixels a side",
                     width, height, IMAGE_MAX_PIXELS / 1000000, IMAGE_MAX_SIDE);
@@ -50,13 +50,13 @@ sard_status image_decode(const uint8_t *data, size_t size, image *result, sard_e
     int orientation = ORIENTATION_ABSENT;
     sard_status status = SARD_OK;
     if (!format)
-        status = FAIL(error, SARD_INVALID_FILE, "this is not a JPEG or PNG picture");
+        status = fail(error, SARD_INVALID_FILE, "this is not a JPEG or PNG picture");
     else if (strcmp(format, "JPEG") == 0)
         status = decode_jpeg(data, size, result, &orientation, error);
     else if (strcmp(format, "PNG") == 0)
         status = decode_png(data, size, result, &orientation, error);
     else
-        status = FAIL(error, SARD_UNSUPPORTED, "the format is %s; save it as JPEG or PNG", format);
+        status = fail(error, SARD_UNSUPPORTED, "the format is %s; save it as JPEG or PNG", format);
     if (status == SARD_OK)
         status = image_turn_upright(result, orientation, error);
     if (status != SARD_OK)

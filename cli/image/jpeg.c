@@ -30,9 +30,9 @@ static void on_error(j_common_ptr codec) {
     char message[JMSG_LENGTH_MAX];
     trap->manager.format_message(codec, message);
     if (trap->manager.msg_code == JWRN_JPEG_EOF)
-        failure_set(trap->error, "the JPEG is cut short");
+        error_write(trap->error, "the JPEG is cut short");
     else
-        failure_set(trap->error, "cannot read the JPEG: %s", message);
+        error_write(trap->error, "cannot read the JPEG: %s", message);
     longjmp(trap->jump, 1);
 }
 
@@ -47,7 +47,7 @@ static void on_progress(j_common_ptr codec) {
     if (((j_decompress_ptr)codec)->input_scan_number <= MAX_SCANS)
         return;
     error_trap *trap = (error_trap *)codec->err;
-    failure_set(trap->error, "the JPEG is past the limit of %d scans", MAX_SCANS);
+    error_write(trap->error, "the JPEG is past the limit of %d scans", MAX_SCANS);
     longjmp(trap->jump, 1);
 }
 

@@ -13,7 +13,7 @@ typedef struct png_source {
 
 static void on_error(png_structp codec, png_const_charp message) {
     const png_source *source = png_get_error_ptr(codec);
-    failure_set(source->error, "cannot read the PNG: %s", message);
+    error_write(source->error, "cannot read the PNG: %s", message);
     png_longjmp(codec, 1);
 }
 

@@ -49,12 +49,12 @@ static sard_status read_token(const arguments *given, char **token, sard_error *
         const char *start = *token + strspn(*token, spaces);
         size_t length = strcspn(start, spaces);
         if (length == 0 || start[length + strspn(start + length, spaces)])
-            status = FAIL(error, SARD_INVALID_ARGUMENT, "the token must be one word");
+            status = fail(error, SARD_INVALID_ARGUMENT, "the token must be one word");
         memmove(*token, start, length);
         (*token)[length] = '\0';
     }
     if (status != SARD_OK)
-        failure_prefix(error, "%s", path ? path : "SARD_TOKEN");
+        error_prefix(error, "%s", path ? path : "SARD_TOKEN");
     return status;
 }
 

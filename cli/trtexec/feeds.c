@@ -14,7 +14,7 @@ static sard_status complete_shape(translation *words, const session *loaded, siz
     const char *name = sard_model_input(loaded->model, index)->name;
     tensor_shape shape = session_input_shape(loaded, index);
     if (shape.rank < 0)
-        return FAIL(error, SARD_INVALID_ARGUMENT,
+        return fail(error, SARD_INVALID_ARGUMENT,
                     "the model does not declare the shape of input '%s'; add --shapes=%s:SIZES",
                     name, name);
     bool is_unset = false;
@@ -24,7 +24,7 @@ static sard_status complete_shape(translation *words, const session *loaded, siz
     }
     if (!is_unset)
         return SARD_OK;
-    shape_text sizes = shape_format(shape.rank, shape.sizes);
+    dimensions_text sizes = shape_format(shape.rank, shape.sizes);
     console_line(stderr,
                  "warning: the shape of input '%s' varies and is not set; using --shapes=%s:%s",
                  name, name, sizes.text);
@@ -39,7 +39,7 @@ static sard_status adopt_bytes(session *loaded, size_t index, file_contents *con
     TRY(shape_count(&shape, &count, error));
     size_t size = (count * (size_t)sard_type_bits(type) + 7) / 8;
     if (contents->size != size)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "it has %zu bytes, but %s of shape %s takes %zu",
+        return fail(error, SARD_INVALID_ARGUMENT, "it has %zu bytes, but %s of shape %s takes %zu",
                     contents->size, sard_type_name(type),
                     shape_format(shape.rank, shape.sizes).text, size);
     for (size_t i = 0; type == SARD_BOOL && i < size; i++)
@@ -56,7 +56,7 @@ static sard_status load_input(translation *words, session *loaded, const char *n
     TRY(sard_model_find_input(loaded->model, name, &index, error));
     const sard_port *port = sard_model_input(loaded->model, index);
     if (port->kind != SARD_KIND_TENSOR || port->type == SARD_STRING)
-        return FAIL(error, SARD_INVALID_ARGUMENT, "raw bytes cannot give a %s", port->type_text);
+        return fail(error, SARD_INVALID_ARGUMENT, "raw bytes cannot give a %s", port->type_text);
     TRY(complete_shape(words, loaded, index, error));
     file_contents contents = {0};
     TRY(file_read_all(path, &contents, error));
@@ -72,7 +72,7 @@ static sard_status load_item(translation *words, session *loaded, const named_it
     sard_status status =
         name && path ? load_input(words, loaded, name, path, error) : OUT_OF_MEMORY(error);
     if (status != SARD_OK && name && path)
-        failure_prefix(error, "--loadInputs=%s:%s", name, path);
+        error_prefix(error, "--loadInputs=%s:%s", name, path);
     free(name);
     free(path);
     return status;

@@ -157,7 +157,7 @@ static const struct {
 
 sard_status trtexec_check_usage(const arguments *given, sard_error *error) {
     if (!arguments_value(given, "--onnx") && !arguments_value(given, "--loadEngine"))
-        return FAIL(error, SARD_INVALID_ARGUMENT, "--onnx or --loadEngine is missing");
+        return fail(error, SARD_INVALID_ARGUMENT, "--onnx or --loadEngine is missing");
     return SARD_OK;
 }
 

@@ -117,7 +117,7 @@ static sard_status write_values(FILE *stream, const sard_tensor *output, sard_er
     return status;
 }
 
-static shape_text dimensions_of(const sard_tensor *output) {
+static dimensions_text dimensions_of(const sard_tensor *output) {
     return shape_format(sard_tensor_rank(output), sard_tensor_shape(output));
 }
 
@@ -177,7 +177,7 @@ sard_status report_profile(session *loaded, size_t most_runs, sard_error *error)
         return SARD_OK;
     size_t runs = most_runs;
     json_t *steps = NULL;
-    TRY(profile_record(loaded, &runs, NULL, &steps, error));
+    TRY(profile_collect(loaded, &runs, NULL, &steps, error));
     if (prints) {
         report_line("=== Profile (%zu iterations) ===", runs);
         profile_print(steps);

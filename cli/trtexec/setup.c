@@ -96,7 +96,7 @@ static sard_status check_names(const session *loaded, const char *flag_name, sar
                                       : OUT_OF_MEMORY(error);
             free(name);
             if (status != SARD_OK) {
-                failure_prefix(error, "%s", flag_name);
+                error_prefix(error, "%s", flag_name);
                 return status;
             }
         }
@@ -123,7 +123,7 @@ static sard_status open_unsaved(translation *words, const char *source, session 
     snprintf(path, sizeof path, "%s/sard-XXXXXX", folder && *folder ? folder : "/tmp");
     int descriptor = mkstemp(path);
     if (descriptor < 0)
-        return FAIL(error, SARD_IO_ERROR, "cannot create '%s': %s", path, strerror(errno));
+        return fail(error, SARD_IO_ERROR, "cannot create '%s': %s", path, strerror(errno));
     close(descriptor);
     sard_status status = build(words, source, path, error);
     if (status == SARD_OK)

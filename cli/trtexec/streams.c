@@ -59,11 +59,11 @@ static sard_status run_together(stream *streams, size_t count, size_t least_runs
     for (size_t i = 1; i < started; i++)
         pthread_join(streams[i].thread, NULL);
     if (started < count)
-        return FAIL(error, SARD_OUT_OF_MEMORY, "cannot start %zu threads", count);
+        return fail(error, SARD_OUT_OF_MEMORY, "cannot start %zu threads", count);
     *total = 0;
     for (size_t i = 0; i < count; i++) {
         if (streams[i].status != SARD_OK)
-            return FAIL(error, streams[i].status, "%s", streams[i].error.message);
+            return fail(error, streams[i].status, "%s", streams[i].error.message);
         *total += streams[i].run_count;
     }
     return SARD_OK;

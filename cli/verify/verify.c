@@ -76,7 +76,7 @@ static sard_status verify(session *loaded, sard_error *error) {
     else
         print_report(report, tolerance);
     if (status == SARD_OK && !verdict)
-        status = FAIL(error, SARD_PROVIDER_ERROR, "the fast path diverges from the plain one");
+        status = fail(error, SARD_PROVIDER_ERROR, "the fast path diverges from the plain one");
     json_decref(report);
     return status;
 }

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REFUSE(job, ...) FAIL(&(job)->error, SARD_INVALID_ARGUMENT, __VA_ARGS__)
+#define REFUSE(job, ...) fail(&(job)->error, SARD_INVALID_ARGUMENT, __VA_ARGS__)
 
 /* The binary data that no input has taken yet. */
 typedef struct byte_reader {
@@ -101,7 +101,7 @@ static sard_status read_input(exchange *job, const char *name, const json_t *inp
     sard_status status = bytes ? read_tensor(job, input, port, bytes, &job->inputs[index])
                                : json_read_value(input, port, &job->inputs[index], &job->error);
     if (status != SARD_OK)
-        failure_prefix(&job->error, "input '%s'", name);
+        error_prefix(&job->error, "input '%s'", name);
     return status;
 }
 

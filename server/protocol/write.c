@@ -83,7 +83,7 @@ static sard_status write_output(FILE *stream, exchange *job, wanted_output wante
     const sard_tensor *tensor = job->outputs[wanted.index];
     const char *type = protocol_type_name(sard_tensor_type(tensor));
     if (!type)
-        return FAIL(&job->error, SARD_UNSUPPORTED,
+        return fail(&job->error, SARD_UNSUPPORTED,
                     "output '%s': the protocol cannot carry %s; use /predict", port->name,
                     port->type_text);
     TRY(write_text(stream, "{\"name\":", port->name, &job->error));

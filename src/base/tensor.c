@@ -3,9 +3,9 @@
 #include "base/checked.h"
 #include "base/device.h"
 #include "base/guard.h"
+#include "base/text.h"
 #include "base/walk.h"
 
-#include <stdio.h>
 #include <string.h>
 
 _Static_assert(sizeof(buffer) <= MEMORY_ALIGNMENT, "the data follows the buffer");
@@ -194,14 +194,8 @@ shape_text shape_to_text(int rank, const int64_t *shape) {
     shape_text out = {"[...]"};
     if (rank < 0)
         return out;
-    size_t length = 1;
-    for (int axis = 0; axis < rank && axis < MAX_RANK; axis++) {
-        const char *gap = axis ? ", " : "";
-        char *end = out.text + length;
-        size_t room = sizeof out.text - length;
-        length += (size_t)(shape[axis] < 0 ? snprintf(end, room, "%s?", gap)
-                                           : snprintf(end, room, "%s%" PRId64, gap, shape[axis]));
-    }
-    memcpy(out.text + length, "]", 2);
+    size_t length =
+        sizes_format(out.text + 1, sizeof out.text - 1, ", ", (int)min_i64(rank, MAX_RANK), shape);
+    memcpy(out.text + 1 + length, "]", 2);
     return out;
 }

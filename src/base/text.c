@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include "base/os/c_locale.h"
+#include "base/utf8.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,32 +69,26 @@ void text_format(text *out, const char *format, ...) {
     }
 }
 
-/* The length of the well-formed UTF-8 character that starts a terminated string, or 0. */
-static size_t character_length(const unsigned char *s) {
-    if (s[0] < 0x80)
-        return 1;
-    if (s[0] < 0xc2 || s[0] > 0xf4)
-        return 0;
-    size_t length = s[0] < 0xe0 ? 2 : s[0] < 0xf0 ? 3 : 4;
-    unsigned low = s[0] == 0xe0 ? 0xa0 : s[0] == 0xf0 ? 0x90 : 0x80;
-    unsigned high = s[0] == 0xed ? 0x9f : s[0] == 0xf4 ? 0x8f : 0xbf;
-    for (size_t i = 1; i < length; i++, low = 0x80, high = 0xbf)
-        if (s[i] < low || s[i] > high)
-            return 0;
+size_t sizes_format(char *out, size_t room, const char *gap, int count, const int64_t *sizes) {
+    size_t length = 0;
+    for (int i = 0; i < count && length < room; i++)
+        length += (size_t)snprintf(out + length, room - length, sizes[i] < 0 ? "%s?" : "%s%" PRId64,
+                                   i ? gap : "", sizes[i]);
     return length;
 }
 
 void text_json_bytes(text *out, sard_string bytes) {
     text_append(out, "\"", 1);
     for (const char *string = bytes.data, *end = string + bytes.length; string < end;) {
-        size_t length = character_length((const unsigned char *)string);
-        if (length == 0)
+        uint32_t character;
+        size_t length = (size_t)utf8_decode(string, end, &character);
+        if (length == 1 && character == REPLACEMENT_CHARACTER)
             text_append(out, "\\ufffd", 6);
-        else if ((unsigned char)*string < ' ' || *string == '"' || *string == '\\')
+        else if (character < ' ' || *string == '"' || *string == '\\')
             text_format(out, "\\u%04x", *string);
         else
             text_append(out, string, length);
-        string += length ? length : 1;
+        string += length;
     }
     text_append(out, "\"", 1);
 }

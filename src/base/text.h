@@ -35,6 +35,10 @@ double number_parse(const char *string, char **end);
 int number_format(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
 int number_format_list(char *out, size_t size, const char *format, va_list arguments);
 
+/* Writes the sizes of a shape with `gap` between them, and "?" for a negative one. Returns their
+ * length, or at least `room` if they were cut short. */
+size_t sizes_format(char *out, size_t room, const char *gap, int count, const int64_t *sizes);
+
 /* Whether `length` bytes are `word`, in any case. In a Turkish locale strcasecmp tells I from i. */
 bool word_matches(const char *word, const char *given, size_t length);
 

@@ -2,6 +2,9 @@
 #ifndef ONNX_FIELDS_H
 #define ONNX_FIELDS_H
 
+#include "base/element.h"
+#include "onnx/wire.h"
+
 enum {
     MODEL_IR_VERSION = 1,
     MODEL_PRODUCER_NAME = 2,
@@ -94,5 +97,14 @@ enum {
     DECLARED_AXIS_SIZE = 1,
     DECLARED_AXIS_NAME = 2
 };
+
+/* Where a type's elements lie when they are not raw, and the bytes that each number gives. */
+typedef struct typed_field {
+    uint32_t number;
+    wire_type type;
+    size_t width;
+} typed_field;
+
+typed_field field_of_type(sard_type type);
 
 #endif

@@ -39,33 +39,6 @@ sard_status read_strings(importer *in, span message, uint32_t number, sard_strin
     return SARD_OK;
 }
 
-/* Where a type's elements lie when they are not raw, and the bytes that each number gives. */
-typedef struct typed_field {
-    uint32_t number;
-    wire_type type;
-    size_t width;
-} typed_field;
-
-static typed_field field_of_type(sard_type type) {
-    switch (type) {
-    case SARD_FLOAT32:
-    case SARD_COMPLEX64:
-        return (typed_field){.number = TENSOR_FLOATS, .type = WIRE_FIXED32, .width = 4};
-    case SARD_FLOAT64:
-    case SARD_COMPLEX128:
-        return (typed_field){.number = TENSOR_DOUBLES, .type = WIRE_FIXED64, .width = 8};
-    case SARD_INT64:
-        return (typed_field){.number = TENSOR_INT64S, .type = WIRE_VARINT, .width = 8};
-    case SARD_UINT32:
-    case SARD_UINT64:
-        return (typed_field){
-            .number = TENSOR_UINT64S, .type = WIRE_VARINT, .width = type_size(type)};
-    default:
-        return (typed_field){
-            .number = TENSOR_INT32S, .type = WIRE_VARINT, .width = type_bytes(type, 1)};
-    }
-}
-
 static sard_status read_typed(importer *in, span message, tensor *contents) {
     if (contents->type == SARD_STRING) {
         size_t found = count_fields(in, message, TENSOR_STRINGS);

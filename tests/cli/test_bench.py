@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -67,7 +68,11 @@ def test_a_signal_leaves_no_partial_file(tmp_path):
     command = [PROGRAM, "bench", MODEL, "--runs=999999999", "--profile", tmp_path / "trace.json"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         process.stderr.readline()  # the warning about the shape comes after the file is opened
-        unfinished = list(tmp_path.iterdir())
+        unfinished = [
+            link
+            for link in Path(f"/proc/{process.pid}/fd").iterdir()
+            if link.resolve().parent == tmp_path.resolve()
+        ]
         process.terminate()
     assert len(unfinished) == 1
     assert process.returncode == -signal.SIGTERM

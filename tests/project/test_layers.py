@@ -1,4 +1,4 @@
-"""The source folders form layers, and programs built on the library see only its public headers."""
+"""The source folders form layers, and programs reach a model only through the public headers."""
 
 import re
 from pathlib import Path
@@ -20,6 +20,7 @@ LAYERS = [
     "session",
     "api",
 ]
+WIRE_CODE = {"onnx/wire.h", "onnx/fields.h"}
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
 
@@ -66,10 +67,20 @@ def test_cpu_kernels_include_nothing_of_the_planner():
 def test_programs_use_only_the_public_headers():
     offences = [
         f"{file} includes {name}"
-        for folder in ("include", "frontend", "server", "cli", "python", "examples")
+        for folder in ("include", "python", "examples")
         for file, name, _ in included_layers(ROOT / folder)
     ]
     assert offences == []
+
+
+def test_the_command_and_the_server_use_only_the_base_and_the_wire_code():
+    includes = [
+        (file, name)
+        for folder in ("frontend", "server", "cli")
+        for file, name, layer in included_layers(ROOT / folder)
+        if layer != "base"
+    ]
+    assert [f"{file} includes {name}" for file, name in includes if name not in WIRE_CODE] == []
 
 
 def test_no_lower_layer_calls_into_the_api():

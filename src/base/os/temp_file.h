@@ -14,6 +14,9 @@ sard_status temp_file_create(const char *path, temp_file **result, sard_error *e
 /* One past the last byte written. */
 size_t temp_file_size(const temp_file *out);
 
+/* The file's temporary path, which is empty while it has none. A signal handler may read it. */
+const char *temp_file_path(const temp_file *out);
+
 sard_status temp_file_append(temp_file *out, const void *data, size_t size, sard_error *error);
 sard_status temp_file_write_at(temp_file *out, size_t offset, const void *data, size_t size,
                                sard_error *error);

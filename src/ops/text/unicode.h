@@ -1,21 +1,13 @@
-/* UTF-8, and the facts about characters that the text operators need. They are Unicode 15.1's, and
+/* The facts about characters that the text operators need. They are Unicode 15.1's, and
  * do not depend on the installed locales. */
 #ifndef OPS_TEXT_UNICODE_H
 #define OPS_TEXT_UNICODE_H
 
-#include <stdbool.h>
+#include "base/utf8.h"
+
 #include <stddef.h>
-#include <stdint.h>
 
-#define LAST_CHARACTER 0x10ffff
 #define MAX_CASES 4 /* in a cycle of unicode_next_case */
-
-/* Reads the character at `at`, which is before `end`, and returns its length. A byte that starts no
- * well-formed character reads as U+FFFD of length 1. */
-int utf8_decode(const char *at, const char *end, uint32_t *character);
-
-/* Writes at most four bytes, and returns how many. */
-int utf8_encode(uint32_t character, char *out);
 
 /* The simple case mappings: one character to one, whatever surrounds it. */
 uint32_t unicode_lower(uint32_t character);

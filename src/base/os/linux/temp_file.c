@@ -122,6 +122,10 @@ sard_status temp_file_create(const char *path, temp_file **result, sard_error *e
     return create(path, "", result, error);
 }
 
+const char *temp_file_path(const temp_file *out) {
+    return out->temporary;
+}
+
 size_t temp_file_size(const temp_file *out) {
     return out->size;
 }
