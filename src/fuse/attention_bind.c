@@ -71,7 +71,8 @@ static const tensor *write_output(binder *b, const value *v) {
 
 /* The spelled-out form ----------------------------------------------------------------------- */
 
-static bool guards_hold(binder *b, const step *s) {
+/* Returns NULL when the shapes are those of attention. */
+static const char *failed_guard(binder *b, const step *s) {
     const attention_pattern *pattern = s->parameters;
     const node *first = s->nodes[pattern->starts[3]], *second = s->nodes[pattern->second_matmul];
     const tensor *scores = result_of(b, s, pattern->starts[3]);
@@ -79,14 +80,18 @@ static bool guards_hold(binder *b, const step *s) {
                                 binder_peek(b, second->inputs[1])};
     for (int role = 0; role < 3; role++)
         if (!holds_matrices(operands[role]) || tensor_count(operands[role]) == 0)
-            return false;
+            return "an operand is empty, or has too few or too many axes";
     for (int i = pattern->starts[3]; i < pattern->second_matmul; i++) {
         const tensor *result = result_of(b, s, i);
         int64_t axis = i == pattern->softmax ? node_int(s->nodes[i], "axis") : -1;
-        if (!same_matrices(result, scores) || (axis != -1 && axis != result->rank - 1))
-            return false;
+        if (!same_matrices(result, scores))
+            return "a node between the two MatMuls changes the shape of the scores";
+        if (axis != -1 && axis != result->rank - 1)
+            return "the Softmax is not over the last axis";
     }
-    return batch_count(result_of(b, s, pattern->second_matmul)) == batch_count(scores);
+    if (batch_count(result_of(b, s, pattern->second_matmul)) != batch_count(scores))
+        return "the values have more batches than the scores";
+    return NULL;
 }
 
 /* Where an operand comes from once the nodes that lead to it are taken into account. */
@@ -182,9 +187,13 @@ static void add_score_op(binder *b, const node *n, const value *scores, attentio
 static bool bind_spelled_out(binder *b, const step *s, attention_problem *problem) {
     const attention_pattern *pattern = s->parameters;
     const node *first = s->nodes[pattern->starts[3]], *second = s->nodes[pattern->second_matmul];
-    size_t most_terms = (size_t)(pattern->softmax - pattern->starts[3]) + 1;
-    score_op *score_ops =
-        guards_hold(b, s) ? binder_allocate(b, most_terms, sizeof *score_ops) : NULL;
+    const char *reason = failed_guard(b, s);
+    if (reason) {
+        decline_fusion("attention", first, reason);
+        return false;
+    }
+    size_t most_ops = (size_t)(pattern->softmax - pattern->starts[3]) + 1;
+    score_op *score_ops = binder_allocate(b, most_ops, sizeof *score_ops);
     if (!score_ops)
         return false;
     const tensor *scores = binder_peek(b, first->outputs[0]);
@@ -269,10 +278,13 @@ static bool bind_operator(binder *b, const step *s, attention_problem *problem) 
     attention_geometry g;
     const tensor *mask = binder_peek(b, node_input(n, ATTENTION_MASK));
     score_op *score_ops = binder_allocate(b, 3, sizeof *score_ops);
-    if (!score_ops || attention_measure(&call, &g) != SARD_OK ||
-        tensor_count(call.outputs[0]) == 0 || g.keys == 0 || g.head_size == 0 ||
-        (mask && tensor_count(mask) == 0))
+    if (!score_ops || attention_measure(&call, &g) != SARD_OK)
         return false;
+    if (tensor_count(call.outputs[0]) == 0 || g.keys == 0 || g.head_size == 0 ||
+        (mask && tensor_count(mask) == 0)) {
+        decline_fusion("attention", n, "an operand is empty");
+        return false;
+    }
     int64_t width = mask ? size_from_end(mask, 1) : 1;
     *problem = (attention_problem){
         .batches = g.batch * g.query_heads,

@@ -17,7 +17,7 @@ typedef struct path {
 } path;
 
 static bool reshapes(const node *n) {
-    return n && n->op->view == reshape_view;
+    return n->op->view == reshape_view;
 }
 
 static bool swaps_last_axes(const node *n) {
@@ -66,10 +66,18 @@ static const value *path_end(const path *found) {
     return found->nodes[found->count - 1]->outputs[0];
 }
 
-/* Goes on to the only reader, if that is `op` or, for NULL, a reshape. */
-static bool follow(const preparer *p, path *found, const op_definition *op) {
-    node *next = preparer_follower(p, path_end(found));
-    if (!next || (op ? next->op != op : !reshapes(next)) || next->inputs[0] != path_end(found))
+static bool is_softmax(const node *n) {
+    return n->op == &op_softmax;
+}
+
+static bool is_matmul(const node *n) {
+    return n->op == &op_mat_mul;
+}
+
+/* Extends the path with the only reader of its end, if that is wanted and takes it as input 0. */
+static bool follow(const preparer *p, path *found, bool (*is_wanted)(const node *n)) {
+    node *next = fusible_reader(p, "attention", path_end(found), is_wanted);
+    if (!next || next->inputs[0] != path_end(found))
         return false;
     found->nodes[found->count++] = next;
     return true;
@@ -78,9 +86,9 @@ static bool follow(const preparer *p, path *found, const op_definition *op) {
 static bool follow_to_softmax(const preparer *p, path *found) {
     /* Two terms are kept for the scales of the query and the key, and six nodes for the rest. */
     for (int score_ops = 2; score_ops <= MAX_SCORE_OPS && found->count < MAX_PATH - 6;) {
-        if (follow(p, found, &op_softmax))
+        if (follow(p, found, is_softmax))
             return true;
-        if (follow(p, found, NULL))
+        if (follow(p, found, reshapes))
             continue;
         const value *scores = path_end(found);
         node *next = preparer_follower(p, scores);
@@ -92,6 +100,7 @@ static bool follow_to_softmax(const preparer *p, path *found) {
         found->nodes[found->count++] = next;
         score_ops++;
     }
+    decline_fusion("attention", found->nodes[0], "too many nodes follow it before any Softmax");
     return false;
 }
 
@@ -122,11 +131,9 @@ static bool is_computed_in(const preparer *p, sard_type type) {
     return type == SARD_FLOAT32 || (type == SARD_FLOAT16 && p->provider->device);
 }
 
-/* A product with a constant matrix is better packed ahead. */
-static bool multiplies_activations(const preparer *p, const node *n) {
-    const value *right = n->inputs[1];
-    return n->op == &op_mat_mul && is_computed_in(p, n->outputs[0]->facts.type) &&
-           !(right->is_constant && right->facts.rank <= 2);
+/* The matmul step packs such a matrix ahead, which is faster. */
+static bool has_constant_matrix(const node *matmul) {
+    return matmul->inputs[1]->is_constant && matmul->inputs[1]->facts.rank <= 2;
 }
 
 /* The pattern's places count from the start of `core`. */
@@ -155,18 +162,21 @@ static sard_status add_step(preparer *p, const step_kind *kind, const path leads
 
 static sard_status claim_spelled_out(preparer *p, const step_kind *kind, node *first) {
     path found = {{first}, 1};
-    if (!multiplies_activations(p, first) || !follow_to_softmax(p, &found))
+    if (has_constant_matrix(first) || !follow_to_softmax(p, &found))
         return SARD_OK;
     int softmax = found.count - 1;
     int64_t axis = node_int(found.nodes[softmax], "axis"), rank = path_end(&found)->facts.rank;
     if (rank >= 0 && axis != -1 && axis != rank - 1)
-        return SARD_OK;
+        return decline_fusion("attention", first, "the Softmax is not over the last axis");
     bool clears_nan = follow_nan_test(p, &found);
-    follow(p, &found, NULL);
+    follow(p, &found, reshapes);
     int second = found.count;
-    if (!follow(p, &found, &op_mat_mul) || !multiplies_activations(p, found.nodes[second]))
-        return SARD_OK;
-    follow(p, &found, NULL);
+    if (!follow(p, &found, is_matmul) || has_constant_matrix(found.nodes[second]))
+        return decline_fusion("attention", first, "the Softmax does not lead to a MatMul alone");
+    if (!is_computed_in(p, first->outputs[0]->facts.type) ||
+        !is_computed_in(p, path_end(&found)->facts.type))
+        return decline_fusion("attention", first, "there is no kernel for its type");
+    follow(p, &found, reshapes);
 
     const path leads[3] = {find_lead(p, first->inputs[0], true, false),
                            find_lead(p, first->inputs[1], true, true),
@@ -177,16 +187,22 @@ static sard_status claim_spelled_out(preparer *p, const step_kind *kind, node *f
                                         .zeroes = clears_nan ? ZEROES_NAN_ROWS : ZEROES_NO_ROWS});
 }
 
-static bool operator_fits(const preparer *p, const node *n) {
+/* Returns NULL for an Attention node that the step can take. */
+static const char *why_not_operator(const preparer *p, const node *n) {
     const value *mask = node_input(n, ATTENTION_MASK);
     sard_type type = n->inputs[ATTENTION_QUERY]->facts.type;
-    return is_computed_in(p, type) && n->inputs[ATTENTION_VALUE]->facts.type == type &&
-           (!mask || mask->facts.type == type || mask->facts.type == SARD_BOOL) &&
-           (!node_input(n, ATTENTION_PAST_KEY) || n->output_count >= 3) &&
-           (n->output_count < 4 || n->outputs[3]->use_count == 0);
+    if (!is_computed_in(p, type) || n->inputs[ATTENTION_VALUE]->facts.type != type ||
+        (mask && mask->facts.type != type && mask->facts.type != SARD_BOOL))
+        return "there is no kernel for its types";
+    if (node_input(n, ATTENTION_PAST_KEY) && n->output_count < 3)
+        return "it has past keys but no outputs for the present ones";
+    return n->output_count > 3 && n->outputs[3]->use_count > 0 ? "its scores are read" : NULL;
 }
 
 static sard_status claim_operator(preparer *p, const step_kind *kind, node *n) {
+    const char *reason = why_not_operator(p, n);
+    if (reason)
+        return decline_fusion("attention", n, reason);
     path leads[3] = {0};
     bool only_reads = p->fuses && n->output_count == 1 && !node_input(n, ATTENTION_PAST_KEY);
     for (int role = ATTENTION_KEY; only_reads && role <= ATTENTION_VALUE; role++) {
@@ -201,5 +217,5 @@ static sard_status claim_operator(preparer *p, const step_kind *kind, node *n) {
 sard_status attention_claim(preparer *p, const step_kind *kind, node *n) {
     if (n->op == &op_mat_mul)
         return claim_spelled_out(p, kind, n);
-    return n->op == &op_attention && operator_fits(p, n) ? claim_operator(p, kind, n) : SARD_OK;
+    return n->op == &op_attention ? claim_operator(p, kind, n) : SARD_OK;
 }

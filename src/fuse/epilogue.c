@@ -134,17 +134,34 @@ static bool surely_widens(const tensor *running, const tensor *result) {
     return widens;
 }
 
+static bool is_known_operator(const node *n) {
+    return epilogue_knows(n->op);
+}
+
+/* Describes `next` as the chain's next operation and returns NULL, or says why it cannot be one. */
+static const char *describe_next(const step *s, const node *next, epilogue *chain) {
+    const value *running = step_last_node(s)->outputs[0];
+    sard_type type = s->provider->device ? running->facts.type : SARD_FLOAT32;
+    if (chain->count == MAX_EPILOGUE)
+        return "the epilogue is full";
+    if (running->facts.type != type || next->outputs[0]->facts.type != type)
+        return "its type is not the one that the step computes in";
+    if (!epilogue_describe_in(type, next, (int)(running->uses - next->uses),
+                              &chain->ops[chain->count]))
+        return "no epilogue operation takes these inputs";
+    if (surely_widens(&running->facts, &next->outputs[0]->facts))
+        return "it broadcasts the result to a larger shape";
+    return NULL;
+}
+
 sard_status epilogue_extend(preparer *p, step *s, epilogue *chain) {
-    while (chain->count < MAX_EPILOGUE) {
-        const value *running = step_last_node(s)->outputs[0];
-        node *next = preparer_follower(p, running);
-        epilogue_op *op = &chain->ops[chain->count];
-        sard_type type = s->provider->device ? running->facts.type : SARD_FLOAT32;
-        if (!next || !epilogue_describe_in(type, next, (int)(running->uses - next->uses), op) ||
-            surely_widens(&running->facts, &next->outputs[0]->facts))
-            break;
-        op->node = s->node_count;
-        chain->count++;
+    const char *kind = s->kind->name;
+    node *next;
+    while ((next = fusible_reader(p, kind, step_last_node(s)->outputs[0], is_known_operator))) {
+        const char *reason = describe_next(s, next, chain);
+        if (reason)
+            return decline_fusion(kind, next, reason);
+        chain->ops[chain->count++].node = s->node_count;
         TRY(preparer_take(p, s, next));
     }
     return SARD_OK;

@@ -3,8 +3,8 @@
 #ifndef FUSE_EPILOGUE_H
 #define FUSE_EPILOGUE_H
 
+#include "fuse/decline.h"
 #include "fuse/epilogue_code.h"
-#include "plan/prepare/prepare.h"
 
 typedef struct epilogue {
     int32_t count;

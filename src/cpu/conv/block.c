@@ -173,10 +173,14 @@ static sard_status block_bind(binder *b, const step *s) {
     const step *last = &parts[projects ? PROJECT : DEPTHWISE];
     block_task task = {.cpu = s->provider};
     TRY(conv_geometry_measure(b, middle, binder_peek(b, middle->inputs[1])->shape + 2, &task.v));
-    if ((expands && !can_stay_in_bands(b, &parts[EXPAND])) ||
-        (projects && !can_stay_in_bands(b, &parts[DEPTHWISE])) ||
-        !choose_bands(&task, expands, projects, binder_threads(b)))
+    bool fits = (!expands || can_stay_in_bands(b, &parts[EXPAND])) &&
+                (!projects || can_stay_in_bands(b, &parts[DEPTHWISE]));
+    if (!fits || !choose_bands(&task, expands, projects, binder_threads(b))) {
+        decline_fusion(s->kind->name, middle,
+                       fits ? "bands of rows do not pay for this image, window and thread count"
+                            : "an epilogue inside the block varies by more than the channel");
         return bind_separately(b, parts);
+    }
 
     task.x = read_channels_last(b, s->nodes[0]->inputs[0]);
     task.buffers = binder_worker_space(b, (size_t)task.buffer_size * sizeof(float));
@@ -200,7 +204,7 @@ static sard_status block_bind(binder *b, const step *s) {
 }
 
 static bool has_constant_weights(const node *n) {
-    return n && is_fast_convolution(n, 4) && n->inputs[1]->is_constant &&
+    return is_fast_convolution(n, 4) && n->inputs[1]->is_constant &&
            n->inputs[1]->facts.rank == 4 && tensor_count(&n->inputs[1]->facts) > 0;
 }
 
@@ -210,11 +214,16 @@ static bool is_pointwise(const node *n) {
            list_is_all(node_ints(n, "pads"), 0);
 }
 
-/* The node that alone reads the step's result, as its first input. */
-static node *next_convolution(const preparer *p, const step *s) {
-    const value *result = step_last_node(s)->outputs[0];
-    node *next = preparer_follower(p, result);
-    return has_constant_weights(next) && next->inputs[0] == result ? next : NULL;
+static bool is_grouped(const node *n) {
+    return has_constant_weights(n) && node_int(n, "group") > 1;
+}
+
+/* The convolution that could be the block's next part after part number `index`, or NULL. */
+static node *next_convolution(const preparer *p, const step *part, int index) {
+    const value *result = step_last_node(part)->outputs[0];
+    node *next =
+        fusible_reader(p, cpu_conv_block.name, result, index == EXPAND ? is_grouped : is_pointwise);
+    return next && next->inputs[0] == result ? next : NULL;
 }
 
 /* Has the separate kinds claim the parts, then takes their nodes into one step. */
@@ -222,11 +231,9 @@ static sard_status block_claim(preparer *p, node *n) {
     const step *parts[PARTS] = {0};
     node *next = p->fuses && has_constant_weights(n) ? n : NULL;
     for (int i = is_pointwise(n) ? EXPAND : DEPTHWISE; next && i < PARTS; i++) {
-        if (i == PROJECT && !is_pointwise(next))
-            break;
         TRY((i == DEPTHWISE ? &cpu_conv_depthwise : &cpu_conv)->claim(p, next));
         parts[i] = preparer_step_of(p, next);
-        next = parts[i] ? next_convolution(p, parts[i]) : NULL;
+        next = parts[i] && i < PROJECT ? next_convolution(p, parts[i], i) : NULL;
     }
     if (!parts[DEPTHWISE] || (!parts[EXPAND] && !parts[PROJECT]))
         return SARD_OK;

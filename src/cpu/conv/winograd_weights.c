@@ -30,20 +30,26 @@ static int64_t stride_of(const node *n) {
     return strides.count > 0 ? strides.items[0] : 1;
 }
 
-static bool measure_filters(const node *n, filter_shape *shape) {
-    const tensor *weights = &n->inputs[1]->facts;
-    int64_t stride = stride_of(n);
-    if (!n->inputs[1]->is_constant || weights->rank != 4 ||
-        weights->shape[2] != weights->shape[3] || node_int(n, "group") != 1 ||
-        !list_is_all(node_ints(n, "strides"), stride) ||
-        !list_is_all(node_ints(n, "dilations"), 1) || stride > MOST_STRIDE ||
-        (stride > 1 && weights->shape[1] > MOST_PHASED_CHANNELS))
-        return false;
-    *shape = (filter_shape){.outputs = weights->shape[0],
-                            .inputs = weights->shape[1] * stride * stride,
-                            .taps = divide_up(weights->shape[2], stride),
-                            .stride = stride};
-    return shape->outputs >= LEAST_CHANNELS && shape->inputs >= LEAST_CHANNELS;
+static filter_shape filter_shape_of(const node *n) {
+    const int64_t *sizes = n->inputs[1]->facts.shape, stride = stride_of(n);
+    return (filter_shape){.outputs = sizes[0],
+                          .inputs = sizes[1] * stride * stride,
+                          .taps = divide_up(sizes[2], stride),
+                          .stride = stride};
+}
+
+/* Returns NULL if the filters of an ungrouped Conv over two axes could suit some form. */
+static const char *why_not_filters(const node *n) {
+    const int64_t *sizes = n->inputs[1]->facts.shape, stride = stride_of(n);
+    if (!n->inputs[1]->is_constant)
+        return "its weights are not constant";
+    if (sizes[2] != sizes[3] || !list_is_all(node_ints(n, "dilations"), 1))
+        return "its kernel is dilated or not square";
+    if (!list_is_all(node_ints(n, "strides"), stride) || stride > MOST_STRIDE ||
+        (stride > 1 && sizes[1] > MOST_PHASED_CHANNELS))
+        return "a stride must be small, the same on both axes, and over few channels";
+    filter_shape shape = filter_shape_of(n);
+    return min_i64(shape.outputs, shape.inputs) < LEAST_CHANNELS ? "it has too few channels" : NULL;
 }
 
 /* The size of the weights that the products read. */
@@ -85,11 +91,10 @@ static bool can_run(const provider *cpu, int32_t variant, const filter_shape *sh
             (shape->stride == 1 && KERNELS(winograd_derived, cpu)->multiply));
 }
 
-int32_t winograd_choose(const preparer *p, const node *n) {
+/* Returns -1 if no variant is estimated to beat the direct algorithm. */
+static int32_t fastest_variant(const preparer *p, const node *n) {
     const provider *cpu = p->provider;
-    filter_shape shape;
-    if (!measure_filters(n, &shape))
-        return -1;
+    filter_shape shape = filter_shape_of(n);
     const tensor *y = &n->outputs[0]->facts;
     int64_t extent[2];
     for (int i = 0; i < 2; i++) {
@@ -112,6 +117,18 @@ int32_t winograd_choose(const preparer *p, const node *n) {
         }
     }
     return best;
+}
+
+int32_t winograd_choose(const preparer *p, const node *n) {
+    const tensor *weights = &n->inputs[1]->facts;
+    if (weights->rank != 4 || node_int(n, "group") != 1 || weights->shape[2] == 1)
+        return -1;
+    const char *reason = why_not_filters(n);
+    int32_t variant = reason ? -1 : fastest_variant(p, n);
+    if (variant < 0)
+        decline_fusion(cpu_conv_winograd.name, n,
+                       reason ? reason : "no form is estimated to beat the direct algorithm");
+    return variant;
 }
 
 static sard_status pack_points(preparer *p, const winograd_form *form, const tensor *weights,
@@ -189,8 +206,7 @@ static void pack_direct(const provider *cpu, const direct_filters *filters, cons
 sard_status winograd_pack(preparer *p, node *n, int32_t variant, int32_t *number) {
     const provider *cpu = p->provider;
     value *weights = n->inputs[1];
-    filter_shape shape = {0};
-    measure_filters(n, &shape);
+    filter_shape shape = filter_shape_of(n);
     block_layout layout = lay_out(cpu, &weights->facts, shape.stride);
     bool stores_points = variant != WINOGRAD_DERIVED;
     char form[] = {'w', 'i', 'n', 'o', (char)variant, (char)shape.stride};

@@ -55,13 +55,18 @@ static bool take_in_registers(bound_epilogue *f, const bound_epilogue_op *item) 
 }
 
 int epilogue_fitting_ops(binder *b, const step *s, const epilogue *chain, int column_axis) {
-    const tensor *product = binder_peek(b, s->nodes[0]->outputs[0]);
+    const tensor *result = binder_peek(b, s->nodes[0]->outputs[0]);
     for (int i = 0; i < chain->count; i++) {
-        const epilogue_op *op = &chain->ops[i];
-        const tensor *operand = binder_peek(b, epilogue_operand(s, op));
-        if (!tensor_same_shape(binder_peek(b, s->nodes[op->node]->outputs[0]), product) ||
-            (operand && !epilogue_fits(operand, product, column_axis)))
+        const node *n = s->nodes[chain->ops[i].node];
+        const tensor *operand = binder_peek(b, epilogue_operand(s, &chain->ops[i]));
+        bool widens = !tensor_same_shape(binder_peek(b, n->outputs[0]), result);
+        if (widens || (operand && !epilogue_fits(operand, result, column_axis))) {
+            decline_fusion(s->kind->name, n,
+                           widens
+                               ? "it broadcasts the result to a larger shape"
+                               : "its operand is not a scalar, a row, a column or a whole result");
             return i;
+        }
     }
     return chain->count;
 }

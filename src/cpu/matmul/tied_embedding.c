@@ -115,7 +115,8 @@ static sard_status take_if_tied(preparer *p, node *gather, const node *product, 
     }
     value_unload(table);
     if (!*(const uint8_t *)preparer_weights(p, verdict))
-        return SARD_OK;
+        return decline_fusion(cpu_tied_embedding.name, gather,
+                              "its table differs from the matmul's weights of the same size");
     step *s = preparer_add_step(p, &cpu_tied_embedding, gather, sizeof number);
     if (!s)
         return fail_memory(p->error);

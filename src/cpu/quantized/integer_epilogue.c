@@ -52,20 +52,24 @@ static int zero_point_bits(const node *n) {
 static sard_status claim_residual(preparer *p, step *s, integer_epilogue_nodes *tail) {
     node *own = converted_by(p, step_last_node(s), &op_dequantize_linear);
     node *add = followed_by(p, own, &op_add);
-    node *other = add ? operand_of(add, own)->producer : NULL;
+    if (!add)
+        return SARD_OK;
+    node *other = operand_of(add, own)->producer;
     if (!preparer_is_free(p, other) || other->op != &op_dequantize_linear ||
         !converts_bytes_per_tensor(other) || other->outputs[0]->use_count > 1)
-        return SARD_OK;
+        return decline_fusion(s->kind->name, add,
+                              "its other input is not dequantized, with one scale, for it alone");
     epilogue_op limits;
     node *clamp = preparer_follower(p, add->outputs[0]);
     if (!clamp || clamp->inputs[0] != add->outputs[0] || !epilogue_describe(clamp, 0, &limits) ||
         limits.code != EPILOGUE_CLAMP || !(limits.alpha <= limits.beta))
         clamp = NULL;
     node *quantize = converted_by(p, clamp ? clamp : add, &op_quantize_linear);
-    if (!quantize || !has_plain_scale(own) || !has_plain_scale(other) ||
-        !has_plain_scale(quantize) || zero_point_bits(own) < 0 ||
-        zero_point_bits(own) != zero_point_bits(step_last_node(s)))
-        return SARD_OK;
+    if (!quantize)
+        return decline_fusion(s->kind->name, add, "its sum is not just quantized with one scale");
+    if (!has_plain_scale(own) || !has_plain_scale(other) || !has_plain_scale(quantize) ||
+        zero_point_bits(own) < 0 || zero_point_bits(own) != zero_point_bits(step_last_node(s)))
+        return decline_fusion(s->kind->name, add, "a scale or zero point is unknown or unusual");
     tail->low = clamp ? limits.alpha : -INFINITY;
     tail->high = clamp ? limits.beta : INFINITY;
     tail->residual = s->node_count;
@@ -76,15 +80,28 @@ static sard_status claim_residual(preparer *p, step *s, integer_epilogue_nodes *
     return SARD_OK;
 }
 
+static bool casts_to_float32(const node *n) {
+    return n->op == &op_cast && is_float32(n->outputs[0]);
+}
+
+static bool quantizes(const node *n) {
+    return n->op == &op_quantize_linear;
+}
+
 sard_status integer_epilogue_claim(preparer *p, step *s, integer_epilogue_nodes *tail) {
     TRY(take(p, s, followed_by(p, step_last_node(s), &op_add), &tail->bias));
-    node *cast = followed_by(p, step_last_node(s), &op_cast);
-    if (!cast || !is_float32(cast->outputs[0]))
+    node *cast = fusible_reader(p, s->kind->name, step_last_node(s)->outputs[0], casts_to_float32);
+    if (!cast)
         return SARD_OK;
     TRY(take(p, s, cast, &tail->cast));
     TRY(epilogue_extend(p, s, &tail->chain));
-    TRY(take(p, s, converted_by(p, step_last_node(s), &op_quantize_linear), &tail->quantize));
-    return tail->quantize ? claim_residual(p, s, tail) : SARD_OK;
+    node *quantize = fusible_reader(p, s->kind->name, step_last_node(s)->outputs[0], quantizes);
+    if (!quantize)
+        return SARD_OK;
+    if (!converted_by(p, step_last_node(s), &op_quantize_linear))
+        return decline_fusion(s->kind->name, quantize, "it does not make bytes with one scale");
+    TRY(take(p, s, quantize, &tail->quantize));
+    return claim_residual(p, s, tail);
 }
 
 /* Leaves `operand` as it is unless the node's other input is one number, or a row of them. */
@@ -104,8 +121,10 @@ static bool bind_columns(binder *b, const step *s, int place, int column_axis,
 static bool bind_residual(binder *b, const step *s, const integer_epilogue_nodes *tail,
                           const tensor *layout, integer_epilogue *result) {
     const node *other = s->nodes[tail->residual + 1];
-    if (!tensor_same_shape(binder_peek(b, other->inputs[0]), layout))
+    if (!tensor_same_shape(binder_peek(b, other->inputs[0]), layout)) {
+        decline_fusion(s->kind->name, other, "the residual does not have the result's shape");
         return false;
+    }
     result->other = binder_read_as(b, other->inputs[0], layout->strides);
     result->dequantized = read_byte_operand(b, s->nodes[tail->residual]);
     result->other_scale = read_byte_operand(b, other);
@@ -117,8 +136,10 @@ static bool bind_residual(binder *b, const step *s, const integer_epilogue_nodes
 
 static int bind_parts(binder *b, const step *s, const integer_epilogue_nodes *tail,
                       const tensor *layout, int column_axis, integer_epilogue *result) {
-    if (tail->bias && !bind_columns(b, s, tail->bias, column_axis, &result->bias))
+    if (tail->bias && !bind_columns(b, s, tail->bias, column_axis, &result->bias)) {
+        decline_fusion(s->kind->name, s->nodes[tail->bias], "the bias is not a scalar or a row");
         return tail->bias;
+    }
     if (!tail->cast)
         return s->node_count;
     const epilogue *chain = &tail->chain;

@@ -156,6 +156,7 @@ static sard_status integer_bind(binder *b, const step *s) {
     bool is_packed = parameters->weights >= 0, convolves = n->op == &op_conv_integer;
     if (!is_packed && (!can_pack(n, weights, binder_peek(b, node_input(n, 3))) ||
                        (a_zero_point && tensor_count(a_zero_point) != 1))) {
+        decline_fusion(s->kind->name, n, "no kernel takes weights or zero points of this form");
         TRY(binder_bind_plain(b, n));
         return binder_bind_unfused(b, s, 1);
     }

@@ -87,14 +87,19 @@ static sard_status group_bind(binder *b, const step *s) {
     return SARD_OK;
 }
 
+static bool normalizes_groups(const node *n) {
+    return n->op == &op_group_normalization || n->op == &op_instance_normalization;
+}
+
 static bool group_accepts(const node *n) {
-    return (n->op == &op_group_normalization || n->op == &op_instance_normalization) &&
-           is_float32(n->inputs[0]);
+    return normalizes_groups(n) && is_float32(n->inputs[0]);
 }
 
 static sard_status group_claim(preparer *p, node *n) {
-    if (!group_accepts(n))
+    if (!normalizes_groups(n))
         return SARD_OK;
+    if (!group_accepts(n))
+        return decline_fusion(cpu_group_norm.name, n, "its input is not float32");
     step *s = preparer_add_step(p, &cpu_group_norm, n, sizeof own_ops);
     if (!s)
         return fail_memory(p->error);

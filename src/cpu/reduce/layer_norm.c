@@ -77,22 +77,34 @@ static sard_status layer_bind(binder *b, const step *s) {
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
-static bool layer_accepts(const node *n) {
-    if (n->op != &op_layer_normalization && n->op != &op_rms_normalization)
-        return false;
+static bool normalizes_layer(const node *n) {
+    return n->op == &op_layer_normalization || n->op == &op_rms_normalization;
+}
+
+/* Returns NULL for a normalisation that the kernel can run. */
+static const char *why_not_layer(const node *n) {
     for (int i = 1; i < n->output_count; i++)
         if (n->outputs[i]->use_count > 0)
-            return false;
-    return is_float32(n->inputs[0]) && is_float32(n->inputs[1]) &&
-           (!node_input(n, 2) || is_float32(n->inputs[2]));
+            return "its mean or deviation is read";
+    for (int i = 0; i < n->input_count; i++)
+        if (n->inputs[i] && !is_float32(n->inputs[i]))
+            return "an input is not float32";
+    return NULL;
+}
+
+static bool layer_accepts(const node *n) {
+    return normalizes_layer(n) && !why_not_layer(n);
 }
 
 static sard_status layer_claim(preparer *p, node *n) {
-    if (!layer_accepts(n))
+    if (!normalizes_layer(n))
         return SARD_OK;
+    const char *reason = why_not_layer(n);
     int64_t axis = node_int(n, "axis");
-    if (axis != -1 && axis != n->inputs[0]->facts.rank - 1)
-        return SARD_OK;
+    if (!reason && axis != -1 && axis != n->inputs[0]->facts.rank - 1)
+        reason = "it takes an epilogue only when it acts on the last axis alone";
+    if (reason)
+        return decline_fusion(cpu_layer_norm.name, n, reason);
     step *s = preparer_add_step(p, &cpu_layer_norm, n, sizeof(epilogue));
     return s ? epilogue_extend(p, s, s->parameters) : fail_memory(p->error);
 }
