@@ -171,13 +171,14 @@ SARD_API const sard_tensor *sard_tensor_item(const sard_tensor *handle, size_t i
  * GPU, sard_tensor_data gives an address that the host cannot follow. Strings, sequences and maps
  * are always on the host. */
 
-/* sard_tensor_create, in the device's memory. `data` is on the host. */
+/* Works like sard_tensor_create, in the device's memory. `data` is on the host. */
 SARD_API sard_status sard_tensor_create_on(const char *provider_name, int number, sard_type type,
                                            int rank, const int64_t *shape, const void *data,
                                            sard_tensor **result, sard_error *error);
 
-/* sard_tensor_wrap, for the device's memory: any CUDA pointer of its primary context, which the
- * CUDA runtime and PyTorch use, or for OpenCL an address within another tensor. */
+/* Works like sard_tensor_wrap, for the device's memory. For CUDA, `data` is any pointer of the
+ * primary context, which the CUDA runtime and PyTorch use. For OpenCL it is within another
+ * tensor. */
 SARD_API sard_status sard_tensor_wrap_on(const char *provider_name, int number, sard_type type,
                                          int rank, const int64_t *shape, const int64_t *strides,
                                          void *data, sard_tensor **result, sard_error *error);
@@ -224,7 +225,7 @@ SARD_API sard_status sard_options_set(sard_options *options, const char *name, c
                                       sard_error *error);
 SARD_API void sard_options_release(sard_options *options);
 
-/* Hears that a provider in the list of the option "provider" failed, before the next is tried. */
+/* Is told that a provider listed in the option "provider" failed, before the next is tried. */
 typedef void sard_fallback_function(void *user, const char *provider_name, const char *reason);
 
 /* Calls `function`, on the thread that loads, in place of logging a warning. NULL removes it. */
@@ -337,7 +338,7 @@ SARD_API sard_status sard_model_describe(const sard_model *model, char **json, s
 SARD_API sard_status sard_inspect(const sard_source *source, const sard_options *options,
                                   char **json, sard_error *error);
 
-/* Sees one option. Any status but SARD_OK ends the visit with that status. */
+/* Receives one option. Any status but SARD_OK ends the visit with that status. */
 typedef sard_status sard_option_function(void *user, const char *name, const char *text,
                                          sard_error *error);
 
@@ -360,7 +361,7 @@ SARD_API const char *sard_provider_name(size_t index);
  * at most `size` bytes that name the device, or say why there is none and what to install. */
 SARD_API int sard_provider_is_available(const char *name, char *description, size_t size);
 
-/* The same for every provider, as a JSON array: [{"name", "available": bool, "description"}] */
+/* Describes every provider, as a JSON array: [{"name", "available": bool, "description"}] */
 SARD_API sard_status sard_providers(char **json, sard_error *error);
 
 /* Running ---------------------------------------------------------------------------------- */
@@ -411,9 +412,9 @@ SARD_API sard_status sard_run(sard_context *context, const sard_tensor *const *i
                               size_t input_count, sard_tensor **outputs, size_t output_count,
                               sard_error *error);
 
-/* sard_run, for the outputs whose entry in `wanted` is not 0, or for all if that is NULL. Steps
- * that feed only other outputs do not run, and those entries of `outputs` are neither read nor
- * written. The inputs are the same as for sard_run. */
+/* Works like sard_run, for the outputs whose entry in `wanted` is not 0, or for all if that is
+ * NULL. Steps that feed only other outputs do not run, and those entries of `outputs` are neither
+ * read nor written. The inputs are the same as for sard_run. */
 SARD_API sard_status sard_run_wanted(sard_context *context, const sard_tensor *const *inputs,
                                      size_t input_count, sard_tensor **outputs,
                                      const unsigned char *wanted, size_t output_count,
@@ -435,7 +436,7 @@ SARD_API sard_status sard_pool_create(sard_model *model, sard_pool **result, sar
 /* Every context must have been returned. */
 SARD_API void sard_pool_release(sard_pool *pool);
 
-/* sard_context_set, for each context that is taken from now on. */
+/* Works like sard_context_set, for each context that is taken from now on. */
 SARD_API sard_status sard_pool_set(sard_pool *pool, const char *name, const char *text,
                                    sard_error *error);
 
@@ -444,7 +445,7 @@ SARD_API sard_status sard_pool_set(sard_pool *pool, const char *name, const char
 SARD_API sard_status sard_pool_take(sard_pool *pool, sard_context **result, sard_error *error);
 SARD_API void sard_pool_return(sard_pool *pool, sard_context *context);
 
-/* sard_context_profile, for all the idle contexts together. */
+/* Works like sard_context_profile, for all the idle contexts together. */
 SARD_API sard_status sard_pool_profile(sard_pool *pool, char **json, sard_error *error);
 
 /* Runs the model as the options say and on the CPU's plain kernels, with inputs as for sard_run. A
@@ -457,7 +458,7 @@ SARD_API sard_status sard_verify(const sard_source *source, const sard_options *
                                  const sard_tensor *const *inputs, size_t input_count,
                                  double tolerance, char **json, sard_error *error);
 
-/* sard_verify, which also sets `*agrees`. If `json` is NULL, no node is searched for. */
+/* Works like sard_verify, and also sets `*agrees`. If `json` is NULL, no node is searched for. */
 SARD_API sard_status sard_verify_agrees(const sard_source *source, const sard_options *options,
                                         const sard_tensor *const *inputs, size_t input_count,
                                         double tolerance, int *agrees, char **json,

@@ -1,3 +1,4 @@
+/* The public functions for options. */
 #include "session/options.h"
 
 #include "api/require.h"

@@ -1,3 +1,4 @@
+/* The public functions for tensors, sequences and maps on the host. */
 #include "api/require.h"
 #include "base/checked.h"
 #include "ops/core/invoke.h"
@@ -19,8 +20,7 @@ static sard_status describe(sard_type type, int rank, const int64_t *shape, tens
     if (rank > 0)
         REQUIRE(shape);
     TRY(shape_check(rank, shape, SARD_INVALID_ARGUMENT, error));
-    /* Compilers copy a struct of this size faster than they clear one, which shows in a tiny run.
-     */
+    /* Compilers copy this struct faster than they clear it, which shows in a tiny run. */
     static const tensor blank = {.rank = -1};
     memcpy(t, &blank, sizeof *t);
     t->type = type;
@@ -135,7 +135,7 @@ sard_status sard_tensor_create_map(const sard_tensor *keys, const sard_tensor *v
                             result, error);
 }
 
-/* Cast, on a node that belongs to no graph. */
+/* Runs the Cast operator, on a node that belongs to no graph. */
 static sard_status cast(const tensor *dense, sard_type type, tensor *converted, sard_error *error) {
     attribute target = {.name = "to", .kind = ATTRIBUTE_INT, .integer = type};
     node n = {.name = "conversion", .domain = "", .op_type = "Cast", .opset = OPSET_NEWEST};

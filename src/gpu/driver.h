@@ -1,5 +1,4 @@
-/* What a GPU driver gives the provider: a device (see base/device.h) that can launch the kernels.
- */
+/* What a GPU driver gives the provider: a device, as in base/device.h, that launches kernels. */
 #ifndef GPU_DRIVER_H
 #define GPU_DRIVER_H
 
@@ -14,11 +13,11 @@ typedef enum gpu_kernel {
     SHARED_KERNEL_COUNT = KERNEL_mma_gemm_64
 } gpu_kernel;
 
-/* The symbol of each: "sard_" and its name. */
+/* Each kernel's symbol is "sard_" followed by its name. */
 extern const char *const gpu_kernel_symbols[KERNEL_COUNT];
 
-/* Every kernel has the same form: a row of groups of GROUP_SIZE threads, with MAX_POINTERS
- * addresses and one struct of numbers. */
+/* Every kernel runs on a one-dimensional grid of work-groups, which CUDA calls thread blocks, with
+ * GROUP_SIZE threads each. It takes MAX_POINTERS addresses and one struct of numbers. */
 typedef struct gpu_launch {
     gpu_kernel kernel;
     uint32_t groups;              /* from 1 to INT32_MAX */
@@ -33,14 +32,15 @@ typedef struct gpu_device {
     int processors;        /* multiprocessors or compute units */
     /* Queues a kernel. Nothing in `work` is needed once this returns. */
     sard_status (*launch)(stream *queue, const gpu_launch *work, sard_error *error);
-    /* Makes the kernels ready to launch. Called for each model; only the first call works long. */
+    /* Makes the kernels ready to launch. It is called for each model, but is slow only once. */
     sard_status (*load_kernels)(const struct gpu_device *self, sard_error *error);
     /* A hash of the card's model, the driver and the kernels' code. */
     uint64_t (*fingerprint)(const struct gpu_device *self);
-    /* TACTIC_COUNT of them, or NULL where there is only the tiled kernel. See tactic.h. */
+    /* An array of TACTIC_COUNT, or NULL if there is only the tiled kernel. See tactics/tactic.h. */
     const struct gpu_tactic *const *tactics;
-    /* With tactics: replays a recording, waits, and gives its time on the device. */
-    sard_status (*time)(stream *queue, cuda_graph *kept, float *milliseconds, sard_error *error);
+    /* Replays a CUDA graph, waits, and gives its time on the device. Only tactics need this. */
+    sard_status (*time)(stream *queue, cuda_graph *captured, float *milliseconds,
+                        sard_error *error);
 } gpu_device;
 
 /* Each opens a device, or finds it open already. The message of a failure says what is missing and

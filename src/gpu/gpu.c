@@ -2,7 +2,7 @@
 
 #include "gpu/steps/steps.h"
 
-/* In order of preference. */
+/* The step kinds, in order of preference. */
 static const step_kind *const kinds[] = {
     &gpu_attention.base, &gpu_conv.base,      &gpu_matmul_kind.base, &gpu_pool.base,
     &gpu_reduce.base,    &gpu_normalize.base, &gpu_softmax.base,     &gpu_elementwise.base,
@@ -12,7 +12,7 @@ static const step_kind *const kinds[] = {
 static const char *why_not(const node *n) {
     bool is_known = false;
     for (const step_kind *const *kind = kinds; *kind; kind++)
-        is_known |= ((const gpu_kind *)*kind)->knows(n->op);
+        is_known |= ((const gpu_step_kind *)*kind)->knows(n->op);
     if (!is_known)
         return "the GPU provider has no kernel for this operator";
     for (int i = 0; i < n->input_count; i++)
@@ -58,5 +58,5 @@ sard_status gpu_bind(binder *b, const step *s) {
             tensor_count(binder_peek(b, n->outputs[0])) == 0)
             return gpu_bind_elsewhere(b, s);
     }
-    return ((const gpu_kind *)s->kind)->bind(b, s);
+    return ((const gpu_step_kind *)s->kind)->bind(b, s);
 }

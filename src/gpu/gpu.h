@@ -8,8 +8,8 @@
 /* Loads the device's kernels, and fills a provider that must outlive its programs. */
 sard_status gpu_provider_open(const gpu_device *gpu, provider *result, sard_error *error);
 
-/* For the self-check: executors that are made after this run the main graph's products on the
- * tactic wherever it accepts them, whatever a trial chose. The program must have no executor. */
+/* Makes the main graph's matmuls and convolutions use this tactic wherever it accepts them,
+ * whatever autotuning chose. The self-check calls it, while the program has no executor. */
 void gpu_force_tactic(program *prepared, tactic_number tactic);
 
 #endif

@@ -1,20 +1,23 @@
-/* A prepared model: for each graph, its steps, cut into stages. It never changes once made. */
+/* A program is a prepared model, and never changes once made. It has a subgraph_plan for the main
+ * graph and for each body of an If, Loop or Scan. That lists the graph's steps, divided into stages
+ * so that the shapes within a stage can be computed before the stage runs. */
 #ifndef PLAN_PROGRAM_H
 #define PLAN_PROGRAM_H
 
 #include "plan/provider.h"
 
-/* A value that enters or leaves a stage. Between stages it lives in a slot of the graph's frame. */
+/* An input or output of a stage. Between stages it lies in a slot of the frame, which is the array
+ * of tensors that an executor holds for each graph. */
 typedef struct stage_value {
     const value *value;
     int slot;
-    bool is_key;  /* for an input: a shape depends on its contents */
+    bool is_key;  /* a shape depends on this input's contents, so they select the plan */
     bool is_last; /* no later stage reads it, and it is no output of the graph */
-    int result;   /* for an output: which output of the graph it is, or -1 */
+    int result;   /* which output of the graph it is, or -1 */
 } stage_value;
 
-/* Either steps whose shapes all follow from the stage's inputs, which bind as one plan, or a single
- * OP_DYNAMIC step, which runs directly on the frame. */
+/* A stage is normally a series of steps whose shapes all follow from its inputs, and is bound as
+ * one plan. A dynamic stage is a single OP_DYNAMIC step, which runs directly on the frame. */
 typedef struct stage {
     step **steps;
     int step_count;
@@ -30,15 +33,15 @@ typedef struct subgraph_plan {
     int step_count;
     stage *stages;
     int stage_count;
-    int *slots; /* by value id; -1 for a value that stays within a stage. Inputs come first. */
+    int *slots; /* by value id; -1 if it stays within a stage. The graph's inputs come first. */
     int slot_count;
     struct device_constant **device_constants; /* by value id, where there is a device */
     const bool *wanted; /* by result of the graph; NULL when it computes them all */
     struct subgraph_plan *next;
 } subgraph_plan;
 
-static inline bool routine_computes(const subgraph_plan *r, int result) {
-    return !r->wanted || r->wanted[result];
+static inline bool subgraph_computes(const subgraph_plan *sub, int result) {
+    return !sub->wanted || sub->wanted[result];
 }
 
 typedef struct weight_block {
@@ -55,7 +58,7 @@ typedef struct packed_block {
 } packed_block;
 
 typedef struct program {
-    module *unit;                /* owned; its arena holds the routines too */
+    module *unit;                /* owned; its arena also holds the subgraph plans */
     const provider *host;        /* makes the copies between layouts; NULL for plain ones */
     const provider *accelerator; /* the provider that has a device, if any */
     const device *device;        /* that device */
@@ -74,22 +77,22 @@ typedef struct program_options {
     bool fuses; /* steps may cover several nodes, and use algorithms that round differently */
     unsigned excluded_tactics; /* for a GPU, as the options "tactics" and "tf32" say */
     bool allows_tf32;
-    /* Keeps all that preparing the same graph again needs, if it is to skip the packing: the
-     * packings in order, and each constant that a claim loads by itself. */
+    /* Set when building an engine. The program then keeps its packed blocks in order, and each
+     * constant that a claim loads, so that the graph can be prepared again without packing. */
     bool records_packing;
-    /* NULL, or such packings, which must outlive the program. */
+    /* Packed blocks from an engine, or NULL. They must outlive the program. */
     const packed_block *ready;
     size_t ready_count;
 } program_options;
 
-/* Takes over a resolved module, also on failure, and closes its files. */
+/* Prepares a resolved module and closes its files. Takes ownership of it, even on failure. */
 sard_status program_create(module *unit, const program_options *options, program **result,
                            sard_error *error);
 void program_destroy(program *prepared);
 
 const subgraph_plan *program_subgraph_plan(const program *prepared, const graph *source);
 
-/* The name of the step's kind, or how the planner itself runs it. */
+/* The name of the step's kind. For a step that has none, it is "shape", "view" or "plain". */
 const char *step_kernel_name(const step *s);
 
 #endif

@@ -1,6 +1,9 @@
-/* What a provider gives the planner. A provider is a list of step kinds. While preparing, each node
- * is offered to them in turn; one that nobody takes runs on its plain kernel. For each new input
- * shape, a step then binds: it emits the tasks that a run walks through. */
+/* The interface between the planner and a provider, such as the CPU or a GPU.
+ *
+ * A step is one node, or several fused ones, that run together. A provider is a list of step kinds,
+ * such as "conv" or "softmax". When a model is prepared, each node is offered to them in turn, and
+ * a node that none takes runs on its operator's plain kernel. For each new set of input shapes,
+ * every step is bound: it emits tasks, which are the calls that a run makes. */
 #ifndef PLAN_PROVIDER_H
 #define PLAN_PROVIDER_H
 
@@ -13,18 +16,17 @@ typedef struct step step;
 
 typedef struct step_kind {
     const char *name; /* unique within the provider */
-    /* For a kind that fuses nodes or packs weights: takes the node with preparer_add_step, or
-     * leaves it. See prepare.h. */
+    /* Takes the node with preparer_add_step, or leaves it. Only a step kind that fuses nodes or
+     * packs weights needs this. See prepare/prepare.h. */
     sard_status (*claim)(preparer *p, node *n);
-    /* For a kind that can run a node alone, with no parameters. Asked after `claim` has left the
-     * node, and at bind for the nodes of a fused step whose guard failed. It judges by the facts.
-     */
+    /* Whether the step kind can run this node alone and without parameters, judging by its facts.
+     * It is asked if `claim` leaves the node, and at bind if a fused step has to be split. */
     bool (*accepts)(const node *n);
-    /* The shapes of all the step's values are known by now, and not every output is empty. See
-     * bind.h. */
+    /* Emits the step's tasks. All shapes are known, and some output has elements. See
+     * bind/bind.h. */
     sard_status (*bind)(binder *b, const step *s);
-    /* Like `claim`, for a pattern that reaches back from the node. The first provider's kinds are
-     * offered every node in this way before any other claim is made. */
+    /* Works like `claim`, for a pattern that includes nodes before this one. Only the first
+     * provider is asked, and it sees every node in this way before any other claim is made. */
     sard_status (*claim_ahead)(preparer *p, node *n);
 } step_kind;
 
@@ -33,22 +35,22 @@ typedef struct provider {
     const step_kind *const *kinds; /* in order of preference; ends with NULL */
     /* Emits a copy between tensors of one type and shape, with any strides. */
     void (*bind_copy)(binder *b, const struct provider *self, const tensor *to, const tensor *from);
-    /* NULL for the host's provider. The tensors that a step of another reads and writes are there.
-     */
+    /* The device that holds the tensors of this provider's steps, or NULL for the host. */
     const device *device;
-    /* With a device: why its kinds leave this node, as a constant text. */
+    /* Says, in a constant text, why the node was not taken. Only a device's provider needs this. */
     const char *(*why_not)(const node *n);
 } provider;
 
 struct step {
-    const provider *provider; /* NULL for a plain kernel, and then `kind` is too */
+    const provider *provider; /* NULL for a plain kernel, whose `kind` is NULL too */
     const step_kind *kind;
     node **nodes; /* in an order in which they could run */
     int node_count;
-    /* The step runs where the node with this position stood. By default that is its last node. */
+    /* The step runs in place of the node at this position, which by default is its last node. */
     int position;
     bool is_early; /* a shape depends on it, so it is evaluated at bind */
-    /* It names weights by their number, and values by their place among the step's nodes. */
+    /* The step kind's own data. It names weights by number, and values by their place in
+     * `nodes`. */
     void *parameters;
     size_t parameter_size;
 };

@@ -43,9 +43,9 @@ static void write_header(text *out, const module *unit) {
     text_format(out, "}");
 }
 
-static void write_steps(text *out, const program *prepared, const subgraph_plan *r, int depth) {
-    for (int index = 0; index < r->step_count; index++) {
-        const step *s = r->steps[index];
+static void write_steps(text *out, const program *prepared, const subgraph_plan *sub, int depth) {
+    for (int index = 0; index < sub->step_count; index++) {
+        const step *s = sub->steps[index];
         open_json(out, NULL, '{');
         text_json_field(out, "name", s->nodes[0]->name);
         open_json(out, "operators", '[');

@@ -1,5 +1,4 @@
-/* Remembers the verdicts of the self-check. An entry of the cache is PASSED, or says what differed.
- */
+/* Caches the verdicts of the self-check. An entry is PASSED, or says what differed. */
 #include "session/gpu_check.h"
 
 #include "base/log.h"
@@ -30,10 +29,10 @@ static uint64_t verdict_key(const gpu_device *gpu, unsigned excluded_tactics) {
 static sard_status find_verdict(const gpu_device *gpu, unsigned excluded_tactics, const char *name,
                                 sard_error *verdict) {
     size_t size;
-    char *kept = cache_read(name, &size);
-    if (kept) {
-        error_write(verdict, "%.*s", (int)(size % sizeof verdict->message), kept);
-        memory_free(kept);
+    char *cached = cache_read(name, &size);
+    if (cached) {
+        error_write(verdict, "%.*s", (int)(size % sizeof verdict->message), cached);
+        memory_free(cached);
         return strcmp(verdict->message, PASSED) == 0 ? SARD_OK : SARD_PROVIDER_ERROR;
     }
     bool differs = false;

@@ -155,7 +155,7 @@ typedef struct checker {
     bool differs;
     sard_error *error;
 
-    /* Of the present case. The CPU computes `expected` in float32, whatever the GPU's type is. */
+    /* These describe the present case. The CPU computes `expected` in float32 for every type. */
     const check_case *current;
     tensor input, expected;
     program *prepared;
@@ -180,7 +180,7 @@ static void release_program(checker *c) {
     tensor_release(&c->input);
 }
 
-/* Replaces the input and the program. No tactic has a trial, which would hide a wrong one. */
+/* Replaces the input and the program. Autotuning is off, because it would hide a wrong tactic. */
 static sard_status prepare(checker *c, sard_type type, const provider *const *providers) {
     release_program(c);
     const int64_t *shape = c->current->shape;

@@ -36,7 +36,7 @@ static inline const provider *model_cpu(const sard_model *model) {
     return model->providers[model_has_gpu(model)];
 }
 
-/* For a model that has its programs. */
+/* Builds the tables of ports by name. The model must have its programs. */
 sard_status model_index_ports(sard_model *model, sard_error *error);
 
 /* As sard_model_output_operator, for an output that exists. */

@@ -139,7 +139,8 @@ static sard_status parse_bytes(const setting *given, void *field) {
     return SARD_OK;
 }
 
-/* Names with commas between. Plain ones are the only ones allowed; those after a minus are not. */
+/* Parses names with commas between them. Plain names allow only those tactics, and a name after a
+ * minus excludes that one. */
 static sard_status parse_tactics(const setting *given, void *field) {
     unsigned named = 0, removed = 0;
     for (const char *cursor = given->text; *(cursor += strspn(cursor, ", ")) != 0;) {
@@ -164,7 +165,7 @@ int provider_find(const char *name, size_t length) {
     return find_word(name, length, provider_names, COUNT_OF(provider_names));
 }
 
-/* Names with commas between. That of a GPU may have a device's number, as in cuda:1. */
+/* Parses names with commas between them. A GPU's may have a device number, as in cuda:1. */
 static sard_status parse_providers(const setting *given, void *field) {
     provider_list list = {0};
     const char *cursor = given->text;
@@ -199,20 +200,20 @@ static sard_status parse_hint(const setting *given, void *field) {
             return SARD_INVALID_ARGUMENT;
     }
     hint.input = arena_format(given->memory, "%s", given->name + strlen(HINT_PREFIX));
-    shape_hint *kept = hint.input ? arena_copy(given->memory, &hint, sizeof hint) : NULL;
-    if (!kept)
+    shape_hint *copy = hint.input ? arena_copy(given->memory, &hint, sizeof hint) : NULL;
+    if (!copy)
         return SARD_OUT_OF_MEMORY;
-    *hints = kept;
+    *hints = copy;
     return SARD_OK;
 }
 
 static sard_status parse_plugin(const setting *given, void *field) {
     const plugin_path **plugins = field;
     plugin_path added = {.next = *plugins, .path = arena_format(given->memory, "%s", given->text)};
-    const plugin_path *kept = added.path ? arena_copy(given->memory, &added, sizeof added) : NULL;
-    if (!kept)
+    const plugin_path *copy = added.path ? arena_copy(given->memory, &added, sizeof added) : NULL;
+    if (!copy)
         return SARD_OUT_OF_MEMORY;
-    *plugins = kept;
+    *plugins = copy;
     return SARD_OK;
 }
 

@@ -1,3 +1,4 @@
+/* The options for loading, running and building a model. options.c has the table of their names. */
 #ifndef SESSION_OPTIONS_H
 #define SESSION_OPTIONS_H
 

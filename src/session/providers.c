@@ -46,7 +46,7 @@ bool provider_is_available(provider_choice choice, sard_error *description) {
 typedef struct search {
     const sard_options *options;
     sard_model *model;
-    provider_trial *load;
+    provider_loader *load;
     void *user;
     const provider *cpu;
     unsigned tried;    /* a bit for each provider_choice that was named and failed */
@@ -142,7 +142,7 @@ static sard_status follow_list(search *state) {
     return use_best(state);
 }
 
-sard_status providers_choose(const sard_options *options, sard_model *model, provider_trial *load,
+sard_status providers_choose(const sard_options *options, sard_model *model, provider_loader *load,
                              void *user, sard_error *error) {
     search state = {.options = options, .model = model, .load = load, .user = user};
     TRY(cpu_provider_open(&state.cpu, error));

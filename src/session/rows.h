@@ -1,5 +1,4 @@
-/* The proof that a model's rows are independent, so that runs may be joined along the first axis.
- */
+/* Proves that a model's rows are independent, so that runs may be joined along the first axis. */
 #ifndef SESSION_ROWS_H
 #define SESSION_ROWS_H
 

@@ -1,4 +1,4 @@
-/* Matrix products on cuBLASLt. Its matrices are column-major, so it computes the transpose of Y
+/* Matmuls on cuBLASLt. Its matrices are column-major, so it computes the transpose of Y
  * from B and A, in that order. */
 #include "base/os/library.h"
 #include "fuse/epilogue_code.h"
@@ -79,8 +79,8 @@ static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *works
     return vendor_library_open(&library);
 }
 
-/* The first links of the epilogue, which the library applies: alpha A B + bias + residual. Its
- * activations are left alone: its GELU is the tanh form, and its ReLU need not keep a NaN. */
+/* The leading operations of the epilogue that cuBLASLt applies: alpha A B + bias + residual. Its
+ * activations are not used, because its GELU is the tanh form and its ReLU may lose a NaN. */
 typedef struct absorbed {
     int ops;
     float alpha;

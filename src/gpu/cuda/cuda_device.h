@@ -8,8 +8,8 @@
 
 typedef struct cuda_stream cuda_stream;
 
-/* It works in the card's primary context, which PyTorch and the CUDA runtime use too, so their
- * pointers and streams are valid here. */
+/* A CUDA device works in the card's primary context. PyTorch and the CUDA runtime use that too, so
+ * their pointers and streams are valid here. */
 typedef struct cuda_device {
     gpu_device gpu;
     CUdevice handle;
@@ -20,13 +20,13 @@ typedef struct cuda_device {
     bool has_kernels;
     cuda_stream *idle;
     int idle_count;
-    /* Waiting for the whole context is illegal while any stream records. Recordings share this. */
+    /* Waiting for the whole context is illegal during a stream capture. Captures are the
+     * readers. */
     rwlock capture_lock;
     struct cuda_device *next;
 } cuda_device;
 
-/* Copies pass through two pinned blocks, so that the host fills one while the card reads the other.
- */
+/* Copies use two pinned blocks, so that the host fills one while the card reads the other. */
 typedef struct cuda_staging {
     char *memory; /* of both; allocated by the first copy */
     CUevent done[2];
@@ -36,13 +36,12 @@ typedef struct cuda_staging {
 
 struct cuda_stream {
     stream base;
-    CUstream own;     /* ordered with the default stream, where PyTorch's tensors are made */
-    CUstream running; /* `own`, or the user's */
-    CUstream
-        graph_device; /* recording here disturbs neither the user's stream nor the default one */
-    CUstream target;  /* where launches go now */
+    CUstream own;       /* ordered with the default stream, where PyTorch's tensors are made */
+    CUstream running;   /* `own`, or the user's */
+    CUstream capturing; /* captures here disturb no other stream */
+    CUstream target;    /* where launches go now */
     cuda_staging staging;
-    /* What the libraries of the tactics keep; NULL until they are used. */
+    /* The state of the tactics' libraries, which is NULL until they are used. */
     struct cublasLtContext *cublaslt;
     struct cudnnContext *cudnn;
     struct cudnn_plan *cudnn_plans;
@@ -57,14 +56,14 @@ static inline CUdeviceptr cuda_address(const void *address) {
     return (uintptr_t)address;
 }
 
-/* device.c: sees to the card's context. Each function of the device that takes no stream or memory
- * of Sard's calls it first. */
+/* Retains the card's context if that is not done yet. Each function of the device that takes no
+ * stream or memory of Sard's calls it first. */
 sard_status cuda_attach(cuda_device *card, sard_error *error);
 
-/* stream.c: fills in the functions that work on a stream. */
+/* Fills in the device's functions that work on a stream. */
 void cuda_add_stream_functions(gpu_device *gpu);
 
-/* staging.c */
+/* The next three are defined in staging.c. */
 sard_status cuda_upload(stream *queue, void *to, const void *from, size_t size, sard_error *error);
 sard_status cuda_download(stream *queue, void *to, const void *from, size_t size,
                           sard_error *error);

@@ -16,7 +16,7 @@ enum {
     WORKSPACE_SIZE = 16 << 20,
     ALIGNMENT = 16,
     CANDIDATES = 24,
-    /* Recorded graphs may use any plan, so none is dropped. Later shapes are declined. */
+    /* A CUDA graph may use any plan, so none is dropped. Shapes beyond this many are declined. */
     MAX_PLANS = 2048
 };
 
@@ -27,7 +27,7 @@ static vendor_library library = {
 
 typedef cudnnBackendDescriptor_t descriptor;
 
-/* Without padding between the fields, so that memcmp compares two. */
+/* This struct has no padding between its fields, so that memcmp can compare two. */
 typedef struct convolution {
     gpu_window window;
     int images, groups, output_channels;
@@ -83,7 +83,7 @@ static sard_status create(cudnn_plan *plan, cudnnBackendDescriptorType_t type,
     return settings ? configure(*result, settings, error) : SARD_OK;
 }
 
-/* Channels-last, though cuDNN lists the axes with the channels second. */
+/* The tensor is channels-last, though cuDNN lists the axes with the channels second. */
 static sard_status create_tensor(cudnn_plan *plan, int64_t id, int64_t count, int64_t channels,
                                  int64_t height, int64_t width, descriptor *result,
                                  sard_error *error) {
@@ -98,7 +98,7 @@ static sard_status create_tensor(cudnn_plan *plan, int64_t id, int64_t count, in
     return create(plan, CUDNN_BACKEND_TENSOR_DESCRIPTOR, settings, result, error);
 }
 
-/* As much as before the axis where that gives the same size, since more engines take that. */
+/* Pads symmetrically if that gives the same output size, because more engines support that. */
 static int64_t padding_after(const gpu_window_axis *axis) {
     int64_t least = (int64_t)(axis->output - 1) * axis->stride +
                     (int64_t)(axis->taps - 1) * axis->dilation + 1 - axis->input - axis->pad;

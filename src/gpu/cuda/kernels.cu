@@ -5,7 +5,7 @@
 
 #include "gpu/cuda/mma.cuh"
 
-/* The epilogue of a product that a library has computed. */
+/* The epilogue of a matmul that a library has computed. */
 KERNEL(epilogue_in_place, parts_arguments) {
     int across = pieces_of(p.columns, 4), row = ITEM / across, column = ITEM % across * 4;
     if (row >= p.rows)

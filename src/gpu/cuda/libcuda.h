@@ -16,10 +16,10 @@ extern struct libcuda_functions libcuda;
  * receives the newest CUDA that it supports, as 1000 * major + 10 * minor. */
 sard_status libcuda_open(int *version, sard_error *error);
 
-/* The status for the result of a call to `function`. */
+/* Converts the result of a call to `function` into a status. */
 sard_status libcuda_check(CUresult result, const char *function, sard_error *error);
 
-/* The same, after giving the thread back the context that it had before the last push. */
+/* Pops the context that CUDA_CALL pushed, and then works like libcuda_check. */
 sard_status libcuda_leave(CUresult result, const char *function, sard_error *error);
 
 /* Calls a function of the driver in a context, and yields a status. The calling thread's own

@@ -1,6 +1,6 @@
 /* float16 GEMM and convolution on tensor cores, with float32 sums and only the instructions of
- * sm_75. As in matmul.cl, a group makes a square of the result, `side` on a side. Its eight warps
- * lie two down and four across. A's depth stride is 1, and so is one of B's strides. */
+ * sm_75. As in matmul.cl, a thread block computes one tile of the result, `side` by `side`. Its
+ * eight warps lie two down and four across. A's depth stride is 1, and so is one of B's strides. */
 
 #ifdef __CUDA_ARCH__
 
@@ -29,7 +29,7 @@ FUNCTION void load_matrices(unsigned (&x)[4], const uint4 *row, bool transposes)
 
 #endif
 
-/* A tile is kept in chunks of eight elements. Each line has one spare chunk, so that eight lines
+/* A tile is stored in chunks of eight elements. Each line has one spare chunk, so that eight lines
  * fall in different banks. */
 #define MMA_DEPTH 32
 #define LINE_CHUNKS (MMA_DEPTH / 8 + 1)
@@ -107,8 +107,8 @@ FUNCTION void mma_tiles(const uint4 *a_tile, const uint4 *b_tile, bool b_by_rows
 /* Each trip fetches a pair of tiles into registers, multiplies the pair before, and then stores the
  * new pair in the other half of `tiles`. */
 template <int side, bool is_convolution>
-FUNCTION void mma_sum_square(const matmul_arguments *p, const char *a, const char *b, uint4 *tiles,
-                             square own, warp_sums<side> &sums) {
+FUNCTION void mma_sum_tile(const matmul_arguments *p, const char *a, const char *b, uint4 *tiles,
+                           output_tile own, warp_sums<side> &sums) {
     const int loads = side / 64, tile_size = side * LINE_CHUNKS, row_chunks = side / 8;
     int a_start = offset_in(&p->batches, p->a_batch_strides, own.batch);
     int b_start = offset_in(&p->batches, p->b_batch_strides, own.batch);
@@ -154,10 +154,10 @@ FUNCTION void mma_sum_square(const matmul_arguments *p, const char *a, const cha
     }
 }
 
-/* Half of the square at a time passes through shared memory, from where it leaves in whole rows. */
+/* Half of the output tile at a time passes through shared memory, and is stored in whole rows. */
 template <int side, bool is_convolution>
-FUNCTION void mma_store_square(const matmul_arguments *p, char *y, OPERAND_PARAMETERS,
-                               float *passing, square own, const warp_sums<side> &sums) {
+FUNCTION void mma_store_tile(const matmul_arguments *p, char *y, OPERAND_PARAMETERS, float *passing,
+                             output_tile own, const warp_sums<side> &sums) {
     const int pitch = side + 8;
     int lane = THREAD % 32, warp = THREAD / 32;
     NO_UNROLL
@@ -186,11 +186,11 @@ FUNCTION void mma_store_square(const matmul_arguments *p, char *y, OPERAND_PARAM
 template <int side, bool is_convolution>
 FUNCTION void mma_matmul(const matmul_arguments *p, const gpu_pointers &pointers) {
     SHARED uint4 tiles[4 * side * LINE_CHUNKS];
-    static_assert(sizeof tiles >= sizeof(float) * side / 2 * (side + 8), "half a square must fit");
+    static_assert(sizeof tiles >= sizeof(float) * side / 2 * (side + 8), "half a tile must fit");
     warp_sums<side> sums = {};
-    square own = square_of_group(p, side);
-    mma_sum_square<side, is_convolution>(p, POINTER(1), POINTER(2), tiles, own, sums);
-    mma_store_square<side, is_convolution>(p, POINTER(0), OPERANDS, (float *)tiles, own, sums);
+    output_tile own = tile_of_group(p, side);
+    mma_sum_tile<side, is_convolution>(p, POINTER(1), POINTER(2), tiles, own, sums);
+    mma_store_tile<side, is_convolution>(p, POINTER(0), OPERANDS, (float *)tiles, own, sums);
 }
 
 KERNEL(mma_gemm_64, matmul_arguments) {

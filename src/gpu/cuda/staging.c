@@ -88,6 +88,6 @@ sard_status cuda_download(stream *queue, void *to, const void *from, size_t size
     if (status == SARD_OK)
         self->staging.used = 0;
     else
-        queue->owner->wait(queue, NULL); /* a piece may be on its way into the blocks */
+        queue->owner->wait(queue, NULL); /* a copy into the blocks may still be running */
     return status;
 }

@@ -1,9 +1,9 @@
-/* Streams, launches, and recordings, which are CUDA graphs. */
+/* CUDA streams, kernel launches and CUDA graphs. */
 #include "gpu/cuda/tactics.h"
 
 #include <stdlib.h>
 
-/* Pinning memory takes about as long as a whole run, so a few closed streams are kept. */
+/* Pinning memory takes about as long as a whole run, so a few closed streams are reused. */
 #define MAX_IDLE_STREAMS 4
 
 static void destroy_stream(cuda_stream *self) {
@@ -15,8 +15,8 @@ static void destroy_stream(cuda_stream *self) {
     cuda_staging_destroy(&self->staging, context);
     if (self->own)
         CUDA_CALL(context, NULL, cuStreamDestroy_v2, self->own);
-    if (self->graph_device)
-        CUDA_CALL(context, NULL, cuStreamDestroy_v2, self->graph_device);
+    if (self->capturing)
+        CUDA_CALL(context, NULL, cuStreamDestroy_v2, self->capturing);
     free(self);
 }
 
@@ -43,7 +43,7 @@ static sard_status take_stream(cuda_device *card, cuda_stream **result, sard_err
     self->base.owner = &card->gpu.base;
     sard_status status = create_handle(card->context, CU_STREAM_DEFAULT, &self->own, error);
     if (status == SARD_OK)
-        status = create_handle(card->context, CU_STREAM_NON_BLOCKING, &self->graph_device, error);
+        status = create_handle(card->context, CU_STREAM_NON_BLOCKING, &self->capturing, error);
     if (status == SARD_OK)
         *result = self;
     else
@@ -107,10 +107,10 @@ static sard_status begin_capture(stream *queue, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
     cuda_device *card = cuda_device_of(queue);
     rwlock_lock_shared(&card->capture_lock);
-    sard_status status = CUDA_CALL(card->context, error, cuStreamBeginCapture_v2,
-                                   self->graph_device, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    sard_status status = CUDA_CALL(card->context, error, cuStreamBeginCapture_v2, self->capturing,
+                                   CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     if (status == SARD_OK)
-        self->target = self->graph_device;
+        self->target = self->capturing;
     else
         rwlock_unlock_shared(&card->capture_lock);
     return status;
@@ -122,7 +122,7 @@ static sard_status end_capture(stream *queue, cuda_graph **result, sard_error *e
     self->target = self->running;
     CUgraph captured;
     sard_status status =
-        CUDA_CALL(card->context, error, cuStreamEndCapture, self->graph_device, &captured);
+        CUDA_CALL(card->context, error, cuStreamEndCapture, self->capturing, &captured);
     rwlock_unlock_shared(&card->capture_lock);
     TRY(status);
     CUgraphExec ready;
@@ -133,34 +133,35 @@ static sard_status end_capture(stream *queue, cuda_graph **result, sard_error *e
     return status;
 }
 
-static sard_status replay(stream *queue, cuda_graph *kept, sard_error *error) {
-    return CUDA_CALL(cuda_device_of(queue)->context, error, cuGraphLaunch, (CUgraphExec)kept,
+static sard_status replay(stream *queue, cuda_graph *captured, sard_error *error) {
+    return CUDA_CALL(cuda_device_of(queue)->context, error, cuGraphLaunch, (CUgraphExec)captured,
                      ((cuda_stream *)queue)->running);
 }
 
-static void forget(const device *owner, cuda_graph *kept) {
-    CUDA_CALL(((const cuda_device *)owner)->context, NULL, cuGraphExecDestroy, (CUgraphExec)kept);
+static void forget(const device *owner, cuda_graph *captured) {
+    CUDA_CALL(((const cuda_device *)owner)->context, NULL, cuGraphExecDestroy,
+              (CUgraphExec)captured);
 }
 
-static sard_status time_between(stream *queue, cuda_graph *kept, const CUevent events[2],
+static sard_status time_between(stream *queue, cuda_graph *captured, const CUevent events[2],
                                 float *milliseconds, sard_error *error) {
     CUcontext context = cuda_device_of(queue)->context;
     CUstream running = ((cuda_stream *)queue)->running;
     TRY(CUDA_CALL(context, error, cuEventRecord, events[0], running));
-    TRY(replay(queue, kept, error));
+    TRY(replay(queue, captured, error));
     TRY(CUDA_CALL(context, error, cuEventRecord, events[1], running));
     TRY(wait(queue, error));
     return CUDA_CALL(context, error, cuEventElapsedTime, milliseconds, events[0], events[1]);
 }
 
-static sard_status time_replay(stream *queue, cuda_graph *kept, float *milliseconds,
+static sard_status time_replay(stream *queue, cuda_graph *captured, float *milliseconds,
                                sard_error *error) {
     CUcontext context = cuda_device_of(queue)->context;
     CUevent events[2];
     TRY(CUDA_CALL(context, error, cuEventCreate, &events[0], 0));
     sard_status status = CUDA_CALL(context, error, cuEventCreate, &events[1], 0);
     if (status == SARD_OK) {
-        status = time_between(queue, kept, events, milliseconds, error);
+        status = time_between(queue, captured, events, milliseconds, error);
         CUDA_CALL(context, NULL, cuEventDestroy_v2, events[1]);
     }
     CUDA_CALL(context, NULL, cuEventDestroy_v2, events[0]);

@@ -1,3 +1,4 @@
+/* The table of CUDA's tactics, the tactic on tensor cores, and the loading of vendor libraries. */
 #include "gpu/cuda/tactics.h"
 
 #include "base/log.h"

@@ -12,7 +12,7 @@ extern const gpu_tactic *const cuda_tactics[TACTIC_COUNT];
 void cublaslt_leave_stream(cuda_stream *self);
 void cudnn_leave_stream(cuda_stream *self);
 
-/* A library that the user may have. Fill in the first four. */
+/* A library that the user may have installed. Set every field but `was_tried` and `works`. */
 typedef struct vendor_library {
     const char *name;
     const char *const *files, *const *symbols;
@@ -20,10 +20,10 @@ typedef struct vendor_library {
     bool was_tried, works;
 } vendor_library;
 
-/* Loads it on the first call, and logs why if it is missing or too old. */
+/* Loads the library on the first call, and logs why if it is missing or too old. */
 bool vendor_library_open(vendor_library *library);
 
-/* Queues a pass that applies the epilogue, from link `first` on, to the result where it lies. */
+/* Queues a pass that applies the epilogue to the result in place, from operation `first` on. */
 sard_status cuda_run_epilogue(stream *queue, const gpu_matmul *work, int first, sard_error *error);
 
 /* The largest power of two, up to `most`, that divides an address. */

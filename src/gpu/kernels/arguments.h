@@ -13,7 +13,7 @@ typedef struct gpu_space {
     int shape[SPACE_RANK];
 } gpu_space;
 
-/* The same, where an item is four elements along a last axis of `length`. */
+/* A space whose items are each four elements along a last axis of `length`. */
 typedef struct gpu_fours {
     gpu_space items;
     int length;
@@ -28,8 +28,7 @@ typedef struct copy_arguments {
 
 #define TRANSPOSE_TILE 32
 
-/* A copy of matrices whose rows are contiguous in the result, and whose columns are in the source.
- */
+/* Copies matrices whose rows are contiguous in the result, and whose columns are in the source. */
 typedef struct transpose_arguments {
     gpu_space batches;
     int rows, columns, element_size;
@@ -59,7 +58,7 @@ typedef struct gpu_epilogue_op {
     int row_stride, column_stride; /* of the operand, where the result is a matrix */
 } gpu_epilogue_op;
 
-/* A convolution's bias, and Gemm's alpha and C, are its first links. */
+/* A convolution's bias, and Gemm's alpha and C, are the epilogue's first operations. */
 typedef struct gpu_epilogue {
     int count;
     gpu_epilogue_op ops[MAX_EPILOGUE_OPS];
@@ -73,7 +72,7 @@ typedef struct elementwise_arguments {
     gpu_epilogue epilogue;
 } elementwise_arguments;
 
-/* The elementwise operators that are not epilogue links, or that have other types. */
+/* The elementwise operators that are not epilogue operations, or that have other types. */
 typedef enum map_code {
     MAP_CAST,
     MAP_WHERE,
@@ -124,7 +123,7 @@ typedef struct gpu_window_axis {
     int input, output, taps, stride, dilation, pad; /* `pad` comes before the first element */
 } gpu_window_axis;
 
-/* Over a dense channels-last image, with `channels` in each pixel. */
+/* A window over a dense channels-last image, with `channels` in each pixel. */
 typedef struct gpu_window {
     gpu_window_axis height, width;
     int channels;
@@ -223,7 +222,7 @@ typedef struct gpu_matrices {
 typedef struct gpu_score_op {
     gpu_epilogue_op op; /* its operand, like the condition, is the number of a pointer, or -1 */
     int condition;
-    int keeps_if; /* what the condition is where the score is kept */
+    int keeps_if; /* the value of the condition that leaves the score unchanged */
 } gpu_score_op;
 
 /* Pointers 1 to 3 are the query, key and value. */

@@ -1,6 +1,6 @@
-/* Attention with a running softmax, so that the scores never leave local memory. A group takes 64
- * queries and 64 columns of the values, and goes through the keys 64 at a time. Between the two
- * products, four threads share each query. */
+/* Attention with a running softmax, so that the scores never leave local memory. A work-group takes
+ * 64 queries and 64 columns of the values, and goes through the keys 64 at a time. Between the two
+ * matmuls, four threads share each query. */
 
 #define QUARTER_KEYS (BLOCK_LINES / 4)
 #define SCORE(scores, key, query) (((LOCAL float *)(scores))[(key)*4 * PITCH(1) + (query)])
@@ -10,40 +10,39 @@ FUNCTION int place_in(const gpu_matrices *m, int batch, int row, int column) {
            column * m->column_stride;
 }
 
-/* Applies the terms to this thread's `count` scores, which start at key number `first` of the
- * block.
- */
+/* Applies the score operations to this thread's `count` scores, from key `first` of the block
+ * on. */
 FUNCTION void apply_score_ops(const attention_arguments *p, OPERAND_PARAMETERS,
                               LOCAL float4 *scores, int batch, int query, int key, int first,
                               int count) {
     NO_UNROLL
     for (int t = 0; t < p->score_op_count; t++) {
-        const gpu_score_op *score_step = &p->score_ops[t];
-        const gpu_matrices *operand = &p->matrices[max(score_step->op.operand, 0)];
-        const gpu_matrices *condition = &p->matrices[max(score_step->condition, 0)];
+        const gpu_score_op *score = &p->score_ops[t];
+        const gpu_matrices *operand = &p->matrices[max(score->op.operand, 0)];
+        const gpu_matrices *condition = &p->matrices[max(score->condition, 0)];
         GLOBAL const char *operands =
-            pick_operand(SAME_OPERANDS, score_step->op.operand - FIRST_OPERAND);
+            pick_operand(SAME_OPERANDS, score->op.operand - FIRST_OPERAND);
         GLOBAL const char *conditions =
-            pick_operand(SAME_OPERANDS, score_step->condition - FIRST_OPERAND);
+            pick_operand(SAME_OPERANDS, score->condition - FIRST_OPERAND);
         int operand_start = place_in(operand, batch, query, 0);
         int condition_start = place_in(condition, batch, query, 0);
         NO_UNROLL
         for (int i = first; i < first + count; i++) {
-            float x = SCORE(scores, i, query % BLOCK_LINES), y = score_step->op.alpha;
-            if (score_step->op.operand >= 0)
+            float x = SCORE(scores, i, query % BLOCK_LINES), y = score->op.alpha;
+            if (score->op.operand >= 0)
                 y = load_float(operands, operand_start + (key + i) * operand->column_stride,
                                p->is_half);
-            if (score_step->condition < 0)
-                x = apply_op(&score_step->op, x, y);
+            if (score->condition < 0)
+                x = apply_op(&score->op, x, y);
             else if ((conditions[condition_start + (key + i) * condition->column_stride] != 0) !=
-                     score_step->keeps_if)
+                     score->keeps_if)
                 x = y;
             SCORE(scores, i, query % BLOCK_LINES) = x;
         }
     }
 }
 
-/* Leaves the scaled products of the group's queries and one block of keys in `scores`. */
+/* Writes the scaled dot products of the work-group's queries and one block of keys to `scores`. */
 FUNCTION void score_block(const attention_arguments *p, GLOBAL const char *queries,
                           strided_lines query_lines, GLOBAL const char *keys,
                           strided_lines key_lines, LOCAL float4 *tiles, LOCAL float4 *scores) {

@@ -86,7 +86,7 @@ FUNCTION wide map_integers(int code, wide x, wide y) {
     }
 }
 
-/* As the host's Cast: NaN gives 0, and a number beyond int64 the nearest one. */
+/* Converts as the host's Cast does: NaN gives 0, and a number beyond int64 saturates. */
 FUNCTION wide truncated(float x) {
     wide largest = (wide)(~(unsigned_wide)0 >> 1);
     return x != x ? 0 : x >= 9.223372e18F ? largest : x <= -9.223372e18F ? -largest - 1 : (wide)x;

@@ -1,4 +1,5 @@
-/* The links of an epilogue. The switch is long, so call these from loops that are not unrolled. */
+/* The operations of an epilogue. The switch is long, so call it from loops that are not
+ * unrolled. */
 
 #define OPERAND_PARAMETERS                                                                         \
     GLOBAL const char *operand0, GLOBAL const char *operand1, GLOBAL const char *operand2,         \
@@ -110,8 +111,8 @@ FUNCTION float apply_op(const gpu_epilogue_op *op, float x, float y) {
     return x;
 }
 
-/* Biases, residuals and clamps take a short cut. For the others the four take turns, which keeps
- * them in registers with one copy of the switch. */
+/* Additions and clamps have a fast path. Other operations rotate the four elements through one copy
+ * of the switch, which keeps them in registers. */
 FUNCTION float4 apply_op_to_four(const gpu_epilogue_op *op, float4 x, float4 y) {
     float low = op->alpha, high = op->beta;
     if (op->code == EPILOGUE_ADD)

@@ -1,5 +1,5 @@
-/* GEMM, and convolution as a GEMM that gathers its rows from the image. A group makes one square of
- * the result, 64 or 128 on a side, and fetches the next tiles while it multiplies these. */
+/* GEMM, and convolution as a GEMM that gathers its rows from the image. A work-group computes one
+ * output tile, 64 or 128 on a side. It fetches the next input tiles while it multiplies a pair. */
 
 typedef struct window_corner {
     int start; /* of the sample's image, and the group's first channel */
@@ -45,22 +45,22 @@ FUNCTION float4 fetch_window(GLOBAL const char *image, const matmul_arguments *p
     return x;
 }
 
-/* One group's share of the work. */
-typedef struct square {
+/* One work-group's share of the result. */
+typedef struct output_tile {
     int row, column, batch, part;
-} square;
+} output_tile;
 
-FUNCTION square square_of_group(const matmul_arguments *p, int side) {
+FUNCTION output_tile tile_of_group(const matmul_arguments *p, int side) {
     int across = pieces_of(p->columns, side), down = pieces_of(p->rows, side);
     int outer = GROUP / across / down;
-    square own = {GROUP / across % down * side, GROUP % across * side, outer % p->batches.count,
-                  outer / p->batches.count};
+    output_tile own = {GROUP / across % down * side, GROUP % across * side,
+                       outer % p->batches.count, outer / p->batches.count};
     return own;
 }
 
-FUNCTION void sum_square(const matmul_arguments *p, GLOBAL const char *a, GLOBAL const char *b,
-                         LOCAL float4 *a_tile, LOCAL float4 *b_tile, int blocks, int is_convolution,
-                         square own, float4 *sums) {
+FUNCTION void sum_tile(const matmul_arguments *p, GLOBAL const char *a, GLOBAL const char *b,
+                       LOCAL float4 *a_tile, LOCAL float4 *b_tile, int blocks, int is_convolution,
+                       output_tile own, float4 *sums) {
     int a_start = offset_in(&p->batches, p->a_batch_strides, own.batch);
     int b_start = offset_in(&p->batches, p->b_batch_strides, own.batch);
     strided_lines rows = {a_start + own.row * p->a_row_stride, p->rows - own.row, p->a_row_stride,
@@ -99,9 +99,9 @@ FUNCTION void sum_square(const matmul_arguments *p, GLOBAL const char *a, GLOBAL
     }
 }
 
-/* Finishes and stores four sums, which lie `down` and `across` from the square's corner. */
+/* Applies the epilogue to four sums and stores them, `down` and `across` from the tile's corner. */
 FUNCTION void store_sums(const matmul_arguments *p, GLOBAL char *y, OPERAND_PARAMETERS,
-                         int is_convolution, square own, int down, int across, float4 x) {
+                         int is_convolution, output_tile own, int down, int across, float4 x) {
     int row = own.row + down, column = own.column + across, count = p->columns - column;
     if (row >= p->rows || count <= 0)
         return;
@@ -114,8 +114,8 @@ FUNCTION void store_sums(const matmul_arguments *p, GLOBAL char *y, OPERAND_PARA
                p->is_half && p->parts == 1, x);
 }
 
-FUNCTION void store_square(const matmul_arguments *p, GLOBAL char *y, OPERAND_PARAMETERS,
-                           int blocks, int is_convolution, square own, float4 *sums) {
+FUNCTION void store_tile(const matmul_arguments *p, GLOBAL char *y, OPERAND_PARAMETERS, int blocks,
+                         int is_convolution, output_tile own, float4 *sums) {
     NO_UNROLL
     for (int i = 0; i < 4 * blocks; i++) {
         NO_UNROLL
@@ -138,10 +138,9 @@ FUNCTION void multiply(const matmul_arguments *p, GLOBAL char *y, GLOBAL const c
     UNROLL
     for (int i = 0; i < 4 * blocks * blocks; i++)
         sums[i] = splat(0);
-    square own = square_of_group(p, blocks * BLOCK_LINES);
-    sum_square(p, a, b, tiles, tiles + TILE_DEPTH * PITCH(blocks), blocks, is_convolution, own,
-               sums);
-    store_square(p, y, SAME_OPERANDS, blocks, is_convolution, own, sums);
+    output_tile own = tile_of_group(p, blocks * BLOCK_LINES);
+    sum_tile(p, a, b, tiles, tiles + TILE_DEPTH * PITCH(blocks), blocks, is_convolution, own, sums);
+    store_tile(p, y, SAME_OPERANDS, blocks, is_convolution, own, sums);
 }
 
 KERNEL(gemm_64, matmul_arguments) {

@@ -34,8 +34,7 @@
 #define rintf rint
 #define sqrtf sqrt
 #define tanhf tanh
-/* Where there is no such instruction, fma is a long routine. The compiler contracts this instead.
- */
+/* Without an fma instruction, fma is a slow function. The compiler contracts this form instead. */
 #define fmaf(a, b, c) ((a) * (b) + (c))
 
 typedef long wide;
@@ -62,7 +61,7 @@ FUNCTION void store_half4(GLOBAL char *data, int at, float4 x) {
 
 #else
 
-/* Without the 1, ptxas spills registers to fit more groups on a multiprocessor. */
+/* Without the 1, ptxas spills registers to fit more thread blocks on a multiprocessor. */
 #define KERNEL(name, arguments)                                                                    \
     extern "C" __global__ void __launch_bounds__(GROUP_SIZE, 1)                                    \
         sard_##name(const gpu_pointers pointers, const __grid_constant__ arguments p)
@@ -115,7 +114,7 @@ FUNCTION void store_half4(char *data, int at, float4 x) {
 #define NO_UNROLL _Pragma("unroll 1")
 #define UNROLL_BY_FOUR _Pragma("unroll 4")
 
-/* For a kernel with one thread for each item: this thread's. */
+/* This thread's item, in a kernel that has one thread for each. */
 #define ITEM (GROUP * GROUP_SIZE + THREAD)
 
 FUNCTION float4 splat(float x) {
@@ -173,7 +172,7 @@ FUNCTION float4 multiply_add(float4 a, float4 b, float4 sum) {
                        fmaf(a.w, b.w, sum.w));
 }
 
-/* Both keep a NaN. */
+/* Both `larger` and `smaller` propagate NaN. */
 FUNCTION float larger(float x, float y) {
     return x > y || x != x ? x : y;
 }
@@ -182,7 +181,7 @@ FUNCTION float smaller(float x, float y) {
     return x < y || x != x ? x : y;
 }
 
-/* For a positive divisor, and a count that is not negative. */
+/* Divides and rounds up. `size` is positive, and `count` is not negative. */
 FUNCTION int pieces_of(int count, int size) {
     return (count + size - 1) / size;
 }
@@ -198,7 +197,7 @@ FUNCTION int offset_in(const gpu_space *space, const int *strides, int index) {
     return space->rank > 0 ? offset + index * strides[0] : 0;
 }
 
-/* The same for the first element of an item of four. */
+/* Where the first element of an item of four lies in an operand with these strides. */
 FUNCTION int offset_of_four(const gpu_fours *space, const int *strides, int index) {
     int last = space->items.rank - 1;
     return offset_in(&space->items, strides, index) +

@@ -1,5 +1,6 @@
-/* Reductions, softmax and normalisation. The lanes of a row each go over every so many fours of it,
- * and then combine what they found in local memory. */
+/* Reductions, softmax and normalisation. The threads that share a row are its lanes. They take
+ * turns through the row, four elements at a time, and then combine their results in local
+ * memory. */
 
 typedef struct row_share {
     int row, lane;
@@ -41,14 +42,14 @@ FUNCTION float combine(int code, float x, float y) {
     return code == REDUCE_MAX ? larger(x, y) : code == REDUCE_MIN ? smaller(x, y) : x + y;
 }
 
-/* Of the first `count`, at least one. */
+/* Combines the first `count` elements, of which there is at least one. */
 FUNCTION float combine_four(int code, float4 x, int count) {
     float none = neutral(code);
     return combine(code, combine(code, x.x, count > 1 ? x.y : none),
                    combine(code, count > 2 ? x.z : none, count > 3 ? x.w : none));
 }
 
-/* Gives every lane the row's result. All threads of the group must call it. */
+/* Gives every lane the row's result. All threads of the work-group must call it. */
 FUNCTION float combine_lanes(LOCAL float *found, const gpu_rows *rows, row_share own, int code,
                              float x) {
     found[THREAD] = x;
@@ -74,8 +75,8 @@ FUNCTION float4 exp_of_four(float4 x) {
     return make_float4(expf(x.x), expf(x.y), expf(x.z), expf(x.w));
 }
 
-/* The row's reduction, short of a last division or root, after `center` is taken from each element.
- */
+/* Reduces the row after subtracting `center` from each element, without a final division or
+ * root. */
 FUNCTION float reduce_row(GLOBAL const char *data, LOCAL float *found, const gpu_rows *rows,
                           row_share own, int code, float center) {
     float result = neutral(code);

@@ -1,10 +1,10 @@
-/* Products of tiles in local memory. A tile is TILE_DEPTH slices of 64 lines for each of its
- * `blocks`, which is a constant, 1 or 2. A line is a row of A or a column of B. The threads stand
- * in a square of 16 by 16, and each sums 4 by 4 results for each pair of blocks. */
+/* Multiplies tiles in local memory. A tile is TILE_DEPTH slices of 64 lines for each of its
+ * `blocks`, which is a constant, 1 or 2. A line is a row of A or a column of B. The threads form a
+ * grid of 16 by 16, and each sums 4 by 4 results for each pair of blocks. */
 
 #define TILE_DEPTH 16
 #define BLOCK_LINES 64
-/* In float4s. The spare one spreads the writes of a transposition over the banks. */
+/* The pitch counts float4s. The spare one spreads the writes of a transposition over the banks. */
 #define PITCH(blocks) (16 * (blocks) + 1)
 #define THREAD_ROW (THREAD / 16)
 #define THREAD_COLUMN (THREAD % 16)

@@ -1,5 +1,5 @@
-/* Depthwise convolution and pooling. A thread takes four channels, so a group reads whole pixels.
- */
+/* Depthwise convolution and pooling. A thread takes four channels, and a work-group whole
+ * pixels. */
 
 /* A thread makes DEPTHWISE_COLUMNS neighbouring pixels from each weight that it loads. */
 KERNEL(depthwise, depthwise_arguments) {

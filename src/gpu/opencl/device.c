@@ -153,7 +153,7 @@ static sard_status check_abilities(const opencl_device *self, sard_error *error)
                     self->base.description, version);
     if (threads < GROUP_SIZE || local_memory < LOCAL_MEMORY_NEEDED)
         return fail(error, SARD_PROVIDER_ERROR,
-                    "%s has groups of %zu threads with %" PRIu64
+                    "%s has work-groups of %zu threads with %" PRIu64
                     " bytes of local memory, but Sard needs %d and %d: choose another device",
                     self->base.description, threads, local_memory, GROUP_SIZE, LOCAL_MEMORY_NEEDED);
     return SARD_OK;

@@ -30,7 +30,7 @@ typedef struct opencl_device {
 
 sard_status opencl_check(cl_int result, const char *function, sard_error *error);
 
-/* Takes the lock and sees to the context. Fails, without the lock, in a child of fork too. */
+/* Takes the lock and creates the context if needed. On failure, as after fork, no lock is held. */
 sard_status opencl_enter(opencl_device *self, sard_error *error);
 
 /* Fills the device's functions for memory, streams and launches. */

@@ -28,12 +28,12 @@ static size_t offset_of(const void *address) {
     return (uintptr_t)address & (((uintptr_t)1 << OFFSET_BITS) - 1);
 }
 
-/* With the lock. NULL for an address that is not one of the device's. */
+/* The caller holds the lock. Returns NULL for an address that is not one of the device's. */
 static cl_mem buffer_at(const opencl_device *self, const void *address) {
     return number_of(address) < self->buffer_count ? self->buffers[number_of(address)] : NULL;
 }
 
-/* With the lock. The table lasts as long as the process, so it is no part of any account. */
+/* The caller holds the lock. The table lasts as long as the process, so no account pays for it. */
 static bool find_free_number(opencl_device *self, size_t *number) {
     for (*number = 0; *number < self->buffer_count; ++*number)
         if (!self->buffers[*number])
@@ -92,7 +92,7 @@ static sard_status check_memory(const device *where, const void *address, size_t
     return SARD_OK;
 }
 
-/* For a call that may block, and so must not hold the lock. */
+/* Finds an address's buffer for a call that may block, and so must not hold the lock. */
 static sard_status look_up(const device *where, const void *address, cl_mem *result,
                            sard_error *error) {
     opencl_device *self = (opencl_device *)where;
@@ -162,7 +162,7 @@ static sard_status download(stream *queue, void *to, const void *from, size_t si
                         "clEnqueueReadBuffer", error);
 }
 
-/* With the lock. The arguments are those of KERNEL in the prelude. */
+/* The caller holds the lock. The arguments are those of KERNEL in prelude.cl. */
 static sard_status enqueue(const opencl_device *self, stream *queue, const gpu_launch *work,
                            sard_error *error) {
     cl_kernel kernel = self->kernels[work->kernel];

@@ -7,8 +7,7 @@
 _Static_assert(GPU_MAX_SCORE_OPS >= MAX_SCORE_OPS && SPACE_RANK >= MAX_BATCH_RANK,
                "the kernel takes what the matcher gives");
 
-/* Gives the matrices the task's next pointer from `first` on, and returns its number; -1 for none.
- */
+/* Gives the matrices the task's first free pointer from `first` on. Returns its number, or -1. */
 static int add_matrices(const matrices *m, int first, attention_arguments *arguments,
                         gpu_task *work) {
     if (!m->source)
@@ -28,19 +27,19 @@ static int add_matrices(const matrices *m, int first, attention_arguments *argum
     return first;
 }
 
-/* At least as many pointers as the terms of a spelled-out step will take. Scales by a constant that
- * come before any other term take none. */
+/* An upper bound on the pointers that the score operations need, in a step that was matched from
+ * separate nodes. Scaling by a constant needs none if it comes before all other operations. */
 static int count_score_pointers(const step *s) {
     const attention_pattern *pattern = s->parameters;
     int count = 0;
-    bool has_terms = false;
+    bool has_score_ops = false;
     for (int i = 0; i < pattern->softmax; i++) {
         const node *n = s->nodes[i];
         int scaled = scaled_input(n);
         if (i == pattern->starts[3] || n->op->view ||
-            (scaled >= 0 && n->inputs[1 - scaled]->is_constant && !has_terms))
+            (scaled >= 0 && n->inputs[1 - scaled]->is_constant && !has_score_ops))
             continue;
-        has_terms = true;
+        has_score_ops = true;
         count += n->input_count - 1;
     }
     return count;
@@ -71,16 +70,15 @@ static sard_status attention_bind_step(binder *b, const step *s) {
     for (int role = 0; role < FIRST_SCORE_POINTER; role++)
         add_matrices(roles[role], role, &arguments, &work);
     for (int i = 0; i < problem.score_op_count; i++) {
-        const score_op *score_step = &problem.score_ops[i];
-        int operand = add_matrices(&score_step->operand, FIRST_SCORE_POINTER, &arguments, &work);
-        arguments.score_ops[i] =
-            (gpu_score_op){.op = {.code = score_step->op.code,
-                                  .operand = operand,
-                                  .alpha = score_step->op.alpha,
-                                  .beta = score_step->op.beta},
-                           .condition = add_matrices(&score_step->condition, FIRST_SCORE_POINTER,
-                                                     &arguments, &work),
-                           .keeps_if = score_step->kind == SCORE_KEEP_IF};
+        const score_op *score = &problem.score_ops[i];
+        int operand = add_matrices(&score->operand, FIRST_SCORE_POINTER, &arguments, &work);
+        arguments.score_ops[i] = (gpu_score_op){
+            .op = {.code = score->op.code,
+                   .operand = operand,
+                   .alpha = score->op.alpha,
+                   .beta = score->op.beta},
+            .condition = add_matrices(&score->condition, FIRST_SCORE_POINTER, &arguments, &work),
+            .keeps_if = score->kind == SCORE_KEEP_IF};
     }
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return binder_bind_unfused(b, s, problem.fused_nodes);
@@ -95,7 +93,7 @@ static sard_status claim_ahead(preparer *p, node *n) {
     return counts_keys ? SARD_OK : attention_claim(p, &gpu_attention.base, n);
 }
 
-const gpu_kind gpu_attention = {
+const gpu_step_kind gpu_attention = {
     .base = {.name = "attention", .bind = gpu_bind, .claim_ahead = claim_ahead},
     .bind = attention_bind_step,
     .knows = attention_knows};

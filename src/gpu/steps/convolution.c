@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static bool narrow_axis(const window_axis *axis, gpu_window_axis *result, int *pad_after) {
+static bool convert_axis(const window_axis *axis, gpu_window_axis *result, int *pad_after) {
     *result = (gpu_window_axis){.input = (int)axis->input,
                                 .output = (int)axis->output,
                                 .taps = (int)axis->kernel,
@@ -19,8 +19,8 @@ static bool narrow_axis(const window_axis *axis, gpu_window_axis *result, int *p
     return reach < GPU_MAX_ELEMENTS;
 }
 
-/* For a node whose input has rank 3 or 4; `kernel` is as for window_measure. A window over one axis
- * has a height of 1. False when its numbers are too large for the kernels. */
+/* Measures the window of a node whose input has rank 3 or 4; `kernel` is as for window_measure. A
+ * window over one axis has a height of 1. Returns false if its numbers are too large for an int. */
 static bool measure_window(op_call call, const dim *kernel, gpu_window *result, int pads_after[2]) {
     window w;
     if (window_measure(&call, call.inputs[0], kernel, &w) != SARD_OK)
@@ -28,8 +28,8 @@ static bool measure_window(op_call call, const dim *kernel, gpu_window *result, 
     window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
     result->channels = (int)call.inputs[0]->shape[1];
     return tensor_count(call.inputs[0]) > 0 &&
-           narrow_axis(w.rank > 1 ? &w.axes[0] : &unit, &result->height, &pads_after[0]) &&
-           narrow_axis(&w.axes[w.rank - 1], &result->width, &pads_after[1]);
+           convert_axis(w.rank > 1 ? &w.axes[0] : &unit, &result->height, &pads_after[0]) &&
+           convert_axis(&w.axes[w.rank - 1], &result->width, &pads_after[1]);
 }
 
 /* Convolution -------------------------------------------------------------------------------- */
@@ -39,7 +39,7 @@ static bool is_depthwise(const node *n, const tensor *weights) {
            weights->shape[1] == 1;
 }
 
-/* As [tap, channel] for a depthwise convolution, else as [output channel, tap, channel]. */
+/* Weights lie as [tap, channel] if depthwise, and otherwise as [output channel, tap, channel]. */
 static void weight_strides(const node *n, const tensor *weights, int64_t *strides) {
     strides_channels_last(weights, strides);
     for (int axis = 0; is_depthwise(n, weights) && axis < weights->rank; axis++)
@@ -143,9 +143,9 @@ static sard_status conv_claim(preparer *p, node *n) {
     return gpu_claim_matmul(p, &gpu_conv, n, &(epilogue){0}, describe_convolution);
 }
 
-const gpu_kind gpu_conv = {.base = {.name = "conv", .claim = conv_claim, .bind = gpu_bind},
-                           .bind = conv_bind,
-                           .knows = conv_knows};
+const gpu_step_kind gpu_conv = {.base = {.name = "conv", .claim = conv_claim, .bind = gpu_bind},
+                                .bind = conv_bind,
+                                .knows = conv_knows};
 
 /* Pooling ------------------------------------------------------------------------------------ */
 
@@ -178,6 +178,6 @@ static bool pool_accepts(const node *n) {
            node_ints(n, "kernel_shape").count <= 2;
 }
 
-const gpu_kind gpu_pool = {.base = {.name = "pool", .accepts = pool_accepts, .bind = gpu_bind},
-                           .bind = pool_bind,
-                           .knows = pool_knows};
+const gpu_step_kind gpu_pool = {.base = {.name = "pool", .accepts = pool_accepts, .bind = gpu_bind},
+                                .bind = pool_bind,
+                                .knows = pool_knows};

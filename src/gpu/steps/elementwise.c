@@ -1,7 +1,9 @@
-/* A chain of epilogue links in one pass, and the other elementwise operators one at a time. */
+/* Runs a chain of epilogue operations in one pass, and other elementwise operators one at a
+ * time. */
 #include "gpu/steps/steps.h"
 
-/* The result lies as the first input of its own shape does, so channels-last stays so. */
+/* The result takes the layout of the first input of the same shape, so channels-last is
+ * preserved. */
 static const tensor *write_like_inputs(binder *b, const value *output, const gpu_task *work) {
     const tensor *y = binder_peek(b, output);
     for (int i = 1; i < MAX_POINTERS; i++) {
@@ -31,7 +33,7 @@ static sard_status chain_bind(binder *b, const step *s) {
     gpu_task work = {.kernel = KERNEL_elementwise,
                      .tensors = {NULL, binder_read(b, s->nodes[0]->inputs[0])}};
     elementwise_arguments arguments = {.is_half = is_half(work.tensors[1])};
-    int count = 0; /* each link is one node */
+    int count = 0; /* each operation is one node */
     for (; count < chain.count; count++) {
         const value *operand = epilogue_operand(s, &chain.ops[count]);
         if (operand && work.tensors[MAX_POINTERS - 1])
@@ -64,12 +66,12 @@ static sard_status chain_claim(preparer *p, node *n) {
     return epilogue_extend(p, s, s->parameters);
 }
 
-const gpu_kind gpu_elementwise = {.base = {.name = "elementwise",
-                                           .claim = chain_claim,
-                                           .accepts = chain_accepts,
-                                           .bind = gpu_bind},
-                                  .bind = chain_bind,
-                                  .knows = epilogue_knows};
+const gpu_step_kind gpu_elementwise = {.base = {.name = "elementwise",
+                                                .claim = chain_claim,
+                                                .accepts = chain_accepts,
+                                                .bind = gpu_bind},
+                                       .bind = chain_bind,
+                                       .knows = epilogue_knows};
 
 /* Maps --------------------------------------------------------------------------------------- */
 
@@ -151,6 +153,6 @@ static bool map_accepts(const node *n) {
     return holds_type(n->outputs[0], rule->types | TYPE(BOOL));
 }
 
-const gpu_kind gpu_map = {.base = {.name = "map", .accepts = map_accepts, .bind = gpu_bind},
-                          .bind = map_bind,
-                          .knows = map_knows};
+const gpu_step_kind gpu_map = {.base = {.name = "map", .accepts = map_accepts, .bind = gpu_bind},
+                               .bind = map_bind,
+                               .knows = map_knows};

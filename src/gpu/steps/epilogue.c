@@ -13,7 +13,7 @@ gpu_epilogue_op *gpu_add_epilogue_op(gpu_epilogue *chain, const epilogue_op *op,
     return &chain->ops[chain->count++];
 }
 
-sard_status gpu_claim_matmul(preparer *p, const gpu_kind *kind, node *n, const epilogue *chain,
+sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n, const epilogue *chain,
                              matmul_describer *describe) {
     step *s = preparer_add_step(p, &kind->base, n, sizeof(matmul_parameters));
     if (!s)
@@ -41,16 +41,16 @@ static bool strides_in_matrix(const tensor *operand, const tensor *result, int c
 
 int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int64_t *strides,
                       int column_axis, gpu_epilogue *result, gpu_task *work) {
-    tensor product = *binder_peek(b, s->nodes[0]->outputs[0]);
-    for (int axis = 0; axis < product.rank; axis++)
-        product.strides[axis] = strides[axis];
+    tensor output = *binder_peek(b, s->nodes[0]->outputs[0]);
+    for (int axis = 0; axis < output.rank; axis++)
+        output.strides[axis] = strides[axis];
     int fused_nodes = s->node_count;
     for (const epilogue_op *op = chain->ops; op < chain->ops + chain->count; op++) {
         const value *v = epilogue_operand(s, op);
         int row_stride = 0, column_stride = 0;
-        if (!tensor_same_shape(binder_peek(b, s->nodes[op->node]->outputs[0]), &product) ||
+        if (!tensor_same_shape(binder_peek(b, s->nodes[op->node]->outputs[0]), &output) ||
             (v && (work->tensors[MAX_POINTERS - 1] ||
-                   !strides_in_matrix(binder_peek(b, v), &product, column_axis, &row_stride,
+                   !strides_in_matrix(binder_peek(b, v), &output, column_axis, &row_stride,
                                       &column_stride)))) {
             fused_nodes = op->node;
             break;

@@ -37,12 +37,12 @@ bool gpu_is_addressable(const tensor *t) {
 }
 
 void gpu_emit(binder *b, const gpu_task *work, const void *arguments, size_t size) {
-    void *kept = binder_allocate(b, 1, size);
-    if (!kept)
+    void *copy = binder_allocate(b, 1, size);
+    if (!copy)
         return;
     launch_task task = {.launch = {.kernel = work->kernel,
                                    .groups = (uint32_t)work->groups,
-                                   .arguments = memcpy(kept, arguments, size),
+                                   .arguments = memcpy(copy, arguments, size),
                                    .argument_size = size}};
     for (int i = 0; i < MAX_POINTERS; i++) {
         task.tensors[i] = work->tensors[i];

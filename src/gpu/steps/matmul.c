@@ -48,7 +48,7 @@ static tensor rows_of_a(const node *n, const tensor *a) {
     return as_lines(a, node_int(n, "transA"));
 }
 
-/* Joins into the rows each batch axis over which B stays and A goes on evenly. */
+/* A batch axis is merged into the rows if B is broadcast along it and A's strides allow that. */
 static void measure_matmul(tensor left, tensor right, matmul_arguments *problem) {
     problem->depth = (int)left.shape[--left.rank];
     problem->a_depth_stride = (int)left.strides[left.rank];
@@ -119,7 +119,7 @@ static sard_status matmul_claim(preparer *p, node *n) {
     return gpu_claim_matmul(p, &gpu_matmul_kind, n, &chain, describe_matmul);
 }
 
-const gpu_kind gpu_matmul_kind = {
+const gpu_step_kind gpu_matmul_kind = {
     .base = {.name = "mat_mul", .claim = matmul_claim, .accepts = matmul_accepts, .bind = gpu_bind},
     .bind = matmul_bind,
     .knows = matmul_knows};

@@ -29,7 +29,7 @@ static bool emit_transpose(binder *b, gpu_task *work, gpu_space space, int (*str
     return true;
 }
 
-/* For more axes than a kernel takes: a copy for each position along the shortest. */
+/* Copies a tensor with more axes than the kernel takes, as slices along its shortest axis. */
 static void copy_in_slices(binder *b, const tensor *to, const tensor *from) {
     int shortest = -1;
     for (int axis = 0; axis < to->rank; axis++)
@@ -67,7 +67,7 @@ static bool is_result(const value *v) {
     return false;
 }
 
-/* The result lies as its largest part does. */
+/* The result takes the layout of its largest input. */
 static sard_status concat_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const tensor *y = binder_peek(b, n->outputs[0]), *largest = binder_peek(b, n->inputs[0]);
@@ -76,7 +76,7 @@ static sard_status concat_bind(binder *b, const step *s) {
             largest = binder_peek(b, n->inputs[i]);
     int64_t strides[MAX_RANK], start = 0;
     strides_like(y, largest, strides);
-    /* A result of the graph would only be copied again. */
+    /* An output of the graph must be row-major, so any other layout would cost a second copy. */
     y = binder_write(b, n->outputs[0], is_result(n->outputs[0]) ? NULL : strides);
     int axis = axis_from_start(node_int(n, "axis"), y->rank);
     for (int i = 0; i < n->input_count; i++) {
@@ -99,15 +99,14 @@ static bool concat_accepts(const node *n) {
     return concat_knows(n->op) && holds_type(n->outputs[0], GPU_MOVABLE);
 }
 
-const gpu_kind gpu_concat = {
+const gpu_step_kind gpu_concat = {
     .base = {.name = "concat", .accepts = concat_accepts, .bind = gpu_bind},
     .bind = concat_bind,
     .knows = concat_knows};
 
 /* Gather ------------------------------------------------------------------------------------- */
 
-/* Gives `count` axes of `seen`, from `first` on, the strides that `source` has from `source_first`.
- */
+/* Copies `count` strides of `source`, from axis `source_first` on, to `seen` from `first` on. */
 static void follow_axes(tensor *seen, int first, const tensor *source, int source_first,
                         int count) {
     memcpy(seen->strides + first, source->strides + source_first, (size_t)count * sizeof(int64_t));
@@ -138,7 +137,7 @@ static sard_status gather_bind(binder *b, const step *s) {
     gather_arguments arguments = {.element_size = (int)type_size(y->type),
                                   .index_size = (int)type_size(indices->type),
                                   .tuple_length = 1};
-    /* The data and the indices as the result's axes cross them. */
+    /* These are the data and the indices, with a stride for each axis of the result. */
     tensor data = {.rank = y->rank};
     tensor_set_shape(&data, y->rank, y->shape);
     tensor tuples = data;
@@ -175,7 +174,7 @@ static bool gather_accepts(const node *n) {
     return gather_knows(n->op) && holds_type(n->inputs[0], GPU_MOVABLE);
 }
 
-const gpu_kind gpu_gather = {
+const gpu_step_kind gpu_gather = {
     .base = {.name = "gather", .accepts = gather_accepts, .bind = gpu_bind},
     .bind = gather_bind,
     .knows = gather_knows};

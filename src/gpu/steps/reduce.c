@@ -1,5 +1,4 @@
-/* Reductions, softmax and normalisation: the steps that go over some axes of a tensor as one row.
- */
+/* Reductions, softmax and normalisation. Each treats some axes of a tensor as one row. */
 #include "ops/reduce/reduce.h"
 #include "gpu/steps/steps.h"
 #include "ops/index/positions.h"
@@ -100,16 +99,16 @@ static sard_status reduce_bind(binder *b, const step *s) {
                                               : binder_read_as(b, n->inputs[0], strides);
     measure_row(x, mask, &arguments.rows);
 
-    /* The result with its reduced axes kept, lying as the input does. */
-    tensor kept = only_axes(x, ~mask);
-    strides_like(&kept, x, kept.strides);
+    /* This is the result with its reduced axes at size 1, in the layout of the input. */
+    tensor reduced = only_axes(x, ~mask);
+    strides_like(&reduced, x, reduced.strides);
     bool keeps_axes = binder_peek(b, n->outputs[0])->rank == x->rank;
     for (int axis = 0, count = 0; axis < x->rank; axis++)
         if (keeps_axes || !(mask >> axis & 1))
-            strides[count++] = kept.strides[axis];
+            strides[count++] = reduced.strides[axis];
     gpu_task work = {.kernel = KERNEL_reduce,
                      .tensors = {binder_write(b, n->outputs[0], strides), x}};
-    share_rows(&kept, x, mask, &arguments.rows, &work);
+    share_rows(&reduced, x, mask, &arguments.rows, &work);
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return SARD_OK;
 }
@@ -122,7 +121,7 @@ static bool reduce_accepts(const node *n) {
     return reduce_knows(n->op) && holds_type(n->inputs[0], GPU_FLOATS);
 }
 
-const gpu_kind gpu_reduce = {
+const gpu_step_kind gpu_reduce = {
     .base = {.name = "reduce", .accepts = reduce_accepts, .bind = gpu_bind},
     .bind = reduce_bind,
     .knows = reduce_knows};
@@ -147,7 +146,7 @@ static bool softmax_accepts(const node *n) {
     return softmax_knows(n->op) && holds_type(n->inputs[0], GPU_FLOATS);
 }
 
-const gpu_kind gpu_softmax = {
+const gpu_step_kind gpu_softmax = {
     .base = {.name = "softmax", .accepts = softmax_accepts, .bind = gpu_bind},
     .bind = softmax_bind,
     .knows = softmax_knows};
@@ -170,7 +169,7 @@ static bool bind_layer(binder *b, const node *n, normalize_arguments *arguments,
     return true;
 }
 
-/* A row is one group of one sample. */
+/* Binds group or instance normalisation, where a row is one group of channels of one sample. */
 static void bind_groups(binder *b, const node *n, normalize_arguments *arguments, gpu_task *work) {
     const tensor *x = work->tensors[1] = binder_read_dense(b, n->inputs[0]);
     work->tensors[0] = binder_write(b, n->outputs[0], NULL);
@@ -215,7 +214,7 @@ static bool normalize_accepts(const node *n) {
     return n->inputs[1]->facts.type == n->inputs[0]->facts.type;
 }
 
-const gpu_kind gpu_normalize = {
+const gpu_step_kind gpu_normalize = {
     .base = {.name = "normalize", .accepts = normalize_accepts, .bind = gpu_bind},
     .bind = normalize_bind,
     .knows = normalize_knows};

@@ -1,4 +1,4 @@
-/* What the GPU's step kinds share. To add one, define a gpu_kind and name it in gpu.c. */
+/* What the GPU's step kinds share. To add one, define a gpu_step_kind and list it in gpu.c. */
 #ifndef GPU_STEPS_STEPS_H
 #define GPU_STEPS_STEPS_H
 
@@ -10,16 +10,16 @@
 /* Kernels count in an int, and go a little past the end of a tensor before they test. */
 #define GPU_MAX_ELEMENTS (INT32_MAX - (1 << 20))
 
-typedef struct gpu_kind {
+typedef struct gpu_step_kind {
     step_kind base; /* its `bind` is gpu_bind */
-    /* Every value of the step has at most SPACE_RANK axes and GPU_MAX_ELEMENTS elements. */
+    /* Binds a step whose values have at most SPACE_RANK axes and GPU_MAX_ELEMENTS elements. */
     sard_status (*bind)(binder *b, const step *s);
-    /* Whether it takes some nodes of this operator. */
+    /* Whether it takes some nodes of this operator. This explains why a node runs on the CPU. */
     bool (*knows)(const op_definition *op);
-} gpu_kind;
+} gpu_step_kind;
 
-extern const gpu_kind gpu_attention, gpu_concat, gpu_conv, gpu_elementwise, gpu_gather, gpu_map,
-    gpu_matmul_kind, gpu_normalize, gpu_pool, gpu_reduce, gpu_softmax;
+extern const gpu_step_kind gpu_attention, gpu_concat, gpu_conv, gpu_elementwise, gpu_gather,
+    gpu_map, gpu_matmul_kind, gpu_normalize, gpu_pool, gpu_reduce, gpu_softmax;
 
 sard_status gpu_bind(binder *b, const step *s);
 void gpu_bind_copy(binder *b, const provider *self, const tensor *to, const tensor *from);
@@ -51,7 +51,7 @@ typedef struct gpu_task {
     double flops;
 } gpu_task;
 
-/* Whether the kernels can count to every element. */
+/* Whether the tensor is on the device, and the kernels' int offsets can reach all of it. */
 bool gpu_is_addressable(const tensor *t);
 
 /* Adds a launch with a copy of the kernel's arguments. */
@@ -61,13 +61,13 @@ static inline int64_t groups_for(int64_t items) {
     return divide_up(items, GROUP_SIZE);
 }
 
-/* The shape of the first tensor, in the order in which that one lies, with as few axes as the
- * strides of all allow. The others broadcast to it, and NULL stands for strides of zero. False when
- * that takes more than SPACE_RANK axes. */
+/* Describes a loop over the first tensor in memory order, merging axes where all the tensors'
+ * strides allow. The others broadcast to the first, and NULL stands for strides of zero. Returns
+ * false if the loop needs more than SPACE_RANK axes. */
 bool gpu_measure(int count, const tensor *const *tensors, gpu_space *space,
                  int (*strides)[SPACE_RANK]);
 
-/* The same in row-major order. */
+/* Works like gpu_measure, but the loop is in row-major order. */
 bool gpu_measure_in_order(int count, const tensor *const *tensors, gpu_space *space,
                           int (*strides)[SPACE_RANK]);
 
@@ -75,42 +75,41 @@ gpu_fours gpu_in_fours(gpu_space space);
 
 /* Epilogues ---------------------------------------------------------------------------------- */
 
-/* Adds a link, and its operand if it has one to the task. */
+/* Appends an operation to the epilogue, and adds its operand, if any, to the task. */
 gpu_epilogue_op *gpu_add_epilogue_op(gpu_epilogue *chain, const epilogue_op *op,
                                      const tensor *operand, gpu_task *work);
 
-/* Adds a step whose parameters are a matmul_parameters, with the links of `chain` and those that
- * follow the node. */
+/* The parameters of a MatMul, Gemm or Conv step. */
 typedef struct matmul_parameters {
     epilogue chain;
     int32_t tactic; /* a tactic_number */
     int32_t allows_tf32;
 } matmul_parameters;
 
-/* Fills in the product for the node's first two inputs, which are dense and have no data. False if
- * no tactic could apply. */
+/* Describes the matmul for the node's first two inputs, which are dense and have no data. Returns
+ * false if no tactic could apply. */
 typedef bool matmul_describer(const node *n, const tensor *const *inputs, gpu_matmul *nominal);
 
-sard_status gpu_claim_matmul(preparer *p, const gpu_kind *kind, node *n, const epilogue *chain,
+/* Adds a step with matmul_parameters. Its epilogue is `chain`, then the nodes that can be fused. */
+sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n, const epilogue *chain,
                              matmul_describer *describe);
 
 /* Writes the step's result as tensor 0 of the task, with these strides, and appends as much of
  * `chain` as fits. The result is a matrix whose columns are `column_axis`, which lies innermost; -1
- * means one column. Returns the number to end the bind with: `binder_bind_unfused(b, s, number)`.
- */
+ * means one column. Returns the number of fused nodes, to pass to binder_bind_unfused. */
 int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int64_t *strides,
                       int column_axis, gpu_epilogue *result, gpu_task *work);
 
-/* Products ----------------------------------------------------------------------------------- */
+/* Matmuls ------------------------------------------------------------------------------------ */
 
 /* Emits a GEMM or convolution. The task has its tensors, and `problem` all but its parts. */
 void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
                      bool is_convolution);
 
-/* Sets the tactic in the step's matmul_parameters, by a trial at the nominal sizes. */
+/* Sets the tactic in the step's matmul_parameters, by autotuning at the nominal sizes. */
 sard_status gpu_choose_tactic(preparer *p, step *s, matmul_describer *describe);
 
-/* Emits the product on the step's tactic. False if it is left to the tiled kernels. */
+/* Emits the matmul with the step's tactic. Returns false if it is left to the tiled kernels. */
 bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work,
                      const matmul_arguments *problem, bool is_convolution);
 

@@ -14,7 +14,7 @@ enum {
     TIMED_RUNS = 4
 };
 
-typedef struct trial {
+typedef struct autotuner {
     const gpu_device *gpu;
     stream *queue;
     gpu_matmul work;
@@ -24,7 +24,7 @@ typedef struct trial {
     buffer *host;                        /* room for PATTERN or WINDOW elements */
     buffer *samples[2];                  /* floats: the tiled kernel's, and another's */
     sard_error *error;
-} trial;
+} autotuner;
 
 static int64_t matrix_extent(const matmul_arguments *p, int lines, int line_stride,
                              int depth_stride, const int *batch_strides) {
@@ -35,7 +35,7 @@ static int64_t matrix_extent(const matmul_arguments *p, int lines, int line_stri
     return extent;
 }
 
-static int64_t largest_operand(const trial *t) {
+static int64_t largest_operand(const autotuner *t) {
     const matmul_arguments *p = &t->work.arguments;
     const gpu_window *w = &p->window;
     int64_t a = t->work.is_convolution ? (int64_t)(p->rows / (w->height.output * w->width.output)) *
@@ -47,7 +47,7 @@ static int64_t largest_operand(const trial *t) {
     return max_i64(max_i64(a, b), t->result_count);
 }
 
-/* Keeps the form of the epilogue, but no link that could hide an error, magnify it or give NaN. */
+/* Replaces each epilogue operation that could hide an error, magnify it or give NaN. */
 static void simplify_epilogue(gpu_epilogue *epilogue) {
     for (gpu_epilogue_op *op = epilogue->ops; op < epilogue->ops + epilogue->count; op++) {
         if (op->code == EPILOGUE_ADD_SCALED || op->code == EPILOGUE_SCALE)
@@ -59,8 +59,9 @@ static void simplify_epilogue(gpu_epilogue *epilogue) {
     }
 }
 
-/* Values of a size that gives sums of about 1. B starts further on, so that no sum is a square. */
-static sard_status fill_inputs(trial *t) {
+/* The inputs are scaled to give sums of about 1. Each operand starts at its own offset, so that no
+ * sum is a sum of squares. */
+static sard_status fill_inputs(autotuner *t) {
     double amplitude = pow(9.0 / t->work.arguments.depth, 0.25);
     uint32_t state = 1;
     for (int i = 0; i < PATTERN; i++) {
@@ -77,7 +78,7 @@ static sard_status fill_inputs(trial *t) {
     return SARD_OK;
 }
 
-static sard_status start(trial *t, allocator *account, size_t workspace) {
+static sard_status start(autotuner *t, allocator *account, size_t workspace) {
     const device *where = &t->gpu->base;
     size_t inputs = type_bytes(t->type, largest_operand(t)) + MAX_POINTERS * DEVICE_ALIGNMENT;
     TRY(device_buffer_create(where, account, inputs, &t->inputs, t->error));
@@ -95,7 +96,7 @@ static sard_status start(trial *t, allocator *account, size_t workspace) {
     return fill_inputs(t);
 }
 
-static void finish(trial *t) {
+static void release(autotuner *t) {
     if (t->queue)
         t->gpu->base.close_stream(t->queue);
     buffer *held[] = {t->inputs, t->result, t->workspace, t->host, t->samples[0], t->samples[1]};
@@ -103,8 +104,8 @@ static void finish(trial *t) {
         buffer_release(held[i]);
 }
 
-/* Runs a tactic over a result that is NaN where it will be read, and gives the samples' number. */
-static sard_status sample(trial *t, const gpu_tactic *tactic, float *samples, int64_t *count) {
+/* Runs a tactic and reads back `*count` samples of its result. They are set to NaN beforehand. */
+static sard_status sample(autotuner *t, const gpu_tactic *tactic, float *samples, int64_t *count) {
     int64_t length = min_i64(t->result_count, WINDOW);
     int64_t windows = min_i64(divide_up(t->result_count, WINDOW), WINDOWS);
     size_t size = type_bytes(t->type, length);
@@ -125,8 +126,8 @@ static sard_status sample(trial *t, const gpu_tactic *tactic, float *samples, in
     return SARD_OK;
 }
 
-/* The first tactic is the tiled kernel. */
-static sard_status check(trial *t, int index) {
+/* Compares a tactic's samples with those of the tiled kernel, which must be checked first. */
+static sard_status check(autotuner *t, int index) {
     const float *wanted = t->samples[0]->data;
     float *got = t->samples[index > 0]->data;
     int64_t count;
@@ -139,28 +140,31 @@ static sard_status check(trial *t, int index) {
     return SARD_OK;
 }
 
-/* Recorded, as it will run, so that the host's cost of a launch does not count. */
-static sard_status measure(trial *t, const gpu_tactic *tactic, float *milliseconds) {
+/* Times the tactic in a CUDA graph, as it will run, so the host's cost of a launch does not
+ * count. */
+static sard_status measure(autotuner *t, const gpu_tactic *tactic, float *milliseconds) {
     const device *where = &t->gpu->base;
     TRY(where->begin_capture(t->queue, t->error));
     sard_status status = SARD_OK;
     for (int i = 0; status == SARD_OK && i < TIMED_RUNS; i++)
         status = tactic->run(t->queue, &t->work, t->error);
-    cuda_graph *kept = NULL;
-    sard_status ended = where->end_capture(t->queue, &kept, status == SARD_OK ? t->error : NULL);
+    cuda_graph *captured = NULL;
+    sard_status ended =
+        where->end_capture(t->queue, &captured, status == SARD_OK ? t->error : NULL);
     status = status == SARD_OK ? ended : status;
     *milliseconds = INFINITY;
     for (int round = 0; status == SARD_OK && round < 3; round++) {
         float elapsed = INFINITY;
-        status = t->gpu->time(t->queue, kept, &elapsed, t->error);
+        status = t->gpu->time(t->queue, captured, &elapsed, t->error);
         *milliseconds = fminf(*milliseconds, elapsed / TIMED_RUNS);
     }
-    if (kept)
-        where->forget(where, kept);
+    if (captured)
+        where->forget(where, captured);
     return status;
 }
 
-static sard_status time_candidates(trial *t, const node *n, unsigned candidates, int32_t *winner) {
+static sard_status time_candidates(autotuner *t, const node *n, unsigned candidates,
+                                   int32_t *winner) {
     TRY(check(t, TACTIC_TILED));
     float best = INFINITY;
     for (int index = 0; index < TACTIC_COUNT; index++) {
@@ -187,10 +191,10 @@ static sard_status time_candidates(trial *t, const node *n, unsigned candidates,
     return SARD_OK;
 }
 
-/* A trial that cannot be held, as when the nominal shape does not fit in memory, is no reason to
- * refuse the model. */
-static int32_t run_trial(const preparer *p, const gpu_device *gpu, const node *n,
-                         const gpu_matmul *work) {
+/* If autotuning fails, as when the nominal shape does not fit in memory, the tiled kernel is
+ * used. */
+static int32_t choose_fastest(const preparer *p, const gpu_device *gpu, const node *n,
+                              const gpu_matmul *work) {
     unsigned candidates = 0;
     size_t workspace = 0;
     for (int index = 0; index < TACTIC_COUNT; index++) {
@@ -207,16 +211,16 @@ static int32_t run_trial(const preparer *p, const gpu_device *gpu, const node *n
         return winner;
     const matmul_arguments *sizes = &work->arguments;
     sard_error reason;
-    trial t = {.gpu = gpu,
-               .work = *work,
-               .type = sizes->is_half ? SARD_FLOAT16 : SARD_FLOAT32,
-               .result_count = (int64_t)sizes->batches.count * sizes->rows * sizes->columns,
-               .error = &reason};
+    autotuner t = {.gpu = gpu,
+                   .work = *work,
+                   .type = sizes->is_half ? SARD_FLOAT16 : SARD_FLOAT32,
+                   .result_count = (int64_t)sizes->batches.count * sizes->rows * sizes->columns,
+                   .error = &reason};
     if (start(&t, p->unit->memory.account, workspace) != SARD_OK ||
         time_candidates(&t, n, candidates, &winner) != SARD_OK)
         log_message(SARD_LOG_WARNING, "%s '%s': its tactics could not be tried: %s", n->op_type,
                     n->name, reason.message);
-    finish(&t);
+    release(&t);
     return winner;
 }
 
@@ -231,11 +235,11 @@ typedef struct outcome {
 sard_status autotune(preparer *p, const gpu_device *gpu, const node *n, const gpu_matmul *nominal,
                      int32_t *tactic) {
     outcome wanted = {.key = {nominal->arguments, nominal->is_convolution}};
-    outcome *known = table_find(&p->trials, &wanted.key, sizeof wanted.key);
+    outcome *known = table_find(&p->autotune_results, &wanted.key, sizeof wanted.key);
     if (!known) {
-        wanted.tactic = run_trial(p, gpu, n, nominal);
+        wanted.tactic = choose_fastest(p, gpu, n, nominal);
         if (!(known = arena_copy(&p->temporary, &wanted, sizeof wanted)) ||
-            !table_put(&p->trials, &known->key, sizeof known->key, known))
+            !table_put(&p->autotune_results, &known->key, sizeof known->key, known))
             return fail_memory(p->error);
     }
     *tactic = known->tactic;

@@ -1,4 +1,4 @@
-/* Chooses a product's tactic while a model is prepared. */
+/* Chooses a matmul's tactic while a model is prepared. */
 #ifndef GPU_TACTICS_AUTOTUNE_H
 #define GPU_TACTICS_AUTOTUNE_H
 

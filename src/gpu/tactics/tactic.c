@@ -1,4 +1,4 @@
-/* Joins a product's step to its tactic: the trial while preparing, and the task at bind. */
+/* Connects a matmul's step to its tactic: autotunes while preparing, and emits the task at bind. */
 #include "base/log.h"
 #include "gpu/steps/steps.h"
 #include "gpu/tactics/autotune.h"
@@ -67,7 +67,7 @@ typedef struct tactic_task {
     bool *has_failed;
 } tactic_task;
 
-/* A library may decline sizes or addresses that its trial did not have. */
+/* A library may decline sizes or addresses that it did not see during autotuning. */
 static sard_status run_tactic(const void *arguments, op_runtime *runtime, sard_error *error) {
     const tactic_task *task = arguments;
     gpu_matmul work = task->work;

@@ -1,5 +1,6 @@
-/* A tactic is one way to compute a matrix product or a convolution. The shared tiled kernel runs
- * them all. A driver may offer others, which are used where a trial finds them right and faster. */
+/* A tactic is one way to compute a matmul or a convolution. The shared tiled kernel can run them
+ * all. A driver may offer other tactics, which are used where autotuning finds them right and
+ * faster. */
 #ifndef GPU_TACTICS_TACTIC_H
 #define GPU_TACTICS_TACTIC_H
 
@@ -25,12 +26,12 @@ typedef struct gpu_matmul {
 } gpu_matmul;
 
 typedef struct gpu_tactic {
-    /* Whether it takes the product, and with how many bytes of workspace. It reads no pointer. */
+    /* Whether it takes the matmul, and with how many bytes of workspace. It reads no pointer. */
     bool (*accepts)(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace);
-    /* Queues the work. SARD_UNSUPPORTED says that a library is missing or declines it. A product
-     * is recorded only after it has run once on that stream. */
+    /* Queues the work. SARD_UNSUPPORTED says that a library is missing or declines it. A matmul is
+     * captured in a CUDA graph only after it has run once on that stream. */
     sard_status (*run)(stream *queue, const gpu_matmul *work, sard_error *error);
-    /* NULL, or loads the tactic's library and gives its library_fingerprint; 0 if it is missing. */
+    /* Loads the tactic's library and gives its fingerprint, or 0 if it is missing. May be NULL. */
     uint64_t (*fingerprint)(void);
 } gpu_tactic;
 

@@ -11,20 +11,22 @@ enum {
     MOST_PARTS = 32
 };
 
-static int64_t count_squares(const matmul_arguments *problem, int side) {
+static int64_t count_tiles(const matmul_arguments *problem, int side) {
     return problem->batches.count * divide_up(problem->rows, side) *
            divide_up(problem->columns, side);
 }
 
-/* The large tile loads half as much for each product, but must fill the device and waste little. */
+/* The large tile needs half as many loads, but is used only if it fills the device with little
+ * waste. */
 static bool prefers_large_tile(const matmul_arguments *problem, int processors) {
-    int64_t large = count_squares(problem, LARGE_SIDE);
-    return large >= processors && 3 * large <= count_squares(problem, SMALL_SIDE);
+    int64_t large = count_tiles(problem, LARGE_SIDE);
+    return large >= processors && 3 * large <= count_tiles(problem, SMALL_SIDE);
 }
 
-/* With too few squares for the device, as at batch 1, several groups share the depth of each. */
-static void split_depth(matmul_arguments *problem, int64_t squares, int processors) {
-    int64_t parts = min_i64(2 * (int64_t)processors / squares, problem->depth / LEAST_PART_DEPTH);
+/* If the tiles do not fill the device, as at batch 1, several work-groups split the depth of
+ * each. */
+static void split_depth(matmul_arguments *problem, int64_t tiles, int processors) {
+    int64_t parts = min_i64(2 * (int64_t)processors / tiles, problem->depth / LEAST_PART_DEPTH);
     parts = clamp_i64(parts, 1, MOST_PARTS);
     problem->part_depth = (int)round_up(divide_up(problem->depth, parts), 32);
     problem->parts = parts > 1 ? (int)divide_up(problem->depth, problem->part_depth) : 1;
@@ -33,10 +35,10 @@ static void split_depth(matmul_arguments *problem, int64_t squares, int processo
 gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolution,
                         matmul_arguments *problem) {
     bool is_large = prefers_large_tile(problem, gpu->processors);
-    int64_t squares = count_squares(problem, is_large ? LARGE_SIDE : SMALL_SIDE);
-    split_depth(problem, squares, gpu->processors);
+    int64_t tiles = count_tiles(problem, is_large ? LARGE_SIDE : SMALL_SIDE);
+    split_depth(problem, tiles, gpu->processors);
     return (gpu_launch){.kernel = first + 2 * is_convolution + is_large,
-                        .groups = (uint32_t)(squares * problem->parts),
+                        .groups = (uint32_t)(tiles * problem->parts),
                         .arguments = problem,
                         .argument_size = sizeof *problem};
 }

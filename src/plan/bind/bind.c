@@ -100,8 +100,8 @@ static sard_status run_plain(const void *arguments, op_runtime *runtime, sard_er
     return op_compute(&call);
 }
 
-/* A node that leaves the device for the shapes at hand is reported, once for each executor. */
-static sard_status report_departure(const binder *b, const node *n) {
+/* Logs, once for each executor, that a GPU's node falls back on the CPU for these shapes. */
+static sard_status report_fallback(const binder *b, const node *n) {
     table *reported = b->request->reported;
     if (table_find(reported, n, sizeof *n))
         return SARD_OK;
@@ -112,7 +112,7 @@ static sard_status report_departure(const binder *b, const node *n) {
 
 sard_status binder_bind_plain(binder *b, const node *n) {
     if (b->step->provider && b->step->provider->device)
-        TRY(report_departure(b, n));
+        TRY(report_fallback(b, n));
     b->place = NULL;
     const tensor **tensors =
         binder_allocate(b, (size_t)n->input_count + (size_t)n->output_count, sizeof(tensor *));
@@ -128,8 +128,7 @@ sard_status binder_bind_plain(binder *b, const node *n) {
 }
 
 static sard_status bind_views(binder *b, const node *n) {
-    /* A view stays in the memory of its source, and a constant that a device has counts as there.
-     */
+    /* A view stays with its source. A constant that has a copy on the device is viewed there. */
     const value *viewed = n->inputs[0];
     struct device_constant *const *device_constants = b->request->owner->device_constants;
     b->place = device_constants && device_constants[viewed->id] ? b->request->prepared->device
@@ -209,7 +208,7 @@ sard_status binder_bind_unfused(binder *b, const step *s, int first) {
 static sard_status bind_input(binder *b, const stage_value *entering, operand **result) {
     const tensor *given = &b->request->frame[entering->slot];
     sard_type expected = entering->value->facts.type;
-    /* Steps were chosen by the facts. */
+    /* The steps were chosen by the value's facts, so the tensor must agree with them. */
     if (given->kind != SARD_KIND_TENSOR)
         return fail(b->request->error, SARD_INVALID_ARGUMENT, "'%s' is used as a tensor, but is %s",
                     entering->value->name,
@@ -237,7 +236,8 @@ static sard_status bind_input(binder *b, const stage_value *entering, operand **
     return SARD_OK;
 }
 
-/* Where the value fills its storage in row-major order, its step writes to the caller's memory. */
+/* If the value fills its storage in row-major order, its step writes straight to the caller's
+ * memory. Otherwise a copy does. */
 static operand *bind_output(binder *b, const stage_value *leaving) {
     operand *output = binder_operand(b, leaving->value);
     const device *where = leaving->result < 0

@@ -1,118 +1,120 @@
-/* What a step kind's `bind` may use.
+/* The functions that a step kind's `bind` uses. A typical `bind` gets its inputs from binder_read,
+ * its outputs from binder_write, and passes both to a task that it adds with binder_emit.
  *
- * At bind, every value has strides. Transpose, Slice, Reshape and the like only change those, and a
- * step either takes a value as it lies or asks for a layout, which costs a copy if it differs. That
- * is how channels-last activations pass from step to step with no layout in the graph.
+ * Every value has strides. Transpose, Slice, Reshape and the like change only those. A step either
+ * accepts an input's present strides or asks for others, which costs a copy. This is how
+ * channels-last activations pass from step to step although the graph has no layouts.
  *
- * The tensors that these functions return last as long as the plan, and their `data` is right only
- * while a task runs. So a task's arguments point to tensors, never to their data. What a step reads
- * or writes stays valid through all of its tasks, and no output overlaps an input.
+ * The tensors that these functions return last as long as the plan, but their `data` is valid only
+ * while a task runs. A task's arguments must therefore point to tensors, never to their data. What
+ * a step reads or writes stays valid through all of its tasks, and no output overlaps an input.
  *
- * A step of a device's provider gets tensors on that device, and any other step tensors on the
- * host. The binder adds the transfers.
+ * A GPU's steps get tensors on the device, and other steps get tensors on the host. The binder adds
+ * the transfers.
  *
- * The first failure sticks, and later calls do nothing but return something harmless, so a `bind`
- * need not check them. */
+ * The binder remembers its first failure. Later calls do nothing and return harmless values, so a
+ * `bind` need not check them. */
 #ifndef PLAN_BIND_BIND_H
 #define PLAN_BIND_BIND_H
 
 #include "plan/provider.h"
 
-/* A task may leave its outputs unfinished once the team must stop. */
+/* A task may leave its outputs unfinished if the run is cancelled or times out. */
 typedef sard_status task_function(const void *arguments, op_runtime *runtime, sard_error *error);
 
-/* The value's type and shape. For an input of the step, also its strides as it lies. */
+/* Gives the value's type and shape, and an input's present strides, but no access to its data. */
 const tensor *binder_peek(binder *b, const value *v);
 
-/* The value as it lies. Strides may be zero or negative. Each of these gives NULL for NULL. */
+/* Reads the value with its present strides, which may be zero or negative. A NULL value gives NULL,
+ * as it does in binder_peek, binder_read_as and binder_read_dense. */
 const tensor *binder_read(binder *b, const value *v);
 
-/* The value with these strides, which must be dense in some order of the axes. */
+/* Reads the value with these strides, which must be dense in some order of the axes. */
 const tensor *binder_read_as(binder *b, const value *v, const int64_t *strides);
 const tensor *binder_read_dense(binder *b, const value *v);
 const tensor *read_channels_last(binder *b, const value *v);
 
-/* Gives the value memory, with strides that are dense in some order of the axes; row-major for
- * NULL. */
+/* Gives an output its memory. The strides are dense in some order of the axes; NULL is
+ * row-major. */
 const tensor *binder_write(binder *b, const value *v, const int64_t *strides);
 
 /* Makes the value a view of a tensor from this binder, `offset` elements in. */
 void binder_write_view(binder *b, const value *v, const tensor *source, const int64_t *strides,
                        int64_t offset);
 
-/* Memory, aligned to MEMORY_ALIGNMENT and not zeroed, for this step and any views of it. */
+/* Gives the step temporary memory, which is aligned to MEMORY_ALIGNMENT and not zeroed. */
 const tensor *binder_scratch(binder *b, sard_type type, int64_t count);
 
-/* At least `bytes` of host memory for each worker, for one task at a time: see worker_memory. Every
- * task of the plan gets the same, so it stays in each worker's own cache. */
+/* Gives each worker at least `bytes` of host memory, which it finds with worker_memory. All tasks
+ * of the plan share this memory, so it stays in the worker's cache but keeps nothing between
+ * tasks. */
 const tensor *binder_worker_space(binder *b, size_t bytes);
 
 static inline void *worker_memory(const tensor *space, int worker) {
     return (char *)space->data + worker * space->strides[0];
 }
 
-/* Another view of the memory of a tensor from this binder, with the shape and strides of `layout`.
- */
+/* Makes a view of a tensor from this binder, with the shape and strides of `layout`. */
 const tensor *binder_view(binder *b, const tensor *source, const tensor *layout, int64_t offset);
 
 /* Adds a task with a copy of its arguments. `kernel` is its name in profiles. */
 void binder_emit(binder *b, const char *kernel, task_function *run, const void *arguments,
                  size_t size, double flops);
 
-/* The same for a task that does nothing but queue work on the runtime's stream. It may be recorded,
- * and then replayed without being called, for as long as no tensor's data moves. */
+/* Works like binder_emit, for a task that only queues work on the runtime's stream. The work may be
+ * captured in a CUDA graph, which then runs in place of the task until a tensor's data moves. */
 void binder_emit_launch(binder *b, const char *kernel, task_function *run, const void *arguments,
                         size_t size, double flops);
 
-/* What a kernel on a device leaves when it meets an index that is out of range. */
+/* A kernel on a device writes this when it meets an index that is out of range. */
 typedef struct index_fault {
     int32_t is_set, size;
     int64_t index;
 } index_fault;
 
-/* A zeroed index_fault on the step's device. If it gets set, the run fails and names the node. */
+/* Gives a zeroed index_fault on the device. If a kernel sets it, the run fails, naming the node. */
 const tensor *binder_index_check(binder *b, const node *n);
 
 /* Adds a copy between two tensors from this binder, of one type and shape and in one memory. */
 void binder_copy(binder *b, const tensor *to, const tensor *from);
 
-/* Writes `present` as `past` followed along `axis` by a tensor from this binder. */
+/* Writes `present` by concatenating `past` and `recent` along `axis`, as a key-value cache does. */
 const tensor *binder_join(binder *b, const value *present, const value *past, const tensor *recent,
                           int axis);
 
-/* Zeroed memory that lasts as long as the plan, for tables. After NULL, just return. */
+/* Gives zeroed memory that lasts as long as the plan. If it gives NULL, the caller just returns. */
 void *binder_allocate(binder *b, size_t count, size_t item_size);
 
 const void *binder_weights(const binder *b, int32_t number);
 
-/* The team's size: `worker` is below this in every task of the plan. */
+/* The number of threads in the thread pool. Every worker id in the plan's tasks is below it. */
 int binder_threads(const binder *b);
 
-/* The call that the node's shape rule saw, for an operator's geometry functions. It is valid until
- * the next use of the binder. */
+/* Gives the call that the node's shape rule saw, to pass to an operator's geometry functions. It is
+ * valid until the next use of the binder. */
 op_call binder_call(binder *b, const node *n);
 
 /* Binds a node on its plain kernel, when the step finds that it cannot take these shapes. */
 sard_status binder_bind_plain(binder *b, const node *n);
 
-/* For a guard that failed: binds the step's nodes from number `first` on, each by itself. Call it
- * last: the step's earlier tensors may be reused from here on. */
+/* Binds the step's nodes from number `first` on one at a time, when these shapes prevent fusing
+ * them. Call it last, because it may reuse the memory of the step's earlier tensors. */
 sard_status binder_bind_unfused(binder *b, const step *s, int first);
 
-/* The same for one node, which the step may do before it reads or writes anything itself. */
+/* Binds one of the step's nodes by itself. Call it before the step reads or writes anything. */
 void binder_bind_alone(binder *b, const step *s, int index);
 
-/* Binds a step of the caller's making, over some of the nodes of the one being bound. */
+/* Binds a smaller step, which the caller has formed from some of the present step's nodes. */
 sard_status binder_bind_part(binder *b, const step *part);
 
-/* Strides in which the axes of `t` lie densely, in the order that they have in `model`, a tensor of
- * the same rank. */
+/* Gives `t` dense strides with its axes in the same order as in `model`, which has the same
+ * rank. */
 void strides_like(const tensor *t, const tensor *model, int64_t *strides);
 
 /* Dense strides for [N, C, spatial...] with C innermost. */
 void strides_channels_last(const tensor *t, int64_t *strides);
 
-/* Whether the tensor has these strides on every axis where it matters. */
+/* Whether the tensor has these strides, ignoring axes of size 1. An empty tensor always matches. */
 bool strides_match(const tensor *t, const int64_t *strides);
 
 #endif

@@ -1,10 +1,10 @@
-/* The services of bind.h: operands, their storage, and tasks. */
+/* Implements most of bind.h: operands, their storage, and tasks. */
 #include "plan/bind/journal.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Shared by all constants, which need no bookkeeping. It is never written. */
+/* All constants share this storage, since they need no bookkeeping. It is never written. */
 static storage fixed_storage = {.place = PLACE_FIXED};
 
 void *binder_allocate(binder *b, size_t count, size_t item_size) {
@@ -181,7 +181,7 @@ const tensor *binder_worker_space(binder *b, size_t bytes) {
         binder_give_storage(b, space, PLACE_WORKERS);
     }
     if (b->status == SARD_OK && bytes >= (size_t)space->view.strides[0]) {
-        /* Whole pages, which the processor's prefetcher does not cross. */
+        /* Each worker gets whole pages, because the processor's prefetcher stays within a page. */
         size_t padded = size_add(bytes, 4096) / 4096 * 4096;
         space->view.strides[0] = (int64_t)(padded < MAX_ELEMENTS ? padded : MAX_ELEMENTS);
         space->storage->size = size_multiply(padded, (size_t)binder_threads(b));
@@ -241,7 +241,7 @@ int binder_threads(const binder *b) {
 }
 
 void strides_like(const tensor *t, const tensor *model, int64_t *strides) {
-    /* An axis that the model does not really have stays just outside the one after it. */
+    /* An axis that has size 1 or stride 0 in `model` is placed just outside the next axis. */
     int64_t keys[MAX_RANK], key = 0;
     int order[MAX_RANK], count = 0;
     for (int axis = t->rank - 1; axis >= 0; axis--) {

@@ -1,4 +1,4 @@
-/* Joins what is new to a past, as a key-value cache does.
+/* Appends new elements to a past tensor, as a key-value cache does. The result is the present.
  *
  * Where the past comes from the caller and the present goes back, the present may be a strided view
  * of a buffer with room to spare along the axis. When it returns as the next past, only what is new
@@ -10,9 +10,8 @@
 #include "ops/core/registry.h"
 #include "plan/bind/journal.h"
 
-/* The next of 2, 3, 4, 6, 8, 12 and so on. It follows from the length alone, so a plan's strides
- * do.
- */
+/* Returns the first of 2, 3, 4, 6, 8, 12 and so on that is above `length`. The capacity depends on
+ * the length alone, so a plan's strides do too. */
 static int64_t capacity_above(int64_t length) {
     int64_t power = 2;
     while (power + power / 2 <= length)
@@ -20,7 +19,7 @@ static int64_t capacity_above(int64_t length) {
     return power > length ? power : power + power / 2;
 }
 
-/* What it would take for `present` to grow. Its `past` is NULL if it cannot. */
+/* Describes how `present` can grow in place. The result's `past` is NULL if it cannot. */
 static growth find_growth(binder *b, const value *present, const value *past, int axis) {
     const bind_request *request = b->request;
     const stage *current = request->stage;
@@ -51,11 +50,11 @@ static const tensor *write_growing(binder *b, const value *present, const growth
     tensor_set_dense_strides(&room);
     const tensor *whole = binder_write(b, present, room.strides);
     journal_give_up_step(b);
-    growth *kept = binder_allocate(b, 1, sizeof *kept);
-    if (kept) {
-        *kept = *found;
-        kept->next = b->plan->growths;
-        b->plan->growths = kept;
+    growth *added = binder_allocate(b, 1, sizeof *added);
+    if (added) {
+        *added = *found;
+        added->next = b->plan->growths;
+        b->plan->growths = added;
         b->plan->outputs[found->output] = binder_operand(b, present);
         b->plan->outputs[found->output]->storage->place = PLACE_CALLER;
     }

@@ -15,7 +15,7 @@ typedef struct growth {
 /* Binds the step and returns true, if it is a Concat whose result can grow. */
 bool binder_grow_concat(binder *b, const step *s);
 
-/* For each run, once the inputs are connected: gives the output its memory, with the past in it. */
+/* Gives the output its memory, with the past in it. A run calls it after connecting the inputs. */
 sard_status growth_connect(const growth *item, const plan *bound, const stage *current,
                            tensor *frame, allocator *account, profile *log, sard_error *error);
 

@@ -4,20 +4,20 @@
 
 journal *journal_create(binder *b) {
     size_t steps = (size_t)b->request->stage->step_count;
-    journal *kept = binder_allocate(b, 1, sizeof *kept);
+    journal *self = binder_allocate(b, 1, sizeof *self);
     step_record *records = binder_allocate(b, steps, sizeof *records);
     step **varying = binder_allocate(b, steps, sizeof(step *));
     if (b->status != SARD_OK)
         return NULL;
-    *kept =
+    *self =
         (journal){.records = records, .renewed.account = b->memory->account, .varying = varying};
-    return kept;
+    return self;
 }
 
-void journal_destroy(journal *kept) {
-    if (kept) {
-        memory_free(kept->notes);
-        arena_destroy(&kept->renewed);
+void journal_destroy(journal *self) {
+    if (self) {
+        memory_free(self->notes);
+        arena_destroy(&self->renewed);
     }
 }
 
@@ -26,26 +26,26 @@ bool journal_pays(const plan *bound, const stage *current) {
 }
 
 void journal_open_step(binder *b, int index) {
-    journal *kept = b->plan->journal;
-    if (!kept)
+    journal *self = b->plan->journal;
+    if (!self)
         return;
-    b->record = &kept->records[index];
+    b->record = &self->records[index];
     *b->record =
-        (step_record){.first_note = kept->note_count, .task_end = b->task_tail, .ticks = b->time};
+        (step_record){.first_note = self->note_count, .task_end = b->task_tail, .ticks = b->time};
 }
 
 void journal_add_note(binder *b, note added) {
-    journal *kept = b->plan->journal;
-    note *notes = memory_reserve(b->memory->account, kept->notes, &kept->note_capacity,
-                                 kept->note_count + 1, sizeof *notes);
+    journal *self = b->plan->journal;
+    note *notes = memory_reserve(b->memory->account, self->notes, &self->note_capacity,
+                                 self->note_count + 1, sizeof *notes);
     if (!notes) {
         b->status = b->status == SARD_OK ? fail_memory(b->request->error) : b->status;
         return;
     }
     if (added.kind == NOTE_STORAGE || added.kind == NOTE_USE)
         added.number = b->time - b->record->ticks;
-    kept->notes = notes;
-    notes[kept->note_count++] = added;
+    self->notes = notes;
+    notes[self->note_count++] = added;
 }
 
 void journal_close_step(binder *b) {
@@ -69,31 +69,31 @@ static void enlist_again(binder *b, operand *owner, storage *memory, storage_pla
 
 void journal_rewind(binder *b) {
     plan *bound = b->plan;
-    journal *kept = bound->journal;
+    journal *self = bound->journal;
     const stage *current = b->request->stage;
-    for (const note *item = kept->notes; item < kept->notes + kept->note_count; item++) {
+    for (const note *item = self->notes; item < self->notes + self->note_count; item++) {
         __builtin_prefetch(&item->subject->storage, 1, 2);
         if (item->kind == NOTE_STORAGE || item->kind == NOTE_VIEW) {
             __builtin_prefetch(&item->subject->view.data, 1, 2);
             __builtin_prefetch(item->memory, 1, 2);
         }
     }
-    if (kept->varying_count > 0)
-        steps_prefetch(kept->varying, kept->varying_count);
+    if (self->varying_count > 0)
+        steps_prefetch(self->varying, self->varying_count);
     else
         steps_prefetch(current->steps, current->step_count);
-    kept->varying_count = 0;
-    arena_reset(&kept->renewed);
-    b->memory = &kept->renewed;
+    self->varying_count = 0;
+    arena_reset(&self->renewed);
+    b->memory = &self->renewed;
     *bound = (plan){.memory = bound->memory,
                     .inputs = bound->inputs,
                     .outputs = bound->outputs,
-                    .worker_space = kept->worker_space,
+                    .worker_space = self->worker_space,
                     .grows = b->request->grows,
-                    .journal = kept};
+                    .journal = self};
     memset((void *)bound->outputs, 0, (size_t)current->output_count * sizeof(operand *));
-    if (kept->worker_space)
-        enlist_again(b, kept->worker_space, kept->worker_space->storage, PLACE_WORKERS, 0);
+    if (self->worker_space)
+        enlist_again(b, self->worker_space, self->worker_space->storage, PLACE_WORKERS, 0);
 }
 
 static void replay(binder *b, const note *item) {
@@ -110,7 +110,7 @@ static void replay(binder *b, const note *item) {
     }
 }
 
-/* A value that was computed at bind counts as changed: its contents have moved, if no more. */
+/* A value that was computed at bind always counts as changed, because its contents have moved. */
 const operand *journal_renew(binder *b, operand *renewed) {
     operand *before = NULL;
     if (!renewed->has_changed && renewed->is_in_memory &&
@@ -129,9 +129,9 @@ void journal_compare(operand *renewed, const operand *before) {
 }
 
 bool journal_replay_step(binder *b, int index) {
-    journal *kept = b->plan->journal;
-    step_record *record = &kept->records[index];
-    note *first = kept->notes + record->first_note, *end = kept->notes + record->end_note;
+    journal *self = b->plan->journal;
+    step_record *record = &self->records[index];
+    note *first = self->notes + record->first_note, *end = self->notes + record->end_note;
     for (const note *item = first; !record->varies && item < end; item++)
         record->varies = item->kind == NOTE_INPUT && item->subject->has_changed;
     for (note *item = first; item < end; item++) {
@@ -143,7 +143,7 @@ bool journal_replay_step(binder *b, int index) {
         }
     }
     if (record->varies) {
-        kept->varying[kept->varying_count++] = b->step;
+        self->varying[self->varying_count++] = b->step;
         return false;
     }
     if (record->first_task) {
@@ -155,9 +155,9 @@ bool journal_replay_step(binder *b, int index) {
 }
 
 void journal_compare_step(binder *b, int index) {
-    const journal *kept = b->plan->journal;
-    const step_record *record = &kept->records[index];
+    const journal *self = b->plan->journal;
+    const step_record *record = &self->records[index];
     for (size_t i = record->first_note; i < record->end_note; i++)
-        if (kept->notes[i].kind == NOTE_OUTPUT)
-            journal_compare(kept->notes[i].subject, kept->notes[i].viewed);
+        if (self->notes[i].kind == NOTE_OUTPUT)
+            journal_compare(self->notes[i].subject, self->notes[i].viewed);
 }

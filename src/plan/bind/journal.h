@@ -1,23 +1,23 @@
-/* Binds a plan again for new shapes, at the cost of only the steps that they reach. Internal to the
- * planner.
+/* The journal makes it cheap to bind a plan again when only a few shapes have changed. This header
+ * is internal to the planner.
  *
- * A language model binds on every token, and most of its steps see the same shapes each time. So
- * the first bind of a plan notes what each step did to the binder. A later one replays those notes
- * for a step whose inputs are as they were, and keeps its tasks. Any other step binds anew, now and
- * in every later bind, in memory that is emptied each time. The outputs of nodes keep their
- * operands, so the tasks that were kept find them. The result is the plan that a first bind would
- * give. */
+ * A language model binds for every token, but most of its steps see the same shapes each time. The
+ * first bind therefore takes notes of what each step did to the binder. If a step's inputs are
+ * unchanged in a later bind, its notes are replayed and its tasks are reused. Any other step is
+ * bound afresh, then and in every later bind, in an arena that is emptied each time. A node's
+ * outputs keep their operands, so reused tasks still find them. The resulting plan is the same as a
+ * first bind would give. */
 #ifndef PLAN_BIND_JOURNAL_H
 #define PLAN_BIND_JOURNAL_H
 
 #include "plan/bind/plan.h"
 
 typedef enum note_kind {
-    NOTE_OUTPUT,  /* of one of the step's nodes; `number` is the value's id */
-    NOTE_INPUT,   /* of one of them, if it is no constant */
-    NOTE_STORAGE, /* the operand was given `memory`, at the step's time `number` */
-    NOTE_VIEW,    /* it views `viewed`, `number` bytes in */
-    NOTE_USE      /* at the step's time `number` */
+    NOTE_OUTPUT,  /* `subject` is an output of a node, and `number` is the value's id */
+    NOTE_INPUT,   /* `subject` is an input of a node, and not a constant */
+    NOTE_STORAGE, /* `subject` was given `memory`, at the step's time `number` */
+    NOTE_VIEW,    /* `subject` views `viewed`, `number` bytes in */
+    NOTE_USE      /* `subject` was used at the step's time `number` */
 } note_kind;
 
 typedef struct note {
@@ -32,9 +32,9 @@ typedef struct note {
 
 typedef struct step_record {
     size_t first_note, end_note;
-    task *first_task, **task_end; /* the second is the link after its last task */
-    int ticks;                    /* by which it moves the binder's time */
-    bool varies;                  /* it binds anew */
+    task *first_task, **task_end; /* `task_end` is the `next` field of the last task */
+    int ticks;                    /* how far the step advances the binder's time */
+    bool varies;                  /* the step cannot be replayed */
 } step_record;
 
 typedef struct journal {
@@ -47,11 +47,11 @@ typedef struct journal {
     int varying_count;
 } journal;
 
-/* After a failure, which the binder has, it gives NULL. */
+/* On failure, it stores the status in the binder and returns NULL. */
 journal *journal_create(binder *b);
 
 /* Accepts NULL. */
-void journal_destroy(journal *kept);
+void journal_destroy(journal *self);
 
 /* Whether the plan has a journal, and enough of its steps could be replayed. */
 bool journal_pays(const plan *bound, const stage *current);
@@ -67,25 +67,26 @@ static inline void journal_note(binder *b, note added) {
         journal_add_note(b, added);
 }
 
-/* The step does what no note can tell. */
+/* Marks the present step as one that cannot be replayed, because no note describes what it did. */
 static inline void journal_give_up_step(binder *b) {
     if (b->record)
         b->record->varies = true;
 }
 
-/* For a later one ---------------------------------------------------------------------------- */
+/* For later binds ---------------------------------------------------------------------------- */
 
 /* Takes the plan back to before its first step. */
 void journal_rewind(binder *b);
 
-/* Replays the step and returns true, or else readies its outputs' operands to be bound anew. */
+/* Replays the step and returns true, or else clears its outputs so that it can be bound afresh. */
 bool journal_replay_step(binder *b, int index);
 
-/* After the step has bound anew: marks the outputs that its readers would not recognise. */
+/* Call it after binding a step afresh. It marks the outputs whose type, shape or strides
+ * changed. */
 void journal_compare_step(binder *b, int index);
 
-/* Empties an operand that is to be bound anew, and returns what it was, or NULL if that is of no
- * more interest. */
+/* Clears an operand that is to be bound afresh. Returns its old state for journal_compare, or NULL
+ * if it counts as changed in any case. */
 const operand *journal_renew(binder *b, operand *renewed);
 void journal_compare(operand *renewed, const operand *before);
 

@@ -1,4 +1,5 @@
-/* A stage bound to one set of input shapes: a flat list of tasks over one slab. Internal to the
+/* A plan is a stage bound to one set of input shapes. It is a flat list of tasks, whose
+ * intermediate tensors lie in one block of memory, the slab. This header is internal to the
  * planner. */
 #ifndef PLAN_BIND_PLAN_H
 #define PLAN_BIND_PLAN_H
@@ -9,12 +10,12 @@
 typedef enum storage_place {
     PLACE_FIXED, /* a constant, or a value computed at bind */
     PLACE_SLAB,
-    PLACE_WORKERS,         /* in the slab too, once that is laid out, and never given back */
+    PLACE_WORKERS,         /* the workers' memory; joins the slab at layout, and is never reused */
     PLACE_DEVICE_CONSTANT, /* on a device for as long as the plan lasts */
     PLACE_CALLER           /* an input or output of the stage, which moves from run to run */
 } storage_place;
 
-/* A stretch of memory, and the operands that view it. */
+/* A range of memory, and the operands that view it. */
 typedef struct storage {
     storage_place place;
     size_t size;
@@ -24,10 +25,11 @@ typedef struct storage {
     struct storage *next;
     const device *device; /* NULL for the host */
     char *address;        /* on a device: a constant's, or where the storage lay in the last run */
-    const void *contents; /* of a resident that the plan uploads; NULL for zeros */
+    const void *contents; /* of a device constant that the plan uploads; NULL for zeros */
     const stage_value *entering; /* the stage's input that lies here, if any */
 } storage;
 
+/* A tensor of the plan, and its place in a storage. */
 typedef struct operand {
     tensor view;      /* first, so that the tensors handed to steps lead back here */
     storage *storage; /* NULL while only the shape is known */
@@ -46,9 +48,9 @@ typedef struct task {
     double flops;
     struct task *next;
     bool is_launch;
-    cuda_graph *kept; /* of the launches from this one to `last_kept` */
-    struct task *last_kept;
-    double kept_work;
+    cuda_graph *captured; /* holds the launches from this one to `last_captured` */
+    struct task *last_captured;
+    double captured_work;
 } task;
 
 typedef struct index_check {
@@ -70,13 +72,13 @@ typedef struct plan {
     struct growth *growths;
     struct journal *journal; /* may be NULL */
 
-    /* Where there is a device. */
+    /* The remaining fields are used only with a device. */
     size_t device_slab_size;
-    buffer *block;   /* the residents that are the plan's own */
+    buffer *block;   /* holds the device constants that belong to this plan */
     operand *faults; /* an index_fault for each check */
     index_check *checks;
     index_fault *faults_seen;
-    const device *graph_device; /* NULL while no task has a recording */
+    const device *graph_device; /* NULL while no task has a CUDA graph */
     bool may_hold_faults, cannot_capture;
     bool is_steady; /* nothing on the device has moved since the run before */
 } plan;
@@ -90,9 +92,9 @@ typedef struct bind_request {
     op_runtime *runtime;
     sard_error *error;
     tensor *const *output_buffers; /* see executor_run */
-    table *reported;               /* the nodes that were said to leave the device at bind */
+    table *reported;               /* the nodes already logged as falling back on the CPU */
     bool grows;                    /* see executor_grow_caches */
-    bool keeps_journal;            /* only where it grows */
+    bool keeps_journal;            /* set only together with `grows` */
 } bind_request;
 
 struct binder {
@@ -100,7 +102,7 @@ struct binder {
     plan *plan;
     arena *memory;
     bool is_again;              /* the plan was bound before */
-    struct step_record *record; /* while a step's notes are taken */
+    struct step_record *record; /* set while the journal takes notes on a step */
     step *step;
     int time;
     const device *place; /* the memory in which values are now read and written */
@@ -115,14 +117,15 @@ struct binder {
 sard_status plan_bind(const bind_request *request, plan **result);
 void plan_destroy(plan *bound);
 
-/* For a plan whose journal pays, and a request that grows. After a failure, destroy the plan. */
+/* Binds a plan to new shapes by replaying its journal. It requires journal_pays, and a request with
+ * `grows`. After a failure, the caller destroys the plan. */
 sard_status plan_bind_again(const bind_request *request, plan *bound);
 
 void steps_prefetch(step *const *steps, int count);
 
 void plan_destroy_graphs(plan *bound);
 
-/* Where a result of the graph is wanted. */
+/* The device on which the caller wants an output of the graph, or NULL for the host. */
 static inline const device *output_device(tensor *const *output_buffers, int result) {
     return output_buffers && output_buffers[result] ? output_buffers[result]->device : NULL;
 }
@@ -148,24 +151,24 @@ static inline void storage_move(const storage *memory, char *start) {
         view->view.data = start + view->offset;
 }
 
-/* Uploads what the plan keeps on the device, and points the operands of all residents there. */
+/* Uploads the plan's own device constants, and points every constant's operands at the device. */
 sard_status plan_upload_constants(plan *bound, stream *queue, sard_error *error);
 
-/* Gives each slab storage in the memory of `where` an offset, and sets that slab's size. `steps` is
- * above every last use. */
+/* Gives an offset to each slab storage on the device `where`, and sets the size of that slab.
+ * `steps` is greater than every `last_use`. */
 sard_status plan_lay_out(plan *bound, const device *where, int steps, arena *temporary,
                          sard_error *error);
 
-/* For plan_bind. Each records a failure in the binder, and then gives something harmless. */
+/* The functions below store a failure in the binder, and then return a harmless value. */
 operand *binder_new_operand(binder *b, const tensor *view);
 operand *binder_operand(binder *b, const value *v);
 void binder_give_storage(binder *b, operand *target, storage_place place);
 operand *binder_copy_as(binder *b, operand *source, const int64_t *strides);
 const tensor *binder_touch(binder *b, operand *used);
-/* The operand with the same strides in the other memory. Without `may_share` it is in the slab. */
+/* Copies an operand between the host and the device, keeping its strides. With `may_share`, data
+ * that is known at bind becomes a device constant. Any other copy is in the slab. */
 operand *binder_move(binder *b, operand *source, const device *where, bool may_share);
-/* The forms of a constant, linked by `copy`, with one in the present place first if there is one.
- */
+/* Lists a constant's copies, chained by `copy`. One in the binder's `place` comes first. */
 operand *binder_add_device_constants(binder *b, const value *constant, operand *on_host);
 
 #endif

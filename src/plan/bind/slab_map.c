@@ -2,20 +2,20 @@
 
 #include "base/checked.h"
 
-/* Only so many gaps of about one size are compared. Real models have a few. */
+/* At most this many gaps of one size class are compared. Real models have only a few. */
 #define MOST_CANDIDATES 32
 
-static int kind_of(size_t size) {
+static int class_of(size_t size) {
     return 63 - __builtin_clzll(size);
 }
 
 static void add_gap(slab_map *map, slab_range *gap) {
-    int kind = kind_of(gap->size);
-    map->kinds_seen |= (uint64_t)1 << kind;
-    gap->gap_link = &map->gaps[kind];
-    if ((gap->next_gap = map->gaps[kind]))
+    int size_class = class_of(gap->size);
+    map->classes_seen |= (uint64_t)1 << size_class;
+    gap->gap_link = &map->gaps[size_class];
+    if ((gap->next_gap = map->gaps[size_class]))
         gap->next_gap->gap_link = &gap->next_gap;
-    map->gaps[kind] = gap;
+    map->gaps[size_class] = gap;
 }
 
 static void remove_gap(slab_range *gap) {
@@ -31,9 +31,9 @@ static bool fits_better(const slab_range *gap, const slab_range *best) {
 
 static slab_range *find_gap(const slab_map *map, size_t size) {
     slab_range *best = NULL;
-    uint64_t kinds = map->kinds_seen >> kind_of(size) << kind_of(size);
-    for (; kinds && !best; kinds &= kinds - 1) {
-        slab_range *gap = map->gaps[__builtin_ctzll(kinds)];
+    uint64_t classes = map->classes_seen >> class_of(size) << class_of(size);
+    for (; classes && !best; classes &= classes - 1) {
+        slab_range *gap = map->gaps[__builtin_ctzll(classes)];
         for (int tried = 0; gap && tried < MOST_CANDIDATES; tried++, gap = gap->next_gap)
             if (gap->size >= size && fits_better(gap, best))
                 best = gap;

@@ -1,5 +1,4 @@
-/* Which stretches of a slab are taken. Each call takes bounded time, however many gaps there are.
- */
+/* Tracks which ranges of a slab are taken. Each call takes bounded time, however many are free. */
 #ifndef PLAN_BIND_SLAB_MAP_H
 #define PLAN_BIND_SLAB_MAP_H
 
@@ -11,16 +10,16 @@ typedef struct slab_range {
     struct slab_range *next_gap, **gap_link; /* NULL while it is taken */
 } slab_range;
 
-/* Start from `(slab_map){unused}`, with one stretch there for each that will be taken. */
+/* Start with only `unused` set, to an array that has one range for each call of slab_take. */
 typedef struct slab_map {
     slab_range *unused;
     slab_range *highest; /* never a gap */
     size_t top;
-    slab_range *gaps[64]; /* by the highest bit of their size; none touches another */
-    uint64_t kinds_seen;  /* a bit for each of those lists that may have any */
+    slab_range *gaps[64];  /* by the highest bit of their size; none touches another */
+    uint64_t classes_seen; /* a bit for each of those lists that may have any */
 } slab_map;
 
-/* From the gap that fits best, or else from the top. `size` is not 0. */
+/* Takes the gap that fits best, or else extends the top. `size` is not 0. */
 slab_range *slab_take(slab_map *map, size_t size);
 void slab_give_back(slab_map *map, slab_range *freed);
 

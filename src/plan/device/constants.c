@@ -25,7 +25,7 @@ static sard_status upload(preparer *p, value *constant, tensor *to) {
 }
 
 sard_status preparer_place(preparer *p, value *constant, const int64_t *strides) {
-    /* Small ones go to the device with each plan, all in one block. */
+    /* Small constants are uploaded with each plan, all in one block. */
     if (tensor_count(&constant->facts) <= SMALL_TENSOR && strides_match(&constant->facts, strides))
         return SARD_OK;
     device_constant **forms = &p->prepared->subgraphs->device_constants[constant->id];
@@ -81,20 +81,20 @@ static void note_readers(const step *s, const node *n, unsigned char *readers) {
     }
 }
 
-sard_status place_constants(preparer *p, subgraph_plan *r) {
-    const graph *g = r->source;
+sard_status place_constants(preparer *p, subgraph_plan *sub) {
+    const graph *g = sub->source;
     unsigned char *readers = arena_allocate(&p->temporary, (size_t)g->value_count);
     if (!readers)
         return fail_memory(p->error);
     for (int i = 0; i < g->results->input_count; i++)
         readers[g->results->inputs[i]->id] = READ_ON_HOST;
-    for (int index = r->step_count - 1; index >= 0; index--)
-        for (int k = 0; k < r->steps[index]->node_count; k++)
-            note_readers(r->steps[index], r->steps[index]->nodes[k], readers);
+    for (int index = sub->step_count - 1; index >= 0; index--)
+        for (int k = 0; k < sub->steps[index]->node_count; k++)
+            note_readers(sub->steps[index], sub->steps[index]->nodes[k], readers);
     for (value *v = g->values; v; v = v->next_in_graph) {
         if (!v->is_constant || !(readers[v->id] & READ_ON_DEVICE))
             continue;
-        if (!r->device_constants[v->id])
+        if (!sub->device_constants[v->id])
             TRY(preparer_place(p, v, v->facts.strides));
         if (readers[v->id] == READ_ON_DEVICE && tensor_count(&v->facts) > SMALL_TENSOR) {
             p->spent_uses[v->id] = v->use_count;
@@ -104,8 +104,7 @@ sard_status place_constants(preparer *p, subgraph_plan *r) {
     return SARD_OK;
 }
 
-/* Why the step is not on the program's device. NULL if it is, or if it computes nothing in a run.
- */
+/* Says why the step runs on the host. It is NULL for a step on the device or without work. */
 static const char *step_host_reason(const program *prepared, const step *s) {
     const node *n = s->nodes[0];
     if (!prepared->device || is_on_device(s) || is_view(s) || s->is_early ||
@@ -123,16 +122,17 @@ typedef struct host_group {
     int count;
 } host_group;
 
-sard_status report_host_steps(preparer *p, const subgraph_plan *r) {
-    host_group *groups = arena_array(&p->temporary, (size_t)r->step_count, sizeof *groups);
+sard_status report_host_steps(preparer *p, const subgraph_plan *sub) {
+    host_group *groups = arena_array(&p->temporary, (size_t)sub->step_count, sizeof *groups);
     if (!groups)
         return fail_memory(p->error);
     table known = {.memory = &p->temporary};
     host_group *end = groups;
-    for (int index = 0; index < r->step_count; index++) {
-        const node *n = r->steps[index]->nodes[0];
-        *end = (host_group){
-            .key = {n->op, step_host_reason(p->prepared, r->steps[index])}, .first = n, .count = 1};
+    for (int index = 0; index < sub->step_count; index++) {
+        const node *n = sub->steps[index]->nodes[0];
+        *end = (host_group){.key = {n->op, step_host_reason(p->prepared, sub->steps[index])},
+                            .first = n,
+                            .count = 1};
         if (!end->key.reason)
             continue;
         host_group *same = table_find(&known, &end->key, sizeof end->key);

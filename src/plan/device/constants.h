@@ -1,4 +1,4 @@
-/* Constants in a device's memory, and the account of what runs on the host beside it. */
+/* Uploads constants to a device, and reports the steps that remain on the host. */
 #ifndef PLAN_DEVICE_CONSTANTS_H
 #define PLAN_DEVICE_CONSTANTS_H
 
@@ -10,18 +10,16 @@ typedef struct device_constant {
     struct device_constant *next_form, *next_in_program;
 } device_constant;
 
-/* For a device's `claim`: keeps the constant there with these strides, which are dense in some
- * order of the axes, so that binder_read_as finds it ready. Constants that device steps read are
- * otherwise kept row-major. */
+/* Uploads the constant with these strides, which are dense in some order of the axes, so that
+ * binder_read_as needs no copy. A `claim` calls it. By default a device constant is row-major. */
 sard_status preparer_place(preparer *p, value *constant, const int64_t *strides);
 
-/* For a routine whose steps are in order: uploads the constants that the device reads, and spends
- * those that the host does not. */
-sard_status place_constants(preparer *p, subgraph_plan *r);
+/* Uploads the constants that the device reads, and frees the host's copy of those that only the
+ * device reads. The steps must be in order. */
+sard_status place_constants(preparer *p, subgraph_plan *sub);
 
-/* Logs the routine's steps that compute on the host, in one message for each operator and reason.
- */
-sard_status report_host_steps(preparer *p, const subgraph_plan *r);
+/* Logs the steps that compute on the host, in one message for each operator and reason. */
+sard_status report_host_steps(preparer *p, const subgraph_plan *sub);
 
 void release_device_constants(program *prepared);
 

@@ -29,14 +29,14 @@ sard_status offload_fetch(offload *self, tensor *t, sard_error *error) {
 
 void plan_destroy_graphs(plan *bound) {
     for (task *work = bound->tasks; bound->graph_device && work; work = work->next) {
-        if (work->kept)
-            bound->graph_device->forget(bound->graph_device, work->kept);
-        work->kept = NULL;
+        if (work->captured)
+            bound->graph_device->forget(bound->graph_device, work->captured);
+        work->captured = NULL;
     }
     bound->graph_device = NULL;
 }
 
-/* Points the plan into the slab. A recording holds addresses, so it goes when any of them moves. */
+/* Points the plan into the slab. CUDA graphs hold addresses, so they are destroyed if any moves. */
 static sard_status enter(offload *self, plan *bound, sard_error *error) {
     size_t size = bound->device_slab_size;
     if (size > 0 && (!self->slab || size > self->slab->capacity)) {
@@ -78,51 +78,52 @@ static bool is_over_budget(const offload *self, double work) {
     return work >= fmax(self->budget, LEAST_BUDGET);
 }
 
-/* Records the launches from `first` on, up to a budget's worth. */
-static sard_status record(offload *self, plan *bound, task *first, sard_error *error) {
+/* Captures the launches from `first` on in a CUDA graph, until their work reaches the budget. */
+static sard_status capture(offload *self, plan *bound, task *first, sard_error *error) {
     const device *where = self->where;
     TRY(where->begin_capture(self->runtime->queue, error));
     sard_status status = SARD_OK;
-    first->kept_work = 0;
-    for (task *work = first; status == SARD_OK && work && work->is_launch && !work->kept &&
-                             !is_over_budget(self, first->kept_work);
+    first->captured_work = 0;
+    for (task *work = first; status == SARD_OK && work && work->is_launch && !work->captured &&
+                             !is_over_budget(self, first->captured_work);
          work = work->next) {
         status = work->run(work->arguments, self->runtime, error);
-        first->kept_work += work->flops + LAUNCH_WORK;
-        first->last_kept = work;
+        first->captured_work += work->flops + LAUNCH_WORK;
+        first->last_captured = work;
     }
-    cuda_graph *kept = NULL;
+    cuda_graph *captured = NULL;
     sard_status ended =
-        where->end_capture(self->runtime->queue, &kept, status == SARD_OK ? error : NULL);
+        where->end_capture(self->runtime->queue, &captured, status == SARD_OK ? error : NULL);
     if (status == SARD_OK && ended == SARD_OK) {
-        first->kept = kept;
+        first->captured = captured;
         bound->graph_device = where;
     } else if (ended == SARD_OK) {
-        where->forget(where, kept);
+        where->forget(where, captured);
     }
     return status != SARD_OK ? status : ended;
 }
 
-static bool should_record(const offload *self, const plan *bound, const task *work) {
+static bool should_capture(const offload *self, const plan *bound, const task *work) {
     return self->where->begin_capture && bound->is_steady && !bound->cannot_capture &&
-           !work->kept && work->next && work->next->is_launch;
+           !work->captured && work->next && work->next->is_launch;
 }
 
-/* Queues the launch, or the recording that starts with it, and moves on to the last one done. */
+/* Queues the launch, or the CUDA graph that starts with it. `*current` becomes the last task
+ * done. */
 static sard_status launch(offload *self, plan *bound, task **current, sard_error *error) {
     task *work = *current;
     sard_error reason;
-    if (should_record(self, bound, work) && record(self, bound, work, &reason) != SARD_OK) {
+    if (should_capture(self, bound, work) && capture(self, bound, work, &reason) != SARD_OK) {
         bound->cannot_capture = true;
         log_message(SARD_LOG_WARNING, "kernels are launched one by one: %s", reason.message);
     }
     if (self->queued == 0)
         self->queued_since = clock_nanoseconds();
-    self->queued += work->kept ? work->kept_work : work->flops + LAUNCH_WORK;
-    if (!work->kept)
+    self->queued += work->captured ? work->captured_work : work->flops + LAUNCH_WORK;
+    if (!work->captured)
         return work->run(work->arguments, self->runtime, error);
-    *current = work->last_kept;
-    return self->where->replay(self->runtime->queue, work->kept, error);
+    *current = work->last_captured;
+    return self->where->replay(self->runtime->queue, work->captured, error);
 }
 
 static sard_status run_timed(offload *self, const task *work, sard_error *error) {

@@ -1,3 +1,4 @@
+/* Creates a program: offers each node to the providers, and loads the constants that remain. */
 #include "plan/prepare/prepare.h"
 
 #include "ops/core/invoke.h"
@@ -67,7 +68,8 @@ static sard_status add_weights(preparer *p, size_t size, int32_t *number, void *
     return *data ? SARD_OK : fail_memory(p->error);
 }
 
-/* Equal for constants with the same contents, such as those that two branches capture. */
+/* A key that is equal for copies of one stored constant, such as those that two branches
+ * capture. */
 static file_range constant_identity(const value *constant) {
     return constant->stored.source ? constant->stored : (file_range){.offset = (size_t)constant};
 }
@@ -221,36 +223,36 @@ static sard_status load_constant(preparer *p, value *constant) {
 static sard_status prepare_graph(preparer *p, graph *g, subgraph_plan **result) {
     program *prepared = p->prepared;
     size_t node_count = (size_t)graph_number_nodes(g);
-    subgraph_plan *r = arena_allocate(&p->unit->memory, sizeof *r);
+    subgraph_plan *sub = arena_allocate(&p->unit->memory, sizeof *sub);
     step **steps = arena_array(&p->unit->memory, node_count, sizeof(step *));
     p->step_of = arena_array(&p->temporary, node_count, sizeof(step *));
     p->spent_uses = arena_array(&p->temporary, (size_t)g->value_count, sizeof(int));
-    if (!r || !steps || !p->step_of || !p->spent_uses)
+    if (!sub || !steps || !p->step_of || !p->spent_uses)
         return fail_memory(p->error);
-    *r = (subgraph_plan){.source = g,
-                         .index = prepared->subgraph_count++,
-                         .steps = steps,
-                         .next = prepared->subgraphs};
-    *result = prepared->subgraphs = r;
-    if (!table_put(&prepared->subgraph_by_graph, &r->source, sizeof(graph *), r))
+    *sub = (subgraph_plan){.source = g,
+                           .index = prepared->subgraph_count++,
+                           .steps = steps,
+                           .next = prepared->subgraphs};
+    *result = prepared->subgraphs = sub;
+    if (!table_put(&prepared->subgraph_by_graph, &sub->source, sizeof(graph *), sub))
         return fail_memory(p->error);
     if (prepared->device &&
-        !(r->device_constants =
+        !(sub->device_constants =
               arena_array(&p->unit->memory, (size_t)g->value_count, sizeof(device_constant *))))
         return fail_memory(p->error);
 
     TRY(claim_nodes(p, g));
     for (size_t position = 0; position < node_count; position++)
         if (p->step_of[position]->position == (int)position)
-            steps[r->step_count++] = p->step_of[position];
+            steps[sub->step_count++] = p->step_of[position];
     if (prepared->device) {
-        TRY(place_constants(p, r));
-        TRY(report_host_steps(p, r));
+        TRY(place_constants(p, sub));
+        TRY(report_host_steps(p, sub));
     }
     for (value *v = g->values; v; v = v->next_in_graph)
         if (v->is_constant && !v->facts.data && v->use_count > p->spent_uses[v->id])
             TRY(load_constant(p, v));
-    TRY(cut_into_stages(r, &p->unit->memory, &p->temporary, p->error));
+    TRY(cut_into_stages(sub, &p->unit->memory, &p->temporary, p->error));
 
     subgraph_plan *child;
     for (node *n = g->first; n; n = n->next)
@@ -280,7 +282,7 @@ sard_status program_create(module *unit, const program_options *options, program
                   .prepared = prepared,
                   .options = options,
                   .temporary.account = unit->memory.account,
-                  .trials.memory = &p.temporary,
+                  .autotune_results.memory = &p.temporary,
                   .shared_weights.memory = &p.temporary,
                   .placed_constants.memory = &p.temporary,
                   .loaded_constants.memory = &p.temporary};

@@ -1,4 +1,4 @@
-/* What a step kind's `claim` may use. */
+/* The functions that a step kind's `claim` uses to form steps and to pack their weights. */
 #ifndef PLAN_PREPARE_PREPARE_H
 #define PLAN_PREPARE_PREPARE_H
 
@@ -10,19 +10,19 @@ struct preparer {
     module *unit;
     sard_error *error;
 
-    /* The planner's own. */
+    /* The remaining fields are mainly for the planner. */
     program *prepared;
     const program_options *options;
     arena temporary;
     size_t ready_taken;
-    table trials; /* for a provider: what it has measured for this program */
+    table autotune_results; /* the GPU's choice of tactic for each problem */
     table shared_weights, loaded_constants, placed_constants;
     stream *queue;   /* for uploads; NULL before the first */
     step **step_of;  /* by node position */
     int *spent_uses; /* by value id */
 };
 
-/* Starts a step with one node and zeroed parameters. After NULL, return fail_memory(). */
+/* Starts a step with one node and zeroed parameters. If it gives NULL, return fail_memory(). */
 step *preparer_add_step(preparer *p, const step_kind *kind, node *n, size_t parameter_size);
 
 /* Whether no step has the node yet. */
@@ -33,17 +33,19 @@ static inline step *preparer_step_of(const preparer *p, const node *n) {
     return p->step_of[n->position];
 }
 
-/* The free node that alone reads `v`, if fusing is allowed; else NULL. */
+/* Returns the only reader of `v`, if that node is free and fusing is allowed, or else NULL. */
 node *preparer_follower(const preparer *p, const value *v);
 
-/* Adds a free node to the step, which then runs no earlier than that node would have. So no node
- * outside the step may read a value of the step before then. */
+/* Adds a free node to the step, which then runs no earlier than that node would have. The caller
+ * must check that no other node needs one of the step's values before that point. */
 sard_status preparer_take(preparer *p, step *s, node *n);
 
-/* Makes a block of weights, not zeroed, for the caller to fill from one constant, which it loads.
- * `form` is bytes without padding that say how it is made. If that block exists already, as it does
- * in an engine, `*data` is NULL and nothing is loaded. Opening an engine repeats every claim, so
- * leave all slow work and value_load until `*data` asks for them. */
+/* Loads a constant, and allocates a block of `size` bytes at `*data` for the caller to pack it
+ * into. The block is not zeroed, and `*number` identifies it. `form` describes the packing, in
+ * bytes that include no padding.
+ *
+ * If the same block exists already, as it does in an engine, `*data` is NULL and nothing is loaded.
+ * Opening an engine repeats every claim, so do slow work and value_load only if `*data` is set. */
 sard_status preparer_pack(preparer *p, value *constant, const void *form, size_t form_size,
                           size_t size, int32_t *number, void **data);
 
@@ -51,12 +53,11 @@ static inline const void *preparer_weights(const preparer *p, int32_t number) {
     return p->prepared->weights[number].data;
 }
 
-/* For a block that also depends on a smaller constant, such as its scales: loads that, and gives a
- * hash of it for the form. Leaves `*digest` as it is for NULL. */
+/* Loads a small constant that a packed block also depends on, such as its scales, and gives a hash
+ * of it to put in the block's form. If `constant` is NULL, `*digest` is unchanged. */
 sard_status preparer_digest(preparer *p, value *constant, int64_t *digest);
 
-/* Says that one reader of the constant will never read it at bind. Its memory goes with the last.
- */
+/* Declares that one reader no longer needs the constant. It is freed once no reader does. */
 void preparer_spend(preparer *p, value *constant);
 
 #endif

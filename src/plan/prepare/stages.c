@@ -77,11 +77,11 @@ sard_status find_early_nodes(const graph *g, bool takes_tables, arena *temporary
     return SARD_OK;
 }
 
-/* What the cut has learned about one value. Stages count from 1 here, and 0 means none. */
+/* Where a value is made and read. Stages count from 1 here, and 0 means none. */
 typedef struct value_life {
     int made_in, last_read_in;
     bool is_made_at_run;
-    int result;          /* counts from 1 too */
+    int result;          /* which output of the graph it is, from 1 */
     stage_value *listed; /* its place among the inputs of stage `listed_in` */
     int listed_in;
 } value_life;
@@ -99,31 +99,32 @@ static bool must_wait(const step *s, const value_life *lives, int current) {
     return false;
 }
 
-static void assign_steps(subgraph_plan *r, value_life *lives) {
+static void assign_steps(subgraph_plan *sub, value_life *lives) {
     stage *current = NULL;
-    for (int index = 0; index < r->step_count; index++) {
-        const step *s = r->steps[index];
+    for (int index = 0; index < sub->step_count; index++) {
+        const step *s = sub->steps[index];
         bool is_dynamic = s->nodes[0]->op->flags & OP_DYNAMIC;
-        if (!current || current->is_dynamic || is_dynamic || must_wait(s, lives, r->stage_count)) {
-            current = &r->stages[r->stage_count++];
-            *current = (stage){.steps = &r->steps[index], .is_dynamic = is_dynamic};
+        if (!current || current->is_dynamic || is_dynamic ||
+            must_wait(s, lives, sub->stage_count)) {
+            current = &sub->stages[sub->stage_count++];
+            *current = (stage){.steps = &sub->steps[index], .is_dynamic = is_dynamic};
         }
         current->step_count++;
         for (int k = 0; k < s->node_count; k++) {
             const node *n = s->nodes[k];
             for (int i = 0; i < n->input_count; i++)
                 if (n->inputs[i])
-                    lives[n->inputs[i]->id].last_read_in = r->stage_count;
+                    lives[n->inputs[i]->id].last_read_in = sub->stage_count;
             for (int i = 0; i < n->output_count; i++)
                 lives[n->outputs[i]->id] =
-                    (value_life){.made_in = r->stage_count, .is_made_at_run = !s->is_early};
+                    (value_life){.made_in = sub->stage_count, .is_made_at_run = !s->is_early};
         }
     }
 }
 
-static void list_node(subgraph_plan *r, int number, const step *s, const node *n,
+static void list_node(subgraph_plan *sub, int number, const step *s, const node *n,
                       value_life *lives) {
-    stage *current = &r->stages[number - 1];
+    stage *current = &sub->stages[number - 1];
     for (int i = 0; i < n->input_count; i++) {
         const value *v = n->inputs[i];
         value_life *life = v ? &lives[v->id] : NULL;
@@ -133,7 +134,7 @@ static void list_node(subgraph_plan *r, int number, const step *s, const node *n
             life->listed_in = number;
             life->listed = &current->inputs[current->input_count++];
             *life->listed = (stage_value){.value = v,
-                                          .slot = r->slots[v->id],
+                                          .slot = sub->slots[v->id],
                                           .is_last = life->last_read_in == number && !life->result,
                                           .result = -1};
         }
@@ -144,18 +145,18 @@ static void list_node(subgraph_plan *r, int number, const step *s, const node *n
         bool is_read = lives[v->id].last_read_in > number || lives[v->id].result;
         if (!is_read && !current->is_dynamic)
             continue;
-        r->slots[v->id] = r->slot_count++;
+        sub->slots[v->id] = sub->slot_count++;
         current->outputs[current->output_count++] =
             (stage_value){.value = v,
-                          .slot = r->slots[v->id],
+                          .slot = sub->slots[v->id],
                           .is_last = !is_read,
                           .result = lives[v->id].result - 1};
     }
 }
 
-static bool list_stage_values(subgraph_plan *r, int number, value_life *lives, arena *memory,
+static bool list_stage_values(subgraph_plan *sub, int number, value_life *lives, arena *memory,
                               arena *temporary) {
-    stage *current = &r->stages[number - 1];
+    stage *current = &sub->stages[number - 1];
     size_t most_inputs = 0, most_outputs = 0;
     for (int index = 0; index < current->step_count; index++) {
         for (int k = 0; k < current->steps[index]->node_count; k++) {
@@ -169,7 +170,7 @@ static bool list_stage_values(subgraph_plan *r, int number, value_life *lives, a
         return false;
     for (int index = 0; index < current->step_count; index++)
         for (int k = 0; k < current->steps[index]->node_count; k++)
-            list_node(r, number, current->steps[index], current->steps[index]->nodes[k], lives);
+            list_node(sub, number, current->steps[index], current->steps[index]->nodes[k], lives);
     current->inputs =
         arena_copy(memory, current->inputs, (size_t)current->input_count * sizeof(stage_value));
     current->outputs =
@@ -177,27 +178,28 @@ static bool list_stage_values(subgraph_plan *r, int number, value_life *lives, a
     return current->inputs && current->outputs;
 }
 
-sard_status cut_into_stages(subgraph_plan *r, arena *memory, arena *temporary, sard_error *error) {
-    const graph *g = r->source;
+sard_status cut_into_stages(subgraph_plan *sub, arena *memory, arena *temporary,
+                            sard_error *error) {
+    const graph *g = sub->source;
     value_life *lives = arena_array(temporary, (size_t)g->value_count, sizeof *lives);
-    r->stages = arena_array(temporary, (size_t)r->step_count, sizeof *r->stages);
-    r->slots = arena_array(memory, (size_t)g->value_count, sizeof *r->slots);
-    if (!lives || !r->stages || !r->slots)
+    sub->stages = arena_array(temporary, (size_t)sub->step_count, sizeof *sub->stages);
+    sub->slots = arena_array(memory, (size_t)g->value_count, sizeof *sub->slots);
+    if (!lives || !sub->stages || !sub->slots)
         return fail_memory(error);
     for (int id = 0; id < g->value_count; id++)
-        r->slots[id] = -1;
+        sub->slots[id] = -1;
     for (int i = 0; i < g->input_count; i++)
-        r->slots[g->inputs[i]->id] = r->slot_count++;
+        sub->slots[g->inputs[i]->id] = sub->slot_count++;
 
-    assign_steps(r, lives);
+    assign_steps(sub, lives);
     for (int i = g->results->input_count - 1; i >= 0; i--)
-        if (routine_computes(r, i))
+        if (subgraph_computes(sub, i))
             lives[g->results->inputs[i]->id].result = i + 1;
-    for (int number = 1; number <= r->stage_count; number++)
-        if (!list_stage_values(r, number, lives, memory, temporary))
+    for (int number = 1; number <= sub->stage_count; number++)
+        if (!list_stage_values(sub, number, lives, memory, temporary))
             return fail_memory(error);
-    r->stages = arena_copy(memory, r->stages, (size_t)r->stage_count * sizeof *r->stages);
-    return r->stages ? SARD_OK : fail_memory(error);
+    sub->stages = arena_copy(memory, sub->stages, (size_t)sub->stage_count * sizeof *sub->stages);
+    return sub->stages ? SARD_OK : fail_memory(error);
 }
 
 static bool writes_any(const step *s, const bool *is_needed) {
@@ -208,8 +210,8 @@ static bool writes_any(const step *s, const bool *is_needed) {
     return false;
 }
 
-sard_status routine_prune(const subgraph_plan *whole, const bool *wanted, arena *memory,
-                          arena *temporary, subgraph_plan *result, sard_error *error) {
+sard_status subgraph_prune(const subgraph_plan *whole, const bool *wanted, arena *memory,
+                           arena *temporary, subgraph_plan *result, sard_error *error) {
     const graph *g = whole->source;
     bool *is_needed = arena_allocate(temporary, (size_t)g->value_count);
     step **steps = arena_array(memory, (size_t)whole->step_count, sizeof(step *));

@@ -7,17 +7,17 @@
 /* Marks, by position, the nodes that bind evaluates: a shape depends on them, and they read only
  * constants, shapes and small values. The nodes must be numbered.
  *
- * With `takes_tables`, also those that need only shapes and modest constants, such as positions and
- * causal masks. A device then gets their results once for each plan. */
+ * With `takes_tables`, it also marks those that need only shapes and modest constants, such as
+ * positions and causal masks. A device then gets their results once for each plan. */
 sard_status find_early_nodes(const graph *g, bool takes_tables, arena *temporary, bool **is_early,
                              sard_error *error);
 
-/* Fills the stages and slots of a routine whose steps are in order. */
-sard_status cut_into_stages(subgraph_plan *r, arena *memory, arena *temporary, sard_error *error);
+/* Fills in the stages and slots of a subgraph plan whose steps are in order. */
+sard_status cut_into_stages(subgraph_plan *sub, arena *memory, arena *temporary, sard_error *error);
 
-/* Makes a routine of only those steps of `whole` that the wanted results depend on. It borrows the
- * steps, with their weights, and `wanted`. The caller sets its `index` and `next`. */
-sard_status routine_prune(const subgraph_plan *whole, const bool *wanted, arena *memory,
-                          arena *temporary, subgraph_plan *result, sard_error *error);
+/* Makes a subgraph plan of only those steps of `whole` that the wanted results depend on. It
+ * borrows the steps, with their weights, and `wanted`. The caller sets its `index` and `next`. */
+sard_status subgraph_prune(const subgraph_plan *whole, const bool *wanted, arena *memory,
+                           arena *temporary, subgraph_plan *result, sard_error *error);
 
 #endif

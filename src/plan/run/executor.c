@@ -23,9 +23,9 @@ typedef struct subgraph_state {
     const tensor **call_tensors; /* for the inputs and outputs of a dynamic step */
 } subgraph_state;
 
-/* The main routine, pruned to some of its outputs. */
+/* The main graph's plan, pruned to some of its outputs. */
 typedef struct selection {
-    arena memory;         /* also holds the routine's state */
+    arena memory;         /* also holds its subgraph_state */
     subgraph_plan pruned; /* `wanted` is NULL while the selection is unused */
     uint64_t last_use;
 } selection;
@@ -35,7 +35,7 @@ struct executor {
     const program *prepared;
     profile *log;
     arena memory;
-    subgraph_state *states;    /* for the program's routines, then for the selections */
+    subgraph_state *states;    /* for the program's subgraph plans, then the selections */
     const subgraph_plan *main; /* the program's, or a selection's */
     selection selections[MOST_SELECTIONS];
     uint64_t selection_clock;
@@ -44,8 +44,8 @@ struct executor {
     char *slab;
     size_t slab_size;
     size_t needed; /* the largest footprint among this run's plans */
-    retention kept;
-    bool grows; /* for the routine that is running */
+    retention retained;
+    bool grows; /* for the graph that is running */
     offload device;
     table reported;
 };
@@ -80,15 +80,15 @@ static bool plan_fits(const plan *bound, const stage *current, const tensor *fra
 }
 
 /* A plan that has just extended a cache will hardly be wanted again, since the next past is longer.
- * So it becomes the new one, if that is cheaper than starting afresh. */
-static sard_status bind_stage(executor *self, const subgraph_plan *r, int index,
+ * So it is bound again for the new shapes, if that is cheaper than making a new plan. */
+static sard_status bind_stage(executor *self, const subgraph_plan *sub, int index,
                               tensor *const *output_buffers, plan **result, sard_error *error) {
-    const subgraph_state *state = &self->states[r->index];
+    const subgraph_state *state = &self->states[sub->index];
     plan *latest = state->plans[index];
     bool decodes = self->grows && latest && latest->growths;
     bind_request request = {.prepared = self->prepared,
-                            .owner = r,
-                            .stage = &r->stages[index],
+                            .owner = sub,
+                            .stage = &sub->stages[index],
                             .frame = state->frame,
                             .operands = self->operands,
                             .runtime = &self->runtime,
@@ -114,25 +114,25 @@ static sard_status bind_stage(executor *self, const subgraph_plan *r, int index,
     return SARD_OK;
 }
 
-static sard_status find_plan(executor *self, const subgraph_plan *r, int index,
+static sard_status find_plan(executor *self, const subgraph_plan *sub, int index,
                              tensor *const *output_buffers, plan **result, sard_error *error) {
-    const subgraph_state *state = &self->states[r->index];
-    plan **cache = &state->plans[index], **link = cache;
-    for (int kept = 1;
-         *link && !plan_fits(*link, &r->stages[index], state->frame, output_buffers, self->grows);
-         kept++) {
-        if (kept == PLANS_PER_STAGE) {
-            plan_destroy(*link);
-            *link = NULL;
+    const subgraph_state *state = &self->states[sub->index];
+    plan **cache = &state->plans[index], **entry = cache;
+    for (int count = 1; *entry && !plan_fits(*entry, &sub->stages[index], state->frame,
+                                             output_buffers, self->grows);
+         count++) {
+        if (count == PLANS_PER_STAGE) {
+            plan_destroy(*entry);
+            *entry = NULL;
         } else {
-            link = &(*link)->next_in_cache;
+            entry = &(*entry)->next_in_cache;
         }
     }
-    *result = *link;
-    if (*link)
-        *link = (*link)->next_in_cache;
+    *result = *entry;
+    if (*entry)
+        *entry = (*entry)->next_in_cache;
     else
-        TRY(bind_stage(self, r, index, output_buffers, result, error));
+        TRY(bind_stage(self, sub, index, output_buffers, result, error));
     (*result)->next_in_cache = *cache;
     *cache = *result;
     return SARD_OK;
@@ -201,7 +201,7 @@ static sard_status connect_stage(executor *self, const plan *bound, const stage 
     return SARD_OK;
 }
 
-/* And on the host. */
+/* Replaces a tensor that is strided or on the device with a dense copy on the host. */
 static sard_status make_dense(executor *self, tensor *t, sard_error *error) {
     if (t->device && t->data)
         return offload_fetch(&self->device, t, error);
@@ -215,15 +215,15 @@ static sard_status make_dense(executor *self, tensor *t, sard_error *error) {
     return SARD_OK;
 }
 
-static sard_status run_planned(executor *self, const subgraph_plan *r, int index,
+static sard_status run_planned(executor *self, const subgraph_plan *sub, int index,
                                tensor *const *output_buffers, sard_error *error) {
-    const stage *current = &r->stages[index];
-    tensor *frame = self->states[r->index].frame;
+    const stage *current = &sub->stages[index];
+    tensor *frame = self->states[sub->index].frame;
     for (int i = 0; i < current->input_count; i++)
         if (current->inputs[i].is_key)
             TRY(make_dense(self, &frame[current->inputs[i].slot], error));
     plan *bound;
-    TRY(find_plan(self, r, index, output_buffers, &bound, error));
+    TRY(find_plan(self, sub, index, output_buffers, &bound, error));
     if (plan_footprint(bound) > self->needed)
         self->needed = plan_footprint(bound);
     TRY(enter_slab(self, bound, error));
@@ -244,26 +244,26 @@ static sard_status run_planned(executor *self, const subgraph_plan *r, int index
     return SARD_OK;
 }
 
-static sard_status run_dynamic(executor *self, const subgraph_plan *r, const step *s,
+static sard_status run_dynamic(executor *self, const subgraph_plan *sub, const step *s,
                                sard_error *error) {
-    const subgraph_state *state = &self->states[r->index];
+    const subgraph_state *state = &self->states[sub->index];
     const node *n = s->nodes[0];
     const tensor **tensors = state->call_tensors;
     for (int i = 0; i < n->input_count; i++) {
         const value *input = n->inputs[i];
         if (input && !input->is_constant) {
-            tensors[i] = &state->frame[r->slots[input->id]];
-            /* A capture only passes through to a subgraph, so it may stay on the device. If's
-             * may stay strided too. */
+            tensors[i] = &state->frame[sub->slots[input->id]];
+            /* A captured value only passes through to a subgraph, so it may stay on the device. One
+             * that an If captures may also stay strided. */
             bool passes = tensors[i]->device || (self->grows && n->op == &op_if);
             if (!passes || i < n->input_count - n->capture_count)
-                TRY(make_dense(self, &state->frame[r->slots[input->id]], error));
+                TRY(make_dense(self, &state->frame[sub->slots[input->id]], error));
         } else {
             tensors[i] = input ? &input->facts : NULL;
         }
     }
     for (int i = 0; i < n->output_count; i++)
-        tensors[n->input_count + i] = &state->frame[r->slots[n->outputs[i]->id]];
+        tensors[n->input_count + i] = &state->frame[sub->slots[n->outputs[i]->id]];
     op_call call = {.node = n,
                     .parameters = n->parameters,
                     .inputs = tensors,
@@ -272,11 +272,11 @@ static sard_status run_dynamic(executor *self, const subgraph_plan *r, const ste
                     .output_count = n->output_count,
                     .runtime = &self->runtime,
                     .error = error};
-    /* The steps of a subgraph record themselves. */
-    bool records = self->log->is_on && !node_subgraph(n, 0);
-    int64_t start = records ? clock_nanoseconds() : 0;
+    /* The steps of a subgraph add their own events to the profile. */
+    bool is_timed = self->log->is_on && !node_subgraph(n, 0);
+    int64_t start = is_timed ? clock_nanoseconds() : 0;
     TRY(op_evaluate(&call));
-    if (records)
+    if (is_timed)
         profile_record(self->log, s, "plain", 0, start);
     return SARD_OK;
 }
@@ -287,50 +287,50 @@ static void release_last(tensor *frame, const stage_value *stage_values, int cou
             tensor_release(&frame[stage_values[i].slot]);
 }
 
-static sard_status run_stages(executor *self, const subgraph_plan *r, tensor *const *output_buffers,
-                              sard_error *error) {
-    tensor *frame = self->states[r->index].frame;
-    for (int index = 0; index < r->stage_count; index++) {
-        const stage *current = &r->stages[index];
+static sard_status run_stages(executor *self, const subgraph_plan *sub,
+                              tensor *const *output_buffers, sard_error *error) {
+    tensor *frame = self->states[sub->index].frame;
+    for (int index = 0; index < sub->stage_count; index++) {
+        const stage *current = &sub->stages[index];
         if (current->is_dynamic)
-            TRY(run_dynamic(self, r, current->steps[0], error));
+            TRY(run_dynamic(self, sub, current->steps[0], error));
         else
-            TRY(run_planned(self, r, index, output_buffers, error));
+            TRY(run_planned(self, sub, index, output_buffers, error));
         release_last(frame, current->inputs, current->input_count);
         release_last(frame, current->outputs, current->output_count);
     }
     return SARD_OK;
 }
 
-/* tensor_share without its second copy of the struct, which shows in a tiny run. */
+/* Does what tensor_share does without copying the struct twice, which shows in a tiny run. */
 static void share_into(tensor *to, const tensor *from) {
     *to = *from;
     if (from->buffer)
         from->buffer->references++;
 }
 
-static sard_status run_subgraph_plan(executor *self, const subgraph_plan *r,
+static sard_status run_subgraph_plan(executor *self, const subgraph_plan *sub,
                                      const tensor *const *inputs, tensor *const *output_buffers,
                                      tensor *outputs, sard_error *error) {
-    tensor *frame = self->states[r->index].frame;
-    for (int i = 0; i < r->source->input_count; i++) {
+    tensor *frame = self->states[sub->index].frame;
+    for (int i = 0; i < sub->source->input_count; i++) {
         share_into(&frame[i], inputs[i]);
-        if (r == self->main && frame[i].kind == SARD_KIND_TENSOR &&
-            r->source->inputs[i]->facts.rank == 0)
+        if (sub == self->main && frame[i].kind == SARD_KIND_TENSOR &&
+            sub->source->inputs[i]->facts.rank == 0)
             frame[i].rank = 0;
     }
-    sard_status status = run_stages(self, r, output_buffers, error);
-    const node *results = r->source->results;
-    bool fetches = self->device.where && r != self->main;
+    sard_status status = run_stages(self, sub, output_buffers, error);
+    const node *results = sub->source->results;
+    bool fetches = self->device.where && sub != self->main;
     for (int i = 0; fetches && status == SARD_OK && i < results->input_count; i++)
         if (!results->inputs[i]->is_constant)
-            status = make_dense(self, &frame[r->slots[results->inputs[i]->id]], error);
+            status = make_dense(self, &frame[sub->slots[results->inputs[i]->id]], error);
     for (int i = 0; status == SARD_OK && i < results->input_count; i++) {
         const value *v = results->inputs[i];
-        if (routine_computes(r, i))
-            share_into(&outputs[i], v->is_constant ? &v->facts : &frame[r->slots[v->id]]);
+        if (subgraph_computes(sub, i))
+            share_into(&outputs[i], v->is_constant ? &v->facts : &frame[sub->slots[v->id]]);
     }
-    for (int slot = 0; slot < r->slot_count; slot++)
+    for (int slot = 0; slot < sub->slot_count; slot++)
         tensor_release(&frame[slot]);
     return status;
 }
@@ -367,15 +367,15 @@ stream *executor_stream(const executor *self) {
 }
 
 /* Destroys the plans that are oversized for runs that need `needed` bytes, or all for SIZE_MAX. */
-static void drop_routine_plans(executor *self, const subgraph_plan *r, size_t needed) {
-    plan **plans = self->states[r->index].plans;
-    for (int index = 0; plans && index < r->stage_count; index++) {
-        for (plan **link = &plans[index], *bound; (bound = *link);) {
+static void drop_plans(executor *self, const subgraph_plan *sub, size_t needed) {
+    plan **plans = self->states[sub->index].plans;
+    for (int index = 0; plans && index < sub->stage_count; index++) {
+        for (plan **entry = &plans[index], *bound; (bound = *entry);) {
             if (needed == SIZE_MAX || is_oversized(plan_footprint(bound), needed)) {
-                *link = bound->next_in_cache;
+                *entry = bound->next_in_cache;
                 plan_destroy(bound);
             } else {
-                link = &bound->next_in_cache;
+                entry = &bound->next_in_cache;
             }
         }
     }
@@ -385,11 +385,11 @@ static void drop_routine_plans(executor *self, const subgraph_plan *r, size_t ne
 static void give_back_memory(executor *self, size_t needed) {
     drop_slab(self);
     offload_drop_slab(&self->device);
-    for (const subgraph_plan *r = self->prepared->subgraphs; self->states && r; r = r->next)
-        drop_routine_plans(self, r, needed);
+    for (const subgraph_plan *sub = self->prepared->subgraphs; self->states && sub; sub = sub->next)
+        drop_plans(self, sub, needed);
     for (int i = 0; i < MOST_SELECTIONS; i++)
         if (self->selections[i].pruned.wanted)
-            drop_routine_plans(self, &self->selections[i].pruned, needed);
+            drop_plans(self, &self->selections[i].pruned, needed);
 }
 
 sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *output_buffers,
@@ -403,9 +403,9 @@ sard_status executor_run(executor *self, const tensor *const *inputs, tensor *co
     sard_status status =
         run_subgraph_plan(self, self->main, inputs, output_buffers, outputs, error);
     if (status == SARD_MEMORY_LIMIT || status == SARD_OUT_OF_MEMORY) {
-        self->kept = (retention){0};
+        self->retained = (retention){0};
         give_back_memory(self, 0);
-    } else if (retention_count_run(&self->kept, self->needed)) {
+    } else if (retention_count_run(&self->retained, self->needed)) {
         give_back_memory(self, self->needed);
     }
     if (self->log->is_on)
@@ -413,22 +413,22 @@ sard_status executor_run(executor *self, const tensor *const *inputs, tensor *co
     return status;
 }
 
-static bool create_state(executor *self, const subgraph_plan *r, arena *memory) {
+static bool create_state(executor *self, const subgraph_plan *sub, arena *memory) {
     int64_t most_tensors = 0;
-    for (int index = 0; index < r->stage_count; index++) {
-        const node *n = r->stages[index].steps[0]->nodes[0];
+    for (int index = 0; index < sub->stage_count; index++) {
+        const node *n = sub->stages[index].steps[0]->nodes[0];
         most_tensors = max_i64(most_tensors, (int64_t)n->input_count + n->output_count);
     }
-    subgraph_state *state = &self->states[r->index];
-    state->frame = arena_array(memory, (size_t)r->slot_count, sizeof(tensor));
-    state->plans = arena_array(memory, (size_t)r->stage_count, sizeof(plan *));
+    subgraph_state *state = &self->states[sub->index];
+    state->frame = arena_array(memory, (size_t)sub->slot_count, sizeof(tensor));
+    state->plans = arena_array(memory, (size_t)sub->stage_count, sizeof(plan *));
     state->call_tensors = arena_array(memory, (size_t)most_tensors, sizeof(tensor *));
     return state->frame && state->plans && state->call_tensors;
 }
 
-static bool selects(const subgraph_plan *r, const unsigned char *wanted) {
-    for (int i = 0; i < r->source->results->input_count; i++)
-        if (routine_computes(r, i) != (wanted[i] != 0))
+static bool selects(const subgraph_plan *sub, const unsigned char *wanted) {
+    for (int i = 0; i < sub->source->results->input_count; i++)
+        if (subgraph_computes(sub, i) != (wanted[i] != 0))
             return false;
     return true;
 }
@@ -437,7 +437,7 @@ static sard_status replace_selection(executor *self, selection *oldest, const un
                                      sard_error *error) {
     const subgraph_plan *whole = self->prepared->main;
     if (oldest->pruned.wanted)
-        drop_routine_plans(self, &oldest->pruned, SIZE_MAX);
+        drop_plans(self, &oldest->pruned, SIZE_MAX);
     arena_destroy(&oldest->memory);
     *oldest = (selection){.memory.account = self->runtime.account};
     int count = whole->source->results->input_count;
@@ -448,7 +448,7 @@ static sard_status replace_selection(executor *self, selection *oldest, const un
         flags[i] = wanted[i] != 0;
     subgraph_plan pruned;
     sard_status status =
-        routine_prune(whole, flags, &oldest->memory, &self->runtime.scratch, &pruned, error);
+        subgraph_prune(whole, flags, &oldest->memory, &self->runtime.scratch, &pruned, error);
     arena_reset(&self->runtime.scratch);
     TRY(status);
     pruned.index = self->prepared->subgraph_count + (int)(oldest - self->selections);
@@ -498,9 +498,9 @@ sard_status executor_create(const program *prepared, thread_pool *pool, profile 
                                sizeof *self->states);
     bool is_whole = self->states != NULL;
     int64_t most_values = 0;
-    for (const subgraph_plan *r = prepared->subgraphs; is_whole && r; r = r->next) {
-        is_whole = create_state(self, r, &self->memory);
-        most_values = max_i64(most_values, r->source->value_count);
+    for (const subgraph_plan *sub = prepared->subgraphs; is_whole && sub; sub = sub->next) {
+        is_whole = create_state(self, sub, &self->memory);
+        most_values = max_i64(most_values, sub->source->value_count);
     }
     if (is_whole)
         self->operands = arena_array(&self->memory, (size_t)most_values, sizeof(operand *));

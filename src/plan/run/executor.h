@@ -7,20 +7,19 @@
 
 typedef struct executor executor;
 
-/* The program, the team and the profile must outlive it. Its plans are for the team's present
- * number of threads: make a new executor when that changes. */
+/* The program, the thread pool and the profile must outlive the executor. Its plans are made for
+ * the pool's present number of threads, so create a new executor when that changes. */
 sard_status executor_create(const program *prepared, thread_pool *pool, profile *log,
                             executor **result, sard_error *error);
 void executor_destroy(executor *self);
 
-/* Before the first run of a program that has a device: queues its work on the user's own stream. */
+/* Makes a GPU program queue its work on the user's own stream. Call it before the first run. */
 sard_status executor_use_stream(executor *self, void *borrowed, sard_error *error);
 
-/* NULL before the first run, and where the program has no device. It is idle between runs. */
+/* The executor's stream, which is idle between runs. NULL before the first run, and on the CPU. */
 stream *executor_stream(const executor *self);
 
-/* Lets an output that extends an input be a strided view of a buffer with room to spare: see
- * join.c. */
+/* Lets an output that extends an input be a view of a buffer with spare room. See bind/join.c. */
 void executor_grow_caches(executor *self, bool grows);
 
 /* Later runs compute only the outputs whose entry is not 0, and leave the others alone. NULL means
@@ -34,11 +33,12 @@ void executor_set_random(executor *self, random_origin origin);
  * for a scalar. On success each of `outputs` is a value that the caller releases. It may share
  * memory with an input, a constant or another output, and its strings last until the next run.
  *
- * `output_buffers` is NULL, or has for each output NULL or a dense tensor that overlaps no input
- * and no other home. If its type and shape are right, the output may be computed straight into it.
+ * `output_buffers` is NULL, or has for each output NULL or a dense tensor that overlaps no input or
+ * other buffer. If its type and shape are right, the output may be computed straight into it.
  *
- * Inputs and homes are on the host or on the program's device. A computed output is on the device
- * if its home is, even if that home has no shape or memory. Any other is where its source lies. */
+ * Inputs and output buffers are on the host or on the program's device. A computed output is on the
+ * device if its buffer is, even a buffer without shape or memory. An output that is an input or a
+ * constant stays where that lies. */
 sard_status executor_run(executor *self, const tensor *const *inputs, tensor *const *output_buffers,
                          tensor *outputs, sard_error *error);
 

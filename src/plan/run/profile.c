@@ -38,7 +38,7 @@ void profile_name_provider(profile *log, const char *name) {
 static void write_step(const profile_event *event, text *out) {
     const step *s = event->step;
     text_format(out, ",\"args\":{\"op_name\":\"");
-    /* An operator's name comes from its record, so it needs no escaping. */
+    /* An operator's name comes from its definition, so it needs no escaping. */
     for (int k = 0; k < s->node_count; k++)
         text_format(out, "%s%s", k ? "+" : "", s->nodes[k]->op->name);
     text_format(out, "\",\"kernel\":\"%s\",\"provider\":\"%s\",\"flops\":%.0f}", event->kernel,

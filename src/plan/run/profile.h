@@ -12,9 +12,9 @@ typedef struct profile {
     bool has_dropped;
 } profile;
 
-/* Records what began at `start` and ends now: a task of `s`, or with NULL the planner's work named
- * `kernel`, or with both NULL a whole run. Events past a million, or for which there is no memory,
- * are dropped with a warning. */
+/* Adds an event that began at `start` and ends now. It is a task of the step `s`. If `s` is NULL it
+ * is the planner's work named `kernel`, and if both are NULL it is a whole run. Events past a
+ * million, or for which there is no memory, are dropped with a warning. */
 void profile_record(profile *log, const step *s, const char *kernel, double flops, int64_t start);
 
 /* Says where the latest task ran, which need not be where its step does. */

@@ -1,6 +1,6 @@
-/* When an executor gives back the memory that its largest runs took: at the second run in a row
- * that needs less than a quarter of it. If that memory is soon needed again, sizes alternate, and
- * from then on it takes many such runs. Start from `(retention){0}`. */
+/* Decides when an executor frees the memory that its largest runs took. Normally it does so at the
+ * second run in a row that needs less than a quarter of it. If the memory is soon needed again,
+ * large and small inputs are alternating, and it then waits for 64 small runs. Start it zeroed. */
 #ifndef PLAN_RUN_RETENTION_H
 #define PLAN_RUN_RETENTION_H
 

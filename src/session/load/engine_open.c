@@ -18,7 +18,7 @@ bool engine_can_store(const sard_model *model) {
     return !model_has_gpu(model);
 }
 
-/* The verdict's digit, and then its reason. */
+/* The section holds the verdict as a digit, and then its reason. */
 static bool read_rows(span stored, row_verdict *verdict) {
     const char *text = (const char *)stored.data;
     if (stored.size == 0 || stored.size >= sizeof verdict->reason.message || text[0] < '0' ||
@@ -29,7 +29,8 @@ static bool read_rows(span stored, row_verdict *verdict) {
     return true;
 }
 
-/* If the prepared part is of no use but the engine is sound, succeeds without any program. */
+/* Restores the programs. If the engine is sound but its prepared part does not suit, this succeeds
+ * without any program and writes `reason`. */
 static sard_status restore(sard_model *model, const opened_source *opened, sard_error *reason,
                            sard_error *error) {
     container *engine = opened->engine;

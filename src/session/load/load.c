@@ -11,14 +11,14 @@ static size_t memory_limit(const sard_model *model, const sard_options *options)
 }
 
 static bool has_random_nodes(const program *prepared) {
-    for (const subgraph_plan *r = prepared ? prepared->subgraphs : NULL; r; r = r->next)
-        for (const node *n = r->source->first; n; n = n->next)
+    for (const subgraph_plan *sub = prepared ? prepared->subgraphs : NULL; sub; sub = sub->next)
+        for (const node *n = sub->source->first; n; n = n->next)
             if (n->op->flags & OP_RANDOM)
                 return true;
     return false;
 }
 
-/* A provider_trial. It starts by dropping what an earlier one left. */
+/* This is the provider_loader. It first drops what an earlier attempt left. */
 static sard_status fill_model(sard_model *model, void *user, sard_error *error) {
     opened_source *opened = user;
     const sard_options *options = &opened->options;

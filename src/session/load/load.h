@@ -1,4 +1,4 @@
-/* From a source of either kind to a model. */
+/* Loads a model from ONNX or from an engine. */
 #ifndef SESSION_LOAD_H
 #define SESSION_LOAD_H
 

@@ -1,4 +1,4 @@
-/* From ONNX to a model's programs. */
+/* Makes a model's programs from ONNX: imports, optimises and prepares the graph. */
 #ifndef SESSION_PREPARE_H
 #define SESSION_PREPARE_H
 
@@ -6,7 +6,7 @@
 
 program_options model_program_options(const sard_model *model);
 
-/* Gives a model with providers and an account its programs, from an ONNX source. */
+/* The model must have its providers and its account. */
 sard_status model_prepare(sard_model *model, const sard_source *source, const sard_options *options,
                           sard_error *error);
 

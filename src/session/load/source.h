@@ -9,7 +9,7 @@
 /* A source, and the options with which to read it. */
 typedef struct opened_source {
     container *engine; /* NULL for an ONNX file */
-    sard_source onnx;  /* of an engine, `options.attached` stands in for it */
+    sard_source onnx;  /* empty for an engine, where `options.attached` replaces it */
     sard_options options;
     sard_options *stored; /* holds the engine's shape hints, which count if the caller has none */
     model_files *files;   /* those that have been read so far */
@@ -20,7 +20,7 @@ sard_status source_open(const sard_source *source, const sard_options *options,
                         opened_source *result, sard_error *error);
 void source_close(opened_source *opened);
 
-/* Of an engine, verifies the permanent part and attaches it to the options. */
+/* Verifies an engine's permanent part and attaches it to the options. Does nothing for ONNX. */
 sard_status source_reach_onnx(opened_source *opened, sard_error *error);
 
 /* Completes `files` without loading the model, by importing an ONNX file. */

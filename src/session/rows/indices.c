@@ -151,7 +151,7 @@ bool rows_one_hot(row_step *step) {
            give_rows(step, indices->axis + (added <= indices->axis), indices->outer);
 }
 
-/* It picks along the last axis, and flattens the indices into that. */
+/* ArrayFeatureExtractor picks along the last axis, and flattens the indices into that axis. */
 bool rows_feature_extractor(row_step *step) {
     const row_facts *x = step->inputs[0], *indices = step->inputs[1];
     if (holds_rows(x))

@@ -97,8 +97,8 @@ bool rows_quantize(row_step *step) {
     return (is_per_tensor || is_along_another_axis) && rows_each_element(step);
 }
 
-/* The inputs besides the two factors are scales and zero points. Those in `of_columns` may have an
- * element for each column of a second factor that is shared. */
+/* Checks a matmul. Inputs besides the two factors are scales and zero points. Those in `of_columns`
+ * may have an element for each column of the second factor, if that factor is shared. */
 static bool multiply(row_step *step, int second, uint32_t of_columns) {
     const row_facts *a = step->inputs[0], *b = step->inputs[second];
     if (!rows_only_in(step, INPUT(0) | INPUT(second)))
@@ -112,7 +112,7 @@ static bool multiply(row_step *step, int second, uint32_t of_columns) {
     const row_facts *rows = holds_rows(a) ? a : b, *other = holds_rows(a) ? b : a;
     int from_end = rows->single.rank - rows->axis;
     if (rows->single.rank < 2 || from_end == (rows == a ? 1 : 2))
-        return false; /* the product sums over that axis */
+        return false; /* the matmul sums over that axis */
     if (other->single.rank < 2)
         return rows == a && !holds_rows(b) && give_rows(step, a->axis, a->outer);
     if (from_end > 2 ? !rows_broadcast_with(rows, other) : holds_rows(other))

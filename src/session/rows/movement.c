@@ -1,5 +1,4 @@
-/* The rules of operators that move elements, and so may move, merge, split or make the rows' axis.
- */
+/* The rules of operators that move elements. They may move, merge, split or make the rows' axis. */
 #include "session/rows/step.h"
 
 #include "ops/core/resolve.h"
@@ -68,7 +67,7 @@ bool rows_flatten(row_step *step) {
     return regroup(step, x->axis < step_axis(step, "axis", x->single.rank) ? 0 : 1);
 }
 
-/* Without a list of axes, it would drop the rows' axis from a batch of one. */
+/* Without a list of axes, Squeeze would drop the rows' axis from a batch of one. */
 bool rows_squeeze(row_step *step) {
     const row_facts *x = step->inputs[0];
     dim_list axes;
@@ -158,7 +157,7 @@ bool rows_pad(row_step *step) {
            rows_each_element(step);
 }
 
-/* For an output whose rows are all alike. */
+/* Describes an output whose rows are all alike. */
 static bool make_rows(row_step *step, int axis, dim size) {
     tensor *y = &step->outputs[0]->single;
     if (axis < 0 || axis >= y->rank)

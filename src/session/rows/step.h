@@ -16,8 +16,7 @@
 
 typedef struct row_facts {
     tensor single; /* the facts in a run on one row */
-    /* The axis that holds the rows, or NO_AXIS. In a batch it is [outer, rows, the rest], merged.
-     */
+    /* The axis that holds the rows, or NO_AXIS. In a batch it merges [outer, rows, the rest]. */
     int axis;
     dim outer;
     /* For a list of sizes, what each element is for one row, or 0 for an element that is shared. */
@@ -26,7 +25,7 @@ typedef struct row_facts {
     bool is_above;
     /* The first node after which the contents may depend on other rows, or on a row's place. */
     const node *mixer;
-    bool is_lost; /* the shape may too */
+    bool is_lost; /* even the shape may depend on other rows */
 
     /* Exporters index a mask with Range(batch size), so such indices are followed. Unless `span` is
      * 0, each element is its row's number times `stride`, plus a number from 0 to below `span`. */
@@ -83,7 +82,7 @@ bool give_rows(row_step *step, int64_t axis, dim outer);
 /* The elements of a small input, as op_dims gives them. */
 bool step_list(const row_step *step, int index, dim_list *list);
 
-/* The same for a constant list of axes, counted from the start. Bit i of `mask` is axis i. */
+/* Reads a constant list of axes, counted from the start. Bit i of `mask` is axis i. */
 bool step_axes(const row_step *step, int index, int rank, dim_list *axes, uint32_t *mask);
 
 /* Whether `a` is proved to be a whole multiple of `b`. */

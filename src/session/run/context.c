@@ -87,8 +87,8 @@ static bool is_wanted(const sard_context *context, size_t output) {
     return !context->wanted || context->wanted[output];
 }
 
-/* With the defaults open, steps were chosen by the declared shapes, which a file's own defaults
- * need not have. */
+/* In the program with open defaults, steps were chosen by the declared shapes. The file's own
+ * default values need not have those shapes, so they are checked. */
 static sard_status check_defaults(const sard_context *context, sard_error *error) {
     const module *unit = context->model->prepared->unit;
     for (size_t i = 0; i < unit->input_count; i++) {

@@ -22,8 +22,8 @@ struct sard_context {
     tensor *results;
     extent *extents;
     bool *stays_on_device;     /* by output */
-    tensor anywhere_on_device; /* a home that asks for no more than that */
-    /* For its pool, if it has one. */
+    tensor anywhere_on_device; /* an output buffer that asks only for the model's device */
+    /* The remaining fields belong to the context's pool, if it has one. */
     run_settings pool_settings;
     unsigned pool_version;
     sard_context *next_idle;

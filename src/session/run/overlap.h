@@ -12,7 +12,7 @@ typedef struct extent {
 /* Appends the value's extent to the `*count` there are, unless it is NULL or empty. */
 void extent_add(extent *list, size_t *count, const tensor *t, tensor **output_buffer);
 
-/* Clears the home of each extent that overlaps another. Changes their order. */
+/* Clears the output buffer of each extent that overlaps another. It also sorts the list. */
 void extents_evict(extent *list, size_t count);
 
 #endif

@@ -13,14 +13,14 @@ static bool wants_onnx(const sard_options *options, const char *path) {
                : options->format == FORMAT_ONNX;
 }
 
-static sard_status attach_draft(const temp_file *written, file **opened, file_range *contents,
-                                sard_error *error) {
+static sard_status attach_temp_file(const temp_file *written, file **opened, file_range *contents,
+                                    sard_error *error) {
     TRY(temp_file_open(written, opened, error));
     *contents = (file_range){.source = *opened, .size = (*opened)->size};
     return SARD_OK;
 }
 
-/* The drafts are never published: they become the engine's permanent part. */
+/* The temporary files are never published. They become the engine's permanent part. */
 static sard_status build_engine_from_temp_files(const onnx_temp_files *temp_files,
                                                 const sard_options *options, const char *path,
                                                 sard_error *error) {
@@ -30,9 +30,10 @@ static sard_status build_engine_from_temp_files(const onnx_temp_files *temp_file
     file_range data;
     opened_source converted = {.options = *options};
     converted.options.attached = &attached;
-    sard_status status = attach_draft(temp_files->files.head, &model_file, &attached.onnx, error);
+    sard_status status =
+        attach_temp_file(temp_files->files.head, &model_file, &attached.onnx, error);
     if (status == SARD_OK && temp_files->files.data)
-        status = attach_draft(temp_files->files.data, &data_file, &data, error);
+        status = attach_temp_file(temp_files->files.data, &data_file, &data, error);
     if (status == SARD_OK && temp_files->files.data &&
         !table_put(&attached.data, temp_files->data_location, strlen(temp_files->data_location),
                    &data))

@@ -1,4 +1,4 @@
-/* From a source to an engine, or to standard ONNX, as sard_build describes. */
+/* Writes a source as an engine or as standard ONNX, as sard_build describes. */
 #ifndef SESSION_BUILD_H
 #define SESSION_BUILD_H
 

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-/* The earliest first, so that reading them gives the same list. */
+/* Writes the earliest hint first, so that reading them gives the same list. */
 static void write_hints(text *out, const shape_hint *hints) {
     size_t count = 0;
     for (const shape_hint *hint = hints; hint; hint = hint->next)

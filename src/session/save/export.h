@@ -1,4 +1,4 @@
-/* From a source to standard ONNX: optimised, and converted to the precision in its options. */
+/* Writes a source as standard ONNX, optimised and converted to the precision in its options. */
 #ifndef SESSION_EXPORT_H
 #define SESSION_EXPORT_H
 
@@ -8,7 +8,7 @@
 /* Whether the model that is written computes differently from its source. */
 bool export_converts(const sard_options *options);
 
-/* Takes a source whose ONNX has been reached. The caller destroys the drafts, also on failure. */
+/* Call source_reach_onnx first. The caller destroys the temporary files, also on failure. */
 sard_status export_source(const opened_source *opened, const char *path,
                           onnx_temp_files *temp_files, sard_error *error);
 

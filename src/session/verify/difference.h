@@ -12,8 +12,8 @@ typedef struct difference {
     char detail[2 * sizeof(shape_text) + 128]; /* what differs most; empty when nothing does */
 } difference;
 
-/* Both are dense and on the host. Only floating-point numbers get the tolerance, and those of a
- * narrow type at least a few of its rounding errors. */
+/* Both values are dense and on the host. Only floating-point numbers get the tolerance. For a type
+ * of 16 bits or fewer, it is at least a few rounding errors. */
 difference difference_measure(const tensor *fast, const tensor *plain, double tolerance);
 
 #endif

@@ -25,9 +25,9 @@ static sard_status seed_random_nodes(probe *look, const module *unit, sard_error
     return SARD_OK;
 }
 
-static bool crosses(const value *v, int cut) {
-    for (const use *link = v->uses; link; link = link->next)
-        if (link->reader->position >= cut)
+static bool is_read_after(const value *v, int cut) {
+    for (const use *reading = v->uses; reading; reading = reading->next)
+        if (reading->reader->position >= cut)
             return true;
     return false;
 }
@@ -44,7 +44,7 @@ static sard_status expose(probe *look, module *unit, sard_error *error) {
         look->last_name = n->name;
         look->last_type = n->op_type;
         for (int i = 0; i < n->output_count; i++)
-            if (crosses(n->outputs[i], look->cut))
+            if (is_read_after(n->outputs[i], look->cut))
                 values[count++] = n->outputs[i];
     }
     if (!node_resize_inputs(g->results, (int)count))

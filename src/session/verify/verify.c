@@ -1,6 +1,6 @@
-/* Showing every value at once would prevent every fusion, and so hide what is being tested. So when
- * the outputs differ, it bisects on a cut through the graph, and shows only the values that cross
- * the cut. All that lies before it fuses as usual. */
+/* Compares the fast path with the plain one. If the outputs differ, it finds the first node that
+ * diverges by bisection: it cuts the graph, and makes outputs of the values that are read after the
+ * cut. Making every value an output would prevent fusion, and so hide what is being tested. */
 #include "session/verify/verify.h"
 
 #include "base/text.h"
@@ -22,31 +22,31 @@ typedef struct request {
 } request;
 
 /* One path, loaded and run once. */
-typedef struct trial {
+typedef struct path_run {
     probe look;
     sard_model *model;
     sard_tensor **outputs;
     size_t output_count;
-} trial;
+} path_run;
 
-typedef struct trial_pair {
-    trial plain, fast;
-} trial_pair;
+typedef struct path_pair {
+    path_run plain, fast;
+} path_pair;
 
-static void trial_release(trial *run) {
+static void path_release(path_run *run) {
     for (size_t i = 0; i < run->output_count; i++)
         handle_destroy(run->outputs[i]);
     memory_free(run->outputs);
     model_release(run->model);
-    *run = (trial){0};
+    *run = (path_run){0};
 }
 
-static void pair_release(trial_pair *both) {
-    trial_release(&both->plain);
-    trial_release(&both->fast);
+static void pair_release(path_pair *both) {
+    path_release(&both->plain);
+    path_release(&both->fast);
 }
 
-static sard_status trial_run(const request *asked, const sard_options *options, trial *run) {
+static sard_status run_path(const request *asked, const sard_options *options, path_run *run) {
     TRY(model_load(asked->source, options, &run->model, asked->error));
     size_t count = sard_model_output_count(run->model);
     if (!(run->outputs = memory_allocate_zeroed(NULL, count * sizeof(sard_tensor *))))
@@ -61,24 +61,24 @@ static sard_status trial_run(const request *asked, const sard_options *options, 
 }
 
 /* The caller releases the pair after a failure too. */
-static sard_status pair_run(const request *asked, int cut, trial_pair *both) {
-    *both = (trial_pair){.plain.look.cut = cut, .fast.look.cut = cut};
+static sard_status pair_run(const request *asked, int cut, path_pair *both) {
+    *both = (path_pair){.plain.look.cut = cut, .fast.look.cut = cut};
     sard_options plain = *asked->options, fast = *asked->options;
     plain.providers = (provider_list){.entries = {{.kind = PROVIDER_CPU}}, .count = 1};
     plain.device = 0;
     plain.optimize = OPTIMIZE_NONE;
     plain.probe = &both->plain.look;
-    TRY(trial_run(asked, &plain, &both->plain));
+    TRY(run_path(asked, &plain, &both->plain));
     /* Without a probe, an engine runs as it was prepared. */
     fast.probe = cut != NO_CUT || both->plain.look.has_seeded ? &both->fast.look : NULL;
-    sard_status status = trial_run(asked, &fast, &both->fast);
+    sard_status status = run_path(asked, &fast, &both->fast);
     if (status != SARD_OK)
         error_prefix(asked->error, "only the fast path failed");
     return status;
 }
 
 /* Writes a JSON object for each output from `first` on, and returns whether any diverges. */
-static bool write_values(const request *asked, const trial_pair *both, size_t first, text *out) {
+static bool write_values(const request *asked, const path_pair *both, size_t first, text *out) {
     bool diverges = false;
     text_format(out, "[");
     for (size_t i = first; i < both->plain.output_count; i++) {
@@ -101,7 +101,7 @@ static bool write_values(const request *asked, const trial_pair *both, size_t fi
 
 /* If a value diverges at the cut, `culprit` becomes the JSON for the node just before it. */
 static sard_status try_cut(const request *asked, int cut, text *culprit, bool *diverges) {
-    trial_pair both;
+    path_pair both;
     sard_status status = pair_run(asked, cut, &both);
     text found = {0};
     if (status == SARD_OK) {
@@ -142,7 +142,7 @@ static sard_status write_culprit(const request *asked, int node_count, text *out
 }
 
 static sard_status write_report(const request *asked, bool finds_node, int *agrees, text *out) {
-    trial_pair both;
+    path_pair both;
     sard_status status = pair_run(asked, NO_CUT, &both);
     int node_count = both.plain.look.node_count;
     bool diverges = false;

@@ -75,7 +75,7 @@ long long stand_in_get(const char *name) {
     return variable(name);
 }
 
-// Those since the last call, a line each.
+// Returns the violations since the last call, one on each line.
 const char *stand_in_take_violations() {
     static std::string taken;
     std::lock_guard lock(the_lock);

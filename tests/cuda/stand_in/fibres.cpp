@@ -1,5 +1,5 @@
-// A group's threads as fibres. Each warp runs as far as it can before the next one starts, and the
-// order changes at every barrier, so a missing barrier gives a wrong answer.
+// Runs a thread block as fibres. Each warp runs as far as it can before the next one starts, and
+// the order changes at every barrier, so a missing barrier gives a wrong answer.
 //
 // swapcontext makes two system calls, so it only starts a fibre, and _longjmp switches. The
 // fortified _longjmp refuses to change stacks.

@@ -10,7 +10,7 @@
 
 #include <cuda_fp16.h>
 
-// One group runs at a time.
+// One thread block runs at a time.
 #undef __shared__
 #define __shared__ static
 #undef __launch_bounds__

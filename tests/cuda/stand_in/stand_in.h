@@ -75,7 +75,7 @@ struct CUfunc_st {
 
 CUfunction find_kernel(const char *symbol);
 
-// fibres.cpp: runs `body` as every thread of each group.
+// fibres.cpp: runs `body` as every thread of each thread block.
 CUresult run_groups(unsigned groups, unsigned threads, const std::function<void()> &body);
 
 #endif

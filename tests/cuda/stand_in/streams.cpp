@@ -47,7 +47,7 @@ CUstream default_stream() {
     return stream ? stream : stream = create(false);
 }
 
-// After nullptr, a violation is noted.
+// Notes a violation if it returns nullptr.
 CUstream resolve(CUstream stream) {
     if (!stream || stream == CU_STREAM_LEGACY)
         return default_stream();
@@ -57,7 +57,7 @@ CUstream resolve(CUstream stream) {
     return nullptr;
 }
 
-// Runs no more than it must.
+// Runs only as much of the stream's work as is needed.
 CUresult drain(
     CUstream stream, const std::function<bool()> &is_enough = [] { return false; }) {
     if (stream->capture) {
