@@ -65,7 +65,14 @@ def test_the_readme_links_to_every_page():
 
 @pytest.fixture(scope="module")
 def sources():
-    patterns = ["include/*.h", "cli/**/*.c", "bench/**/*.py", "src/session/options.c"]
+    patterns = [
+        "include/*.h",
+        "cli/**/*.c",
+        "server/**/*.c",
+        "frontend/*.c",
+        "bench/**/*.py",
+        "src/session/options.c",
+    ]
     return "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
 
 
