@@ -2,6 +2,7 @@
 
 #include "frontend/console.h"
 #include "frontend/json_document.h"
+#include "frontend/json_tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -103,6 +104,13 @@ sard_status session_run(session *loaded, sard_error *error) {
     release_all(loaded->outputs, loaded->output_count);
     return sard_run(loaded->context, (const sard_tensor *const *)loaded->inputs,
                     loaded->input_count, loaded->outputs, loaded->output_count, error);
+}
+
+sard_status session_check_json(const session *loaded, sard_error *error) {
+    for (size_t i = 0; i < loaded->output_count; i++)
+        TRY(json_check_output(sard_model_output(loaded->model, i)->name, loaded->outputs[i],
+                              "save it as .npy with 'sard run --output DIR'", error));
+    return SARD_OK;
 }
 
 void session_unload(session *loaded) {

@@ -38,7 +38,10 @@ void session_unload(session *loaded);
 /* Replaces the outputs. */
 sard_status session_run(session *loaded, sard_error *error);
 
-/* sard_model_describe, parsed. */
+/* Fails unless JSON can hold the last run's outputs. Call it before printing any of them. */
+sard_status session_check_json(const session *loaded, sard_error *error);
+
+/* Gives the report of sard_model_describe, parsed. */
 sard_status session_describe(const session *loaded, json_t **result, sard_error *error);
 
 /* An input's shape from --shape, else as declared: -1 for a size that varies, and a rank of -1

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -83,6 +84,15 @@ sard_status folder_create(const char *path, sard_error *error) {
     if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode))
         return SARD_OK;
     return fail(error, SARD_IO_ERROR, "cannot create the folder %s: %s", path, strerror(cause));
+}
+
+size_t open_file_limit_raise(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return SIZE_MAX;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_max;
 }
 
 static output_file *volatile unfinished;

@@ -22,11 +22,16 @@ sard_status json_read_shape(const json_t *sizes, tensor_shape *shape, sard_error
 sard_status json_read_tensor(const json_t *json, sard_type type, const tensor_shape *shape,
                              sard_tensor **result, sard_error *error);
 
-/* Floats get the fewest digits that read back the same. The caller checks the stream for write
- * errors. */
+/* Fails, naming the output, if one of its strings is not UTF-8, because JSON cannot hold that. For
+ * a tensor the message ends with `advice`, which says how to get the bytes in another form. */
+sard_status json_check_output(const char *name, const sard_tensor *value, const char *advice,
+                              sard_error *error);
+
+/* Writes a value that has passed json_check_output. Floats get the fewest digits that read back the
+ * same. The caller checks the stream for write errors. */
 sard_status json_write_value(FILE *stream, const sard_tensor *value, sard_error *error);
 
-/* Bytes that are not UTF-8 become U+FFFD. */
+/* Writes a name as a JSON string. Bytes that are not UTF-8 become U+FFFD. */
 sard_status json_write_string(FILE *stream, const char *data, size_t length, sard_error *error);
 
 #endif

@@ -3,12 +3,45 @@
 
 #include "frontend/failure.h"
 #include "frontend/json_document.h"
+#include "frontend/text.h"
 
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+static sard_status check_strings(const sard_tensor *value, sard_error *error) {
+    sard_kind kind = sard_tensor_kind(value);
+    if (kind != SARD_KIND_TENSOR) {
+        size_t count = kind == SARD_KIND_SEQUENCE ? sard_tensor_count(value) : 0;
+        for (size_t i = 0; i < (kind == SARD_KIND_MAP ? 2 : count); i++)
+            TRY(check_strings(sard_tensor_item(value, i), error));
+        return SARD_OK;
+    }
+    if (sard_tensor_type(value) != SARD_STRING)
+        return SARD_OK;
+    sard_tensor *dense = NULL;
+    TRY(sard_tensor_convert(value, SARD_STRING, &dense, error));
+    const sard_string *strings = sard_tensor_data(dense);
+    sard_status status = SARD_OK;
+    for (size_t i = 0; i < sard_tensor_count(dense) && status == SARD_OK; i++)
+        if (!utf8_is_valid(strings[i].data, strings[i].length))
+            status =
+                fail(error, SARD_UNSUPPORTED, "string %zu is not UTF-8, so JSON cannot hold it", i);
+    sard_tensor_release(dense);
+    return status;
+}
+
+sard_status json_check_output(const char *name, const sard_tensor *value, const char *advice,
+                              sard_error *error) {
+    sard_status status = check_strings(value, error);
+    if (status != SARD_OK)
+        error_prefix(error, "output '%s'", name);
+    if (status == SARD_UNSUPPORTED && sard_tensor_kind(value) == SARD_KIND_TENSOR)
+        error_advise(error, advice);
+    return status;
+}
 
 sard_status json_write_string(FILE *stream, const char *data, size_t length, sard_error *error) {
     json_t *string = document_string(data, length);
@@ -98,7 +131,7 @@ static sard_status write_tensor(FILE *stream, const sard_tensor *tensor, sard_er
         empty_lists *= (double)sard_tensor_shape(tensor)[axis];
     if (empty_lists > 1e7)
         return fail(error, SARD_UNSUPPORTED, "an empty tensor of shape %s is too long for JSON",
-                    shape_format(sard_tensor_rank(tensor), sard_tensor_shape(tensor)).text);
+                    dimensions_of(tensor).text);
     sard_tensor *dense = NULL;
     size_t next = 0;
     TRY(widen(tensor, &dense, error));

@@ -39,3 +39,7 @@ dimensions_text shape_format(int rank, const int64_t *sizes) {
     sizes_format(result.text, sizeof result.text, "x", rank, sizes);
     return result;
 }
+
+dimensions_text dimensions_of(const sard_tensor *tensor) {
+    return shape_format(sard_tensor_rank(tensor), sard_tensor_shape(tensor));
+}

@@ -28,6 +28,7 @@ typedef struct dimensions_text {
 /* Formats a shape as the flags take it, such as "1x3x224x224", or as "scalar". A size that varies
  * is "?". */
 dimensions_text shape_format(int rank, const int64_t *sizes);
+dimensions_text dimensions_of(const sard_tensor *tensor);
 
 /* These count the packed types too, but not bool. */
 static inline bool type_is_unsigned(sard_type type) {

@@ -132,8 +132,7 @@ static void print_text(const benchmark *state) {
         const sard_tensor *input = loaded->inputs[i];
         if (input && sard_tensor_kind(input) == SARD_KIND_TENSOR)
             console_line(stdout, "Input        %s: %s %s", sard_model_input(loaded->model, i)->name,
-                         sard_type_name(sard_tensor_type(input)),
-                         shape_format(sard_tensor_rank(input), sard_tensor_shape(input)).text);
+                         sard_type_name(sard_tensor_type(input)), dimensions_of(input).text);
     }
     printf("Load         %.3f ms\n", 1e3 * loaded->load_seconds);
     printf("First run    %.3f ms\n", timings_mean(&state->first));

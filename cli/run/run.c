@@ -18,7 +18,13 @@ typedef struct file_stem {
     char text[STEM_LIMIT + 24];
 } file_stem;
 
+typedef struct saved_output {
+    char *path;
+    output_file file;
+} saved_output;
+
 static sard_status print_outputs(const session *loaded, sard_error *error) {
+    TRY(session_check_json(loaded, error));
     putchar('{');
     for (size_t i = 0; i < loaded->output_count; i++) {
         const char *name = sard_model_output(loaded->model, i)->name;
@@ -72,55 +78,77 @@ static void choose_stems(const session *loaded, file_stem *stems) {
     }
 }
 
-static sard_status write_value(const char *path, const sard_tensor *value, sard_error *error) {
-    output_file file;
-    TRY(output_file_open(path, &file, error));
-    if (sard_tensor_kind(value) == SARD_KIND_TENSOR)
-        return output_file_close(&file, npy_write(file.stream, value, error), error);
-    sard_status status = json_write_value(file.stream, value, error);
-    fputc('\n', file.stream);
-    return output_file_close(&file, status, error);
-}
-
-/* Adds the file to `report`, or without one, prints a line about it. */
-static sard_status save_output(const session *loaded, size_t index, const char *folder,
-                               const char *stem, json_t *report, sard_error *error) {
-    const sard_port *port = sard_model_output(loaded->model, index);
+/* Writes an output's whole file, but does not replace an earlier one yet. */
+static sard_status write_output(const session *loaded, size_t index, const char *folder,
+                                const char *stem, saved_output *saved, sard_error *error) {
     const sard_tensor *value = loaded->outputs[index];
     bool is_tensor = sard_tensor_kind(value) == SARD_KIND_TENSOR;
     char *path = NULL;
     if (asprintf(&path, "%s%s%s.%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", stem,
                  is_tensor ? "npy" : "json") < 0)
         return OUT_OF_MEMORY(error);
-    sard_status status = write_value(path, value, error);
-    if (status == SARD_OK && report) {
-        json_t *entry =
-            json_pack("{so so}", "name", document_text(port->name), "path", document_text(path));
-        if (json_array_append_new(report, entry) != 0)
-            status = OUT_OF_MEMORY(error);
-    } else if (status == SARD_OK && is_tensor) {
-        console_line(stdout, "%s: %s %s -> %s", port->name, sard_type_name(sard_tensor_type(value)),
-                     shape_format(sard_tensor_rank(value), sard_tensor_shape(value)).text, path);
-    } else if (status == SARD_OK) {
-        console_line(stdout, "%s: %s -> %s", port->name, port->type_text, path);
+    saved->path = path;
+    TRY(output_file_open(path, &saved->file, error));
+    if (is_tensor) {
+        TRY(npy_write(saved->file.stream, value, error));
+    } else {
+        TRY(json_check_output(sard_model_output(loaded->model, index)->name, value, "", error));
+        TRY(json_write_value(saved->file.stream, value, error));
+        fputc('\n', saved->file.stream);
     }
-    free(path);
-    return status;
+    return output_file_finish(&saved->file, error);
 }
 
+static sard_status list_as_json(const session *loaded, const saved_output *saved,
+                                sard_error *error) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < loaded->output_count; i++) {
+        const char *name = sard_model_output(loaded->model, i)->name;
+        json_t *entry =
+            json_pack("{so so}", "name", document_text(name), "path", document_text(saved[i].path));
+        if (json_array_append_new(list, entry) != 0) {
+            json_decref(list);
+            return OUT_OF_MEMORY(error);
+        }
+    }
+    return document_print(json_pack("{so}", "outputs", list), error);
+}
+
+static void list_as_text(const session *loaded, const saved_output *saved) {
+    for (size_t i = 0; i < loaded->output_count; i++) {
+        const sard_port *port = sard_model_output(loaded->model, i);
+        const sard_tensor *value = loaded->outputs[i];
+        if (sard_tensor_kind(value) == SARD_KIND_TENSOR)
+            console_line(stdout, "%s: %s %s -> %s", port->name,
+                         sard_type_name(sard_tensor_type(value)), dimensions_of(value).text,
+                         saved[i].path);
+        else
+            console_line(stdout, "%s: %s -> %s", port->name, port->type_text, saved[i].path);
+    }
+}
+
+/* Every file is written before any is replaced, so that a failed write cannot leave the outputs of
+ * two runs in the folder. */
 static sard_status save_outputs(const session *loaded, const char *folder, sard_error *error) {
     TRY(folder_create(folder, error));
-    bool wants_json = arguments_value(loaded->given, "--json") != NULL;
-    file_stem *stems = calloc(loaded->output_count + 1, sizeof *stems);
-    json_t *report = wants_json ? json_array() : NULL;
-    sard_status status = stems && (report || !wants_json) ? SARD_OK : OUT_OF_MEMORY(error);
+    open_file_limit_raise(); /* each file stays open until it is published */
+    size_t count = loaded->output_count;
+    file_stem *stems = calloc(count + 1, sizeof *stems);
+    saved_output *saved = calloc(count + 1, sizeof *saved);
+    sard_status status = stems && saved ? SARD_OK : OUT_OF_MEMORY(error);
     if (status == SARD_OK)
         choose_stems(loaded, stems);
-    for (size_t i = 0; i < loaded->output_count && status == SARD_OK; i++)
-        status = save_output(loaded, i, folder, stems[i].text, report, error);
-    if (status == SARD_OK && report)
-        status = document_print(json_pack("{sO}", "outputs", report), error);
-    json_decref(report);
+    for (size_t i = 0; i < count && status == SARD_OK; i++)
+        status = write_output(loaded, i, folder, stems[i].text, &saved[i], error);
+    for (size_t i = 0; saved && i < count; i++)
+        status = output_file_close(&saved[i].file, status, error);
+    if (status == SARD_OK && arguments_value(loaded->given, "--json"))
+        status = list_as_json(loaded, saved, error);
+    else if (status == SARD_OK)
+        list_as_text(loaded, saved);
+    for (size_t i = 0; saved && i < count; i++)
+        free(saved[i].path);
+    free(saved);
     free(stems);
     return status;
 }

@@ -93,8 +93,6 @@ sard_status trtexec_fill_inputs(translation *words, session *loaded, sard_error 
         if (loaded->inputs[i])
             report_line("Input binding for %s with dimensions %s is created.",
                         sard_model_input(loaded->model, i)->name,
-                        shape_format(sard_tensor_rank(loaded->inputs[i]),
-                                     sard_tensor_shape(loaded->inputs[i]))
-                            .text);
+                        dimensions_of(loaded->inputs[i]).text);
     return SARD_OK;
 }

@@ -117,10 +117,6 @@ static sard_status write_values(FILE *stream, const sard_tensor *output, sard_er
     return status;
 }
 
-static dimensions_text dimensions_of(const sard_tensor *output) {
-    return shape_format(sard_tensor_rank(output), sard_tensor_shape(output));
-}
-
 static sard_status write_outputs(FILE *stream, const session *loaded, sard_error *error) {
     fputc('[', stream);
     for (size_t i = 0; i < loaded->output_count; i++) {
@@ -137,7 +133,11 @@ static sard_status write_outputs(FILE *stream, const session *loaded, sard_error
 }
 
 sard_status report_outputs(const session *loaded, sard_error *error) {
-    if (arguments_value(loaded->given, "--dumpOutput")) {
+    const char *path = arguments_value(loaded->given, "--exportOutput");
+    bool prints = arguments_value(loaded->given, "--dumpOutput") != NULL;
+    if (path || prints)
+        TRY(session_check_json(loaded, error));
+    if (prints) {
         report_line("Output Tensors:");
         for (size_t i = 0; i < loaded->output_count; i++) {
             report_line("%s: (%s)", sard_model_output(loaded->model, i)->name,
@@ -146,7 +146,6 @@ sard_status report_outputs(const session *loaded, sard_error *error) {
             putchar('\n');
         }
     }
-    const char *path = arguments_value(loaded->given, "--exportOutput");
     if (!path)
         return SARD_OK;
     output_file file;

@@ -1,12 +1,12 @@
 #include "server/http/connections.h"
 
 #include "frontend/console.h"
+#include "frontend/files.h"
 
 #include <errno.h>
 #include <event2/event.h>
 #include <math.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -241,18 +241,14 @@ static void on_listener(evutil_socket_t unused, short events, void *user) {
 }
 
 static void fit_file_limit(connections *all) {
-    struct rlimit files = {.rlim_max = RLIM_INFINITY};
+    size_t most_files = open_file_limit_raise();
     size_t *limit = &all->limits.max_connections;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-    if (files.rlim_max < SPARE_FILES || *limit > files.rlim_max - SPARE_FILES) {
-        *limit = files.rlim_max / 2;
+    if (most_files < SPARE_FILES || *limit > most_files - SPARE_FILES) {
+        *limit = most_files / 2;
         console_line(stderr, "warning: the limit on open files allows only %zu connections",
                      *limit);
     }
-    rlim_t spare = (files.rlim_max - *limit) / 2;
+    size_t spare = (most_files - *limit) / 2;
     all->max_lingering = spare < MAX_LINGERING ? spare : MAX_LINGERING;
 }
 

@@ -6,6 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+static sard_status check_for_json(exchange *job, size_t index) {
+    return json_check_output(sard_model_output(job->model, index)->name, job->outputs[index],
+                             "ask /infer for it as a binary tensor", &job->error);
+}
+
 static sard_status write_text(FILE *stream, const char *before, const char *text,
                               sard_error *error) {
     fputs(before, stream);
@@ -78,7 +83,10 @@ static sard_status write_flat(FILE *stream, const sard_tensor *tensor, sard_erro
 
 static sard_status write_output(FILE *stream, exchange *job, wanted_output wanted) {
     const sard_port *port = sard_model_output(job->model, wanted.index);
-    if (sard_tensor_kind(job->outputs[wanted.index]) != SARD_KIND_TENSOR)
+    bool is_tensor = sard_tensor_kind(job->outputs[wanted.index]) == SARD_KIND_TENSOR;
+    if (!is_tensor || !wanted.is_binary)
+        TRY(check_for_json(job, wanted.index));
+    if (!is_tensor)
         TRY(turn_into_texts(&job->outputs[wanted.index], &job->error));
     const sard_tensor *tensor = job->outputs[wanted.index];
     const char *type = protocol_type_name(sard_tensor_type(tensor));
@@ -127,6 +135,7 @@ static sard_status write_response(FILE *stream, exchange *job, const char *model
 static sard_status write_prediction(FILE *stream, exchange *job) {
     fputc('{', stream);
     for (size_t i = 0; i < job->wanted_count; i++) {
+        TRY(check_for_json(job, i));
         TRY(write_text(stream, i ? "," : "", sard_model_output(job->model, i)->name, &job->error));
         fputc(':', stream);
         TRY(json_write_value(stream, job->outputs[i], &job->error));

@@ -103,6 +103,45 @@ def test_a_failed_write_keeps_the_old_file(save_model, tmp_path):
     assert np.load("out/y.npy").tolist() == [5, 0]
 
 
+@pytest.mark.parametrize("is_too_large", [True, False])
+def test_a_failed_write_replaces_no_output(save_model, tmp_path, is_too_large):
+    model = save_model("""g (float[n] x) => (float first, float[n] second) {
+        first = ReduceSum<keepdims=0>(x)  second = Relu(x) }""")
+    sard("run", model, "--input=a.npy", "-o", "out")
+    np.save("large.npy", np.ones(100_000, np.float32))
+    if not is_too_large:
+        (tmp_path / "out/second.npy").unlink()
+        (tmp_path / "out/second.npy").mkdir()
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    message = sard_error("run", model, "--input=large.npy", "-o", "out", preexec_fn=limit)
+    assert f"second.npy: {'File too large' if is_too_large else 'Is a directory'}" in message
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"first.npy", "second.npy"}
+    assert np.load("out/first.npy") == -2
+
+
+def test_more_outputs_than_the_soft_limit_on_open_files(save_model, tmp_path):
+    def limit():
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (20, hard))
+
+    model = save_model(fan_out("x", [f"y{i}" for i in range(40)]))
+    sard("run", model, "--input=a.npy", "-o", "out", preexec_fn=limit)
+    assert len(list((tmp_path / "out").iterdir())) == 40
+
+
+def test_a_sequence_of_strings_that_are_not_text(save_model, tmp_path):
+    model = save_model("g (string[n] x) => (seq(string[n]) y) { y = SequenceConstruct(x) }")
+    np.save("x.npy", np.array([b"a", b"\xff"]))
+    for flags in ([], ["-o", "out"]):
+        assert "output 'y': string 1 is not UTF-8" in sard_error(
+            "run", model, "--input=x.npy", *flags
+        )
+    assert list((tmp_path / "out").iterdir()) == []
+
+
 def test_the_output_folder_is_a_file(save_model):
     message = sard_error("run", save_model(RELU), "--input", "a.npy", "--output", "b.json")
     assert "cannot create the folder b.json" in message

@@ -110,7 +110,10 @@ def test_strings(echo):
 def test_strings_that_are_not_text(echo):
     data = npy([b"a\xff", b"b"])
     assert echo(object).array(data).tolist() == [b"a\xff", b"b"]
-    assert echo(object).json(data, "x.npy") == ["a\ufffd", "b"]
+    message = sard_error(*echo(object).command(data, "x.npy"))
+    assert "output 'y': string 0 is not UTF-8" in message
+    assert "save it as .npy with 'sard run --output DIR'" in message
+    assert echo(object).json(json.dumps(["a\ufffd"])) == ["a\ufffd"]
 
 
 @pytest.mark.parametrize("dtype", STAND_INS, ids=str)

@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 import tritonclient.http as triton
+from onnx import TensorProto, helper
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from support import assert_same_bits, random_array, run_sard
@@ -65,6 +66,27 @@ def test_floats_keep_their_bits(client, models, binary):
     wanted = None if binary else [triton.InferRequestedOutput("y", False)]
     result = client.infer("dense", triton_inputs(feeds, binary), "1", outputs=wanted)
     assert_same_bits([result.as_numpy("y")], run_sard(models["dense"], feeds))
+
+
+def test_strings_that_are_not_text_need_a_binary_output(client):
+    inputs = triton_inputs(FEEDS | {"word": np.array([b"a", b"\xff"], object)}, True)
+    result = client.infer("types", inputs, outputs=[triton.InferRequestedOutput("words", True)])
+    assert result.as_numpy("words").tolist() == [b"aa", b"\xff\xff"]
+    with pytest.raises(InferenceServerException, match=r"'words': string 1 is not UTF-8.*binary"):
+        client.infer("types", inputs, outputs=[triton.InferRequestedOutput("words", False)])
+
+
+def test_predict_refuses_strings_that_are_not_text(tmp_path):
+    text = helper.make_node(
+        "Constant", [], ["y"], value=helper.make_tensor("y", TensorProto.STRING, [1], [b"\xff"])
+    )
+    port = helper.make_tensor_value_info("y", TensorProto.STRING, [1])
+    model = helper.make_model(helper.make_graph([text], "g", [], [port]))
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with serving(tmp_path / "model.onnx") as running:
+        status, answer = running.call("/predict", {})
+    assert status == 400
+    assert re.match("output 'y': string 0 is not UTF-8.*binary tensor", answer["error"])
 
 
 def test_maps_travel_as_json_texts(client):
