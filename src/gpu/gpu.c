@@ -9,10 +9,17 @@ static const step_kind *const kinds[] = {
     &gpu_map.base,       &gpu_gather.base,    &gpu_concat.base,      NULL,
 };
 
+bool gpu_knows(const gpu_step_kind *kind, const op_definition *op) {
+    for (size_t i = 0; i < COUNT_OF(kind->ops); i++)
+        if (kind->ops[i] == op)
+            return true;
+    return kind->knows && kind->knows(op);
+}
+
 static const char *why_not(const node *n) {
     bool is_known = false;
     for (const step_kind *const *kind = kinds; *kind; kind++)
-        is_known |= ((const gpu_step_kind *)*kind)->knows(n->op);
+        is_known |= gpu_knows((const gpu_step_kind *)*kind, n->op);
     if (!is_known)
         return "the GPU provider has no kernel for this operator";
     for (int i = 0; i < n->input_count; i++)
@@ -38,7 +45,9 @@ void gpu_force_tactic(program *prepared, tactic_number tactic) {
     }
 }
 
-sard_status gpu_bind_elsewhere(binder *b, const step *s) {
+sard_status gpu_bind_elsewhere(binder *b, const step *s, const char *reason) {
+    if (reason)
+        decline_fusion(s->kind->name, s->nodes[0], reason);
     return s->node_count > 1 ? binder_bind_unfused(b, s, 0) : binder_bind_plain(b, s->nodes[0]);
 }
 
@@ -54,9 +63,10 @@ static bool all_fit(binder *b, value *const *values, int count) {
 sard_status gpu_bind(binder *b, const step *s) {
     for (int k = 0; k < s->node_count; k++) {
         const node *n = s->nodes[k];
-        if (!all_fit(b, n->inputs, n->input_count) || !all_fit(b, n->outputs, n->output_count) ||
-            tensor_count(binder_peek(b, n->outputs[0])) == 0)
-            return gpu_bind_elsewhere(b, s);
+        if (!all_fit(b, n->inputs, n->input_count) || !all_fit(b, n->outputs, n->output_count))
+            return gpu_bind_elsewhere(b, s, "a value has too many axes or elements");
+        if (tensor_count(binder_peek(b, n->outputs[0])) == 0)
+            return gpu_bind_elsewhere(b, s, "a result is empty");
     }
     return ((const gpu_step_kind *)s->kind)->bind(b, s);
 }

@@ -92,6 +92,10 @@ void program_destroy(program *prepared);
 
 const subgraph_plan *program_subgraph_plan(const program *prepared, const graph *source);
 
+/* Makes the call of a node's operator. `tensors` holds its inputs, and then its outputs. */
+op_call call_on_tensors(const node *n, const tensor **tensors, op_runtime *runtime,
+                        sard_error *error);
+
 /* The name of the step's kind. For a step that has none, it is "shape", "view" or "plain". */
 const char *step_kernel_name(const step *s);
 

@@ -22,8 +22,7 @@ typedef struct step_kind {
     /* Whether the step kind can run this node alone and without parameters, judging by its facts.
      * It is asked if `claim` leaves the node, and at bind if a fused step has to be split. */
     bool (*accepts)(const node *n);
-    /* Emits the step's tasks. All shapes are known, and some output has elements. See
-     * bind/bind.h. */
+    /* Emits the step's tasks. Shapes are known, and some output has elements. See bind/bind.h. */
     sard_status (*bind)(binder *b, const step *s);
     /* Works like `claim`, for a pattern that includes nodes before this one. Only the first
      * provider is asked, and it sees every node in this way before any other claim is made. */
@@ -49,8 +48,7 @@ struct step {
     /* The step runs in place of the node at this position, which by default is its last node. */
     int position;
     bool is_early; /* a shape depends on it, so it is evaluated at bind */
-    /* The step kind's own data. It names weights by number, and values by their place in
-     * `nodes`. */
+    /* The step kind's data. It names weights by number, and values by their place in `nodes`. */
     void *parameters;
     size_t parameter_size;
 };

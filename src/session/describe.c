@@ -115,9 +115,9 @@ static void open_node(text *out, const node *n) {
     text_json_field(out, "domain", n->domain);
 }
 
-static void write_unsupported(void *user, const node *n, const char *reason) {
+static void write_unsupported(void *user, const node *n) {
     open_node(user, n);
-    text_json_field(user, "reason", reason);
+    text_json_field(user, "reason", "Sard has no such operator");
     text_format(user, "}");
 }
 

@@ -4,6 +4,7 @@
 #include "ops/core/invoke.h"
 #include "ops/core/registry.h"
 #include "ops/core/resolve.h"
+#include "plan/program.h"
 #include "session/rows/step.h"
 
 typedef struct rule {
@@ -74,30 +75,26 @@ static row_facts *facts_of(proof *p, const value *v) {
 
 static sard_status start_step(proof *p, const node *n, row_step *step, sard_error *error) {
     size_t input_count = (size_t)n->input_count, output_count = (size_t)n->output_count;
-    const tensor **inputs = arena_array(&p->temporary, input_count, sizeof(tensor *));
-    tensor **outputs = arena_array(&p->temporary, output_count, sizeof(tensor *));
-    *step = (row_step){.call = {.node = n,
-                                .parameters = n->parameters,
-                                .inputs = inputs,
-                                .outputs = outputs,
-                                .input_count = n->input_count,
-                                .output_count = n->output_count,
-                                .dims = &p->dims,
-                                .error = error},
+    const tensor **tensors =
+        arena_array(&p->temporary, input_count + output_count, sizeof(tensor *));
+    if (!tensors)
+        return fail_memory(error);
+    *step = (row_step){.call = call_on_tensors(n, tensors, NULL, error),
                        .inputs = arena_array(&p->temporary, input_count, sizeof(row_facts *)),
                        .outputs = arena_array(&p->temporary, output_count, sizeof(row_facts *)),
                        .memory = &p->memory};
-    if (!inputs || !outputs || !step->inputs || !step->outputs)
+    step->call.dims = &p->dims;
+    if (!step->inputs || !step->outputs)
         return fail_memory(error);
     for (int i = 0; i < n->input_count; i++) {
         if (n->inputs[i] && !(step->inputs[i] = facts_of(p, n->inputs[i])))
             return fail_memory(error);
-        inputs[i] = n->inputs[i] ? &step->inputs[i]->single : NULL;
+        tensors[i] = n->inputs[i] ? &step->inputs[i]->single : NULL;
     }
     for (int i = 0; i < n->output_count; i++) {
         if (!(step->outputs[i] = facts_of(p, n->outputs[i])))
             return fail_memory(error);
-        outputs[i] = &step->outputs[i]->single;
+        tensors[n->input_count + i] = &step->outputs[i]->single;
     }
     for (int i = 0; n->op == &op_add && i < 2; i++)
         if (n->inputs[i]->is_constant && step->inputs[1 - i]->stride != 0)
@@ -107,7 +104,7 @@ static sard_status start_step(proof *p, const node *n, row_step *step, sard_erro
         int index = __builtin_ctz(rule_of(n).sizes);
         guess_batch_size(step, index, p->fixed_batch);
         if (step_input(step, index))
-            inputs[index] = &step->inputs[index]->single;
+            tensors[index] = &step->inputs[index]->single;
     }
     return step->status;
 }

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import sard
 from sard._errors import InvalidArgument, MemoryExceeded, TimeoutExceeded
 from support.compare import assert_same_bits
 from support.gpu import PROVIDER, assert_agrees, check_gpu, kernels_by_place
@@ -56,6 +57,39 @@ def test_shapes_and_tables_made_from_them_are_no_work_of_a_run():
     feeds = {"x": random_array((3, 500))}
     check_gpu(model, feeds, ["elementwise"])
     assert len(steps_run(model, feeds, provider=PROVIDER)) == 3
+
+
+@pytest.mark.parametrize(
+    ("nodes", "shapes", "message"),
+    [
+        (
+            "p = MatMul(x, w) y = Add(p, z)",
+            ([1, 64], [5, 64]),
+            "mat_mul declined Add 'y': it broadcasts the result to a larger shape",
+        ),
+        (
+            "p = MatMul(x, w) y = Add(p, z)",
+            ([2, 3, 64], [1, 3, 64]),
+            "mat_mul declined Add 'y': the rows of its operand are not evenly spaced",
+        ),
+        (
+            "a = Add(x, z) b = Mul(a, z) c = Sub(b, z) d = Mul(c, z) e = Add(d, z) y = Mul(e, z)",
+            ([2, 64], [2, 64]),
+            "elementwise declined Mul 'y': the kernel takes no more operands",
+        ),
+    ],
+)
+def test_a_step_says_why_it_declines_a_fusion(caplog, nodes, shapes, message):
+    declared = f"float[{','.join('?' * len(shapes[0]))}]"
+    text = f"g ({declared} x, {declared} z) => (y) {{ {nodes} }}"
+    model = parse_model(text, {"w": random_array((64, 64))})
+    sard.set_default_logger_severity(0)
+    try:
+        with caplog.at_level(logging.DEBUG, "sard"):
+            agrees(model, {"x": random_array(shapes[0]), "z": random_array(shapes[1], seed=1)})
+    finally:
+        sard.set_default_logger_severity(2)
+    assert message in caplog.messages
 
 
 def test_a_node_on_the_host_is_reported_once_with_the_reason(caplog):

@@ -20,8 +20,7 @@ typedef struct cuda_device {
     bool has_kernels;
     cuda_stream *idle;
     int idle_count;
-    /* Waiting for the whole context is illegal during a stream capture. Captures are the
-     * readers. */
+    /* Waiting for the whole context is illegal during a capture, so captures hold this to read. */
     rwlock capture_lock;
     struct cuda_device *next;
 } cuda_device;

@@ -28,10 +28,6 @@ void cuda_staging_destroy(cuda_staging *staging, CUcontext context) {
         CUDA_CALL(context, NULL, cuMemFreeHost, staging->memory);
 }
 
-static size_t at_most(size_t size, size_t most) {
-    return size < most ? size : most;
-}
-
 sard_status cuda_upload(stream *queue, void *to, const void *from, size_t size, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
     cuda_staging *staging = &self->staging;
@@ -46,7 +42,7 @@ sard_status cuda_upload(stream *queue, void *to, const void *from, size_t size, 
             staging->block = !staging->block;
             staging->used = 0;
         }
-        piece = at_most(size - done, BLOCK_SIZE - staging->used);
+        piece = min_i64(size - done, BLOCK_SIZE - staging->used);
         char *pinned = staging->memory + staging->block * BLOCK_SIZE + staging->used;
         memcpy(pinned, (const char *)from + done, piece);
         staging->used += (size_t)round_up((int64_t)piece, DEVICE_ALIGNMENT);
@@ -66,14 +62,14 @@ static sard_status download_pieces(cuda_stream *self, char *to, CUdeviceptr from
         if (i < pieces) {
             TRY(CUDA_CALL(context, error, cuMemcpyDtoHAsync_v2,
                           staging->memory + i % 2 * BLOCK_SIZE, from + i * BLOCK_SIZE,
-                          at_most(size - i * BLOCK_SIZE, BLOCK_SIZE), self->running));
+                          min_i64(size - i * BLOCK_SIZE, BLOCK_SIZE), self->running));
             TRY(CUDA_CALL(context, error, cuEventRecord, staging->done[i % 2], self->running));
         }
         if (i > 0) {
             size_t arrived = i - 1;
             TRY(CUDA_CALL(context, error, cuEventSynchronize, staging->done[arrived % 2]));
             memcpy(to + arrived * BLOCK_SIZE, staging->memory + arrived % 2 * BLOCK_SIZE,
-                   at_most(size - arrived * BLOCK_SIZE, BLOCK_SIZE));
+                   min_i64(size - arrived * BLOCK_SIZE, BLOCK_SIZE));
         }
     }
     return SARD_OK;

@@ -48,12 +48,11 @@ typedef struct gather_arguments {
 
 /* An epilogue's operands are the last pointers. They have the type of the result. */
 #define FIRST_OPERAND 3
-#define MAX_OPERANDS (MAX_POINTERS - FIRST_OPERAND)
 #define MAX_EPILOGUE_OPS 10
 
 typedef struct gpu_epilogue_op {
     int code;    /* an epilogue_code */
-    int operand; /* below MAX_OPERANDS, or -1 */
+    int operand; /* counted from FIRST_OPERAND, or -1 */
     float alpha, beta;
     int row_stride, column_stride; /* of the operand, where the result is a matrix */
 } gpu_epilogue_op;

@@ -10,8 +10,7 @@ FUNCTION int place_in(const gpu_matrices *m, int batch, int row, int column) {
            column * m->column_stride;
 }
 
-/* Applies the score operations to this thread's `count` scores, from key `first` of the block
- * on. */
+/* Applies the score operations to this thread's `count` scores, from the block's key `first`. */
 FUNCTION void apply_score_ops(const attention_arguments *p, OPERAND_PARAMETERS,
                               LOCAL float4 *scores, int batch, int query, int key, int first,
                               int count) {

@@ -1,5 +1,4 @@
-/* The operations of an epilogue. The switch is long, so call it from loops that are not
- * unrolled. */
+/* The operations of an epilogue. The switch is long, so loops that call it are not unrolled. */
 
 #define OPERAND_PARAMETERS                                                                         \
     GLOBAL const char *operand0, GLOBAL const char *operand1, GLOBAL const char *operand2,         \

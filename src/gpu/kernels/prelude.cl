@@ -136,8 +136,7 @@ FUNCTION int is_aligned(GLOBAL const char *data, int at, int is_half) {
     return (((size_t)data >> (is_half ? 1 : 2)) + (size_t)at) % 4 == 0;
 }
 
-/* Up to four elements `step` apart, and zeros after the first `count`. One wide load where that is
- * possible. */
+/* Loads `count` elements `step` apart, padded to four with zeros, in one wide load if possible. */
 FUNCTION float4 load_four(GLOBAL const char *data, int at, int step, int count, int is_half) {
     if (count >= 4 && step == 1 && is_aligned(data, at, is_half))
         return is_half ? load_half4(data, at)

@@ -1,6 +1,5 @@
-/* Reductions, softmax and normalisation. The threads that share a row are its lanes. They take
- * turns through the row, four elements at a time, and then combine their results in local
- * memory. */
+/* Reductions, softmax and normalisation. The threads that share a row are its lanes. They take four
+ * elements each in turn, and then combine their results in local memory. */
 
 typedef struct row_share {
     int row, lane;
@@ -75,8 +74,7 @@ FUNCTION float4 exp_of_four(float4 x) {
     return make_float4(expf(x.x), expf(x.y), expf(x.z), expf(x.w));
 }
 
-/* Reduces the row after subtracting `center` from each element, without a final division or
- * root. */
+/* Reduces the row, with `center` subtracted from each element and no final division or root. */
 FUNCTION float reduce_row(GLOBAL const char *data, LOCAL float *found, const gpu_rows *rows,
                           row_share own, int code, float center) {
     float result = neutral(code);

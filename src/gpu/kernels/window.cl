@@ -1,5 +1,4 @@
-/* Depthwise convolution and pooling. A thread takes four channels, and a work-group whole
- * pixels. */
+/* Depthwise convolution and pooling. Each thread takes four channels of a pixel. */
 
 /* A thread makes DEPTHWISE_COLUMNS neighbouring pixels from each weight that it loads. */
 KERNEL(depthwise, depthwise_arguments) {

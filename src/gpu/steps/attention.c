@@ -47,9 +47,10 @@ static int count_score_pointers(const step *s) {
 
 static sard_status attention_bind_step(binder *b, const step *s) {
     attention_problem problem;
-    if (count_score_pointers(s) > MAX_POINTERS - FIRST_SCORE_POINTER ||
-        !attention_bind(b, s, &problem))
-        return gpu_bind_elsewhere(b, s);
+    if (count_score_pointers(s) > MAX_POINTERS - FIRST_SCORE_POINTER)
+        return gpu_bind_elsewhere(b, s, "the operations on its scores have too many operands");
+    if (!attention_bind(b, s, &problem))
+        return gpu_bind_elsewhere(b, s, NULL);
     attention_arguments arguments = {.queries = (int)problem.queries,
                                      .keys = (int)problem.keys,
                                      .depth = (int)problem.depth,
@@ -84,16 +85,13 @@ static sard_status attention_bind_step(binder *b, const step *s) {
     return binder_bind_unfused(b, s, problem.fused_nodes);
 }
 
-static bool attention_knows(const op_definition *op) {
-    return op == &op_attention;
-}
-
 static sard_status claim_ahead(preparer *p, node *n) {
-    bool counts_keys = n->op == &op_attention && node_input(n, ATTENTION_KEY_COUNTS);
-    return counts_keys ? SARD_OK : attention_claim(p, &gpu_attention.base, n);
+    if (n->op == &op_attention && node_input(n, ATTENTION_KEY_COUNTS))
+        return decline_fusion("attention", n, "the GPU kernel takes no counts of keys");
+    return attention_claim(p, &gpu_attention.base, n);
 }
 
 const gpu_step_kind gpu_attention = {
     .base = {.name = "attention", .bind = gpu_bind, .claim_ahead = claim_ahead},
     .bind = attention_bind_step,
-    .knows = attention_knows};
+    .ops = {&op_attention}};

@@ -104,7 +104,7 @@ static sard_status conv_bind(binder *b, const step *s) {
     const tensor *weights = binder_peek(b, n->inputs[1]), *y = binder_peek(b, n->outputs[0]);
     gpu_matmul measured;
     if (!measure_convolution(binder_call(b, n), &measured))
-        return gpu_bind_elsewhere(b, s);
+        return gpu_bind_elsewhere(b, s, "its input is empty, or its window is too large");
     matmul_arguments problem = measured.arguments;
 
     int64_t strides[MAX_RANK];
@@ -125,10 +125,6 @@ static sard_status conv_bind(binder *b, const step *s) {
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
-static bool conv_knows(const op_definition *op) {
-    return op == &op_conv;
-}
-
 static sard_status conv_claim(preparer *p, node *n) {
     if (n->op != &op_conv || !holds_type(n->inputs[1], GPU_FLOATS))
         return SARD_OK;
@@ -145,7 +141,7 @@ static sard_status conv_claim(preparer *p, node *n) {
 
 const gpu_step_kind gpu_conv = {.base = {.name = "conv", .claim = conv_claim, .bind = gpu_bind},
                                 .bind = conv_bind,
-                                .knows = conv_knows};
+                                .ops = {&op_conv}};
 
 /* Pooling ------------------------------------------------------------------------------------ */
 
@@ -158,7 +154,7 @@ static sard_status pool_bind(binder *b, const step *s) {
         .is_maximum = n->op == &op_max_pool,
         .counts_padding = node_int(n, "count_include_pad") != 0};
     if (!measure_window(binder_call(b, n), NULL, &arguments.window, arguments.pads_after))
-        return gpu_bind_elsewhere(b, s);
+        return gpu_bind_elsewhere(b, s, "its input is empty, or its window is too large");
     int64_t strides[MAX_RANK];
     strides_channels_last(y, strides);
     gpu_task work = {.kernel = KERNEL_pool, .groups = groups_for(arguments.count)};
@@ -168,16 +164,12 @@ static sard_status pool_bind(binder *b, const step *s) {
     return SARD_OK;
 }
 
-static bool pool_knows(const op_definition *op) {
-    return op == &op_max_pool || op == &op_average_pool;
-}
-
 static bool pool_accepts(const node *n) {
-    return pool_knows(n->op) && holds_type(n->inputs[0], GPU_FLOATS) &&
+    return gpu_knows(&gpu_pool, n->op) && holds_type(n->inputs[0], GPU_FLOATS) &&
            (n->output_count == 1 || n->outputs[1]->use_count == 0) &&
            node_ints(n, "kernel_shape").count <= 2;
 }
 
 const gpu_step_kind gpu_pool = {.base = {.name = "pool", .accepts = pool_accepts, .bind = gpu_bind},
                                 .bind = pool_bind,
-                                .knows = pool_knows};
+                                .ops = {&op_max_pool, &op_average_pool}};

@@ -1,9 +1,7 @@
-/* Runs a chain of epilogue operations in one pass, and other elementwise operators one at a
- * time. */
+/* Runs a chain of epilogue operations in one pass, and other elementwise operators singly. */
 #include "gpu/steps/steps.h"
 
-/* The result takes the layout of the first input of the same shape, so channels-last is
- * preserved. */
+/* The result takes the layout of the first input of its shape, which preserves channels-last. */
 static const tensor *write_like_inputs(binder *b, const value *output, const gpu_task *work) {
     const tensor *y = binder_peek(b, output);
     for (int i = 1; i < MAX_POINTERS; i++) {
@@ -36,8 +34,10 @@ static sard_status chain_bind(binder *b, const step *s) {
     int count = 0; /* each operation is one node */
     for (; count < chain.count; count++) {
         const value *operand = epilogue_operand(s, &chain.ops[count]);
-        if (operand && work.tensors[MAX_POINTERS - 1])
+        if (operand && work.tensors[MAX_POINTERS - 1]) {
+            decline_fusion(s->kind->name, s->nodes[count], "the kernel takes no more operands");
             break;
+        }
         gpu_add_epilogue_op(&arguments.epilogue, &chain.ops[count], binder_read(b, operand), &work);
     }
     work.tensors[0] = write_like_inputs(b, s->nodes[count - 1]->outputs[0], &work);

@@ -48,10 +48,16 @@ int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int
     for (const epilogue_op *op = chain->ops; op < chain->ops + chain->count; op++) {
         const value *v = epilogue_operand(s, op);
         int row_stride = 0, column_stride = 0;
-        if (!tensor_same_shape(binder_peek(b, s->nodes[op->node]->outputs[0]), &output) ||
-            (v && (work->tensors[MAX_POINTERS - 1] ||
-                   !strides_in_matrix(binder_peek(b, v), &output, column_axis, &row_stride,
-                                      &column_stride)))) {
+        const char *reason = NULL;
+        if (!tensor_same_shape(binder_peek(b, s->nodes[op->node]->outputs[0]), &output))
+            reason = "it broadcasts the result to a larger shape";
+        else if (v && work->tensors[MAX_POINTERS - 1])
+            reason = "the kernel takes no more operands";
+        else if (v && !strides_in_matrix(binder_peek(b, v), &output, column_axis, &row_stride,
+                                         &column_stride))
+            reason = "the rows of its operand are not evenly spaced";
+        if (reason) {
+            decline_fusion(s->kind->name, s->nodes[op->node], reason);
             fused_nodes = op->node;
             break;
         }

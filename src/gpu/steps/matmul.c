@@ -98,12 +98,8 @@ static sard_status matmul_bind(binder *b, const step *s) {
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
-static bool matmul_knows(const op_definition *op) {
-    return op == &op_mat_mul || op == &op_gemm;
-}
-
 static bool matmul_accepts(const node *n) {
-    return matmul_knows(n->op) && holds_type(n->outputs[0], GPU_FLOATS);
+    return gpu_knows(&gpu_matmul_kind, n->op) && holds_type(n->outputs[0], GPU_FLOATS);
 }
 
 static bool describe_matmul(const node *n, const tensor *const *inputs, gpu_matmul *nominal) {
@@ -122,4 +118,4 @@ static sard_status matmul_claim(preparer *p, node *n) {
 const gpu_step_kind gpu_matmul_kind = {
     .base = {.name = "mat_mul", .claim = matmul_claim, .accepts = matmul_accepts, .bind = gpu_bind},
     .bind = matmul_bind,
-    .knows = matmul_knows};
+    .ops = {&op_mat_mul, &op_gemm}};

@@ -46,8 +46,8 @@ void gpu_bind_copy(binder *b, const provider *self, const tensor *to, const tens
     (void)self;
     gpu_task work = {.kernel = KERNEL_copy, .tensors = {to, from}};
     copy_arguments arguments = {.element_size = (int)type_size(to->type)};
-    gpu_space space = {
-        .rank = 1, .count = 1, .shape = {1}}; /* stands in for a copy that gpu_emit will refuse */
+    /* This space remains only for a copy that is too large, which gpu_emit will refuse. */
+    gpu_space space = {.rank = 1, .count = 1, .shape = {1}};
     if (tensor_count(to) <= GPU_MAX_ELEMENTS &&
         !gpu_measure(2, work.tensors, &space, arguments.strides)) {
         copy_in_slices(b, to, from);
@@ -83,26 +83,20 @@ static sard_status concat_bind(binder *b, const step *s) {
         if (tensor_count(binder_peek(b, n->inputs[i])) == 0)
             continue;
         const tensor *part = binder_read(b, n->inputs[i]);
-        tensor layout = *y;
-        layout.shape[axis] = part->shape[axis];
-        binder_copy(b, binder_view(b, y, &layout, start * y->strides[axis]), part);
+        binder_copy_part(b, y, part, axis, start);
         start += part->shape[axis];
     }
     return SARD_OK;
 }
 
-static bool concat_knows(const op_definition *op) {
-    return op == &op_concat;
-}
-
 static bool concat_accepts(const node *n) {
-    return concat_knows(n->op) && holds_type(n->outputs[0], GPU_MOVABLE);
+    return gpu_knows(&gpu_concat, n->op) && holds_type(n->outputs[0], GPU_MOVABLE);
 }
 
 const gpu_step_kind gpu_concat = {
     .base = {.name = "concat", .accepts = concat_accepts, .bind = gpu_bind},
     .bind = concat_bind,
-    .knows = concat_knows};
+    .ops = {&op_concat}};
 
 /* Gather ------------------------------------------------------------------------------------- */
 
@@ -166,15 +160,11 @@ static sard_status gather_bind(binder *b, const step *s) {
     return SARD_OK;
 }
 
-static bool gather_knows(const op_definition *op) {
-    return op == &op_gather || op == &op_gather_elements || op == &op_gather_nd;
-}
-
 static bool gather_accepts(const node *n) {
-    return gather_knows(n->op) && holds_type(n->inputs[0], GPU_MOVABLE);
+    return gpu_knows(&gpu_gather, n->op) && holds_type(n->inputs[0], GPU_MOVABLE);
 }
 
 const gpu_step_kind gpu_gather = {
     .base = {.name = "gather", .accepts = gather_accepts, .bind = gpu_bind},
     .bind = gather_bind,
-    .knows = gather_knows};
+    .ops = {&op_gather, &op_gather_elements, &op_gather_nd}};

@@ -138,18 +138,14 @@ static sard_status softmax_bind(binder *b, const step *s) {
     return SARD_OK;
 }
 
-static bool softmax_knows(const op_definition *op) {
-    return op == &op_softmax || op == &op_log_softmax;
-}
-
 static bool softmax_accepts(const node *n) {
-    return softmax_knows(n->op) && holds_type(n->inputs[0], GPU_FLOATS);
+    return gpu_knows(&gpu_softmax, n->op) && holds_type(n->inputs[0], GPU_FLOATS);
 }
 
 const gpu_step_kind gpu_softmax = {
     .base = {.name = "softmax", .accepts = softmax_accepts, .bind = gpu_bind},
     .bind = softmax_bind,
-    .knows = softmax_knows};
+    .ops = {&op_softmax, &op_log_softmax}};
 
 /* Normalisation ------------------------------------------------------------------------------ */
 
@@ -193,20 +189,15 @@ static sard_status normalize_bind(binder *b, const step *s) {
     if (n->op == &op_group_normalization || n->op == &op_instance_normalization)
         bind_groups(b, n, &arguments, &work);
     else if (!bind_layer(b, n, &arguments, &work))
-        return gpu_bind_elsewhere(b, s);
+        return gpu_bind_elsewhere(b, s, "its scale or bias does not match one row");
     work.tensors[2] = binder_read_dense(b, n->inputs[1]);
     work.tensors[3] = binder_read_dense(b, node_input(n, 2));
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return SARD_OK;
 }
 
-static bool normalize_knows(const op_definition *op) {
-    return op == &op_layer_normalization || op == &op_rms_normalization ||
-           op == &op_group_normalization || op == &op_instance_normalization;
-}
-
 static bool normalize_accepts(const node *n) {
-    if (!normalize_knows(n->op) || !holds_type(n->inputs[0], GPU_FLOATS))
+    if (!gpu_knows(&gpu_normalize, n->op) || !holds_type(n->inputs[0], GPU_FLOATS))
         return false;
     for (int i = 1; i < n->output_count; i++)
         if (n->outputs[i]->use_count > 0)
@@ -217,4 +208,5 @@ static bool normalize_accepts(const node *n) {
 const gpu_step_kind gpu_normalize = {
     .base = {.name = "normalize", .accepts = normalize_accepts, .bind = gpu_bind},
     .bind = normalize_bind,
-    .knows = normalize_knows};
+    .ops = {&op_layer_normalization, &op_rms_normalization, &op_group_normalization,
+            &op_instance_normalization}};

@@ -14,18 +14,21 @@ typedef struct gpu_step_kind {
     step_kind base; /* its `bind` is gpu_bind */
     /* Binds a step whose values have at most SPACE_RANK axes and GPU_MAX_ELEMENTS elements. */
     sard_status (*bind)(binder *b, const step *s);
-    /* Whether it takes some nodes of this operator. This explains why a node runs on the CPU. */
+    /* The operators of which it takes some nodes: either a short list, or a function. */
+    const op_definition *ops[4];
     bool (*knows)(const op_definition *op);
 } gpu_step_kind;
 
 extern const gpu_step_kind gpu_attention, gpu_concat, gpu_conv, gpu_elementwise, gpu_gather,
     gpu_map, gpu_matmul_kind, gpu_normalize, gpu_pool, gpu_reduce, gpu_softmax;
 
+bool gpu_knows(const gpu_step_kind *kind, const op_definition *op);
 sard_status gpu_bind(binder *b, const step *s);
 void gpu_bind_copy(binder *b, const provider *self, const tensor *to, const tensor *from);
 
-/* Hands the step to the host, for shapes that its kernels cannot take. Call it before any write. */
-sard_status gpu_bind_elsewhere(binder *b, const step *s);
+/* For shapes that the step's kernels cannot take, binds each of its nodes alone, or a single node
+ * on the host. `reason` is logged unless it is NULL. Call it before any write. */
+sard_status gpu_bind_elsewhere(binder *b, const step *s, const char *reason);
 
 static inline const gpu_device *gpu_of(const provider *self) {
     return (const gpu_device *)self->device;

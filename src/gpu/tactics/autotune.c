@@ -140,8 +140,7 @@ static sard_status check(autotuner *t, int index) {
     return SARD_OK;
 }
 
-/* Times the tactic in a CUDA graph, as it will run, so the host's cost of a launch does not
- * count. */
+/* Times the tactic in a CUDA graph, as it will run, which leaves out the cost of launches. */
 static sard_status measure(autotuner *t, const gpu_tactic *tactic, float *milliseconds) {
     const device *where = &t->gpu->base;
     TRY(where->begin_capture(t->queue, t->error));
@@ -191,8 +190,7 @@ static sard_status time_candidates(autotuner *t, const node *n, unsigned candida
     return SARD_OK;
 }
 
-/* If autotuning fails, as when the nominal shape does not fit in memory, the tiled kernel is
- * used. */
+/* If autotuning fails, as when the nominal shape is too large for memory, the tiled kernel wins. */
 static int32_t choose_fastest(const preparer *p, const gpu_device *gpu, const node *n,
                               const gpu_matmul *work) {
     unsigned candidates = 0;

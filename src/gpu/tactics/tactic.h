@@ -1,6 +1,5 @@
 /* A tactic is one way to compute a matmul or a convolution. The shared tiled kernel can run them
- * all. A driver may offer other tactics, which are used where autotuning finds them right and
- * faster. */
+ * all. A driver may offer others, which are used where autotuning finds them right and faster. */
 #ifndef GPU_TACTICS_TACTIC_H
 #define GPU_TACTICS_TACTIC_H
 

@@ -16,15 +16,13 @@ static int64_t count_tiles(const matmul_arguments *problem, int side) {
            divide_up(problem->columns, side);
 }
 
-/* The large tile needs half as many loads, but is used only if it fills the device with little
- * waste. */
+/* The large tile halves the loads, but pays only if it fills the device with little waste. */
 static bool prefers_large_tile(const matmul_arguments *problem, int processors) {
     int64_t large = count_tiles(problem, LARGE_SIDE);
     return large >= processors && 3 * large <= count_tiles(problem, SMALL_SIDE);
 }
 
-/* If the tiles do not fill the device, as at batch 1, several work-groups split the depth of
- * each. */
+/* If the tiles do not fill the device, as at batch 1, several work-groups share each one. */
 static void split_depth(matmul_arguments *problem, int64_t tiles, int processors) {
     int64_t parts = min_i64(2 * (int64_t)processors / tiles, problem->depth / LEAST_PART_DEPTH);
     parts = clamp_i64(parts, 1, MOST_PARTS);

@@ -7,8 +7,6 @@
 #include "plan/bind/join.h"
 #include "plan/bind/journal.h"
 
-#include <string.h>
-
 static sard_status reserve_call(binder *b, const node *n) {
     size_t count = (size_t)n->input_count + (size_t)n->output_count;
     const tensor **tensors = memory_reserve(b->plan->memory.account, b->call_tensors,
@@ -19,15 +17,16 @@ static sard_status reserve_call(binder *b, const node *n) {
     return SARD_OK;
 }
 
-static op_call call_over(const binder *b, const node *n, const tensor **tensors) {
+op_call call_on_tensors(const node *n, const tensor **tensors, op_runtime *runtime,
+                        sard_error *error) {
     return (op_call){.node = n,
                      .parameters = n->parameters,
                      .inputs = tensors,
                      .outputs = (tensor *const *)(tensors + n->input_count),
                      .input_count = n->input_count,
                      .output_count = n->output_count,
-                     .runtime = b->request->runtime,
-                     .error = b->request->error};
+                     .runtime = runtime,
+                     .error = error};
 }
 
 op_call binder_call(binder *b, const node *n) {
@@ -35,7 +34,7 @@ op_call binder_call(binder *b, const node *n) {
         b->call_tensors[i] = binder_peek(b, n->inputs[i]);
     for (int i = 0; i < n->output_count; i++)
         b->call_tensors[n->input_count + i] = binder_peek(b, n->outputs[i]);
-    return call_over(b, n, b->call_tensors);
+    return call_on_tensors(n, b->call_tensors, b->request->runtime, b->request->error);
 }
 
 static sard_status infer_node(binder *b, const node *n) {
@@ -122,7 +121,7 @@ sard_status binder_bind_plain(binder *b, const node *n) {
         tensors[i] = binder_read_dense(b, n->inputs[i]);
     for (int i = 0; i < n->output_count; i++)
         tensors[n->input_count + i] = binder_write(b, n->outputs[i], NULL);
-    op_call call = call_over(b, n, tensors);
+    op_call call = call_on_tensors(n, tensors, b->request->runtime, b->request->error);
     binder_emit(b, "plain", run_plain, &call, sizeof call, 0);
     return b->status;
 }

@@ -34,8 +34,7 @@ const tensor *binder_read_as(binder *b, const value *v, const int64_t *strides);
 const tensor *binder_read_dense(binder *b, const value *v);
 const tensor *read_channels_last(binder *b, const value *v);
 
-/* Gives an output its memory. The strides are dense in some order of the axes; NULL is
- * row-major. */
+/* Gives an output memory. The strides are dense in some order of the axes; NULL is row-major. */
 const tensor *binder_write(binder *b, const value *v, const int64_t *strides);
 
 /* Makes the value a view of a tensor from this binder, `offset` elements in. */
@@ -46,8 +45,7 @@ void binder_write_view(binder *b, const value *v, const tensor *source, const in
 const tensor *binder_scratch(binder *b, sard_type type, int64_t count);
 
 /* Gives each worker at least `bytes` of host memory, which it finds with worker_memory. All tasks
- * of the plan share this memory, so it stays in the worker's cache but keeps nothing between
- * tasks. */
+ * share it, so it stays in the worker's cache, but its contents last for only one task. */
 const tensor *binder_worker_space(binder *b, size_t bytes);
 
 static inline void *worker_memory(const tensor *space, int worker) {
@@ -77,6 +75,8 @@ const tensor *binder_index_check(binder *b, const node *n);
 
 /* Adds a copy between two tensors from this binder, of one type and shape and in one memory. */
 void binder_copy(binder *b, const tensor *to, const tensor *from);
+/* Adds a copy of `part` into `whole`, from position `start` of `axis` on. */
+void binder_copy_part(binder *b, const tensor *whole, const tensor *part, int axis, int64_t start);
 
 /* Writes `present` by concatenating `past` and `recent` along `axis`, as a key-value cache does. */
 const tensor *binder_join(binder *b, const value *present, const value *past, const tensor *recent,
@@ -107,8 +107,7 @@ void binder_bind_alone(binder *b, const step *s, int index);
 /* Binds a smaller step, which the caller has formed from some of the present step's nodes. */
 sard_status binder_bind_part(binder *b, const step *part);
 
-/* Gives `t` dense strides with its axes in the same order as in `model`, which has the same
- * rank. */
+/* Computes dense strides for `t`, ordering its axes as in `model`, which has the same rank. */
 void strides_like(const tensor *t, const tensor *model, int64_t *strides);
 
 /* Dense strides for [N, C, spatial...] with C innermost. */

@@ -61,8 +61,7 @@ static const tensor *write_growing(binder *b, const value *present, const growth
     return whole;
 }
 
-static void copy_into_part(binder *b, const tensor *whole, const tensor *part, int axis,
-                           int64_t start) {
+void binder_copy_part(binder *b, const tensor *whole, const tensor *part, int axis, int64_t start) {
     tensor layout = *whole;
     layout.shape[axis] = part->shape[axis];
     binder_copy(b, binder_view(b, whole, &layout, start * whole->strides[axis]), part);
@@ -75,8 +74,8 @@ const tensor *binder_join(binder *b, const value *present, const value *past, co
     const tensor *whole =
         found.past ? write_growing(b, present, &found) : binder_write(b, present, NULL);
     if (!found.past)
-        copy_into_part(b, whole, before, axis, 0);
-    copy_into_part(b, whole, recent, axis, before->shape[axis]);
+        binder_copy_part(b, whole, before, axis, 0);
+    binder_copy_part(b, whole, recent, axis, before->shape[axis]);
     return whole;
 }
 

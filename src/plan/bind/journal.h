@@ -81,8 +81,7 @@ void journal_rewind(binder *b);
 /* Replays the step and returns true, or else clears its outputs so that it can be bound afresh. */
 bool journal_replay_step(binder *b, int index);
 
-/* Call it after binding a step afresh. It marks the outputs whose type, shape or strides
- * changed. */
+/* After a step is bound afresh, this marks the outputs whose type, shape or strides changed. */
 void journal_compare_step(binder *b, int index);
 
 /* Clears an operand that is to be bound afresh. Returns its old state for journal_compare, or NULL

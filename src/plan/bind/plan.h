@@ -1,6 +1,5 @@
-/* A plan is a stage bound to one set of input shapes. It is a flat list of tasks, whose
- * intermediate tensors lie in one block of memory, the slab. This header is internal to the
- * planner. */
+/* A plan is a stage bound to one set of input shapes: a flat list of tasks, whose intermediate
+ * tensors lie in one block of memory, the slab. This header is internal to the planner. */
 #ifndef PLAN_BIND_PLAN_H
 #define PLAN_BIND_PLAN_H
 

@@ -17,16 +17,6 @@ void offload_drop_slab(offload *self) {
     self->slab = NULL;
 }
 
-sard_status offload_fetch(offload *self, tensor *t, sard_error *error) {
-    tensor fetched = *t;
-    fetched.device = NULL;
-    TRY(tensor_allocate(&fetched, self->runtime->account, error));
-    sard_status status = device_tensor_copy(self->runtime->queue, &fetched, t, error);
-    tensor_release(t);
-    *t = fetched;
-    return status;
-}
-
 void plan_destroy_graphs(plan *bound) {
     for (task *work = bound->tasks; bound->graph_device && work; work = work->next) {
         if (work->captured)
@@ -108,8 +98,7 @@ static bool should_capture(const offload *self, const plan *bound, const task *w
            !work->captured && work->next && work->next->is_launch;
 }
 
-/* Queues the launch, or the CUDA graph that starts with it. `*current` becomes the last task
- * done. */
+/* Queues the launch, or the CUDA graph that starts with it, and moves to the last task queued. */
 static sard_status launch(offload *self, plan *bound, task **current, sard_error *error) {
     task *work = *current;
     sard_error reason;

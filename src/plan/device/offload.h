@@ -21,9 +21,6 @@ typedef struct offload {
  * failure, the device is idle. */
 sard_status offload_run(offload *self, plan *bound, sard_error *error);
 
-/* Replaces a tensor on the device with a dense one on the host. */
-sard_status offload_fetch(offload *self, tensor *t, sard_error *error);
-
 void offload_drop_slab(offload *self);
 
 #endif

@@ -60,16 +60,7 @@ static sard_status add_block(preparer *p, weight_block block, int32_t *number) {
     return SARD_OK;
 }
 
-/* Makes a block of weights for the caller to fill, not zeroed. */
-static sard_status add_weights(preparer *p, size_t size, int32_t *number, void **data) {
-    TRY(add_block(p, (weight_block){NULL, size}, number));
-    *data = p->prepared->weights[*number].data =
-        memory_allocate_lasting(p->unit->memory.account, size);
-    return *data ? SARD_OK : fail_memory(p->error);
-}
-
-/* A key that is equal for copies of one stored constant, such as those that two branches
- * capture. */
+/* The key is equal for copies of one stored constant, as when two branches capture it. */
 static file_range constant_identity(const value *constant) {
     return constant->stored.source ? constant->stored : (file_range){.offset = (size_t)constant};
 }
@@ -91,7 +82,11 @@ static sard_status pack_once(preparer *p, value *constant, const void *form, siz
         return SARD_OK;
     }
     TRY(value_load(p->unit, constant, p->error));
-    TRY(add_weights(p, size, number, data));
+    TRY(add_block(p, (weight_block){.size = size}, number));
+    *data = p->prepared->weights[*number].data =
+        memory_allocate_lasting(p->unit->memory.account, size);
+    if (!*data)
+        return fail_memory(p->error);
     *entry = *number;
     return table_put(&p->shared_weights, key, key_size, entry) ? SARD_OK : fail_memory(p->error);
 }
@@ -124,11 +119,9 @@ sard_status preparer_pack(preparer *p, value *constant, const void *form, size_t
     p->unit->pins_loads = false;
     TRY(pack_once(p, constant, form, form_size, size, number, data));
     p->unit->pins_loads = options->records_packing;
-    return options->records_packing
-               ? record_packing(p, (packed_block){.form_hash = form_hash,
-                                                  .size = size,
-                                                  .data = p->prepared->weights[*number].data})
-               : SARD_OK;
+    packed_block made = {
+        .form_hash = form_hash, .size = size, .data = p->prepared->weights[*number].data};
+    return options->records_packing ? record_packing(p, made) : SARD_OK;
 }
 
 sard_status preparer_digest(preparer *p, value *constant, int64_t *digest) {

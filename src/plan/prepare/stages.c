@@ -42,11 +42,13 @@ static bool reads_large_constant(const node *n) {
     return false;
 }
 
-static void find_tables(const graph *g, bool *is_table) {
+/* Marks the values that depend only on constants and shapes. */
+static void mark_known_values(const graph *g, bool allows_large_constants, bool *is_known) {
     for (const node *n = g->first; n; n = n->next) {
-        bool is = can_be_early(n) && reads_only(n, is_table, false) && !reads_large_constant(n);
+        bool known = can_be_early(n) && reads_only(n, is_known, false) &&
+                     (allows_large_constants || !reads_large_constant(n));
         for (int i = 0; i < n->output_count; i++)
-            is_table[n->outputs[i]->id] = is;
+            is_known[n->outputs[i]->id] = known;
     }
 }
 
@@ -57,13 +59,9 @@ sard_status find_early_nodes(const graph *g, bool takes_tables, arena *temporary
     *is_early = arena_allocate(temporary, (size_t)g->results->position);
     if (!follows_shapes || !is_needed || !*is_early)
         return fail_memory(error);
-    for (const node *n = g->first; n; n = n->next) {
-        bool follows = can_be_early(n) && reads_only(n, follows_shapes, false);
-        for (int i = 0; i < n->output_count; i++)
-            follows_shapes[n->outputs[i]->id] = follows;
-    }
+    mark_known_values(g, true, follows_shapes);
     if (takes_tables)
-        find_tables(g, is_needed);
+        mark_known_values(g, false, is_needed);
     for (const node *n = g->last; n; n = n->previous) {
         bool early = false;
         for (int i = 0; i < n->output_count; i++)

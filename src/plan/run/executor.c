@@ -203,16 +203,19 @@ static sard_status connect_stage(executor *self, const plan *bound, const stage 
 
 /* Replaces a tensor that is strided or on the device with a dense copy on the host. */
 static sard_status make_dense(executor *self, tensor *t, sard_error *error) {
-    if (t->device && t->data)
-        return offload_fetch(&self->device, t, error);
-    if (t->kind != SARD_KIND_TENSOR || !t->data || tensor_is_dense(t))
+    if (!t->data || (!t->device && (t->kind != SARD_KIND_TENSOR || tensor_is_dense(t))))
         return SARD_OK;
     tensor dense = *t;
+    dense.device = NULL;
     TRY(tensor_allocate(&dense, self->runtime.account, error));
-    tensor_copy(&dense, t);
+    sard_status status = SARD_OK;
+    if (t->device)
+        status = device_tensor_copy(self->runtime.queue, &dense, t, error);
+    else
+        tensor_copy(&dense, t);
     tensor_release(t);
     *t = dense;
-    return SARD_OK;
+    return status;
 }
 
 static sard_status run_planned(executor *self, const subgraph_plan *sub, int index,
@@ -264,14 +267,7 @@ static sard_status run_dynamic(executor *self, const subgraph_plan *sub, const s
     }
     for (int i = 0; i < n->output_count; i++)
         tensors[n->input_count + i] = &state->frame[sub->slots[n->outputs[i]->id]];
-    op_call call = {.node = n,
-                    .parameters = n->parameters,
-                    .inputs = tensors,
-                    .outputs = (tensor *const *)(tensors + n->input_count),
-                    .input_count = n->input_count,
-                    .output_count = n->output_count,
-                    .runtime = &self->runtime,
-                    .error = error};
+    op_call call = call_on_tensors(n, tensors, &self->runtime, error);
     /* The steps of a subgraph add their own events to the profile. */
     bool is_timed = self->log->is_on && !node_subgraph(n, 0);
     int64_t start = is_timed ? clock_nanoseconds() : 0;

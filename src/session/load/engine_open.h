@@ -11,9 +11,8 @@ sard_error engine_fingerprint(const sard_model *model);
 /* Whether an engine can store the model's programs. Those for a GPU are prepared at each load. */
 bool engine_can_store(const sard_model *model);
 
-/* Gives programs to a model that has its providers and account. If the engine's prepared part
- * suits, the model takes over the engine. Otherwise this prepares the permanent part and logs
- * why. */
+/* Gives programs to a model that has its providers and account. If the prepared part suits, the
+ * model takes over the engine. Otherwise this prepares the permanent part and logs why. */
 sard_status model_open_engine(sard_model *model, opened_source *opened, sard_error *error);
 
 #endif

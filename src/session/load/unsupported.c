@@ -8,7 +8,7 @@
 void find_unsupported(const graph *g, unsupported_function *report, void *user) {
     for (const node *n = g->first; n; n = n->next) {
         if (!op_find_for(n))
-            report(user, n, "Sard has no such operator");
+            report(user, n);
         for (int i = 0; node_subgraph(n, i); i++)
             find_unsupported(node_subgraph(n, i), report, user);
     }
@@ -20,8 +20,7 @@ typedef struct missing_list {
     bool has_more;
 } missing_list;
 
-static void note_missing(void *user, const node *n, const char *reason) {
-    (void)reason;
+static void note_missing(void *user, const node *n) {
     missing_list *missing = user;
     for (int i = 0; i < missing->count; i++)
         if (strcmp(missing->first_of_each[i]->op_type, n->op_type) == 0 &&

@@ -5,7 +5,7 @@
 #include "graph/graph.h"
 
 /* Calls `report` for each node of the graph and its subgraphs that Sard cannot run. */
-typedef void unsupported_function(void *user, const node *n, const char *reason);
+typedef void unsupported_function(void *user, const node *n);
 void find_unsupported(const graph *g, unsupported_function *report, void *user);
 
 /* Fails, naming the operators, if there are such nodes. */

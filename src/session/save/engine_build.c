@@ -45,12 +45,9 @@ static sard_status write_prepared(container_writer *writer, const sard_model *mo
     sard_error rows;
     error_write(&rows, "%d%s", (int)model->rows.rows, model->rows.reason.message);
     TRY(container_add(writer, SECTION_ROWS, rows.message, strlen(rows.message), error));
-    return engine_can_store(model) ? prepared_save(writer,
-                                                   &(prepared_model){.prepared = model->prepared,
-                                                                     .open = model->open,
-                                                                     .defaults = model->defaults},
-                                                   error)
-                                   : SARD_OK;
+    prepared_model programs = {
+        .prepared = model->prepared, .open = model->open, .defaults = model->defaults};
+    return engine_can_store(model) ? prepared_save(writer, &programs, error) : SARD_OK;
 }
 
 /* Prepares from the copy that was just written, so that the two parts agree even if the model's own

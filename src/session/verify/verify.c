@@ -113,15 +113,10 @@ static sard_status try_cut(const request *asked, int cut, text *culprit, bool *d
         text_format(&found, "}");
     }
     pair_release(&both);
-    char *json;
-    TRY(status);
-    TRY(text_finish(&found, &json, asked->error));
-    if (*diverges) {
-        culprit->length = 0;
-        text_format(culprit, "%s", json);
-    }
-    memory_free(json);
-    return SARD_OK;
+    memory_free(*diverges ? culprit->data : found.data);
+    if (*diverges)
+        *culprit = found;
+    return status == SARD_OK && found.failed ? fail_memory(asked->error) : status;
 }
 
 static sard_status write_culprit(const request *asked, int node_count, text *out) {
