@@ -37,7 +37,7 @@ def mapped_megabytes(process: int, path: Path, field: str) -> float:
 
 
 def sharing(row: Row, engine: Path) -> dict[str, float]:
-    """A page that N processes share counts 1/N in each one's Pss."""
+    """Measures shared memory by Pss, in which a page that N processes share counts 1/N."""
     with contextlib.ExitStack() as stack:
         workers = [
             stack.enter_context(measure.Worker("sard-mapped", row.model, row.sample, 1, engine))

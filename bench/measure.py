@@ -17,7 +17,7 @@ from scripts import environment
 # A runtime's threads spin for some milliseconds after its last call, and would slow the next one.
 PAUSE = 0.1
 
-# Among the runtimes: Sard, on the model that a lower precision was converted from.
+# This name stands for Sard on the float32 model that a lower-precision one was converted from.
 FLOAT32 = "float32"
 
 

@@ -21,7 +21,7 @@ def idle_milliseconds() -> float:
 
 
 def in_turn_ratio(calls: list[Call]) -> float:
-    """The models one after another, over the sum of their times when each is run repeatedly."""
+    """The time to run the models in turn, divided by the sum of their times when run alone."""
     alone = 0.0
     for call in calls:
         call()

@@ -6,7 +6,7 @@ from bench.runtimes import JUDGE
 
 
 def problems(result: dict[str, Any]) -> list[str]:
-    """What makes a row's figures worthless. A peer that cannot run a model is not among that."""
+    """The faults that invalidate a row's figures. A peer that cannot run the model is not one."""
     found = [
         f"{name}: {facts['failure']}"
         for name, facts in result["runtimes"].items()

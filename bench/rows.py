@@ -18,7 +18,7 @@ class Row:
     # onnxruntime's time over Sard's.
     target: float = LEVEL
     threaded_target: float | None = None
-    # For a row that memory bounds: what a call must read, in weights and cache.
+    # For a memory-bound row, how much a call must read of the weights and the key-value cache.
     gigabytes: float | None = None
     tolerance: float = agreement.TOLERANCE
 
@@ -69,8 +69,8 @@ WIDER = [
     Row("tfidf-logistic", "tfidf-logistic", "many"),
 ]
 
-# Each is also timed against its float32 form in Sard. Where activations are rounded to 8 bits, one
-# that falls the other way changes all that follow it, so two right answers can differ by this much.
+# Each of these is also timed against its float32 form in Sard. An activation that rounds to the
+# other 8-bit value changes all later ones, so two right answers can differ by as much as ROUNDED.
 ROUNDED = 5e-2
 HALF = 5e-3
 PRECISION = [

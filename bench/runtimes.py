@@ -61,7 +61,7 @@ def fuse_transformer(source: Path, inputs: Arrays, result: Path) -> None:
 
 
 def load_openvino(openvino: Any, path: Path, inputs: Arrays, threads: int) -> Call:
-    """With static shapes, which is OpenVINO's fastest way."""
+    """Compiles with static shapes, which is fastest for OpenVINO."""
     core = openvino.Core()
     model = core.read_model(path)
     model.reshape({name: list(array.shape) for name, array in inputs.items()})

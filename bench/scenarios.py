@@ -15,7 +15,7 @@ import numpy as np
 from bench.catalogue import Arrays, tokens
 from bench.runtimes import Call, open_session
 
-# More lengths than a context keeps plans for, between those of MiniLM's two other rows.
+# There are more lengths than a context keeps plans for. They lie between MiniLM's other two rows.
 LENGTHS = range(16, 129, 8)
 POSITIONS = range(850, 950)
 
@@ -24,9 +24,9 @@ POSITIONS = range(850, 950)
 class Scenario:
     # The catalogue's sample that shows the inputs.
     sample: str
-    # From the runtime's module, a session and that sample.
+    # Makes the call to time from the runtime's module, a session and that sample.
     start: Callable[[Any, Any, Arrays], Call]
-    # The share of a call that Sard spends on the new shapes, from a Runtime's `load` arguments.
+    # Measures the share of a call that Sard spends on new shapes. It takes a loader's arguments.
     binding_share: Callable[[Any, Path, Arrays, int], float]
 
 
@@ -37,7 +37,7 @@ def start_new_lengths(module: Any, session: Any, sample: Arrays) -> Call:
 
 
 def new_length_cost(module: Any, path: Path, sample: Arrays, threads: int) -> float:
-    """Each length is run twice in a row: once new, and once seen."""
+    """Runs each length twice in a row, so that only the first run has to make a plan."""
     session = open_session(module, path, threads)
     ratios = []
     for feeds in [tokens.random(length) for length in LENGTHS] * 6:

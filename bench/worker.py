@@ -1,7 +1,8 @@
 """One runtime with one model, in a process of its own.
 
-Arguments: RUNTIME MODEL SAMPLE THREADS [FILE]. It answers with pickles: first what loading and the
-first run gave, then for each line of input, which holds a duration, the median seconds of a call.
+Arguments: RUNTIME MODEL SAMPLE THREADS [FILE]. It writes pickles to standard output. The first
+has the results of loading and of the first run. After that, each line of input gives a duration,
+and the worker times calls for that long and writes their median in seconds.
 """
 
 import importlib

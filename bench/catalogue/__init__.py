@@ -21,7 +21,7 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Recipe:
-    """`function`, as module.name in this package, fills a folder. It runs in `environment`."""
+    """`function` (module.name in this package) fills a model's folder, in `environment`."""
 
     environment: str
     function: str
@@ -44,7 +44,7 @@ PRETRAINED_RESNETS = {
     for sizes, any_size in (("", False), ("-any-size", True))
 }
 
-# One of each family of torchvision's classifiers.
+# One model from each family of torchvision's classifiers.
 CLASSIFIER_FAMILIES = (
     "mobilenet_v2",
     "efficientnet_b0",
@@ -170,7 +170,7 @@ def is_cached(name: str) -> bool:
 
 
 def export_missing(names: list[str]) -> None:
-    """One process for each environment, since importing a framework takes seconds."""
+    """Uses one process for each environment, since importing a framework takes seconds."""
     missing = [name for name in names if not is_cached(name)]
     for place in dict.fromkeys(RECIPES[name].environment for name in missing):
         python = environment.ensure(place) / "bin/python"

@@ -27,7 +27,7 @@ def start_from(model: Model, source: str) -> Model:
 
 
 def load(original: Model) -> onnx.ModelProto:
-    """Without the exporter's notes on shapes and types, which a conversion would make wrong."""
+    """Loads a model without its value_info, which a conversion would make wrong."""
     proto = onnx.load(original.path)
     del proto.graph.value_info[:]
     return proto
@@ -93,8 +93,8 @@ def pack_nibbles(name: str, matrix: np.ndarray) -> list[onnx.TensorProto]:
 
 
 def four_bits(model: Model, source: str, accuracy_level: int) -> None:
-    """Every product with a constant matrix becomes MatMulNBits. onnxruntime's own quantiser would
-    leave out those that are written as Gemm, and a matrix that is tied to the embedding."""
+    """Turns every MatMul or Gemm with a constant matrix into MatMulNBits. onnxruntime's own
+    quantiser would skip Gemm, and a matrix that is tied to the embedding."""
     proto = load(start_from(model, source))
     graph = proto.graph
     matrices = {t.name: numpy_helper.to_array(t) for t in graph.initializer if len(t.dims) == 2}

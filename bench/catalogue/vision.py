@@ -27,7 +27,7 @@ def pretrained(model: Model, name: str, dynamo: bool, any_size: bool) -> None:
 
 
 def seed_and_calibrate(module: torch.nn.Module, size: int) -> None:
-    """On photos and on noise, since samples are of both kinds."""
+    """Calibrates on photos and on noise, since the samples are of both kinds."""
     batches = (photos.batch(12, size, size), photos.noise(4, size, size))
     pytorch.calibrate(module, lambda: torch.cat([torch.from_numpy(batch) for batch in batches]))
 
@@ -62,7 +62,7 @@ def seeded_segmenter(model: Model, name: str) -> None:
 
 
 def linear(model: Model) -> None:
-    """Small enough that a call's own cost is all that there is to time."""
+    """A model so small that timing it measures only the overhead of a call."""
     torch.manual_seed(0)
     module = torch.nn.Linear(4, 3)
     inputs = {"input": torch.randn(1, 4).numpy()}

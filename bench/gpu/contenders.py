@@ -19,7 +19,7 @@ TORCH_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 @dataclass(frozen=True)
 class Calls:
-    """Each returns when its work is done."""
+    """The calls to time. Each returns only when the GPU has finished its work."""
 
     with_copies: Call  # from a numpy array to a numpy array
     on_device: Callable[[], object]
@@ -138,7 +138,7 @@ def load_tensorrt(network: Network, inputs: Arrays) -> Calls:
     return _torch_calls(inputs, x, launch)
 
 
-# By the name that a peer has in a part's name: its title, and its loader.
+# Maps the PEER of a part named NETWORK:PEER to that peer's title and loader.
 PEERS: dict[str, tuple[str, Loader]] = {
     "eager": (f"PyTorch eager on {TORCH_DEVICE}", load_eager),
     "graphs": ("PyTorch's CUDA graphs", load_graphs),

@@ -1,4 +1,4 @@
-"""Each kernel and tactic against the CPU's plain kernels."""
+"""Compares each GPU kernel and tactic with the CPU's plain kernels."""
 
 import functools
 import os

@@ -1,4 +1,4 @@
-"""Whole networks on each tactic, against the CPU provider."""
+"""Compares whole networks on each tactic with the CPU provider."""
 
 import functools
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def _applies(tactic: str, network: Network) -> bool:
 
 
 def checks(provider: str, tactics: list[str], single: Network, half: Network) -> Iterator[Check]:
-    """float16 is held against float32, and may be twice as far off as it is on the CPU."""
+    """float16 is compared with float32, and may have twice the error that it has on the CPU."""
     hint = shape_hint(single.inputs(BATCH))
 
     def answer(network: Network, runs: int, **options: str) -> list[object]:

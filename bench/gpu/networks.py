@@ -86,8 +86,8 @@ def _export_once(module: torch.nn.Module, example: Arrays, folder: Path) -> Path
 
 
 def export(name: str, sizes: Sizes, folder: Path) -> tuple[Network, Network]:
-    """In float32 and float16, by the exporter that needs no other package. Transformers are
-    exported with eager attention, since in float16 SDPA exports with mixed types, which is invalid.
+    """Exports in float32 and float16, with the exporter that needs no other package. Transformers
+    use eager attention, because SDPA in float16 exports an invalid graph with mixed types.
     """
     torch.manual_seed(0)
     torch.set_grad_enabled(False)

@@ -14,7 +14,7 @@ from support import run_sard
 
 ROUNDS, ROUND_SECONDS = 3, 0.1
 LEVEL = 0.95
-# Relative L2 from the CPU's answer in float32. It tells a wrong answer, not a rounded one.
+# The relative L2 error allowed from the CPU's float32 answer. Rounding alone stays below it.
 SAME_ANSWER = {"float32": 1e-3, "float16": 1e-1}
 
 
@@ -62,7 +62,7 @@ def _judge(row: str, network: Network, batch: int, peer: str, ours: Times, their
 
 
 def _time_row(provider: str, peer: str, network: Network, batch: int, expected: object) -> None:
-    """A failure of Sard's fails the check. One of the peer's only leaves its time out."""
+    """If Sard fails, the check fails. If the peer fails, only its time is left out."""
     row = f"{network.name}, {network.precision}, batch {batch}"
     ready = {}
     for title, load in (("Sard", sard_loader(provider)), PEERS[peer]):

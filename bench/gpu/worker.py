@@ -23,7 +23,7 @@ def describe_device(provider: str, is_small: bool) -> str:
 
 
 def run_network(part: str, provider: str, tactics: list[str], is_small: bool, folder: Path) -> None:
-    """The other parts work without PyTorch, so its users are imported only here."""
+    """Imports the modules that need PyTorch only here, since the other parts work without it."""
     from bench.gpu import contenders, network_checks, networks, timing
 
     name, _, peer = part.partition(":")

@@ -1,4 +1,4 @@
-/* Between numpy's arrays and Sard's tensors. Only this file uses numpy's C API. */
+/* Converts between numpy's arrays and Sard's tensors. Only this file uses numpy's C API. */
 #include "core.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
@@ -12,7 +12,7 @@ enum {
 
 static PyArray_Descr *descriptors[TYPE_COUNT];
 
-/* The element types of numpy's own type numbers. Those of ml_dtypes are searched for. */
+/* Sard's element type for each of numpy's own type numbers. ml_dtypes' types need a search. */
 static sard_type builtin_types[NPY_HALF + 1];
 
 int arrays_initialize(void) {
@@ -25,7 +25,8 @@ int arrays_initialize(void) {
         descriptors[type] = (PyArray_Descr *)PyObject_CallMethod(module, "dtype_of", "i", type);
         if (!descriptors[type])
             break;
-        /* By equivalence, since long and long long are two numbers for one type. */
+        /* Types are compared by equivalence, since long and long long are two numbers for one type.
+         */
         for (int number = 0; number <= NPY_HALF; number++)
             if (descriptors[type]->type_num <= NPY_HALF &&
                 PyArray_EquivTypenums(number, descriptors[type]->type_num))
@@ -120,7 +121,7 @@ static sard_tensor *copy_strings(PyArrayObject *array, const int64_t *shape, con
     return handle;
 }
 
-/* ml_dtypes gives each narrow element a byte, and uses the low bits. */
+/* ml_dtypes stores each 4-bit or 2-bit element in the low bits of a byte. */
 static sard_tensor *pack_narrow(PyArrayObject *array, sard_type type, const int64_t *shape,
                                 const char *name) {
     PyArrayObject *dense = dense_array(array, type, 0);

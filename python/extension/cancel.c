@@ -3,7 +3,8 @@
 
 #include <time.h>
 
-/* Looking for signals takes the GIL, which another thread may keep for milliseconds. */
+/* Signals are checked only this often, because that takes the GIL, which another thread may keep
+ * for milliseconds. */
 static const double seconds_between_signal_checks = 0.05;
 
 static atomic_ulong main_thread;
@@ -90,8 +91,8 @@ int run_watch_poll(void *user) {
     run_watch *watch = user;
     if (watch->interrupted || (watch->terminate && atomic_load(watch->terminate)))
         return 1;
-    /* Only the main thread runs handlers. And Python, as it exits, ends any other thread that asks
-     * for the GIL, which must not happen while the pool works on that thread's run. */
+    /* Only the main thread runs signal handlers. Other threads must not take the GIL here: an
+     * exiting Python would end them while the thread pool still works on their run. */
     if (PyThread_get_thread_ident() == atomic_load(&main_thread))
         watch->interrupted = signal_handler_raised(watch);
     return watch->interrupted;

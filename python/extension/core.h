@@ -23,7 +23,7 @@ PyObject *set_log(PyObject *module, PyObject *arguments);
 /* Raises the exception that stands for `status`, and returns NULL. */
 PyObject *raise_status(sard_status status, const char *message);
 
-/* A str from the library's bytes. Those that are not UTF-8 survive the way back. */
+/* A str from the library's bytes. Bytes that are not UTF-8 are surrogate-escaped. */
 PyObject *decode_text(const char *text, size_t length);
 PyObject *encode_text(PyObject *text);
 
@@ -57,7 +57,7 @@ extern PyMethodDef tensor_functions[];
 /* Takes over `handle`, also on failure. */
 PyObject *tensor_adopt(sard_tensor *handle, PyObject *owner, bool read_only);
 
-/* Gives a cache dense memory of its own. Call it before the elements are shown or written. */
+/* Copies a key-value cache to dense memory. Call it before exposing or writing the elements. */
 int tensor_detach(tensor_object *self);
 
 /* arrays.c */
@@ -84,7 +84,7 @@ PyObject *tensor_from_dlpack(PyObject *module, PyObject *capsule);
 extern PyType_Spec cancel_flag_spec;
 extern PyTypeObject *cancel_flag_type;
 
-/* Why one run may have to stop early. */
+/* What is polled during one run to decide whether it must stop early. */
 typedef struct {
     atomic_bool *terminate; /* may be NULL */
     PyThreadState *thread;  /* saved while the run holds no GIL */
@@ -120,7 +120,8 @@ extern PyType_Spec model_spec;
 
 /* load.c */
 
-/* Loads the model into `loaded`, or with a `target` and a tuple of samples, builds it there. */
+/* Loads the model into `loaded`. Given a `target` path and a tuple of calibration samples, it
+ * builds the model at that path instead. */
 int load_or_build(PyObject *bytes, bool is_path, PyObject *settings, const char *target,
                   PyObject *samples, model_object *loaded);
 

@@ -127,7 +127,7 @@ static sard_type imported_type(const managed_tensor *managed) {
 }
 
 /* Sard's copies follow the work on CUDA's default stream, so reading one byte waits for that work
- * and for no other stream's. The tensor is then ready for any stream, as every one of Sard's is. */
+ * and for no other stream's. After that, any stream may use the tensor. */
 static sard_status wait_for_default_stream(const sard_tensor *imported, sard_error *error) {
     for (int axis = 0; axis < sard_tensor_rank(imported); axis++)
         if (sard_tensor_shape(imported)[axis] == 0)

@@ -19,7 +19,7 @@ static int set_options(sard_options *options, PyObject *settings) {
             return -1;
         sard_error error;
         sard_status status = SARD_OK;
-        /* An option that repeats has zero bytes between its values. */
+        /* The values of a repeatable option come as one string, separated by zero bytes. */
         for (const char *item = text_bytes; status == SARD_OK && item <= text_bytes + size;
              item += strlen(item) + 1)
             status = sard_options_set(options, name_bytes, item, &error);

@@ -1,4 +1,4 @@
-/* The type `Model`: a loaded model and its ports. */
+/* The type `Model`: a loaded model and its ports, which are its inputs and outputs. */
 #include "core.h"
 
 #include <structmember.h>
@@ -55,7 +55,7 @@ static PyObject *read_ports(const sard_model *model, port_getter *get, size_t co
 static int model_fill(model_object *self, PyObject *port_class) {
     sard_error error;
     sard_status status = sard_pool_create(self->handle, &self->contexts, &error);
-    /* Arrays share no memory. A run that returns Tensors turns this on for itself. */
+    /* Returned arrays must not share memory, so only a run that returns Tensors grows caches. */
     if (status == SARD_OK)
         status = sard_pool_set(self->contexts, "grow_caches", "0", &error);
     if (status != SARD_OK) {

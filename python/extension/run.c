@@ -73,7 +73,7 @@ static int check_required(const model_object *model, const runner *call, PyObjec
 
 static int set_input(const model_object *model, runner *call, size_t index, PyObject *given) {
     if (call->handles[index])
-        return 0; /* the feed changed while it was read, and shows this name again */
+        return 0; /* a name can recur if the dict changes while it is being read */
     const sard_port *port = sard_model_input(model->handle, index);
     if (is_array(given) && port->kind == SARD_KIND_TENSOR) {
         bool read_only;
@@ -199,7 +199,7 @@ static int execute(const model_object *model, runner *call, PyObject *run_option
     return -1;
 }
 
-/* A cache always has room to spare, so its first stride is longer than a dense tensor's. */
+/* A key-value cache always has spare room, so its first stride exceeds a dense tensor's. */
 static bool is_cache(const sard_tensor *handle) {
     return sard_tensor_kind(handle) == SARD_KIND_TENSOR && sard_tensor_rank(handle) > 1 &&
            sard_tensor_strides(handle)[0] * sard_tensor_shape(handle)[0] >
@@ -245,8 +245,8 @@ static int take_context(const model_object *model, runner *call, bool grows_cach
     return -1;
 }
 
-/* `bound` is NULL for Python values, or else a dict from output names to the Tensor to write to, or
- * to whether a new one stays on the device. */
+/* If `bound` is NULL, the results are Python values. Otherwise it maps each output's name either to
+ * the Tensor to write into, or to a bool that says whether a new Tensor stays on the device. */
 static PyObject *run(model_object *model, PyObject *names, PyObject *feed, PyObject *run_options,
                      PyObject *bound) {
     size_t slots = model->input_count + model->output_count;

@@ -27,7 +27,7 @@ int tensor_detach(tensor_object *self) {
         raise_status(status, error.message);
         return -1;
     }
-    /* A run on another thread may be reading the old handle, so it lives as long as this does. */
+    /* A run on another thread may be reading the old handle, so this Tensor keeps that alive. */
     tensor_object *keeper = (tensor_object *)tensor_adopt(dense, NULL, false);
     if (!keeper)
         return -1;

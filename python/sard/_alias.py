@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-# The release of ONNX Runtime whose interface the tests hold Sard to.
+# The release of ONNX Runtime whose interface Sard is tested against.
 MATCHED_VERSION = "1.32.0"
 
 _ROOT = "onnxruntime"
@@ -72,7 +72,7 @@ class _Finder(importlib.abc.Loader, DistributionFinder):
         return PathFinder.find_spec(name, _real_folders()) if rest in _BORROWED_PACKAGES else None
 
     def exec_module(self, module: ModuleType) -> None:
-        """Fills a module of its own, so that `sard` keeps its name and its version."""
+        """Fills a separate module, so that `sard` keeps its name and its version."""
         suffix = module.__name__.removeprefix(_ROOT)
         original = importlib.import_module("sard" + suffix)
         for name, member in vars(original).items():

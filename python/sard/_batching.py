@@ -1,4 +1,4 @@
-"""Joins samples into one run, or keeps rows apart, so that each gets its own answer."""
+"""Batches samples where that is safe, and otherwise runs them one by one."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +24,7 @@ def fixed_batch(port: Port) -> int | None:
 
 
 def row_alone(values: Array, row: int, port: Port) -> Array:
-    """A batch that holds nothing but one row: where the model fixes the batch, copies of it."""
+    """A batch of only one row, which is repeated if the model has a fixed batch size."""
     return np.repeat(values[row : row + 1], fixed_batch(port) or 1, axis=0)
 
 
@@ -44,7 +44,7 @@ def _has_rows(output: Any, count: int) -> bool:
 
 
 class Batcher:
-    """Runs neighbours that differ in nothing but their number of rows as one batch."""
+    """Runs consecutive samples as one batch if their shapes differ only in the first axis."""
 
     def __init__(self, model: Model, independent_rows: bool) -> None:
         ports = [port for port in model.inputs if not port.has_default]
@@ -79,7 +79,7 @@ def _run_together(run_one: Callable[[Values], Values], group: list[Values]) -> l
     try:
         outputs = run_one(joined)
     except (InvalidArgument, MemoryExceeded):
-        return None  # Single runs either work, or say what is wrong with one sample.
+        return None  # The samples then run singly, so an error names the bad one.
     if not all(_has_rows(output, ends[-1]) for output in outputs.values()):
         return None
     return [

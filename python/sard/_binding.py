@@ -105,7 +105,7 @@ class IOBinding:
         ]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        """As `get_outputs`, but as arrays that later runs leave alone."""
+        """As `get_outputs`, but as arrays that later runs do not change."""
         results = [output._tensor.to_python() for output in self.get_outputs()]
         return [result.copy() if isinstance(result, np.ndarray) else result for result in results]
 
@@ -121,7 +121,7 @@ class IOBinding:
         _core.wait_for_device(*self._device)
 
     def synchronize_outputs(self) -> None:
-        """Nothing to wait for: a run returns when its results are ready."""
+        """Does nothing, because a run returns only when its results are ready."""
 
     def _bind_target(self, name: str, target: _core.Tensor | bool) -> None:
         _find(self._output_ports, name, "output")

@@ -40,7 +40,7 @@ def _samples(
 
 
 def _build_with_folder(source: Source, settings: dict[str, str], path: str, folder: str) -> None:
-    """The command has the picture decoders, so it reads folders."""
+    """Calibrates from a folder by calling the `sard` command, which has the picture decoders."""
     if not PROGRAM.is_file():
         raise Fail("a calibration folder needs the sard command; give a list of feeds instead")
     flags = [f"--output={path}", f"--calibrate={folder}"]

@@ -1,4 +1,4 @@
-"""Exceptions, under ONNX Runtime's names. All are RuntimeErrors, as those of its IO binding are."""
+"""Exceptions, under ONNX Runtime's names. All are RuntimeErrors, as in its I/O binding."""
 
 
 class Fail(RuntimeError):

@@ -27,7 +27,7 @@ class BadRequest(ValueError, InvalidArgument):
 
 
 class _Default(str):
-    """A default that can be told from the same text given by the caller."""
+    """Marks a default value, to distinguish it from the same text passed by the caller."""
 
 
 _DEFAULT_MEMORY_LIMIT = _Default("2GB")
@@ -125,7 +125,7 @@ class GPUXRuntime:
         *,
         input_data: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
-        """Values are converted to the types that the model declares, if they keep their meaning."""
+        """Runs the model. Values are converted to its types, which may only round to floats."""
         return self._run(self._feed(_given_inputs(inputs, input_data)))
 
     def batch_infer(self, samples: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:

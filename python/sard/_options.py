@@ -83,7 +83,7 @@ class SessionOptions:
     profile_file_prefix: str = "onnxruntime_profile_"
     optimized_model_filepath: str = ""
 
-    # These have no meaning in Sard.
+    # Sard accepts the attributes below, but they have no effect.
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True

@@ -18,7 +18,7 @@ class Profile:
         self._events: list[dict[str, Any]] = []
 
     def follow(self, model: _core.Model | None) -> None:
-        """Keeps what the present model recorded, and goes on with `model`."""
+        """Keeps the events that the current model recorded, and records `model` from now on."""
         if self._model is not None:
             self._model.configure("profile", "0")
             self._events += json.loads(self._model.take_profile())

@@ -24,7 +24,7 @@ ProviderOptions = Sequence[Mapping[Any, Any]]
 Request = dict[str, dict[str, str]]  # the options of each provider asked for, in order
 
 _NO_LIMIT = 2**64 - 1
-# IR 8 and opset 13: one float input, which is the output too.
+# A minimal ONNX model (IR 8, opset 13): one float input, which is also its output.
 _PORT = b"\x09\x0a\x01x\x12\x04\x0a\x02\x08\x01"
 _LEAST_MODEL = b"\x08\x08\x3a\x16\x5a" + _PORT + b"\x62" + _PORT + b"\x42\x02\x10\x0d"
 
@@ -36,7 +36,7 @@ _LIBRARY_NAMES = {
     "tactics": "tactics",
 }
 
-# ONNX Runtime's keys, with its defaults, except that precision drops only when asked.
+# ONNX Runtime's keys and defaults, except that TF32 is off unless it is asked for.
 _DEFAULTS = {
     CUDA: {
         "device_id": "0",
@@ -73,7 +73,7 @@ def status_of(name: str) -> Status:
 
 
 def status_when_named(name: str) -> Status:
-    """Naming OpenCL also admits devices that are no GPU, such as PoCL's. A load tries those."""
+    """If OpenCL is named, it may use devices that are not GPUs. A trial load finds those."""
     status = status_of(name)
     if status.available or name != OPENCL:
         return status
@@ -158,7 +158,7 @@ def warn_of_fallback(name: str, reason: str) -> None:
 
 
 def without_streams(request: Request) -> Request:
-    """A stream's address means nothing to a copy of the session, which may be in any process."""
+    """Drops the addresses of streams, since a copy of the session may be in another process."""
     return {
         name: {key: text for key, text in given.items() if "user_compute_stream" not in key}
         for name, given in request.items()

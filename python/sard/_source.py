@@ -11,11 +11,12 @@ from ._ports import Port
 
 _ADVICE = "create a new session, or give the model as bytes so that the session keeps it"
 
-# Images and archives give all their files one time, so a file that is cheap to read is read.
+# Container images and archives may give all their files the same modification time, so files up to
+# this size also get a checksum.
 _CHECKSUM_LIMIT = 1 << 20
 
-# What a pickle knows of each of a model's files. Unlike the library's own record, it holds for a
-# copy of the file on another machine.
+# The size, modification time and checksum that a pickle stores for each of a model's files. Unlike
+# the library's own record, these also match a copy of the file on another machine.
 Fingerprints = dict[str, tuple[int, int, int] | None]
 
 

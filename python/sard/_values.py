@@ -67,7 +67,7 @@ class OrtValue:
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> Self:
-        """Shares the memory of a contiguous array, and copies any other, or any to a GPU."""
+        """Shares a contiguous array's memory on the CPU. In any other case it makes a copy."""
         device = parse_device(device_type, device_id)
         if device != HOST:
             return cls(_copy_to(device, numpy_obj))
