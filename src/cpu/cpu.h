@@ -4,8 +4,7 @@
 
 #include "cpu/dispatch.h"
 
-/* The provider for the best instruction set that the machine has and SARD_ISA allows. It is static.
- */
+/* Gives the static provider for the best instruction set that the machine and SARD_ISA allow. */
 sard_status cpu_provider_open(const provider **result, sard_error *error);
 
 const char *cpu_isa_name(const provider *cpu);

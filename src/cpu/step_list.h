@@ -1,6 +1,6 @@
 /* The CPU's step kinds, in order of preference. The includer defines STEP_KIND. */
 
-/* products */
+/* convolutions and matmuls */
 STEP_KIND(conv_planar)
 STEP_KIND(conv_block)
 STEP_KIND(conv_depthwise)

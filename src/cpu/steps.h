@@ -5,8 +5,6 @@
 
 #include "cpu/elementwise/epilogue_bind.h"
 #include "ops/core/registry.h"
-#include "plan/bind/bind.h"
-#include "plan/prepare/prepare.h"
 
 #define STEP_KIND(name) extern const step_kind cpu_##name;
 #include "cpu/step_list.h"
@@ -14,7 +12,7 @@
 
 void cpu_bind_copy(binder *b, const provider *cpu, const tensor *to, const tensor *from);
 
-/* preparer_pack for the float32 factors of a product, into a block of `floats`. */
+/* preparer_pack for the float32 weights of a matmul or convolution, into a block of `floats`. */
 sard_status pack_float_weights(preparer *p, value *weights, const void *form, size_t form_size,
                                int64_t floats, int32_t *number, void **data);
 
@@ -34,5 +32,9 @@ static inline int64_t grain_for(int64_t count, int64_t cost, int threads) {
     int64_t least = divide_up(8192, max_i64(cost, 1)), most = divide_up(1 << 20, max_i64(cost, 1));
     return clamp_i64(divide_up(count, threads > 1 ? 4 * (int64_t)threads : 1), least, most);
 }
+
+/* binder_emit for a task that is one parallel_ranges. `count` and `cost` are as for grain_for. */
+void emit_ranges(binder *b, const char *kernel, parallel_range_task *body, const void *arguments,
+                 size_t size, int64_t count, int64_t cost, double flops);
 
 #endif

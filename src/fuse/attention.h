@@ -3,13 +3,10 @@
  *
  * For each batch, which is one head of one sample:
  *
- *     scores = terms(scale * query key)     [queries, keys]
+ *     scores = score_ops(scale * query key)     [queries, keys]
  *     output = softmax(scores) value        [queries, value_size]
- *
  * A step kind calls attention_claim from its `claim_ahead`. Its `bind` calls attention_bind, emits
- * its tasks if that succeeds, and always ends with `binder_bind_unfused(b, s,
- * problem.fused_nodes)`.
- */
+ * its tasks if that succeeds, and always ends with binder_bind_unfused from `fused_nodes` on. */
 #ifndef FUSE_ATTENTION_H
 #define FUSE_ATTENTION_H
 
@@ -20,8 +17,8 @@
 #define MAX_SCORE_OPS 8
 #define MAX_BATCH_RANK 4
 
-/* Up to here, the host reads keys and values in place, if the elements of each lie side by side.
- * Only then may they be float16 or bfloat16 under float32 queries: their Casts are left out. */
+/* For this few queries, the host reads keys and values in place if each one is contiguous. Only
+ * then may they be float16 or bfloat16 under float32 queries: their Casts are left out. */
 #define FEW_QUERIES 8
 
 /* A matrix for each batch. Strides are in elements, and may be zero or negative. */
@@ -41,7 +38,7 @@ static inline int64_t matrices_offset(const matrices *m, int64_t batch) {
 }
 
 typedef enum score_op_kind {
-    SCORE_EPILOGUE,   /* an epilogue link */
+    SCORE_EPILOGUE,   /* an epilogue operation */
     SCORE_KEEP_IF,    /* the score where the condition holds, else the operand */
     SCORE_KEEP_UNLESS /* the operand where it holds */
 } score_op_kind;
@@ -49,7 +46,7 @@ typedef enum score_op_kind {
 typedef struct score_op {
     score_op_kind kind;
     epilogue_op op;     /* only its code, alpha and beta count */
-    matrices operand;   /* Without a source, a term that keeps gives link.alpha instead. */
+    matrices operand;   /* Without a source, the keeping kinds use op.alpha in its place. */
     matrices condition; /* bool */
 } score_op;
 
@@ -73,7 +70,7 @@ typedef struct attention_problem {
     int fused_nodes;
 } attention_problem;
 
-/* Takes `n` with the nodes around it, if it is an Attention or the first product of one. */
+/* Takes `n` with the nodes around it, if it is an Attention or the first MatMul of one. */
 sard_status attention_claim(preparer *p, const step_kind *kind, node *n);
 
 /* Reads the operands as they lie, and writes the output so that a Transpose that follows leaves it
@@ -84,20 +81,20 @@ bool attention_bind(binder *b, const step *s, attention_problem *problem);
  * batch, so that those are read once. It leaves work for each of `threads`. */
 void attention_join_heads(attention_problem *problem, int threads);
 
-/* For the run, where `key_counts` is in host memory. */
+/* Checks `key_counts` during a run. They must be in host memory. */
 sard_status attention_check_counts(const attention_problem *problem, sard_error *error);
 
 /* What attention_claim leaves for attention_bind. Nodes are named by their place in the step. */
 typedef struct attention_pattern {
     /* The nodes from starts[i] to starts[i + 1] lead to the query (0), the key and the value. The
-     * first product is node starts[3], and the scores pass from it to the Softmax. ONNX's operator
+     * first MatMul is node starts[3], and the scores pass from it to the Softmax. ONNX's operator
      * stands in its place. */
     int32_t starts[4];
     int32_t softmax, second_matmul;
     int32_t zeroes;
 } attention_pattern;
 
-/* Of a Mul or Div that scales by one number: which input is scaled. Otherwise -1. */
+/* Which input a Mul or Div scales by one number, or -1 for any other node. */
 int scaled_input(const node *n);
 
 #endif

@@ -94,7 +94,8 @@ static const char *failed_guard(binder *b, const step *s) {
     return NULL;
 }
 
-/* Where an operand comes from once the nodes that lead to it are taken into account. */
+/* A lead is the nodes that scale, widen, transpose or reshape an operand. This is where the operand
+ * comes from once those are fused. */
 typedef struct lead {
     const value *source;
     const tensor *whole;
@@ -103,12 +104,11 @@ typedef struct lead {
     int end; /* the lead's nodes before this one run by themselves */
 } lead;
 
-/* Walks back from the product, to the first node that it cannot pass. */
+/* Walks back from the MatMul, to the first node that it cannot pass. */
 static lead follow_lead(binder *b, const step *s, int role, bool passes_cast) {
     const attention_pattern *pattern = s->parameters;
-    const node *product = s->nodes[role < 2 ? pattern->starts[3] : pattern->second_matmul];
-    lead found = {.source = product->inputs[role > 0],
-                  .whole = binder_peek(b, product->outputs[0])};
+    const node *matmul = s->nodes[role < 2 ? pattern->starts[3] : pattern->second_matmul];
+    lead found = {.source = matmul->inputs[role > 0], .whole = binder_peek(b, matmul->outputs[0])};
     for (found.end = pattern->starts[role + 1]; found.end > pattern->starts[role]; found.end--) {
         const node *n = s->nodes[found.end - 1];
         int scaled = scaled_input(n);
@@ -157,18 +157,18 @@ static void bind_leads(binder *b, const step *s, int64_t queries, lead leads[3])
 
 static void add_op(binder *b, const node *n, int running, const tensor *whole,
                    attention_problem *problem, score_op *score_ops) {
-    score_op score_step = {.kind = SCORE_EPILOGUE};
-    epilogue_describe_in(whole->type, n, running, &score_step.op);
-    const value *operand = score_step.op.operand < 0 ? NULL : n->inputs[score_step.op.operand];
-    bool divides = score_step.op.code == EPILOGUE_DIVIDE;
-    if ((divides || score_step.op.code == EPILOGUE_MULTIPLY) && problem->score_op_count == 0 &&
-        operand && operand->is_constant && tensor_count(&operand->facts) == 1) {
+    score_op item = {.kind = SCORE_EPILOGUE};
+    epilogue_describe_in(whole->type, n, running, &item.op);
+    const value *operand = item.op.operand < 0 ? NULL : n->inputs[item.op.operand];
+    bool divides = item.op.code == EPILOGUE_DIVIDE;
+    if ((divides || item.op.code == EPILOGUE_MULTIPLY) && problem->score_op_count == 0 && operand &&
+        operand->is_constant && tensor_count(&operand->facts) == 1) {
         float number = (float)element_float64(whole->type, operand->facts.data, 0);
         problem->scale = divides ? problem->scale / number : problem->scale * number;
         return;
     }
-    score_step.operand = matrices_over(binder_read(b, operand), whole);
-    score_ops[problem->score_op_count++] = score_step;
+    item.operand = matrices_over(binder_read(b, operand), whole);
+    score_ops[problem->score_op_count++] = item;
 }
 
 static void add_score_op(binder *b, const node *n, const value *scores, attention_problem *problem,
@@ -319,13 +319,9 @@ static bool bind_operator(binder *b, const step *s, attention_problem *problem) 
     }
     if (mask) {
         matrices entries = matrices_over(binder_read(b, n->inputs[ATTENTION_MASK]), query);
-        score_ops[problem->score_op_count++] = mask->type == SARD_BOOL
-                                                   ? (score_op){.kind = SCORE_KEEP_IF,
-                                                                .op = {.alpha = -INFINITY},
-                                                                .condition = entries}
-                                                   : (score_op){.kind = SCORE_EPILOGUE,
-                                                                .op = {.code = EPILOGUE_ADD},
-                                                                .operand = entries};
+        score_op hides = {.kind = SCORE_KEEP_IF, .op.alpha = -INFINITY, .condition = entries};
+        score_op adds = {.kind = SCORE_EPILOGUE, .op.code = EPILOGUE_ADD, .operand = entries};
+        score_ops[problem->score_op_count++] = mask->type == SARD_BOOL ? hides : adds;
     }
     return true;
 }

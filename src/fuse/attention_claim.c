@@ -8,7 +8,7 @@
 
 enum {
     MAX_LEAD = 7, /* nodes that lead to an operand */
-    MAX_PATH = 20 /* nodes from the first product on */
+    MAX_PATH = 20 /* nodes from the first MatMul on */
 };
 
 typedef struct path {
@@ -84,7 +84,8 @@ static bool follow(const preparer *p, path *found, bool (*is_wanted)(const node 
 }
 
 static bool follow_to_softmax(const preparer *p, path *found) {
-    /* Two terms are kept for the scales of the query and the key, and six nodes for the rest. */
+    /* Two score operations are kept for the scales of the query and the key, and six nodes for the
+     * rest. */
     for (int score_ops = 2; score_ops <= MAX_SCORE_OPS && found->count < MAX_PATH - 6;) {
         if (follow(p, found, is_softmax))
             return true;

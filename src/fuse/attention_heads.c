@@ -35,7 +35,7 @@ static void join_as_rows(matrices *m, int64_t group) {
     m->row_stride = join_batches(m, group);
 }
 
-/* Of the sizes that can be joined, the one with which the last thread ends soonest. A batch costs
+/* Chooses the group size with which the last thread ends soonest. A batch costs
  * about as much to read as two more queries would. */
 static int64_t choose_group(const attention_problem *p, int threads) {
     int64_t best = 1, least_cost = 3 * divide_up(p->batches, threads);

@@ -124,7 +124,7 @@ void epilogue_of_gemm(const node *n, epilogue *chain) {
             .code = beta == 1 ? EPILOGUE_ADD : EPILOGUE_ADD_SCALED, .operand = 2, .alpha = beta};
 }
 
-/* A weak proof leaves the question to the guard at bind. */
+/* Whether the facts prove that the result is larger. Otherwise the guard at bind decides. */
 static bool surely_widens(const tensor *running, const tensor *result) {
     if (running->rank < 0 || result->rank < 0)
         return false;

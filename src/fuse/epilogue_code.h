@@ -1,4 +1,4 @@
-/* The links of an epilogue. The GPU kernels read this file too, so it includes nothing. */
+/* The operations of an epilogue. The GPU kernels read this file too, so it includes nothing. */
 #ifndef FUSE_EPILOGUE_CODE_H
 #define FUSE_EPILOGUE_CODE_H
 

@@ -103,8 +103,8 @@ static void narrow_weights(void **state) {
     static const sard_type types[] = {SARD_FLOAT16,     SARD_BFLOAT16, SARD_FLOAT8_E4M3FN,
                                       SARD_FLOAT8_E5M2, SARD_INT8,     SARD_UINT4};
     for (const sard_type *type = types; type < types + COUNT_OF(types); type++) {
-        assert_like_plain(make_narrow_product, type, 2, (int64_t[]){1, 40}, "gemm_narrow");
-        assert_like_plain(make_narrow_product, type, 2, (int64_t[]){2, 40}, "gemm_narrow");
+        assert_like_plain(make_narrow_product, type, 2, (int64_t[]){1, 40}, "gemm_weight_only");
+        assert_like_plain(make_narrow_product, type, 2, (int64_t[]){2, 40}, "gemm_weight_only");
         assert_like_plain(make_narrow_product, type, 2, (int64_t[]){13, 40}, "gemm_widened");
     }
 }

@@ -24,7 +24,7 @@ HALVES = [np.float16, ml_dtypes.bfloat16]
 FLOAT8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 CODES = [np.int8, np.uint8, ml_dtypes.int4, ml_dtypes.uint4, *FLOAT8]
 # The first widens in registers. The second does so into scratch, and its last row alone does not.
-ROWS = [(2, "gemm_narrow"), (23, "gemm_widened")]
+ROWS = [(2, "gemm_weight_only"), (23, "gemm_widened")]
 
 
 def codes(shape, dtype, seed=0):
@@ -80,7 +80,7 @@ def test_one_row_reads_several_panels_at_once(columns):
     w, feeds = codes([131, columns], np.float16), {"x": random_array([1, 131])}
     body = "wide = Cast<to=1>(w) p = MatMul(x, wide) s = Add(p, bias) y = Gelu(s)"
     check_fast(
-        product_model(body, {"w": w, "bias": random_array([columns])}), feeds, ["gemm_narrow"]
+        product_model(body, {"w": w, "bias": random_array([columns])}), feeds, ["gemm_weight_only"]
     )
 
 
@@ -119,7 +119,7 @@ def test_a_tied_table_stays_narrow_for_both_readers(dtype, widen, scale_shape):
             "zero": codes(scale_shape, dtype, seed=1),
         },
     )
-    check_fast(model, {"ids": np.array([[299, -7]])}, "gemm_narrow")
+    check_fast(model, {"ids": np.array([[299, -7]])}, "gemm_weight_only")
 
 
 def nbits_model(rows, depth, bits, block_size, zero_points, accuracy_level=0):
@@ -207,7 +207,7 @@ def test_a_half_model_casts_only_at_its_ends(dtype):
     x = random_array([1, 8, 6, 6], dtype)
     model = parse_model(text.format(np.dtype(dtype).name), narrow)
     ran = kernels_run(model, {"x": x})
-    assert (ran.count("cast"), ran.count("plain"), ran.count("gemm_narrow")) == (2, 0, 1)
+    assert (ran.count("cast"), ran.count("plain"), ran.count("gemm_weight_only")) == (2, 0, 1)
     wide = parse_model(text.format("float"), {k: v.astype(np.float32) for k, v in narrow.items()})
     (expected,) = run_sard(wide, {"x": x.astype(np.float32)})
     assert_same_bits(run_sard(model, {"x": x}), [expected.astype(dtype)])
@@ -241,7 +241,9 @@ def test_one_matrix_under_two_scales_is_packed_for_each():
     body = """a = DequantizeLinear(w, s) b = DequantizeLinear(w, t)
         p = MatMul(x, a) y = MatMul(p, b)"""
     constants = {"w": codes([128, 128], np.int8), "s": np.float32(0.5), "t": np.float32(3)}
-    check_fast(product_model(body, constants), {"x": random_array([1, 128])}, ["gemm_narrow"] * 2)
+    check_fast(
+        product_model(body, constants), {"x": random_array([1, 128])}, ["gemm_weight_only"] * 2
+    )
 
 
 @pytest.mark.parametrize("shape", [["N", "S"], ["N", 2, 3]])

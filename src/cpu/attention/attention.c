@@ -1,4 +1,4 @@
-/* Attention, a block of queries at a time. The block's scores stay in cache from the first product
+/* Attention, a block of queries at a time. The block's scores stay in cache from the first matmul
  * to the second, so memory grows with the keys and not with their square. */
 #include "cpu/attention/attention_kernels.h"
 
@@ -28,23 +28,12 @@ typedef struct attention_task {
 /* Some queries of one batch. */
 typedef struct query_block {
     int64_t batch, first, rows;
-    int64_t keys; /* that any of them sees */
+    int64_t keys; /* how many keys the last of them sees */
     float *scores, *spare;
 } query_block;
 
 static const float *floats_at(const matrices *m, int64_t batch, int64_t row) {
     return (const float *)m->source->data + matrices_offset(m, batch) + row * m->row_stride;
-}
-
-static void pack_matrix(const provider *cpu, const matrices *m, int64_t batch, int64_t rows,
-                        int64_t columns, float *to) {
-    gemm_source source = {.data = floats_at(m, batch, 0),
-                          .taps = 1,
-                          .depth = rows,
-                          .columns = columns,
-                          .depth_stride = m->row_stride,
-                          .column_stride = m->column_stride};
-    gemm_pack(cpu, &source, to);
 }
 
 static int64_t keys_of_batch(const attention_problem *p, int64_t batch) {
@@ -56,31 +45,32 @@ static int64_t keys_of_batch(const attention_problem *p, int64_t batch) {
 static void pack_batch(const attention_task *task, int64_t batch, float *to) {
     const attention_problem *p = &task->problem;
     int64_t keys = keys_of_batch(p, batch);
-    pack_matrix(task->cpu, &p->key, batch, p->depth, keys, to);
-    pack_matrix(task->cpu, &p->value, batch, keys, p->value_size, to + task->packed_keys_size);
+    gemm_pack_matrix(task->cpu, floats_at(&p->key, batch, 0), p->depth, keys, p->key.row_stride,
+                     p->key.column_stride, to);
+    gemm_pack_matrix(task->cpu, floats_at(&p->value, batch, 0), keys, p->value_size,
+                     p->value.row_stride, p->value.column_stride, to + task->packed_keys_size);
 }
 
-static void keep_scores(const attention_task *task, const score_op *score_step,
-                        const query_block *block, int64_t row, float *scores) {
-    const matrices *condition = &score_step->condition;
+static void keep_scores(const attention_task *task, const score_op *item, const query_block *block,
+                        int64_t row, float *scores) {
+    const matrices *condition = &item->condition;
     const uint8_t *holds = (const uint8_t *)condition->source->data +
                            matrices_offset(condition, block->batch) + row * condition->row_stride;
-    const float *other = score_step->operand.source
-                             ? floats_at(&score_step->operand, block->batch, row)
-                             : &score_step->op.alpha;
+    const float *other =
+        item->operand.source ? floats_at(&item->operand, block->batch, row) : &item->op.alpha;
     KERNELS(attention, task->cpu)
-        ->keep(score_step->kind == SCORE_KEEP_IF, holds, condition->column_stride, other,
-               score_step->operand.column_stride, scores, block->keys);
+        ->keep(item->kind == SCORE_KEEP_IF, holds, condition->column_stride, other,
+               item->operand.column_stride, scores, block->keys);
 }
 
-static void apply_score_op(const attention_task *task, const score_op *score_step,
+static void apply_score_op(const attention_task *task, const score_op *item,
                            const query_block *block) {
     const struct elementwise_kernels *kernels = KERNELS(elementwise, task->cpu);
-    const matrices *operand = &score_step->operand;
+    const matrices *operand = &item->operand;
     for (int64_t r = 0; r < block->rows; r++) {
         float *scores = block->scores + r * task->score_stride;
-        if (score_step->kind != SCORE_EPILOGUE) {
-            keep_scores(task, score_step, block, block->first + r, scores);
+        if (item->kind != SCORE_EPILOGUE) {
+            keep_scores(task, item, block, block->first + r, scores);
             continue;
         }
         tile_operand other = {.step = operand->column_stride};
@@ -90,8 +80,8 @@ static void apply_score_op(const attention_task *task, const score_op *score_ste
             copy_strided(block->spare, 1, other.data, other.step, block->keys, sizeof(float));
             other = (tile_operand){.data = block->spare, .step = 1};
         }
-        kernels->apply(&score_step->op, (tile_operand){.data = scores, .step = 1}, other, scores, 0,
-                       1, block->keys);
+        kernels->apply(&item->op, (tile_operand){.data = scores, .step = 1}, other, scores, 0, 1,
+                       block->keys);
     }
 }
 
@@ -115,11 +105,9 @@ static void weigh_block(const attention_task *task, const query_block *block, fl
         count--;
     }
     if (count > 0 && rows.scale != 1) {
-        apply_score_op(
-            task,
-            &(score_op){.kind = SCORE_EPILOGUE,
-                        .op = {.code = EPILOGUE_SCALE, .operand = -1, .alpha = rows.scale}},
-            block);
+        score_op scaling = {.kind = SCORE_EPILOGUE,
+                            .op = {.code = EPILOGUE_SCALE, .operand = -1, .alpha = rows.scale}};
+        apply_score_op(task, &scaling, block);
         rows.scale = 1;
     }
     for (int i = 0; i < count; i++)
@@ -219,7 +207,7 @@ static void attend_block(const attention_task *task, int64_t batch, int64_t inde
     KERNELS(elementwise, task->cpu)
         ->apply(&(epilogue_op){.code = EPILOGUE_MULTIPLY},
                 (tile_operand){.data = output, .stride = stride, .step = 1},
-                (tile_operand){.data = factors, .stride = 1, .step = 0}, output, stride, block.rows,
+                (tile_operand){.data = factors, .stride = 1}, output, stride, block.rows,
                 p->value_size);
 }
 
@@ -271,7 +259,7 @@ static sard_status run_attention(const void *arguments, op_runtime *runtime, sar
                    min_i64(1 + p->queries / 8, 1 << 20);
     parallel_ranges(runtime->pool, p->batches,
                     grain_for(p->batches, cost, 4 * runtime->pool->threads), attend_batches,
-                    &(attention_run){task, runtime->pool});
+                    &(attention_run){.task = task, .pool = runtime->pool});
     return SARD_OK;
 }
 

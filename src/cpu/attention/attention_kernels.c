@@ -86,4 +86,4 @@ static void weigh(const score_rows *block, float *factors) {
     }
 }
 
-DEFINE_KERNELS(attention) = {keep, weigh};
+DEFINE_KERNELS(attention) = {.keep = keep, .weigh = weigh};

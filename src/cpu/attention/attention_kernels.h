@@ -1,4 +1,4 @@
-/* The parts of attention between its two products. */
+/* The parts of attention between its two matmuls. */
 #ifndef CPU_ATTENTION_ATTENTION_KERNELS_H
 #define CPU_ATTENTION_ATTENTION_KERNELS_H
 

@@ -22,8 +22,7 @@ ALWAYS_INLINE vec load_some(sard_type type, const char *x, int64_t count) {
     return type == SARD_FLOAT16 ? vec_load_halves(whole) : vec_load_bfloat16(whole);
 }
 
-/* Adds `lanes` elements of the depth, from `k` on, to the scores of the `count` keys from `key` on.
- */
+/* Adds `lanes` elements of the depth, from `k` on, to the scores of `count` keys from `key` on. */
 ALWAYS_INLINE void score_square(const few_queries *block, sard_type type, const float *query,
                                 int64_t stride, int64_t key, int64_t count, int64_t k,
                                 int64_t lanes) {
@@ -140,4 +139,4 @@ static void mix(const few_queries *block, float *output, int64_t stride) {
         mix_values(block, SARD_BFLOAT16, output, stride);
 }
 
-DEFINE_KERNELS(few_queries) = {score, mix};
+DEFINE_KERNELS(few_queries) = {.score = score, .mix = mix};

@@ -1,4 +1,4 @@
-/* Attention's two products for a few queries, as in decoding. They read the keys and values where
+/* Attention's two matmuls for a few queries, as in decoding. They read the keys and values where
  * they lie, in their own type, and memory bounds them. Each sum is one chain of multiply-adds in
  * ascending order, as in gemm_kernels.h, so a query gives the same bits alone as among many. */
 #ifndef CPU_ATTENTION_FEW_QUERIES_KERNELS_H
@@ -21,7 +21,7 @@ typedef struct few_queries {
 } few_queries;
 
 struct few_queries_kernels {
-    /* Meanwhile it fetches the values, for `mix`. */
+    /* Multiplies the queries by the keys, and meanwhile prefetches the values for `mix`. */
     void (*score)(const few_queries *block, const float *queries, int64_t stride);
     /* Sums the values, with the scores as weights. */
     void (*mix)(const few_queries *block, float *output, int64_t stride);

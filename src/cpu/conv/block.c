@@ -27,8 +27,8 @@ typedef struct block_parameters {
 typedef struct block_task {
     const provider *cpu;
     const tensor *x, *y;
-    const tensor *buffers; /* for each worker: a ring of expanded lines, then a band to project */
-    conv_geometry v;       /* of the depthwise convolution */
+    const tensor *buffers;  /* for each worker: a ring of expanded lines, then a band to project */
+    conv_geometry geometry; /* of the depthwise convolution */
     int64_t input_channels, output_channels;
     int64_t band_rows, ring_lines, buffer_size, shares;
     const float *weights[PARTS];
@@ -54,7 +54,7 @@ static void multiply(const block_task *task, int part, const float *a, int64_t d
 /* Expands the sample's lines from `line` up to `end` into the ring. */
 static void expand_lines(const block_task *task, const float *x, float *ring, int64_t line,
                          int64_t end) {
-    int64_t width = task->v.width.input, channels = task->v.channels;
+    int64_t width = task->geometry.width.input, channels = task->geometry.channels;
     for (int64_t count; line < end; line += count) {
         int64_t place = line % task->ring_lines;
         count = min_i64(end - line, task->ring_lines - place);
@@ -65,9 +65,9 @@ static void expand_lines(const block_task *task, const float *x, float *ring, in
 
 static void run_share(const void *arguments, int64_t index, int worker) {
     const block_task *task = arguments;
-    const window_axis *height = &task->v.height, *width = &task->v.width;
+    const window_axis *height = &task->geometry.height, *width = &task->geometry.width;
     int64_t sample = index / task->shares, share = index % task->shares, expanded = 0;
-    int64_t line_size = width->input * task->v.channels;
+    int64_t line_size = width->input * task->geometry.channels;
     int64_t last = height->output * (share + 1) / task->shares;
     const float *x =
         (float *)task->x->data + sample * height->input * width->input * task->input_channels;
@@ -75,7 +75,7 @@ static void run_share(const void *arguments, int64_t index, int worker) {
     float *y = task->y->data, *band = ring + task->ring_lines * line_size;
     depthwise_row job = {.width = width,
                          .end = width->output,
-                         .channels = task->v.channels,
+                         .channels = task->geometry.channels,
                          .y = task->weights[PROJECT] ? band : y,
                          .epilogue = &task->epilogues[DEPTHWISE]};
     for (int64_t row = height->output * share / task->shares, rows; row < last; row += rows) {
@@ -98,15 +98,16 @@ static void run_share(const void *arguments, int64_t index, int worker) {
             KERNELS(depthwise, task->cpu)->row(&job);
         }
         if (task->weights[PROJECT])
-            multiply(task, PROJECT, band, task->v.channels, y + first_pixel * task->output_channels,
-                     task->output_channels, first_pixel, rows * width->output);
+            multiply(task, PROJECT, band, task->geometry.channels,
+                     y + first_pixel * task->output_channels, task->output_channels, first_pixel,
+                     rows * width->output);
     }
 }
 
 static sard_status run_block(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const block_task *task = arguments;
-    parallel_for(runtime->pool, task->v.batch * task->shares, run_share, task);
+    parallel_for(runtime->pool, task->geometry.batch * task->shares, run_share, task);
     return SARD_OK;
 }
 
@@ -114,7 +115,7 @@ static const epilogue *chain_of(const step *part) {
     return &((const convolution_parameters *)part->parameters)->chain;
 }
 
-/* The guard for a result that is never whole: its epilogue may vary only by channel. */
+/* A result that exists only a band at a time needs an epilogue that varies only by channel. */
 static bool can_stay_in_bands(binder *b, const step *part) {
     const epilogue *chain = chain_of(part);
     bool can = epilogue_fitting_ops(b, part, chain, 1) == chain->count;
@@ -126,7 +127,7 @@ static bool can_stay_in_bands(binder *b, const step *part) {
     return can;
 }
 
-static bound_epilogue finish_in_bands(binder *b, const step *part) {
+static bound_epilogue bind_band_epilogue(binder *b, const step *part) {
     tensor layout = *binder_peek(b, part->nodes[0]->outputs[0]);
     strides_channels_last(&layout, layout.strides);
     return epilogue_bind_ops(b, part, chain_of(part), chain_of(part)->count,
@@ -135,20 +136,20 @@ static bound_epilogue finish_in_bands(binder *b, const step *part) {
 
 /* Returns false when bands would not pay. */
 static bool choose_bands(block_task *task, bool expands, bool projects, int threads) {
-    const conv_geometry *v = &task->v;
-    int64_t rows = v->height.output, pixels = rows * v->width.output;
-    if (pixels < 2 * (int64_t)LEAST_BAND_PIXELS || v->height.dilation != 1 ||
-        v->height.input == 0 || v->width.input == 0 || v->height.stride > v->height.kernel ||
-        v->batch * (rows / LEAST_ROWS) < threads)
+    const conv_geometry *g = &task->geometry;
+    int64_t rows = g->height.output, pixels = rows * g->width.output;
+    if (pixels < 2 * (int64_t)LEAST_BAND_PIXELS || g->height.dilation != 1 ||
+        g->height.input == 0 || g->width.input == 0 || g->height.stride > g->height.kernel ||
+        g->batch * (rows / LEAST_ROWS) < threads)
         return false;
     /* Enough shares for every thread, and none so long that a cancelled run lingers. */
-    task->shares = round_up(max_i64(1, pixels / 16384), divide_up(threads, v->batch));
+    task->shares = round_up(max_i64(1, pixels / 16384), divide_up(threads, g->batch));
     task->shares = clamp_i64(task->shares, 1, rows);
-    task->band_rows = divide_up(LEAST_BAND_PIXELS, v->width.output);
-    task->ring_lines = expands ? (task->band_rows - 1) * v->height.stride + v->height.kernel : 0;
-    int64_t band_pixels = projects ? task->band_rows * v->width.output : 0;
+    task->band_rows = divide_up(LEAST_BAND_PIXELS, g->width.output);
+    task->ring_lines = expands ? (task->band_rows - 1) * g->height.stride + g->height.kernel : 0;
+    int64_t band_pixels = projects ? task->band_rows * g->width.output : 0;
     task->buffer_size =
-        round_up((task->ring_lines * v->width.input + band_pixels) * v->channels, 16);
+        round_up((task->ring_lines * g->width.input + band_pixels) * g->channels, 16);
     return true;
 }
 
@@ -172,7 +173,8 @@ static sard_status block_bind(binder *b, const step *s) {
     const node *middle = parts[DEPTHWISE].nodes[0];
     const step *last = &parts[projects ? PROJECT : DEPTHWISE];
     block_task task = {.cpu = s->provider};
-    TRY(conv_geometry_measure(b, middle, binder_peek(b, middle->inputs[1])->shape + 2, &task.v));
+    TRY(conv_geometry_measure(b, middle, binder_peek(b, middle->inputs[1])->shape + 2,
+                              &task.geometry));
     bool fits = (!expands || can_stay_in_bands(b, &parts[EXPAND])) &&
                 (!projects || can_stay_in_bands(b, &parts[DEPTHWISE]));
     if (!fits || !choose_bands(&task, expands, projects, binder_threads(b))) {
@@ -195,7 +197,7 @@ static sard_status block_bind(binder *b, const step *s) {
         if (&parts[i] == last)
             task.y = convolution_bind_epilogue(b, last, &task.epilogues[i], &fused_nodes);
         else
-            task.epilogues[i] = finish_in_bands(b, &parts[i]);
+            task.epilogues[i] = bind_band_epilogue(b, &parts[i]);
     }
     task.input_channels = task.x->shape[1];
     task.output_channels = binder_peek(b, last->nodes[0]->outputs[0])->shape[1];
@@ -226,7 +228,7 @@ static node *next_convolution(const preparer *p, const step *part, int index) {
     return next && next->inputs[0] == result ? next : NULL;
 }
 
-/* Has the separate kinds claim the parts, then takes their nodes into one step. */
+/* Lets the separate step kinds claim the parts, then takes their nodes into one step. */
 static sard_status block_claim(preparer *p, node *n) {
     const step *parts[PARTS] = {0};
     node *next = p->fuses && has_constant_weights(n) ? n : NULL;

@@ -10,9 +10,8 @@ sard_status conv_geometry_measure(binder *b, const node *n, const dim *kernel,
     window w;
     TRY((n->op == &op_conv_transpose ? conv_transpose_measure : window_measure)(&call, x, kernel,
                                                                                 &w));
-    window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
-    *result = (conv_geometry){.depth = w.rank > 2 ? w.axes[0] : unit,
-                              .height = w.rank > 1 ? w.axes[w.rank - 2] : unit,
+    *result = (conv_geometry){.depth = w.rank > 2 ? w.axes[0] : pointwise_axis(1),
+                              .height = w.rank > 1 ? w.axes[w.rank - 2] : pointwise_axis(1),
                               .width = w.axes[w.rank - 1],
                               .batch = x->shape[0],
                               .channels = x->shape[1]};

@@ -1,4 +1,4 @@
-/* What the convolution steps share. But for planar.c, they take and give channels-last activations,
+/* What the convolution steps share. All except planar.c take and give channels-last activations,
  * and add the bias after the sum. */
 #ifndef CPU_CONV_CONVOLUTION_H
 #define CPU_CONV_CONVOLUTION_H
@@ -15,6 +15,10 @@ static inline bool pool_gives_indices(const node *n) {
     return n->output_count > 1 && n->outputs[1]->use_count > 0;
 }
 
+/* Binds a MaxPool or AveragePool, indices included, on row-major planes. Returns false, having done
+ * nothing, when the kernels cannot take its type or its window. */
+bool planar_bind_pool(binder *b, const step *s, const conv_geometry *g);
+
 const tensor *write_channels_last(binder *b, const value *v);
 
 /* Whether the node is a float32 Conv whose weights have a known rank from 3 to `most_rank`. */
@@ -22,7 +26,7 @@ bool is_fast_convolution(const node *n, int most_rank);
 
 typedef struct convolution_parameters {
     int32_t weights; /* -1 when they are not constant */
-    int32_t variant; /* the kind's own */
+    int32_t variant; /* each step kind gives it a meaning */
     epilogue chain;
 } convolution_parameters;
 
@@ -34,11 +38,11 @@ sard_status convolution_claim(preparer *p, const step_kind *kind, node *n,
 bool can_pack_filters(const node *n);
 sard_status pack_filters(preparer *p, const node *n, int32_t *number);
 
-/* epilogue_bind for such a step. */
+/* epilogue_bind for a step from convolution_claim, with its bias and a channels-last result. */
 const tensor *convolution_bind_epilogue(binder *b, const step *s, bound_epilogue *result,
                                         int *fused_nodes);
 
-/* Of the direct algorithm, whichever is used. */
+/* The operations that the direct algorithm would take, whichever algorithm runs. */
 double convolution_flops(const tensor *y, const tensor *weights);
 
 #endif

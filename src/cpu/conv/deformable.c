@@ -13,16 +13,14 @@ enum {
     MASK
 };
 
-enum {
-    PIECE_PIXELS = 48
-};
+#define PIECE_PIXELS 48
 
 typedef struct deform_task {
     const provider *cpu;
     const tensor *x, *offsets, *mask, *y;
     const tensor *space; /* for each worker: the patches, then a table of their runs */
     const float *packed;
-    conv_geometry v;
+    conv_geometry geometry;
     int64_t taps, groups, offset_groups, pixels;
     bound_epilogue epilogue;
 } deform_task;
@@ -34,7 +32,7 @@ static double field_at(const tensor *t, const int64_t *place, int64_t field) {
 }
 
 /* Lists the corners round a point that lie in the image. A NaN gives one whose weight is NaN. */
-static int64_t weigh_corners(const conv_geometry *v, double y, double x, double scale,
+static int64_t weigh_corners(const conv_geometry *g, double y, double x, double scale,
                              int64_t *offsets, float *weights) {
     int64_t count = 0;
     for (int corner = 0; corner < 4; corner++) {
@@ -42,12 +40,12 @@ static int64_t weigh_corners(const conv_geometry *v, double y, double x, double 
         if (isnan(row) || isnan(column) || !isfinite(scale)) {
             offsets[0] = 0;
             weights[0] = NAN;
-            return v->height.input > 0 && v->width.input > 0;
+            return g->height.input > 0 && g->width.input > 0;
         }
-        if (row < 0 || row >= (double)v->height.input || column < 0 ||
-            column >= (double)v->width.input)
+        if (row < 0 || row >= (double)g->height.input || column < 0 ||
+            column >= (double)g->width.input)
             continue;
-        offsets[count] = ((int64_t)row * v->width.input + (int64_t)column) * v->channels;
+        offsets[count] = ((int64_t)row * g->width.input + (int64_t)column) * g->channels;
         weights[count++] = (float)((1 - fabs(y - row)) * (1 - fabs(x - column)) * scale);
     }
     return count;
@@ -58,32 +56,27 @@ static double tap_position(const window_axis *axis, int64_t position, int64_t ta
 }
 
 static void sample_patch(const deform_task *task, int64_t pixel, float *patch) {
-    const conv_geometry *v = &task->v;
-    int64_t line = pixel / v->width.output, channels = v->channels / task->offset_groups;
-    int64_t place[] = {line / v->height.output, line % v->height.output, pixel % v->width.output};
+    const conv_geometry *g = &task->geometry;
+    int64_t line = pixel / g->width.output, channels = g->channels / task->offset_groups;
+    int64_t place[] = {line / g->height.output, line % g->height.output, pixel % g->width.output};
     const float *image = (float *)task->x->data + place[0] * tensor_span(task->x, 1, 4);
     for (int64_t field = 0; field < task->offset_groups * task->taps; field++) {
         int64_t tap = field % task->taps, channel = field / task->taps * channels, offsets[4];
-        double y = tap_position(&v->height, place[1], tap / v->width.kernel) +
+        double y = tap_position(&g->height, place[1], tap / g->width.kernel) +
                    field_at(task->offsets, place, 2 * field);
-        double x = tap_position(&v->width, place[2], tap % v->width.kernel) +
+        double x = tap_position(&g->width, place[2], tap % g->width.kernel) +
                    field_at(task->offsets, place, 2 * field + 1);
         float weights[4];
         int64_t corners = weigh_corners(
-            v, y, x, task->mask ? field_at(task->mask, place, field) : 1, offsets, weights);
-        KERNELS(resize, task->cpu)
-            ->interpolate(&(resize_pass){.output = 1,
-                                         .inner = channels,
-                                         .taps = corners,
-                                         .offsets = offsets,
-                                         .weights = weights},
-                          image + channel, patch + tap * v->channels + channel, 0, 1, channels);
+            g, y, x, task->mask ? field_at(task->mask, place, field) : 1, offsets, weights);
+        blend_pixels(KERNELS(resize, task->cpu), image + channel, channels, corners, offsets,
+                     weights, patch + tap * g->channels + channel);
     }
 }
 
 static void convolve_piece(const void *arguments, int64_t index, int worker) {
     const deform_task *task = arguments;
-    int64_t channels = task->v.channels, patch_size = task->taps * channels;
+    int64_t channels = task->geometry.channels, patch_size = task->taps * channels;
     float *patches = worker_memory(task->space, worker);
     const float **runs = (const float **)(patches + PIECE_PIXELS * patch_size);
     gemm_block block = {.rows = min_i64(PIECE_PIXELS, task->pixels - index * PIECE_PIXELS),
@@ -128,16 +121,16 @@ static sard_status deform_bind(binder *b, const step *s) {
                         .taps = tensor_span(weights, 2, 4),
                         .groups = node_int(n, "group"),
                         .offset_groups = node_int(n, "offset_group")};
-    TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.v));
+    TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.geometry));
     int64_t strides[MAX_RANK];
     int fused_nodes;
     strides_channels_last(binder_peek(b, n->outputs[0]), strides);
     task.y = epilogue_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, BIAS)),
                            strides, 1, &task.epilogue, &fused_nodes);
     task.pixels = tensor_count(task.y) / weights->shape[0];
-    task.space =
-        binder_worker_space(b, (size_t)(PIECE_PIXELS * task.taps) *
-                                   ((size_t)task.v.channels * sizeof(float) + sizeof(float *)));
+    task.space = binder_worker_space(
+        b, (size_t)(PIECE_PIXELS * task.taps) *
+               ((size_t)task.geometry.channels * sizeof(float) + sizeof(float *)));
     binder_emit(b, "deform_conv", run_deform, &task, sizeof task,
                 convolution_flops(task.y, weights));
     return binder_bind_unfused(b, s, fused_nodes);

@@ -12,7 +12,7 @@ typedef struct depthwise_task {
     const struct depthwise_kernels *kernels;
     const tensor *x, *y;
     const float *weights;
-    conv_geometry v;
+    conv_geometry geometry;
     int64_t row_pieces;
     bound_epilogue epilogue;
 } depthwise_task;
@@ -20,34 +20,23 @@ typedef struct depthwise_task {
 static void convolve_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const depthwise_task *task = arguments;
-    const conv_geometry *v = &task->v;
-    int64_t line_size = v->width.input * v->channels;
-    depthwise_row job = {.width = &v->width,
-                         .channels = v->channels,
+    const conv_geometry *g = &task->geometry;
+    int64_t line_size = g->width.input * g->channels;
+    depthwise_row job = {.width = &g->width,
+                         .channels = g->channels,
                          .y = task->y->data,
                          .epilogue = &task->epilogue};
     for (int64_t index = begin; index < end; index++) {
         int64_t line = index / task->row_pieces;
-        int64_t top = depthwise_row_start(&job, &v->height, task->weights, line % v->height.output);
-        top += line / v->height.output * v->height.input;
+        int64_t top = depthwise_row_start(&job, &g->height, task->weights, line % g->height.output);
+        top += line / g->height.output * g->height.input;
         for (int64_t r = 0; r < job.kernel_rows; r++)
-            job.lines[r] = (float *)task->x->data + (top + r * v->height.dilation) * line_size;
+            job.lines[r] = (float *)task->x->data + (top + r * g->height.dilation) * line_size;
         job.begin = index % task->row_pieces * PIECE_COLUMNS;
-        job.end = min_i64(job.begin + PIECE_COLUMNS, v->width.output);
-        job.first_pixel = line * v->width.output;
+        job.end = min_i64(job.begin + PIECE_COLUMNS, g->width.output);
+        job.first_pixel = line * g->width.output;
         task->kernels->row(&job);
     }
-}
-
-static sard_status run_depthwise(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const depthwise_task *task = arguments;
-    const conv_geometry *v = &task->v;
-    int64_t count = v->batch * v->height.output * task->row_pieces;
-    int64_t cost = tensor_count(task->y) / count * v->height.kernel;
-    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
-                    convolve_rows, task);
-    return SARD_OK;
 }
 
 static sard_status depthwise_bind(binder *b, const step *s) {
@@ -56,11 +45,13 @@ static sard_status depthwise_bind(binder *b, const step *s) {
     depthwise_task task = {.kernels = KERNELS(depthwise, s->provider),
                            .x = read_channels_last(b, n->inputs[0])};
     task.weights = binder_weights(b, ((const convolution_parameters *)s->parameters)->weights);
-    TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.v));
-    task.row_pieces = divide_up(task.v.width.output, PIECE_COLUMNS);
+    TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.geometry));
+    task.row_pieces = divide_up(task.geometry.width.output, PIECE_COLUMNS);
     int fused_nodes;
     task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
-    binder_emit(b, "conv_depthwise", run_depthwise, &task, sizeof task,
+    int64_t count = task.geometry.batch * task.geometry.height.output * task.row_pieces;
+    int64_t cost = tensor_count(task.y) / count * task.geometry.height.kernel;
+    emit_ranges(b, "conv_depthwise", convolve_rows, &task, sizeof task, count, cost,
                 convolution_flops(task.y, weights));
     return binder_bind_unfused(b, s, fused_nodes);
 }

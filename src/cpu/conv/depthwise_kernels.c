@@ -5,7 +5,7 @@
 /* Output pixels side by side. Common image widths are multiples of it. */
 #define PIXELS 7
 #define WIDEST 7
-#define HOT_FLOATS 1024 /* that are worth a pass of the rest of an epilogue */
+#define HOT_FLOATS 1024 /* results that are gathered before the rest of the epilogue runs */
 
 /* For a kernel of this width and stride, with no dilation. Each input vector is loaded once. Bit i
  * of `inside` says that the tile's input column i exists, and `first` is the lowest that does. */
@@ -55,14 +55,14 @@ ALWAYS_INLINE void general_tile(const depthwise_row *job, int64_t start, int64_t
 
 ALWAYS_INLINE void store_tile(const depthwise_row *job, const vec *sums, int64_t column,
                               int64_t pixels, int64_t channel, int64_t lanes) {
-    vec_epilogue tail = vec_epilogue_start(job->epilogue, channel, lanes);
+    vec_epilogue epilogue = vec_epilogue_start(job->epilogue, channel, lanes);
     float *y = job->y;
     int64_t step = job->channels, offset = (job->first_pixel + column) * step + channel;
     UNROLL
     for (int p = 0; p < PIXELS; p++, offset += step) {
         KEEP_WALKING(offset);
         if (p < pixels)
-            vec_epilogue_store(&tail, sums[p], y, offset, lanes);
+            vec_epilogue_store(&epilogue, sums[p], y, offset, lanes);
     }
 }
 
@@ -96,7 +96,7 @@ ALWAYS_INLINE void dense_channels(const depthwise_row *job, int kernel, int stri
 
 /* A `kernel` of 0 means any. */
 ALWAYS_INLINE void run_row(const depthwise_row *job, int kernel, int stride) {
-    int64_t span = (int64_t)(PIXELS - 1) * stride + kernel, finished = job->begin;
+    int64_t span = (int64_t)(PIXELS - 1) * stride + kernel, done = job->begin;
     for (int64_t column = job->begin; column < job->end; column += PIXELS) {
         int64_t start = column * stride - job->width->pad_begin;
         int64_t low = clamp_i64(-start, 0, span);
@@ -109,12 +109,12 @@ ALWAYS_INLINE void run_row(const depthwise_row *job, int kernel, int stride) {
                            pixels);
         else
             general_channels(job, column);
-        int64_t pixel = job->first_pixel + finished, waiting = column + pixels - finished;
+        int64_t pixel = job->first_pixel + done, waiting = column + pixels - done;
         if (waiting * job->channels < HOT_FLOATS && column + pixels < job->end)
             continue;
         epilogue_apply_rest(job->epilogue, job->y + pixel * job->channels, job->channels, pixel, 0,
                             waiting, job->channels);
-        finished += waiting;
+        done += waiting;
     }
 }
 
@@ -135,4 +135,4 @@ static void depthwise(const depthwise_row *job) {
         run_row(job, 0, 0);
 }
 
-DEFINE_KERNELS(depthwise) = {depthwise};
+DEFINE_KERNELS(depthwise) = {.row = depthwise};

@@ -6,8 +6,7 @@
 
 #define DEPTHWISE_MOST_ROWS 32
 
-/* Part of one output row of a channels-last depthwise convolution. A sum takes its taps row by row.
- */
+/* Part of one output row of a channels-last depthwise convolution. Taps are summed row by row. */
 typedef struct depthwise_row {
     const window_axis *width;
     int64_t begin, end; /* the output columns */

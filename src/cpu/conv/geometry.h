@@ -10,6 +10,11 @@ typedef struct conv_geometry {
     int64_t batch, channels;
 } conv_geometry;
 
+/* An axis of this size, along which each output reads one input. */
+static inline window_axis pointwise_axis(int64_t size) {
+    return (window_axis){.input = size, .output = size, .kernel = 1, .stride = 1, .dilation = 1};
+}
+
 /* What one output position sees along one axis. */
 typedef struct window_reach {
     int64_t first, count; /* in the input */

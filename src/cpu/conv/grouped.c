@@ -1,5 +1,5 @@
-/* Conv and ConvTranspose of up to three axes whose groups are narrower than a vector: ResNeXt's
- * blocks, depth multipliers, and the depthwise forms that conv_depthwise.c leaves. */
+/* Conv and ConvTranspose of up to three axes whose groups do not fill a vector: ResNeXt's
+ * blocks, depth multipliers, and the depthwise forms that depthwise.c leaves. */
 #include "base/walk.h"
 #include "cpu/conv/convolution.h"
 #include "cpu/conv/grouped_kernels.h"
@@ -11,37 +11,38 @@ enum {
     PIECE_COLUMNS = 240 /* so that a long signal is shared too */
 };
 
-typedef struct grouping {
+typedef struct group_sizes {
     int64_t groups, inputs, outputs, taps; /* the channels are those of one group */
     int64_t tap_size;                      /* of the packed weights, in floats */
     bool is_transposed;
-} grouping;
+} group_sizes;
 
 typedef struct grouped_task {
     const struct grouped_kernels *kernels;
     const tensor *x, *y, *tables;
     const float *weights;
-    grouping g;
-    conv_geometry v;
+    group_sizes sizes;
+    conv_geometry geometry;
     int64_t line_pieces;
     bound_epilogue epilogue;
 } grouped_task;
 
-static grouping grouping_of(const provider *cpu, const node *n) {
+static group_sizes group_sizes_of(const provider *cpu, const node *n) {
     const tensor *weights = &n->inputs[1]->facts;
-    grouping g = {.groups = node_int(n, "group"),
-                  .taps = tensor_span(weights, 2, weights->rank),
-                  .is_transposed = n->op == &op_conv_transpose};
-    g.inputs = g.is_transposed ? weights->shape[0] / g.groups : weights->shape[1];
-    g.outputs = g.is_transposed ? weights->shape[1] : weights->shape[0] / g.groups;
-    g.tap_size = round_up(g.groups * g.outputs, KERNELS(grouped, cpu)->lanes) * g.inputs;
-    return g;
+    group_sizes sizes = {.groups = node_int(n, "group"),
+                         .taps = tensor_span(weights, 2, weights->rank),
+                         .is_transposed = n->op == &op_conv_transpose};
+    sizes.inputs = sizes.is_transposed ? weights->shape[0] / sizes.groups : weights->shape[1];
+    sizes.outputs = sizes.is_transposed ? weights->shape[1] : weights->shape[0] / sizes.groups;
+    sizes.tap_size =
+        round_up(sizes.groups * sizes.outputs, KERNELS(grouped, cpu)->lanes) * sizes.inputs;
+    return sizes;
 }
 
 /* Whether a kernel position joins an output position to some input position, even one outside. */
-static bool find_source(const grouping *g, const window_axis *axis, int64_t position, int64_t tap,
-                        int64_t *source) {
-    if (!g->is_transposed) {
+static bool find_source(const group_sizes *sizes, const window_axis *axis, int64_t position,
+                        int64_t tap, int64_t *source) {
+    if (!sizes->is_transposed) {
         *source = position * axis->stride - axis->pad_begin + tap * axis->dilation;
         return true;
     }
@@ -50,24 +51,24 @@ static bool find_source(const grouping *g, const window_axis *axis, int64_t posi
     return distance % axis->stride == 0;
 }
 
-static bool find_inside(const grouping *g, const window_axis *axis, int64_t position, int64_t tap,
-                        int64_t *source) {
-    return find_source(g, axis, position, tap, source) && *source >= 0 && *source < axis->input;
+static bool find_inside(const group_sizes *sizes, const window_axis *axis, int64_t position,
+                        int64_t tap, int64_t *source) {
+    return find_source(sizes, axis, position, tap, source) && *source >= 0 && *source < axis->input;
 }
 
 /* Adds the taps along one input line, for a run whose first pixel is in `column`. */
 static void add_line_taps(const grouped_task *task, const float *line, const float *weights,
                           int64_t column, grouped_run *run, grouped_tap *taps) {
-    const window_axis *width = &task->v.width;
-    int64_t step = task->g.is_transposed ? 1 : width->stride, source;
-    for (int64_t tap = 0; tap < width->kernel; tap++, weights += task->g.tap_size) {
-        if (!find_source(&task->g, width, column, tap, &source) || source >= width->input)
+    const window_axis *width = &task->geometry.width;
+    int64_t step = task->sizes.is_transposed ? 1 : width->stride, source;
+    for (int64_t tap = 0; tap < width->kernel; tap++, weights += task->sizes.tap_size) {
+        if (!find_source(&task->sizes, width, column, tap, &source) || source >= width->input)
             continue;
         int64_t begin = source < 0 ? divide_up(-source, step) : 0;
         int64_t end = min_i64(run->pixels, divide_up(width->input - source, step));
         if (begin < end)
             taps[run->tap_count++] =
-                (grouped_tap){.x = line + (source + begin * step) * task->v.channels,
+                (grouped_tap){.x = line + (source + begin * step) * task->geometry.channels,
                               .weights = weights,
                               .begin = begin,
                               .end = end};
@@ -76,42 +77,43 @@ static void add_line_taps(const grouped_task *task, const float *line, const flo
 
 static void list_taps(const grouped_task *task, int64_t line, int64_t column, grouped_run *run,
                       grouped_tap *taps) {
-    const conv_geometry *v = &task->v;
-    int64_t plane = line / v->height.output, sample = plane / v->depth.output, deep, down;
+    const conv_geometry *g = &task->geometry;
+    int64_t plane = line / g->height.output, sample = plane / g->depth.output, deep, down;
     run->tap_count = 0;
-    for (int64_t d = 0; d < v->depth.kernel; d++) {
-        if (!find_inside(&task->g, &v->depth, plane % v->depth.output, d, &deep))
+    for (int64_t d = 0; d < g->depth.kernel; d++) {
+        if (!find_inside(&task->sizes, &g->depth, plane % g->depth.output, d, &deep))
             continue;
-        for (int64_t h = 0; h < v->height.kernel; h++) {
-            if (!find_inside(&task->g, &v->height, line % v->height.output, h, &down))
+        for (int64_t h = 0; h < g->height.kernel; h++) {
+            if (!find_inside(&task->sizes, &g->height, line % g->height.output, h, &down))
                 continue;
-            int64_t source = (sample * v->depth.input + deep) * v->height.input + down;
-            int64_t tap = (d * v->height.kernel + h) * v->width.kernel;
-            add_line_taps(task, (float *)task->x->data + source * v->width.input * v->channels,
-                          task->weights + tap * task->g.tap_size, column, run, taps);
+            int64_t source = (sample * g->depth.input + deep) * g->height.input + down;
+            int64_t tap = (d * g->height.kernel + h) * g->width.kernel;
+            add_line_taps(task, (float *)task->x->data + source * g->width.input * g->channels,
+                          task->weights + tap * task->sizes.tap_size, column, run, taps);
         }
     }
 }
 
-/* The pixels of a transposed convolution that are a stride apart share their taps, and so a run. */
+/* In a transposed convolution, pixels that are a stride apart share their taps and form a run. */
 static void convolve_pieces(const void *arguments, int64_t begin, int64_t end, int worker) {
     const grouped_task *task = arguments;
-    const grouping *g = &task->g;
-    const window_axis *width = &task->v.width;
-    grouped_tap *taps = (grouped_tap *)task->tables->data + worker * g->taps;
-    int64_t channels = g->groups * g->outputs, phases = g->is_transposed ? width->stride : 1;
+    const group_sizes *sizes = &task->sizes;
+    const window_axis *width = &task->geometry.width;
+    grouped_tap *taps = (grouped_tap *)task->tables->data + worker * sizes->taps;
+    int64_t channels = sizes->groups * sizes->outputs,
+            phases = sizes->is_transposed ? width->stride : 1;
     grouped_run run = {.taps = taps,
-                       .x_step = (g->is_transposed ? 1 : min_i64(width->stride, width->input)) *
-                                 task->v.channels,
+                       .x_step = (sizes->is_transposed ? 1 : min_i64(width->stride, width->input)) *
+                                 task->geometry.channels,
                        .y_step = min_i64(phases, width->output) * channels,
-                       .groups = g->groups,
-                       .inputs = g->inputs,
-                       .outputs = g->outputs,
+                       .groups = sizes->groups,
+                       .inputs = sizes->inputs,
+                       .outputs = sizes->outputs,
                        .y = task->y->data,
                        .epilogue = &task->epilogue};
     for (int64_t index = begin; index < end; index++) {
-        int64_t line = index / task->line_pieces,
-                column = index % task->line_pieces * PIECE_COLUMNS;
+        int64_t line = index / task->line_pieces;
+        int64_t column = index % task->line_pieces * PIECE_COLUMNS;
         int64_t count = min_i64(PIECE_COLUMNS, width->output - column);
         int64_t pixel = line * width->output + column;
         for (int64_t phase = 0; phase < min_i64(phases, count); phase++) {
@@ -125,55 +127,51 @@ static void convolve_pieces(const void *arguments, int64_t begin, int64_t end, i
     }
 }
 
-static sard_status run_grouped(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const grouped_task *task = arguments;
-    int64_t count =
-        task->v.batch * task->v.depth.output * task->v.height.output * task->line_pieces;
-    int64_t cost = min_i64(task->v.width.output, PIECE_COLUMNS) * task->g.tap_size * task->g.taps;
-    parallel_ranges(runtime->pool, count, grain_for(count, cost / 4, runtime->pool->threads),
-                    convolve_pieces, task);
-    return SARD_OK;
-}
-
 static sard_status grouped_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     grouped_task task = {.kernels = KERNELS(grouped, s->provider),
                          .x = read_channels_last(b, n->inputs[0]),
-                         .g = grouping_of(s->provider, n)};
+                         .sizes = group_sizes_of(s->provider, n)};
     task.weights = binder_weights(b, ((const convolution_parameters *)s->parameters)->weights);
-    TRY(conv_geometry_measure(b, n, n->inputs[1]->facts.shape + 2, &task.v));
-    task.line_pieces = divide_up(task.v.width.output, PIECE_COLUMNS);
-    task.tables = binder_scratch(b, SARD_UINT8,
-                                 binder_threads(b) * task.g.taps * (int64_t)sizeof(grouped_tap));
+    conv_geometry *g = &task.geometry;
+    TRY(conv_geometry_measure(b, n, n->inputs[1]->facts.shape + 2, g));
+    task.line_pieces = divide_up(g->width.output, PIECE_COLUMNS);
+    task.tables = binder_scratch(
+        b, SARD_UINT8, binder_threads(b) * task.sizes.taps * (int64_t)sizeof(grouped_tap));
     int fused_nodes;
     task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
-    binder_emit(b, "conv_grouped", run_grouped, &task, sizeof task,
-                convolution_flops(task.g.is_transposed ? task.x : task.y, &n->inputs[1]->facts));
+    int64_t count = g->batch * g->depth.output * g->height.output * task.line_pieces;
+    int64_t cost =
+        min_i64(g->width.output, PIECE_COLUMNS) * task.sizes.tap_size * task.sizes.taps / 4;
+    emit_ranges(
+        b, "conv_grouped", convolve_pieces, &task, sizeof task, count, cost,
+        convolution_flops(task.sizes.is_transposed ? task.x : task.y, &n->inputs[1]->facts));
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
-static void pack(const grouping *g, int64_t lanes, const float *weights, float *packed) {
-    memset(packed, 0, (size_t)(g->taps * g->tap_size) * sizeof *packed);
-    for (int64_t output = 0; output < g->groups * g->outputs; output++) {
-        for (int64_t input = 0; input < g->inputs; input++) {
+static void pack(const group_sizes *sizes, int64_t lanes, const float *weights, float *packed) {
+    memset(packed, 0, (size_t)(sizes->taps * sizes->tap_size) * sizeof *packed);
+    for (int64_t output = 0; output < sizes->groups * sizes->outputs; output++) {
+        for (int64_t input = 0; input < sizes->inputs; input++) {
             int64_t transposed =
-                (output / g->outputs * g->inputs + input) * g->outputs + output % g->outputs;
-            int64_t pair = g->is_transposed ? transposed : output * g->inputs + input;
-            copy_strided(packed + (output / lanes * g->inputs + input) * lanes + output % lanes,
-                         g->tap_size, weights + pair * g->taps, 1, g->taps, sizeof *packed);
+                (output / sizes->outputs * sizes->inputs + input) * sizes->outputs +
+                output % sizes->outputs;
+            int64_t pair = sizes->is_transposed ? transposed : output * sizes->inputs + input;
+            copy_strided(packed + (output / lanes * sizes->inputs + input) * lanes + output % lanes,
+                         sizes->tap_size, weights + pair * sizes->taps, 1, sizes->taps,
+                         sizeof *packed);
         }
     }
 }
 
-static bool fits_vectors(const grouping *g, int64_t lanes) {
-    int64_t channels = g->groups * g->outputs;
+static bool fits_vectors(const group_sizes *sizes, int64_t lanes) {
+    int64_t channels = sizes->groups * sizes->outputs;
     for (int64_t first = 0; first < channels; first += lanes) {
         int64_t last = min_i64(first + lanes, channels) - 1;
-        if ((last / g->outputs - first / g->outputs + 1) * g->inputs > lanes)
+        if ((last / sizes->outputs - first / sizes->outputs + 1) * sizes->inputs > lanes)
             return false;
     }
-    return g->outputs <= lanes / 2 || g->inputs == 1;
+    return sizes->outputs <= lanes / 2 || sizes->inputs == 1;
 }
 
 static sard_status grouped_claim(preparer *p, node *n) {
@@ -185,17 +183,17 @@ static sard_status grouped_claim(preparer *p, node *n) {
     if (groups < 2 || !weights->is_constant || !is_float32(weights) || facts->rank < 3 ||
         facts->rank > 5 || tensor_count(facts) == 0 || facts->shape[0] % groups != 0)
         return SARD_OK;
-    grouping g = grouping_of(p->provider, n);
-    if (!fits_vectors(&g, lanes))
+    group_sizes sizes = group_sizes_of(p->provider, n);
+    if (!fits_vectors(&sizes, lanes))
         return SARD_OK;
     convolution_parameters *parameters;
     TRY(convolution_claim(p, &cpu_conv_grouped, n, &parameters));
-    int64_t form[] = {g.groups, g.is_transposed};
+    int64_t form[] = {sizes.groups, sizes.is_transposed};
     void *packed;
-    TRY(pack_float_weights(p, weights, form, sizeof form, g.taps * g.tap_size, &parameters->weights,
-                           &packed));
+    TRY(pack_float_weights(p, weights, form, sizeof form, sizes.taps * sizes.tap_size,
+                           &parameters->weights, &packed));
     if (packed)
-        pack(&g, lanes, facts->data, packed);
+        pack(&sizes, lanes, facts->data, packed);
     preparer_spend(p, weights);
     return SARD_OK;
 }

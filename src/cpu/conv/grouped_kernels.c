@@ -79,4 +79,4 @@ static void convolve(const grouped_run *run) {
     }
 }
 
-DEFINE_KERNELS(grouped) = {VEC_LANES, convolve};
+DEFINE_KERNELS(grouped) = {.lanes = VEC_LANES, .convolve = convolve};

@@ -1,4 +1,4 @@
-/* Any convolution of up to three axes as a matrix product. A row of A is an output pixel's patch,
+/* Any convolution of up to three axes as a matmul. A row of A is an output pixel's patch,
  * read in place through a table of pointers, one for each kernel position. */
 #include "cpu/conv/convolution.h"
 #include "cpu/matmul/gemm.h"
@@ -14,8 +14,8 @@ typedef struct conv_task {
     const tensor *x, *y;
     const tensor *weights, *repacked; /* for weights that are not constant */
     const float *packed;
-    conv_geometry v;
-    int64_t groups, group_inputs, group_outputs, group_size; /* the last in packed floats */
+    conv_geometry geometry;
+    int64_t groups, group_inputs, group_outputs, group_size; /* the size counts packed floats */
     int64_t taps, depth;
     const int64_t *tap_offsets; /* from a patch's first element; NULL when no table is needed */
     const float *zeros;
@@ -34,13 +34,13 @@ static bool hits(const window_axis *axis, int64_t start, int64_t position) {
 
 static void fill_edge(const conv_task *task, const float *x, int64_t origin, const int64_t *starts,
                       const float **table, int64_t rows) {
-    const conv_geometry *v = &task->v;
+    const conv_geometry *g = &task->geometry;
     const int64_t *offset = task->tap_offsets;
-    for (int64_t d = 0; d < v->depth.kernel; d++) {
-        for (int64_t h = 0; h < v->height.kernel; h++) {
-            bool row_hits = hits(&v->depth, starts[0], d) && hits(&v->height, starts[1], h);
-            for (int64_t w = 0; w < v->width.kernel; w++, offset++, table += rows)
-                *table = row_hits && hits(&v->width, starts[2], w) ? x + (origin + *offset)
+    for (int64_t d = 0; d < g->depth.kernel; d++) {
+        for (int64_t h = 0; h < g->height.kernel; h++) {
+            bool row_hits = hits(&g->depth, starts[0], d) && hits(&g->height, starts[1], h);
+            for (int64_t w = 0; w < g->width.kernel; w++, offset++, table += rows)
+                *table = row_hits && hits(&g->width, starts[2], w) ? x + (origin + *offset)
                                                                    : task->zeros;
         }
     }
@@ -48,21 +48,21 @@ static void fill_edge(const conv_task *task, const float *x, int64_t origin, con
 
 static void fill_table(const conv_task *task, const float *x, const gemm_block *block,
                        const float **table) {
-    const conv_geometry *v = &task->v;
-    int64_t line = block->row / v->width.output, column = block->row % v->width.output;
+    const conv_geometry *g = &task->geometry;
+    int64_t line = block->row / g->width.output, column = block->row % g->width.output;
     for (int64_t row = 0; row < block->rows; line++, column = 0) {
-        int64_t plane = line / v->height.output;
-        int64_t starts[3] = {plane % v->depth.output * v->depth.stride - v->depth.pad_begin,
-                             line % v->height.output * v->height.stride - v->height.pad_begin};
-        int64_t first = (plane / v->depth.output * v->depth.input + starts[0]) * v->height.input;
-        bool line_is_inside = is_inside(&v->depth, starts[0]) && is_inside(&v->height, starts[1]);
-        for (; column < v->width.output && row < block->rows; column++, row++) {
-            starts[2] = column * v->width.stride - v->width.pad_begin;
+        int64_t plane = line / g->height.output;
+        int64_t starts[3] = {plane % g->depth.output * g->depth.stride - g->depth.pad_begin,
+                             line % g->height.output * g->height.stride - g->height.pad_begin};
+        int64_t first = (plane / g->depth.output * g->depth.input + starts[0]) * g->height.input;
+        bool line_is_inside = is_inside(&g->depth, starts[0]) && is_inside(&g->height, starts[1]);
+        for (; column < g->width.output && row < block->rows; column++, row++) {
+            starts[2] = column * g->width.stride - g->width.pad_begin;
             /* Far outside the input this wraps, and then is not used. */
-            int64_t origin = (int64_t)(((uint64_t)(first + starts[1]) * (uint64_t)v->width.input +
+            int64_t origin = (int64_t)(((uint64_t)(first + starts[1]) * (uint64_t)g->width.input +
                                         (uint64_t)starts[2]) *
-                                       (uint64_t)v->channels);
-            if (line_is_inside && is_inside(&v->width, starts[2]))
+                                       (uint64_t)g->channels);
+            if (line_is_inside && is_inside(&g->width, starts[2]))
                 for (int64_t tap = 0; tap < task->taps; tap++)
                     table[tap * block->rows + row] = x + (origin + task->tap_offsets[tap]);
             else
@@ -75,7 +75,7 @@ static void convolve_piece(const void *arguments, int64_t index, int worker) {
     const conv_task *task = arguments;
     gemm_block block = {.taps = task->taps,
                         .depth = task->depth,
-                        .a_stride = task->v.channels,
+                        .a_stride = task->geometry.channels,
                         .c_stride = task->groups * task->group_outputs,
                         .epilogue = &task->epilogue};
     int64_t group = gemm_piece(&task->split, index, &block);
@@ -143,13 +143,13 @@ static sard_status clear_margins(const void *arguments, op_runtime *runtime, sar
 /* Copies the input with the padding of its last axis written out, so that the kernel's positions
  * along that axis become one run. */
 static void read_padded_lines(binder *b, const value *input, conv_task *task) {
-    window_axis *width = &task->v.width;
+    window_axis *width = &task->geometry.width;
     const tensor *x = binder_read(b, input);
     tensor layout = *x;
     layout.shape[x->rank - 1] += width->pad_begin + width->pad_end;
     strides_channels_last(&layout, layout.strides);
     task->x = binder_scratch(b, SARD_FLOAT32, tensor_count(&layout));
-    int64_t channels = task->v.channels;
+    int64_t channels = task->geometry.channels;
     margin_task margins = {.padded = task->x,
                            .lines = x->shape[0] * tensor_span(x, 2, x->rank - 1),
                            .before = width->pad_begin * channels,
@@ -172,19 +172,19 @@ static bool is_pointwise(const window_axis *axis) {
 }
 
 static void plan_tables(binder *b, conv_task *task) {
-    const conv_geometry *v = &task->v;
+    const conv_geometry *g = &task->geometry;
     int64_t *offsets = binder_allocate(b, (size_t)task->taps, sizeof *offsets);
     task->tap_offsets = offsets;
     task->zeros = binder_allocate(b, (size_t)task->depth, sizeof(float));
     task->tables =
         binder_worker_space(b, (size_t)(task->taps * task->split.piece_rows) * sizeof(float *));
     for (int64_t tap = 0; offsets && tap < task->taps; tap++) {
-        uint64_t line = (uint64_t)(tap / v->width.kernel), height = (uint64_t)v->height.kernel;
-        line = line / height * (uint64_t)v->depth.dilation * (uint64_t)v->height.input +
-               line % height * (uint64_t)v->height.dilation;
-        offsets[tap] = (int64_t)((line * (uint64_t)v->width.input +
-                                  (uint64_t)(tap % v->width.kernel * v->width.dilation)) *
-                                 (uint64_t)v->channels);
+        uint64_t line = (uint64_t)(tap / g->width.kernel), height = (uint64_t)g->height.kernel;
+        line = line / height * (uint64_t)g->depth.dilation * (uint64_t)g->height.input +
+               line % height * (uint64_t)g->height.dilation;
+        offsets[tap] = (int64_t)((line * (uint64_t)g->width.input +
+                                  (uint64_t)(tap % g->width.kernel * g->width.dilation)) *
+                                 (uint64_t)g->channels);
     }
 }
 
@@ -193,8 +193,8 @@ static sard_status conv_bind(binder *b, const step *s) {
     const convolution_parameters *parameters = s->parameters;
     const tensor *weights = binder_peek(b, n->inputs[1]);
     conv_task task = {.cpu = s->provider, .groups = node_int(n, "group")};
-    conv_geometry *v = &task.v;
-    TRY(conv_geometry_measure(b, n, weights->shape + 2, v));
+    conv_geometry *g = &task.geometry;
+    TRY(conv_geometry_measure(b, n, weights->shape + 2, g));
     task.depth = task.group_inputs = weights->shape[1];
     task.group_outputs = weights->shape[0] / task.groups;
     task.group_size = packed_group_size(s->provider, weights, task.groups);
@@ -205,8 +205,8 @@ static sard_status conv_bind(binder *b, const step *s) {
         task.weights = binder_read_dense(b, n->inputs[1]);
         task.repacked = binder_scratch(b, SARD_FLOAT32, task.groups * task.group_size);
     }
-    const window_axis *width = &v->width;
-    if (v->channels < FEW_CHANNELS && task.groups == 1 && width->kernel > 1 &&
+    const window_axis *width = &g->width;
+    if (g->channels < FEW_CHANNELS && task.groups == 1 && width->kernel > 1 &&
         width->dilation == 1 && width->pad_begin + width->pad_end <= 2 * width->kernel)
         read_padded_lines(b, n->inputs[0], &task);
     else
@@ -216,7 +216,7 @@ static sard_status conv_bind(binder *b, const step *s) {
     task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
     task.split = gemm_split_work(s->provider, task.groups, tensor_count(task.y) / weights->shape[0],
                                  task.group_outputs, task.taps * task.depth, binder_threads(b));
-    if (!is_pointwise(&v->depth) || !is_pointwise(&v->height) || !is_pointwise(width))
+    if (!is_pointwise(&g->depth) || !is_pointwise(&g->height) || !is_pointwise(width))
         plan_tables(b, &task);
     binder_emit(b, task.tap_offsets ? "conv_indirect" : "conv_pointwise", run_convolution, &task,
                 sizeof task, convolution_flops(task.y, weights));

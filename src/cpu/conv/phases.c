@@ -9,8 +9,7 @@ typedef struct phases_task {
     conv_geometry from, to;
 } phases_task;
 
-/* Fills the channels of one row of the squares, in a line of the result, from a line of the input.
- */
+/* Copies a line of the input into the channels that stand for its row of each square. */
 static void split_line(const phases_task *task, const float *x, float *y) {
     const window_axis *width = &task->from.width;
     const int64_t *strides = task->x->strides;
@@ -50,16 +49,6 @@ static void split_lines(const void *arguments, int64_t begin, int64_t end, int w
     }
 }
 
-static sard_status run_phases(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const phases_task *task = arguments;
-    int64_t count = task->to.batch * task->to.height.input;
-    int64_t cost = task->to.width.input * task->to.channels * 4;
-    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
-                    split_lines, task);
-    return SARD_OK;
-}
-
 static window_axis axis_over_phases(const window_axis *axis) {
     int64_t kernel = divide_up(axis->kernel, axis->stride);
     return (window_axis){.input = axis->output + kernel - 1,
@@ -69,15 +58,15 @@ static window_axis axis_over_phases(const window_axis *axis) {
                          .dilation = 1};
 }
 
-const tensor *read_phases(binder *b, const value *input, conv_geometry *v) {
-    phases_task task = {.x = binder_read(b, input), .from = *v};
-    v->channels *= v->height.stride * v->width.stride;
-    v->height = axis_over_phases(&v->height);
-    v->width = axis_over_phases(&v->width);
-    task.to = *v;
-    task.y =
-        binder_scratch(b, SARD_FLOAT32, v->batch * v->height.input * v->width.input * v->channels);
-    binder_emit(b, "phases", run_phases, &task, sizeof task, 0);
+const tensor *read_phases(binder *b, const value *input, conv_geometry *g) {
+    phases_task task = {.x = binder_read(b, input), .from = *g};
+    g->channels *= g->height.stride * g->width.stride;
+    g->height = axis_over_phases(&g->height);
+    g->width = axis_over_phases(&g->width);
+    task.to = *g;
+    int64_t lines = g->batch * g->height.input, line_size = g->width.input * g->channels;
+    task.y = binder_scratch(b, SARD_FLOAT32, lines * line_size);
+    emit_ranges(b, "phases", split_lines, &task, sizeof task, lines, 4 * line_size, 0);
     return task.y;
 }
 

@@ -6,8 +6,8 @@
 #include "cpu/conv/convolution.h"
 
 /* Emits the copy of a rank-4 input into its phases, channels-last and with the padding written out,
- * and makes `v` describe the convolution over those. Its kernel and stride are square. */
-const tensor *read_phases(binder *b, const value *input, conv_geometry *v);
+ * and makes `g` describe the convolution over those. Its kernel and stride are square. */
+const tensor *read_phases(binder *b, const value *input, conv_geometry *g);
 
 /* Rearranges [outputs, channels, k, k] as the dense weights of that convolution. */
 void phase_weights(const tensor *weights, int64_t stride, float *result);

@@ -1,5 +1,4 @@
-/* Sliding windows whose vectors lie along a line of one plane, for too few channels to fill them.
- */
+/* Sliding windows with their vectors along a line of one plane, for inputs of few channels. */
 #ifndef CPU_CONV_PLANAR_KERNELS_H
 #define CPU_CONV_PLANAR_KERNELS_H
 

@@ -1,9 +1,9 @@
-/* ConvTranspose. One product gives what each input pixel adds at every kernel position, and those
+/* ConvTranspose. One matmul gives what each input pixel adds at every kernel position, and those
  * are then added into the output in the order of the positions. A piece of work is a band of the
  * output, and a slab of one group's channels.
  *
  * A Conv of stride 1 is the same with its kernel reversed. With very few output channels it is
- * faster so, because the kernel's positions fill the vectors that the channels cannot. */
+ * faster that way, because the kernel's positions fill the vectors that the channels cannot. */
 #include "base/walk.h"
 #include "cpu/conv/convolution.h"
 #include "cpu/matmul/gemm.h"
@@ -13,7 +13,7 @@
 #include <string.h>
 
 enum {
-    SLAB_COLUMNS = 256, /* of the product, where slabs of 16 channels allow */
+    SLAB_COLUMNS = 256, /* of the matmul, where slabs of 16 channels allow */
     BAND_PIXELS = 96,   /* of the input, at least */
     BAND_FLOATS = 16384,
     FEW_CHANNELS = 4
@@ -32,7 +32,7 @@ typedef struct scatter_task {
     const tensor *weights, *repacked; /* for weights that are not constant */
     const float *packed;
     slab_layout slabs;
-    window w;
+    window window;
     int64_t band_lines, bands, product_size; /* a line is one position on the first spatial axis */
     thread_pool *pool;
 } scatter_task;
@@ -68,14 +68,8 @@ static void pack_slabs(const provider *cpu, const slab_layout *slabs, const floa
             for (int64_t tap = 0; tap < taps; tap++)
                 for (int64_t i = 0; i < width; i++)
                     *to++ = from[i * output_stride + (slabs->is_reversed ? taps - 1 - tap : tap)];
-        gemm_pack(cpu,
-                  &(gemm_source){.data = spare,
-                                 .taps = 1,
-                                 .depth = slabs->inputs,
-                                 .columns = taps * width,
-                                 .depth_stride = taps * width,
-                                 .column_stride = 1},
-                  packed + slab * slabs->size);
+        gemm_pack_matrix(cpu, spare, slabs->inputs, taps * width, taps * width, 1,
+                         packed + slab * slabs->size);
     }
 }
 
@@ -109,9 +103,8 @@ static void start_with_bias(float *y, int64_t stride, const float *bias, int64_t
                      sizeof *y);
 }
 
-/* Narrows an axis to `count` outputs from `first` on and the inputs that reach them. Returns the
- * first of those. */
-static int64_t narrow_axis(window_axis *axis, int64_t first, int64_t count) {
+/* Crops an axis to `count` outputs from `first` on. Returns the first input that reaches them. */
+static int64_t crop_axis(window_axis *axis, int64_t first, int64_t count) {
     int64_t start = first + axis->pad_begin, reach = (axis->kernel - 1) * axis->dilation;
     int64_t begin = min_i64(axis->input, divide_up(max_i64(0, start - reach), axis->stride));
     int64_t end = min_i64(axis->input, divide_up(max_i64(0, start + count), axis->stride));
@@ -131,9 +124,9 @@ static void scatter_piece(const void *arguments, int64_t index, int worker) {
     int64_t width = min_i64(slabs->width, slabs->outputs - first), columns = slabs->taps * width;
     int64_t x_line = tensor_span(x, 3, x->rank), y_line = tensor_span(y, 3, y->rank);
 
-    window w = task->w;
+    window w = task->window;
     int64_t line = band % task->bands * task->band_lines;
-    int64_t x_first = narrow_axis(w.axes, line, min_i64(task->band_lines, y->shape[2] - line));
+    int64_t x_first = crop_axis(w.axes, line, min_i64(task->band_lines, y->shape[2] - line));
     float *out = (float *)y->data + (sample * y->shape[2] + line) * y_line * y->shape[1] + channel;
     start_with_bias(out, y->shape[1], task->bias ? (float *)task->bias->data + channel : NULL,
                     w.axes[0].output * y_line, width);
@@ -175,10 +168,10 @@ static sard_status run_scatter(const void *arguments, op_runtime *runtime, sard_
     return SARD_OK;
 }
 
-/* Neighbouring bands both multiply the input lines between them, so a band has several times as
- * many. Returns the most that one can have. */
+/* Neighbouring bands both multiply the input lines that they share, so a band takes several times
+ * that many lines. Returns the most input lines that a band can have. */
 static int64_t plan_bands(scatter_task *task) {
-    const window_axis *axis = task->w.axes;
+    const window_axis *axis = task->window.axes;
     int64_t line = max_i64(1, tensor_span(task->x, 3, task->x->rank));
     int64_t shared = min_i64((axis->kernel - 1) * axis->dilation / axis->stride, axis->input);
     int64_t pixels = max_i64(BAND_PIXELS, BAND_FLOATS / (task->slabs.taps * task->slabs.width));
@@ -208,7 +201,7 @@ static sard_status scatter_bind(binder *b, const step *s) {
     scatter_task task = {.cpu = s->provider,
                          .x = read_channels_last(b, n->inputs[0]),
                          .slabs = lay_out_slabs(s->provider, n, weights)};
-    TRY(measure(b, n, &task.w));
+    TRY(measure(b, n, &task.window));
     if (s->parameters) {
         task.packed = binder_weights(b, *(const int32_t *)s->parameters);
     } else {
@@ -232,12 +225,8 @@ static bool scatter_accepts(const node *n) {
 }
 
 static bool has_few_outputs(const provider *cpu, const node *n) {
-    if (!is_fast_convolution(n, 5))
+    if (!is_fast_convolution(n, 5) || !list_is_all(node_ints(n, "strides"), 1))
         return false;
-    int_list strides = node_ints(n, "strides");
-    for (int64_t i = 0; i < strides.count; i++)
-        if (strides.items[i] != 1)
-            return false;
     const tensor *weights = &n->inputs[1]->facts;
     return n->inputs[1]->is_constant && node_int(n, "group") == 1 && weights->shape[1] >= 16 &&
            weights->shape[0] <= KERNELS(gemm, cpu)->lanes / 4 &&
@@ -249,8 +238,7 @@ static sard_status scatter_claim(preparer *p, node *n) {
         return SARD_OK;
     value *weights = n->inputs[1];
     const tensor *facts = &weights->facts;
-    if (!weights->is_constant || facts->rank < 3 || tensor_count(facts) == 0 ||
-        facts->shape[0] % node_int(n, "group") != 0)
+    if (facts->rank < 3 || !can_pack_filters(n))
         return SARD_OK;
     step *s = preparer_add_step(p, &cpu_conv_scatter, n, sizeof(int32_t));
     slab_layout slabs = lay_out_slabs(p->provider, n, facts);

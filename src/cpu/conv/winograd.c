@@ -21,13 +21,12 @@ typedef struct winograd_task {
     const provider *cpu;
     const winograd_form *form;
     const tensor *x, *y;
-    const tensor
-        *space; /* for each worker: a block's transformed inputs, then a group's products */
+    const tensor *space;    /* per worker: a block's transformed inputs, a group's products */
     const tensor *energies; /* for each sample, of every pixel that its tiles cover */
     int64_t energy_height, energy_width;
     const float *zeros;
     winograd_weights weights;
-    conv_geometry v;
+    conv_geometry geometry;
     bool derives;
     int64_t size, points, output_channels, groups;
     int64_t depth; /* the channels, in whole vectors */
@@ -37,22 +36,23 @@ typedef struct winograd_task {
     bound_epilogue epilogue;
 } winograd_task;
 
+/* Fills lines of the map of energies, by which outliers are found. */
 static void measure_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const winograd_task *task = arguments;
-    const conv_geometry *v = &task->v;
+    const conv_geometry *g = &task->geometry;
     for (int64_t line = begin; line < end; line++) {
         float *energies = (float *)task->energies->data + line * task->energy_width;
         memset(energies, 0, (size_t)task->energy_width * sizeof *energies);
         int64_t sample = line / task->energy_height;
-        int64_t row = line % task->energy_height - v->height.pad_begin;
-        if (row < 0 || row >= v->height.input)
+        int64_t row = line % task->energy_height - g->height.pad_begin;
+        if (row < 0 || row >= g->height.input)
             continue;
         const float *pixels = (const float *)task->x->data +
-                              (sample * v->height.input + row) * v->width.input * v->channels;
+                              (sample * g->height.input + row) * g->width.input * g->channels;
         KERNELS(winograd_outliers, task->cpu)
-            ->measure(pixels, v->width.input, v->channels, task->weights.gains,
-                      energies + v->width.pad_begin);
+            ->measure(pixels, g->width.input, g->channels, task->weights.gains,
+                      energies + g->width.pad_begin);
     }
 }
 
@@ -69,14 +69,14 @@ static tile_place place_of(const winograd_task *task, int64_t tile) {
 }
 
 static winograd_tile input_tile(const winograd_task *task, tile_place place) {
-    const conv_geometry *v = &task->v;
-    int64_t sample_size = v->height.input * v->width.input * v->channels;
+    const conv_geometry *g = &task->geometry;
+    int64_t sample_size = g->height.input * g->width.input * g->channels;
     return (winograd_tile){.image = (float *)task->x->data + place.sample * sample_size,
-                           .height = v->height.input,
-                           .width = v->width.input,
-                           .channels = v->channels,
-                           .top = place.top - v->height.pad_begin,
-                           .left = place.left - v->width.pad_begin};
+                           .height = g->height.input,
+                           .width = g->width.input,
+                           .channels = g->channels,
+                           .top = place.top - g->height.pad_begin,
+                           .left = place.left - g->width.pad_begin};
 }
 
 static void transform_inputs(const winograd_task *task, int64_t first, float *inputs) {
@@ -96,12 +96,13 @@ static void transform_inputs(const winograd_task *task, int64_t first, float *in
 static void multiply_stored(const winograd_task *task, int64_t tiles, const float *inputs,
                             int64_t channel, int64_t channels, float *products) {
     const struct gemm_kernels *kernels = KERNELS(gemm, task->cpu);
+    int64_t depth = task->geometry.channels;
     gemm_block block = {.rows = tiles,
                         .columns = round_up(channels, kernels->lanes),
                         .taps = 1,
-                        .depth = task->v.channels,
+                        .depth = depth,
                         .a_stride = task->depth,
-                        .b = task->weights.points + channel * task->points * task->v.channels,
+                        .b = task->weights.points + channel * task->points * depth,
                         .c_stride = GROUP};
     for (int64_t point = 0; point < task->points; point++, block.b += block.depth * block.columns) {
         block.a = inputs + point * task->input_stride;
@@ -113,7 +114,7 @@ static void multiply_stored(const winograd_task *task, int64_t tiles, const floa
 static void multiply_derived(const winograd_task *task, int64_t tiles, const float *inputs,
                              int64_t channel, int64_t channels, float *products) {
     derived_block block = {.tiles = tiles,
-                           .depth = task->v.channels,
+                           .depth = task->geometry.channels,
                            .inputs = inputs,
                            .point_stride = task->product_stride,
                            .tile_stride = GROUP};
@@ -129,8 +130,8 @@ static void write_tile(const winograd_task *task, tile_place place, int64_t chan
                        const float *products) {
     const struct winograd_outliers_kernels *outliers = KERNELS(winograd_outliers, task->cpu);
     winograd_tile output = {.image = task->y->data,
-                            .height = task->v.height.output,
-                            .width = task->v.width.output,
+                            .height = task->geometry.height.output,
+                            .width = task->geometry.width.output,
                             .channels = task->output_channels,
                             .top = place.top,
                             .left = place.left};
@@ -157,16 +158,6 @@ static void write_tile(const winograd_task *task, tile_place place, int64_t chan
                            &task->epilogue);
 }
 
-static void compute_group(const winograd_task *task, int64_t first, const float *inputs,
-                          int64_t channel, float *products) {
-    int64_t tiles = min_i64(task->block_tiles, task->tiles - first);
-    int64_t channels = min_i64(GROUP, task->output_channels - channel);
-    (task->derives ? multiply_derived : multiply_stored)(task, tiles, inputs, channel, channels,
-                                                         products);
-    for (int64_t i = 0; i < tiles; i++)
-        write_tile(task, place_of(task, first + i), channel, channels, products + i * GROUP);
-}
-
 /* A worker transforms a block's inputs for itself, and keeps them for the block's next group. That
  * is cheaper than passing them between processors. */
 static void run_group(const void *arguments, int64_t index, int worker) {
@@ -176,8 +167,14 @@ static void run_group(const void *arguments, int64_t index, int worker) {
     if (task->held_blocks[worker] != block)
         transform_inputs(task, first, inputs);
     task->held_blocks[worker] = block;
-    compute_group(task, first, inputs, index % task->groups * GROUP,
-                  inputs + task->points * task->input_stride);
+    float *products = inputs + task->points * task->input_stride;
+    int64_t tiles = min_i64(task->block_tiles, task->tiles - first);
+    int64_t channel = index % task->groups * GROUP;
+    int64_t count = min_i64(GROUP, task->output_channels - channel);
+    (task->derives ? multiply_derived : multiply_stored)(task, tiles, inputs, channel, count,
+                                                         products);
+    for (int64_t i = 0; i < tiles; i++)
+        write_tile(task, place_of(task, first + i), channel, count, products + i * GROUP);
 }
 
 static sard_status run_winograd(const void *arguments, op_runtime *runtime, sard_error *error) {
@@ -187,7 +184,7 @@ static sard_status run_winograd(const void *arguments, op_runtime *runtime, sard
     for (int worker = 0; worker < runtime->pool->threads; worker++)
         held_blocks[worker] = -1;
     task.held_blocks = held_blocks;
-    int64_t lines = task.v.batch * task.energy_height, cost = task.energy_width * task.depth;
+    int64_t lines = task.geometry.batch * task.energy_height, cost = task.energy_width * task.depth;
     parallel_ranges(runtime->pool, lines, grain_for(lines, cost, runtime->pool->threads),
                     measure_rows, &task);
     parallel_for(runtime->pool, divide_up(task.tiles, task.block_tiles) * task.groups, run_group,
@@ -219,26 +216,26 @@ static sard_status winograd_bind(binder *b, const step *s) {
                           .derives = parameters->variant == WINOGRAD_DERIVED,
                           .output_channels = weights->shape[0],
                           .groups = divide_up(weights->shape[0], GROUP)};
-    conv_geometry *v = &task.v;
-    TRY(conv_geometry_measure(b, n, weights->shape + 2, v));
+    conv_geometry *g = &task.geometry;
+    TRY(conv_geometry_measure(b, n, weights->shape + 2, g));
     task.x =
-        v->width.stride > 1 ? read_phases(b, n->inputs[0], v) : read_channels_last(b, n->inputs[0]);
+        g->width.stride > 1 ? read_phases(b, n->inputs[0], g) : read_channels_last(b, n->inputs[0]);
     int fused_nodes;
     task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
     task.form = winograd_form_of(s->provider, parameters->variant);
     task.points = task.form->side * task.form->side;
     task.size = task.form->side + 1 - task.form->taps;
-    task.depth = round_up(v->channels, KERNELS(gemm, s->provider)->lanes);
-    task.tiles_across = divide_up(v->width.output, task.size);
-    int64_t tiles_down = divide_up(v->height.output, task.size);
+    task.depth = round_up(g->channels, KERNELS(gemm, s->provider)->lanes);
+    task.tiles_across = divide_up(g->width.output, task.size);
+    int64_t tiles_down = divide_up(g->height.output, task.size);
     task.sample_tiles = task.tiles_across * tiles_down;
     task.energy_height = tiles_down * task.size + task.form->taps - 1;
     task.energy_width = task.tiles_across * task.size + task.form->taps - 1;
     task.energies = binder_scratch(b, SARD_FLOAT32,
-                                   v->batch * task.energy_height * task.energy_width +
+                                   g->batch * task.energy_height * task.energy_width +
                                        KERNELS(gemm, s->provider)->lanes);
-    task.zeros = binder_allocate(b, (size_t)v->channels, sizeof(float));
-    task.tiles = v->batch * task.sample_tiles;
+    task.zeros = binder_allocate(b, (size_t)g->channels, sizeof(float));
+    task.tiles = g->batch * task.sample_tiles;
     task.block_tiles = choose_block_tiles(&task, binder_threads(b));
     task.input_stride = round_up(task.block_tiles * task.depth, 2 * (int64_t)SKEW) + SKEW;
     task.product_stride = task.block_tiles * GROUP + SKEW;

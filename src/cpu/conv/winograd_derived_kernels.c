@@ -38,13 +38,14 @@ ALWAYS_INLINE vec at_point(int point, vec first, vec middle, vec last) {
 static const float point_scales[WINOGRAD_SIDE] = {
     1, WINOGRAD_NEAR_SCALE, WINOGRAD_NEAR_SCALE, WINOGRAD_FAR_SCALE, WINOGRAD_FAR_SCALE, 2};
 
-typedef struct stretch {
+/* The channels from `begin` up to `end`, for the tiles from `tile` on. */
+typedef struct depth_slice {
     const derived_block *block;
     int64_t tile, begin, end;
-    /* The rows share the fetching of the next stretch's weights, as two streams. */
+    /* The rows share the fetching of the next slice's weights, as two streams. */
     uintptr_t ahead, ahead_step;
     vec *rows; /* the taps at this row's point, which its first pass keeps for the others */
-} stretch;
+} depth_slice;
 
 #define EACH_SUM                                                                                   \
     UNROLL                                                                                         \
@@ -52,12 +53,12 @@ typedef struct stretch {
         UNROLL                                                                                     \
     for (int64_t t = 0; t < tiles; t++)
 
-ALWAYS_INLINE void multiply_pass(stretch *s, int y, int pass, int tiles) {
+ALWAYS_INLINE void multiply_pass(depth_slice *s, int y, int pass, int tiles) {
     const derived_block *block = s->block;
     int64_t point = (int64_t)y * WINOGRAD_SIDE;
     int64_t point_stride = block->point_stride, tile_stride = block->tile_stride;
     float *products = block->products + point * point_stride + s->tile * tile_stride;
-    int64_t x[PASS_POINTS]; /* pairs start from point 1, so that each shares its terms */
+    int64_t x[PASS_POINTS]; /* pairs start from point 1, so that both share their sums */
     UNROLL
     for (int p = 0; p < PASS_POINTS; p++)
         x[p] = (pass * PASS_POINTS + p + (ROW_PASSES > 1)) % WINOGRAD_SIDE;
@@ -109,7 +110,7 @@ ALWAYS_INLINE void multiply_pass(stretch *s, int y, int pass, int tiles) {
     EACH_SUM vec_store(products + x[p] * point_stride + t * tile_stride, sums[p][t]);
 }
 
-ALWAYS_INLINE void multiply_stretch(stretch *s, int tiles) {
+ALWAYS_INLINE void multiply_slice(depth_slice *s, int tiles) {
     UNROLL
     for (int y = 0; y < WINOGRAD_SIDE; y++) {
         UNROLL
@@ -118,20 +119,21 @@ ALWAYS_INLINE void multiply_stretch(stretch *s, int tiles) {
     }
 }
 
-static void winograd_derived_quad(stretch *s) {
-    multiply_stretch(s, WINOGRAD_QUAD);
+static void winograd_derived_quad(depth_slice *s) {
+    multiply_slice(s, WINOGRAD_QUAD);
 }
 
-static void winograd_derived_one(stretch *s) {
-    multiply_stretch(s, 1);
+static void winograd_derived_one(depth_slice *s) {
+    multiply_slice(s, 1);
 }
 
 static void multiply(const derived_block *block) {
     int64_t passes = block->tiles / WINOGRAD_QUAD + block->tiles % WINOGRAD_QUAD;
     vec rows[ROW_PASSES > 1 ? 3 * DEPTH_BLOCK : 1];
-    stretch s = {block, .rows = rows,
-                 .ahead_step =
-                     (uintptr_t)divide_up(TAPS * (int64_t)sizeof(vec), 2 * passes * WINOGRAD_SIDE)};
+    depth_slice s = {.block = block,
+                     .rows = rows,
+                     .ahead_step = (uintptr_t)divide_up(TAPS * (int64_t)sizeof(vec),
+                                                        2 * passes * WINOGRAD_SIDE)};
     for (; s.begin < block->depth; s.begin = s.end) {
         s.end = min_i64(s.begin + DEPTH_BLOCK, block->depth);
         s.ahead = (uintptr_t)(block->weights + s.end * TAPS * VEC_LANES);
@@ -147,6 +149,6 @@ DEFINE_KERNELS(winograd_derived) = {
 
 #else
 
-DEFINE_KERNELS(winograd_derived) = {NULL};
+DEFINE_KERNELS(winograd_derived) = {.multiply = NULL};
 
 #endif

@@ -1,5 +1,5 @@
-/* Winograd's products for a 3x3 kernel whose weights stay nine, and are taken to the 36 points in
- * registers. On a small image that costs less than fetching four times the bytes. */
+/* Winograd's matmuls for a 3x3 kernel whose nine weights are stored as they are, and taken to the
+ * 36 points in registers. On a small image that costs less than fetching four times the bytes. */
 #ifndef CPU_CONV_WINOGRAD_DERIVED_KERNELS_H
 #define CPU_CONV_WINOGRAD_DERIVED_KERNELS_H
 
@@ -19,7 +19,7 @@ typedef struct derived_block {
 /* The function is NULL in the portable build, where deriving costs more than it saves. */
 struct winograd_derived_kernels {
     void (*multiply)(const derived_block *block);
-    /* Of a tile in a quad and of one left over, if a tile costs 1 with stored weights. */
+    /* The cost of a tile in a quad and of one left over, relative to one with stored points. */
     double cost, lone_cost;
 };
 

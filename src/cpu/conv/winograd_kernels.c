@@ -10,8 +10,6 @@ ALWAYS_INLINE vec scale_add(float scale, vec x, vec y) {
     return vec_fma(vec_broadcast(scale), x, y);
 }
 
-/* Each of these transforms one line. */
-
 /* Every other tap from `first` on, as a polynomial in a point's square. */
 ALWAYS_INLINE vec alternate_taps(int taps, const vec *g, int first, float square) {
     int i = first + (taps - 1 - first) / 2 * 2;
@@ -22,6 +20,7 @@ ALWAYS_INLINE vec alternate_taps(int taps, const vec *g, int first, float square
     return sum;
 }
 
+/* weight_line, input_line and output_line each transform one row or column of a tile. */
 ALWAYS_INLINE void weight_line(int side, int taps, const vec *g, vec *out) {
     out[0] = g[0];
     out[side - 1] = g[taps - 1];
@@ -152,8 +151,8 @@ ALWAYS_INLINE void transform_input(int side, const winograd_tile *tile, float *p
 
 ALWAYS_INLINE void output_vector(int side, int size, const winograd_tile *tile, int64_t pixel,
                                  int64_t channel, int64_t rows, int64_t columns,
-                                 const float *points, int64_t point_stride, const bound_epilogue *f,
-                                 int64_t lanes) {
+                                 const float *points, int64_t point_stride,
+                                 const bound_epilogue *bound, int64_t lanes) {
     vec half[SIDE][SIDE], line[SIDE], out[SIDE];
     int64_t offset = 0;
     UNROLL
@@ -165,7 +164,7 @@ ALWAYS_INLINE void output_vector(int side, int size, const winograd_tile *tile, 
         }
         output_line(side, size, line, half[y]);
     }
-    vec_epilogue tail = vec_epilogue_start(f, channel, lanes);
+    vec_epilogue epilogue = vec_epilogue_start(bound, channel, lanes);
     float *image = tile->image;
     int64_t channels = tile->channels, row_stride = tile->width * channels;
     int64_t origin = pixel * channels + channel;
@@ -180,10 +179,10 @@ ALWAYS_INLINE void output_vector(int side, int size, const winograd_tile *tile, 
         for (int y = 0; y < size; y++, offset += row_stride) {
             KEEP_WALKING(offset);
             fetch_element(image, offset + size * channels); /* for the next tile */
-            if (tail.residual)
-                fetch_element(tail.residual, offset + size * channels);
+            if (epilogue.residual)
+                fetch_element(epilogue.residual, offset + size * channels);
             if (y < rows && x < columns)
-                vec_epilogue_store(&tail, out[y], image, offset, lanes);
+                vec_epilogue_store(&epilogue, out[y], image, offset, lanes);
         }
     }
 }
@@ -191,18 +190,18 @@ ALWAYS_INLINE void output_vector(int side, int size, const winograd_tile *tile, 
 ALWAYS_INLINE void transform_output(int side, int size, const winograd_tile *tile,
                                     int64_t first_pixel, int64_t channel, int64_t count,
                                     const float *points, int64_t point_stride,
-                                    const bound_epilogue *f) {
+                                    const bound_epilogue *bound) {
     int64_t rows = min_i64(size, tile->height - tile->top);
     int64_t columns = min_i64(size, tile->width - tile->left);
     int64_t pixel = first_pixel + tile->top * tile->width + tile->left, c = 0;
     for (; c + VEC_LANES <= count; c += VEC_LANES)
         output_vector(side, size, tile, pixel, channel + c, rows, columns, points + c, point_stride,
-                      f, VEC_LANES);
+                      bound, VEC_LANES);
     if (c < count)
         output_vector(side, size, tile, pixel, channel + c, rows, columns, points + c, point_stride,
-                      f, count - c);
-    for (int64_t y = 0; f->rest_count && y < rows; y++, pixel += tile->width)
-        epilogue_apply_rest(f, tile->image + pixel * tile->channels + channel, tile->channels,
+                      bound, count - c);
+    for (int64_t y = 0; bound->rest_count && y < rows; y++, pixel += tile->width)
+        epilogue_apply_rest(bound, tile->image + pixel * tile->channels + channel, tile->channels,
                             pixel, channel, columns, count);
 }
 
@@ -218,9 +217,9 @@ ALWAYS_INLINE void transform_output(int side, int size, const winograd_tile *til
     }                                                                                              \
     static void winograd_output_##side##_##taps(                                                   \
         const winograd_tile *tile, int64_t first_pixel, int64_t channel, int64_t count,            \
-        const float *points, int64_t point_stride, const bound_epilogue *f) {                      \
+        const float *points, int64_t point_stride, const bound_epilogue *bound) {                  \
         transform_output(side, (side) + 1 - (taps), tile, first_pixel, channel, count, points,     \
-                         point_stride, f);                                                         \
+                         point_stride, bound);                                                     \
     }
 #define FORM(side, taps)                                                                           \
     {                                                                                              \

@@ -6,8 +6,7 @@
 #include "cpu/elementwise/epilogue.h"
 
 /* Six points are 0, +-SMALL, +-2 SMALL and infinity, which halves the error of the usual 1 and 2.
- * Four are 0, +-1 and infinity.
- */
+ * Four are 0, +-1 and infinity. */
 #define WINOGRAD_SMALL 0.707106781F
 #define WINOGRAD_NEAR_SCALE (-2.0F / 3) /* of the weights at +-SMALL */
 #define WINOGRAD_FAR_SCALE (1.0F / 6)
@@ -25,16 +24,16 @@ typedef struct winograd_tile {
 /* The points hold whole vectors. */
 typedef struct winograd_form {
     int64_t side, taps;
-    /* `count` weights for each tap to as many for each point. */
+    /* Turns `count` weights for each tap into as many for each point. */
     void (*weights)(const float *taps, float *points, int64_t point_stride, int64_t count);
-    /* Every channel of a tile, a vector of them every `vector_stride` floats. Pixels outside the
-     * image are 0. */
+    /* Transforms a tile's channels, a vector of them every `vector_stride` floats. Pixels outside
+     * the image are 0. */
     void (*input)(const winograd_tile *tile, float *points, int64_t point_stride,
                   int64_t vector_stride);
-    /* `count` channels from `channel` on. `image` is the whole result here, and the tile's sample
-     * starts at its row `first_pixel`. */
+    /* Writes `count` channels from `channel` on. `image` is the whole result here, and the tile's
+     * sample starts at its row `first_pixel`. */
     void (*output)(const winograd_tile *tile, int64_t first_pixel, int64_t channel, int64_t count,
-                   const float *points, int64_t point_stride, const bound_epilogue *f);
+                   const float *points, int64_t point_stride, const bound_epilogue *bound);
 } winograd_form;
 
 struct winograd_kernels {

@@ -130,15 +130,15 @@ static void convolve_pass(const direct_tile *tile, int64_t first, int64_t channe
         }
     }
     const winograd_tile *output = &tile->output;
-    vec_epilogue tail = vec_epilogue_start(tile->epilogue, channel, lanes);
+    vec_epilogue epilogue = vec_epilogue_start(tile->epilogue, channel, lanes);
     UNROLL
     for (int i = 0; i < PASS_PIXELS; i++) {
         int64_t row = output->top + (first + i) / tile->columns;
         int64_t column = output->left + (first + i) % tile->columns;
         int64_t pixel = tile->first_pixel + row * output->width + column;
         if (first + i < pixels)
-            vec_epilogue_store(&tail, sums[i], output->image, pixel * output->channels + channel,
-                               lanes);
+            vec_epilogue_store(&epilogue, sums[i], output->image,
+                               pixel * output->channels + channel, lanes);
     }
 }
 

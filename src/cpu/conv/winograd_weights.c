@@ -52,14 +52,14 @@ static const char *why_not_filters(const node *n) {
     return min_i64(shape.outputs, shape.inputs) < LEAST_CHANNELS ? "it has too few channels" : NULL;
 }
 
-/* The size of the weights that the products read. */
+/* The size of the weights that the matmuls read. */
 static int64_t streamed_floats(const provider *cpu, int32_t variant, const filter_shape *shape) {
     int64_t side = variant == WINOGRAD_DERIVED ? 3 : winograd_form_of(cpu, variant)->side;
     return side * side * gemm_packed_size(cpu, shape->inputs, shape->outputs);
 }
 
-/* Estimated on one core, with the weights coming from memory. */
-static double product_cycles(const provider *cpu, double multiplications, int64_t weight_floats) {
+/* Estimates a matmul's time on one core, with the weights coming from memory. */
+static double matmul_cycles(const provider *cpu, double multiplications, int64_t weight_floats) {
     /* Processors that stop at AVX2 draw less from memory than later ones. */
     const double bytes_per_cycle = KERNELS(gemm, cpu)->lanes == 8 ? 6.5 : 10;
     double arithmetic = multiplications / (double)(2 * KERNELS(gemm, cpu)->lanes);
@@ -81,7 +81,7 @@ static double variant_cycles(const provider *cpu, int32_t variant, const filter_
         double lone_share = fmod(tiles, WINOGRAD_QUAD) / tiles;
         multiplications *= derived->cost + lone_share * (derived->lone_cost - derived->cost);
     }
-    return product_cycles(cpu, multiplications, streamed_floats(cpu, variant, shape)) +
+    return matmul_cycles(cpu, multiplications, streamed_floats(cpu, variant, shape)) +
            points * (double)vectors * cycles_per_point;
 }
 
@@ -104,8 +104,8 @@ static int32_t fastest_variant(const preparer *p, const node *n) {
     }
     int64_t direct = gemm_packed_size(cpu, tensor_span(&n->inputs[1]->facts, 1, 4), shape.outputs);
     double least =
-        product_cycles(cpu, (double)extent[0] * (double)extent[1] * (double)direct, direct);
-    /* Each takes more memory than those before it, so it must be clearly faster. */
+        matmul_cycles(cpu, (double)extent[0] * (double)extent[1] * (double)direct, direct);
+    /* Each variant takes more memory than those before it, so it must be clearly faster. */
     int32_t best = -1;
     for (int32_t i = -1; i < WINOGRAD_FORMS; i++) {
         int32_t variant = i < 0 ? WINOGRAD_DERIVED : i;

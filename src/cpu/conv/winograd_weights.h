@@ -25,8 +25,7 @@ sard_status winograd_pack(preparer *p, node *n, int32_t variant, int32_t *number
 /* The parts of what winograd_pack gives. */
 typedef struct winograd_weights {
     direct_filters direct;
-    /* For each channel of the input or of its phases: how much it counts in the outputs, up to 1.
-     */
+    /* How much each channel of the input or of its phases counts in the outputs, up to 1. */
     const float *gains;
     const float *points; /* absent from WINOGRAD_DERIVED, which works from `direct` */
 } winograd_weights;

@@ -13,10 +13,9 @@ enum {
 typedef struct chain_task {
     const struct elementwise_kernels *kernels;
     epilogue chain;
-    /* The result, the running value, then each link's operand. */
+    /* The result, the running value, then each operation's operand. */
     const tensor *tensors[WALK_MAX_OPERANDS];
-    /* A tile is part of one row of the walk, or several short rows along its innermost outer axis.
-     */
+    /* A tile is part of one row of the walk, or several short rows that follow one another. */
     walk rows;
     int64_t tile_rows, column_pieces, run_length, run_pieces;
 } chain_task;
@@ -58,17 +57,6 @@ static void run_tiles(const void *arguments, int64_t begin, int64_t end, int wor
     }
 }
 
-static sard_status run_chain(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const chain_task *task = arguments;
-    int64_t count =
-        task->rows.row_count / task->run_length * task->run_pieces * task->column_pieces;
-    int64_t cost = tensor_count(task->tensors[0]) / count * task->chain.count;
-    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads), run_tiles,
-                    task);
-    return SARD_OK;
-}
-
 static bool is_whole(const tensor *t, const tensor *result) {
     return t && tensor_same_shape(t, result);
 }
@@ -106,8 +94,9 @@ void chain_emit(binder *b, const step *s, const char *kernel, const epilogue *ch
     task.tile_rows = clamp_i64(TILE / task.rows.row_length, 1, task.run_length);
     task.run_pieces = divide_up(task.run_length, task.tile_rows);
     task.column_pieces = divide_up(task.rows.row_length, TILE);
-    binder_emit(b, kernel, run_chain, &task, sizeof task,
-                (double)tensor_count(y) * task.chain.count);
+    int64_t tiles = task.rows.row_count / task.run_length * task.run_pieces * task.column_pieces;
+    emit_ranges(b, kernel, run_tiles, &task, sizeof task, tiles,
+                tensor_count(y) / tiles * chain->count, (double)tensor_count(y) * chain->count);
 }
 
 static sard_status chain_bind(binder *b, const step *s) {
@@ -125,12 +114,13 @@ static bool chain_accepts(const node *n) {
     return epilogue_describe(n, 0, &op);
 }
 
-/* A Clip whose bounds are not constants takes a link for each. */
+/* A Clip whose bounds are not constants takes an operation for each. */
 static bool describe_variable_clip(const node *n, epilogue *chain) {
     if (n->op != &op_clip || !is_float32(n->inputs[0]) || !node_input(n, 1) || !node_input(n, 2))
         return false;
-    *chain =
-        (epilogue){2, {{.code = EPILOGUE_MAX, .operand = 1}, {.code = EPILOGUE_MIN, .operand = 2}}};
+    *chain = (epilogue){
+        .count = 2,
+        .ops = {{.code = EPILOGUE_MAX, .operand = 1}, {.code = EPILOGUE_MIN, .operand = 2}}};
     return true;
 }
 
@@ -141,9 +131,8 @@ static sard_status chain_claim(preparer *p, node *n) {
     step *s = preparer_add_step(p, &cpu_elementwise, n, sizeof chain);
     if (!s)
         return fail_memory(p->error);
-    TRY(epilogue_extend(p, s, &chain));
     *(epilogue *)s->parameters = chain;
-    return SARD_OK;
+    return epilogue_extend(p, s, s->parameters);
 }
 
 const step_kind cpu_elementwise = {

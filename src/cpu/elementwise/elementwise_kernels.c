@@ -105,7 +105,7 @@ ALWAYS_INLINE vec fetch(tile_operand from, int64_t column, int64_t count) {
     return from.step ? vec_load_some(from.data + column, count) : vec_broadcast(*from.data);
 }
 
-/* Those that networks spend their time in. Two vectors at once hide some of their latency. */
+/* Networks spend the most time in these operations. Two vectors at once hide some latency. */
 ALWAYS_INLINE bool is_activation(epilogue_code code) {
     return code == EPILOGUE_SWISH || code == EPILOGUE_GELU || code == EPILOGUE_GELU_TANH;
 }
@@ -193,4 +193,4 @@ static void apply(const epilogue_op *op, tile_operand x, tile_operand operand, f
     }
 }
 
-DEFINE_KERNELS(elementwise) = {apply};
+DEFINE_KERNELS(elementwise) = {.apply = apply};

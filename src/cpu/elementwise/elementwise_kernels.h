@@ -11,7 +11,7 @@ typedef struct tile_operand {
 } tile_operand;
 
 struct elementwise_kernels {
-    /* Applies one link to a tile. `y` may be `x`. */
+    /* Applies one operation to a tile. `y` may be `x`. */
     void (*apply)(const epilogue_op *op, tile_operand x, tile_operand operand, float *y,
                   int64_t y_stride, int64_t rows, int64_t columns);
 };

@@ -10,7 +10,7 @@ static int64_t rows_of(const tensor *operand, const tensor *result, int column_a
     return tensor_count(operand) / size_along(operand, result, column_axis);
 }
 
-bool epilogue_fits(const tensor *operand, const tensor *result, int column_axis) {
+static bool operand_fits(const tensor *operand, const tensor *result, int column_axis) {
     if (tensor_count(operand) == 0)
         return false;
     int64_t rows = rows_of(operand, result, column_axis);
@@ -35,19 +35,19 @@ static bound_epilogue_op bind_op(binder *b, const step *s, const epilogue_op *op
         .step = columns > 1};
 }
 
-/* Moves a link into the part that is done in registers, if it is next in that fixed order. */
-static bool take_in_registers(bound_epilogue *f, const bound_epilogue_op *item) {
-    if (f->rest_count > 0 || f->clamps)
+/* Moves an operation into the part that is done in registers, if it is next in that fixed order. */
+static bool take_in_registers(bound_epilogue *bound, const bound_epilogue_op *item) {
+    if (bound->rest_count > 0 || bound->clamps)
         return false;
-    bool adds_rows = item->op.code == EPILOGUE_ADD && item->step == 1 && !f->residual;
-    if (adds_rows && item->stride == 0 && !f->bias) {
-        f->bias = item->operand;
+    bool adds_rows = item->op.code == EPILOGUE_ADD && item->step == 1 && !bound->residual;
+    if (adds_rows && item->stride == 0 && !bound->bias) {
+        bound->bias = item->operand;
     } else if (adds_rows && item->stride != 0) {
-        f->residual = item->operand;
+        bound->residual = item->operand;
     } else if (item->op.code == EPILOGUE_CLAMP) {
-        f->clamps = true;
-        f->low = item->op.alpha;
-        f->high = item->op.beta;
+        bound->clamps = true;
+        bound->low = item->op.alpha;
+        bound->high = item->op.beta;
     } else {
         return false;
     }
@@ -60,7 +60,7 @@ int epilogue_fitting_ops(binder *b, const step *s, const epilogue *chain, int co
         const node *n = s->nodes[chain->ops[i].node];
         const tensor *operand = binder_peek(b, epilogue_operand(s, &chain->ops[i]));
         bool widens = !tensor_same_shape(binder_peek(b, n->outputs[0]), result);
-        if (widens || (operand && !epilogue_fits(operand, result, column_axis))) {
+        if (widens || (operand && !operand_fits(operand, result, column_axis))) {
             decline_fusion(s->kind->name, n,
                            widens
                                ? "it broadcasts the result to a larger shape"
@@ -92,18 +92,18 @@ const tensor *epilogue_bind(binder *b, const step *s, const epilogue *chain, con
     return y;
 }
 
-void epilogue_apply(const bound_epilogue *f, float *tile, int64_t stride, int64_t row,
+void epilogue_apply(const bound_epilogue *bound, float *tile, int64_t stride, int64_t row,
                     int64_t column, int64_t rows, int64_t columns) {
-    bound_epilogue first = {.kernels = f->kernels};
-    if (f->bias)
+    bound_epilogue first = {.kernels = bound->kernels};
+    if (bound->bias)
         first.rest[first.rest_count++] =
-            (bound_epilogue_op){.op = {.code = EPILOGUE_ADD}, .operand = f->bias, .step = 1};
-    if (f->residual)
+            (bound_epilogue_op){.op = {.code = EPILOGUE_ADD}, .operand = bound->bias, .step = 1};
+    if (bound->residual)
         first.rest[first.rest_count++] = (bound_epilogue_op){
-            .op = {.code = EPILOGUE_ADD}, .operand = f->residual, .stride = stride, .step = 1};
-    if (f->clamps)
-        first.rest[first.rest_count++] =
-            (bound_epilogue_op){.op = {.code = EPILOGUE_CLAMP, .alpha = f->low, .beta = f->high}};
+            .op = {.code = EPILOGUE_ADD}, .operand = bound->residual, .stride = stride, .step = 1};
+    if (bound->clamps)
+        first.rest[first.rest_count++] = (bound_epilogue_op){
+            .op = {.code = EPILOGUE_CLAMP, .alpha = bound->low, .beta = bound->high}};
     epilogue_apply_rest(&first, tile, stride, row, column, rows, columns);
-    epilogue_apply_rest(f, tile, stride, row, column, rows, columns);
+    epilogue_apply_rest(bound, tile, stride, row, column, rows, columns);
 }

@@ -1,7 +1,7 @@
 /* An epilogue bound to a result that is a dense matrix: for a convolution, pixels by channels.
  *
  * Kernels add a bias and a residual and clamp while the sums are in registers, and the remaining
- * links then pass over the tile. The arithmetic is that of the unfused nodes, bit for bit. */
+ * operations then pass over the tile. The arithmetic is that of the unfused nodes, bit for bit. */
 #ifndef CPU_ELEMENTWISE_EPILOGUE_H
 #define CPU_ELEMENTWISE_EPILOGUE_H
 
@@ -23,19 +23,20 @@ typedef struct bound_epilogue {
     bound_epilogue_op rest[MAX_EPILOGUE];
 } bound_epilogue;
 
-/* Applies all of the finish to sums that are in memory. They lie as the whole result does. */
-void epilogue_apply(const bound_epilogue *f, float *tile, int64_t stride, int64_t row,
+/* Applies the whole epilogue to sums that are in memory. They lie as the whole result does. */
+void epilogue_apply(const bound_epilogue *bound, float *tile, int64_t stride, int64_t row,
                     int64_t column, int64_t rows, int64_t columns);
 
-/* Applies the links that are not done in registers to the tile that starts at (row, column). */
-static inline void epilogue_apply_rest(const bound_epilogue *f, float *tile, int64_t stride,
+/* Applies the operations that are not done in registers to the tile at (row, column). */
+static inline void epilogue_apply_rest(const bound_epilogue *bound, float *tile, int64_t stride,
                                        int64_t row, int64_t column, int64_t rows, int64_t columns) {
-    for (const bound_epilogue_op *item = f->rest; item < f->rest + f->rest_count; item++) {
+    for (const bound_epilogue_op *item = bound->rest; item < bound->rest + bound->rest_count;
+         item++) {
         tile_operand operand = {.stride = item->stride, .step = item->step};
         if (item->operand)
             operand.data = (float *)item->operand->data + row * item->stride + column * item->step;
-        f->kernels->apply(&item->op, (tile_operand){.data = tile, .stride = stride, .step = 1},
-                          operand, tile, stride, rows, columns);
+        bound->kernels->apply(&item->op, (tile_operand){.data = tile, .stride = stride, .step = 1},
+                              operand, tile, stride, rows, columns);
     }
 }
 

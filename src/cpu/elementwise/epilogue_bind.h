@@ -9,22 +9,20 @@
 
 /* Binds the step's result with these strides, or row-major for NULL, and with as much of the
  * epilogue as the shapes allow. The columns are `column_axis`, which lies innermost; -1 means one
- * column. `bias` is the operator's own, dense, or NULL. Links of the step's first node must fit:
- * see epilogue_fits.
+ * column. `bias` is the operator's own, dense, or NULL. Operations that belong to the step's first
+ * node must fit: see epilogue_fitting_ops.
  *
- * Returns the tensor to write. The step's bind ends with `binder_bind_unfused(b, s, *fused_nodes)`.
- */
+ * Returns the tensor to write. The caller ends with `binder_bind_unfused(b, s, *fused_nodes)`. */
 const tensor *epilogue_bind(binder *b, const step *s, const epilogue *chain, const tensor *bias,
                             const int64_t *strides, int column_axis, bound_epilogue *result,
                             int *fused_nodes);
 
-/* The two halves of epilogue_bind, for a result that is not written whole. `layout` has its shape
- * and the strides that it would have. */
+/* How many of the chain's first operations keep the result's shape, and have no operand other than
+ * a scalar, a row, a column or a whole result. */
 int epilogue_fitting_ops(binder *b, const step *s, const epilogue *chain, int column_axis);
+
+/* Binds the first `count` operations without writing the result, which would lie as `layout`. */
 bound_epilogue epilogue_bind_ops(binder *b, const step *s, const epilogue *chain, int count,
                                  const tensor *bias, const tensor *layout, int column_axis);
-
-/* Whether an operand of this shape is a scalar, a row, a column or the whole of the result. */
-bool epilogue_fits(const tensor *operand, const tensor *result, int column_axis);
 
 #endif

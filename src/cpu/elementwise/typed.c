@@ -45,7 +45,7 @@ typedef struct operation {
 } operation;
 
 static bool describe_cast(sard_type from, sard_type to, operation *result) {
-    type_set narrow = TYPE(BOOL) | TYPE(UINT8) | TYPE(INT32);
+    type_set below_int64 = TYPE(BOOL) | TYPE(UINT8) | TYPE(INT32);
     if (to == SARD_FLOAT32 || from == SARD_FLOAT32) {
         *result = to == SARD_FLOAT32 ? (operation){.code = TYPED_TO_FLOAT32, .type = from}
                                      : (operation){.code = TYPED_FROM_FLOAT32, .type = to};
@@ -53,7 +53,7 @@ static bool describe_cast(sard_type from, sard_type to, operation *result) {
     }
     *result = to == SARD_INT64 ? (operation){.code = TYPED_TO_INT64, .type = from}
                                : (operation){.code = TYPED_FROM_INT64, .type = to};
-    return (to == SARD_INT64 || from == SARD_INT64) && type_in(result->type, narrow);
+    return (to == SARD_INT64 || from == SARD_INT64) && type_in(result->type, below_int64);
 }
 
 static bool describe(const node *n, operation *result) {
@@ -78,7 +78,7 @@ typedef struct typed_task {
     int input_count;
 } typed_task;
 
-/* The first copy is doubled until it fills the rest. */
+/* Fills `to` with `count` copies of an element, by doubling what has been written. */
 static void repeat(char *to, const char *element, int64_t count, size_t size) {
     size_t total = (size_t)count * size, done = (size_t)min_i64(count, 8);
     copy_strided(to, 1, element, 0, (int64_t)done, size);
@@ -129,15 +129,6 @@ static void run_tiles(const void *arguments, int64_t begin, int64_t end, int wor
     }
 }
 
-static sard_status run_typed(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const typed_task *task = arguments;
-    int64_t count = divide_up(tensor_count(task->y), TILE);
-    parallel_ranges(runtime->pool, count, grain_for(count, TILE / 2, runtime->pool->threads),
-                    run_tiles, task);
-    return SARD_OK;
-}
-
 static sard_status typed_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     typed_task task = {.kernels = KERNELS(typed, s->provider), .input_count = n->input_count};
@@ -151,7 +142,8 @@ static sard_status typed_bind(binder *b, const step *s) {
         task.inputs[i] = read_along(b, n->inputs[task.what.swaps ? 1 - i : i], task.y);
         walk_start_in_memory_order(&task.rows[i], 2, (const tensor *[]){task.y, task.inputs[i]});
     }
-    binder_emit(b, n->op == &op_cast ? "cast" : "typed", run_typed, &task, sizeof task, 0);
+    emit_ranges(b, n->op == &op_cast ? "cast" : "typed", run_tiles, &task, sizeof task,
+                divide_up(tensor_count(task.y), TILE), TILE / 2, 0);
     return SARD_OK;
 }
 

@@ -199,4 +199,4 @@ static void apply(typed_code code, sard_type type, void *y, const void *a, const
         combine(code, type, y, a, b, blocks);
 }
 
-DEFINE_KERNELS(typed) = {apply};
+DEFINE_KERNELS(typed) = {.apply = apply};

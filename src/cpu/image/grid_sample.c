@@ -1,5 +1,4 @@
-/* GridSample's linear and cubic modes, channels-last: each point is a weighted sum of whole pixels.
- */
+/* Linear and cubic GridSample, channels-last: each point is a weighted sum of whole pixels. */
 #include "ops/image/grid_sample.h"
 #include "base/walk.h"
 #include "cpu/conv/convolution.h"
@@ -30,24 +29,9 @@ static void sample_points(const void *arguments, int64_t begin, int64_t end, int
         if (taps < 0)
             copy_strided(y, 1, &(float){NAN}, 0, channels, sizeof *y);
         else
-            task->kernels->interpolate(&(resize_pass){.output = 1,
-                                                      .inner = channels,
-                                                      .taps = taps,
-                                                      .offsets = offsets,
-                                                      .weights = weights},
-                                       (float *)x->data + point / points * sample_size, y, 0, 1,
-                                       channels);
+            blend_pixels(task->kernels, (float *)x->data + point / points * sample_size, channels,
+                         taps, offsets, weights, y);
     }
-}
-
-static sard_status run_sample(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const sample_task *task = arguments;
-    int64_t channels = task->y->shape[1], count = tensor_count(task->y) / channels;
-    parallel_ranges(runtime->pool, count,
-                    grain_for(count, 4 * channels + 256, runtime->pool->threads), sample_points,
-                    task);
-    return SARD_OK;
 }
 
 static sard_status sample_bind(binder *b, const step *s) {
@@ -59,7 +43,9 @@ static sard_status sample_bind(binder *b, const step *s) {
         .parameters = n->parameters,
         .inputs = {read_channels_last(b, n->inputs[0]), binder_read_dense(b, n->inputs[1])},
         .y = write_channels_last(b, n->outputs[0])};
-    binder_emit(b, "grid_sample", run_sample, &task, sizeof task, 0);
+    int64_t channels = task.y->shape[1];
+    emit_ranges(b, "grid_sample", sample_points, &task, sizeof task,
+                tensor_count(task.y) / channels, 4 * channels + 256, 0);
     return SARD_OK;
 }
 

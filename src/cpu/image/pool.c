@@ -2,7 +2,7 @@
  * with indices go to planar.c. */
 #include "cpu/image/pool_kernels.h"
 
-#include "cpu/conv/planar.h"
+#include "cpu/conv/convolution.h"
 #include "cpu/quantized/quantize_kernels.h"
 #include "cpu/steps.h"
 
@@ -13,7 +13,7 @@
 typedef struct pool_task {
     const struct pool_kernels *kernels;
     const tensor *x, *y;
-    conv_geometry v;
+    conv_geometry geometry;
     bool is_maximum, counts_padding;
 } pool_task;
 
@@ -29,29 +29,29 @@ static int64_t alike_windows(const window_axis *axis, int64_t position) {
 static void pool_pixels(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const pool_task *task = arguments;
-    const conv_geometry *v = &task->v;
-    int64_t line_size = v->width.input * v->channels, plane_size = v->height.input * line_size;
-    pool_window window = {.steps = {min_i64(v->depth.dilation, v->depth.input) * plane_size,
-                                    min_i64(v->height.dilation, v->height.input) * line_size,
-                                    min_i64(v->width.dilation, v->width.input) * v->channels}};
+    const conv_geometry *g = &task->geometry;
+    int64_t line_size = g->width.input * g->channels, plane_size = g->height.input * line_size;
+    pool_window window = {.steps = {min_i64(g->depth.dilation, g->depth.input) * plane_size,
+                                    min_i64(g->height.dilation, g->height.input) * line_size,
+                                    min_i64(g->width.dilation, g->width.input) * g->channels}};
     int64_t size = (int64_t)type_size(task->x->type);
-    int64_t line = begin / v->width.output, column = begin % v->width.output;
+    int64_t line = begin / g->width.output, column = begin % g->width.output;
     for (int64_t pixel = begin; pixel < end; line++, column = 0) {
-        int64_t plane = line / v->height.output;
+        int64_t plane = line / g->height.output;
         window_reach deep =
-            window_reach_of(&v->depth, plane % v->depth.output, task->counts_padding);
+            window_reach_of(&g->depth, plane % g->depth.output, task->counts_padding);
         window_reach down =
-            window_reach_of(&v->height, line % v->height.output, task->counts_padding);
+            window_reach_of(&g->height, line % g->height.output, task->counts_padding);
         int64_t first = down.first * line_size +
-                        (plane / v->depth.output * v->depth.input + deep.first) * plane_size;
+                        (plane / g->depth.output * g->depth.input + deep.first) * plane_size;
         window.counts[0] = deep.count;
         window.counts[1] = down.count;
-        for (int64_t run; column < v->width.output && pixel < end; column += run, pixel += run) {
-            window_reach across = window_reach_of(&v->width, column, task->counts_padding);
-            run = min_i64(alike_windows(&v->width, column), end - pixel);
-            int64_t count = run * v->channels;
-            void *y = (char *)task->y->data + pixel * v->channels * size;
-            window.x = (char *)task->x->data + (first + across.first * v->channels) * size;
+        for (int64_t run; column < g->width.output && pixel < end; column += run, pixel += run) {
+            window_reach across = window_reach_of(&g->width, column, task->counts_padding);
+            run = min_i64(alike_windows(&g->width, column), end - pixel);
+            int64_t count = run * g->channels;
+            void *y = (char *)task->y->data + pixel * g->channels * size;
+            window.x = (char *)task->x->data + (first + across.first * g->channels) * size;
             window.counts[2] = across.count;
             if (size == 1)
                 task->kernels->maximum_bytes(&window, y, count, byte_flip(task->x->type));
@@ -64,26 +64,14 @@ static void pool_pixels(const void *arguments, int64_t begin, int64_t end, int w
     }
 }
 
-static sard_status run_pool(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const pool_task *task = arguments;
-    const conv_geometry *v = &task->v;
-    int64_t count = tensor_count(task->y) / v->channels;
-    int64_t cost = v->channels * min_i64(v->depth.kernel, v->depth.input) *
-                   min_i64(v->height.kernel, v->height.input) *
-                   min_i64(v->width.kernel, v->width.input);
-    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
-                    pool_pixels, task);
-    return SARD_OK;
-}
-
 static sard_status pool_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     pool_task task = {.kernels = KERNELS(pool, s->provider)};
-    TRY(conv_geometry_measure(b, n, NULL, &task.v));
-    bool is_narrow = task.v.channels <= FEW_CHANNELS && task.v.width.stride > 1 &&
-                     task.v.width.output > FEW_CHANNELS;
-    if ((is_narrow || pool_gives_indices(n)) && planar_bind_pool(b, s, &task.v))
+    conv_geometry *g = &task.geometry;
+    TRY(conv_geometry_measure(b, n, NULL, g));
+    bool suits_planes =
+        g->channels <= FEW_CHANNELS && g->width.stride > 1 && g->width.output > FEW_CHANNELS;
+    if ((suits_planes || pool_gives_indices(n)) && planar_bind_pool(b, s, g))
         return SARD_OK;
     if (pool_gives_indices(n))
         return binder_bind_plain(b, n);
@@ -91,7 +79,11 @@ static sard_status pool_bind(binder *b, const step *s) {
     task.y = write_channels_last(b, n->outputs[0]);
     task.is_maximum = n->op == &op_max_pool;
     task.counts_padding = node_int(n, "count_include_pad");
-    binder_emit(b, task.is_maximum ? "pool_max" : "pool_average", run_pool, &task, sizeof task, 0);
+    int64_t cost = g->channels * min_i64(g->depth.kernel, g->depth.input) *
+                   min_i64(g->height.kernel, g->height.input) *
+                   min_i64(g->width.kernel, g->width.input);
+    emit_ranges(b, task.is_maximum ? "pool_max" : "pool_average", pool_pixels, &task, sizeof task,
+                tensor_count(task.y) / g->channels, cost, 0);
     return SARD_OK;
 }
 

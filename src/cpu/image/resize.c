@@ -34,17 +34,6 @@ static void interpolate_range(const void *arguments, int64_t begin, int64_t end,
     }
 }
 
-static sard_status run_interpolation(const void *arguments, op_runtime *runtime,
-                                     sard_error *error) {
-    (void)error;
-    const resize_task *task = arguments;
-    int64_t count = task->outer * task->strips * task->pass.output;
-    int64_t cost = min_i64(task->pass.inner, STRIP) * task->pass.taps;
-    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
-                    interpolate_range, task);
-    return SARD_OK;
-}
-
 static sard_status run_nearest(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const resize_task *task = arguments;
@@ -59,7 +48,7 @@ static sard_status run_nearest(const void *arguments, op_runtime *runtime, sard_
     return SARD_OK;
 }
 
-/* For nearest, the offsets count positions. */
+/* Fills the pass's tables. For nearest, the offsets count positions and not elements. */
 static void tabulate(binder *b, const resize_parameters *parameters, const resize_axis *axis,
                      resize_pass *pass) {
     size_t taps = (size_t)axis->taps, size = taps * (size_t)axis->output;
@@ -126,9 +115,13 @@ static sard_status resize_bind(binder *b, const step *s) {
         task.x = task.y;
         task.y = i + 1 < count ? binder_scratch(b, current.type, tensor_count(&current))
                                : write_in_order(b, n->outputs[0], order);
-        binder_emit(b, is_nearest ? "resize_nearest" : "resize",
-                    is_nearest ? run_nearest : run_interpolation, &task, sizeof task,
-                    is_nearest ? 0 : 2 * (double)axis->taps * (double)tensor_count(&current));
+        if (is_nearest)
+            binder_emit(b, "resize_nearest", run_nearest, &task, sizeof task, 0);
+        else
+            emit_ranges(b, "resize", interpolate_range, &task, sizeof task,
+                        task.outer * task.strips * axis->output,
+                        min_i64(task.pass.inner, STRIP) * axis->taps,
+                        2 * (double)axis->taps * (double)tensor_count(&current));
     }
     return SARD_OK;
 }

@@ -59,4 +59,4 @@ static void interpolate(const resize_pass *pass, const float *x, float *y, int64
     }
 }
 
-DEFINE_KERNELS(resize) = {interpolate};
+DEFINE_KERNELS(resize) = {.interpolate = interpolate};

@@ -20,4 +20,13 @@ struct resize_kernels {
 
 DECLARE_KERNELS(resize);
 
+/* Writes to `y` the weighted sum of the `taps` pixels at these offsets in a channels-last image. */
+static inline void blend_pixels(const struct resize_kernels *kernels, const float *image,
+                                int64_t channels, int64_t taps, const int64_t *offsets,
+                                const float *weights, float *y) {
+    resize_pass pass = {
+        .output = 1, .inner = channels, .taps = taps, .offsets = offsets, .weights = weights};
+    kernels->interpolate(&pass, image, y, 0, 1, channels);
+}
+
 #endif

@@ -38,14 +38,8 @@ static void align_bin_row(const void *arguments, int64_t index, int worker) {
                 weights[row * width + column] = (float)(down[row] * across[column]);
             }
         }
-        resize_pass pass = {.output = 1,
-                            .inner = channels,
-                            .taps = height * width,
-                            .offsets = offsets,
-                            .weights = weights};
-        task->kernels->interpolate(&pass, image,
-                                   (float *)y->data + (index * y->shape[3] + bin) * channels, 0, 1,
-                                   channels);
+        blend_pixels(task->kernels, image, channels, height * width, offsets, weights,
+                     (float *)y->data + (index * y->shape[3] + bin) * channels);
     }
 }
 

@@ -3,8 +3,7 @@
 #include "cpu/movement/copy_kernels.h"
 #include "cpu/steps.h"
 
-/* Each is dropped only beside a weight that is 2^60 times its size, so rounding hides the change.
- */
+/* A tiny weight is dropped only beside one 2^60 times its size, so rounding hides the change. */
 #define TINY 0x1p-100F
 #define ORDINARY 0x1p-40F
 

@@ -49,19 +49,25 @@ void gemm_pack(const provider *cpu, const gemm_source *source, float *packed) {
     }
 }
 
+void gemm_pack_matrix(const provider *cpu, const float *data, int64_t depth, int64_t columns,
+                      int64_t depth_stride, int64_t column_stride, float *packed) {
+    gemm_source source = {.data = data,
+                          .taps = 1,
+                          .depth = depth,
+                          .columns = columns,
+                          .depth_stride = depth_stride,
+                          .column_stride = column_stride};
+    gemm_pack(cpu, &source, packed);
+}
+
 sard_status gemm_pack_constant(preparer *p, value *weights, bool flips, int32_t *number) {
     const int64_t *shape = weights->facts.shape, *strides = weights->facts.strides;
-    gemm_source source = {.taps = 1,
-                          .depth = shape[flips],
-                          .columns = shape[!flips],
-                          .depth_stride = strides[flips],
-                          .column_stride = strides[!flips]};
-    int64_t size = gemm_packed_size(p->provider, source.depth, source.columns);
+    int64_t size = gemm_packed_size(p->provider, shape[flips], shape[!flips]);
     void *packed;
     TRY(pack_float_weights(p, weights, flips ? "gemm_t" : "gemm_n", 6, size, number, &packed));
-    source.data = weights->facts.data;
     if (packed)
-        gemm_pack(p->provider, &source, packed);
+        gemm_pack_matrix(p->provider, weights->facts.data, shape[flips], shape[!flips],
+                         strides[flips], strides[!flips], packed);
     return SARD_OK;
 }
 

@@ -21,13 +21,17 @@ typedef struct gemm_source {
 
 void gemm_pack(const provider *cpu, const gemm_source *source, float *packed);
 
+/* gemm_pack for a B of one tap, which is a plain matrix with these strides. */
+void gemm_pack_matrix(const provider *cpu, const float *data, int64_t depth, int64_t columns,
+                      int64_t depth_stride, int64_t column_stride, float *packed);
+
 /* Packs a constant matrix, or with `flips` its transpose, unless that has been done. */
 sard_status gemm_pack_constant(preparer *p, value *weights, bool flips, int32_t *number);
 
-/* The block must have a finish. One row takes the kernel that reads several panels at once. */
+/* The block must have an epilogue. One row takes the kernel that reads several panels at once. */
 void gemm_multiply(const provider *cpu, gemm_block block);
 
-/* `batches` products of one size, cut into pieces for parallel_for. */
+/* `batches` matmuls of one size, cut into pieces for parallel_for. */
 typedef struct gemm_split {
     int64_t rows, columns;
     int64_t piece_rows, piece_columns, row_pieces, column_pieces;

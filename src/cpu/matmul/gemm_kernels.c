@@ -16,8 +16,8 @@ enum {
     MOST_WAITING_FLOATS = 256 << 10
 };
 
-/* Some tiles of one height, each below the last, times a stretch of a panel. Every tile moves it
- * on. It stays in memory, since the inner loop needs nearly every register. */
+/* Some tiles of one height, each below the last, times a slice of a panel's rows. Each tile
+ * advances the job. It stays in memory, since the inner loop needs nearly every register. */
 typedef struct tile_job {
     int64_t tiles;
     const float *const *a_runs; /* as in gemm_block, from the tile's first row; or NULL */
@@ -26,14 +26,13 @@ typedef struct tile_job {
     float *c;
     int64_t c_stride, last_lanes;
     bool resumes; /* C holds the sums so far */
-    /* Only after the last rows of the panel. */
+    /* The epilogue, which is set only for the panel's last slice. */
     bool has_low, has_high;
     float low, high;
     const float *bias, *residual;
     /* The tiles share the fetching of the weights that come next. */
     uintptr_t ahead, ahead_step, ahead_gap;
-    /* For a result that is not in cache: the rows that are fetched so far, from the tile's first.
-     */
+    /* For a result that is not in cache: how many rows are prefetched, from the tile's first. */
     int64_t fetched_rows;
 } tile_job;
 
@@ -43,7 +42,7 @@ typedef struct tile_job {
         UNROLL                                                                                     \
     for (int64_t v = 0; v < vectors; v++)
 
-/* The same, with `row` at each row of a tile of the result. */
+/* EACH_SUM with `row` at each row of a tile of the result. */
 #define EACH_SUM_AT(tile)                                                                          \
     const float *row = (tile);                                                                     \
     UNROLL                                                                                         \
@@ -61,7 +60,7 @@ ALWAYS_INLINE const float *walk_on(const float *row, int64_t floats) {
     return (const float *)next;
 }
 
-/* The next weights come faster in two streams, but a tall tile of a narrow panel has no instruction
+/* The next weights come faster in two streams, but a tall tile of a small panel has no instruction
  * to spare for the second. */
 ALWAYS_INLINE int64_t streams_for(int64_t tile_rows) {
     return PANEL >= 64 || tile_rows <= 4 ? 2 : 1;
@@ -73,7 +72,7 @@ ALWAYS_INLINE void fetch_row(const float *tile, int64_t row, int vectors) {
         fetch_element(tile, row + offset);
 }
 
-/* Points `a` past the end of each row's stretch. Returns false when all of them are padding. */
+/* Points `a` past the end of each row's slice. Returns false when all of them are padding. */
 ALWAYS_INLINE bool find_rows(const tile_job *job, int64_t tap, int rows, const float **a) {
     if (!job->a_runs) {
         a[0] = job->a + job->depth_end;
@@ -203,28 +202,28 @@ static tile_function *const tile_functions[VECTORS][2][ROWS] = {
 #endif
 };
 
-static void start_epilogue(tile_job *job, const bound_epilogue *f, const gemm_block *block,
+static void start_epilogue(tile_job *job, const bound_epilogue *bound, const gemm_block *block,
                            int64_t column) {
     column += block->column;
-    job->bias = f && f->bias ? (float *)f->bias->data + column : NULL;
-    job->residual = f && f->residual
-                        ? (float *)f->residual->data + block->row * block->c_stride + column
+    job->bias = bound && bound->bias ? (float *)bound->bias->data + column : NULL;
+    job->residual = bound && bound->residual
+                        ? (float *)bound->residual->data + block->row * block->c_stride + column
                         : NULL;
-    job->has_low = f && f->clamps && f->low != -INFINITY;
-    job->has_high = f && f->clamps && f->high != INFINITY;
-    job->low = job->has_low ? f->low : 0;
-    job->high = job->has_high ? f->high : 0;
+    job->has_low = bound && bound->clamps && bound->low != -INFINITY;
+    job->has_high = bound && bound->clamps && bound->high != INFINITY;
+    job->low = job->has_low ? bound->low : 0;
+    job->high = job->has_high ? bound->high : 0;
 }
 
-/* Multiplies every row by one stretch of a panel. The tiles are of nearly equal height, since a
+/* Multiplies every row by one slice of a panel. The tiles are of nearly equal height, since a
  * short one cannot keep the multipliers busy. */
-static void multiply_rows(const gemm_block *block, tile_job *job, const bound_epilogue *f,
+static void multiply_rows(const gemm_block *block, tile_job *job, const bound_epilogue *bound,
                           int64_t column, int64_t columns) {
     tile_function *const *functions =
         tile_functions[divide_up(columns, VEC_LANES) - 1][columns % VEC_LANES != 0];
     int64_t tiles = divide_up(block->rows, ROWS), height = divide_up(block->rows, tiles);
     int64_t tall_tiles = block->rows - tiles * (height - 1);
-    start_epilogue(job, f, block, column);
+    start_epilogue(job, bound, block, column);
     job->c = block->c + column;
     job->fetched_rows = block->is_cold && (!job->resumes || job->residual) ? 0 : INT64_MAX;
     job->tiles = tall_tiles;
@@ -245,7 +244,7 @@ static void fetch_ahead(tile_job *job, const void *start, int64_t bytes, int64_t
 static void multiply(const gemm_block *block) {
     if (block->rows == 0)
         return;
-    /* A stretch is part of one tap, or several whole ones. */
+    /* A slice is part of one tap, or several whole ones. */
     int64_t depth_step = divide_up(block->depth, max_i64(1, divide_up(block->depth, DEPTH_BLOCK)));
     int64_t tap_step = max_i64(1, DEPTH_BLOCK / max_i64(block->depth, 1));
     tap_step = divide_up(block->taps, divide_up(block->taps, tap_step));
@@ -259,7 +258,7 @@ static void multiply(const gemm_block *block) {
     if (block->next)
         fetch_ahead(&job, block->next, block->next_bytes,
                     tiles * divide_up(block->columns, PANEL) * block->taps * block->depth, streams);
-    for (int64_t column = 0, finished = 0; column < block->columns; column += PANEL) {
+    for (int64_t column = 0, done = 0; column < block->columns; column += PANEL) {
         int64_t columns = min_i64(PANEL, block->columns - column);
         int64_t width = round_up(columns, VEC_LANES);
         job.last_lanes = columns % VEC_LANES;
@@ -281,13 +280,13 @@ static void multiply(const gemm_block *block) {
                 job.b = following;
             } while (job.depth_end < block->depth);
         }
-        int64_t waiting = column + columns - finished;
+        int64_t waiting = column + columns - done;
         if (!block->epilogue ||
             (waiting * block->rows < MOST_WAITING_FLOATS && column + columns < block->columns))
             continue;
-        epilogue_apply_rest(block->epilogue, block->c + finished, block->c_stride, block->row,
-                            block->column + finished, block->rows, waiting);
-        finished += waiting;
+        epilogue_apply_rest(block->epilogue, block->c + done, block->c_stride, block->row,
+                            block->column + done, block->rows, waiting);
+        done += waiting;
     }
 }
 

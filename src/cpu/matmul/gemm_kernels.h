@@ -1,8 +1,8 @@
 /* C = A B, with A as it lies and B packed.
  *
  * B is cut into panels of `panel` columns, one after another. A panel holds its rows in order. The
- * last panel is as narrow as whole vectors allow, padded with zeros. Each element of C is one chain
- * of multiply-adds in ascending k, however the work is split. */
+ * last panel has as few whole vectors as it needs, padded with zeros. Each element of C is one
+ * chain of multiply-adds in ascending k, however the work is split. */
 #ifndef CPU_MATMUL_GEMM_KERNELS_H
 #define CPU_MATMUL_GEMM_KERNELS_H
 
@@ -23,7 +23,7 @@ typedef struct gemm_block {
     float *c;       /* the block's first element */
     int64_t c_stride;
     const bound_epilogue *epilogue; /* may be NULL */
-    int64_t row, column;            /* of the block, in the matrix that `finish` was bound to */
+    int64_t row, column;            /* of the block, in the matrix that the epilogue is bound to */
     const float *zeros;             /* a run that is padding, which a tile may skip; or NULL */
     /* What the tiles fetch into cache as they go. NULL means the weights that follow their own,
      * which suits no B in scratch memory: another worker may be writing there. */

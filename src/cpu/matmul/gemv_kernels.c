@@ -49,14 +49,15 @@ static void multiply(const gemm_block *block) {
         column += streams * gap;
         left %= streams;
     }
-    const bound_epilogue *f = block->epilogue;
+    const bound_epilogue *bound = block->epilogue;
     int64_t start = block->row * block->c_stride + block->column;
     for (column = 0; column < block->columns; column += VEC_LANES) {
-        vec_epilogue last = vec_epilogue_start(f, block->column + column, VEC_LANES);
-        vec_epilogue_store(&last, vec_load(block->c + column), block->c - start, start + column,
+        vec_epilogue epilogue = vec_epilogue_start(bound, block->column + column, VEC_LANES);
+        vec_epilogue_store(&epilogue, vec_load(block->c + column), block->c - start, start + column,
                            VEC_LANES);
     }
-    epilogue_apply_rest(f, block->c, block->c_stride, block->row, block->column, 1, block->columns);
+    epilogue_apply_rest(bound, block->c, block->c_stride, block->row, block->column, 1,
+                        block->columns);
 }
 
-DEFINE_KERNELS(gemv) = {multiply};
+DEFINE_KERNELS(gemv) = {.multiply = multiply};

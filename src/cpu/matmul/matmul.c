@@ -1,6 +1,5 @@
 /* MatMul and Gemm. A constant B is packed once; any other is packed a piece at a time in the run,
- * or for a few rows is read where it lies.
- */
+ * or for a few rows is read where it lies. */
 #include "cpu/attention/few_queries_kernels.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/steps.h"
@@ -13,10 +12,10 @@ enum {
     SCORED_COLUMNS = 256
 };
 
-typedef struct product_parameters {
+typedef struct matmul_parameters {
     int32_t weights; /* -1 when B is not packed ahead */
     epilogue chain;
-} product_parameters;
+} matmul_parameters;
 
 typedef struct matmul_task {
     const provider *cpu;
@@ -29,37 +28,37 @@ typedef struct matmul_task {
     bound_epilogue epilogue;
 } matmul_task;
 
-/* As attention does: rows of B are values to be mixed, or its columns are keys to be scored. */
+/* Uses attention's kernels, with the rows of B as the values, or its columns as the keys. */
 static void multiply_in_place(const matmul_task *task, const gemm_block *block, const float *b) {
     const struct few_queries_kernels *kernels = KERNELS(few_queries, task->cpu);
     b += block->column * task->b_column_stride;
     if (task->b_column_stride == 1) {
-        few_queries product = {.rows = block->rows,
-                               .count = block->depth,
-                               .values = {.type = SARD_FLOAT32,
-                                          .data = (const char *)b,
-                                          .size = block->columns,
-                                          .byte_stride = 4 * task->b_depth_stride},
-                               .scores = (float *)block->a,
-                               .score_stride = block->a_stride};
-        kernels->mix(&product, block->c, block->c_stride);
+        few_queries job = {.rows = block->rows,
+                           .count = block->depth,
+                           .values = {.type = SARD_FLOAT32,
+                                      .data = (const char *)b,
+                                      .size = block->columns,
+                                      .byte_stride = 4 * task->b_depth_stride},
+                           .scores = (float *)block->a,
+                           .score_stride = block->a_stride};
+        kernels->mix(&job, block->c, block->c_stride);
     }
     for (int64_t column = 0; task->b_column_stride != 1 && column < block->columns;
          column += SCORED_COLUMNS) {
         float scores[FEW_ROWS][SCORED_COLUMNS];
         const char *keys = (const char *)(b + column * task->b_column_stride);
-        few_queries product = {.rows = block->rows,
-                               .count = min_i64(SCORED_COLUMNS, block->columns - column),
-                               .keys = {.type = SARD_FLOAT32,
-                                        .data = keys,
-                                        .size = block->depth,
-                                        .byte_stride = 4 * task->b_column_stride},
-                               .scores = scores[0],
-                               .score_stride = SCORED_COLUMNS};
-        kernels->score(&product, block->a, block->a_stride);
+        few_queries job = {.rows = block->rows,
+                           .count = min_i64(SCORED_COLUMNS, block->columns - column),
+                           .keys = {.type = SARD_FLOAT32,
+                                    .data = keys,
+                                    .size = block->depth,
+                                    .byte_stride = 4 * task->b_column_stride},
+                           .scores = scores[0],
+                           .score_stride = SCORED_COLUMNS};
+        kernels->score(&job, block->a, block->a_stride);
         for (int64_t row = 0; row < block->rows; row++)
             memcpy(block->c + row * block->c_stride + column, scores[row],
-                   (size_t)product.count * sizeof(float));
+                   (size_t)job.count * sizeof(float));
     }
     epilogue_apply(block->epilogue, block->c, block->c_stride, block->row, block->column,
                    block->rows, block->columns);
@@ -93,21 +92,15 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
     block.next = block.b = panel;
     for (int64_t end = block.column + block.columns; block.column < end;) {
         block.columns = min_i64(kernels->panel, end - block.column);
-        gemm_pack(task->cpu,
-                  &(gemm_source){.data = b + block.column * task->b_column_stride,
-                                 .taps = 1,
-                                 .depth = block.depth,
-                                 .columns = block.columns,
-                                 .depth_stride = task->b_depth_stride,
-                                 .column_stride = task->b_column_stride},
-                  panel);
+        gemm_pack_matrix(task->cpu, b + block.column * task->b_column_stride, block.depth,
+                         block.columns, task->b_depth_stride, task->b_column_stride, panel);
         kernels->multiply(&block);
         block.column += block.columns;
         block.c += block.columns;
     }
 }
 
-static sard_status run_product(const void *arguments, op_runtime *runtime, sard_error *error) {
+static sard_status run_matmul(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const matmul_task *task = arguments;
     parallel_for(runtime->pool, task->split.count, multiply_piece, task);
@@ -126,7 +119,7 @@ static tensor flipped_if(const tensor *t, bool flips) {
     return result;
 }
 
-/* A, with the elements of each row side by side. */
+/* Reads A so that the elements of each row are side by side. */
 static const tensor *read_rows(binder *b, const value *v, bool flips) {
     const tensor *given = binder_peek(b, v);
     int inner = flips ? 0 : given->rank - 1;
@@ -135,7 +128,7 @@ static const tensor *read_rows(binder *b, const value *v, bool flips) {
     return flips ? binder_read_as(b, v, (int64_t[]){1, given->shape[0]}) : binder_read_dense(b, v);
 }
 
-/* Joins into the rows each batch axis over which B stays and A goes on evenly. */
+/* Joins into the rows each batch axis along which B is the same and A's rows are evenly spaced. */
 static void join_batches(matmul_task *task) {
     mat_mul_geometry *geometry = &task->geometry;
     for (; geometry->batch_rank > 0; geometry->batch_rank--) {
@@ -151,10 +144,10 @@ static void join_batches(matmul_task *task) {
     }
 }
 
-static sard_status product_bind(binder *b, const step *s) {
+static sard_status matmul_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    static const product_parameters alone = {.weights = -1};
-    const product_parameters *parameters = s->parameters ? s->parameters : &alone;
+    static const matmul_parameters alone = {.weights = -1};
+    const matmul_parameters *parameters = s->parameters ? s->parameters : &alone;
     bool flips_a = node_int(n, "transA");
     matmul_task task = {.cpu = s->provider, .a = read_rows(b, n->inputs[0], flips_a)};
     if (parameters->weights >= 0)
@@ -178,18 +171,18 @@ static sard_status product_bind(binder *b, const step *s) {
     if (!task.packed && !task.reads_in_place)
         task.scratch = binder_worker_space(
             b, (size_t)(geometry->depth * KERNELS(gemm, s->provider)->panel) * sizeof(float));
-    binder_emit(b, task.packed ? "gemm" : "gemm_unpacked", run_product, &task, sizeof task,
+    binder_emit(b, task.packed ? "gemm" : "gemm_unpacked", run_matmul, &task, sizeof task,
                 2 * (double)tensor_count(task.y) * (double)geometry->depth);
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
-static sard_status product_claim(preparer *p, node *n) {
+static sard_status matmul_claim(preparer *p, node *n) {
     if ((n->op != &op_mat_mul && n->op != &op_gemm) || !is_float32(n->outputs[0]))
         return SARD_OK;
-    step *s = preparer_add_step(p, &cpu_matmul, n, sizeof(product_parameters));
+    step *s = preparer_add_step(p, &cpu_matmul, n, sizeof(matmul_parameters));
     if (!s)
         return fail_memory(p->error);
-    product_parameters *parameters = s->parameters;
+    matmul_parameters *parameters = s->parameters;
     parameters->weights = -1;
     value *weights = n->inputs[1];
     if (weights->is_constant && is_float32(weights) && weights->facts.rank == 2) {
@@ -201,9 +194,9 @@ static sard_status product_claim(preparer *p, node *n) {
     return epilogue_extend(p, s, &parameters->chain);
 }
 
-static bool product_accepts(const node *n) {
+static bool matmul_accepts(const node *n) {
     return n->op == &op_mat_mul && is_float32(n->outputs[0]);
 }
 
 const step_kind cpu_matmul = {
-    .name = "mat_mul", .claim = product_claim, .accepts = product_accepts, .bind = product_bind};
+    .name = "mat_mul", .claim = matmul_claim, .accepts = matmul_accepts, .bind = matmul_bind};

@@ -1,5 +1,5 @@
-/* A Gather from an embedding table that a product also multiplies by, as a language model's last
- * layer does. It reads the product's packed weights, so the table is kept once. Exporters often
+/* A Gather from an embedding table that a matmul also multiplies by, as a language model's last
+ * layer does. It reads the matmul's packed weights, so the table is kept once. Exporters often
  * store it twice, so contents are compared. */
 #include "base/walk.h"
 #include "cpu/matmul/gemm.h"
@@ -12,7 +12,7 @@
 enum {
     LEAST_TABLE = 1 << 18, /* elements; a smaller one is not worth a search */
     MOST_CANDIDATES = 2,
-    LAST_NODES = 512 /* are searched, since a model may have any number of Gathers */
+    LAST_NODES = 512 /* only these are searched, since there may be many Gathers */
 };
 
 typedef struct packed_table {
@@ -97,15 +97,15 @@ static bool same_bits(const packed_table *packed, const uint32_t *table) {
 }
 
 /* The verdict is kept as a block of weights, so that an engine has it without the table. */
-static sard_status take_if_tied(preparer *p, node *gather, const node *product, int candidate) {
-    bool flips = node_int(product, "transB");
-    value *table = gather->inputs[0], *weights = product->inputs[1];
+static sard_status take_if_tied(preparer *p, node *gather, const node *matmul, int candidate) {
+    bool flips = node_int(matmul, "transB");
+    value *table = gather->inputs[0], *weights = matmul->inputs[1];
     int32_t number, verdict;
     TRY(gemm_pack_constant(p, weights, flips, &number));
     value_unload(weights);
     struct {
         char name[4];
-        int32_t graph, candidate; /* which tell the product */
+        int32_t graph, candidate; /* together these identify the matmul */
     } form = {.name = "tie", .graph = p->prepared->subgraph_count, .candidate = candidate};
     void *is_tied;
     TRY(preparer_pack(p, table, &form, sizeof form, 1, &verdict, &is_tied));

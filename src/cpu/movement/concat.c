@@ -36,15 +36,6 @@ static void join_rows(const void *arguments, int64_t begin, int64_t end, int wor
     }
 }
 
-static sard_status run_concat(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const concat_task *task = arguments;
-    parallel_ranges(runtime->pool, task->rows,
-                    grain_for(task->rows, task->row_bytes / 4, runtime->pool->threads), join_rows,
-                    task);
-    return SARD_OK;
-}
-
 /* Makes `x` a part of the task, if it lies in runs that are worth a memcpy each. */
 static bool add_part(concat_task *task, const tensor *target, const tensor *x, int64_t offset) {
     int64_t size = (int64_t)type_size(x->type), length = tensor_count(x) / task->rows;
@@ -82,7 +73,7 @@ static sard_status concat_bind(binder *b, const step *s) {
         offset += x->shape[axis] * y->strides[axis];
     }
     if (task.part_count > 0)
-        binder_emit(b, "concat", run_concat, &task, sizeof task, 0);
+        emit_ranges(b, "concat", join_rows, &task, sizeof task, task.rows, task.row_bytes / 4, 0);
     return SARD_OK;
 }
 

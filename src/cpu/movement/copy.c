@@ -8,7 +8,7 @@
 
 enum {
     TILE = 64,
-    NARROWEST_TILE = 4,
+    LEAST_TILE = 4,
     PIECE = 16384 /* of a long row */
 };
 
@@ -59,22 +59,13 @@ static void copy_tiles(const void *arguments, int64_t begin, int64_t end, int wo
     }
 }
 
-static sard_status run_copy(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const copy_task *task = arguments;
-    int64_t count = task->rows.row_count * task->pieces * task->across_pieces;
-    int64_t grain = grain_for(count, tensor_count(task->to) / count, runtime->pool->threads);
-    parallel_ranges(runtime->pool, count, grain, task->across ? copy_tiles : copy_rows, task);
-    return SARD_OK;
-}
-
 /* Takes the axis along which `from` is contiguous out of the walk, if tiles would pay. */
 static void look_for_tiles(copy_task *task) {
     walk *rows = &task->rows;
     if (task->size != 4 || rows->steps[0] != 1 || llabs(rows->steps[1]) <= 1)
         return;
     for (int axis = 0; axis < rows->rank && !task->across; axis++) {
-        if (rows->strides[axis][1] != 1 || rows->shape[axis] < NARROWEST_TILE)
+        if (rows->strides[axis][1] != 1 || rows->shape[axis] < LEAST_TILE)
             continue;
         task->across = rows->shape[axis];
         task->across_stride = rows->strides[axis][0];
@@ -88,7 +79,7 @@ static void look_for_tiles(copy_task *task) {
 /* Rows of a few bytes, such as a picture's channels, cost more to start than to copy. */
 static void lengthen_rows(walk *rows) {
     int axis = rows->rank - 1;
-    if (axis < 0 || rows->row_length > NARROWEST_TILE || rows->shape[axis] < TILE)
+    if (axis < 0 || rows->row_length > LEAST_TILE || rows->shape[axis] < TILE)
         return;
     walk given = *rows;
     rows->row_length = given.shape[axis];
@@ -111,5 +102,7 @@ void cpu_bind_copy(binder *b, const provider *cpu, const tensor *to, const tenso
     task.pieces = divide_up(task.rows.row_length, PIECE);
     task.across_pieces = 1;
     look_for_tiles(&task);
-    binder_emit(b, task.across ? "transpose" : "copy", run_copy, &task, sizeof task, 0);
+    int64_t count = task.rows.row_count * task.pieces * task.across_pieces;
+    emit_ranges(b, task.across ? "transpose" : "copy", task.across ? copy_tiles : copy_rows, &task,
+                sizeof task, count, tensor_count(to) / count, 0);
 }

@@ -54,4 +54,4 @@ static void drop_tiny(float *x, int64_t count, float tiny, float ordinary) {
     }
 }
 
-DEFINE_KERNELS(copy) = {transpose, drop_tiny};
+DEFINE_KERNELS(copy) = {.transpose = transpose, .drop_tiny = drop_tiny};

@@ -9,7 +9,7 @@ static inline bool is_movable(const value *v) {
     return v->facts.kind == SARD_KIND_TENSOR && type_in(v->facts.type, TYPES_ALL & ~TYPES_PACKED);
 }
 
-/* Whether all that happens to the value is that it leaves its graph, which it does row-major. */
+/* Whether the value's only use is as an output of its graph. Outputs are row-major. */
 static inline bool is_only_output(const value *v) {
     return v->use_count == 1 && v->uses->reader == v->uses->reader->owner->results;
 }

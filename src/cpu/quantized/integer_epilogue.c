@@ -27,7 +27,7 @@ static value *operand_of(const node *n, const node *previous) {
     return n->inputs[n->inputs[0] == previous->outputs[0]];
 }
 
-/* Accepts NULL, and then leaves `*place` 0. */
+/* Takes the node into the step and notes its place there. Does nothing for NULL. */
 static sard_status take(preparer *p, step *s, node *n, int32_t *place) {
     if (!n)
         return SARD_OK;
@@ -42,14 +42,14 @@ static bool has_plain_scale(const node *n) {
     return scale && *scale > 0x1p-100F && *scale < 0x1p100F;
 }
 
-/* -1 when it is not known. */
+/* The byte that is the node's zero point, or -1 when it is not known. */
 static int zero_point_bits(const node *n) {
     const value *zero_point = node_input(n, 2);
     const uint8_t *bits = zero_point ? zero_point->facts.data : NULL;
     return bits ? *bits : zero_point ? -1 : 0;
 }
 
-static sard_status claim_residual(preparer *p, step *s, integer_epilogue_nodes *tail) {
+static sard_status claim_residual(preparer *p, step *s, integer_epilogue_nodes *places) {
     node *own = converted_by(p, step_last_node(s), &op_dequantize_linear);
     node *add = followed_by(p, own, &op_add);
     if (!add)
@@ -70,13 +70,13 @@ static sard_status claim_residual(preparer *p, step *s, integer_epilogue_nodes *
     if (!has_plain_scale(own) || !has_plain_scale(other) || !has_plain_scale(quantize) ||
         zero_point_bits(own) < 0 || zero_point_bits(own) != zero_point_bits(step_last_node(s)))
         return decline_fusion(s->kind->name, add, "a scale or zero point is unknown or unusual");
-    tail->low = clamp ? limits.alpha : -INFINITY;
-    tail->high = clamp ? limits.beta : INFINITY;
-    tail->residual = s->node_count;
-    node *nodes[] = {own, other, add, clamp, quantize};
-    for (size_t i = 0; i < COUNT_OF(nodes); i++)
-        if (nodes[i])
-            TRY(preparer_take(p, s, nodes[i]));
+    places->low = clamp ? limits.alpha : -INFINITY;
+    places->high = clamp ? limits.beta : INFINITY;
+    places->residual = s->node_count;
+    node *residual[] = {own, other, add, clamp, quantize};
+    for (size_t i = 0; i < COUNT_OF(residual); i++)
+        if (residual[i])
+            TRY(preparer_take(p, s, residual[i]));
     return SARD_OK;
 }
 
@@ -88,20 +88,20 @@ static bool quantizes(const node *n) {
     return n->op == &op_quantize_linear;
 }
 
-sard_status integer_epilogue_claim(preparer *p, step *s, integer_epilogue_nodes *tail) {
-    TRY(take(p, s, followed_by(p, step_last_node(s), &op_add), &tail->bias));
+sard_status integer_epilogue_claim(preparer *p, step *s, integer_epilogue_nodes *places) {
+    TRY(take(p, s, followed_by(p, step_last_node(s), &op_add), &places->bias));
     node *cast = fusible_reader(p, s->kind->name, step_last_node(s)->outputs[0], casts_to_float32);
     if (!cast)
         return SARD_OK;
-    TRY(take(p, s, cast, &tail->cast));
-    TRY(epilogue_extend(p, s, &tail->chain));
+    TRY(take(p, s, cast, &places->cast));
+    TRY(epilogue_extend(p, s, &places->chain));
     node *quantize = fusible_reader(p, s->kind->name, step_last_node(s)->outputs[0], quantizes);
     if (!quantize)
         return SARD_OK;
     if (!converted_by(p, step_last_node(s), &op_quantize_linear))
         return decline_fusion(s->kind->name, quantize, "it does not make bytes with one scale");
-    TRY(take(p, s, quantize, &tail->quantize));
-    return claim_residual(p, s, tail);
+    TRY(take(p, s, quantize, &places->quantize));
+    return claim_residual(p, s, places);
 }
 
 /* Leaves `operand` as it is unless the node's other input is one number, or a row of them. */
@@ -114,35 +114,36 @@ static bool bind_columns(binder *b, const step *s, int place, int column_axis,
     if (!tensor_same_shape(binder_peek(b, s->nodes[place]->outputs[0]), sums) ||
         tensor_count(given) != (axis < 0 ? 1 : given->shape[axis]))
         return false;
-    *operand = (column_operand){binder_read_dense(b, v), tensor_count(given) > 1};
+    *operand =
+        (column_operand){.numbers = binder_read_dense(b, v), .varies = tensor_count(given) > 1};
     return true;
 }
 
-static bool bind_residual(binder *b, const step *s, const integer_epilogue_nodes *tail,
+static bool bind_residual(binder *b, const step *s, const integer_epilogue_nodes *places,
                           const tensor *layout, integer_epilogue *result) {
-    const node *other = s->nodes[tail->residual + 1];
+    const node *other = s->nodes[places->residual + 1];
     if (!tensor_same_shape(binder_peek(b, other->inputs[0]), layout)) {
         decline_fusion(s->kind->name, other, "the residual does not have the result's shape");
         return false;
     }
     result->other = binder_read_as(b, other->inputs[0], layout->strides);
-    result->dequantized = read_byte_operand(b, s->nodes[tail->residual]);
+    result->dequantized = read_byte_operand(b, s->nodes[places->residual]);
     result->other_scale = read_byte_operand(b, other);
     result->requantized = read_byte_operand(b, step_last_node(s));
-    result->low = tail->low;
-    result->high = tail->high;
+    result->low = places->low;
+    result->high = places->high;
     return true;
 }
 
-static int bind_parts(binder *b, const step *s, const integer_epilogue_nodes *tail,
+static int bind_parts(binder *b, const step *s, const integer_epilogue_nodes *places,
                       const tensor *layout, int column_axis, integer_epilogue *result) {
-    if (tail->bias && !bind_columns(b, s, tail->bias, column_axis, &result->bias)) {
-        decline_fusion(s->kind->name, s->nodes[tail->bias], "the bias is not a scalar or a row");
-        return tail->bias;
+    if (places->bias && !bind_columns(b, s, places->bias, column_axis, &result->bias)) {
+        decline_fusion(s->kind->name, s->nodes[places->bias], "the bias is not a scalar or a row");
+        return places->bias;
     }
-    if (!tail->cast)
+    if (!places->cast)
         return s->node_count;
-    const epilogue *chain = &tail->chain;
+    const epilogue *chain = &places->chain;
     int count = epilogue_fitting_ops(b, s, chain, column_axis);
     bool scales = count > 0 && chain->ops[0].code == EPILOGUE_MULTIPLY &&
                   bind_columns(b, s, chain->ops[0].node, column_axis, &result->scale);
@@ -152,20 +153,20 @@ static int bind_parts(binder *b, const step *s, const integer_epilogue_nodes *ta
     result->floats = epilogue_bind_ops(b, s, &rest, rest.count, NULL, layout, column_axis);
     if (count < chain->count)
         return chain->ops[count].node;
-    if (tail->quantize)
-        result->quantized = read_byte_operand(b, s->nodes[tail->quantize]);
-    return tail->residual && !bind_residual(b, s, tail, layout, result) ? tail->residual
-                                                                        : s->node_count;
+    if (places->quantize)
+        result->quantized = read_byte_operand(b, s->nodes[places->quantize]);
+    return places->residual && !bind_residual(b, s, places, layout, result) ? places->residual
+                                                                            : s->node_count;
 }
 
-int integer_epilogue_bind(binder *b, const step *s, const integer_epilogue_nodes *tail,
+int integer_epilogue_bind(binder *b, const step *s, const integer_epilogue_nodes *places,
                           const int64_t *strides, int column_axis, integer_epilogue *result) {
     tensor layout = *binder_peek(b, s->nodes[0]->outputs[0]);
     tensor_set_dense_strides(&layout);
     for (int axis = 0; strides && axis < layout.rank; axis++)
         layout.strides[axis] = strides[axis];
     *result = (integer_epilogue){.columns = layout.shape[column_axis]};
-    int fused_nodes = bind_parts(b, s, tail, &layout, column_axis, result);
+    int fused_nodes = bind_parts(b, s, places, &layout, column_axis, result);
     result->y = binder_write(b, s->nodes[fused_nodes - 1]->outputs[0], layout.strides);
     return fused_nodes;
 }

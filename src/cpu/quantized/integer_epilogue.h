@@ -1,10 +1,9 @@
-/* What follows a product of bytes, done while its sums are in the nearest cache. Each part may be
- * missing:
- *
- *     Add of an int32 bias; Cast to float32; an epilogue, which starts with the Mul by the scale;
- *     QuantizeLinear; and a residual: DequantizeLinear of that and of other bytes, Add, Relu or
- * Clip, and QuantizeLinear again.
- *
+/* The nodes that follow an integer matmul, done while its sums are in the nearest cache. Each part
+ * may be missing:
+ *   1. Add of an int32 bias.
+ *   2. Cast to float32, and an epilogue that starts with the Mul by the scale.
+ *   3. QuantizeLinear.
+ *   4. A residual: DequantizeLinear of this and other bytes, Add, Relu or Clip, and QuantizeLinear.
  * The arithmetic is that of the unfused nodes, bit for bit. */
 #ifndef CPU_QUANTIZED_INTEGER_EPILOGUE_H
 #define CPU_QUANTIZED_INTEGER_EPILOGUE_H

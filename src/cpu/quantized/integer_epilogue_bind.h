@@ -1,4 +1,4 @@
-/* Claims and binds what follows a product of bytes. See integer_epilogue.h. */
+/* Claims and binds what follows an integer matmul. See integer_epilogue.h. */
 #ifndef CPU_QUANTIZED_INTEGER_EPILOGUE_BIND_H
 #define CPU_QUANTIZED_INTEGER_EPILOGUE_BIND_H
 
@@ -13,14 +13,14 @@ typedef struct integer_epilogue_nodes {
     epilogue chain;
 } integer_epilogue_nodes;
 
-/* Takes into a step of one node the tail that follows it. */
-sard_status integer_epilogue_claim(preparer *p, step *s, integer_epilogue_nodes *tail);
+/* Takes into a step of one node the nodes of its integer epilogue. */
+sard_status integer_epilogue_claim(preparer *p, step *s, integer_epilogue_nodes *places);
 
-/* As epilogue_bind: returns the number of the step's nodes that it covers. */
-int integer_epilogue_bind(binder *b, const step *s, const integer_epilogue_nodes *tail,
+/* Binds the result as epilogue_bind does, and returns how many of the step's nodes are fused. */
+int integer_epilogue_bind(binder *b, const step *s, const integer_epilogue_nodes *places,
                           const int64_t *strides, int column_axis, integer_epilogue *result);
 
-/* For a node that converts_bytes_per_tensor. */
+/* Reads the scale and zero point of a node for which converts_bytes_per_tensor holds. */
 byte_operand read_byte_operand(binder *b, const node *n);
 
 #endif

@@ -10,14 +10,13 @@
 
 #include <string.h>
 
-/* A multiply-add of bytes takes about this fraction of the time, and of the memory, of a float's.
- */
+/* This many multiply-adds of bytes take about the time and memory of one of floats. */
 #define BYTES_PER_FLOAT 4
 
 typedef struct integer_parameters {
     int32_t weights; /* -1 when B is not packed ahead */
     int32_t has_zero_points;
-    integer_epilogue_nodes tail;
+    integer_epilogue_nodes epilogue;
 } integer_parameters;
 
 typedef struct integer_task {
@@ -27,7 +26,7 @@ typedef struct integer_task {
     const uint8_t *packed;
     const tensor *repacked;
     bool has_zero_points;
-    conv_geometry v;
+    conv_geometry geometry;
     mat_mul_geometry batches; /* of a MatMulInteger with several matrices in B; else zeros */
     gemm_split split;
     integer_epilogue epilogue;
@@ -43,7 +42,7 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
                            .depth = b->taps * b->depth,
                            .row = piece.row,
                            .column = piece.column,
-                           .v = &task->v,
+                           .geometry = &task->geometry,
                            .a = task->a->data,
                            .first_row = piece.row,
                            .channels = b->depth,
@@ -92,19 +91,17 @@ static void measure_matrices(integer_task *task) {
         mat_mul_measure(task->a, task->b.weights, &task->batches);
         rows = task->batches.rows;
     }
-    window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
-    task->v = (conv_geometry){
-        .depth = unit,
-        .height = unit,
-        .width = {.input = rows, .output = rows, .kernel = 1, .stride = 1, .dilation = 1},
-        .batch = 1,
-        .channels = task->b.depth};
+    task->geometry = (conv_geometry){.depth = pointwise_axis(1),
+                                     .height = pointwise_axis(1),
+                                     .width = pointwise_axis(rows),
+                                     .batch = 1,
+                                     .channels = task->b.depth};
 }
 
 static void split_work(binder *b, const provider *cpu, integer_task *task) {
-    const conv_geometry *v = &task->v;
+    const conv_geometry *g = &task->geometry;
     const integer_source *source = &task->b;
-    int64_t rows = v->batch * v->depth.output * v->height.output * v->width.output;
+    int64_t rows = g->batch * g->depth.output * g->height.output * g->width.output;
     int64_t depth = source->taps * source->depth;
     int threads = binder_threads(b);
     if (source->is_depthwise) {
@@ -176,13 +173,13 @@ static sard_status integer_bind(binder *b, const step *s) {
     }
     int64_t strides[MAX_RANK];
     if (convolves) {
-        TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.v));
+        TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.geometry));
         strides_channels_last(sums, strides);
     } else {
         measure_matrices(&task);
     }
     split_work(b, s->provider, &task);
-    int fused_nodes = integer_epilogue_bind(b, s, &parameters->tail, convolves ? strides : NULL,
+    int fused_nodes = integer_epilogue_bind(b, s, &parameters->epilogue, convolves ? strides : NULL,
                                             convolves ? 1 : sums->rank - 1, &task.epilogue);
     const char *name = task.b.is_depthwise ? "integer_depthwise"
                        : convolves         ? "integer_conv"
@@ -232,7 +229,7 @@ static sard_status integer_claim(preparer *p, node *n) {
     integer_parameters *parameters = s->parameters;
     parameters->weights = -1;
     TRY(pack_weights(p, n, parameters));
-    return integer_epilogue_claim(p, s, &parameters->tail);
+    return integer_epilogue_claim(p, s, &parameters->epilogue);
 }
 
 const step_kind cpu_integer_gemm = {

@@ -6,12 +6,12 @@
 #include "cpu/quantized/integer_dot.h"
 #endif
 
-/* The rows whose sums are finished together. */
+/* The rows whose sums go through the epilogue together. */
 #define BAND (ROWS * (256 / PANEL))
 #define DEPTHWISE_ROWS 4
 
-/* The rows of A, what the tiles make of them, and their sums; or the pointers of a band and a pixel
- * of padding. */
+/* The scratch memory holds the rows of A, their form for the tiles, and their sums. For a depthwise
+ * convolution, it holds the pointers of a band and a pixel of padding. */
 static int64_t scratch_bytes(int64_t rows, int64_t depth, int64_t depthwise_channels) {
     if (depthwise_channels)
         return BAND * depth * (int64_t)sizeof(void *) + depthwise_channels;
@@ -30,15 +30,15 @@ static void take_off_zero_points(const sum_block *band, const int32_t *zero_poin
 }
 
 /* The rows of the result and of its residual are too far apart for the processor to foresee. */
-ALWAYS_INLINE void fetch_results(const integer_epilogue *f, int64_t row, int64_t column,
+ALWAYS_INLINE void fetch_results(const integer_epilogue *bound, int64_t row, int64_t column,
                                  int64_t rows) {
-    int64_t first = row * f->columns + column;
-    const tensor *residual = f->other ? f->other : f->floats.residual;
-    int64_t size = f->quantized.scale ? 1 : (int64_t)sizeof(float);
+    int64_t first = row * bound->columns + column;
+    const tensor *residual = bound->other ? bound->other : bound->floats.residual;
+    int64_t size = bound->quantized.scale ? 1 : (int64_t)sizeof(float);
     if (PANEL * size < 64 && column * size % 64 >= PANEL * size) /* an earlier panel did */
         return;
-    uintptr_t y = (uintptr_t)f->y->data, other = residual ? (uintptr_t)residual->data : y;
-    for (int64_t r = 0; r < rows; r++, first += f->columns) {
+    uintptr_t y = (uintptr_t)bound->y->data, other = residual ? (uintptr_t)residual->data : y;
+    for (int64_t r = 0; r < rows; r++, first += bound->columns) {
         for (int64_t line = 0; line < PANEL * size; line += 64) {
             __builtin_prefetch((const void *)(y + (uintptr_t)(first * size + line)), 1, 3);
             __builtin_prefetch((const void *)(other + (uintptr_t)(first * size + line)), 0, 3);
@@ -96,7 +96,7 @@ static void multiply(const integer_block *block) {
         multiply_panel(block, column, left, row_sums);
 }
 
-/* Of DEPTHWISE_ROWS pixels, from row `first` of the band on. */
+/* Sums some channels of DEPTHWISE_ROWS pixels, from row `first` of the band on. */
 ALWAYS_INLINE void convolve_channels(const integer_block *block, const sum_block *band,
                                      int64_t first, int64_t column, int vectors, int64_t lanes,
                                      int32_t flip) {
@@ -148,11 +148,11 @@ static void depthwise(const integer_block *block) {
     const uint8_t *padding =
         memset((void *)(pointers + BAND * taps), block->a_scale.zero ^ block->a_scale.flip,
                (size_t)block->columns);
-    pixel p = pixel_at(block->v, block->first_row);
+    pixel p = pixel_at(block->geometry, block->first_row);
     for (int64_t first = 0; first < block->rows; first += BAND) {
         sum_block band = {.sums = sums, .row = block->row + first, .a_zero = block->a_scale.zero};
         for (int64_t rows = min_i64(BAND, block->rows - first); band.rows < rows;) {
-            stretch s = next_stretch(block->v, &p, rows - band.rows);
+            pixel_run s = next_pixel_run(block->geometry, &p, rows - band.rows);
             if (s.has_padding)
                 point_at_padding(pointers + band.rows * taps, s.count * taps, padding);
             visit_patches(block, &s, NULL, pointers + band.rows * taps, taps);

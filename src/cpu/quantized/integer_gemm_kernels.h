@@ -1,4 +1,4 @@
-/* Products of bytes with exact sums, for any signs and zero points.
+/* Matmuls of bytes with exact sums, for any signs and zero points.
  *
  * The kernels multiply the bytes as they are, with B made signed, and take the zero points' share
  * off afterwards, by the sums of A's rows and of B's columns. Sums wrap as int32 does. */
@@ -17,7 +17,7 @@ typedef struct integer_block {
     int64_t row, column; /* of the block, in the result */
     /* Row i of A is the patch of output pixel `first_row + i`, in a channels-last input, with
      * `channels` bytes from each position. A matrix is a window of 1 over its rows. */
-    const conv_geometry *v;
+    const conv_geometry *geometry;
     const uint8_t *a;
     int64_t first_row, channels;
     byte_scale a_scale;

@@ -1,11 +1,11 @@
-/* Packs the B of a product of bytes. See integer_gemm_kernels.h. */
+/* Packs the B of an integer matmul. See integer_gemm_kernels.h. */
 #ifndef CPU_QUANTIZED_INTEGER_PACK_H
 #define CPU_QUANTIZED_INTEGER_PACK_H
 
 #include "cpu/dispatch.h"
 #include "cpu/quantized/integer_gemm_kernels.h"
 
-/* `matrices` dense matrices of one size, one after another: a convolution's groups, or a product's
+/* `matrices` dense matrices of one size, one after another: a convolution's groups, or a matmul's
  * batches. Row `tap * depth + k` of column n is at tap + k * depth_stride + n * column_stride. */
 typedef struct integer_source {
     const struct integer_gemm_kernels *kernels;
@@ -20,7 +20,7 @@ typedef struct integer_source {
 integer_source integer_source_of(const provider *cpu, const tensor *weights,
                                  const tensor *zero_points, int64_t groups);
 
-/* Of one matrix. */
+/* The size of one packed matrix. */
 int64_t integer_packed_bytes(const integer_source *source);
 
 /* Packing is cut into this many parts, which are independent. `packed` holds all the matrices. */

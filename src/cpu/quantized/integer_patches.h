@@ -9,12 +9,12 @@ typedef struct pixel {
     int64_t sample, deep, down, across;
 } pixel;
 
-static inline pixel pixel_at(const conv_geometry *v, int64_t index) {
-    int64_t line = index / v->width.output, plane = line / v->height.output;
-    return (pixel){.sample = plane / v->depth.output,
-                   .deep = plane % v->depth.output,
-                   .down = line % v->height.output,
-                   .across = index % v->width.output};
+static inline pixel pixel_at(const conv_geometry *g, int64_t index) {
+    int64_t line = index / g->width.output, plane = line / g->height.output;
+    return (pixel){.sample = plane / g->depth.output,
+                   .deep = plane % g->depth.output,
+                   .down = line % g->height.output,
+                   .across = index % g->width.output};
 }
 
 /* The kernel positions from `first` up to `end` lie inside; position 0 reads input `start`. */
@@ -30,35 +30,35 @@ ALWAYS_INLINE overlap overlap_of(const window_axis *axis, int64_t position) {
 }
 
 /* Output pixels that follow one another on a line, and overlap the input alike. */
-typedef struct stretch {
+typedef struct pixel_run {
     pixel start;
     int64_t count;
     overlap depth, height, width; /* of the first */
     bool has_padding;
-} stretch;
+} pixel_run;
 
-/* The stretch of at most `most` pixels that starts at `*p`, which moves past it. */
-static stretch next_stretch(const conv_geometry *v, pixel *p, int64_t most) {
-    const window_axis *width = &v->width;
-    stretch s = {.start = *p,
-                 .count = 1,
-                 .depth = overlap_of(&v->depth, p->deep),
-                 .height = overlap_of(&v->height, p->down),
-                 .width = overlap_of(width, p->across)};
+/* The run of at most `most` pixels that starts at `*p`, which moves past it. */
+static pixel_run next_pixel_run(const conv_geometry *g, pixel *p, int64_t most) {
+    const window_axis *width = &g->width;
+    pixel_run s = {.start = *p,
+                   .count = 1,
+                   .depth = overlap_of(&g->depth, p->deep),
+                   .height = overlap_of(&g->height, p->down),
+                   .width = overlap_of(width, p->across)};
     s.has_padding = s.width.end - s.width.first < width->kernel;
     if (!s.has_padding) {
         int64_t room = width->input - 1 - s.width.start - (width->kernel - 1) * width->dilation;
         s.count = min_i64(1 + room / width->stride, min_i64(most, width->output - p->across));
     }
-    s.has_padding |= s.depth.end - s.depth.first < v->depth.kernel ||
-                     s.height.end - s.height.first < v->height.kernel;
+    s.has_padding |= s.depth.end - s.depth.first < g->depth.kernel ||
+                     s.height.end - s.height.first < g->height.kernel;
     if ((p->across += s.count) < width->output)
         return s;
     p->across = 0;
-    if (++p->down < v->height.output)
+    if (++p->down < g->height.output)
         return s;
     p->down = 0;
-    if (++p->deep == v->depth.output)
+    if (++p->deep == g->depth.output)
         *p = (pixel){.sample = p->sample + 1};
     return s;
 }
@@ -94,22 +94,22 @@ ALWAYS_INLINE void copy_inputs(dot_input *to, const uint8_t *from, int64_t count
 
 /* With `pointers`, notes where each kernel position's bytes are. Without, copies them to `rows`.
  * Either has `stride` elements for each pixel, and the padding's are left as they are. */
-ALWAYS_INLINE void visit_patches(const integer_block *block, const stretch *shared, dot_input *rows,
-                                 const uint8_t **pointers, int64_t stride) {
-    const conv_geometry v = *block->v;
-    const stretch s = *shared;
-    int64_t channels = block->channels, step = min_i64(v.width.stride, v.width.input) * v.channels;
+ALWAYS_INLINE void visit_patches(const integer_block *block, const pixel_run *shared,
+                                 dot_input *rows, const uint8_t **pointers, int64_t stride) {
+    const conv_geometry g = *block->geometry;
+    const pixel_run s = *shared;
+    int64_t channels = block->channels, step = min_i64(g.width.stride, g.width.input) * g.channels;
     int32_t flip = block->a_scale.flip;
-    bool is_one_run = !pointers && v.width.dilation == 1 && channels == v.channels;
+    bool is_one_run = !pointers && g.width.dilation == 1 && channels == g.channels;
     int64_t run = is_one_run ? s.width.end - s.width.first : 1;
     for (int64_t d = s.depth.first; d < s.depth.end; d++) {
-        int64_t plane = s.start.sample * v.depth.input + s.depth.start + d * v.depth.dilation;
+        int64_t plane = s.start.sample * g.depth.input + s.depth.start + d * g.depth.dilation;
         for (int64_t h = s.height.first; h < s.height.end; h++) {
-            int64_t line = plane * v.height.input + s.height.start + h * v.height.dilation;
+            int64_t line = plane * g.height.input + s.height.start + h * g.height.dilation;
             for (int64_t w = s.width.first; w < s.width.end; w += run) {
-                int64_t place = line * v.width.input + s.width.start + w * v.width.dilation;
-                int64_t tap = (d * v.height.kernel + h) * v.width.kernel + w;
-                const uint8_t *from = block->a + place * v.channels;
+                int64_t place = line * g.width.input + s.width.start + w * g.width.dilation;
+                int64_t tap = (d * g.height.kernel + h) * g.width.kernel + w;
+                const uint8_t *from = block->a + place * g.channels;
                 for (int64_t i = 0; pointers && i < s.count; i++)
                     pointers[i * stride + tap] = from + i * step;
                 for (int64_t i = 0; !pointers && i < s.count; i++)
@@ -122,9 +122,9 @@ ALWAYS_INLINE void visit_patches(const integer_block *block, const stretch *shar
 
 /* What lies past the depth may be anything. */
 static void pack_patches(const integer_block *block, dot_input *rows, int64_t stride) {
-    pixel p = pixel_at(block->v, block->first_row);
+    pixel p = pixel_at(block->geometry, block->first_row);
     for (int64_t done = 0; done < block->rows;) {
-        stretch s = next_stretch(block->v, &p, block->rows - done);
+        pixel_run s = next_pixel_run(block->geometry, &p, block->rows - done);
         if (s.has_padding)
             memset(rows + done * stride, block->a_scale.zero - DOT_OFFSET,
                    (size_t)(s.count * stride));

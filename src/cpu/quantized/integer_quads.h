@@ -145,7 +145,7 @@ ALWAYS_INLINE void multiply_rows(left_rows *left, tile_job *job, int64_t first, 
                         job->sums + (left->large->row - first) * PANEL);
 }
 
-/* Either the wide rows, or the narrow ones and their large octets. */
+/* The spare memory holds either rows of 16 bits, or rows of bytes and their large octets. */
 static int64_t spare_bytes(int64_t rows, int64_t depth) {
     _Static_assert(sizeof(large_octet) <= (size_t)LARGE_SHARE * OCTET,
                    "they fit in the second half");
@@ -184,10 +184,10 @@ ALWAYS_INLINE void widen_octet(large_octet *large, vec_int x, int place, int32_t
     large->surplus = centre ? 128 * (uint32_t)sum : 0;
 }
 
-/* Returns the end of the large octets, or NULL if there are too many. */
-ALWAYS_INLINE large_octet *weight_only_rows(const integer_block *block, const dot_input *rows,
-                                            int32_t centre, dot_input *to, large_octet *first,
-                                            uint32_t *row_sums) {
+/* Copies the rows and lists their large octets apart. Returns the list's end, or NULL if full. */
+ALWAYS_INLINE large_octet *split_rows(const integer_block *block, const dot_input *rows,
+                                      int32_t centre, dot_input *to, large_octet *first,
+                                      uint32_t *row_sums) {
     int64_t depth = block->depth, stride = row_stride(depth), count = block->rows;
     vec_int centres = vec_broadcast_int((int32_t)((uint32_t)centre * 0x01010101U));
     /* Finding a large octet costs about as much as adding it to three panels. */
@@ -242,17 +242,26 @@ static left_rows ready_rows(const integer_block *block, const dot_input *rows, v
     int64_t stride = row_stride(block->depth);
     int32_t zero = block->a_scale.zero;
     large_octet *large = (large_octet *)((char *)spare + block->rows * stride);
-    left_rows left = {spare, stride, 0, QUAD_ROWS, INPUTS_UNSIGNED, large};
+    left_rows left = {.a = spare,
+                      .stride = stride,
+                      .tallest = QUAD_ROWS,
+                      .form = INPUTS_UNSIGNED,
+                      .large = large};
     if (zero < LEAST_CENTRE) {
-        left.end = weight_only_rows(block, rows, 0, spare, large, row_sums);
+        left.end = split_rows(block, rows, 0, spare, large, row_sums);
     } else {
-        left.end = weight_only_rows(block, rows, left.offset = zero, spare, large, row_sums);
+        left.end = split_rows(block, rows, left.offset = zero, spare, large, row_sums);
         left.form = INPUTS_CENTRED;
     }
     if (left.end)
         return left;
     widen_rows(block, rows, spare, row_sums);
-    return (left_rows){spare, 2 * stride, 0, ROWS, INPUTS_WIDE, large, large};
+    return (left_rows){.a = spare,
+                       .stride = 2 * stride,
+                       .tallest = ROWS,
+                       .form = INPUTS_WIDE,
+                       .large = large,
+                       .end = large};
 }
 
 #endif

@@ -27,46 +27,48 @@ ALWAYS_INLINE vec load_columns(const column_operand *operand, int64_t column, in
 }
 
 /* What one vector of columns adds to its sums, and multiplies them by. */
-typedef struct column_terms {
+typedef struct column_factors {
     vec_bits offsets;
     vec scales;
-} column_terms;
+} column_factors;
 
-ALWAYS_INLINE column_terms column_terms_of(const integer_epilogue *f, const sum_block *block,
-                                           int64_t column) {
+ALWAYS_INLINE column_factors column_factors_of(const integer_epilogue *bound,
+                                               const sum_block *block, int64_t column) {
     int64_t lanes = block->columns - column;
-    return (column_terms){(vec_bits)load_columns(&f->bias, block->column + column, lanes, 0) -
-                              (vec_bits)vec_load_int(block->column_sums + column) *
-                                  (uint32_t)block->a_zero,
-                          load_columns(&f->scale, block->column + column, lanes, 0x3f800000)};
+    return (column_factors){(vec_bits)load_columns(&bound->bias, block->column + column, lanes, 0) -
+                                (vec_bits)vec_load_int(block->column_sums + column) *
+                                    (uint32_t)block->a_zero,
+                            load_columns(&bound->scale, block->column + column, lanes, 0x3f800000)};
 }
 
-ALWAYS_INLINE vec scaled_sums(const column_terms *terms, const float *sums) {
-    return vec_from_int((vec_int)((vec_bits)vec_load(sums) + terms->offsets)) * terms->scales;
+ALWAYS_INLINE vec scaled_sums(const column_factors *factors, const float *sums) {
+    return vec_from_int((vec_int)((vec_bits)vec_load(sums) + factors->offsets)) * factors->scales;
 }
 
-/* To the result, or over the sums if the result is bytes. */
-static void store_wide(const integer_epilogue *f, const sum_block *shared) {
+/* Stores 32-bit numbers: in the result, or over the sums if the result is bytes. */
+static void store_wide(const integer_epilogue *bound, const sum_block *shared) {
     const sum_block block = *shared;
-    int64_t columns = f->columns, first = block.row * columns + block.column;
-    bool is_final = type_size(f->y->type) == sizeof(float), is_integer = f->y->type == SARD_INT32;
-    float *y = is_final ? (float *)f->y->data + first : block.sums;
+    int64_t columns = bound->columns, first = block.row * columns + block.column;
+    bool is_final = type_size(bound->y->type) == sizeof(float),
+         is_integer = bound->y->type == SARD_INT32;
+    float *y = is_final ? (float *)bound->y->data + first : block.sums;
     int64_t stride = is_final ? columns : PANEL;
     for (int64_t column = 0; column < block.columns; column += VEC_LANES) {
         int64_t lanes = block.columns - column;
-        column_terms terms = column_terms_of(f, &block, column);
-        vec_epilogue floats = vec_epilogue_start(&f->floats, block.column + column, lanes);
+        column_factors factors = column_factors_of(bound, &block, column);
+        vec_epilogue floats = vec_epilogue_start(&bound->floats, block.column + column, lanes);
         for (int64_t r = 0; r < block.rows; r++) {
             const float *sums = block.sums + r * PANEL + column;
-            vec x = scaled_sums(&terms, sums) + floats.bias;
+            vec x = scaled_sums(&factors, sums) + floats.bias;
             if (floats.residual)
                 x += vec_load_some(floats.residual + first + r * columns + column, lanes);
-            x = is_integer ? (vec)((vec_bits)vec_load(sums) + terms.offsets)
+            x = is_integer ? (vec)((vec_bits)vec_load(sums) + factors.offsets)
                            : vec_clamp(x, floats.low, floats.high);
             vec_store_some(y + r * stride + column, x, lanes);
         }
     }
-    epilogue_apply_rest(&f->floats, y, stride, block.row, block.column, block.rows, block.columns);
+    epilogue_apply_rest(&bound->floats, y, stride, block.row, block.column, block.rows,
+                        block.columns);
 }
 
 /* The scales on the way from a sum to a byte. Without a residual, `last` is `quantized`. */
@@ -75,25 +77,25 @@ typedef struct level_scales {
     vec own_scale;
 } level_scales;
 
-ALWAYS_INLINE level_scales level_scales_of(const integer_epilogue *f, bool adds) {
-    level_scales s = {.quantized = vec_scale_of(byte_scale_of(&f->quantized))};
+ALWAYS_INLINE level_scales level_scales_of(const integer_epilogue *bound, bool adds) {
+    level_scales s = {.quantized = vec_scale_of(byte_scale_of(&bound->quantized))};
     s.last = s.quantized;
     if (adds) {
-        s.own_scale = vec_broadcast(byte_scale_of(&f->dequantized).scale);
-        s.others = vec_scale_of(byte_scale_of(&f->other_scale));
-        s.last = vec_scale_of(byte_scale_of(&f->requantized));
-        s.last.lowest = vec_bound(&s.last, vec_broadcast(f->low) / s.last.scale);
-        s.last.highest = vec_bound(&s.last, vec_broadcast(f->high) / s.last.scale);
+        s.own_scale = vec_broadcast(byte_scale_of(&bound->dequantized).scale);
+        s.others = vec_scale_of(byte_scale_of(&bound->other_scale));
+        s.last = vec_scale_of(byte_scale_of(&bound->requantized));
+        s.last.lowest = vec_bound(&s.last, vec_broadcast(bound->low) / s.last.scale);
+        s.last.highest = vec_bound(&s.last, vec_broadcast(bound->high) / s.last.scale);
     }
     return s;
 }
 
-/* Without `terms`, the sums are finished floats. `other` is the residual, if it `adds` one. */
-ALWAYS_INLINE vec_int levels_of(const level_scales *s, const column_terms *terms, const float *sums,
-                                bool adds, const uint8_t *other, int64_t lanes) {
+/* Without `factors`, the sums are floats that store_wide left. `other` is read if it `adds`. */
+ALWAYS_INLINE vec_int levels_of(const level_scales *s, const column_factors *factors,
+                                const float *sums, bool adds, const uint8_t *other, int64_t lanes) {
     vec x = vec_load(sums) / s->quantized.scale;
-    if (terms)
-        x = scaled_sums(terms, sums);
+    if (factors)
+        x = scaled_sums(factors, sums);
     if (adds)
         x = (vec_round(vec_bound(&s->quantized, x)) * s->own_scale +
              vec_dequantize(&s->others, other, lanes)) /
@@ -101,21 +103,21 @@ ALWAYS_INLINE vec_int levels_of(const level_scales *s, const column_terms *terms
     return vec_nearest(vec_bound(&s->last, x));
 }
 
-ALWAYS_INLINE void store_levels(const integer_epilogue *f, const sum_block *shared, bool from_sums,
-                                bool adds) {
+ALWAYS_INLINE void store_levels(const integer_epilogue *bound, const sum_block *shared,
+                                bool from_sums, bool adds) {
     const sum_block block = *shared;
-    const level_scales s = level_scales_of(f, adds);
-    int64_t stride = f->columns, first = block.row * stride + block.column, column = 0;
-    uint8_t *y = (uint8_t *)f->y->data + first;
-    const uint8_t *other = adds ? (uint8_t *)f->other->data + first : y;
+    const level_scales s = level_scales_of(bound, adds);
+    int64_t stride = bound->columns, first = block.row * stride + block.column, column = 0;
+    uint8_t *y = (uint8_t *)bound->y->data + first;
+    const uint8_t *other = adds ? (uint8_t *)bound->other->data + first : y;
     for (; column + 2 * (int64_t)VEC_LANES <= block.columns; column += 2 * (int64_t)VEC_LANES) {
-        const column_terms terms[2] = {column_terms_of(f, &block, column),
-                                       column_terms_of(f, &block, column + VEC_LANES)};
+        const column_factors factors[2] = {column_factors_of(bound, &block, column),
+                                           column_factors_of(bound, &block, column + VEC_LANES)};
         for (int64_t r = 0; r < block.rows; r++) {
             vec_int levels[2];
             UNROLL
             for (int64_t v = 0; v < 2; v++)
-                levels[v] = levels_of(&s, from_sums ? &terms[v] : NULL,
+                levels[v] = levels_of(&s, from_sums ? &factors[v] : NULL,
                                       block.sums + r * PANEL + column + v * VEC_LANES, adds,
                                       other + r * stride + column + v * VEC_LANES, VEC_LANES);
             vec_store_two_of_bytes(y + r * stride + column, levels[0], levels[1],
@@ -124,30 +126,30 @@ ALWAYS_INLINE void store_levels(const integer_epilogue *f, const sum_block *shar
     }
     for (; column < block.columns; column += VEC_LANES) {
         int64_t lanes = block.columns - column;
-        const column_terms terms = column_terms_of(f, &block, column);
+        const column_factors factors = column_factors_of(bound, &block, column);
         for (int64_t r = 0; r < block.rows; r++) {
             vec_int levels =
-                levels_of(&s, from_sums ? &terms : NULL, block.sums + r * PANEL + column, adds,
+                levels_of(&s, from_sums ? &factors : NULL, block.sums + r * PANEL + column, adds,
                           other + r * stride + column, lanes);
             vec_store_some_bytes(y + r * stride + column, levels + s.last.stored_zero, lanes);
         }
     }
 }
 
-static void store_sums(const integer_epilogue *f, const sum_block *block) {
-    const bound_epilogue *floats = &f->floats;
-    bool is_direct = f->quantized.scale && byte_scale_of(&f->quantized).scale == 1 &&
+static void store_sums(const integer_epilogue *bound, const sum_block *block) {
+    const bound_epilogue *floats = &bound->floats;
+    bool is_direct = bound->quantized.scale && byte_scale_of(&bound->quantized).scale == 1 &&
                      !floats->bias && !floats->residual && !floats->clamps && !floats->rest_count;
     if (!is_direct)
-        store_wide(f, block);
-    if (is_direct && f->other)
-        store_levels(f, block, true, true);
+        store_wide(bound, block);
+    if (is_direct && bound->other)
+        store_levels(bound, block, true, true);
     else if (is_direct)
-        store_levels(f, block, true, false);
-    else if (f->other)
-        store_levels(f, block, false, true);
-    else if (f->quantized.scale)
-        store_levels(f, block, false, false);
+        store_levels(bound, block, true, false);
+    else if (bound->other)
+        store_levels(bound, block, false, true);
+    else if (bound->quantized.scale)
+        store_levels(bound, block, false, false);
 }
 
 #endif

@@ -1,12 +1,10 @@
-/* Conversions between float32 and narrow types: Cast with float16 and bfloat16, and QuantizeLinear,
- * DequantizeLinear and DynamicQuantizeLinear with bytes and one scale. The result lies as the input
- * does. */
+/* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear between float32 and bytes, with one
+ * scale. The result lies as the input does. */
 #include "cpu/quantized/integer_epilogue_bind.h"
-#include "cpu/quantized/weight_only_kernels.h"
 #include "cpu/steps.h"
 
 typedef struct convert_task {
-    const provider *cpu;
+    const struct quantize_kernels *kernels;
     const tensor *x, *y;
     byte_operand bytes;
     const tensor *extremes; /* a pair for each worker, if the scale follows from the input */
@@ -15,24 +13,18 @@ typedef struct convert_task {
 static void convert_range(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const convert_task *task = arguments;
-    sard_type from = task->x->type, to = task->y->type;
-    const void *x = (char *)task->x->data + type_bytes(from, begin);
-    void *y = (char *)task->y->data + type_bytes(to, begin);
-    if (type_in(from, TYPES_HALF))
-        KERNELS(weight_only, task->cpu)->from_halves(from, x, y, end - begin);
-    else if (type_in(to, TYPES_HALF))
-        KERNELS(weight_only, task->cpu)->to_halves(to, x, y, end - begin);
-    else if (from == SARD_FLOAT32)
-        KERNELS(quantize, task->cpu)->quantize(x, y, end - begin, byte_scale_of(&task->bytes));
+    byte_scale scale = byte_scale_of(&task->bytes);
+    void *x = task->x->data, *y = task->y->data;
+    if (task->x->type == SARD_FLOAT32)
+        task->kernels->quantize((float *)x + begin, (uint8_t *)y + begin, end - begin, scale);
     else
-        KERNELS(quantize, task->cpu)->dequantize(x, y, end - begin, byte_scale_of(&task->bytes));
+        task->kernels->dequantize((uint8_t *)x + begin, (float *)y + begin, end - begin, scale);
 }
 
 static void measure_range(const void *arguments, int64_t begin, int64_t end, int worker) {
     const convert_task *task = arguments;
-    KERNELS(quantize, task->cpu)
-        ->measure((float *)task->x->data + begin, end - begin,
-                  (float *)task->extremes->data + 2 * (int64_t)worker);
+    task->kernels->measure((float *)task->x->data + begin, end - begin,
+                           (float *)task->extremes->data + 2 * (int64_t)worker);
 }
 
 static sard_status run_convert(const void *arguments, op_runtime *runtime, sard_error *error) {
@@ -45,7 +37,7 @@ static sard_status run_convert(const void *arguments, op_runtime *runtime, sard_
         for (int64_t i = 0; i < tensor_count(task->extremes); i++)
             extremes[i] = 0;
         parallel_ranges(runtime->pool, count, grain, measure_range, task);
-        KERNELS(quantize, task->cpu)->measure(extremes, tensor_count(task->extremes), range);
+        task->kernels->measure(extremes, tensor_count(task->extremes), range);
         dynamic_quantization(range[0], range[1], task->bytes.scale->data,
                              task->bytes.zero_point->data);
     }
@@ -57,18 +49,17 @@ static sard_status convert_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     int64_t strides[MAX_RANK];
     strides_like(binder_peek(b, n->inputs[0]), binder_peek(b, n->inputs[0]), strides);
-    convert_task task = {.cpu = s->provider,
+    convert_task task = {.kernels = KERNELS(quantize, s->provider),
                          .x = binder_read_as(b, n->inputs[0], strides),
                          .y = binder_write(b, n->outputs[0], strides)};
-    const char *name = "cast";
+    const char *name = n->op == &op_quantize_linear ? "quantize" : "dequantize";
     if (n->op == &op_dynamic_quantize_linear) {
         name = "quantize_dynamic";
         task.bytes = (byte_operand){.scale = binder_write(b, n->outputs[1], NULL),
                                     .zero_point = binder_write(b, n->outputs[2], NULL),
                                     .type = SARD_UINT8};
         task.extremes = binder_scratch(b, SARD_FLOAT32, 2 * (int64_t)binder_threads(b));
-    } else if (n->op != &op_cast) {
-        name = n->op == &op_quantize_linear ? "quantize" : "dequantize";
+    } else {
         task.bytes = read_byte_operand(b, n);
     }
     binder_emit(b, name, run_convert, &task, sizeof task, 0);
@@ -76,11 +67,7 @@ static sard_status convert_bind(binder *b, const step *s) {
 }
 
 static bool convert_accepts(const node *n) {
-    if (n->op != &op_cast)
-        return n->op == &op_dynamic_quantize_linear || converts_bytes_per_tensor(n);
-    const value *x = n->inputs[0], *y = n->outputs[0];
-    return (is_float32(x) && type_in(y->facts.type, TYPES_HALF)) ||
-           (is_float32(y) && type_in(x->facts.type, TYPES_HALF));
+    return n->op == &op_dynamic_quantize_linear || converts_bytes_per_tensor(n);
 }
 
 const step_kind cpu_convert = {.name = "convert", .accepts = convert_accepts, .bind = convert_bind};

@@ -1,5 +1,5 @@
-/* MatMulNBits, and a MatMul or Gemm whose B is a narrow constant behind a Cast or DequantizeLinear.
- * With few rows the weights widen in registers; with many, a panel at a time for the float GEMM. */
+/* MatMulNBits, and a MatMul or Gemm whose B is a Cast or DequantizeLinear of a constant. With few
+ * rows the weights widen in registers; with many, a panel at a time for the float GEMM. */
 #include "cpu/matmul/gemm.h"
 #include "cpu/quantized/weight_only_pack.h"
 #include "cpu/steps.h"
@@ -11,9 +11,9 @@
 typedef struct weight_only_parameters {
     weight_only_layout layout;
     int32_t weights;
-    int32_t product; /* its place among the step's nodes */
+    int32_t matmul; /* its place among the step's nodes */
     int32_t rounds_input;
-    epilogue chain; /* whose places count from the product */
+    epilogue chain; /* whose places count from the matmul */
 } weight_only_parameters;
 
 typedef struct weight_only_task {
@@ -120,13 +120,13 @@ static sard_status run_weight_only(const void *arguments, op_runtime *runtime, s
 
 static sard_status weight_only_bind(binder *b, const step *whole) {
     const weight_only_parameters *parameters = whole->parameters;
-    step from_product = *whole, *s = &from_product;
-    s->nodes += parameters->product;
-    s->node_count -= parameters->product;
+    step from_matmul = *whole, *s = &from_matmul;
+    s->nodes += parameters->matmul;
+    s->node_count -= parameters->matmul;
     const weight_only_layout *layout = &parameters->layout;
     const node *n = s->nodes[0];
-    const tensor *product = binder_peek(b, n->outputs[0]);
-    if (tensor_count(product) == 0) {
+    const tensor *result = binder_peek(b, n->outputs[0]);
+    if (tensor_count(result) == 0) {
         binder_write(b, n->outputs[0], NULL);
         return binder_bind_unfused(b, s, 1);
     }
@@ -134,11 +134,11 @@ static sard_status weight_only_bind(binder *b, const step *whole) {
                              .layout = layout,
                              .packed = binder_weights(b, parameters->weights),
                              .a = binder_read_dense(b, n->inputs[0]),
-                             .rows = tensor_count(product) / layout->columns};
+                             .rows = tensor_count(result) / layout->columns};
     int fused_nodes;
     task.y =
         epilogue_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, NBITS_BIAS)),
-                      NULL, product->rank - 1, &task.epilogue, &fused_nodes);
+                      NULL, result->rank - 1, &task.epilogue, &fused_nodes);
     task.groups = divide_up(layout->columns, WEIGHT_ONLY_PANEL);
     if (task.rows == 1)
         task.groups = min_i64(
@@ -147,7 +147,7 @@ static sard_status weight_only_bind(binder *b, const step *whole) {
         gemm_split_work(s->provider, 1, task.rows, layout->columns, layout->depth, 1);
     task.piece_rows = split.piece_rows;
     task.is_cold = split.is_cold;
-    const char *name = "gemm_narrow";
+    const char *name = "gemm_weight_only";
     if (parameters->rounds_input) {
         name = "gemm_nibbles";
         task.a_codes = binder_scratch(b, SARD_INT8, task.rows * layout->depth);
@@ -158,12 +158,12 @@ static sard_status weight_only_bind(binder *b, const step *whole) {
             binder_worker_space(b, (size_t)layout->depth * WEIGHT_ONLY_PANEL * sizeof(float));
     }
     binder_emit(b, name, run_weight_only, &task, sizeof task,
-                2 * (double)tensor_count(product) * (double)layout->depth);
+                2 * (double)tensor_count(result) * (double)layout->depth);
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
 /* Starts the step with `n`, whose inputs from `first` up to `end` are packed. */
-static sard_status add_step(preparer *p, node *n, int first, int end, node *product,
+static sard_status add_step(preparer *p, node *n, int first, int end, node *matmul,
                             const weight_only_parameters *packed) {
     step *s = preparer_add_step(p, &cpu_weight_only, n, sizeof *packed);
     if (!s)
@@ -173,16 +173,16 @@ static sard_status add_step(preparer *p, node *n, int first, int end, node *prod
     for (int i = first; i < end; i++)
         if (node_input(n, i))
             preparer_spend(p, n->inputs[i]);
-    if (product != n) {
-        parameters->product = 1;
-        TRY(preparer_take(p, s, product));
+    if (matmul != n) {
+        parameters->matmul = 1;
+        TRY(preparer_take(p, s, matmul));
     }
-    if (product->op == &op_gemm)
-        epilogue_of_gemm(product, &parameters->chain);
+    if (matmul->op == &op_gemm)
+        epilogue_of_gemm(matmul, &parameters->chain);
     int own_ops = parameters->chain.count;
     TRY(epilogue_extend(p, s, &parameters->chain));
     for (int i = own_ops; i < parameters->chain.count; i++)
-        parameters->chain.ops[i].node -= parameters->product;
+        parameters->chain.ops[i].node -= parameters->matmul;
     return SARD_OK;
 }
 
@@ -208,14 +208,14 @@ static sard_status weight_only_claim(preparer *p, node *n) {
     if (n->op == &op_mat_mul_nbits)
         return claim_nbits(p, n);
     compressed_weight weight;
-    node *product = preparer_follower(p, n->outputs[0]);
-    if (!product || !compressed_weight_describe(n, &weight) ||
-        !compressed_weight_suits(&weight, product) || product->inputs[1] != n->outputs[0])
+    node *matmul = preparer_follower(p, n->outputs[0]);
+    if (!matmul || !compressed_weight_describe(n, &weight) ||
+        !compressed_weight_suits(&weight, matmul) || matmul->inputs[1] != n->outputs[0])
         return SARD_OK;
     weight_only_parameters packed = {0};
-    TRY(weight_only_pack_weight(p, &weight, node_int(product, "transB"), &packed.layout,
+    TRY(weight_only_pack_weight(p, &weight, node_int(matmul, "transB"), &packed.layout,
                                 &packed.weights));
-    return add_step(p, n, 0, n->input_count, product, &packed);
+    return add_step(p, n, 0, n->input_count, matmul, &packed);
 }
 
 const step_kind cpu_weight_only = {

@@ -4,8 +4,7 @@
 #define ROWS 4
 #define VECTORS (VEC_REGISTERS / 8)
 
-/* The block's largest magnitude becomes 127. With a NaN or an infinity in it, its products are NaN.
- */
+/* A block's largest magnitude becomes 127. A NaN or an infinity in it makes its products NaN. */
 static void quantize_row(const weight_only_layout *layout, const float *a, int8_t *codes,
                          block_factors *factors) {
     for (int64_t first = 0; first < layout->depth; first += layout->block_size, factors++) {
@@ -23,7 +22,7 @@ static void quantize_row(const weight_only_layout *layout, const float *a, int8_
             sums += levels;
             vec_store_some_bytes((uint8_t *)codes + k, vec_nearest(levels), end - k);
         }
-        *factors = (block_factors){peak / 127 + vec_total(poison), vec_total(sums)};
+        *factors = (block_factors){.scale = peak / 127 + vec_total(poison), .sum = vec_total(sums)};
     }
 }
 
@@ -128,4 +127,4 @@ static void multiply(const weight_only_block *block) {
         multiply_rows(block, first);
 }
 
-DEFINE_KERNELS(weight_only_int8) = {quantize_row, multiply};
+DEFINE_KERNELS(weight_only_int8) = {.quantize_row = quantize_row, .multiply = multiply};

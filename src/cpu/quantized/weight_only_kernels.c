@@ -59,14 +59,14 @@ ALWAYS_INLINE int rows_at_once(weight_only_format format, bool stores) {
 }
 
 /* Rows `k` up to `end` of one block of a panel. */
-typedef struct stretch {
+typedef struct panel_slice {
     const uint8_t *header, *codes;
     int64_t k, end, lead;
-} stretch;
+} panel_slice;
 
-ALWAYS_INLINE void walk_stretch(const panel_job *job, const weight_only_layout *layout, stretch s,
-                                vec sums[][PANEL_VECTORS], weight_only_format format, int rows,
-                                bool stores) {
+ALWAYS_INLINE void walk_slice(const panel_job *job, const weight_only_layout *layout, panel_slice s,
+                              vec sums[][PANEL_VECTORS], weight_only_format format, int rows,
+                              bool stores) {
     const int step = rows_in_step(format);
     vec scales[PANEL_VECTORS], shifts[PANEL_VECTORS];
     if (format >= WEIGHT_ONLY_FLOAT8) {
@@ -96,11 +96,11 @@ ALWAYS_INLINE void walk_panel(const panel_job *shared, weight_only_format format
     const weight_only_layout layout = *job.block->layout;
     const int rows = rows_at_once(format, stores);
     vec sums[MOST_ROWS][PANEL_VECTORS] = {0};
-    for (stretch s = {.header = job.block->panel, .lead = LONE_STREAM_LEAD}; s.k < layout.depth;
+    for (panel_slice s = {.header = job.block->panel, .lead = LONE_STREAM_LEAD}; s.k < layout.depth;
          s.k = s.end) {
         s.codes = s.header + weight_only_header_bytes(&layout);
         s.end = min_i64(s.k + layout.block_size, layout.depth);
-        walk_stretch(&job, &layout, s, sums, format, rows, stores);
+        walk_slice(&job, &layout, s, sums, format, rows, stores);
         s.header = s.codes + (s.end - s.k) * row_bytes(format);
     }
     UNROLL
@@ -108,7 +108,7 @@ ALWAYS_INLINE void walk_panel(const panel_job *shared, weight_only_format format
         EACH_VECTOR vec_store(job.sums + r * WEIGHT_ONLY_PANEL + v * VEC_LANES, sums[r][v]);
 }
 
-/* One row. The panels take turns, and their sums wait in memory. */
+/* Multiplies one row of A. The panels take turns, and their sums wait in memory. */
 ALWAYS_INLINE void walk_streams(const panel_job *shared, weight_only_format format) {
     const panel_job job = *shared;
     const weight_only_block block = *job.block;
@@ -117,9 +117,9 @@ ALWAYS_INLINE void walk_streams(const panel_job *shared, weight_only_format form
     for (int64_t k = 0, offset = 0; k < layout.depth;) {
         int64_t header = offset, block_end = min_i64(k + layout.block_size, layout.depth);
         for (offset += weight_only_header_bytes(&layout); k < block_end;) {
-            stretch s = {.k = k,
-                         .end = min_i64(k + rows_in_turn(format), block_end),
-                         .lead = lead_at(&block, panel_bytes, offset)};
+            panel_slice s = {.k = k,
+                             .end = min_i64(k + rows_in_turn(format), block_end),
+                             .lead = lead_at(&block, panel_bytes, offset)};
             const uint8_t *panel = block.panel;
             for (float *kept = job.sums; kept < job.sums + block.columns;
                  kept += WEIGHT_ONLY_PANEL) {
@@ -127,7 +127,7 @@ ALWAYS_INLINE void walk_streams(const panel_job *shared, weight_only_format form
                 EACH_VECTOR sums[0][v] = vec_load(kept + v * VEC_LANES);
                 s.header = panel + header;
                 s.codes = panel + offset;
-                walk_stretch(&job, &layout, s, sums, format, 1, false);
+                walk_slice(&job, &layout, s, sums, format, 1, false);
                 EACH_VECTOR vec_store(kept + v * VEC_LANES, sums[0][v]);
                 panel += panel_bytes;
             }
@@ -137,7 +137,7 @@ ALWAYS_INLINE void walk_streams(const panel_job *shared, weight_only_format form
     }
 }
 
-/* The same without scales, where the sums of every stream fit in registers. A turn is one row. */
+/* walk_streams for formats without scales, whose sums all fit in registers. A turn is one row. */
 ALWAYS_INLINE void walk_streams_in_registers(const panel_job *job, weight_only_format format) {
     const weight_only_block block = *job->block;
     const int64_t depth = block.layout->depth, panel_bytes = depth * row_bytes(format);
@@ -238,39 +238,4 @@ static int64_t widen(const weight_only_block *block, int64_t panel, float *packe
     return multiply_some(&job, 0);
 }
 
-ALWAYS_INLINE vec load_either(sard_type type, const uint16_t *x) {
-    return type == SARD_FLOAT16 ? vec_load_halves(x) : vec_load_bfloat16(x);
-}
-
-static void from_halves(sard_type type, const uint16_t *x, float *y, int64_t count) {
-    for (; count >= VEC_LANES; count -= VEC_LANES, x += VEC_LANES, y += VEC_LANES)
-        vec_store(y, load_either(type, x));
-    uint16_t last[VEC_LANES] = {0};
-    memcpy(last, x, (size_t)count * sizeof *x);
-    vec_store_first(y, load_either(type, last), count);
-}
-
-ALWAYS_INLINE void store_either(sard_type type, uint16_t *y, vec x) {
-    if (type == SARD_FLOAT16) {
-        vec_store_halves(y, x);
-        return;
-    }
-    vec_bits bits = (vec_bits)x, rounded = bits + 0x7fff + (bits >> 16 & 1);
-    vec result =
-        vec_select(vec_equal(x, x), (vec)rounded, (vec)((bits & 0x80000000U) | 0x7fc00000));
-    vec_store_shorts(y, (vec_int)((vec_bits)result >> 16));
-}
-
-static void to_halves(sard_type type, const float *x, uint16_t *y, int64_t count) {
-    for (; count >= VEC_LANES; count -= VEC_LANES, x += VEC_LANES, y += VEC_LANES)
-        store_either(type, y, vec_load(x));
-    uint16_t last[VEC_LANES];
-    store_either(type, last, vec_load_first(x, count));
-    memcpy(y, last, (size_t)count * sizeof *y);
-}
-
-DEFINE_KERNELS(weight_only) = {.few_rows = 2 * SHARED_ROWS,
-                               .multiply = multiply,
-                               .widen = widen,
-                               .from_halves = from_halves,
-                               .to_halves = to_halves};
+DEFINE_KERNELS(weight_only) = {.few_rows = 2 * SHARED_ROWS, .multiply = multiply, .widen = widen};

@@ -1,4 +1,4 @@
-/* Products with a B of 16 bits and fewer, which is widened to float32 on its way from memory.
+/* Matmuls with a B of 16 bits or fewer, which is widened to float32 on its way from memory.
  *
  * B is cut into panels of WEIGHT_ONLY_PANEL columns, padded with zeros, and a panel into blocks of
  * rows. A block holds a scale for each column, if the format has scales; then a zero point for
@@ -44,7 +44,7 @@ static inline int64_t weight_only_panel_bytes(const weight_only_layout *layout) 
            layout->depth * WEIGHT_ONLY_PANEL * layout->bits / 8;
 }
 
-/* A row of A in 8 bits is `depth` signed codes. Each block of it also has these. */
+/* A row of A in 8 bits is `depth` signed codes. Each block of the row also has these factors. */
 typedef struct block_factors {
     float scale, sum; /* the sum is of its codes */
 } block_factors;
@@ -69,9 +69,6 @@ struct weight_only_kernels {
     /* Writes the panel as the float GEMM's panels of `panel` columns. Meanwhile, since that waits
      * for memory, it multiplies the first rows, and returns how many. */
     int64_t (*widen)(const weight_only_block *block, int64_t panel, float *packed);
-    /* Cast, between float32 and `type`, which is float16 or bfloat16. */
-    void (*from_halves)(sard_type type, const uint16_t *x, float *y, int64_t count);
-    void (*to_halves)(sard_type type, const float *x, uint16_t *y, int64_t count);
 };
 
 DECLARE_KERNELS(weight_only);

@@ -15,10 +15,6 @@ typedef struct weight_only_source {
     float factor;                         /* for the scales */
 } weight_only_source;
 
-static const uint8_t *bytes_of(const weight_only_source *source) {
-    return source->codes->facts.data;
-}
-
 static inline unsigned code_at(const weight_only_source *source, const uint8_t *bytes,
                                int64_t index) {
     uint64_t place = (uint64_t)index * (uint64_t)source->bits;
@@ -70,7 +66,7 @@ static void pack_header(const weight_only_source *source, const weight_only_layo
 static void pack_row(const weight_only_source *shared, const weight_only_layout *layout, int64_t k,
                      int64_t first, int64_t columns, uint8_t *row) {
     const weight_only_source source = *shared;
-    const uint8_t *bytes = bytes_of(&source);
+    const uint8_t *bytes = source.codes->facts.data;
     int64_t index = k * source.depth_stride + first * source.column_stride;
     if (layout->bits == 16)
         for (int64_t i = 0; i < columns; i++, index += source.column_stride)
@@ -126,7 +122,7 @@ static void choose_format(weight_only_source *source, weight_only_layout *layout
         source->offset = 1 << (source->bits - 1);
 }
 
-/* `layout` has its sizes. */
+/* Completes `layout`, of which the caller has set the sizes, and packs the weights in it. */
 static sard_status pack(preparer *p, weight_only_source *source, weight_only_layout *layout,
                         int32_t *number) {
     choose_format(source, layout);

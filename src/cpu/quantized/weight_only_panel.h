@@ -1,4 +1,4 @@
-/* What the kernels that read a narrow panel share. */
+/* What the kernels that read a panel of compressed weights share. */
 #ifndef CPU_QUANTIZED_WEIGHT_ONLY_PANEL_H
 #define CPU_QUANTIZED_WEIGHT_ONLY_PANEL_H
 
@@ -29,16 +29,16 @@ ALWAYS_INLINE vec block_zero_points(const weight_only_layout *layout, const uint
                                   : vec_load((const float *)zeros + column);
 }
 
-/* Finishes and stores `rows` rows of sums, WEIGHT_ONLY_PANEL apart, from row `first` of the block
- * on. */
+/* Applies the epilogue to `rows` rows of sums, WEIGHT_ONLY_PANEL apart, and stores them from row
+ * `first` of the block on. */
 static inline void store_panel_sums(const weight_only_block *block, const float *sums,
                                     int64_t first, int64_t rows) {
     int64_t stride = block->layout->columns, row = block->row + first;
     for (int64_t column = 0; column < block->columns; column += VEC_LANES) {
         int64_t lanes = block->columns - column;
-        vec_epilogue f = vec_epilogue_start(block->epilogue, block->column + column, lanes);
+        vec_epilogue epilogue = vec_epilogue_start(block->epilogue, block->column + column, lanes);
         for (int64_t r = 0; r < rows; r++)
-            vec_epilogue_store(&f, vec_load(sums + r * WEIGHT_ONLY_PANEL + column), block->c,
+            vec_epilogue_store(&epilogue, vec_load(sums + r * WEIGHT_ONLY_PANEL + column), block->c,
                                (row + r) * stride + block->column + column, lanes);
     }
     epilogue_apply_rest(block->epilogue, block->c + row * stride + block->column, stride, row,

@@ -30,7 +30,7 @@ bool gate_op(const gate_activation *activation, epilogue_op *op) {
     return false;
 }
 
-/* Each of these works on `gates` times the hidden size. */
+/* Applies an operation to `gates` times the hidden size of elements. */
 static void apply(const cell *step, const epilogue_op *op, float *y, const float *x,
                   const float *operand, int gates) {
     step->kernels->apply(op, (tile_operand){.data = x, .step = 1},
@@ -61,51 +61,51 @@ static void activate(const cell *step, int function, float *y, float *x, int gat
 }
 
 void cell_advance_rnn(const cell *step) {
-    add(step, step->recalled, step->given, 1);
-    activate(step, 0, step->h, step->recalled, 1);
+    add(step, step->from_state, step->from_input, 1);
+    activate(step, 0, step->h, step->from_state, 1);
 }
 
 static void open_with_peephole(const cell *step, int gate) {
-    float *sums = step->recalled + gate * step->size;
-    multiply(step, step->given, step->peepholes + gate * step->size, step->c);
-    add(step, sums, step->given, 1);
+    float *sums = step->from_state + gate * step->size;
+    multiply(step, step->from_input, step->peepholes + gate * step->size, step->c);
+    add(step, sums, step->from_input, 1);
     activate(step, 0, sums, sums, 1);
 }
 
 void cell_advance_lstm(const cell *step) {
-    float *admit = step->recalled, *emit = admit + step->size, *keep = emit + step->size;
-    float *candidate = keep + step->size;
-    add(step, admit, step->given, 4);
+    float *input_gate = step->from_state, *output_gate = input_gate + step->size;
+    float *forget_gate = output_gate + step->size, *candidate = forget_gate + step->size;
+    add(step, input_gate, step->from_input, 4);
     if (step->peepholes) {
         open_with_peephole(step, 0);
         open_with_peephole(step, 2);
     } else {
-        activate(step, 0, admit, admit, 3);
+        activate(step, 0, input_gate, input_gate, 3);
     }
     if (step->parameters->input_forget)
-        complement(step, keep, admit);
+        complement(step, forget_gate, input_gate);
     activate(step, 1, candidate, candidate, 1);
-    multiply(step, candidate, candidate, admit);
-    multiply(step, step->c, step->c, keep);
+    multiply(step, candidate, candidate, input_gate);
+    multiply(step, step->c, step->c, forget_gate);
     add(step, step->c, candidate, 1);
     if (step->peepholes)
         open_with_peephole(step, 1);
     apply(step, &step->functions[2], step->h, step->c, NULL, 1);
-    multiply(step, step->h, step->h, emit);
+    multiply(step, step->h, step->h, output_gate);
 }
 
 void cell_open_gru(const cell *step, float *kept) {
-    add(step, step->recalled, step->given, 2);
-    activate(step, 0, step->recalled, step->recalled, 2);
+    add(step, step->from_state, step->from_input, 2);
+    activate(step, 0, step->from_state, step->from_state, 2);
     if (kept)
-        multiply(step, kept, step->h, step->recalled + step->size);
+        multiply(step, kept, step->h, step->from_state + step->size);
 }
 
 void cell_advance_gru(const cell *step) {
-    float *update = step->recalled, *reset = update + step->size, *candidate = reset + step->size;
+    float *update = step->from_state, *reset = update + step->size, *candidate = reset + step->size;
     if (step->parameters->linear_before_reset)
         multiply(step, candidate, candidate, reset);
-    add(step, candidate, step->given + 2 * step->size, 1);
+    add(step, candidate, step->from_input + 2 * step->size, 1);
     activate(step, 1, candidate, candidate, 1);
     multiply(step, step->h, step->h, update);
     complement(step, update, update);

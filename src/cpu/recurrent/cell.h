@@ -1,11 +1,11 @@
-/* The arithmetic of one step of one sample of RNN, GRU and LSTM, made of epilogue links. */
+/* The arithmetic of one step of one sample of RNN, GRU and LSTM, made of epilogue operations. */
 #ifndef CPU_RECURRENT_CELL_H
 #define CPU_RECURRENT_CELL_H
 
 #include "cpu/elementwise/elementwise_kernels.h"
 #include "ops/recurrent/recurrent.h"
 
-/* Returns false for a function that no link computes. */
+/* Returns false for a function that no epilogue operation computes. */
 bool gate_op(const gate_activation *activation, epilogue_op *op);
 
 typedef struct cell {
@@ -14,8 +14,8 @@ typedef struct cell {
     epilogue_op functions[3];
     int64_t size;
     const float *peepholes; /* may be NULL */
-    /* Each gate's products with the input and with the state, biases included. Both are spent. */
-    float *given, *recalled;
+    /* Each gate's sums from the input and from the state, with biases. Both are overwritten. */
+    float *from_input, *from_state;
     float *h, *c; /* the state, updated in place */
 } cell;
 

@@ -1,6 +1,5 @@
-/* RNN, GRU and LSTM. One product takes the inputs of every step. Then threads take directions and
- * blocks of samples through all the steps; with too few of those, they share each step's product.
- */
+/* RNN, GRU and LSTM. One matmul takes the inputs of every step. Then threads take directions and
+ * blocks of samples through all the steps; with too few of those, they share each matmul. */
 #include "cpu/matmul/gemm.h"
 #include "cpu/movement/layout.h"
 #include "cpu/recurrent/cell.h"
@@ -15,7 +14,7 @@ enum {
     WIDE_STEP = 1 << 17   /* weights, from which one step is worth sharing */
 };
 
-/* W, then R. The numbers of their packed forms, or -1 where they are not constant. */
+/* The numbers of the packed W and R, or -1 for one that is not constant. */
 typedef struct recurrent_weights {
     int32_t numbers[2];
 } recurrent_weights;
@@ -35,12 +34,12 @@ typedef struct gate_matrix {
 typedef struct recurrent_task {
     const provider *cpu;
     const node *node;
-    recurrent_geometry g;
+    recurrent_geometry geometry;
     const tensor *inputs[RECURRENT_PEEPHOLES + 1];
     gate_matrix matrices[2];
-    const tensor *y, *given; /* the latter is [direction, row of X, gates] */
+    const tensor *y, *from_input; /* the latter is [direction, row of X, gates] */
     /* These lie as [direction, sample, ...]. A GRU keeps its reset state in place of c. */
-    const tensor *states[2], *recalled;
+    const tensor *states[2], *from_state;
     int64_t block_samples;
     thread_pool *pool;
     bool shares_steps;
@@ -61,21 +60,16 @@ static void pack_gates(const provider *cpu, const packing *layout, const tensor 
                        float *packed) {
     for (int64_t direction = 0; direction < weights->shape[0]; direction++) {
         const float *from = (float *)weights->data + direction * layout->columns * layout->depth;
-        gemm_source source = {.data = from,
-                              .taps = 1,
-                              .depth = layout->depth,
-                              .columns = layout->split,
-                              .depth_stride = 1,
-                              .column_stride = layout->depth};
-        gemm_pack(cpu, &source, packed + direction * layout->size);
-        source.data += layout->split * layout->depth;
-        source.columns = layout->columns - layout->split;
-        gemm_pack(cpu, &source, packed + direction * layout->size + layout->first_size);
+        float *to = packed + direction * layout->size;
+        int64_t depth = layout->depth, split = layout->split;
+        gemm_pack_matrix(cpu, from, depth, split, 1, depth, to);
+        gemm_pack_matrix(cpu, from + split * depth, depth, layout->columns - split, 1, depth,
+                         to + layout->first_size);
     }
 }
 
-/* One row of a narrow panel has too few sums to keep the multipliers busy. That of a wide one has
- * enough, and is up to a tenth slower in the kernel for single rows. */
+/* With a small panel, one row has too few sums to keep the multipliers busy, so it takes the GEMV
+ * kernel. With the widest panel it has enough, and that kernel would be up to a tenth slower. */
 static void multiply_block(const provider *cpu, const gemm_block *block) {
     if (KERNELS(gemm, cpu)->panel < GEMM_COLUMN_UNIT)
         gemm_multiply(cpu, *block);
@@ -83,25 +77,25 @@ static void multiply_block(const provider *cpu, const gemm_block *block) {
         KERNELS(gemm, cpu)->multiply(block);
 }
 
-typedef struct shared_product {
+typedef struct shared_matmul {
     const provider *cpu;
     gemm_block whole;
     gemm_split split;
-} shared_product;
+} shared_matmul;
 
 static void multiply_piece(const void *arguments, int64_t index, int worker) {
     (void)worker;
-    const shared_product *product = arguments;
-    gemm_block block = product->whole;
-    gemm_piece(&product->split, index, &block);
+    const shared_matmul *matmul = arguments;
+    gemm_block block = matmul->whole;
+    gemm_piece(&matmul->split, index, &block);
     block.a += block.row * block.a_stride;
     block.b += block.column * block.depth;
     block.c += block.row * block.c_stride + block.column;
-    block.column += product->whole.column;
-    multiply_block(product->cpu, &block);
+    block.column += matmul->whole.column;
+    multiply_block(matmul->cpu, &block);
 }
 
-/* From the last columns to the first. Weights that nearly fit in cache would all miss it if every
+/* Multiplies the last columns first. Weights that nearly fit in cache would all miss it if every
  * step read them in one order; this way a step starts with what the one before has just read. */
 static void multiply_backwards(const provider *cpu, const gemm_block *whole) {
     int64_t size = GEMM_COLUMN_UNIT * whole->depth;
@@ -151,28 +145,29 @@ static void multiply_gates(const recurrent_task *task, int which, int64_t direct
         return;
     /* A few rows wait for the weights, and so take as long as more would. */
     int64_t depth = rows < 4 ? 4 * block.depth : block.depth;
-    shared_product product = {
+    shared_matmul matmul = {
         .cpu = task->cpu,
         .whole = block,
         .split = gemm_split_work(task->cpu, 1, rows, block.columns, depth, task->pool->threads)};
-    parallel_for(task->pool, product.split.count, multiply_piece, &product);
+    parallel_for(task->pool, matmul.split.count, multiply_piece, &matmul);
 }
 
 static int64_t length_of(const recurrent_task *task, int64_t sample) {
     const tensor *lengths = task->inputs[RECURRENT_LENGTHS];
-    return lengths ? ((const int32_t *)lengths->data)[sample] : task->g.steps;
+    return lengths ? ((const int32_t *)lengths->data)[sample] : task->geometry.steps;
 }
 
 static float *row_of(const recurrent_task *task, const tensor *t, int64_t direction, int64_t sample,
                      int64_t gates) {
-    return (float *)t->data + (direction * task->g.batch + sample) * gates * task->g.hidden_size;
+    return (float *)t->data +
+           (direction * task->geometry.batch + sample) * gates * task->geometry.hidden_size;
 }
 
 /* Points the cell at a sample, and returns its row of Y; NULL, with zeros in that row, once the
  * sample has ended. */
 static float *aim_cell(const recurrent_task *task, int64_t direction, int64_t sample, int64_t step,
                        cell *current) {
-    const recurrent_geometry *g = &task->g;
+    const recurrent_geometry *g = &task->geometry;
     const recurrent_parameters *given = current->parameters;
     int64_t length = length_of(task, sample), size = g->hidden_size;
     bool is_reversed = given->direction == DIRECTION_REVERSE || direction == 1;
@@ -185,16 +180,16 @@ static float *aim_cell(const recurrent_task *task, int64_t direction, int64_t sa
         memset(y, 0, (size_t)size * sizeof *y);
         return NULL;
     }
-    current->given =
-        (float *)task->given->data + (direction * g->steps * g->batch + x_row) * g->gates * size;
-    current->recalled = row_of(task, task->recalled, direction, sample, g->gates);
+    current->from_input = (float *)task->from_input->data +
+                          (direction * g->steps * g->batch + x_row) * g->gates * size;
+    current->from_state = row_of(task, task->from_state, direction, sample, g->gates);
     current->h = row_of(task, task->states[0], direction, sample, 1);
     current->c = row_of(task, task->states[1], direction, sample, 1);
     return y;
 }
 
 static void start_states(const recurrent_task *task, int64_t direction, int64_t sample) {
-    const recurrent_geometry *g = &task->g;
+    const recurrent_geometry *g = &task->geometry;
     bool is_batch_first = node_int(task->node, "layout");
     int64_t row =
         is_batch_first ? sample * g->directions + direction : direction * g->batch + sample;
@@ -212,11 +207,11 @@ static void start_states(const recurrent_task *task, int64_t direction, int64_t 
 static void advance_block(const recurrent_task *task, int64_t direction, int64_t first, int64_t end,
                           int64_t step, cell *current) {
     const op_definition *op = task->node->op;
-    float *recalled = row_of(task, task->recalled, direction, first, task->g.gates);
+    float *from_state = row_of(task, task->from_state, direction, first, task->geometry.gates);
     bool turns = step % 2 && task->matrices[1].layout.size >= LARGE_STEP;
     sweep how = task->shares_steps ? SHARED : turns ? BACKWARDS : FORWARDS;
     multiply_gates(task, 1, direction, false, row_of(task, task->states[0], direction, first, 1),
-                   end - first, recalled, how);
+                   end - first, from_state, how);
     if (op == &op_gru) {
         bool resets_first = !current->parameters->linear_before_reset;
         for (int64_t sample = first; sample < end; sample++)
@@ -224,7 +219,7 @@ static void advance_block(const recurrent_task *task, int64_t direction, int64_t
                 cell_open_gru(current, resets_first ? current->c : NULL);
         multiply_gates(task, 1, direction, true,
                        row_of(task, task->states[resets_first], direction, first, 1), end - first,
-                       recalled, how);
+                       from_state, how);
     }
     for (int64_t sample = first; sample < end; sample++) {
         float *y = aim_cell(task, direction, sample, step, current);
@@ -239,7 +234,7 @@ static void advance_block(const recurrent_task *task, int64_t direction, int64_t
 
 static void run_block(const void *arguments, int64_t index, int worker) {
     const recurrent_task *task = arguments;
-    const recurrent_geometry *g = &task->g;
+    const recurrent_geometry *g = &task->geometry;
     int64_t direction = index % g->directions, first = index / g->directions * task->block_samples;
     int64_t end = min_i64(g->batch, first + task->block_samples);
     cell current = {.kernels = KERNELS(elementwise, task->cpu),
@@ -261,7 +256,7 @@ static void run_block(const void *arguments, int64_t index, int worker) {
 
 static sard_status run_recurrent(const void *arguments, op_runtime *runtime, sard_error *error) {
     recurrent_task task = *(const recurrent_task *)arguments;
-    const recurrent_geometry *g = &task.g;
+    const recurrent_geometry *g = &task.geometry;
     task.pool = runtime->pool;
     op_call call = {.inputs = task.inputs, .input_count = COUNT_OF(task.inputs), .error = error};
     TRY(op_blame(task.node, recurrent_check_lengths(&call, g), error));
@@ -270,9 +265,9 @@ static sard_status run_recurrent(const void *arguments, op_runtime *runtime, sar
             pack_gates(task.cpu, &matrix->layout, matrix->source, matrix->repacked->data);
     int64_t rows = g->steps * g->batch;
     for (int64_t direction = 0; rows > 0 && direction < g->directions; direction++)
-        multiply_gates(&task, 0, direction, false, task.inputs[RECURRENT_X]->data, rows,
-                       (float *)task.given->data + direction * rows * g->gates * g->hidden_size,
-                       SHARED);
+        multiply_gates(
+            &task, 0, direction, false, task.inputs[RECURRENT_X]->data, rows,
+            (float *)task.from_input->data + direction * rows * g->gates * g->hidden_size, SHARED);
     int64_t blocks = g->directions * divide_up(g->batch, task.block_samples);
     for (int64_t index = 0; task.shares_steps && index < blocks; index++)
         run_block(&task, index, 0);
@@ -282,7 +277,7 @@ static sard_status run_recurrent(const void *arguments, op_runtime *runtime, sar
 }
 
 static void share_work(recurrent_task *task, int threads) {
-    const recurrent_geometry *g = &task->g;
+    const recurrent_geometry *g = &task->geometry;
     int64_t even = divide_up(g->batch, divide_up(threads, g->directions));
     task->shares_steps =
         threads > g->directions && even < 8 && task->matrices[1].layout.size >= WIDE_STEP;
@@ -301,9 +296,9 @@ static const tensor *write_state(binder *b, const node *n, int output,
 static sard_status recurrent_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     recurrent_task task = {.cpu = s->provider, .node = n};
-    const recurrent_geometry *g = &task.g;
+    const recurrent_geometry *g = &task.geometry;
     op_call call = binder_call(b, n);
-    TRY(recurrent_measure(&call, &task.g));
+    TRY(recurrent_measure(&call, &task.geometry));
     for (int i = 0; i < n->input_count; i++)
         if (i != RECURRENT_W && i != RECURRENT_R)
             task.inputs[i] = binder_read_dense(b, n->inputs[i]);
@@ -325,11 +320,11 @@ static sard_status recurrent_bind(binder *b, const step *s) {
     bool is_joined = !node_int(n, "layout") && !is_only_output(n->outputs[0]);
     task.y = binder_write(b, n->outputs[0],
                           is_joined ? (int64_t[]){g->batch * both, size, both, 1} : NULL);
-    task.given = binder_scratch(b, SARD_FLOAT32, g->gates * tensor_count(task.y));
-    task.recalled = binder_scratch(b, SARD_FLOAT32, g->gates * g->batch * both);
+    task.from_input = binder_scratch(b, SARD_FLOAT32, g->gates * tensor_count(task.y));
+    task.from_state = binder_scratch(b, SARD_FLOAT32, g->gates * g->batch * both);
     share_work(&task, binder_threads(b));
     binder_emit(b, "recurrent", run_recurrent, &task, sizeof task,
-                2 * (double)tensor_count(task.given) * (double)(g->input_size + size));
+                2 * (double)tensor_count(task.from_input) * (double)(g->input_size + size));
     return SARD_OK;
 }
 

@@ -31,16 +31,6 @@ static void search_pieces(const void *arguments, int64_t begin, int64_t end, int
     }
 }
 
-static sard_status run_search(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const search_task *task = arguments;
-    int64_t count = task->lanes.outer * task->strips;
-    int64_t cost = task->lanes.length * min_i64(task->lanes.inner, STRIP) + 16;
-    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
-                    search_pieces, task);
-    return SARD_OK;
-}
-
 static sard_status arg_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     int axis = bound_axis(b, n);
@@ -55,7 +45,8 @@ static sard_status arg_bind(binder *b, const step *s) {
     reduction_emit(b, s->provider, "reduce",
                    (reduction_rule){.code = n->op == &op_arg_max ? REDUCTION_MAX : REDUCTION_MIN},
                    task.lanes, NULL, task.extremes);
-    binder_emit(b, "arg_extreme", run_search, &task, sizeof task, 0);
+    emit_ranges(b, "arg_extreme", search_pieces, &task, sizeof task, task.lanes.outer * task.strips,
+                task.lanes.length * min_i64(task.lanes.inner, STRIP) + 16, 0);
     return SARD_OK;
 }
 

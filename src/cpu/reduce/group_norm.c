@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-/* The operands of the chain's first links, which have an element for each sample and channel. */
+/* The operands of the chain's first operations. Each has an element per sample and channel. */
 enum {
     MEANS,
     FACTORS,
@@ -17,8 +17,9 @@ enum {
     OWN_OPS
 };
 
-static const epilogue own_ops = {OWN_OPS,
-                                 {{EPILOGUE_SUBTRACT}, {EPILOGUE_MULTIPLY}, {EPILOGUE_ADD}}};
+static const epilogue own_ops = {
+    .count = OWN_OPS,
+    .ops = {{.code = EPILOGUE_SUBTRACT}, {.code = EPILOGUE_MULTIPLY}, {.code = EPILOGUE_ADD}}};
 
 typedef struct merge_task {
     const tensor *operands[OWN_OPS]; /* the factors start as the channels' variances */

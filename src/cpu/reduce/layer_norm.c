@@ -26,15 +26,6 @@ static void normalize_rows(const void *arguments, int64_t begin, int64_t end, in
     task->kernels->layer(&rows);
 }
 
-static sard_status run_layer(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const layer_task *task = arguments;
-    int64_t count = task->lanes.outer, cost = task->lanes.length + 32;
-    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
-                    normalize_rows, task);
-    return SARD_OK;
-}
-
 /* A scale or bias as one dense row, or as one for each row where it varies between them. */
 static const tensor *read_per_column(binder *b, const value *v, const lane_layout *lanes,
                                      int first_axis, int64_t *row_stride) {
@@ -72,8 +63,8 @@ static sard_status layer_bind(binder *b, const step *s) {
     task.bias = read_per_column(b, node_input(n, 2), &task.lanes, axis, &task.rows.bias_stride);
     task.y = epilogue_bind(b, s, s->parameters ? s->parameters : &(const epilogue){0}, NULL,
                            task.lanes.x->strides, x->rank - 1, &task.epilogue, &fused_nodes);
-    binder_emit(b, task.rows.centers ? "layer_norm" : "rms_norm", run_layer, &task, sizeof task,
-                6 * (double)tensor_count(x));
+    emit_ranges(b, task.rows.centers ? "layer_norm" : "rms_norm", normalize_rows, &task,
+                sizeof task, task.lanes.outer, task.lanes.length + 32, 6 * (double)tensor_count(x));
     return binder_bind_unfused(b, s, fused_nodes);
 }
 

@@ -21,22 +21,11 @@ static void normalize_pixels(const void *arguments, int64_t begin, int64_t end, 
                        (float *)task->squares->data + worker * padded_size(&task->window));
 }
 
-static sard_status run_lrn(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const lrn_task *task = arguments;
-    const lrn_window *window = &task->window;
-    int64_t count = tensor_count(task->y) / window->channels;
-    int64_t cost = window->channels * min_i64(window->before + 4, 1024);
-    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
-                    normalize_pixels, task);
-    return SARD_OK;
-}
-
 static sard_status lrn_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     lrn_task task = {.kernels = KERNELS(normalize, s->provider),
                      .x = read_channels_last(b, n->inputs[0])};
-    int64_t size = node_int(n, "size"), channels = task.x->shape[1];
+    int64_t size = node_int(n, "size"), channels = binder_peek(b, n->inputs[0])->shape[1];
     task.window = (lrn_window){.channels = channels,
                                .before = min_i64((size - 1) / 2, channels),
                                .after = min_i64(size / 2, channels),
@@ -45,7 +34,8 @@ static sard_status lrn_bind(binder *b, const step *s) {
                                .beta = node_float(n, "beta")};
     task.y = write_channels_last(b, n->outputs[0]);
     task.squares = binder_scratch(b, SARD_FLOAT32, binder_threads(b) * padded_size(&task.window));
-    binder_emit(b, "lrn", run_lrn, &task, sizeof task, 0);
+    emit_ranges(b, "lrn", normalize_pixels, &task, sizeof task, tensor_count(task.y) / channels,
+                channels * min_i64(task.window.before + 4, 1024), 0);
     return SARD_OK;
 }
 

@@ -10,7 +10,7 @@ enum {
     ROWS = 8 /* whose statistics are found together, since each is a long chain of dependences */
 };
 
-ALWAYS_INLINE void rescale(const layer_rows *rows, bool epilogues, int64_t row, int64_t column,
+ALWAYS_INLINE void rescale(const layer_rows *rows, bool has_epilogue, int64_t row, int64_t column,
                            int64_t lanes, float mean, float factor) {
     int64_t offset = row * rows->length + column;
     vec y = (vec_load_some(rows->x + offset, lanes) - mean) * factor;
@@ -18,25 +18,25 @@ ALWAYS_INLINE void rescale(const layer_rows *rows, bool epilogues, int64_t row, 
     vec bias = rows->bias ? vec_load_some(rows->bias + row * rows->bias_stride + column, lanes)
                           : -vec_zero();
     y = vec_fma(y, scale, bias);
-    if (epilogues) {
-        vec_epilogue last = vec_epilogue_start(rows->epilogue, column, lanes);
-        vec_epilogue_store(&last, y, rows->y, offset, lanes);
+    if (has_epilogue) {
+        vec_epilogue epilogue = vec_epilogue_start(rows->epilogue, column, lanes);
+        vec_epilogue_store(&epilogue, y, rows->y, offset, lanes);
     } else {
         vec_store_some(rows->y + offset, y, lanes);
     }
 }
 
-ALWAYS_INLINE void rescale_row(layer_rows rows, bool epilogues, int64_t row, float mean,
+ALWAYS_INLINE void rescale_row(layer_rows rows, bool has_epilogue, int64_t row, float mean,
                                float factor) {
     int64_t i = 0;
     for (; i + VEC_LANES <= rows.length; i += VEC_LANES)
-        rescale(&rows, epilogues, row, i, VEC_LANES, mean, factor);
+        rescale(&rows, has_epilogue, row, i, VEC_LANES, mean, factor);
     if (i < rows.length)
-        rescale(&rows, epilogues, row, i, rows.length - i, mean, factor);
+        rescale(&rows, has_epilogue, row, i, rows.length - i, mean, factor);
 }
 
 static void normalize_layer(const layer_rows *rows) {
-    const bound_epilogue *f = rows->epilogue;
+    const bound_epilogue *bound = rows->epilogue;
     int64_t length = rows->length;
     for (int64_t row = rows->first; row < rows->end; row += ROWS) {
         int64_t count = min_i64(ROWS, rows->end - row);
@@ -51,12 +51,12 @@ static void normalize_layer(const layer_rows *rows) {
             factors[r] = 1 / sqrtf((float)squares / (float)length + rows->epsilon);
         }
         for (int64_t r = 0; r < count; r++) {
-            if (f->bias || f->residual || f->clamps)
+            if (bound->bias || bound->residual || bound->clamps)
                 rescale_row(*rows, true, row + r, means[r], factors[r]);
             else
                 rescale_row(*rows, false, row + r, means[r], factors[r]);
         }
-        epilogue_apply_rest(f, rows->y + row * length, length, row, 0, count, length);
+        epilogue_apply_rest(bound, rows->y + row * length, length, row, 0, count, length);
     }
 }
 
@@ -89,10 +89,10 @@ ALWAYS_INLINE float exponentiate(const float *x, float *y, int64_t length, float
 }
 
 ALWAYS_INLINE void divide_row(float *y, int64_t length, float sum, bool takes_log) {
-    float term = takes_log ? logf(sum) : 1 / sum;
+    float correction = takes_log ? logf(sum) : 1 / sum;
     for (; length > 0; length -= VEC_LANES, y += VEC_LANES) {
         vec weight = vec_load_some(y, length);
-        vec_store_some(y, takes_log ? weight - term : weight * term, length);
+        vec_store_some(y, takes_log ? weight - correction : weight * correction, length);
     }
 }
 
@@ -132,12 +132,12 @@ static void softmax_columns(const float *x, float *y, int64_t columns, int64_t l
             vec_store_some(y + i, takes_log ? shifted : weight, columns);
             sum += weight;
         }
-        vec term = 1 / sum;
+        vec correction = 1 / sum;
         if (takes_log)
-            term = vec_log(sum);
+            correction = vec_log(sum);
         for (int64_t i = 0; i < length * stride; i += stride) {
             vec weight = vec_load_some(y + i, columns);
-            vec_store_some(y + i, takes_log ? weight - term : weight * term, columns);
+            vec_store_some(y + i, takes_log ? weight - correction : weight * correction, columns);
         }
     }
 }

@@ -1,5 +1,4 @@
-/* A long lane is reduced chunk by chunk, and then the chunks' results are, in a task of their own.
- */
+/* A long lane is reduced chunk by chunk. A further task then reduces the chunks' results. */
 #include "cpu/reduce/reduction.h"
 
 #include "cpu/steps.h"
@@ -86,7 +85,7 @@ typedef struct reduction_task {
     int64_t chunks, strips;
 } reduction_task;
 
-static void reduction_pieces(const void *arguments, int64_t begin, int64_t end, int worker) {
+static void reduce_pieces(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const reduction_task *task = arguments;
     const lane_layout *lanes = &task->lanes;
@@ -111,17 +110,6 @@ static void reduction_pieces(const void *arguments, int64_t begin, int64_t end, 
     }
 }
 
-static sard_status run_reduction(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const reduction_task *task = arguments;
-    int64_t count = task->lanes.outer * task->chunks * task->strips;
-    int64_t cost =
-        min_i64(task->lanes.length, REDUCTION_CHUNK) * min_i64(task->lanes.inner, STRIP) / 4;
-    parallel_ranges(runtime->pool, count, grain_for(count, cost + 8, runtime->pool->threads),
-                    reduction_pieces, task);
-    return SARD_OK;
-}
-
 void reduction_emit(binder *b, const provider *cpu, const char *kernel, reduction_rule rule,
                     lane_layout lanes, const tensor *centers, const tensor *y) {
     reduction_task task = {.kernels = KERNELS(reduction, cpu),
@@ -138,7 +126,10 @@ void reduction_emit(binder *b, const provider *cpu, const char *kernel, reductio
         else
             task.rule = (reduction_rule){
                 .code = task.rule.code, .averages = rule.averages, .takes_root = rule.takes_root};
-        binder_emit(b, kernel, run_reduction, &task, sizeof task,
+        int64_t cost =
+            min_i64(task.lanes.length, REDUCTION_CHUNK) * min_i64(lanes.inner, STRIP) / 4 + 8;
+        emit_ranges(b, kernel, reduce_pieces, &task, sizeof task,
+                    lanes.outer * task.chunks * task.strips, cost,
                     (double)tensor_count(task.lanes.x));
         task.lanes = (lane_layout){
             .x = task.y, .outer = lanes.outer, .length = task.chunks, .inner = lanes.inner};

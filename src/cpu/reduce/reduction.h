@@ -15,11 +15,10 @@ typedef struct lane_layout {
     int64_t outer, length, inner;
 } lane_layout;
 
-/* Reads a value that is not empty, with a copy if it does not lie in such a way, or in short rows.
- */
+/* Reads a value that is not empty. It is copied if it lies otherwise, or in very short rows. */
 lane_layout read_lanes(binder *b, const value *v, uint32_t axes);
 
-/* Reads it with an `inner` of 1. */
+/* read_lanes with an `inner` of 1, so that each lane is a dense row. */
 lane_layout read_lanes_as_rows(binder *b, const value *v, uint32_t axes);
 
 /* Binds the value that has one element for each lane, as a dense [outer, inner]. Its shape has 1 on

@@ -29,15 +29,6 @@ static void softmax_lanes(const void *arguments, int64_t begin, int64_t end, int
     }
 }
 
-static sard_status run_softmax(const void *arguments, op_runtime *runtime, sard_error *error) {
-    (void)error;
-    const softmax_task *task = arguments;
-    int64_t count = task->lanes.outer * task->lanes.inner, cost = 4 * task->lanes.length;
-    parallel_ranges(runtime->pool, count, grain_for(count, cost, runtime->pool->threads),
-                    softmax_lanes, task);
-    return SARD_OK;
-}
-
 static sard_status softmax_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     int axis = bound_axis(b, n);
@@ -47,7 +38,9 @@ static sard_status softmax_bind(binder *b, const step *s) {
         .lanes = (is_short ? read_lanes : read_lanes_as_rows)(b, n->inputs[0], 1U << axis),
         .takes_log = n->op == &op_log_softmax};
     task.y = binder_write(b, n->outputs[0], task.lanes.x->strides);
-    binder_emit(b, "softmax", run_softmax, &task, sizeof task, 4 * (double)tensor_count(task.y));
+    emit_ranges(b, "softmax", softmax_lanes, &task, sizeof task,
+                task.lanes.outer * task.lanes.inner, 4 * task.lanes.length,
+                4 * (double)tensor_count(task.y));
     return SARD_OK;
 }
 

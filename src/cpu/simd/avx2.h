@@ -1,4 +1,4 @@
-/* See vector.h. */
+/* vector.h for AVX2. */
 #ifndef CPU_SIMD_AVX2_H
 #define CPU_SIMD_AVX2_H
 

@@ -1,4 +1,4 @@
-/* See vector.h. */
+/* vector.h for AVX-512. */
 #ifndef CPU_SIMD_AVX512_H
 #define CPU_SIMD_AVX512_H
 

@@ -2,15 +2,14 @@
  *
  *   vec_load_unsigned, vec_load_signed   bytes, to a vec_int
  *   vec_load_shorts                      16 bits, zero-extended
- *   vec_store_bytes, vec_store_shorts    the low bits of each lane
- *   vec_load_halves, vec_store_halves    float16; the store rounds to nearest even
+ *   vec_store_bytes                      the low bits of each lane
+ *   vec_load_halves                      float16
  *   vec_load_float8(x, shift, mask)      the float16 whose bits are (signed byte << shift) & mask
  *   vec_from_nibbles                     the low four bits of each lane, as a float
  *   vec_nearest                          to a vec_int, ties to even; for magnitudes below 2^22 */
 #ifndef CPU_SIMD_CONVERT_H
 #define CPU_SIMD_CONVERT_H
 
-#include "base/minifloat.h"
 #include "cpu/simd/vector.h"
 
 #include <string.h>
@@ -33,9 +32,7 @@ ALWAYS_INLINE vec_int vec_broadcast_int(int32_t x) {
 #define vec_load_signed(x) ((vec_int)_mm512_cvtepi8_epi32(load_128(x)))
 #define vec_load_shorts(x) ((vec_int)_mm512_cvtepu16_epi32(load_256(x)))
 #define vec_store_bytes(y, v) _mm_storeu_si128((void *)(y), _mm512_cvtepi32_epi8((__m512i)(v)))
-#define vec_store_shorts(y, v) _mm256_storeu_si256((void *)(y), _mm512_cvtepi32_epi16((__m512i)(v)))
 #define vec_load_halves(x) _mm512_cvtph_ps(load_256(x))
-#define vec_store_halves(y, v) _mm256_storeu_si256((void *)(y), _mm512_cvtps_ph(v, 0))
 #define vec_nearest(x) ((vec_int)_mm512_cvtps_epi32(x))
 
 ALWAYS_INLINE vec vec_load_float8(const void *x, int shift, int mask) {
@@ -56,18 +53,13 @@ ALWAYS_INLINE vec vec_from_nibbles(vec_bits x) {
 #define vec_load_unsigned(x) ((vec_int)_mm256_cvtepu8_epi32(load_64(x)))
 #define vec_load_signed(x) ((vec_int)_mm256_cvtepi8_epi32(load_64(x)))
 #define vec_load_shorts(x) ((vec_int)_mm256_cvtepu16_epi32(load_128(x)))
-#define vec_store_shorts(y, v) _mm_storeu_si128((void *)(y), pack_shorts((v)&0xffff))
 #define vec_load_halves(x) _mm256_cvtph_ps(load_128(x))
-#define vec_store_halves(y, v) _mm_storeu_si128((void *)(y), _mm256_cvtps_ph(v, 0))
 #define vec_nearest(x) ((vec_int)_mm256_cvtps_epi32(x))
 
-ALWAYS_INLINE __m128i pack_shorts(vec_int v) {
-    return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)v),
-                            _mm256_extracti128_si256((__m256i)v, 1));
-}
-
 ALWAYS_INLINE void vec_store_bytes(void *y, vec_int v) {
-    __m128i shorts = pack_shorts(v & 0xff);
+    __m256i lows = (__m256i)(v & 0xff);
+    __m128i shorts =
+        _mm_packus_epi32(_mm256_castsi256_si128(lows), _mm256_extracti128_si256(lows, 1));
     _mm_storel_epi64(y, _mm_packus_epi16(shorts, shorts));
 }
 
@@ -88,19 +80,11 @@ ALWAYS_INLINE vec_int vec_load_shorts(const void *x) {
     return __builtin_convertvector(shorts, vec_int);
 }
 
-ALWAYS_INLINE void vec_store_shorts(void *y, vec_int v) {
-    four_shorts shorts = __builtin_convertvector(v, four_shorts);
-    memcpy(y, &shorts, sizeof shorts);
-}
-
-ALWAYS_INLINE vec_int vec_load_signed(const void *x);
-
 #if defined(SIMD_NEON)
 
 #define vec_nearest(x) ((vec_int)vcvtnq_s32_f32(x))
 #define vec_from_halves(v) vcvt_f32_f16(vreinterpret_f16_s16(vmovn_s32(v)))
 #define vec_load_halves(x) vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8((const void *)(x))))
-#define vec_store_halves(y, v) vst1_u8((void *)(y), vreinterpret_u8_f16(vcvt_f16_f32(v)))
 
 ALWAYS_INLINE vec_int vec_load_unsigned(const void *x) {
     uint32_t word;
@@ -124,13 +108,6 @@ static inline vec vec_from_halves(vec_int v) {
     vec normal = (vec)(((magnitude << 13) + ((127 - 15) << 23)) | (special & 0x7f800000));
     vec number = vec_select(magnitude < 0x400, vec_from_int(magnitude) * 0x1p-24F, normal);
     return vec_with_sign(number, (vec)((vec_bits)v << 16));
-}
-
-static inline void vec_store_halves(void *y, vec v) {
-    vec_int codes = {0};
-    for (int i = 0; i < VEC_LANES; i++)
-        codes[i] = (int32_t)minifloat_encode(SARD_FLOAT16, v[i], false);
-    vec_store_shorts(y, codes);
 }
 
 ALWAYS_INLINE vec_int vec_load_unsigned(const void *x) {

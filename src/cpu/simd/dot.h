@@ -45,11 +45,6 @@ ALWAYS_INLINE vec_bits dot_add(vec_bits sums, vec_int inputs, vec_int weights) {
     return sums;
 }
 
-ALWAYS_INLINE vec_bits dot_add_nibbles(vec_bits sums, vec_int low, vec_int first, vec_int high,
-                                       vec_int second) {
-    return dot_add(dot_add(sums, low, first), high, second);
-}
-
 ALWAYS_INLINE vec_bits dot_add_short(vec_bits sums, vec_int inputs, vec_int weights) {
     ACCUMULATE(dpwssd, sums, inputs, weights);
     return sums;
@@ -135,11 +130,6 @@ ALWAYS_INLINE vec_bits dot_add(vec_bits sums, vec_int inputs, vec_int weights) {
 }
 #endif
 
-ALWAYS_INLINE vec_bits dot_add_nibbles(vec_bits sums, vec_int low, vec_int first, vec_int high,
-                                       vec_int second) {
-    return dot_add(dot_add(sums, low, first), high, second);
-}
-
 ALWAYS_INLINE vec_bits dot_add_taps(vec_bits sums, const uint8_t *first, const uint8_t *second,
                                     int64_t count, int32_t flip, vec_int weights) {
     vec_int low = (vec_int)((vec_bits)weights << 16) >> 16, high = weights >> 16;
@@ -147,6 +137,13 @@ ALWAYS_INLINE vec_bits dot_add_taps(vec_bits sums, const uint8_t *first, const u
            (vec_bits)((vec_load_some_bytes(second, count) ^ flip) * high);
 }
 
+#endif
+
+#if !defined(DOT_SATURATES)
+ALWAYS_INLINE vec_bits dot_add_nibbles(vec_bits sums, vec_int low, vec_int first, vec_int high,
+                                       vec_int second) {
+    return dot_add(dot_add(sums, low, first), high, second);
+}
 #endif
 
 #if defined(SIMD_AVX512) || defined(SIMD_AVX2)

@@ -1,5 +1,4 @@
-/* Permutation, and partial loads and stores, for the instruction sets that have four lanes and no
- * masks. */
+/* Permutation and partial loads and stores, for instruction sets with four lanes and no masks. */
 #ifndef CPU_SIMD_FOUR_LANES_H
 #define CPU_SIMD_FOUR_LANES_H
 

@@ -11,8 +11,8 @@
 /* For the few steps that float32 is too coarse for. It is never passed to a function. */
 typedef double vec_wide __attribute__((vector_size(VEC_LANES * 8)));
 
-#define WIDEN(x) __builtin_convertvector(x, vec_wide)
-#define NARROW(x) __builtin_convertvector(x, vec)
+#define TO_FLOAT64(x) __builtin_convertvector(x, vec_wide)
+#define TO_FLOAT32(x) __builtin_convertvector(x, vec)
 
 #define POLYNOMIAL(x, ...)                                                                         \
     vec_horner(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
@@ -184,13 +184,13 @@ ALWAYS_INLINE bool vec_all_within(vec x, float limit) {
 /* The sine, or the cosine. Pi is split in two, and a multiple of its first part is exact. */
 ALWAYS_INLINE vec vec_sine(vec x, bool is_cosine) {
     const double whole = 0x1.8p52, shift = is_cosine ? 0.5 : 0;
-    vec_wide turns = WIDEN(x) * M_1_PI + shift + whole - whole;
-    vec r = NARROW(WIDEN(x) - (turns - shift) * 0x1.921fb544p1 -
-                   (turns - shift) * 0x1.0b4611a626331p-33);
+    vec_wide turns = TO_FLOAT64(x) * M_1_PI + shift + whole - whole;
+    vec r = TO_FLOAT32(TO_FLOAT64(x) - (turns - shift) * 0x1.921fb544p1 -
+                       (turns - shift) * 0x1.0b4611a626331p-33);
     vec y = r * POLYNOMIAL(r * r, 1.0F / 6227020800.0F, -1.0F / 39916800, 1.0F / 362880,
                            -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1);
     y = vec_clamp(y, vec_broadcast(-1), vec_broadcast(1));
-    y = (vec)((vec_bits)y ^ (vec_bits)(NARROW(turns) + 0x1.8p23F) << 31);
+    y = (vec)((vec_bits)y ^ (vec_bits)(TO_FLOAT32(turns) + 0x1.8p23F) << 31);
     if (!vec_all_within(x, 0x1p20F))
         for (int i = 0; i < VEC_LANES; i++)
             if (!(fabsf(x[i]) < 0x1p20F))
@@ -202,12 +202,13 @@ ALWAYS_INLINE vec vec_sine(vec x, bool is_cosine) {
  * found in float64. */
 ALWAYS_INLINE vec vec_pow_positive(vec x, vec y) {
     vec exponent, m = vec_split(x, &exponent);
-    vec_wide s = (WIDEN(m) - 1) / (WIDEN(m) + 1), square = s * s;
-    vec rest = POLYNOMIAL(NARROW(square), 1.0F / 11, 1.0F / 9, 1.0F / 7, 1.0F / 5);
-    vec_wide series = 1 + square * (1.0 / 3 + square * WIDEN(rest));
-    vec_wide power = WIDEN(y) * (WIDEN(exponent) + s * series * (2 * M_LOG2E));
-    vec n = vec_round(vec_clamp(NARROW(power), vec_broadcast(-160), vec_broadcast(160)));
-    vec fraction = vec_clamp(NARROW(power - WIDEN(n)), vec_broadcast(-1), vec_broadcast(1));
+    vec_wide s = (TO_FLOAT64(m) - 1) / (TO_FLOAT64(m) + 1), square = s * s;
+    vec rest = POLYNOMIAL(TO_FLOAT32(square), 1.0F / 11, 1.0F / 9, 1.0F / 7, 1.0F / 5);
+    vec_wide series = 1 + square * (1.0 / 3 + square * TO_FLOAT64(rest));
+    vec_wide power = TO_FLOAT64(y) * (TO_FLOAT64(exponent) + s * series * (2 * M_LOG2E));
+    vec n = vec_round(vec_clamp(TO_FLOAT32(power), vec_broadcast(-160), vec_broadcast(160)));
+    vec fraction =
+        vec_clamp(TO_FLOAT32(power - TO_FLOAT64(n)), vec_broadcast(-1), vec_broadcast(1));
     vec half = vec_round(n * 0.5F);
     return vec_scale(vec_scale(vec_exp2_within(fraction), half), n - half);
 }

@@ -1,4 +1,4 @@
-/* See vector.h. */
+/* vector.h for NEON. */
 #ifndef CPU_SIMD_NEON_H
 #define CPU_SIMD_NEON_H
 

@@ -1,5 +1,4 @@
-/* See vector.h. The compiler maps these four lanes to whatever every processor of its target has.
- */
+/* vector.h in plain C. The compiler maps these four lanes to its target's baseline vectors. */
 #ifndef CPU_SIMD_PORTABLE_H
 #define CPU_SIMD_PORTABLE_H
 
