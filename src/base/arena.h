@@ -12,7 +12,8 @@ typedef struct arena {
     size_t size; /* of all its blocks */
 } arena;
 
-/* Zeroed, aligned to 16 bytes, and not NULL for a size of 0. After NULL, return fail_memory(). */
+/* The memory is zeroed and aligned to 16 bytes. Even a size of 0 gives a pointer, so after NULL,
+ * return fail_memory(). */
 void *arena_allocate(arena *pool, size_t size);
 void *arena_array(arena *pool, size_t count, size_t item_size);
 void *arena_copy(arena *pool, const void *data, size_t size);

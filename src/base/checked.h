@@ -14,7 +14,7 @@ static inline bool checked_multiply(int64_t a, int64_t b, int64_t *product) {
     return !__builtin_mul_overflow(a, b, product);
 }
 
-/* Sticks at SIZE_MAX, which no allocation can have. */
+/* size_multiply and size_add saturate at SIZE_MAX, which no allocation can have. */
 static inline size_t size_multiply(size_t a, size_t b) {
     size_t product;
     return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
@@ -37,7 +37,7 @@ static inline int64_t clamp_i64(int64_t x, int64_t low, int64_t high) {
     return min_i64(max_i64(x, low), high);
 }
 
-/* For a >= 0 and b > 0. */
+/* Needs a >= 0 and b > 0. */
 static inline int64_t divide_up(int64_t a, int64_t b) {
     return a / b + (a % b != 0);
 }

@@ -39,7 +39,7 @@ void tensor_extent(const tensor *t, int64_t *first, size_t *size) {
     *size = type_bytes(t->type, above - below);
 }
 
-/* A host tensor with the same strides. One that is on the host already stands for itself. */
+/* Makes a host tensor with the same strides. A tensor that is on the host is its own mirror. */
 static sard_status mirror(stream *queue, const tensor *t, bool needs_contents, tensor *result,
                           sard_error *error) {
     *result = *t;

@@ -17,7 +17,8 @@ typedef struct stream {
     const device *owner;
 } stream;
 
-/* A stretch of a stream's work, kept to be queued again with one call. The driver defines it. */
+/* Launches that were captured from a stream, to be replayed with one call. The driver defines it.
+ */
 typedef struct cuda_graph cuda_graph;
 
 /* Any thread may call any of these. A device that fails gives SARD_PROVIDER_ERROR, possibly from a
@@ -28,7 +29,7 @@ struct device {
 
     /* Aligned to DEVICE_ALIGNMENT. A full device gives SARD_OUT_OF_MEMORY. */
     sard_status (*allocate)(const device *self, size_t size, void **address, sard_error *error);
-    /* No queued work uses the memory any more. */
+    /* The caller ensures that no queued work uses the memory any more. */
     void (*release)(const device *self, void *address);
 
     /* Refuses a range, given by the user, that is not memory of this device. */
@@ -40,7 +41,7 @@ struct device {
     /* `borrowed` is NULL, or the user's own stream, which is then used and never destroyed. */
     sard_status (*open_stream)(const device *self, void *borrowed, stream **result,
                                sard_error *error);
-    /* Waits for it first. */
+    /* Waits for the queued work first. */
     void (*close_stream)(stream *queue);
 
     /* Queues a copy. `from` is any host memory, and is free to change once this returns. */
@@ -52,15 +53,17 @@ struct device {
     /* Returns when all queued work is done. */
     sard_status (*wait)(stream *queue, sard_error *error);
 
-    /* NULL where the driver cannot record. Between begin and end there are only launches, which are
-     * kept and not run. After a begin that succeeded, end is called even if a launch failed. */
+    /* These are NULL where the driver has no CUDA graphs. Between begin_capture and end_capture
+     * there are only launches, which are captured and not run. After a begin_capture that
+     * succeeded, end_capture is called even if a launch failed. */
     sard_status (*begin_capture)(stream *queue, sard_error *error);
     sard_status (*end_capture)(stream *queue, cuda_graph **result, sard_error *error);
-    sard_status (*replay)(stream *queue, cuda_graph *kept, sard_error *error);
-    void (*forget)(const device *self, cuda_graph *kept);
+    sard_status (*replay)(stream *queue, cuda_graph *captured, sard_error *error);
+    void (*forget)(const device *self, cuda_graph *captured);
 };
 
-/* Memory of `where`, or of the host for NULL, with one reference. It counts against the account. */
+/* Allocates a buffer with one reference on `where`, or on the host for NULL. It counts against the
+ * account. */
 sard_status device_buffer_create(const device *where, allocator *account, size_t capacity,
                                  buffer **result, sard_error *error);
 
@@ -72,7 +75,7 @@ sard_status device_tensor_allocate(tensor *t, allocator *account, sard_error *er
 sard_status device_tensor_copy(stream *queue, const tensor *to, const tensor *from,
                                sard_error *error);
 
-/* The first byte that a tensor with elements covers, as an offset from its data, and how many. */
+/* Finds the bytes that a tensor with elements covers. `*first` is an offset from its data. */
 void tensor_extent(const tensor *t, int64_t *first, size_t *size);
 
 #endif

@@ -36,7 +36,7 @@ static inline bool type_in(sard_type type, type_set set) {
     return (set >> type & 1) != 0;
 }
 
-/* Of any width. */
+/* Includes the 16-, 8- and 4-bit formats. */
 static inline bool type_is_float(sard_type type) {
     return type_in(type, TYPES_FLOAT | TYPES_MINIFLOAT);
 }
@@ -47,7 +47,7 @@ size_t type_size(sard_type type);
 /* The bytes that `count` elements take. */
 size_t type_bytes(sard_type type, int64_t count);
 
-/* As ONNX spells it in "tensor(float)". */
+/* The type's name as ONNX spells it in "tensor(float)". */
 const char *type_onnx_name(sard_type type);
 
 /* Each reads or writes `count` elements, starting at element `first` of `data`. The rules are

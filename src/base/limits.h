@@ -41,8 +41,7 @@
 #define MAX_REGEX_REPEATS 1000
 #define MAX_REGEX_NESTING 100
 
-/* Past one of these, a constant is not folded, and the run computes it --------------------------
- */
+/* Past one of these, a constant is not folded, and the run computes it ------------------------ */
 
 /* All the folding of one model: this much, and more in proportion to its own weights. Weights of 4
  * bits grow eightfold when they are dequantised. */
@@ -55,7 +54,7 @@
 #define MAX_DYNAMIC_BYTES ((size_t)16 << 20)
 /* Expand costs a run nothing, so it is folded only while that costs little too. */
 #define MAX_EXPANDED_BYTES ((size_t)16 << 20)
-/* What one node may cost whose small outputs are worked out along with their shapes. */
+/* Shape inference also computes a node's small outputs, if that takes at most this much work. */
 #define MAX_SMALL_OPERATIONS 4096
 
 #endif

@@ -22,7 +22,7 @@ static void end_writing(void) {
     mutex_unlock(&writing);
 }
 
-/* A fork waits for the writer, whom the child would wait for in vain. */
+/* A fork waits for sard_set_log to end. Otherwise the child could inherit a held lock. */
 __attribute__((constructor)) static void watch_forks(void) {
     on_fork(start_writing, end_writing, end_writing);
 }

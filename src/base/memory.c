@@ -33,7 +33,7 @@ struct allocator {
     atomic_int spare_count;
 };
 
-/* Lies just before each block. */
+/* This header lies just before each block. */
 typedef struct block_header {
     allocator *account;
     size_t size;
@@ -106,8 +106,8 @@ static void free_spares(allocator *account, spare_reason reason) {
     }
 }
 
-/* Without one of this size, the shapes have changed. Freeing the rest then keeps them from ever
- * adding to the peak. */
+/* If no spare has this size, the shapes have changed. The spares are then freed, so that they never
+ * add to the peak. */
 static void *reuse_spare(allocator *account, size_t size) {
     for (int slot = 0; slot < MOST_SPARES && account->spare_count > 0; slot++) {
         void *block = take_spare(account, slot);
@@ -233,8 +233,7 @@ static void *allocate(allocator *account, size_t size, bool mapped) {
     }
     if (account)
         account_note_peak(account);
-    /* Field by field: copying the struct would wait for the narrow stores that have just made it.
-     */
+    /* Copying the whole struct would stall on the small stores that have just filled it. */
     block_header *kept = header_of(block);
     kept->account = account;
     kept->size = size;

@@ -6,7 +6,8 @@
 
 #define MEMORY_ALIGNMENT 64
 
-/* The memory of one model and its contexts. Wherever one is taken, NULL means no account. */
+/* The memory of one model and its contexts. A function that takes an `account` accepts NULL for
+ * none. */
 typedef struct allocator allocator;
 
 /* `limit` is in bytes; 0 means none. */
@@ -15,20 +16,23 @@ allocator *allocator_create(size_t limit);
 /* The account lives on until its last block is freed. */
 void allocator_release(allocator *account);
 
-/* Between these two, an account without a limit keeps the large blocks that are freed, as spares
- * for requests of the same size. The system would take their pages back, and fault each in again
- * for the next run's outputs. A spare that a whole run has not needed is freed. */
+/* From the first allocator_end_run until allocator_drop_spares, an account without a limit keeps
+ * the large blocks that are freed, as spares for requests of the same size. Otherwise the system
+ * would take their pages back, and fault each in again for the next run's outputs. A spare that a
+ * whole run has not needed is freed. */
 void allocator_end_run(allocator *account);
 void allocator_drop_spares(allocator *account);
 
 size_t allocator_used(const allocator *account);
 size_t allocator_peak(const allocator *account);
 
-/* Aligned to MEMORY_ALIGNMENT, and not NULL for a size of 0. After NULL, return fail_memory(). */
+/* Blocks are aligned to MEMORY_ALIGNMENT. Even a size of 0 gives one, so after NULL, return
+ * fail_memory(). */
 void *memory_allocate(allocator *account, size_t size);
 void *memory_allocate_zeroed(allocator *account, size_t size);
 
-/* For weights and slabs. A large block comes straight from the system, and goes straight back. */
+/* Allocates a long-lived block, such as weights. A large one comes straight from the system, and
+ * goes straight back. */
 void *memory_allocate_lasting(allocator *account, size_t size);
 
 /* Asks for huge pages for a new lasting block that is about to be filled as fast as memory allows.

@@ -37,7 +37,7 @@ typedef struct sard_tensor {
     const struct device *device;
 } tensor;
 
-/* With one reference. After NULL, return fail_memory(). */
+/* The buffer has one reference. After NULL, return fail_memory(). */
 buffer *buffer_create(allocator *account, size_t capacity);
 void buffer_release(buffer *counted);
 
@@ -59,7 +59,7 @@ static inline int64_t tensor_count(const tensor *t) {
     return tensor_span(t, 0, t->rank);
 }
 
-/* Of a dense tensor. */
+/* The size of the tensor's elements if they are stored densely. */
 static inline size_t tensor_bytes(const tensor *t) {
     return type_bytes(t->type, tensor_count(t));
 }
@@ -73,7 +73,7 @@ bool tensor_same_shape(const tensor *a, const tensor *b);
 
 void tensor_set_dense_strides(tensor *t);
 
-/* Row-major with no gaps. The stride of an axis of size 1 does not matter. */
+/* Whether the tensor is row-major with no gaps. The stride of an axis of size 1 does not matter. */
 bool tensor_is_dense(const tensor *t);
 
 /* Gives a tensor with a type and shape dense strides and a new buffer, not zeroed. */
@@ -84,7 +84,7 @@ sard_status tensor_allocate(tensor *t, allocator *account, sard_error *error);
 sard_status tensor_allocate_items(tensor *t, sard_kind kind, size_t count, allocator *account,
                                   sard_error *error);
 
-/* A second reference to the same memory. */
+/* Returns a second reference to the same memory. */
 tensor tensor_share(const tensor *t);
 
 /* Drops the reference, if any, and leaves the tensor without data. */

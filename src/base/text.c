@@ -36,7 +36,7 @@ bool word_matches(const char *word, const char *given, size_t length) {
     return matches;
 }
 
-/* Room for `length` more bytes and a terminator, or NULL. */
+/* Makes room for `length` more bytes and a terminator. Returns where they go, or NULL. */
 static char *extend(text *out, size_t length) {
     char *data = NULL;
     if (!out->failed)

@@ -15,6 +15,7 @@ enum {
 #endif
 };
 
+/* The indices that one thread starts on. It has a cache line to itself. */
 typedef struct share {
     _Alignas(64) _Atomic int64_t next;
     int64_t end;

@@ -22,20 +22,20 @@ typedef struct thread_pool {
 /* Starts the clock and forgets an earlier stop. */
 void thread_pool_start(thread_pool *pool);
 
-/* Checks the deadline and asks the cancel function. Only the calling thread may poll. */
+/* Checks the deadline and polls the cancel function. Only the thread that started the loop may. */
 bool thread_pool_should_stop(thread_pool *pool);
 
-/* For a task that can take long: whether it should give up. Any `worker` may ask. */
+/* Tells a long task whether it should give up. Any worker may call this. */
 bool task_should_stop(thread_pool *pool, int worker);
 
-/* Polls, and turns a stop into an error. */
+/* Calls thread_pool_should_stop, and turns a stop into an error. */
 sard_status thread_pool_check(thread_pool *pool, sard_error *error);
 
-/* `worker` is below the team's thread count, and no two tasks that run at once share it. */
+/* `worker` is below the pool's thread count, and no two tasks that run at once share it. */
 typedef void parallel_task(const void *arguments, int64_t index, int worker);
 
 /* Runs task(arguments, index, worker) for each index below `count`. Each thread starts on a
- * contiguous share, and then helps the others. Once the team must stop, the remaining indices are
+ * contiguous share, and then helps the others. Once the pool must stop, the remaining indices are
  * skipped: call thread_pool_check before trusting the results. A task should take from a
  * microsecond to a few milliseconds, and may not start another parallel loop. */
 void parallel_for(thread_pool *pool, int64_t count, parallel_task *task, const void *arguments);

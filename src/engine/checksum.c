@@ -7,8 +7,7 @@
 
 #include <string.h>
 
-/* The instruction's latency, and that of memory, are hidden by working on several blocks at once.
- */
+/* Working on several blocks at once hides the latency of the CRC instruction and of memory. */
 #define STREAMS 8
 #define PIECE_BYTES (STREAMS * CHECKSUM_BLOCK)
 #define BLOCKS_PER_TASK 32
@@ -49,7 +48,7 @@ uint32_t crc32c_portable(uint32_t crc, const void *data, size_t size) {
     return ~crc;
 }
 
-/* Needs FEATURE_CRC32. In assembly, so that this file needs no flags of its own. */
+/* Needs FEATURE_CRC32. It is written in assembly, so that this file needs no compiler flags. */
 static inline uint64_t crc_instruction(uint64_t crc, uint64_t word) {
 #if defined(__x86_64__)
     __asm__("crc32q %1, %0" : "+r"(crc) : "rm"(word));

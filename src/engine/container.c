@@ -13,7 +13,7 @@ static bool is_kind(const section *part, const char *kind) {
     return memcmp(part->kind, kind, sizeof part->kind) == 0;
 }
 
-/* An engine that is cut short or has a wrong byte even here is still told from other files. */
+/* A truncated magic number, or one with a single wrong byte, still counts as a damaged engine. */
 static sard_status starts_as_engine(const file *source, bool *is_engine, sard_error *error) {
     char start[sizeof ENGINE_MAGIC - 1];
     size_t size = source->size < sizeof start ? source->size : sizeof start, wrong = 0;
@@ -152,7 +152,7 @@ static sard_status compare_checksum(const container *engine, const section *part
                : fail_damaged(engine, error, "a section does not match its checksum");
 }
 
-/* `out` may be NULL. */
+/* Verifies the section, and copies it to `out` unless that is NULL. */
 static sard_status read_section(container *engine, const section *part, void *out,
                                 sard_error *error) {
     bool *is_verified = &engine->is_verified[part - engine->sections];

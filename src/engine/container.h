@@ -1,5 +1,4 @@
-/* The engine file as a list of sections. docs/engine-format.md specifies it, and it never changes.
- */
+/* The engine file as a list of sections. docs/engine-format.md specifies this frozen layout. */
 #ifndef ENGINE_CONTAINER_H
 #define ENGINE_CONTAINER_H
 
@@ -74,14 +73,14 @@ sard_status container_verify(container *engine, const section *part, sard_error 
  * bytes are absent. */
 sard_status container_read(container *engine, const section *part, span *bytes, sard_error *error);
 
-/* The same for bytes that are aligned and count against `account`. They are a copy unless the
- * source has `may_map`. For at most two sections. */
+/* Like container_read, but the bytes are aligned and count against `account`. They are a copy
+ * unless the source has `may_map`. A container can keep at most two sections. */
 sard_status container_keep(container *engine, const section *part, allocator *account, span *bytes,
                            sard_error *error);
 
 void container_release_kept(container *engine);
 
-/* Says that the engine is damaged, and why. */
+/* Fails with a message that says why the engine is damaged. */
 #define fail_damaged(engine, error, reason)                                                        \
     fail(error, SARD_INVALID_FILE, "%s is damaged: %s; copy or build it again", (engine)->title,   \
          reason)
@@ -100,7 +99,7 @@ sard_status container_start(container_writer *writer, const char *path, int thre
                             sard_error *error);
 void container_writer_destroy(container_writer *writer);
 
-/* A section is what is appended between these two. */
+/* A section is what is appended between container_begin and container_end. */
 sard_status container_begin(container_writer *writer, const char *kind, sard_error *error);
 void container_end(container_writer *writer);
 

@@ -78,7 +78,8 @@ static sard_status copy_contents(const copier *copy, const file *from, const cha
     return SARD_OK;
 }
 
-/* The model is only noted, since it is not worth copying until it has been imported. */
+/* Import calls this for each file that it opens. The model's own file has no `location`, and is
+ * copied only once the import has succeeded. */
 static sard_status copy_data(void *user, const char *location, const char *path, const file *data,
                              sard_error *error) {
     (void)path;

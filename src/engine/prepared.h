@@ -29,10 +29,10 @@ sard_status prepared_restore(container *engine, const program_options *options,
                              const plugin_path *plugins, allocator *account, prepared_model *result,
                              bool *is_damaged, sard_error *error);
 
-/* For those two: a hash of which kind of step took which nodes. */
+/* A hash of which kind of step took which nodes. Restoring compares it with the saved one. */
 uint64_t program_digest(const program *prepared);
 
-/* In the graphs' section, for an input that is left out or contents that are not stored. */
+/* Stands for an input that is left out, in the graphs' section. */
 #define ABSENT (-1)
 
 #endif

@@ -1,5 +1,4 @@
-/* Rebuilds the modules that prepared_save.c wrote, with all that the ONNX reader promises of one.
- */
+/* Rebuilds the modules that prepared_save.c wrote, with the guarantees that ONNX import gives. */
 #include "engine/prepared.h"
 
 #include "engine/words.h"
@@ -9,7 +8,7 @@
 
 #include <string.h>
 
-/* As deep as the ONNX reader goes, and a level for each that an upgrade wraps in another. */
+/* Import allows MAX_NESTING levels of subgraphs, and an upgrade may wrap each in another. */
 #define MAX_DEPTH (2 * MAX_NESTING)
 
 /* One graph that is being read. A node can name only the values before it. */
@@ -213,7 +212,8 @@ static void take_description(word_reader *in, module *unit) {
     }
 }
 
-/* `first` is NULL, or the module whose ports this one has too, with the defaults open. */
+/* A model with default inputs has a second module, in which callers may override them. That one
+ * shares the ports of `first`, which is otherwise NULL. */
 static sard_status take_module(word_reader *in, const module *first, module *unit,
                                program_options *options) {
     if (first) {

@@ -1,5 +1,4 @@
-/* The graphs' section is a stream of 64-bit words. prepared_restore.c reads it in the same order.
- */
+/* Writes the graphs' section as 64-bit words, which prepared_restore.c reads in the same order. */
 #include "engine/prepared.h"
 
 #include "base/text.h"
@@ -19,7 +18,7 @@ static void put(saver *out, int64_t word) {
     text_append(&out->words, (const char *)&word, sizeof word);
 }
 
-/* Terminated, and padded to whole words. */
+/* Writes the size, and then the bytes with a terminator and padding to whole words. */
 static void put_bytes(saver *out, const void *data, size_t size) {
     put(out, (int64_t)size);
     text_append(&out->words, data, size);
@@ -87,7 +86,7 @@ static sard_status put_attribute(saver *out, const attribute *given) {
         put_bytes(out, &given->real, sizeof given->real);
         break;
     case ATTRIBUTE_STRING:
-        put_bytes(out, given->string.data, given->string.length);
+        put_string(out, given->string);
         break;
     case ATTRIBUTE_INTS:
         put_bytes(out, given->integers.items, (size_t)given->integers.count * sizeof(int64_t));
@@ -221,9 +220,9 @@ static void put_description(saver *out, const module *unit) {
 
 uint64_t program_digest(const program *prepared) {
     uint64_t digest = 0;
-    for (const subgraph_plan *r = prepared->subgraphs; r; r = r->next) {
-        for (int index = 0; index < r->step_count; index++) {
-            const step *s = r->steps[index];
+    for (const subgraph_plan *plan = prepared->subgraphs; plan; plan = plan->next) {
+        for (int index = 0; index < plan->step_count; index++) {
+            const step *s = plan->steps[index];
             digest = hash_bytes(step_kernel_name(s), strlen(step_kernel_name(s)), digest);
             for (int k = 0; k < s->node_count; k++)
                 digest = hash_bytes(&s->nodes[k]->position, sizeof(int), digest);

@@ -17,29 +17,29 @@ typedef struct word_reader {
 /* Fails the reader unless `holds`. Returns whether the reader is still good. */
 bool words_require(word_reader *in, bool holds);
 
-/* The same for the result of an allocation. */
+/* Fails the reader if an allocation gave NULL. Returns whether the reader is still good. */
 bool words_allocated(word_reader *in, const void *block);
 
 int64_t take_word(word_reader *in);
 int64_t take_between(word_reader *in, int64_t least, int64_t most);
 
-/* A number of things that each take at least a word of what is left. */
+/* Reads a count of items, each of which must take at least one of the remaining words. */
 int take_count(word_reader *in);
 
-/* take_count, and zeroed room for that many. After a failure the count is 0. */
+/* Reads a count, and allocates zeroed room for that many items. After a failure the count is 0. */
 void *take_array(word_reader *in, size_t item_size, int *count);
 
 sard_string take_bytes(word_reader *in);
 const char *take_text(word_reader *in);
 string_list take_strings(word_reader *in);
 
-/* `size` bytes of the weights' section. */
+/* Reads an offset, and returns the `size` bytes that lie there in the weights' section. */
 void *take_block(word_reader *in, size_t size);
 
-/* A kind, type and sizes as a file may declare them. */
+/* Reads a kind, type and sizes, which may be unknown. */
 tensor take_shape(word_reader *in);
 
-/* A dense tensor. Only one that is not small may lack contents, and only if `may_lack` says so. */
+/* Reads a dense tensor. It may lack contents only if it is not small and `may_lack` is set. */
 tensor take_tensor(word_reader *in, bool may_lack);
 
 #endif

@@ -4,7 +4,8 @@
 
 #include "base/memory.h"
 
-/* The contents, for memory_free. NULL when the entry is missing or damaged. */
+/* Returns the contents, to be freed with memory_free, or NULL if the entry is missing or damaged.
+ */
 void *cache_read(const char *name, size_t *size);
 
 /* The entry appears whole or not at all. */

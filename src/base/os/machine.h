@@ -1,4 +1,4 @@
-/* What this machine has: instruction sets, processors and a clock. */
+/* What this machine and process have: instruction sets, processors, a clock and an environment. */
 #ifndef BASE_OS_MACHINE_H
 #define BASE_OS_MACHINE_H
 

@@ -1,6 +1,5 @@
-/* Writing a file that appears whole or not at all. The bytes go to a new file, which takes the
- * path's place only in temp_file_publish, so whoever has the earlier file open keeps its contents.
- */
+/* Writing a file that appears whole or not at all. The bytes go to a temporary file, which replaces
+ * the target only in temp_file_publish. Whoever has the earlier file open keeps its contents. */
 #ifndef BASE_OS_TEMP_FILE_H
 #define BASE_OS_TEMP_FILE_H
 
@@ -24,7 +23,7 @@ sard_status temp_file_write_at(temp_file *out, size_t offset, const void *data, 
 /* Appends zeros up to a multiple of `alignment`. */
 sard_status temp_file_align(temp_file *out, size_t alignment, sard_error *error);
 
-/* Opens what has been written so far, for reading. It outlives the draft. */
+/* Opens what has been written so far, for reading. It outlives the temp_file. */
 sard_status temp_file_open(const temp_file *out, file **result, sard_error *error);
 
 /* Waits until the bytes are on the disk, which is when some file systems find that it is full. */
@@ -42,7 +41,7 @@ typedef struct temp_file_pair {
     char interim_name[80];
 } temp_file_pair;
 
-/* Creates the other two drafts and the name, for a pair that has its `head`. */
+/* Creates the other two temporary files and the name, for a pair that has its `head`. */
 sard_status temp_file_pair_start(temp_file_pair *pair, const char *data_path, sard_error *error);
 sard_status temp_file_pair_publish(const temp_file_pair *pair, sard_error *error);
 

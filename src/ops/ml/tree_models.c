@@ -1,5 +1,5 @@
 /* TreeEnsembleClassifier and TreeEnsembleRegressor, which name each node by a tree and a number. */
-#include "base/hash.h"
+#include "base/table.h"
 #include "ops/ml/forest.h"
 
 #include <string.h>

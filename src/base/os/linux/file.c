@@ -17,7 +17,7 @@
 /* The clock that stamps files ticks at least this often. */
 #define LONGEST_TICK (10 * MILLISECOND)
 
-/* The result has its own copy of the path. */
+/* The new file has its own copy of the path. */
 static sard_status create(file contents, file **result, sard_error *error) {
     size_t path_size = contents.path ? strlen(contents.path) + 1 : 0;
     *result = memory_allocate(NULL, sizeof **result + path_size);
@@ -63,8 +63,7 @@ bool file_is_unchanged(const char *path, const file_stamp *stamp) {
 }
 
 /* Two kinds of write would change the bytes and leave the stamp as it is: one in the same tick of
- * the clock, and one that is under way, since a write stamps the file first. This waits for both.
- */
+ * the clock, and one that is under way, since a write stamps the file first. Waits for both. */
 static void await_unstamped_writes(const file *source) {
     struct timespec now;
     for (int waits = 0; waits < 20 && clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0; waits++) {

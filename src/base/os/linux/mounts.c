@@ -9,7 +9,7 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
-/* Those whose files only this kernel writes. */
+/* The file systems whose files only this machine's kernel writes. */
 static const char *const local_types[] = {"btrfs",   "erofs",    "ext2",  "ext3", "ext4", "f2fs",
                                           "iso9660", "squashfs", "tmpfs", "udf",  "xfs"};
 

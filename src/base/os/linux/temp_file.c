@@ -65,7 +65,7 @@ static sard_status take_temporary_name(temp_file *out, sard_error *error) {
     return fail_to_write(out->path, error);
 }
 
-/* Returns the rest of the path. */
+/* Stores the path's folder, and returns the file's name. */
 static const char *split_folder(const char *path, char folder[PATH_MAX]) {
     const char *slash = strrchr(path, '/');
     snprintf(folder, PATH_MAX, "%.*s", slash ? (int)(slash - path) + 1 : 1, slash ? path : ".");
@@ -102,7 +102,7 @@ static sard_status start(temp_file *out, const char *path, sard_error *error) {
     return SARD_OK;
 }
 
-/* `mark` is empty for the path's own. */
+/* An empty `mark` is derived from the path. */
 static sard_status create(const char *path, const char *mark, temp_file **result,
                           sard_error *error) {
     temp_file *out = memory_allocate_zeroed(NULL, sizeof *out);
@@ -211,7 +211,7 @@ sard_status temp_file_publish(temp_file *out, sard_error *error) {
     return SARD_OK;
 }
 
-/* A draft whose leftovers go with those of the pair's head. */
+/* Creates a temporary file whose leftovers are removed with those of the pair's head. */
 static sard_status create_beside(const temp_file_pair *pair, const char *path, temp_file **result,
                                  sard_error *error) {
     return create(path, pair->head->mark, result, error);
@@ -276,7 +276,7 @@ static sard_status publish_in_steps(const temp_file_pair *pair, sard_error *erro
 
 /* Two writers of one pair must take turns, or one's head could end up on the other's data. A turn
  * is short, so a lock that is held for seconds is some other program's. Close the result. */
-static int take_turn(const char *path) {
+static int lock_folder(const char *path) {
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (int waits = 0; folder >= 0 && waits < 1000; waits++) {
         if (flock(folder, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
@@ -291,10 +291,10 @@ sard_status temp_file_pair_publish(const temp_file_pair *pair, sard_error *error
     TRY(temp_file_flush(pair->data, error));
     TRY(temp_file_flush(pair->interim, error));
     TRY(temp_file_flush(pair->head, error));
-    int turn = take_turn(pair->head->folder);
+    int locked = lock_folder(pair->head->folder);
     sard_status status = publish_in_steps(pair, error);
-    if (turn >= 0)
-        close(turn);
+    if (locked >= 0)
+        close(locked);
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* An entry is its contents, and then their hash. */
+/* An entry's file holds the contents, followed by their hash. */
 #include "base/os/cache.h"
 
 #include "base/os/machine.h"
