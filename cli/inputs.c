@@ -1,5 +1,6 @@
 #include "inputs.h"
 
+#include "base/os/path.h"
 #include "formats/npy.h"
 #include "formats/tensor_proto.h"
 #include "frontend/failure.h"
@@ -9,7 +10,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const size_t no_input = SIZE_MAX;
 
@@ -141,7 +141,7 @@ static sard_status split_name(const session *loaded, const char **text, size_t *
             return SARD_OK;
         }
     }
-    if (!first || access(*text, F_OK) == 0)
+    if (!first || path_examine(*text).kind != PATH_MISSING)
         return SARD_OK;
     char *name = strndup(*text, (size_t)(first - *text));
     if (!name)

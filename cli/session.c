@@ -1,12 +1,12 @@
 #include "session.h"
 
+#include "base/os/output.h"
 #include "frontend/console.h"
 #include "frontend/json_document.h"
 #include "frontend/json_tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 const char *model_path(const arguments *given) {
     size_t position = 0;
@@ -67,7 +67,7 @@ sard_status session_describe(const session *loaded, json_t **result, sard_error 
 static void announce_provider(const session *loaded) {
     const char *asked = arguments_value(loaded->given, "--provider");
     bool is_automatic = !asked || strstr(asked, "auto");
-    if (arguments_value(loaded->given, "--verbose") || (is_automatic && isatty(STDERR_FILENO)))
+    if (arguments_value(loaded->given, "--verbose") || (is_automatic && stderr_is_terminal()))
         console_line(stderr, "Provider: %s", sard_model_provider(loaded->model, NULL));
 }
 

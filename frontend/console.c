@@ -1,31 +1,22 @@
 #include "frontend/console.h"
 
-#include "frontend/checked_stream.h"
+#include "base/os/machine.h"
+#include "base/os/output.h"
+#include "base/os/process.h"
 #include "frontend/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 static atomic_bool progress_is_drawn;
 static checked_stream output;
 
 void console_open(void) {
-    signal(SIGXFSZ, SIG_IGN); /* makes a file size limit an ordinary write error */
-    /* If standard output is closed, the next file to be opened takes its descriptor. */
-    bool is_open = fcntl(STDOUT_FILENO, F_GETFD) != -1;
-    FILE *stream = checked_stream_open(&output, is_open ? STDOUT_FILENO : -1);
-    if (!stream)
-        return;
-    if (isatty(STDOUT_FILENO))
-        setvbuf(stream, NULL, _IOLBF, 0);
-    stdout = stream;
+    process_survive_file_size_limit();
+    checked_stream_replace_stdout(&output);
 }
 
 bool console_finish(void) {
@@ -57,10 +48,10 @@ void console_line(FILE *stream, const char *format, ...) {
     console_progress_end();
     if (stream == stderr)
         fflush(stdout); /* keeps the order when both go to one file */
-    flockfile(stream);
+    output_lock(stream);
     put_escaped(stream, length < 0 ? "(out of memory)" : line);
     fputc('\n', stream);
-    funlockfile(stream);
+    output_unlock(stream);
     if (length >= 0)
         free(line);
 }
@@ -72,7 +63,7 @@ void console_progress(const char *activity, double fraction) {
     if (now - last_drawn < 0.1)
         return;
     last_drawn = now;
-    if (!isatty(STDERR_FILENO))
+    if (!stderr_is_terminal())
         return;
     int width = (int)sizeof bar - 1;
     fprintf(stderr, "\r%s [%-*.*s] %3.0f%%", activity, width, (int)(fraction * width), bar,
@@ -105,7 +96,5 @@ size_text console_size(double bytes) {
 }
 
 double clock_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+    return (double)clock_nanoseconds() / 1e9;
 }

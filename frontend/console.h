@@ -32,7 +32,7 @@ typedef struct size_text {
 /* Formats a size, such as "46.8 MB". */
 size_text console_size(double bytes);
 
-/* Seconds on a clock that never goes back. */
+/* clock_nanoseconds, in seconds. */
 double clock_seconds(void);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef FRONTEND_FILES_H
 #define FRONTEND_FILES_H
 
-#include "frontend/checked_stream.h"
+#include "base/os/output.h"
 #include "sard.h"
 
 #include <stdbool.h>
@@ -25,9 +25,6 @@ sard_status path_protect(const char *output, const char *input, sard_error *erro
 
 /* Creates a folder and its missing parents. */
 sard_status folder_create(const char *path, sard_error *error);
-
-/* Lets the process open as many files as the system allows, and returns that number. */
-size_t open_file_limit_raise(void);
 
 /* Data goes to a temporary file, which replaces the target once it is whole. A signal that ends
  * the program removes it. Use output files from one thread, and do not copy the struct. Writers

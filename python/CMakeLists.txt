@@ -32,7 +32,7 @@ file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
 add_library(sard_python MODULE ${sources})
 target_include_directories(sard_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${numpy_headers})
 target_compile_definitions(sard_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(sard_python PRIVATE sard_static)
+target_link_libraries(sard_python PRIVATE sard_internal)
 target_link_options(sard_python PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(sard_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so
                                              LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -2,17 +2,16 @@
 #ifndef SERVER_MAILBOX_H
 #define SERVER_MAILBOX_H
 
+#include "base/os/wakeup.h"
 #include "server/exchange.h"
-
-#include <sys/eventfd.h>
 
 typedef struct mailbox {
     _Atomic(exchange *) finished;
-    int bell; /* an eventfd that the loop watches */
+    int bell; /* from wakeup_create; the loop watches it */
 } mailbox;
 
 static inline void mailbox_ring(const mailbox *box) {
-    eventfd_write(box->bell, 1);
+    wakeup_signal(box->bell);
 }
 
 static inline void mailbox_post(mailbox *box, exchange *job) {
@@ -25,8 +24,7 @@ static inline void mailbox_post(mailbox *box, exchange *job) {
 }
 
 static inline exchange *mailbox_empty(mailbox *box) {
-    eventfd_t rings;
-    eventfd_read(box->bell, &rings);
+    wakeup_clear(box->bell);
     return atomic_exchange(&box->finished, NULL);
 }
 

@@ -1,16 +1,13 @@
 #include "server/repository.h"
 
+#include "base/os/path.h"
 #include "frontend/console.h"
 #include "frontend/files.h"
 #include "frontend/json_document.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 typedef struct loading {
     const repository_source *source;
@@ -20,7 +17,7 @@ typedef struct loading {
 } loading;
 
 typedef struct path_text {
-    char text[PATH_MAX];
+    char text[PATH_BYTES];
 } path_text;
 
 /* One that is too long names nothing. */
@@ -32,8 +29,7 @@ static path_text join(const char *folder, const char *name) {
 }
 
 static bool is_folder(const char *path) {
-    struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+    return path_examine(path).kind == PATH_FOLDER;
 }
 
 static sard_status read_number(const json_t *object, const char *key, double most, double *number,
@@ -76,7 +72,7 @@ static sard_status apply_config(json_t *config, const char *path, serving_settin
 
 static sard_status read_config(const char *folder, serving_settings *settings, sard_error *error) {
     path_text path = join(folder, "config.json");
-    if (access(path.text, F_OK) != 0)
+    if (path_examine(path.text).kind == PATH_MISSING)
         return SARD_OK;
     file_contents contents = {0};
     json_t *config = NULL;
@@ -160,12 +156,12 @@ static void report_failure(const loading *job, model_version *entry) {
 /* Case does not matter. The result is empty if there is no such file. */
 static path_text find_file(const char *folder, const char *name) {
     path_text found = {.text = ""};
-    DIR *listing = opendir(folder);
-    for (const struct dirent *item; listing && !*found.text && (item = readdir(listing));)
-        if (strcasecmp(item->d_name, name) == 0)
-            found = join(folder, item->d_name);
-    if (listing)
-        closedir(listing);
+    folder_listing files;
+    folder_list(folder, order_by_bytes, &files);
+    for (size_t i = 0; i < files.count; i++)
+        if (strcasecmp(files.names[i], name) == 0)
+            found = join(folder, files.names[i]);
+    folder_listing_free(&files);
     return found;
 }
 
@@ -190,37 +186,32 @@ static path_text find_model_file(const loading *job, const char *folder) {
     return onnx;
 }
 
-static int is_version(const struct dirent *item) {
-    size_t digits = strspn(item->d_name, "0123456789");
-    return digits > 0 && digits < 19 && !item->d_name[digits];
+static bool is_version(const char *name) {
+    size_t digits = strspn(name, "0123456789");
+    return digits > 0 && digits < 19 && !name[digits];
 }
 
-static int by_number(const struct dirent **a, const struct dirent **b) {
-    long long left = strtoll((*a)->d_name, NULL, 10), right = strtoll((*b)->d_name, NULL, 10);
+static int order_by_number(const void *a, const void *b) {
+    long long left = strtoll(*(char *const *)a, NULL, 10),
+              right = strtoll(*(char *const *)b, NULL, 10);
     return (left > right) - (left < right);
-}
-
-static int is_visible(const struct dirent *item) {
-    return item->d_name[0] != '.';
-}
-
-static void free_listing(struct dirent **items, int count) {
-    for (int i = 0; i < count; i++)
-        free(items[i]);
-    free(items);
 }
 
 static sard_status load_versions(const loading *job, const char *name) {
     path_text folder = join(job->source->path, name);
-    struct dirent **versions = NULL;
-    int count = scandir(folder.text, &versions, is_version, by_number);
+    folder_listing versions;
+    folder_list(folder.text, order_by_number, &versions);
+    size_t count = 0;
+    for (size_t i = 0; i < versions.count; i++)
+        if (is_version(versions.names[i]))
+            versions.names[count++] = versions.names[i];
     sard_status status = SARD_OK;
-    for (int i = 0; status == SARD_OK && (i == 0 || i < count); i++) {
-        const char *version = count > 0 ? versions[i]->d_name : "";
+    for (size_t i = 0; status == SARD_OK && (i == 0 || i < count); i++) {
+        const char *version = count > 0 ? versions.names[i] : "";
         model_version *entry = add_entry(job->result, name, strlen(name), version);
         if (!entry) {
             status = OUT_OF_MEMORY(job->error);
-        } else if (count <= 0) {
+        } else if (count == 0) {
             error_write(&entry->reason, "it has no version: put the model in %s/1/model.onnx",
                         name);
             report_failure(job, entry);
@@ -230,21 +221,20 @@ static sard_status load_versions(const loading *job, const char *name) {
             report_failure(job, entry);
         }
     }
-    free_listing(versions, count);
+    folder_listing_free(&versions);
     return status;
 }
 
 static sard_status load_folder(const loading *job) {
     const char *path = job->source->path;
-    struct dirent **names = NULL;
-    int count = scandir(path, &names, is_visible, alphasort);
-    if (count < 0)
+    folder_listing models;
+    if (!folder_list(path, order_by_bytes, &models))
         return fail(job->error, SARD_IO_ERROR, "cannot read '%s': %s", path, strerror(errno));
     sard_status status = SARD_OK;
-    for (int i = 0; status == SARD_OK && i < count; i++)
-        if (is_folder(join(path, names[i]->d_name).text))
-            status = load_versions(job, names[i]->d_name);
-    free_listing(names, count);
+    for (size_t i = 0; status == SARD_OK && i < models.count; i++)
+        if (is_folder(join(path, models.names[i]).text))
+            status = load_versions(job, models.names[i]);
+    folder_listing_free(&models);
     if (status == SARD_OK && job->result->count == 0)
         console_line(stderr, "warning: '%s' holds no NAME/VERSION/model.onnx", path);
     return status;

@@ -1,5 +1,6 @@
 #include "server/served_model.h"
 
+#include "base/os/thread.h"
 #include "frontend/console.h"
 #include "server/batch.h"
 #include "server/protocol/protocol.h"
@@ -11,7 +12,7 @@
 typedef struct model_worker {
     served_model *served;
     sard_context *context;
-    pthread_t thread;
+    thread_handle thread;
     exchange *running; /* a list */
 } model_worker;
 
@@ -38,14 +39,14 @@ static exchange *dequeue(served_model *served, exchange **link) {
 static bool parse(served_model *served, exchange *job) {
     if (job->is_parsed)
         return true;
-    pthread_mutex_unlock(&served->lock);
+    mutex_unlock(&served->lock);
     sard_status status = protocol_read(job);
     job->is_parsed = true;
     if (status != SARD_OK) {
         exchange_fail(job, status);
         mailbox_post(served->outbox, job);
     }
-    pthread_mutex_lock(&served->lock);
+    mutex_lock(&served->lock);
     return status == SARD_OK;
 }
 
@@ -55,8 +56,8 @@ static bool fits(const exchange *first, const exchange *job, int64_t room) {
 }
 
 static bool wait_until(served_model *served, double moment) {
-    struct timespec until = {(time_t)moment, (long)(fmod(moment, 1) * 1e9)};
-    return !served->is_hurried && pthread_cond_timedwait(&served->wake, &served->lock, &until) == 0;
+    return !served->is_hurried &&
+           condition_wait_until(&served->wake, &served->lock, (int64_t)(moment * 1e9));
 }
 
 /* Adds requests that fit after `first`, until the batch is full or has waited long enough. */
@@ -87,7 +88,7 @@ static void gather(served_model *served, exchange *first) {
             rows += batch_rows(job);
         } else {
             enqueue(served, job);
-            pthread_cond_broadcast(&served->wake);
+            condition_broadcast(&served->wake);
         }
     }
 }
@@ -95,16 +96,16 @@ static void gather(served_model *served, exchange *first) {
 /* NULL when the model is stopping. */
 static exchange *take_batch(served_model *served) {
     exchange *first = NULL;
-    pthread_mutex_lock(&served->lock);
+    mutex_lock(&served->lock);
     while (!first && !served->is_stopping) {
         if (!served->queue)
-            pthread_cond_wait(&served->wake, &served->lock);
+            condition_wait(&served->wake, &served->lock);
         else if (!parse(served, first = dequeue(served, &served->queue)))
             first = NULL;
     }
     if (first)
         gather(served, first);
-    pthread_mutex_unlock(&served->lock);
+    mutex_unlock(&served->lock);
     return first;
 }
 
@@ -184,7 +185,7 @@ static sard_status start_workers(served_model *served, sard_error *error) {
         worker->served = served;
         TRY(sard_context_create(served->model, &worker->context, error));
         sard_context_set_cancel(worker->context, is_all_abandoned, worker);
-        int problem = pthread_create(&worker->thread, NULL, work, worker);
+        int problem = thread_create(&worker->thread, work, worker);
         if (problem) {
             sard_context_release(worker->context);
             return fail(error, SARD_OUT_OF_MEMORY, "cannot start a worker: %s", strerror(problem));
@@ -207,12 +208,8 @@ sard_status served_model_start(sard_model *model, const char *name, const char *
                              .model = model,
                              .settings = *settings,
                              .outbox = outbox};
-    pthread_mutex_init(&served->lock, NULL);
-    pthread_condattr_t on_monotonic_clock;
-    pthread_condattr_init(&on_monotonic_clock);
-    pthread_condattr_setclock(&on_monotonic_clock, CLOCK_MONOTONIC);
-    pthread_cond_init(&served->wake, &on_monotonic_clock);
-    pthread_condattr_destroy(&on_monotonic_clock);
+    mutex_init(&served->lock);
+    condition_init(&served->wake);
     sard_status status = start_workers(served, error);
     if (status == SARD_OK)
         *result = served;
@@ -227,10 +224,10 @@ served_model *served_model_retain(served_model *served) {
 }
 
 static void announce(served_model *served, bool *flag) {
-    pthread_mutex_lock(&served->lock);
+    mutex_lock(&served->lock);
     *flag = true;
-    pthread_cond_broadcast(&served->wake);
-    pthread_mutex_unlock(&served->lock);
+    condition_broadcast(&served->wake);
+    mutex_unlock(&served->lock);
 }
 
 void served_model_release(served_model *served) {
@@ -238,12 +235,12 @@ void served_model_release(served_model *served) {
         return;
     announce(served, &served->is_stopping);
     for (size_t i = 0; i < served->worker_count; i++) {
-        pthread_join(served->workers[i].thread, NULL);
+        thread_join(served->workers[i].thread);
         sard_context_release(served->workers[i].context);
     }
     sard_model_release(served->model);
-    pthread_cond_destroy(&served->wake);
-    pthread_mutex_destroy(&served->lock);
+    condition_destroy(&served->wake);
+    mutex_destroy(&served->lock);
     free(served->workers);
     free(served->name);
     free(served->version);
@@ -255,25 +252,25 @@ void served_model_hurry(served_model *served) {
 }
 
 bool served_model_submit(served_model *served, exchange *job) {
-    pthread_mutex_lock(&served->lock);
+    mutex_lock(&served->lock);
     bool has_room = served->queued < served->settings.queue_limit;
     if (has_room)
         enqueue(served, job);
-    pthread_mutex_unlock(&served->lock);
+    mutex_unlock(&served->lock);
     /* With batching, the one worker that a signal wakes might have no use for this request. */
     if (has_room && served->max_batch > 1)
-        pthread_cond_broadcast(&served->wake);
+        condition_broadcast(&served->wake);
     else if (has_room)
-        pthread_cond_signal(&served->wake);
+        condition_signal(&served->wake);
     return has_room;
 }
 
 bool served_model_withdraw(served_model *served, exchange *job) {
-    pthread_mutex_lock(&served->lock);
+    mutex_lock(&served->lock);
     exchange **link = &served->queue;
     while (*link && *link != job)
         link = &(*link)->next;
     bool is_found = *link && dequeue(served, link);
-    pthread_mutex_unlock(&served->lock);
+    mutex_unlock(&served->lock);
     return is_found;
 }

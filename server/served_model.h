@@ -2,10 +2,9 @@
 #ifndef SERVER_SERVED_MODEL_H
 #define SERVER_SERVED_MODEL_H
 
+#include "base/os/lock.h"
 #include "server/mailbox.h"
 #include "server/metrics.h"
-
-#include <pthread.h>
 
 typedef struct serving_settings {
     size_t queue_limit, workers;
@@ -24,8 +23,8 @@ typedef struct served_model {
     atomic_size_t queued;
 
     mailbox *outbox;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    mutex lock;
+    condition_variable wake;
     exchange *queue; /* oldest first */
     bool is_hurried, is_stopping;
     struct model_worker *workers;

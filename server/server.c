@@ -1,6 +1,8 @@
 /* The server's life: listening, loading and reloading, and stopping. */
 #include "server/server.h"
 
+#include "base/os/process.h"
+#include "base/os/thread.h"
 #include "frontend/console.h"
 
 #include <errno.h>
@@ -8,8 +10,8 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct process {
     server self; /* first, so that callbacks on the server lead back here */
@@ -20,7 +22,7 @@ typedef struct process {
 
     /* One load runs at a time, on its own thread. It reads the models that are being served, but
      * only the event loop replaces them. */
-    pthread_t loader;
+    thread_handle loader;
     bool is_loading, wants_reload;
     atomic_bool has_finished_loading;
     repository loaded;
@@ -53,14 +55,14 @@ static void *load(void *user) {
 static bool start_loading(process *p) {
     p->wants_reload = p->is_loading;
     if (!p->is_loading)
-        p->is_loading = pthread_create(&p->loader, NULL, load, p) == 0;
+        p->is_loading = thread_create(&p->loader, load, p) == 0;
     return p->is_loading;
 }
 
 /* Requests that are under way keep the models that they started on. */
 static void finish_loading(process *p) {
     server *self = &p->self;
-    pthread_join(p->loader, NULL);
+    thread_join(p->loader);
     p->is_loading = false;
     p->has_finished_loading = false;
     if (p->load_status == SARD_OK) {
@@ -103,7 +105,7 @@ static void on_signal(evutil_socket_t number, short events, void *user) {
         if (!p->self.clients.is_stopping && !start_loading(p))
             console_line(stderr, "warning: nothing was reloaded: cannot start a thread");
     } else if (p->self.clients.is_stopping) {
-        _exit(128 + number); /* A second signal ends the process at once. */
+        _Exit(128 + number); /* A second signal ends the process at once. */
     } else {
         drain(p);
     }
@@ -123,7 +125,7 @@ static int listen_on(const struct addrinfo *choices) {
         if (bind(listener, choices->ai_addr, choices->ai_addrlen) == 0 &&
             listen(listener, SOMAXCONN) == 0)
             return listener;
-        close(listener);
+        evutil_closesocket(listener);
     }
     return -1;
 }
@@ -159,11 +161,10 @@ static sard_status open_port(process *p) {
 static sard_status start(process *p) {
     server *self = &p->self;
     self->settings.source.outbox = &self->inbox;
-    if ((self->inbox.bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0 ||
-        !(self->base = event_base_new()) ||
+    if ((self->inbox.bell = wakeup_create()) < 0 || !(self->base = event_base_new()) ||
         !(self->sweep = evtimer_new(self->base, inference_sweep, self)))
         return fail(p->error, SARD_IO_ERROR, "cannot start the server: %s", strerror(errno));
-    signal(SIGPIPE, SIG_IGN);
+    process_survive_broken_pipes();
     p->watchers[0] = event_new(self->base, self->inbox.bell, EV_READ | EV_PERSIST, on_mail, p);
     p->watchers[1] = evsignal_new(self->base, SIGHUP, on_signal, p);
     p->watchers[2] = evsignal_new(self->base, SIGTERM, on_signal, p);
@@ -191,6 +192,6 @@ sard_status server_run(const server_settings *settings, sard_error *error) {
     if (self->base)
         event_base_free(self->base);
     if (self->inbox.bell >= 0)
-        close(self->inbox.bell);
+        wakeup_destroy(self->inbox.bell);
     return p.status;
 }

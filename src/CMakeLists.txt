@@ -3,6 +3,11 @@ include(${PROJECT_SOURCE_DIR}/cmake/cpu_kernels.cmake)
 list(REMOVE_ITEM sources ${kernel_sources})
 list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/cpu_variants.c)
 
+# Only the command and the server use these parts of base/os, so the library leaves them out.
+file(GLOB program_os_sources CONFIGURE_DEPENDS
+     base/os/*/output.c base/os/*/path.c base/os/*/process.c base/os/*/wakeup.c)
+list(REMOVE_ITEM sources ${program_os_sources})
+
 if(SARD_GPU)
   # OpenCL compiles the GPU kernels on the user's machine, so the library holds their text.
   file(GLOB gpu_kernel_sources CONFIGURE_DEPENDS gpu/kernels/* fuse/epilogue_code.h)
@@ -48,6 +53,9 @@ set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 add_library(sard_internal STATIC ${objects})
 target_link_libraries(sard_internal PUBLIC ${system_libraries})
 target_include_directories(sard_internal PUBLIC . ../include)
+
+add_library(sard_program_os STATIC ${program_os_sources})
+target_link_libraries(sard_program_os PUBLIC sard_internal)
 
 # The static library is one object whose hidden symbols are made local, so that they cannot
 # collide with a program's own.

@@ -1,3 +1,4 @@
+#include "base/os/process.h"
 #include "bench/profile.h"
 #include "bench/timing.h"
 #include "frontend/console.h"
@@ -6,7 +7,6 @@
 #include "inputs.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 
 enum {
     DEFAULT_WARMUP_RUNS = 3,
@@ -34,12 +34,6 @@ static int64_t batch_size(const session *loaded) {
 
 static double samples_per_second(const benchmark *state) {
     return (double)batch_size(&state->loaded) * 1e3 / timings_mean(&state->timed);
-}
-
-static double process_peak_bytes(void) {
-    struct rusage usage = {0};
-    getrusage(RUSAGE_SELF, &usage);
-    return (double)usage.ru_maxrss * 1024;
 }
 
 static double model_peak_bytes(const benchmark *state) {
@@ -114,7 +108,7 @@ static sard_status print_json(const benchmark *state, sard_error *error) {
         "samples_per_second", samples_per_second(state),
         "peak_memory_bytes",
             "model", (json_int_t)model_peak_bytes(state),
-            "process", (json_int_t)process_peak_bytes(),
+            "process", (json_int_t)(double)process_peak_memory(),
         "steps", state->steps);
     // clang-format on
     return document_print(report, error);
@@ -144,7 +138,8 @@ static void print_text(const benchmark *state) {
            timings_percentile(timed, 100));
     printf("Throughput   %.1f samples per second\n", samples_per_second(state));
     printf("Peak memory  %s for the model, %s for the process\n",
-           console_size(model_peak_bytes(state)).text, console_size(process_peak_bytes()).text);
+           console_size(model_peak_bytes(state)).text,
+           console_size((double)process_peak_memory()).text);
     if (state->steps)
         profile_print(state->steps);
 }

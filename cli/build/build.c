@@ -1,3 +1,4 @@
+#include "base/os/path.h"
 #include "build/accuracy.h"
 #include "classify/preprocess.h"
 #include "frontend/console.h"
@@ -5,7 +6,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct job {
     const arguments *given;
@@ -93,18 +93,18 @@ static sard_status build(job *work, sard_error *error) {
     TRY(prepare_conversion(work, error));
     TRY(sard_build(&(sard_source){.path = model_path(given)}, given->options, work->path, error));
     double seconds = clock_seconds() - start;
-    struct stat facts;
-    if (stat(work->path, &facts) != 0)
+    path_facts facts = path_examine(work->path);
+    if (facts.kind == PATH_MISSING)
         return fail(error, SARD_IO_ERROR, "cannot examine '%s': %s", work->path, strerror(errno));
     if (work->precision)
         measure(work);
     if (arguments_value(given, "--json"))
         return document_print(json_pack("{s:o, s:I, s:f, s:O*}", "path", document_text(work->path),
-                                        "bytes", (json_int_t)facts.st_size, "seconds", seconds,
+                                        "bytes", (json_int_t)facts.size, "seconds", seconds,
                                         "outputs", work->errors),
                               error);
     console_line(stdout, "Wrote %s (%s) in %.2f s", work->path,
-                 console_size((double)facts.st_size).text, seconds);
+                 console_size((double)facts.size).text, seconds);
     print_errors(work);
     return SARD_OK;
 }

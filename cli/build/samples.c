@@ -1,5 +1,6 @@
 #include "build/samples.h"
 
+#include "base/os/path.h"
 #include "classify/preprocess.h"
 #include "formats/npy.h"
 #include "frontend/failure.h"
@@ -8,7 +9,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* All are held in memory, and more would hardly move the ranges. */
 enum {
@@ -47,11 +47,11 @@ static void keep_folders(picture_list *files) {
 sard_status samples_find(const char *folder, const session *loaded, sample_folder *result,
                          sard_error *error) {
     *result = (sample_folder){.files.other_extension = ".npy"};
-    struct stat facts;
-    if (stat(folder, &facts) != 0)
+    path_kind kind = path_examine(folder).kind;
+    if (kind == PATH_MISSING)
         return fail(error, SARD_FILE_NOT_FOUND, "cannot open the calibration folder '%s': %s",
                     folder, strerror(errno));
-    if (!S_ISDIR(facts.st_mode))
+    if (kind != PATH_FOLDER)
         return fail(error, SARD_INVALID_ARGUMENT, "'%s' is not a folder of samples", folder);
     TRY(pictures_add(&result->files, folder, error));
     if (needs_several(loaded))

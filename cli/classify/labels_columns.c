@@ -1,10 +1,10 @@
 /* Decides which column of a table holds the class numbers, and which the labels. */
+#include "base/os/path.h"
 #include "classify/labels_parts.h"
 
 #include "frontend/failure.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,7 +61,7 @@ static heading read_heading(const char *cell) {
             word[length++] = (char)tolower((uint8_t)cell[i]);
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         for (const char *const *pattern = known[i].patterns; *pattern; pattern++)
-            if (fnmatch(*pattern, word, 0) == 0)
+            if (name_matches(*pattern, word))
                 return known[i].heading;
     return *cell == '\0' ? HEADING_BLANK : HEADING_UNKNOWN;
 }

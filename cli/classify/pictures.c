@@ -1,16 +1,15 @@
 #include "classify/pictures.h"
 
+#include "base/os/path.h"
 #include "frontend/failure.h"
 #include "frontend/files.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* The folders being walked, so that a link to one of them is not followed for ever. */
 typedef struct ancestor {
-    const struct stat *facts;
+    path_facts facts;
     const struct ancestor *parent;
 } ancestor;
 
@@ -49,47 +48,38 @@ static bool has_picture_content(const char *path) {
     return image_format(signature, size) != NULL;
 }
 
-static int is_visible(const struct dirent *entry) {
-    return entry->d_name[0] != '.';
-}
-
 static sard_status add_entry(picture_list *list, const char *path, const ancestor *parent,
                              sard_error *error);
 
 static sard_status add_folder(picture_list *list, const char *path, const ancestor *self,
                               sard_error *error) {
     for (const ancestor *above = self->parent; above; above = above->parent)
-        if (above->facts->st_dev == self->facts->st_dev &&
-            above->facts->st_ino == self->facts->st_ino)
+        if (path_facts_same_file(above->facts, self->facts))
             return SARD_OK;
-    struct dirent **entries = NULL;
-    int count = scandir(path, &entries, is_visible, versionsort);
-    if (count < 0)
+    folder_listing entries;
+    if (!folder_list(path, order_naturally, &entries))
         return append(list, path, error);
     const char *separator = path[strlen(path) - 1] == '/' ? "" : "/";
     sard_status status = SARD_OK;
-    for (int i = 0; i < count && status == SARD_OK; i++) {
+    for (size_t i = 0; i < entries.count && status == SARD_OK; i++) {
         char *child = NULL;
-        if (asprintf(&child, "%s%s%s", path, separator, entries[i]->d_name) < 0) {
+        if (asprintf(&child, "%s%s%s", path, separator, entries.names[i]) < 0) {
             status = OUT_OF_MEMORY(error);
             break;
         }
         status = add_entry(list, child, self, error);
         free(child);
     }
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    free(entries);
+    folder_listing_free(&entries);
     return status;
 }
 
 static sard_status add_entry(picture_list *list, const char *path, const ancestor *parent,
                              sard_error *error) {
-    struct stat facts;
-    bool exists = stat(path, &facts) == 0;
-    if (exists && S_ISDIR(facts.st_mode))
-        return add_folder(list, path, &(ancestor){&facts, parent}, error);
-    if (parent && exists && !S_ISREG(facts.st_mode))
+    path_facts facts = path_examine(path);
+    if (facts.kind == PATH_FOLDER)
+        return add_folder(list, path, &(ancestor){.facts = facts, .parent = parent}, error);
+    if (parent && facts.kind == PATH_SPECIAL)
         return SARD_OK; /* opening a pipe could block */
     bool is_other = list->other_extension && path_has_extension(path, list->other_extension);
     if (!parent || is_other || has_picture_extension(path) || has_picture_content(path))

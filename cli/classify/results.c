@@ -1,26 +1,26 @@
 #include "classify/results.h"
 
+#include "base/os/path.h"
 #include "frontend/console.h"
 #include "frontend/json_document.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* The name of the folder that a file is in, stored in `buffer`. Links keep their own names. */
-static const char *folder_name(const char *path, char buffer[PATH_MAX]) {
+static const char *folder_name(const char *path, char buffer[PATH_BYTES]) {
     const char *slash = strrchr(path, '/');
-    char folder[PATH_MAX];
+    char folder[PATH_BYTES];
     snprintf(folder, sizeof folder, "%.*s", slash ? (int)(slash - path) : 1, slash ? path : ".");
     const char *name = basename(folder);
     bool is_unnamed = name[strspn(name, ".")] == '\0';
-    if (!is_unnamed || !realpath(folder, buffer))
+    if (!is_unnamed || !path_resolve(folder, buffer))
         memcpy(buffer, folder, strlen(folder) + 1);
     return basename(buffer);
 }
 
 void result_judge(picture_result *result) {
-    char buffer[PATH_MAX];
+    char buffer[PATH_BYTES];
     const char *folder = folder_name(result->path, buffer);
     const label_list *labels = result->labels;
     const label *predicted = &labels->items[result->top[0].index];

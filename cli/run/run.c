@@ -1,3 +1,4 @@
+#include "base/os/process.h"
 #include "formats/npy.h"
 #include "frontend/console.h"
 #include "frontend/files.h"
@@ -131,7 +132,7 @@ static void list_as_text(const session *loaded, const saved_output *saved) {
  * two runs in the folder. */
 static sard_status save_outputs(const session *loaded, const char *folder, sard_error *error) {
     TRY(folder_create(folder, error));
-    open_file_limit_raise(); /* each file stays open until it is published */
+    process_raise_file_limit(); /* each file stays open until it is published */
     size_t count = loaded->output_count;
     file_stem *stems = calloc(count + 1, sizeof *stems);
     saved_output *saved = calloc(count + 1, sizeof *saved);

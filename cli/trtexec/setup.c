@@ -1,5 +1,6 @@
 #include "trtexec/setup.h"
 
+#include "base/os/path.h"
 #include "frontend/console.h"
 #include "frontend/files.h"
 #include "trtexec/flags.h"
@@ -9,7 +10,6 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 sard_status translation_add(translation *words, const char *name, sard_error *error,
                             const char *format, ...) {
@@ -118,17 +118,13 @@ static sard_status open_model(translation *words, const char *path, session *loa
 /* A converted model is run from an engine, even if that is not to be kept. */
 static sard_status open_unsaved(translation *words, const char *source, session *loaded,
                                 sard_error *error) {
-    const char *folder = getenv("TMPDIR");
-    char path[4096];
-    snprintf(path, sizeof path, "%s/sard-XXXXXX", folder && *folder ? folder : "/tmp");
-    int descriptor = mkstemp(path);
-    if (descriptor < 0)
+    char path[PATH_BYTES];
+    if (!path_create_temporary(path))
         return fail(error, SARD_IO_ERROR, "cannot create '%s': %s", path, strerror(errno));
-    close(descriptor);
     sard_status status = build(words, source, path, error);
     if (status == SARD_OK)
         status = open_model(words, path, loaded, error);
-    unlink(path);
+    path_remove(path);
     return status;
 }
 

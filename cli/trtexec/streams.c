@@ -1,9 +1,9 @@
 #include "trtexec/streams.h"
 
+#include "base/os/thread.h"
 #include "frontend/console.h"
 
 #include <math.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 typedef struct stream {
@@ -13,7 +13,7 @@ typedef struct stream {
     double origin, least_seconds;
     timed_run *runs;
     size_t run_count, capacity;
-    pthread_t thread;
+    thread_handle thread;
     sard_status status;
     sard_error error;
 } stream;
@@ -53,11 +53,11 @@ static sard_status run_together(stream *streams, size_t count, size_t least_runs
     }
     size_t started = 1;
     while (started < count &&
-           pthread_create(&streams[started].thread, NULL, stream_main, &streams[started]) == 0)
+           thread_create(&streams[started].thread, stream_main, &streams[started]) == 0)
         started++;
     stream_main(&streams[0]);
     for (size_t i = 1; i < started; i++)
-        pthread_join(streams[i].thread, NULL);
+        thread_join(streams[i].thread);
     if (started < count)
         return fail(error, SARD_OUT_OF_MEMORY, "cannot start %zu threads", count);
     *total = 0;

@@ -1,7 +1,7 @@
 /* Stops a run early: on RunOptions.terminate, or when a signal handler raises, as Ctrl-C's does. */
 #include "core.h"
 
-#include <time.h>
+#include "base/os/machine.h"
 
 /* Signals are checked only this often, because that takes the GIL, which another thread may keep
  * for milliseconds. */
@@ -73,9 +73,7 @@ int run_watch_start(run_watch *watch, PyObject *run_options) {
 }
 
 static bool signal_handler_raised(run_watch *watch) {
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    double now = (double)clock.tv_sec + (double)clock.tv_nsec * 1e-9;
+    double now = (double)clock_nanoseconds() / 1e9;
     if (watch->signals_checked == 0)
         watch->signals_checked = now;
     if (now - watch->signals_checked < seconds_between_signal_checks)

@@ -11,7 +11,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     /* When a request is answered without its body, a body up to this size is skipped so that the
@@ -424,7 +423,7 @@ bool connection_is_orphaned(http_connection *client) {
 void connection_open(connections *all, int socket, double first_stall_seconds) {
     http_connection *client = malloc(sizeof *client);
     if (!client) {
-        close(socket);
+        evutil_closesocket(socket);
         return;
     }
     double now = clock_seconds();
@@ -465,7 +464,7 @@ void connection_free(http_connection *client) {
         evbuffer_free(client->body);
     if (client->output)
         evbuffer_free(client->output);
-    close(client->socket);
+    evutil_closesocket(client->socket);
     http_parser_reset(&client->request);
     free(client->input);
     free(client);

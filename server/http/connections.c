@@ -1,13 +1,12 @@
 #include "server/http/connections.h"
 
+#include "base/os/process.h"
 #include "frontend/console.h"
-#include "frontend/files.h"
 
 #include <errno.h>
 #include <event2/event.h>
 #include <math.h>
 #include <poll.h>
-#include <unistd.h>
 
 enum {
     SPARE_FILES = 256, /* kept free for loading models */
@@ -241,14 +240,14 @@ static void on_listener(evutil_socket_t unused, short events, void *user) {
 }
 
 static void fit_file_limit(connections *all) {
-    size_t most_files = open_file_limit_raise();
+    uint64_t most_files = process_raise_file_limit();
     size_t *limit = &all->limits.max_connections;
     if (most_files < SPARE_FILES || *limit > most_files - SPARE_FILES) {
         *limit = most_files / 2;
         console_line(stderr, "warning: the limit on open files allows only %zu connections",
                      *limit);
     }
-    size_t spare = (most_files - *limit) / 2;
+    uint64_t spare = (most_files - *limit) / 2;
     all->max_lingering = spare < MAX_LINGERING ? spare : MAX_LINGERING;
 }
 
@@ -257,7 +256,7 @@ bool connections_start(connections *all, int socket) {
     all->timer = evtimer_new(all->base, on_timer, all);
     all->listener = event_new(all->base, socket, EV_READ | EV_PERSIST, on_listener, all);
     if (!all->listener)
-        close(socket);
+        evutil_closesocket(socket);
     return all->timer && all->listener && event_add(all->listener, NULL) == 0;
 }
 
@@ -266,7 +265,7 @@ static void close_listener(connections *all) {
         return;
     int socket = event_get_fd(all->listener);
     event_free(all->listener);
-    close(socket);
+    evutil_closesocket(socket);
     all->listener = NULL;
     all->is_full = false;
 }

@@ -1,6 +1,8 @@
 """The source folders form layers, and programs reach a model only through the public headers."""
 
 import re
+from collections import Counter
+from fnmatch import fnmatch
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -22,14 +24,46 @@ LAYERS = [
 ]
 WIRE_CODE = {"onnx/wire.h", "onnx/fields.h"}
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
+PRODUCT_FOLDERS = ["src", "cli", "server", "frontend", "python"]
+SOURCE_SUFFIXES = {".c", ".h", ".inc", ".cu", ".cl"}
+MOST_FILES = 30
+
+ISO_C = (
+    "assert ctype errno float inttypes limits math setjmp signal stdalign stdarg stdatomic stdbool "
+    "stddef stdint stdio stdlib string time"
+)
+COMPILERS = "arm_neon cuda_fp16 immintrin sanitizer/asan_interface"
+# The headers of the libraries that each folder depends on, as patterns.
+LIBRARIES = {
+    "cli": "jansson jerror jpeglib png zlib",
+    "frontend": "iconv jansson",
+    "server": "event2/* jansson",
+    "python": "Python numpy/* structmember",
+}
+# libevent makes the rest of the socket interface portable.
+SOCKETS = {
+    "server/server.c": "netdb netinet/tcp",
+    "server/http/connection.c": "poll",
+    "server/http/connections.c": "poll",
+}
+
+
+def source_files(folder):
+    return [file for file in sorted(folder.rglob("*")) if file.suffix in SOURCE_SUFFIXES]
+
+
+def files_outside_os():
+    """Yields (path from the root, text) for the product's C files outside src/base/os."""
+    for folder in [*PRODUCT_FOLDERS, "include"]:
+        for file in source_files(ROOT / folder):
+            if not file.is_relative_to(ROOT / "src/base/os"):
+                yield file.relative_to(ROOT), file.read_text()
 
 
 def included_layers(folder):
     """Yields (file, included name, layer) for each header of src/ that the folder includes."""
     source = ROOT / "src"
-    for file in sorted(folder.rglob("*")):
-        if file.suffix not in {".c", ".h", ".inc", ".cu", ".cl"}:
-            continue
+    for file in source_files(folder):
         for name in INCLUDE.findall(file.read_text()):
             places = [(base / name).resolve() for base in (file.parent, source)]
             header = next((place for place in places if place.exists()), None)
@@ -69,6 +103,7 @@ def test_programs_use_only_the_public_headers():
         f"{file} includes {name}"
         for folder in ("include", "python", "examples")
         for file, name, _ in included_layers(ROOT / folder)
+        if not (folder == "python" and name.startswith("base/os/"))
     ]
     assert offences == []
 
@@ -96,3 +131,60 @@ def test_no_lower_layer_calls_into_the_api():
         for name in defined.intersection(re.findall(r"\b(sard_\w+)\(", file.read_text()))
     ]
     assert calls == []
+
+
+def test_only_the_os_folder_includes_system_headers():
+    includes = [
+        (file, name)
+        for file, text in files_outside_os()
+        for name in re.findall(r"^\s*#\s*include\s*<([^>]+)\.h>", text, re.MULTILINE)
+    ]
+    assert includes
+    offences = []
+    for file, name in includes:
+        own = [LIBRARIES.get(file.parts[0], ""), SOCKETS.get(file.as_posix(), "")]
+        allowed = " ".join([ISO_C, COMPILERS, *own]).split()
+        if not any(fnmatch(name, pattern) for pattern in allowed):
+            offences.append(f"{file} includes <{name}.h>")
+    assert offences == []
+
+
+def test_nothing_bypasses_the_portable_headers():
+    """These names come in through os/lock.h and the C headers, so no include shows them."""
+    bypass = re.compile(
+        r"\b(?:pthread_\w+|PTHREAD_\w+|clock_gettime|nanosleep|sigaction|realpath|mkstemp|fileno"
+        r"|flockfile|fopencookie|PATH_MAX|__linux__|__APPLE__|_WIN32)\b|base/os/\w+/"
+    )
+    uses = [
+        f"{file} uses {name}" for file, text in files_outside_os() for name in bypass.findall(text)
+    ]
+    assert uses == []
+
+
+def test_the_server_and_the_shared_code_include_nothing_of_their_users():
+    """The command's own folder is on its include path, so a name may be relative to that."""
+    for folder, users in {"server": ["cli"], "frontend": ["cli", "server"]}.items():
+        includes = [
+            (file.relative_to(ROOT), name, (base / name).resolve())
+            for file in source_files(ROOT / folder)
+            for name in INCLUDE.findall(file.read_text())
+            for base in (file.parent, ROOT, ROOT / "cli")
+        ]
+        assert includes
+        offences = [
+            f"{file} includes {name}"
+            for file, name, header in includes
+            if header.exists() and any(header.is_relative_to(ROOT / user) for user in users)
+        ]
+        assert offences == []
+
+
+def test_no_source_folder_is_crowded():
+    counts = Counter(
+        file.parent.relative_to(ROOT).as_posix()
+        for folder in PRODUCT_FOLDERS
+        for file in (ROOT / folder).rglob("*")
+        if file.is_file() and "__pycache__" not in file.parts
+    )
+    assert counts
+    assert {folder: count for folder, count in counts.items() if count > MOST_FILES} == {}

@@ -3,9 +3,16 @@
 #define BASE_OS_THREAD_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Starts a detached thread that takes no signals. Returns false if the system refuses. */
 bool thread_start(void *(*function)(void *), void *argument);
+
+typedef uintptr_t thread_handle;
+
+/* Starts a thread that must be joined. Returns 0, or the errno that says why the system refused. */
+int thread_create(thread_handle *result, void *(*function)(void *), void *argument);
+void thread_join(thread_handle started);
 
 void thread_sleep(int milliseconds);
 

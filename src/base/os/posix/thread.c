@@ -17,6 +17,18 @@ bool thread_start(void *(*function)(void *), void *argument) {
     return has_started;
 }
 
+int thread_create(thread_handle *result, void *(*function)(void *), void *argument) {
+    pthread_t thread;
+    int cause = pthread_create(&thread, NULL, function, argument);
+    if (cause == 0)
+        *result = (thread_handle)thread;
+    return cause;
+}
+
+void thread_join(thread_handle started) {
+    pthread_join((pthread_t)started, NULL);
+}
+
 void thread_sleep(int milliseconds) {
     nanosleep(&(struct timespec){.tv_sec = milliseconds / 1000,
                                  .tv_nsec = milliseconds % 1000 * 1000000L},
