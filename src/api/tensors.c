@@ -144,7 +144,7 @@ static sard_status cast(const tensor *dense, sard_type type, tensor *converted, 
     n.attribute_count = 1;
     early_runtime early;
     op_runtime *runtime = early_runtime_start(&early, NULL);
-    void *parameters = arena_allocate(&runtime->strings, op_cast.parameter_size);
+    void *parameters = arena_allocate(&runtime->strings, parameters_size(op_cast.attributes));
     n.parameters = parameters;
     sard_status status = parameters ? parameters_fill(&n, op_cast.attributes, parameters, error)
                                     : fail_memory(error);

@@ -56,4 +56,8 @@ typedef struct attribute {
     };
 } attribute;
 
+/* A view of the attribute's value: a number or a string has rank 0, and a list has rank 1. For a
+ * graph or a type, the view's element type is SARD_TYPE_UNKNOWN. */
+tensor attribute_as_tensor(const attribute *given);
+
 #endif

@@ -33,7 +33,7 @@ static sard_status check_inputs(const graph *g, const node *n, record *records, 
 static sard_status check_readers(const graph *g, const value *v, int reads, sard_error *error) {
     int listed = 0;
     for (const use *link = v->uses; link && listed <= reads; link = link->next, listed++)
-        if (link->reader->owner != g || link->reader->inputs[link - link->reader->uses] != v)
+        if (link->reader->owner != g || link->reader->inputs[use_index(link)] != v)
             return broken(error, g, "'%s' lists the wrong reader '%s'", v->name,
                           link->reader->name);
     if (listed != reads || v->use_count != reads)

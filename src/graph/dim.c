@@ -4,9 +4,7 @@
 
 #include <string.h>
 
-enum {
-    MAX_FACTORS = 6
-};
+#define MAX_FACTORS 6
 
 /* A handle is an index into the table, or from here up, a symbol that has no entry. */
 #define FIRST_BARE_SYMBOL (DIM_FIRST_HANDLE + DIM_HANDLE_COUNT / 2)

@@ -245,10 +245,8 @@ graph *node_subgraph(const node *n, int index) {
 }
 
 void value_replace(value *from, value *to) {
-    while (from != to && from->uses) {
-        node *reader = from->uses->reader;
-        node_set_input(reader, (int)(from->uses - reader->uses), to);
-    }
+    while (from != to && from->uses)
+        node_set_input(from->uses->reader, use_index(from->uses), to);
 }
 
 node *value_only_reader(const value *v) {

@@ -166,6 +166,11 @@ static inline value *node_input(const node *n, int index) {
     return index < n->input_count ? n->inputs[index] : NULL;
 }
 
+/* Which input of its reader the use is. */
+static inline int use_index(const use *entry) {
+    return (int)(entry - entry->reader->uses);
+}
+
 /* NULL when absent. */
 attribute *node_attribute(const node *n, const char *name);
 

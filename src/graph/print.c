@@ -49,6 +49,7 @@ static void print_inputs(text *out, const node *n) {
 }
 
 static void print_attribute(text *out, const attribute *given, int indent) {
+    tensor view = attribute_as_tensor(given);
     text_format(out, " %s=", given->name);
     if (given->kind == ATTRIBUTE_INT)
         text_format(out, "%" PRId64, given->integer);
@@ -56,22 +57,10 @@ static void print_attribute(text *out, const attribute *given, int indent) {
         print_number(out, 0, given->real);
     else if (given->kind == ATTRIBUTE_STRING)
         text_json_string(out, given->string.data);
-    else if (given->kind == ATTRIBUTE_INTS)
-        print_contents(out, &(tensor){.type = SARD_INT64,
-                                      .rank = 1,
-                                      .data = (void *)given->integers.items,
-                                      .shape = {given->integers.count}});
-    else if (given->kind == ATTRIBUTE_FLOATS)
-        print_contents(out, &(tensor){.type = SARD_FLOAT32,
-                                      .rank = 1,
-                                      .data = (void *)given->reals.items,
-                                      .shape = {given->reals.count}});
-    else if (given->kind == ATTRIBUTE_STRINGS)
-        print_type(out, &(tensor){.type = SARD_STRING, .rank = 1, .shape = {given->strings.count}});
     else if (given->kind == ATTRIBUTE_GRAPH)
         print_graph(out, given->graph, indent);
     else
-        print_contents(out, given->contents);
+        print_contents(out, given->kind == ATTRIBUTE_TYPE ? given->contents : &view);
 }
 
 static void print_graph(text *out, const graph *g, int indent) {

@@ -95,33 +95,6 @@ sard_status read_attribute(importer *in, span message, uint32_t field, attribute
     }
 }
 
-/* A number, a string or a list of them as a tensor that borrows from the attribute. */
-static tensor as_tensor(attribute *given) {
-    switch (given->kind) {
-    case ATTRIBUTE_INT:
-        return (tensor){.type = SARD_INT64, .data = &given->integer};
-    case ATTRIBUTE_FLOAT:
-        return (tensor){.type = SARD_FLOAT32, .data = &given->real};
-    case ATTRIBUTE_STRING:
-        return (tensor){.type = SARD_STRING, .data = &given->string};
-    case ATTRIBUTE_INTS:
-        return (tensor){.type = SARD_INT64,
-                        .rank = 1,
-                        .shape = {given->integers.count},
-                        .data = (void *)given->integers.items};
-    case ATTRIBUTE_FLOATS:
-        return (tensor){.type = SARD_FLOAT32,
-                        .rank = 1,
-                        .shape = {given->reals.count},
-                        .data = (void *)given->reals.items};
-    default:
-        return (tensor){.type = SARD_STRING,
-                        .rank = 1,
-                        .shape = {given->strings.count},
-                        .data = (void *)given->strings.items};
-    }
-}
-
 sard_status read_constant_attribute(importer *in, span message, graph *g, const char *name,
                                     value **result) {
     uint32_t field = attribute_field(in, message);
@@ -133,7 +106,7 @@ sard_status read_constant_attribute(importer *in, span message, graph *g, const 
                     "Constant '%.200s': its value must be a tensor, numbers or strings", name);
     attribute given = {0};
     TRY(read_attribute(in, message, field, &given));
-    tensor borrowed = as_tensor(&given), contents = borrowed;
+    tensor borrowed = attribute_as_tensor(&given), contents = borrowed;
     TRY(tensor_allocate(&contents, in->unit->memory.account, in->error));
     memcpy(contents.data, borrowed.data, tensor_bytes(&contents));
     *result = graph_add_constant(g, name, &contents);

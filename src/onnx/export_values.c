@@ -11,7 +11,7 @@ void write_tensor_header(text *out, const tensor *contents) {
 
 static void write_strings(text *out, uint32_t number, const sard_string *items, int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        wire_put_bytes(out, number, items[i].data, items[i].length);
+        wire_put_string(out, number, items[i]);
 }
 
 void write_tensor_contents(text *out, const tensor *contents) {

@@ -218,9 +218,7 @@ sard_status locate_external(importer *in, span message, size_t size, file_range 
                             file **borrowed) {
     span location = {0};
     size_t offset = 0, length = 0;
-    EACH_FIELD(field, message) {
-        if (field.number != TENSOR_EXTERNAL_ENTRY)
-            continue;
+    EACH_NUMBERED(field, message, TENSOR_EXTERNAL_ENTRY) {
         span key = find_bytes(in, field.bytes, ENTRY_KEY),
              given = find_bytes(in, field.bytes, ENTRY_TEXT);
         if (span_equals(key, "location"))

@@ -42,19 +42,17 @@ static sard_status read_function(importer *in, span message) {
     if (!callee || !table_put(&in->functions, key.data, key.size, callee))
         return fail_memory(in->error);
     *callee = (function){.message = message, .name = name, .defaults.memory = &in->scratch};
-    EACH_FIELD(field, message)
-        if (field.number == FUNCTION_DEFAULT)
-            TRY(put_setting(in, &callee->defaults, find_bytes(in, field.bytes, SETTING_NAME),
-                            (setting){field.bytes}));
+    EACH_NUMBERED(field, message, FUNCTION_DEFAULT)
+        TRY(put_setting(in, &callee->defaults, find_bytes(in, field.bytes, SETTING_NAME),
+                        (setting){field.bytes}));
     opset_import *opsets;
     size_t opset_count;
     return read_opsets(in, message, FUNCTION_OPSET, &callee->opsets, &opsets, &opset_count);
 }
 
 sard_status read_functions(importer *in, span model) {
-    EACH_FIELD(field, model)
-        if (field.number == MODEL_FUNCTION)
-            TRY(read_function(in, field.bytes));
+    EACH_NUMBERED(field, model, MODEL_FUNCTION)
+        TRY(read_function(in, field.bytes));
     return SARD_OK;
 }
 
@@ -99,9 +97,7 @@ sard_status follow_reference(importer *in, const scope *names, span message, set
 
 static sard_status pass_attributes(importer *in, const scope *names, span message,
                                    invocation *call) {
-    EACH_FIELD(field, message) {
-        if (field.number != NODE_ATTRIBUTE)
-            continue;
+    EACH_NUMBERED(field, message, NODE_ATTRIBUTE) {
         setting given;
         TRY(follow_reference(in, names, field.bytes, &given));
         if (given.message.data)
@@ -113,9 +109,7 @@ static sard_status pass_attributes(importer *in, const scope *names, span messag
 
 static sard_status pass_inputs(importer *in, scope *inside, const node *call) {
     int count = 0;
-    EACH_FIELD(field, inside->call->callee->message) {
-        if (field.number != FUNCTION_INPUT)
-            continue;
+    EACH_NUMBERED(field, inside->call->callee->message, FUNCTION_INPUT) {
         TRY(count_inlined(in, 1, 0));
         TRY(scope_define(in, inside, field.bytes, node_input(call, count++)));
     }
@@ -130,8 +124,8 @@ static sard_status take_results(importer *in, const scope *inside, node *call) {
     if (!node_resize_inputs(call, call->output_count))
         return fail_memory(in->error);
     int count = 0;
-    EACH_FIELD(field, inside->call->callee->message) {
-        if (field.number != FUNCTION_OUTPUT || count == call->output_count)
+    EACH_NUMBERED(field, inside->call->callee->message, FUNCTION_OUTPUT) {
+        if (count == call->output_count)
             continue;
         value *result;
         TRY(scope_find(in, inside, field.bytes, &result));

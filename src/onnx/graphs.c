@@ -48,9 +48,7 @@ static sard_status read_body(importer *in, scope *names, span message, sard_port
     graph *g = names->home->body;
     TRY(read_nodes(in, names, message, GRAPH_NODE, NULL));
     int index = 0;
-    EACH_FIELD(field, message) {
-        if (field.number != GRAPH_OUTPUT)
-            continue;
+    EACH_NUMBERED(field, message, GRAPH_OUTPUT) {
         value *output;
         TRY(read_port(in, field.bytes, &ports[index]));
         TRY(scope_find(in, names, find_bytes(in, field.bytes, VALUE_INFO_NAME), &output));
@@ -80,8 +78,8 @@ sard_status read_subgraph(importer *in, setting source, frame *inner) {
     TRY(nest_deeper(in));
     TRY(create_graph(in, message, &inner->body));
     TRY(read_initializers(in, &names, message));
-    EACH_FIELD(field, message) {
-        if (field.number != GRAPH_INPUT || initializer_of(in, &names, field.bytes))
+    EACH_NUMBERED(field, message, GRAPH_INPUT) {
+        if (initializer_of(in, &names, field.bytes))
             continue;
         sard_port port;
         value *input;
@@ -124,14 +122,13 @@ static sard_status read_main_input(importer *in, scope *names, span value_info,
 }
 
 static sard_status read_main_inputs(importer *in, scope *names, span message) {
-    EACH_FIELD(field, message)
-        if (field.number == GRAPH_INPUT && !initializer_of(in, names, field.bytes))
+    EACH_NUMBERED(field, message, GRAPH_INPUT)
+        if (!initializer_of(in, names, field.bytes))
             TRY(read_main_input(in, names, field.bytes, NULL));
     if (in->unit->ir_version < 4)
         return SARD_OK;
-    EACH_FIELD(field, message) {
-        value *initializer =
-            field.number == GRAPH_INPUT ? initializer_of(in, names, field.bytes) : NULL;
+    EACH_NUMBERED(field, message, GRAPH_INPUT) {
+        value *initializer = initializer_of(in, names, field.bytes);
         if (initializer)
             TRY(read_main_input(in, names, field.bytes, initializer));
     }
@@ -140,9 +137,8 @@ static sard_status read_main_inputs(importer *in, scope *names, span message) {
 
 static sard_status check_inputs_differ(importer *in, span message) {
     scope seen = {.names.memory = &in->scratch};
-    EACH_FIELD(field, message)
-        if (field.number == GRAPH_INPUT)
-            TRY(scope_define(in, &seen, find_bytes(in, field.bytes, VALUE_INFO_NAME), NULL));
+    EACH_NUMBERED(field, message, GRAPH_INPUT)
+        TRY(scope_define(in, &seen, find_bytes(in, field.bytes, VALUE_INFO_NAME), NULL));
     return SARD_OK;
 }
 

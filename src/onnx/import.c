@@ -11,9 +11,7 @@ sard_status read_opsets(importer *in, span message, uint32_t number, table *by_d
     *list = arena_array(&in->unit->memory, count_fields(in, message, number), sizeof **list);
     if (!*list)
         return fail_memory(in->error);
-    EACH_FIELD(field, message) {
-        if (field.number != number)
-            continue;
+    EACH_NUMBERED(field, message, number) {
         span domain = plain_domain(find_bytes(in, field.bytes, OPSET_DOMAIN));
         int64_t version = find_integer(in, field.bytes, OPSET_VERSION);
         if (version < (domain.size == 0) || version > INT32_MAX)
@@ -45,9 +43,7 @@ static sard_status read_metadata(importer *in, span model, span main_graph) {
         arena_array(&unit->memory, count_fields(in, model, MODEL_METADATA), sizeof *unit->metadata);
     if (!unit->metadata)
         return fail_memory(in->error);
-    EACH_FIELD(field, model) {
-        if (field.number != MODEL_METADATA)
-            continue;
+    EACH_NUMBERED(field, model, MODEL_METADATA) {
         metadata_entry *pair = &unit->metadata[unit->metadata_count++];
         TRY(keep_field(in, field.bytes, ENTRY_KEY, &pair->key));
         TRY(keep_field(in, field.bytes, ENTRY_TEXT, &pair->text));

@@ -31,7 +31,12 @@ typedef struct importer {
 
 #define EACH_FIELD(field, message) FOR_EACH_FIELD(field, message, &in->is_malformed)
 
-/* For "%.*s". */
+/* Visits only the fields that have the number `wanted`. */
+#define EACH_NUMBERED(field, message, wanted)                                                      \
+    EACH_FIELD(field, message)                                                                     \
+        if (field.number == (wanted))
+
+/* The two arguments with which "%.*s" prints at most 200 bytes of a span. */
 #define SPAN_TEXT(bytes)                                                                           \
     (int)min_i64((int64_t)(bytes).size, 200), (bytes).data ? (const char *)(bytes).data : ""
 

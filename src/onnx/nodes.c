@@ -55,9 +55,7 @@ static sard_status declare_constant(importer *in, scope *names, const node_heade
     TRY(keep_text(in, header->first_output, &name));
     span message = {0};
     int count = 0;
-    EACH_FIELD(field, header->message) {
-        if (field.number != NODE_ATTRIBUTE)
-            continue;
+    EACH_NUMBERED(field, header->message, NODE_ATTRIBUTE) {
         setting given;
         TRY(follow_reference(in, names, field.bytes, &given));
         span key = find_bytes(in, field.bytes, SETTING_NAME);
@@ -128,8 +126,8 @@ static sard_status declare_node(importer *in, scope *names, const node_header *h
     TRY(keep_text(in, header->op_type, &n->op_type));
     TRY(blame(in, n, find_opset(in, names, header->domain, n)));
     int index = 0;
-    EACH_FIELD(field, header->message) {
-        if (field.number != NODE_OUTPUT || index == n->output_count)
+    EACH_NUMBERED(field, header->message, NODE_OUTPUT) {
+        if (index == n->output_count)
             continue;
         value *output = n->outputs[index++];
         TRY(keep_text(in, field.bytes, &output->name));
@@ -151,9 +149,7 @@ static sard_status read_attributes(importer *in, const scope *names, const node_
     n->attributes = arena_array(&in->unit->memory, header->attribute_count, sizeof *n->attributes);
     if (!n->attributes)
         return fail_memory(in->error);
-    EACH_FIELD(field, header->message) {
-        if (field.number != NODE_ATTRIBUTE)
-            continue;
+    EACH_NUMBERED(field, header->message, NODE_ATTRIBUTE) {
         setting given;
         TRY(follow_reference(in, names, field.bytes, &given));
         uint32_t holder = given.message.data ? attribute_field(in, given.message) : 0;
@@ -188,9 +184,7 @@ static sard_status read_attributes(importer *in, const scope *names, const node_
 static sard_status connect_node(importer *in, const scope *names, const node_header *header,
                                 node *n) {
     int index = 0;
-    EACH_FIELD(field, header->message) {
-        if (field.number != NODE_INPUT)
-            continue;
+    EACH_NUMBERED(field, header->message, NODE_INPUT) {
         value *input;
         TRY(blame(in, n, scope_find(in, names, field.bytes, &input)));
         node_set_input(n, index++, input);
@@ -203,9 +197,7 @@ static sard_status connect_node(importer *in, const scope *names, const node_hea
 
 sard_status read_nodes(importer *in, scope *names, span message, uint32_t number, node *before) {
     node *first = NULL;
-    EACH_FIELD(field, message) {
-        if (field.number != number)
-            continue;
+    EACH_NUMBERED(field, message, number) {
         node_header header = read_header(in, field.bytes);
         node *n = NULL;
         TRY(check_limits(in, names, &header));
@@ -217,9 +209,7 @@ sard_status read_nodes(importer *in, scope *names, span message, uint32_t number
     }
     /* A call's body goes before the call, so the next node stays the file's next. */
     node *n = first;
-    EACH_FIELD(field, message) {
-        if (field.number != number)
-            continue;
+    EACH_NUMBERED(field, message, number) {
         node_header header = read_header(in, field.bytes);
         if (is_standard(&header, "Constant"))
             continue;

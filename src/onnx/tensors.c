@@ -29,9 +29,7 @@ static sard_status wrong_amount(importer *in, const tensor *contents, size_t fou
 }
 
 sard_status read_strings(importer *in, span message, uint32_t number, sard_string *strings) {
-    EACH_FIELD(field, message) {
-        if (field.number != number)
-            continue;
+    EACH_NUMBERED(field, message, number) {
         strings->length = field.bytes.size;
         TRY(keep_text(in, field.bytes, &strings->data));
         strings++;

@@ -13,9 +13,7 @@ static sard_status read_declared_shape(importer *in, span message, sard_port *po
     port->rank = 0;
     port->shape = shape;
     port->axis_names = names;
-    EACH_FIELD(field, message) {
-        if (field.number != DECLARED_AXIS)
-            continue;
+    EACH_NUMBERED(field, message, DECLARED_AXIS) {
         wire_field size = wire_find(field.bytes, DECLARED_AXIS_SIZE, &in->is_malformed);
         span name = find_bytes(in, field.bytes, DECLARED_AXIS_NAME);
         int axis = port->rank++;

@@ -41,8 +41,7 @@ sard_status unflatten_transpose(rewriter *r, node *n) {
     for (int axis = 0; axis < x->rank; axis++)
         axes[axis] = axis < outer ? axis : 2 * outer + 1 - axis;
     builder b = builder_before(n, r->error);
-    value *swapped =
-        build(&b, &op_transpose, VALUES(flatten->inputs[0]), WITH(SET_INTS("perm", axes, x->rank)));
+    value *swapped = compose_transpose(&b, flatten->inputs[0], axes, x->rank);
     return replace_with_built(r, &b, n, swapped);
 }
 

@@ -1,7 +1,6 @@
 /* Large weights of 16 bits and fewer stay narrow, so the node that widens them moves as late as it
  * can: to a matrix product that takes them as they are, or to the rows that a Gather picks. */
 #include "ops/quantized/compressed_weight.h"
-#include "ops/quantized/quantize.h"
 #include "optimize/rewrite.h"
 
 /* A smaller matrix stays in cache, where widening it on every run gains nothing. */
@@ -43,7 +42,7 @@ bool stays_narrow(const node *n) {
     int products = 0;
     for (const use *link = n->outputs[0]->uses; link; link = link->next) {
         const node *reader = link->reader;
-        int64_t input = link - reader->uses;
+        int input = use_index(link);
         if (input == 1 && compressed_weight_suits(&weight, reader))
             products++;
         else if (input != 0 || !(swaps_axes(reader) || can_gather(&weight, reader, false)))
@@ -65,8 +64,7 @@ sard_status transpose_narrow(rewriter *r, node *n) {
     builder b = builder_before(n, r->error);
     value *codes = transposed(&b, weight.codes);
     if (!weight.scales)
-        return replace_with_built(r, &b, n,
-                                  build(&b, &op_cast, VALUES(codes), WITH(SET_INT("to", type))));
+        return replace_with_built(r, &b, n, compose_cast(&b, codes, type));
     value *scales = transposed(&b, weight.scales), *zeros = transposed(&b, weight.zero_points);
     value *result = build(&b, &op_dequantize_linear, VALUES(codes, scales, zeros),
                           WITH(SET_INT("axis", weight.axis == 0), SET_INT("output_dtype", type),
@@ -79,7 +77,7 @@ static value *gather_numbers(builder *b, const compressed_weight *weight, value 
                              value *indices) {
     int rank = weight->axis < 0 ? 0 : 2 - weight->axis;
     numbers = BUILD(b, op_reshape, numbers, build_ints(b, (int64_t[]){-1, 1}, rank));
-    numbers = build(b, &op_cast, VALUES(numbers), WITH(SET_INT("to", SARD_FLOAT32)));
+    numbers = compose_cast(b, numbers, SARD_FLOAT32);
     return weight->axis == 0 ? BUILD(b, op_gather, numbers, indices) : numbers;
 }
 
@@ -92,7 +90,7 @@ static value *gather_rows(builder *b, const compressed_weight *weight, value *in
     value *rows = BUILD(b, op_gather, weight->codes, indices);
     if (!weight->scales)
         return rows;
-    rows = build(b, &op_cast, VALUES(rows), WITH(SET_INT("to", SARD_FLOAT32)));
+    rows = compose_cast(b, rows, SARD_FLOAT32);
     if (weight->zero_points)
         rows = BUILD(b, op_sub, rows, gather_numbers(b, weight, weight->zero_points, indices));
     return BUILD(b, op_mul, rows, gather_numbers(b, weight, weight->scales, indices));
@@ -107,6 +105,6 @@ sard_status gather_narrow(rewriter *r, node *n) {
         return decline(r, "the rows cannot be widened by themselves");
     builder b = builder_before(n, r->error);
     value *rows = gather_rows(&b, &weight, n->inputs[1]);
-    rows = build(&b, &op_cast, VALUES(rows), WITH(SET_INT("to", n->outputs[0]->facts.type)));
+    rows = compose_cast(&b, rows, n->outputs[0]->facts.type);
     return replace_with_built(r, &b, n, rows);
 }

@@ -45,20 +45,13 @@ static void add_tensor(key *description, const tensor *contents) {
 static bool add_attribute(key *description, const attribute *given) {
     add_list(description, given->name, (int64_t)strlen(given->name), 1);
     add_number(description, given->kind);
-    if (given->kind == ATTRIBUTE_INT)
-        add_number(description, given->integer);
-    else if (given->kind == ATTRIBUTE_FLOAT)
-        add_bytes(description, &given->real, sizeof given->real);
-    else if (given->kind == ATTRIBUTE_STRING)
-        add_list(description, given->string.data, (int64_t)given->string.length, 1);
-    else if (given->kind == ATTRIBUTE_INTS)
-        add_list(description, given->integers.items, given->integers.count, sizeof(int64_t));
-    else if (given->kind == ATTRIBUTE_FLOATS)
-        add_list(description, given->reals.items, given->reals.count, sizeof(float));
-    else if (given->kind == ATTRIBUTE_TENSOR)
-        add_tensor(description, given->contents);
-    else
+    tensor view = attribute_as_tensor(given);
+    if (given->kind == ATTRIBUTE_STRINGS || view.type == SARD_TYPE_UNKNOWN)
         return false;
+    if (given->kind == ATTRIBUTE_STRING)
+        add_list(description, given->string.data, (int64_t)given->string.length, 1);
+    else
+        add_tensor(description, &view);
     return true;
 }
 

@@ -40,18 +40,15 @@ static value *along_channels(builder *b, const integer_layer *layer, value *v) {
 }
 
 static value *integer_sums(builder *b, const integer_layer *layer) {
-    static const char *const names[] = {"auto_pad",  "kernel_shape", "strides",
-                                        "dilations", "pads",         "group"};
-    attribute settings[COUNT_OF(names) + 1] = {0};
-    for (size_t i = 0, count = 0; i < COUNT_OF(names); i++)
-        if (node_attribute(layer->source, names[i]))
-            settings[count++] = *node_attribute(layer->source, names[i]);
-    value *weights =
-        node_int(layer->source, "transB") ? BUILD(b, op_transpose, layer->b) : layer->b;
+    value *sums,
+        *weights = node_int(layer->source, "transB") ? BUILD(b, op_transpose, layer->b) : layer->b;
     value *a_zero_point = reshaped(b, layer->a_zero_point, 0);
     value *b_zero_point = reshaped(b, layer->b_zero_point, !is_single(layer->b_zero_point));
-    return build(b, is_convolution(layer->source) ? &op_conv_integer : &op_mat_mul_integer,
-                 VALUES(layer->a, weights, a_zero_point, b_zero_point), settings);
+    const op_definition *op =
+        is_convolution(layer->source) ? &op_conv_integer : &op_mat_mul_integer;
+    compose_like(b, layer->source, op, VALUES(layer->a, weights, a_zero_point, b_zero_point), &sums,
+                 1);
+    return sums;
 }
 
 /* The layer's result in float32, divided by `y_scale` unless that is NULL. */
@@ -64,7 +61,7 @@ static value *scaled_sums(builder *b, const integer_layer *layer, value *y_scale
     if (layer->integer_bias)
         y = build_biased_sums(b, y, layer->largest_sum,
                               along_channels(b, layer, layer->integer_bias), layer->integer_bias);
-    y = BUILD(b, op_mul, build(b, &op_cast, VALUES(y), WITH(SET_INT("to", SARD_FLOAT32))), scale);
+    y = BUILD(b, op_mul, compose_cast(b, y, SARD_FLOAT32), scale);
     if (layer->float_bias)
         y = BUILD(b, op_add, y, along_channels(b, layer, layer->float_bias));
     return y;

@@ -13,11 +13,6 @@ static bool slices_forward(const node *n) {
     return !steps || is_filled_with(steps, 1);
 }
 
-static bool is_neutral(const value *operand, const value *beside, double neutral) {
-    double number;
-    return read_scalar(operand, beside, &number) && number == neutral;
-}
-
 /* Adding 0 to a float is not among these: it turns -0 into 0. */
 static value *unchanged_operand(const node *n) {
     value *a = n->inputs[0], *b = n->inputs[1];
@@ -25,9 +20,9 @@ static value *unchanged_operand(const node *n) {
     if (a->facts.type != b->facts.type || (!is_integer && (n->op == &op_add || n->op == &op_sub)))
         return NULL;
     double neutral = n->op == &op_mul || n->op == &op_div;
-    if (is_neutral(b, a, neutral))
+    if (is_scalar(b, a, neutral))
         return a;
-    return (n->op == &op_add || n->op == &op_mul) && is_neutral(a, b, neutral) ? b : NULL;
+    return (n->op == &op_add || n->op == &op_mul) && is_scalar(a, b, neutral) ? b : NULL;
 }
 
 static value *unchanged_input(const node *n) {

@@ -32,11 +32,6 @@ static int first_reduced_axis(const node *n) {
     return mask == (1U << x->rank) - (1U << first) ? first : -1;
 }
 
-static bool is_scalar(const value *v, const value *beside, double expected) {
-    double number;
-    return read_scalar(v, beside, &number) && number == expected;
-}
-
 static value *squared_value(const value *square) {
     const node *n = square->producer;
     if (made_by(square, &op_mul) && n->inputs[0] == n->inputs[1])
@@ -136,8 +131,7 @@ static value *fit_to_axes(builder *b, const normalization *found, value *v) {
     int rank = x->rank - found->axis;
     if (!v || v->facts.rank == rank)
         return v;
-    return build(b, &op_reshape, VALUES(v, build_ints(b, x->shape + found->axis, rank)),
-                 WITH(SET_INT("allowzero", 1)));
+    return compose_reshape(b, v, build_ints(b, x->shape + found->axis, rank));
 }
 
 static value *build_unit_scale(builder *b, const normalization *found) {

@@ -91,6 +91,11 @@ bool read_scalar(const value *v, const value *beside, double *number) {
     return true;
 }
 
+bool is_scalar(const value *v, const value *beside, double expected) {
+    double number;
+    return read_scalar(v, beside, &number) && number == expected;
+}
+
 bool is_filled_with(const value *v, double number) {
     if (!is_known(v) || !type_in(v->facts.type, TYPES_REAL) ||
         tensor_count(&v->facts) > SMALL_TENSOR)

@@ -6,8 +6,7 @@
 #ifndef OPTIMIZE_REWRITE_H
 #define OPTIMIZE_REWRITE_H
 
-#include "ops/core/builder.h"
-#include "ops/core/registry.h"
+#include "ops/core/compose.h"
 #include "ops/core/resolve.h"
 
 /* What computing new constants may still cost, so that a small file cannot ask for a long time or

@@ -34,7 +34,7 @@ sard_status merge_transposes(rewriter *r, node *n) {
     if (!earlier)
         return SARD_OK;
     builder b = builder_before(n, r->error);
-    value *merged = build(&b, &op_transpose, VALUES(x), WITH(SET_INTS("perm", axes, rank)));
+    value *merged = compose_transpose(&b, x, axes, rank);
     return replace_with_built(r, &b, n, merged);
 }
 
@@ -75,10 +75,9 @@ sard_status delay_transpose(rewriter *r, node *n) {
     if (missing > 0)
         other =
             BUILD(&b, op_unsqueeze, other, build_constant(&b, SARD_INT64, 1, &missing, leading));
-    other = build(&b, &op_transpose, VALUES(other), WITH(SET_INTS("perm", back, rank)));
+    other = compose_transpose(&b, other, back, rank);
     value *y = BUILD(&b, *n->op, transpose->inputs[0], other);
-    return replace_with_built(
-        r, &b, n, build(&b, &op_transpose, VALUES(y), WITH(SET_INTS("perm", axes, rank))));
+    return replace_with_built(r, &b, n, compose_transpose(&b, y, axes, rank));
 }
 
 const dim *reshape_target(const node *reshape) {

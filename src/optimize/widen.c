@@ -42,13 +42,14 @@ static bool leaves_in_float32(const value *v) {
 static bool is_extended(const value *v, bool or_part) {
     for (const use *link = v->uses; link; link = link->next) {
         const node *n = link->reader;
-        int64_t place = link - n->uses;
-        if (n->op == &op_attention && (place == ATTENTION_PAST_KEY || place == ATTENTION_PAST_VALUE)
-                ? n->output_count > 2 &&
-                      leaves_in_float32(n->outputs[1 + place - ATTENTION_PAST_KEY])
-            : n->op == &op_concat
-                ? place == 0 && leaves_in_float32(n->outputs[0])
-                : or_part && n->op == &op_slice && is_extended(n->outputs[0], false))
+        int place = use_index(link);
+        if (n->op == &op_attention &&
+            (place == ATTENTION_PAST_KEY || place == ATTENTION_PAST_VALUE) && n->output_count > 2 &&
+            leaves_in_float32(n->outputs[1 + place - ATTENTION_PAST_KEY]))
+            return true;
+        if (n->op == &op_concat && place == 0 && leaves_in_float32(n->outputs[0]))
+            return true;
+        if (or_part && n->op == &op_slice && is_extended(n->outputs[0], false))
             return true;
     }
     return false;

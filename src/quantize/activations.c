@@ -139,7 +139,7 @@ static sard_status round_for_all(converter *c, value *v, byte_grid grid) {
     for (use *link = readers, *next; link; link = next) {
         next = link->next;
         if (link->reader != c->g->results)
-            node_set_input(link->reader, (int)(link - link->reader->uses), state->rounded);
+            node_set_input(link->reader, use_index(link), state->rounded);
     }
     return SARD_OK;
 }

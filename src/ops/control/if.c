@@ -48,7 +48,6 @@ const op_definition op_if = {
     .output_types = {ANY_VALUE},
     .flags = OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED,
     .attributes = if_attributes,
-    .parameter_size = sizeof(if_parameters),
     .setup = if_setup,
     .infer = if_infer,
     .compute = if_compute,

@@ -115,7 +115,6 @@ const op_definition op_loop = {
     .output_types = {ANY_VALUE},
     .flags = OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED,
     .attributes = loop_attributes,
-    .parameter_size = sizeof(loop_parameters),
     .setup = loop_setup,
     .enter = loop_enter,
     .infer = loop_infer,

@@ -182,7 +182,6 @@ const op_definition op_scan = {
     .output_types = {TYPES_ALL},
     .flags = OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED,
     .attributes = scan_attributes,
-    .parameter_size = sizeof(scan_parameters),
     .upgrade = scan_upgrade_batches,
     .setup = scan_setup,
     .enter = scan_enter,

@@ -89,7 +89,6 @@ const op_definition op_sequence_map = {
     .output_types = {KIND_SEQUENCE},
     .flags = OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED,
     .attributes = sequence_map_attributes,
-    .parameter_size = sizeof(sequence_map_parameters),
     .setup = sequence_map_setup,
     .enter = sequence_map_enter,
     .infer = sequence_map_infer,

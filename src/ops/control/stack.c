@@ -19,8 +19,7 @@ void copy_elements(const tensor *to, int64_t to_first, const tensor *from, int64
 
 sard_status stacked_shape(const op_call *call, tensor *y, const tensor *item, int64_t axis,
                           dim count, int *place) {
-    if (item->rank >= MAX_RANK)
-        return op_fail(call, "rank %d is above Sard's largest, %d", item->rank + 1, MAX_RANK);
+    TRY(op_check_rank(call, item->rank + 1));
     TRY(op_axis(call, axis, item->rank + 1, place));
     y->rank = item->rank + 1;
     for (int i = 0; i < y->rank; i++)

@@ -110,28 +110,16 @@ sard_status build_replace(builder *b, node *n, value *replacement) {
     return b->status;
 }
 
-static value *attribute_constant(builder *b, const attribute *given) {
-    switch (given->kind) {
-    case ATTRIBUTE_INT:
-        return build_constant(b, SARD_INT64, 0, NULL, &given->integer);
-    case ATTRIBUTE_FLOAT:
-        return build_constant(b, SARD_FLOAT32, 0, NULL, &given->real);
-    case ATTRIBUTE_INTS:
-        return build_ints(b, given->integers.items, given->integers.count);
-    case ATTRIBUTE_FLOATS:
-        return build_constant(b, SARD_FLOAT32, 1, &given->reals.count, given->reals.items);
-    default:
-        b->status =
-            fail(b->error, SARD_INVALID_MODEL, "the attribute '%s' must hold numbers", given->name);
-        return NULL;
-    }
-}
-
 sard_status build_input_from_attribute(builder *b, node *n, const char *name, int input) {
     const attribute *given = node_attribute(n, name);
-    value *constant = given && b->status == SARD_OK ? attribute_constant(b, given) : NULL;
-    if (!constant)
+    if (!given || b->status != SARD_OK)
         return b->status;
+    tensor view = attribute_as_tensor(given);
+    if (given->kind == ATTRIBUTE_TENSOR || !type_in(view.type, TYPES_NUMERIC))
+        return b->status =
+                   fail(b->error, SARD_INVALID_MODEL, "the attribute '%s' must hold numbers", name);
+    value *constant = build_constant(b, view.type, view.rank, view.shape, view.data);
+    TRY(b->status);
     if (input >= n->input_count && !node_resize_inputs(n, input + 1))
         return b->status = fail_memory(b->error);
     node_set_input(n, input, constant);

@@ -73,4 +73,9 @@ sard_status compose_replace(builder *b, node *n, value *const *outputs, int coun
  * two outputs. */
 sard_status compose_alias(builder *b, node *n);
 
+/* The fields of a com.microsoft operator with one output that is `standard` under another name. */
+#define MICROSOFT_ALIAS(onnx_name, standard, least_inputs, most_inputs)                            \
+    .name = (onnx_name), .domain = DOMAIN_MICROSOFT, .inputs = {least_inputs, most_inputs},        \
+    .outputs = {1, 1}, .detail = &(standard), .expand = compose_alias
+
 #endif

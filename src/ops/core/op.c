@@ -31,9 +31,14 @@ sard_status op_axis(const op_call *call, int64_t axis, int rank, int *result) {
     return SARD_OK;
 }
 
-sard_status op_axes(const op_call *call, dim_list *axes, int rank, uint32_t *mask) {
+sard_status op_check_rank(const op_call *call, int rank) {
     if (rank > MAX_RANK)
         return op_fail(call, "rank %d is above Sard's largest, %d", rank, MAX_RANK);
+    return SARD_OK;
+}
+
+sard_status op_axes(const op_call *call, dim_list *axes, int rank, uint32_t *mask) {
+    TRY(op_check_rank(call, rank));
     *mask = 0;
     for (int i = 0; i < axes->count; i++) {
         int axis;
@@ -115,6 +120,11 @@ void op_unknown_shape(const op_call *call, tensor *output, int rank) {
 sard_status op_infer_same(const op_call *call) {
     for (int i = 0; i < call->output_count; i++)
         tensor_set_shape(call->outputs[i], call->inputs[0]->rank, call->inputs[0]->shape);
+    return SARD_OK;
+}
+
+sard_status op_infer_scalar(const op_call *call) {
+    call->outputs[0]->rank = 0;
     return SARD_OK;
 }
 

@@ -120,8 +120,7 @@ typedef struct op_definition {
     row_rule rows;
 
     const attribute_rule *attributes; /* ends with {0} */
-    size_t parameter_size;
-    const void *detail; /* for records that share functions: call->node->op->detail */
+    const void *detail;               /* for records that share functions: call->node->op->detail */
 
     /* Called first on every node from a file. It may change the node, or replace it. */
     sard_status (*upgrade)(builder *b, node *n);

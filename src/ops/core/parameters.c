@@ -72,6 +72,13 @@ static const attribute_rule *find_rule(const attribute_rule *rules, const char *
     return NULL;
 }
 
+size_t parameters_size(const attribute_rule *rules) {
+    size_t size = 0;
+    for (; rules && rules->name; rules++)
+        size = rules->struct_size > size ? rules->struct_size : size;
+    return size;
+}
+
 sard_status parameters_fill(const node *n, const attribute_rule *rules, void *parameters,
                             sard_error *error) {
     for (int i = 0; i < n->attribute_count; i++) {

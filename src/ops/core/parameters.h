@@ -18,7 +18,7 @@
 typedef struct attribute_rule {
     const char *name;
     attribute_kind kind;
-    size_t offset;
+    size_t offset, struct_size;
     bool is_required;
     int64_t integer;    /* the default of an INT */
     float real;         /* of a FLOAT */
@@ -28,9 +28,17 @@ typedef struct attribute_rule {
     const char *choices;
 } attribute_rule;
 
-#define RULE(parameters, field, ...) RULE_AT(#field, offsetof(parameters, field), __VA_ARGS__, )
-#define RULE_AT(text, place, attribute_type, ...)                                                  \
-    { .name = (text), .offset = (place), .kind = ATTRIBUTE_##attribute_type, __VA_ARGS__ }
+#define RULE(parameters, field, ...) RULE_NAMED(#field, parameters, field, __VA_ARGS__, )
+
+/* A rule for an attribute whose name is not that of its field. */
+#define RULE_NAMED(text, parameters, field, attribute_type, ...)                                   \
+    {                                                                                              \
+        .name = (text), .offset = offsetof(parameters, field), .struct_size = sizeof(parameters),  \
+        .kind = ATTRIBUTE_##attribute_type, __VA_ARGS__                                            \
+    }
+
+/* The size of the struct that the rules fill. Shared rules may fill only its first member. */
+size_t parameters_size(const attribute_rule *rules);
 
 sard_status parameters_fill(const node *n, const attribute_rule *rules, void *parameters,
                             sard_error *error);

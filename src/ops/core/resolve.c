@@ -46,7 +46,7 @@ static sard_status check_counts(node *n, sard_error *error) {
 static sard_status validate(node *n, sard_error *error) {
     arena *memory = &n->owner->module->memory;
     TRY(check_counts(n, error));
-    void *parameters = arena_allocate(memory, n->op->parameter_size);
+    void *parameters = arena_allocate(memory, parameters_size(n->op->attributes));
     if (!parameters)
         return fail_memory(error);
     n->parameters = parameters;

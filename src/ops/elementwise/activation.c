@@ -11,8 +11,11 @@ typedef struct activation_parameters {
 
 #define SETTING(field, fallback) RULE(activation_parameters, field, FLOAT, .real = (fallback))
 #define SETTINGS(...)                                                                              \
-    .attributes = (const attribute_rule[]){__VA_ARGS__, {0}},                                      \
-    .parameter_size = sizeof(activation_parameters)
+    .attributes = (const attribute_rule[]) {                                                       \
+        __VA_ARGS__, {                                                                             \
+            0                                                                                      \
+        }                                                                                          \
+    }
 
 static double alpha_of(const void *parameters) {
     return ((const activation_parameters *)parameters)->alpha;

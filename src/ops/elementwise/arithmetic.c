@@ -61,7 +61,6 @@ const op_definition op_div = {BINARY("Div", 1, TYPES_NUMERIC, DIVIDE), .on_dims 
 const op_definition op_mod = {
     BINARY("Mod", 10, TYPES_NUMERIC, MODULO),
     .attributes = (const attribute_rule[]){RULE(binary_parameters, fmod, INT), {0}},
-    .parameter_size = sizeof(binary_parameters),
 };
 
 const op_definition op_pow = {
@@ -156,7 +155,6 @@ static const attribute_rule bit_shift_attributes[] = {
 const op_definition op_bit_shift = {
     BINARY("BitShift", 11, TYPES_UNSIGNED, SHIFT_LEFT),
     .attributes = bit_shift_attributes,
-    .parameter_size = sizeof(binary_parameters),
 };
 
 /* Comparisons -------------------------------------------------------------------------------- */

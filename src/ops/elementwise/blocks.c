@@ -2,9 +2,7 @@
 
 #include "base/walk.h"
 
-enum {
-    BLOCKS_PER_TASK = 32
-};
+#define BLOCKS_PER_TASK 32
 
 typedef struct block_job {
     const op_call *call;

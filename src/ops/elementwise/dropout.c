@@ -65,7 +65,6 @@ const op_definition op_dropout = {
     .output_types = {LIKE(0), TYPE(BOOL)},
     .flags = OP_ANY_RANK | OP_IN_FLOAT64 | OP_RANDOM,
     .attributes = dropout_attributes,
-    .parameter_size = sizeof(dropout_parameters),
     .expand = dropout_expand,
     .infer = dropout_infer,
     .compute = dropout_compute,

@@ -56,7 +56,6 @@ const op_definition op_quick_gelu = {
     .inputs = {1, 1},
     .outputs = {1, 1},
     .attributes = quick_gelu_attributes,
-    .parameter_size = sizeof(quick_gelu_parameters),
     .expand = quick_gelu_expand,
 };
 
@@ -87,7 +86,6 @@ const op_definition op_scaled_silu = {
     .inputs = {1, 2},
     .outputs = {1, 1},
     .attributes = scaled_silu_attributes,
-    .parameter_size = sizeof(scaled_silu_parameters),
     .expand = scaled_silu_expand,
 };
 

@@ -14,9 +14,7 @@ static const attribute_rule coefficient_attributes[] = {
     {0},
 };
 
-#define RETIRED_RECORD                                                                             \
-    .inputs = {1, 1}, .outputs = {1, 1}, .attributes = coefficient_attributes,                     \
-    .parameter_size = sizeof(retired_parameters)
+#define RETIRED_RECORD .inputs = {1, 1}, .outputs = {1, 1}, .attributes = coefficient_attributes
 
 static value *times(builder *b, value *x, float factor) {
     return BUILD(b, op_mul, x, compose_number(b, x, factor));

@@ -152,5 +152,4 @@ const op_definition op_is_inf = {
     UNARY("IsInf", 10, TYPES_FLOAT | TYPES_FLOAT8, .tuned = is_inf),
     .output_types = {TYPE(BOOL)},
     .attributes = is_inf_attributes,
-    .parameter_size = sizeof(is_inf_parameters),
 };

@@ -28,8 +28,7 @@ static sard_status fill_infer(const op_call *call) {
         return SARD_OK;
     dim_list sizes;
     TRY(op_dims(call, 0, &sizes));
-    if (sizes.count > MAX_RANK)
-        return op_fail(call, "rank %d is above Sard's largest, %d", sizes.count, MAX_RANK);
+    TRY(op_check_rank(call, sizes.count));
     tensor_set_shape(y, sizes.count, sizes.items);
     return SARD_OK;
 }
@@ -61,7 +60,6 @@ const op_definition op_constant_of_shape = {
     .host_inputs = INPUT(0),
     .rows = ROWS_CONSTANT_OF_SHAPE,
     .attributes = fill_attributes,
-    .parameter_size = sizeof(fill_parameters),
     .setup = fill_setup,
     .infer = fill_infer,
     .compute = fill_compute,

@@ -47,7 +47,6 @@ const op_definition op_eye_like = {
     .output_types = {TYPES_EYE},
     .flags = OP_ANY_RANK,
     .attributes = eye_attributes,
-    .parameter_size = sizeof(eye_parameters),
     .setup = eye_setup,
     .infer = eye_infer,
     .compute = eye_compute,

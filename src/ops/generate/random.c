@@ -150,7 +150,7 @@ static double draw_bernoulli(const op_call *call, uint64_t stream, int64_t index
     .attributes =                                                                                  \
         (const attribute_rule[]){RULE(random_parameters, dtype, INT, .integer = (default_type)),   \
                                  RULE(random_parameters, seed, FLOAT), __VA_ARGS__},               \
-    .parameter_size = sizeof(random_parameters), .setup = random_setup
+    .setup = random_setup
 #define DRAWS(function, types)                                                                     \
     .output_types = {types}, .detail = &(const distribution){function}, .infer = random_infer,     \
     .compute = random_compute

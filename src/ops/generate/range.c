@@ -121,7 +121,6 @@ const op_definition op_range = {
     .host_inputs = INPUT(START) | INPUT(LIMIT) | INPUT(DELTA),
     .rows = ROWS_RANGE,
     .attributes = range_attributes,
-    .parameter_size = sizeof(range_parameters),
     .infer = range_infer,
     .compute = range_compute,
 };

@@ -61,7 +61,6 @@ const op_definition op_affine_grid = {
     .input_types = {TYPES_FLOAT, TYPE(INT64)},
     .host_inputs = INPUT(1),
     .attributes = affine_grid_attributes,
-    .parameter_size = sizeof(affine_grid_parameters),
     .infer = affine_grid_infer,
     .compute = affine_grid_compute,
 };

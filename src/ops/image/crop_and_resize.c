@@ -124,7 +124,6 @@ const op_definition op_crop_and_resize = {
     .input_types = {TYPES_FLOAT, LIKE(0), TYPES_INDEX},
     .host_inputs = INPUT(CROP_SIZE),
     .attributes = crop_and_resize_attributes,
-    .parameter_size = sizeof(crop_and_resize_parameters),
     .infer = crop_and_resize_infer,
     .compute = crop_and_resize_compute,
 };

@@ -194,7 +194,6 @@ const op_definition op_grid_sample = {
     .input_types = {TYPES_NUMERIC | TYPES_COMPLEX | TYPE(BOOL) | TYPE(STRING), TYPES_FLOAT},
     .rows = ROWS_SAMPLES_OF_EACH,
     .attributes = grid_sample_attributes,
-    .parameter_size = sizeof(grid_sample_parameters),
     .upgrade = grid_sample_upgrade,
     .infer = grid_sample_infer,
     .work = grid_sample_work,
@@ -202,11 +201,6 @@ const op_definition op_grid_sample = {
 };
 
 const op_definition op_microsoft_grid_sample = {
-    .name = "GridSample",
-    .domain = DOMAIN_MICROSOFT,
-    .inputs = {2, 2},
-    .outputs = {1, 1},
-    .detail = &op_grid_sample,
+    MICROSOFT_ALIAS("GridSample", op_grid_sample, 2, 2),
     .upgrade = grid_sample_upgrade,
-    .expand = compose_alias,
 };

@@ -81,7 +81,6 @@ const op_definition op_max_roi_pool = {
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT, LIKE(0)},
     .attributes = max_roi_pool_attributes,
-    .parameter_size = sizeof(max_roi_pool_parameters),
     .infer = max_roi_pool_infer,
     .work = max_roi_pool_work,
     .compute = max_roi_pool_compute,

@@ -181,7 +181,6 @@ const op_definition op_non_max_suppression = {
     .output_types = {TYPE(INT64)},
     .flags = OP_ANY_RANK | OP_DYNAMIC,
     .attributes = suppression_attributes,
-    .parameter_size = sizeof(suppression_parameters),
     .infer = suppression_infer,
     .work = suppression_work,
     .compute = suppression_compute,

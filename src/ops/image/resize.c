@@ -137,7 +137,6 @@ const op_definition op_resize = {
     .host_inputs = INPUT(RESIZE_SCALES) | INPUT(RESIZE_SIZES),
     .rows = ROWS_RESIZE,
     .attributes = resize_attributes,
-    .parameter_size = sizeof(resize_parameters),
     .upgrade = resize_upgrade,
     .infer = resize_infer,
     .compute = resize_compute,
@@ -149,7 +148,6 @@ const op_definition op_upsample = {
     .outputs = {1, 1},
     .input_types = {TYPES_RESIZABLE, TYPE(FLOAT32)},
     .attributes = upsample_attributes,
-    .parameter_size = sizeof(upsample_parameters),
     .upgrade = upsample_upgrade,
     .expand = upsample_expand,
 };

@@ -203,7 +203,6 @@ const op_definition op_roi_align = {
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT, LIKE(0), TYPE(INT64)},
     .attributes = roi_align_attributes,
-    .parameter_size = sizeof(roi_align_parameters),
     .upgrade = roi_align_upgrade,
     .infer = roi_align_infer,
     .work = op_work_unbounded,

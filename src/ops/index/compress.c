@@ -39,7 +39,6 @@ const op_definition op_compress = {
     .input_types = {TYPES_ALL, TYPE(BOOL)},
     .flags = OP_ANY_RANK | OP_DYNAMIC,
     .attributes = compress_attributes,
-    .parameter_size = sizeof(compress_parameters),
     .infer = compress_infer,
     .compute = compress_compute,
 };

@@ -19,8 +19,7 @@ static sard_status gather_infer(const op_call *call) {
     tensor *y = call->outputs[0];
     int indexed, rank = x->rank - 1 + indices->rank;
     TRY(op_axis(call, parameters_of(call)->axis, x->rank, &indexed));
-    if (rank > MAX_RANK)
-        return op_fail(call, "rank %d is above Sard's largest, %d", rank, MAX_RANK);
+    TRY(op_check_rank(call, rank));
     tensor_set_shape(y, indexed, x->shape);
     for (int axis = 0; axis < indices->rank; axis++)
         y->shape[y->rank++] = indices->shape[axis];
@@ -46,7 +45,6 @@ const op_definition op_gather = {
     .moved_inputs = INPUT(0),
     .rows = ROWS_GATHER,
     .attributes = gather_attributes,
-    .parameter_size = sizeof(gather_parameters),
     .infer = gather_infer,
     .compute = gather_compute,
 };
@@ -75,7 +73,6 @@ const op_definition op_gather_elements = {
     .moved_inputs = INPUT(0),
     .rows = ROWS_GATHER_ELEMENTS,
     .attributes = gather_attributes,
-    .parameter_size = sizeof(gather_parameters),
     .infer = gather_elements_infer,
     .compute = gather_elements_compute,
 };
@@ -105,16 +102,8 @@ const op_definition op_gather_nd = {
     .moved_inputs = INPUT(0),
     .rows = ROWS_GATHER_ND,
     .attributes = gather_nd_attributes,
-    .parameter_size = sizeof(gather_parameters),
     .infer = gather_nd_infer,
     .compute = gather_nd_compute,
 };
 
-const op_definition op_microsoft_gather_nd = {
-    .name = "GatherND",
-    .domain = DOMAIN_MICROSOFT,
-    .inputs = {2, 2},
-    .outputs = {1, 1},
-    .detail = &op_gather_nd,
-    .expand = compose_alias,
-};
+const op_definition op_microsoft_gather_nd = {MICROSOFT_ALIAS("GatherND", op_gather_nd, 2, 2)};

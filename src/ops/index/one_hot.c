@@ -30,8 +30,7 @@ static sard_status one_hot_infer(const op_call *call) {
     tensor *y = call->outputs[0];
     int added;
     dim_list depth;
-    if (indices->rank == MAX_RANK)
-        return op_fail(call, "rank %d is above Sard's largest, %d", MAX_RANK + 1, MAX_RANK);
+    TRY(op_check_rank(call, indices->rank + 1));
     TRY(op_axis(call, ((const one_hot_parameters *)call->parameters)->axis, indices->rank + 1,
                 &added));
     TRY(op_expect_scalar(call, 1));
@@ -73,7 +72,6 @@ const op_definition op_one_hot = {
     .host_inputs = INPUT(1),
     .rows = ROWS_ONE_HOT,
     .attributes = one_hot_attributes,
-    .parameter_size = sizeof(one_hot_parameters),
     .upgrade = one_hot_upgrade,
     .infer = one_hot_infer,
     .compute = one_hot_compute,

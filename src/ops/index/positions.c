@@ -84,8 +84,7 @@ sard_status shape_of_slices(const op_call *call, int64_t batch_axes, tensor *res
         return op_fail(call, "the indices %s name more axes than the data %s has",
                        SHAPE_OF(indices), SHAPE_OF(x));
     int first_kept = (int)(batch_axes + depth), rank = tuple_axis + x->rank - first_kept;
-    if (rank > MAX_RANK)
-        return op_fail(call, "rank %d is above Sard's largest, %d", rank, MAX_RANK);
+    TRY(op_check_rank(call, rank));
     tensor_set_shape(result, tuple_axis, indices->shape);
     for (int axis = first_kept; axis < x->rank; axis++)
         result->shape[result->rank++] = x->shape[axis];

@@ -104,7 +104,6 @@ const op_definition op_scatter_elements = {
     .flags = OP_ANY_RANK,
     .rows = ROWS_GATHER_ELEMENTS,
     .attributes = scatter_attributes,
-    .parameter_size = sizeof(scatter_parameters),
     .infer = scatter_elements_infer,
     .compute = scatter_elements_compute,
 };
@@ -122,7 +121,6 @@ const op_definition op_scatter = {
     .outputs = {1, 1},
     .input_types = {TYPES_ALL, TYPES_INDEX, LIKE(0)},
     .attributes = (const attribute_rule[]){RULE(scatter_parameters, axis, INT), {0}},
-    .parameter_size = sizeof(scatter_parameters),
     .expand = scatter_expand,
 };
 
@@ -149,7 +147,6 @@ const op_definition op_scatter_nd = {
     .input_types = {TYPES_ALL, TYPES_INDEX, LIKE(0)},
     .flags = OP_ANY_RANK,
     .attributes = scatter_attributes + 1,
-    .parameter_size = sizeof(scatter_parameters),
     .infer = scatter_nd_infer,
     .compute = scatter_nd_compute,
 };
@@ -210,7 +207,6 @@ const op_definition op_tensor_scatter = {
     .outputs = {1, 1},
     .input_types = {TYPES_ALL, LIKE(0), TYPE(INT64)},
     .attributes = tensor_scatter_attributes,
-    .parameter_size = sizeof(scatter_parameters),
     .infer = tensor_scatter_infer,
     .compute = tensor_scatter_compute,
 };

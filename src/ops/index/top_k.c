@@ -171,7 +171,6 @@ const op_definition op_top_k = {
     .host_inputs = INPUT(1), /* k decides the output's shape */
     .rows = ROWS_ALONG_AXIS,
     .attributes = top_k_attributes,
-    .parameter_size = sizeof(top_k_parameters),
     .upgrade = top_k_upgrade,
     .infer = top_k_infer,
     .compute = top_k_compute,

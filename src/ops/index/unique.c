@@ -145,7 +145,6 @@ const op_definition op_unique = {
     .output_types = {LIKE(0), TYPE(INT64)},
     .flags = OP_ANY_RANK | OP_DYNAMIC,
     .attributes = unique_attributes,
-    .parameter_size = sizeof(unique_parameters),
     .infer = unique_infer,
     .compute = unique_compute,
 };

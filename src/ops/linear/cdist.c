@@ -63,7 +63,6 @@ const op_definition op_cdist = {
     .flags = OP_IN_FLOAT64,
     .rows = ROWS_SAMPLES,
     .attributes = cdist_attributes,
-    .parameter_size = sizeof(cdist_parameters),
     .infer = cdist_infer,
     .compute = cdist_compute,
 };

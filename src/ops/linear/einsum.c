@@ -238,7 +238,6 @@ const op_definition op_einsum = {
     .input_types = {TYPES_NUMERIC, LIKE(0)},
     .flags = OP_IN_FLOAT64 | OP_IN_INT64,
     .attributes = einsum_attributes,
-    .parameter_size = sizeof(einsum_parameters),
     .setup = einsum_setup,
     .expand = einsum_expand,
     .infer = einsum_infer,

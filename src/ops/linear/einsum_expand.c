@@ -1,6 +1,5 @@
 /* Einsum as a chain of matrix products, from left to right, so that it takes their fast paths. */
-#include "ops/core/builder.h"
-#include "ops/core/registry.h"
+#include "ops/core/compose.h"
 #include "ops/linear/einsum.h"
 
 #include <string.h>
@@ -45,8 +44,7 @@ static void arrange(builder *b, operand *x, const term *order) {
     for (int axis = 0; axis < order->rank; axis++)
         perm[axis] = axis_of(&x->axes, order->labels[axis]);
     if (memcmp(x->axes.labels, order->labels, (size_t)order->rank) != 0)
-        x->contents =
-            build(b, &op_transpose, VALUES(x->contents), WITH(SET_INTS("perm", perm, order->rank)));
+        x->contents = compose_transpose(b, x->contents, perm, order->rank);
     x->axes = *order;
 }
 
@@ -55,16 +53,8 @@ static value *sizes_of(builder *b, value *x, int first, int count) {
                  WITH(SET_INT("start", first), SET_INT("end", first + count)));
 }
 
-static value *join(builder *b, value *first, value *second, value *third) {
-    return build(b, &op_concat, VALUES(first, second, third), WITH(SET_INT("axis", 0)));
-}
-
-static value *reshape(builder *b, value *x, value *shape) {
-    return build(b, &op_reshape, VALUES(x, shape), WITH(SET_INT("allowzero", 1)));
-}
-
 static value *merged_size(builder *b, value *x, int first, int count) {
-    value *size = count ? sizes_of(b, x, first, 1) : build_ints(b, (int64_t[]){1}, 1);
+    value *size = count ? sizes_of(b, x, first, 1) : INTS(b, 1);
     for (int i = 1; i < count; i++)
         size = BUILD(b, op_mul, size, sizes_of(b, x, first + i, 1));
     return size;
@@ -76,7 +66,7 @@ static value *as_matrices(builder *b, value *x, int batch, int rows, int columns
         return x;
     value *row_count = merged_size(b, x, batch, rows);
     value *column_count = merged_size(b, x, batch + rows, columns);
-    return reshape(b, x, join(b, sizes_of(b, x, 0, batch), row_count, column_count));
+    return compose_reshape(b, x, SHAPE(b, sizes_of(b, x, 0, batch), row_count, column_count));
 }
 
 /* MatMul does not broadcast the axis that it sums, so a size that may be 1 is stretched first. */
@@ -92,7 +82,7 @@ static void stretch_to_match(builder *b, operand *x, const operand *other, int l
         ones[i] = 1;
     value *before = build_ints(b, ones, axis),
           *after = build_ints(b, ones, x->axes.rank - 1 - axis);
-    value *shape = join(b, before, sizes_of(b, other->contents, other_axis, 1), after);
+    value *shape = SHAPE(b, before, sizes_of(b, other->contents, other_axis, 1), after);
     x->contents = BUILD(b, op_expand, x->contents, shape);
 }
 
@@ -126,7 +116,7 @@ static operand contract(builder *b, operand left, operand right, label_set neede
         value *row_sizes = sizes_of(b, left.contents, batch, rows);
         value *column_sizes = sizes_of(b, right.contents, batch + depth, columns);
         result.contents =
-            reshape(b, result.contents, join(b, batch_sizes, row_sizes, column_sizes));
+            compose_reshape(b, result.contents, SHAPE(b, batch_sizes, row_sizes, column_sizes));
     }
     return result;
 }

@@ -46,16 +46,9 @@ const op_definition op_fused_mat_mul = {
     .inputs = {2, 2},
     .outputs = {1, 1},
     .attributes = fused_mat_mul_attributes,
-    .parameter_size = sizeof(fused_mat_mul_parameters),
     .expand = fused_mat_mul_expand,
 };
 
 /* FusedMatMul's first name. */
 const op_definition op_transpose_mat_mul = {
-    .name = "TransposeMatMul",
-    .domain = DOMAIN_MICROSOFT,
-    .inputs = {2, 2},
-    .outputs = {1, 1},
-    .detail = &op_fused_mat_mul,
-    .expand = compose_alias,
-};
+    MICROSOFT_ALIAS("TransposeMatMul", op_fused_mat_mul, 2, 2)};

@@ -127,7 +127,6 @@ const op_definition op_gemm = {
     .flags = OP_ANY_RANK,
     .rows = ROWS_GEMM,
     .attributes = gemm_attributes,
-    .parameter_size = sizeof(gemm_parameters),
     .upgrade = gemm_upgrade,
     .expand = gemm_expand,
     .infer = gemm_infer,

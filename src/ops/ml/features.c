@@ -107,7 +107,6 @@ const op_definition op_feature_vectorizer = {
     .output_types = {TYPE(FLOAT32)},
     .rows = ROWS_SAMPLES_OF_EACH,
     .attributes = vectorizer_attributes,
-    .parameter_size = sizeof(vectorizer_parameters),
     .infer = vectorizer_infer,
     .work = vectorizer_work,
     .compute = vectorizer_compute,

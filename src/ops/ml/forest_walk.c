@@ -4,9 +4,7 @@
 
 #include <math.h>
 
-enum {
-    MOST_BLOCK_ROWS = 128
-};
+#define MOST_BLOCK_ROWS 128
 
 typedef struct ballot {
     const op_call *call;

@@ -1,6 +1,5 @@
 /* LinearClassifier and LinearRegressor: a row of coefficients for each target. */
-#include "ops/core/builder.h"
-#include "ops/core/registry.h"
+#include "ops/core/compose.h"
 #include "ops/ml/scores.h"
 
 /* With fewer coefficients, one step costs less than the several around a Gemm. */
@@ -79,9 +78,7 @@ static sard_status linear_expand(builder *b, node *n) {
     value *best =
         build(b, &op_arg_max, VALUES(raw), WITH(SET_INT("axis", 1), SET_INT("keepdims", 0)));
     value *chosen = BUILD(b, op_gather, labels, best);
-    if (b->status == SARD_OK)
-        value_replace(n->outputs[1], scores);
-    return build_replace(b, n, chosen);
+    return compose_replace(b, n, VALUES(chosen, scores));
 }
 
 static sard_status linear_infer(const op_call *call) {
@@ -120,19 +117,11 @@ static const attribute_rule classifier_attributes[] = {
 
 const op_definition op_linear_classifier = {
     .name = "LinearClassifier",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {2, 2},
-    .input_types = {TYPES_FEATURE},
-    .output_types = {TYPES_LABEL, TYPE(FLOAT32)},
-    .flags = OP_ANY_RANK,
-    .rows = ROWS_SAMPLES,
+    CLASSIFIER_FIELDS,
     .attributes = classifier_attributes,
-    .parameter_size = sizeof(linear_parameters),
     .setup = classifier_setup,
     .expand = linear_expand,
     .infer = linear_infer,
-    .work = op_work_unbounded,
     .compute = linear_compute,
 };
 
@@ -146,18 +135,10 @@ static const attribute_rule regressor_attributes[] = {
 
 const op_definition op_linear_regressor = {
     .name = "LinearRegressor",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
-    .input_types = {TYPES_FEATURE},
-    .output_types = {TYPE(FLOAT32)},
-    .flags = OP_ANY_RANK,
-    .rows = ROWS_SAMPLES,
+    REGRESSOR_FIELDS,
     .attributes = regressor_attributes,
-    .parameter_size = sizeof(linear_parameters),
     .setup = regressor_setup,
     .expand = linear_expand,
     .infer = linear_infer,
-    .work = op_work_unbounded,
     .compute = linear_compute,
 };

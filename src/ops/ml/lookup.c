@@ -3,19 +3,20 @@
 #include <math.h>
 #include <string.h>
 
+static column column_of(sard_type type, const void *items, int64_t count) {
+    return items ? (column){.type = type, .data = items, .count = count} : (column){0};
+}
+
 column column_of_ints(int_list list) {
-    return list.items ? (column){.type = SARD_INT64, .data = list.items, .count = list.count}
-                      : (column){0};
+    return column_of(SARD_INT64, list.items, list.count);
 }
 
 column column_of_floats(float_list list) {
-    return list.items ? (column){.type = SARD_FLOAT32, .data = list.items, .count = list.count}
-                      : (column){0};
+    return column_of(SARD_FLOAT32, list.items, list.count);
 }
 
 column column_of_strings(string_list list) {
-    return list.items ? (column){.type = SARD_STRING, .data = list.items, .count = list.count}
-                      : (column){0};
+    return column_of(SARD_STRING, list.items, list.count);
 }
 
 column column_of_tensor(const tensor *t) {

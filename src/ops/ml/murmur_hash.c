@@ -64,7 +64,6 @@ const op_definition op_murmur_hash3 = {
     .flags = OP_ANY_RANK,
     .rows = ROWS_EACH_ELEMENT,
     .attributes = murmur_attributes,
-    .parameter_size = sizeof(murmur_parameters),
     .infer = murmur_infer,
     .compute = murmur_compute,
 };

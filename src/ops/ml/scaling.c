@@ -77,7 +77,6 @@ const op_definition op_scaler = {
     .output_types = {TYPE(FLOAT32)},
     .rows = ROWS_SAMPLES,
     .attributes = scaler_attributes,
-    .parameter_size = sizeof(scaler_parameters),
     .infer = scaler_infer,
     .compute = scaler_compute,
 };
@@ -157,7 +156,6 @@ const op_definition op_normalizer = {
     .output_types = {TYPE(FLOAT32)},
     .rows = ROWS_SAMPLES,
     .attributes = normalizer_attributes,
-    .parameter_size = sizeof(normalizer_parameters),
     .infer = normalizer_infer,
     .compute = normalizer_compute,
 };
@@ -193,7 +191,6 @@ const op_definition op_binarizer = {
     .input_types = {TYPES_FEATURE},
     .rows = ROWS_EACH_ELEMENT,
     .attributes = binarizer_attributes,
-    .parameter_size = sizeof(binarizer_parameters),
     .infer = op_infer_same,
     .compute = binarizer_compute,
 };
@@ -259,7 +256,6 @@ const op_definition op_imputer = {
     .input_types = {TYPES_FEATURE},
     .rows = ROWS_SAMPLES,
     .attributes = imputer_attributes,
-    .parameter_size = sizeof(imputer_parameters),
     .infer = imputer_infer,
     .compute = imputer_compute,
 };

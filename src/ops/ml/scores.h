@@ -8,6 +8,14 @@
 #define TYPES_FEATURE (TYPE(FLOAT32) | TYPE(FLOAT64) | TYPES_INDEX)
 #define TYPES_LABEL (TYPE(INT64) | TYPE(STRING))
 
+/* The fields that the definitions of all classifiers share, and those of all regressors. */
+#define SCORER_FIELDS                                                                              \
+    .domain = DOMAIN_ML, .inputs = {1, 1}, .input_types = {TYPES_FEATURE}, .flags = OP_ANY_RANK,   \
+    .rows = ROWS_SAMPLES, .work = op_work_unbounded
+#define CLASSIFIER_FIELDS                                                                          \
+    SCORER_FIELDS, .outputs = {2, 2}, .output_types = {TYPES_LABEL, TYPE(FLOAT32)}
+#define REGRESSOR_FIELDS SCORER_FIELDS, .outputs = {1, 1}, .output_types = {TYPE(FLOAT32)}
+
 typedef enum score_transform {
     TRANSFORM_NONE,
     TRANSFORM_SOFTMAX,

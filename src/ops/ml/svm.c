@@ -116,18 +116,10 @@ static const attribute_rule regressor_attributes[] = {
 
 const op_definition op_svm_regressor = {
     .name = "SVMRegressor",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
-    .input_types = {TYPES_FEATURE},
-    .output_types = {TYPE(FLOAT32)},
-    .flags = OP_ANY_RANK,
-    .rows = ROWS_SAMPLES,
+    REGRESSOR_FIELDS,
     .attributes = regressor_attributes,
-    .parameter_size = sizeof(svm_parameters),
     .setup = regressor_setup,
     .infer = svm_infer,
-    .work = op_work_unbounded,
     .compute = regressor_compute,
 };
 
@@ -280,17 +272,9 @@ static const attribute_rule classifier_attributes[] = {
 
 const op_definition op_svm_classifier = {
     .name = "SVMClassifier",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {2, 2},
-    .input_types = {TYPES_FEATURE},
-    .output_types = {TYPES_LABEL, TYPE(FLOAT32)},
-    .flags = OP_ANY_RANK,
-    .rows = ROWS_SAMPLES,
+    CLASSIFIER_FIELDS,
     .attributes = classifier_attributes,
-    .parameter_size = sizeof(svm_parameters),
     .setup = classifier_setup,
     .infer = svm_infer,
-    .work = op_work_unbounded,
     .compute = classifier_compute,
 };

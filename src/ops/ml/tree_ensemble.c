@@ -140,7 +140,6 @@ const op_definition op_tree_ensemble = {
     .flags = OP_ANY_RANK,
     .rows = ROWS_SAMPLES,
     .attributes = ensemble_attributes,
-    .parameter_size = sizeof(ensemble_parameters),
     .setup = ensemble_setup,
     .infer = ensemble_infer,
     .work = op_work_unbounded,

@@ -223,12 +223,11 @@ static sard_status trees_compute(const op_call *call) {
         RULE(tree_parameters, nodes_values, FLOATS),                                               \
         RULE(tree_parameters, nodes_values_as_tensor, TENSOR),                                     \
         RULE(tree_parameters, post_transform, STRING, .choices = TRANSFORM_CHOICES),               \
-        RULE_AT(prefix "_ids", offsetof(tree_parameters, vote_targets), INTS, ),                   \
-        RULE_AT(prefix "_nodeids", offsetof(tree_parameters, vote_nodes), INTS, ),                 \
-        RULE_AT(prefix "_treeids", offsetof(tree_parameters, vote_trees), INTS, ),                 \
-        RULE_AT(prefix "_weights", offsetof(tree_parameters, vote_weights), FLOATS, ),             \
-        RULE_AT(prefix "_weights_as_tensor", offsetof(tree_parameters, vote_weights_as_tensor),    \
-                TENSOR, )
+        RULE_NAMED(prefix "_ids", tree_parameters, vote_targets, INTS, ),                          \
+        RULE_NAMED(prefix "_nodeids", tree_parameters, vote_nodes, INTS, ),                        \
+        RULE_NAMED(prefix "_treeids", tree_parameters, vote_trees, INTS, ),                        \
+        RULE_NAMED(prefix "_weights", tree_parameters, vote_weights, FLOATS, ),                    \
+        RULE_NAMED(prefix "_weights_as_tensor", tree_parameters, vote_weights_as_tensor, TENSOR, )
 
 static const attribute_rule classifier_attributes[] = {
     TREE_RULES("class"),
@@ -239,18 +238,10 @@ static const attribute_rule classifier_attributes[] = {
 
 const op_definition op_tree_ensemble_classifier = {
     .name = "TreeEnsembleClassifier",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {2, 2},
-    .input_types = {TYPES_FEATURE},
-    .output_types = {TYPES_LABEL, TYPE(FLOAT32)},
-    .flags = OP_ANY_RANK,
-    .rows = ROWS_SAMPLES,
+    CLASSIFIER_FIELDS,
     .attributes = classifier_attributes,
-    .parameter_size = sizeof(tree_parameters),
     .setup = classifier_setup,
     .infer = trees_infer,
-    .work = op_work_unbounded,
     .compute = trees_compute,
 };
 
@@ -263,17 +254,9 @@ static const attribute_rule regressor_attributes[] = {
 
 const op_definition op_tree_ensemble_regressor = {
     .name = "TreeEnsembleRegressor",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
-    .input_types = {TYPES_FEATURE},
-    .output_types = {TYPE(FLOAT32)},
-    .flags = OP_ANY_RANK,
-    .rows = ROWS_SAMPLES,
+    REGRESSOR_FIELDS,
     .attributes = regressor_attributes,
-    .parameter_size = sizeof(tree_parameters),
     .setup = regressor_setup,
     .infer = trees_infer,
-    .work = op_work_unbounded,
     .compute = trees_compute,
 };

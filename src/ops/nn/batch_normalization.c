@@ -1,5 +1,4 @@
-#include "ops/core/builder.h"
-#include "ops/core/registry.h"
+#include "ops/core/compose.h"
 #include "ops/nn/standardize.h"
 
 #include <math.h>
@@ -27,7 +26,7 @@ static sard_status rebuild(builder *b, node *n, bool is_training, bool is_per_fe
         if (is_per_feature && i == 0)
             inputs[i] = BUILD(b, op_flatten, inputs[i]);
         else if (is_per_feature)
-            inputs[i] = BUILD(b, op_reshape, inputs[i], build_ints(b, (int64_t[]){-1}, 1));
+            inputs[i] = BUILD(b, op_reshape, inputs[i], INTS(b, -1));
     }
     build_node(b, n->op, inputs, 5,
                WITH(SET_FLOAT("epsilon", given.epsilon), SET_FLOAT("momentum", given.momentum),
@@ -39,14 +38,9 @@ static sard_status rebuild(builder *b, node *n, bool is_training, bool is_per_fe
                    saved, 3);
     outputs[3] = saved[1];
     outputs[4] = saved[2];
-    for (int i = 0; is_per_feature && i < n->output_count; i++) {
-        value *shape = BUILD(b, op_shape, n->inputs[i ? 3 : 0]);
-        outputs[i] =
-            build(b, &op_reshape, VALUES(outputs[i], shape), WITH(SET_INT("allowzero", 1)));
-    }
-    for (int i = 1; b->status == SARD_OK && i < n->output_count; i++)
-        value_replace(n->outputs[i], outputs[i]);
-    return build_replace(b, n, outputs[0]);
+    for (int i = 0; is_per_feature && i < n->output_count; i++)
+        outputs[i] = compose_reshape_like(b, outputs[i], n->inputs[i ? 3 : 0]);
+    return compose_replace(b, n, outputs, n->output_count);
 }
 
 static bool has_integer(const node *n, const char *name, bool is_set) {
@@ -143,7 +137,6 @@ const op_definition op_batch_normalization = {
     .output_types = {LIKE(0), LIKE(3)},
     .rows = ROWS_BATCH_NORMALIZATION,
     .attributes = batch_attributes,
-    .parameter_size = sizeof(batch_parameters),
     .upgrade = batch_upgrade,
     .infer = batch_infer,
     .compute = batch_compute,

@@ -101,7 +101,6 @@ const op_definition op_col2im = {
     .host_inputs = INPUT(1) | INPUT(2),
     .rows = ROWS_SAMPLES,
     .attributes = col2im_attributes,
-    .parameter_size = sizeof(window_parameters),
     .setup = window_setup,
     .infer = col2im_infer,
     .compute = col2im_compute,

@@ -96,7 +96,6 @@ const op_definition op_conv = {
     .flags = OP_ANY_RANK | OP_IN_FLOAT64,
     .rows = ROWS_SAMPLES,
     .attributes = conv_attributes,
-    .parameter_size = sizeof(window_parameters),
     .setup = window_setup,
     .infer = conv_infer,
     .work = conv_work,

@@ -156,7 +156,6 @@ const op_definition op_conv_transpose = {
     .flags = OP_ANY_RANK | OP_IN_FLOAT64,
     .rows = ROWS_SAMPLES,
     .attributes = conv_transpose_attributes,
-    .parameter_size = sizeof(conv_transpose_parameters),
     .setup = window_setup,
     .infer = conv_transpose_infer,
     .work = conv_transpose_work,

@@ -100,7 +100,6 @@ const op_definition op_deform_conv = {
     .input_types = {TYPES_FLOAT, LIKE(0)},
     .flags = OP_IN_FLOAT64,
     .attributes = deform_conv_attributes,
-    .parameter_size = sizeof(deform_conv_parameters),
     .setup = window_setup,
     .infer = deform_conv_infer,
     .work = deform_conv_work,

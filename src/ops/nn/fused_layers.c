@@ -63,7 +63,6 @@ const op_definition op_fused_gemm = {
     .inputs = {2, 3},
     .outputs = {1, 1},
     .attributes = fused_attributes,
-    .parameter_size = sizeof(fused_parameters),
     .detail = &op_gemm,
     .expand = fused_expand,
 };
@@ -74,7 +73,6 @@ const op_definition op_fused_conv = {
     .inputs = {2, 4},
     .outputs = {1, 1},
     .attributes = fused_attributes,
-    .parameter_size = sizeof(fused_parameters),
     .detail = &op_conv,
     .expand = fused_expand,
 };

@@ -1,6 +1,5 @@
 /* GroupNormalization, and InstanceNormalization, in which each channel is a group. */
-#include "ops/core/builder.h"
-#include "ops/core/registry.h"
+#include "ops/core/compose.h"
 #include "ops/nn/standardize.h"
 
 #include <math.h>
@@ -39,13 +38,11 @@ static sard_status group_upgrade(builder *b, node *n) {
     if (given.num_groups < 1 ||
         (scale->rank == 1 && dim_differs(scale->shape[0], given.num_groups)))
         return SARD_OK;
-    value *x = n->inputs[0], *grouped = build_ints(b, (int64_t[]){0, given.num_groups, -1}, 3);
+    value *x = n->inputs[0], *grouped = INTS(b, 0, given.num_groups, -1);
     value *y = build(b, &op_instance_normalization,
                      VALUES(BUILD(b, op_reshape, x, grouped), n->inputs[1], n->inputs[2]),
                      WITH(SET_FLOAT("epsilon", given.epsilon)));
-    value *shape = BUILD(b, op_shape, x);
-    return build_replace(b, n,
-                         build(b, &op_reshape, VALUES(y, shape), WITH(SET_INT("allowzero", 1))));
+    return build_replace(b, n, compose_reshape_like(b, y, x));
 }
 
 static sard_status group_infer(const op_call *call) {
@@ -96,7 +93,6 @@ const op_definition op_group_normalization = {
     .input_types = {TYPES_FLOAT, LIKE(0)},
     .rows = ROWS_SAMPLES,
     .attributes = group_attributes,
-    .parameter_size = sizeof(group_parameters),
     .upgrade = group_upgrade,
     .infer = group_infer,
     .compute = group_compute,
@@ -109,7 +105,6 @@ const op_definition op_instance_normalization = {
     .input_types = {TYPES_FLOAT, LIKE(0)},
     .rows = ROWS_SAMPLES,
     .attributes = instance_attributes,
-    .parameter_size = sizeof(group_parameters),
     .upgrade = instance_upgrade,
     .infer = group_infer,
     .compute = group_compute,

@@ -73,7 +73,6 @@ const op_definition op_layer_normalization = {
     .flags = OP_ANY_RANK,
     .rows = ROWS_FROM_AXIS,
     .attributes = layer_attributes,
-    .parameter_size = sizeof(layer_parameters),
     .infer = layer_infer,
     .compute = layer_compute,
 };
@@ -88,7 +87,6 @@ const op_definition op_rms_normalization = {
     .flags = OP_ANY_RANK,
     .rows = ROWS_FROM_AXIS,
     .attributes = layer_attributes,
-    .parameter_size = sizeof(layer_parameters),
     .infer = layer_infer,
     .compute = layer_compute,
 };

@@ -1,6 +1,5 @@
 /* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss, which is that after LogSoftmax. */
-#include "ops/core/builder.h"
-#include "ops/core/registry.h"
+#include "ops/core/compose.h"
 
 enum {
     LOSS_MEAN,
@@ -58,17 +57,11 @@ static sard_status likelihood_compute(const op_call *call) {
 }
 
 static sard_status cross_entropy_expand(builder *b, node *n) {
-    attribute settings[COUNT_OF(loss_attributes)] = {0}, *next = settings;
-    for (const attribute_rule *rule = loss_attributes; rule->name; rule++)
-        if (node_attribute(n, rule->name))
-            *next++ = *node_attribute(n, rule->name);
-    value *log_probabilities =
-        build(b, &op_log_softmax, VALUES(n->inputs[0]), WITH(SET_INT("axis", 1)));
-    value *loss = build(b, &op_negative_log_likelihood_loss,
-                        VALUES(log_probabilities, n->inputs[1], node_input(n, 2)), settings);
-    if (loss && n->output_count > 1)
-        value_replace(n->outputs[1], log_probabilities);
-    return build_replace(b, n, loss);
+    value *x = n->inputs[0], *loss;
+    value *log_probabilities = build(b, &op_log_softmax, VALUES(x), WITH(SET_INT("axis", 1)));
+    compose_like(b, n, &op_negative_log_likelihood_loss,
+                 VALUES(log_probabilities, n->inputs[1], node_input(n, 2)), &loss, 1);
+    return compose_replace(b, n, VALUES(loss, log_probabilities));
 }
 
 const op_definition op_negative_log_likelihood_loss = {
@@ -79,7 +72,6 @@ const op_definition op_negative_log_likelihood_loss = {
     .input_types = {TYPES_FLOAT, TYPES_INDEX, LIKE(0)},
     .flags = OP_IN_FLOAT64 | OP_IN_INT64,
     .attributes = loss_attributes,
-    .parameter_size = sizeof(loss_parameters),
     .infer = likelihood_infer,
     .compute = likelihood_compute,
 };
@@ -91,6 +83,5 @@ const op_definition op_softmax_cross_entropy_loss = {
     .outputs = {1, 2},
     .input_types = {TYPES_FLOAT, TYPES_INDEX, LIKE(0)},
     .attributes = loss_attributes,
-    .parameter_size = sizeof(loss_parameters),
     .expand = cross_entropy_expand,
 };

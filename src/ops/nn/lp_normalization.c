@@ -40,7 +40,6 @@ const op_definition op_lp_normalization = {
     .input_types = {TYPES_FLOAT},
     .rows = ROWS_ALONG_AXIS,
     .attributes = lp_attributes,
-    .parameter_size = sizeof(lp_parameters),
     .infer = lp_infer,
     .compute = lp_compute,
 };

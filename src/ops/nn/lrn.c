@@ -61,7 +61,6 @@ const op_definition op_lrn = {
     .flags = OP_IN_FLOAT64,
     .rows = ROWS_SAMPLES,
     .attributes = lrn_attributes,
-    .parameter_size = sizeof(lrn_parameters),
     .infer = lrn_infer,
     .work = lrn_work,
     .compute = lrn_compute,

@@ -57,7 +57,6 @@ const op_definition op_max_unpool = {
     .input_types = {TYPES_FLOAT, TYPE(INT64)},
     .host_inputs = INPUT(2),
     .attributes = max_unpool_attributes,
-    .parameter_size = sizeof(window_parameters),
     .setup = window_setup,
     .infer = max_unpool_infer,
     .compute = max_unpool_compute,

@@ -51,7 +51,6 @@ const op_definition op_mean_variance_normalization = {
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT},
     .attributes = mean_variance_attributes,
-    .parameter_size = sizeof(mean_variance_parameters),
     .infer = mean_variance_infer,
     .compute = mean_variance_compute,
 };

@@ -210,9 +210,8 @@ static sard_status global_compute(const op_call *call) {
 }
 
 #define POOL                                                                                       \
-    .inputs = {1, 1}, .flags = OP_ANY_RANK | OP_IN_FLOAT64,                                        \
-    .parameter_size = sizeof(pool_parameters), .infer = pool_infer, .work = pool_work,             \
-    .compute = pool_compute
+    .inputs = {1, 1}, .flags = OP_ANY_RANK | OP_IN_FLOAT64, .infer = pool_infer,                   \
+    .work = pool_work, .compute = pool_compute
 
 const op_definition op_max_pool = {
     .name = "MaxPool",
@@ -257,7 +256,6 @@ const op_definition op_global_lp_pool = {
     .name = "GlobalLpPool",
     GLOBAL_POOL,
     .attributes = global_lp_pool_attributes,
-    .parameter_size = sizeof(pool_parameters),
     .upgrade = lp_upgrade,
     .setup = lp_setup,
 };

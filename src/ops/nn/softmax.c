@@ -1,6 +1,5 @@
 /* Softmax, LogSoftmax and Hardmax. */
-#include "ops/core/builder.h"
-#include "ops/core/registry.h"
+#include "ops/core/compose.h"
 #include "ops/reduce/lanes.h"
 
 #include <math.h>
@@ -37,9 +36,7 @@ static sard_status softmax_upgrade(builder *b, node *n) {
                                                                        : fail_memory(b->error);
     value *rows = build(b, &op_flatten, VALUES(x), WITH(SET_INT("axis", axis)));
     rows = build(b, n->op, VALUES(rows), NULL);
-    value *shape = BUILD(b, op_shape, x);
-    return build_replace(b, n,
-                         build(b, &op_reshape, VALUES(rows, shape), WITH(SET_INT("allowzero", 1))));
+    return build_replace(b, n, compose_reshape_like(b, rows, x));
 }
 
 static sard_status softmax_axis(const op_call *call, int *axis) {
@@ -79,9 +76,8 @@ static sard_status softmax_compute(const op_call *call) {
 #define SOFTMAX(onnx_name)                                                                         \
     {                                                                                              \
         .name = (onnx_name), .inputs = {1, 1}, .outputs = {1, 1}, .input_types = {TYPES_FLOAT},    \
-        .attributes = softmax_attributes, .parameter_size = sizeof(softmax_parameters),            \
-        .upgrade = softmax_upgrade, .rows = ROWS_ALONG_AXIS, .infer = softmax_infer,               \
-        .compute = softmax_compute,                                                                \
+        .attributes = softmax_attributes, .upgrade = softmax_upgrade, .rows = ROWS_ALONG_AXIS,     \
+        .infer = softmax_infer, .compute = softmax_compute,                                        \
     }
 
 const op_definition op_hardmax = SOFTMAX("Hardmax");

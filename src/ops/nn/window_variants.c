@@ -72,6 +72,5 @@ const op_definition op_conv_transpose_with_dynamic_pads = {
     .inputs = {3, 4},
     .outputs = {1, 1},
     .attributes = dynamic_pads_attributes,
-    .parameter_size = sizeof(window_parameters),
     .expand = dynamic_pads_expand,
 };

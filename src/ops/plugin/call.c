@@ -11,7 +11,7 @@ _Static_assert(SARD_PLUGIN_MAX_RANK == MAX_RANK, "every tensor must fit a plugin
 
 typedef struct attribute_view {
     sard_plugin_attribute shown;
-    int64_t length;
+    tensor contents; /* holds the shape that `shown` points to */
 } attribute_view;
 
 typedef struct plugin_call {
@@ -19,38 +19,6 @@ typedef struct plugin_call {
     const op_call *own;
     attribute_view *attributes; /* one for each of the node's */
 } plugin_call;
-
-static sard_plugin_attribute show_list(attribute_view *view, sard_type type, const void *items,
-                                       int64_t count) {
-    view->length = count;
-    return (sard_plugin_attribute){
-        .type = type, .count = (size_t)count, .items = items, .rank = 1, .shape = &view->length};
-}
-
-static sard_plugin_attribute show_attribute(attribute_view *view, const attribute *given) {
-    switch (given->kind) {
-    case ATTRIBUTE_INT:
-        return (sard_plugin_attribute){.type = SARD_INT64, .count = 1, .items = &given->integer};
-    case ATTRIBUTE_FLOAT:
-        return (sard_plugin_attribute){.type = SARD_FLOAT32, .count = 1, .items = &given->real};
-    case ATTRIBUTE_STRING:
-        return (sard_plugin_attribute){.type = SARD_STRING, .count = 1, .items = &given->string};
-    case ATTRIBUTE_INTS:
-        return show_list(view, SARD_INT64, given->integers.items, given->integers.count);
-    case ATTRIBUTE_FLOATS:
-        return show_list(view, SARD_FLOAT32, given->reals.items, given->reals.count);
-    case ATTRIBUTE_STRINGS:
-        return show_list(view, SARD_STRING, given->strings.items, given->strings.count);
-    case ATTRIBUTE_TENSOR:
-        return (sard_plugin_attribute){.type = given->contents->type,
-                                       .count = (size_t)tensor_count(given->contents),
-                                       .items = given->contents->data,
-                                       .rank = given->contents->rank,
-                                       .shape = given->contents->shape};
-    default:
-        return (sard_plugin_attribute){.type = SARD_TYPE_UNKNOWN};
-    }
-}
 
 static const sard_plugin_attribute *find_attribute(const sard_plugin_call *shown,
                                                    const char *name) {
@@ -60,7 +28,14 @@ static const sard_plugin_attribute *find_attribute(const sard_plugin_call *shown
     if (!given)
         return NULL;
     attribute_view *view = &call->attributes[given - n->attributes];
-    view->shown = show_attribute(view, given);
+    view->contents = attribute_as_tensor(given);
+    const tensor *contents = &view->contents;
+    view->shown = (sard_plugin_attribute){
+        .type = contents->type,
+        .count = contents->type == SARD_TYPE_UNKNOWN ? 0 : (size_t)tensor_count(contents),
+        .items = contents->data,
+        .rank = contents->rank,
+        .shape = contents->shape};
     return &view->shown;
 }
 

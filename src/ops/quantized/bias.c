@@ -1,6 +1,6 @@
 #include "ops/quantized/bias.h"
 
-#include "ops/core/registry.h"
+#include "ops/core/compose.h"
 
 #include <math.h>
 
@@ -16,13 +16,9 @@ static double largest_magnitude(builder *b, value *v) {
     return largest;
 }
 
-static value *widened(builder *b, value *v) {
-    return build(b, &op_cast, VALUES(v), WITH(SET_INT("to", SARD_INT64)));
-}
-
 value *build_biased_sums(builder *b, value *sums, double largest_sum, value *bias, value *source) {
     if (largest_sum + largest_magnitude(b, source) <= INT32_MAX)
         return BUILD(b, op_add, sums, bias);
-    sums = widened(b, sums);
-    return BUILD(b, op_add, sums, widened(b, bias));
+    sums = compose_cast(b, sums, SARD_INT64);
+    return BUILD(b, op_add, sums, compose_cast(b, bias, SARD_INT64));
 }

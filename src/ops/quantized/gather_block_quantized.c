@@ -141,7 +141,6 @@ const op_definition op_gather_block_quantized = {
     .flags = OP_TAKES_PACKED,
     .rows = ROWS_GATHER_BLOCKS,
     .attributes = block_gather_attributes,
-    .parameter_size = sizeof(block_gather_parameters),
     .setup = block_gather_setup,
     .infer = block_gather_infer,
     .compute = block_gather_compute,

@@ -95,6 +95,5 @@ const op_definition op_qgemm = {
     .inputs = {6, 9},
     .outputs = {1, 1},
     .attributes = qgemm_attributes,
-    .parameter_size = sizeof(qgemm_parameters),
     .expand = qgemm_expand,
 };

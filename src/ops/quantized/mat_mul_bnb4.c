@@ -49,15 +49,6 @@ static sard_status bnb4_setup(const node *n, void *parameters, arena *memory, sa
     return nbits_check_packing(4, given->block_size, error);
 }
 
-/* bitsandbytes keeps its codes as a column, so only the count is checked. */
-static sard_status expect_count(const op_call *call, int index, int64_t wanted) {
-    const tensor *t = call->inputs[index];
-    if (dim_differs(dim_product(call->dims, t->shape, t->rank), wanted))
-        return op_fail(call, "input %d has shape %s, but must have %" PRId64 " elements", index,
-                       SHAPE_OF(t), wanted);
-    return SARD_OK;
-}
-
 static sard_status bnb4_infer(const op_call *call) {
     const bnb4_parameters *given = call->parameters;
     const tensor *x = call->inputs[BNB4_INPUT];
@@ -65,8 +56,9 @@ static sard_status bnb4_infer(const op_call *call) {
     if (x->rank == 0 || dim_differs(x->shape[x->rank - 1], depth))
         return op_fail(call, "the input has shape %s, but %s is %" PRId64, SHAPE_OF(x),
                        given->transB ? "K" : "N", depth);
-    TRY(expect_count(call, BNB4_CODES, divide_up(given->N * given->K, 2)));
-    TRY(expect_count(call, BNB4_ABSMAX, divide_up(given->N * given->K, given->block_size)));
+    /* bitsandbytes keeps its codes as a column, so only the count is checked. */
+    TRY(expect_element_count(call, BNB4_CODES, divide_up(given->N * given->K, 2)));
+    TRY(expect_element_count(call, BNB4_ABSMAX, divide_up(given->N * given->K, given->block_size)));
     TRY(op_infer_same(call));
     call->outputs[0]->shape[x->rank - 1] = given->transB ? given->N : given->K;
     return SARD_OK;
@@ -125,7 +117,6 @@ const op_definition op_mat_mul_bnb4 = {
     .input_types = {TYPES_HALF | TYPE(FLOAT32), TYPE(UINT8), LIKE(0)},
     .rows = ROWS_SAMPLES,
     .attributes = bnb4_attributes,
-    .parameter_size = sizeof(bnb4_parameters),
     .setup = bnb4_setup,
     .infer = bnb4_infer,
     .compute = bnb4_compute,

@@ -1,8 +1,6 @@
 #include "ops/quantized/mat_mul_nbits.h"
 
-enum {
-    ROW_BLOCK = 64
-};
+#define ROW_BLOCK 64
 
 static const attribute_rule nbits_attributes[] = {
     RULE(nbits_parameters, K, INT, .is_required = true),
@@ -36,10 +34,8 @@ static sard_status nbits_setup(const node *n, void *parameters, arena *memory, s
     return SARD_OK;
 }
 
-/* Older files flatten these inputs, so only the count is checked. */
-static sard_status check_count(const op_call *call, int index, int64_t each) {
+sard_status expect_element_count(const op_call *call, int index, int64_t wanted) {
     const tensor *t = op_input(call, index);
-    int64_t wanted = ((const nbits_parameters *)call->parameters)->N * each;
     if (t && dim_differs(dim_product(call->dims, t->shape, t->rank), wanted))
         return op_fail(call, "input %d has shape %s, but must have %" PRId64 " elements", index,
                        SHAPE_OF(t), wanted);
@@ -53,10 +49,12 @@ static sard_status nbits_infer(const op_call *call) {
     if (x->rank == 0 || dim_differs(x->shape[x->rank - 1], given->K))
         return op_fail(call, "the input has shape %s, but K is %" PRId64, SHAPE_OF(x), given->K);
     bool is_packed = zero_points && zero_points->type == SARD_UINT8;
-    TRY(check_count(call, NBITS_WEIGHTS, given->blocks * given->block_size * given->bits / 8));
-    TRY(check_count(call, NBITS_SCALES, given->blocks));
-    TRY(check_count(call, NBITS_ZERO_POINTS,
-                    is_packed ? divide_up(given->blocks * given->bits, 8) : given->blocks));
+    /* Older files flatten these inputs, so only the counts are checked. */
+    int64_t column_bytes = given->blocks * given->block_size * given->bits / 8;
+    int64_t column_zeros = is_packed ? divide_up(given->blocks * given->bits, 8) : given->blocks;
+    TRY(expect_element_count(call, NBITS_WEIGHTS, given->N * column_bytes));
+    TRY(expect_element_count(call, NBITS_SCALES, given->N * given->blocks));
+    TRY(expect_element_count(call, NBITS_ZERO_POINTS, given->N * column_zeros));
     TRY(op_expect_shape(call, NBITS_BIAS, 1, &given->N));
     if (groups && groups->rank == 1 && groups->shape[0] != given->blocks * given->block_size)
         TRY(op_expect_shape(call, NBITS_GROUPS, 1, &given->K));
@@ -144,7 +142,6 @@ const op_definition op_mat_mul_nbits = {
     .flags = OP_IN_FLOAT32,
     .rows = ROWS_SAMPLES,
     .attributes = nbits_attributes,
-    .parameter_size = sizeof(nbits_parameters),
     .setup = nbits_setup,
     .infer = nbits_infer,
     .compute = nbits_compute,

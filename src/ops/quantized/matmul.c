@@ -1,10 +1,9 @@
 /* MatMulInteger and QLinearMatMul. Their sums are taken in float64, which holds them exactly. */
+#include "base/walk.h"
 #include "ops/core/compose.h"
 #include "ops/quantized/operands.h"
 
-enum {
-    COLUMN_BLOCK = 256
-};
+#define COLUMN_BLOCK 256
 
 /* A vector becomes one row when it is on the left, and one column on the right. */
 static tensor as_matrices(const tensor *t, bool is_left) {
@@ -114,11 +113,8 @@ static void multiply_block(const void *arguments, int64_t index, int worker) {
     int rank = job->product.rank;
     int64_t columns = job->product.shape[rank - 1], blocks = divide_up(columns, COLUMN_BLOCK);
     int64_t column = index % blocks * COLUMN_BLOCK, count = min_i64(COLUMN_BLOCK, columns - column);
-    int64_t place[MAX_RANK] = {0}, rest = index / blocks;
-    for (int axis = rank - 2; axis >= 0; axis--) {
-        place[axis] = rest % job->product.shape[axis];
-        rest /= job->product.shape[axis];
-    }
+    int64_t place[MAX_RANK] = {0};
+    index_split(rank - 1, job->product.shape, index / blocks, place);
     int64_t row = place[rank - 2];
     const float *a = element_at(&job->a.data, rank, place);
     double zero_point = *element_at(&job->a.zero_points, rank, place);

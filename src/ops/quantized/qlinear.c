@@ -15,7 +15,7 @@ static const attribute_rule qlinear_attributes[] = {
 
 #define QLINEAR_RECORD(standard, expansion)                                                        \
     .domain = DOMAIN_MICROSOFT, .outputs = {1, 1}, .attributes = qlinear_attributes,               \
-    .parameter_size = sizeof(qlinear_parameters), .detail = &(standard), .expand = (expansion)
+    .detail = &(standard), .expand = (expansion)
 
 /* The inputs from `first` on are a tensor, its scale and its zero point. */
 static value *dequantized(builder *b, const node *n, int first) {

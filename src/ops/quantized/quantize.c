@@ -214,7 +214,6 @@ const op_definition op_quantize_linear = {
     .flags = OP_ANY_RANK | OP_TAKES_PACKED,
     .rows = ROWS_QUANTIZE,
     .attributes = quantize_attributes,
-    .parameter_size = sizeof(quantize_parameters),
     .setup = quantize_setup,
     .infer = quantize_infer,
     .compute = quantize_compute,
@@ -260,26 +259,13 @@ const op_definition op_dequantize_linear = {
     .flags = OP_ANY_RANK | OP_TAKES_PACKED,
     .rows = ROWS_QUANTIZE,
     .attributes = quantize_attributes,
-    .parameter_size = sizeof(quantize_parameters),
     .setup = quantize_setup,
     .infer = dequantize_infer,
     .compute = dequantize_compute,
 };
 
 const op_definition op_microsoft_quantize_linear = {
-    .name = "QuantizeLinear",
-    .domain = DOMAIN_MICROSOFT,
-    .inputs = {2, 3},
-    .outputs = {1, 1},
-    .detail = &op_quantize_linear,
-    .expand = compose_alias,
-};
+    MICROSOFT_ALIAS("QuantizeLinear", op_quantize_linear, 2, 3)};
 
 const op_definition op_microsoft_dequantize_linear = {
-    .name = "DequantizeLinear",
-    .domain = DOMAIN_MICROSOFT,
-    .inputs = {2, 3},
-    .outputs = {1, 1},
-    .detail = &op_dequantize_linear,
-    .expand = compose_alias,
-};
+    MICROSOFT_ALIAS("DequantizeLinear", op_dequantize_linear, 2, 3)};

@@ -293,8 +293,7 @@ static sard_status recurrent_compute(const op_call *call) {
 
 #define RECURRENT_RECORD                                                                           \
     .input_types = {TYPES_FLOAT, LIKE(0), LIKE(0), LIKE(0), TYPE(INT32), LIKE(0)},                 \
-    .flags = OP_IN_FLOAT64, .attributes = recurrent_attributes,                                    \
-    .parameter_size = sizeof(recurrent_parameters), .upgrade = recurrent_upgrade,                  \
+    .flags = OP_IN_FLOAT64, .attributes = recurrent_attributes, .upgrade = recurrent_upgrade,      \
     .setup = recurrent_setup, .rows = ROWS_RECURRENT, .infer = recurrent_infer,                    \
     .work = recurrent_work, .compute = recurrent_compute
 

@@ -41,9 +41,8 @@ static sard_status arg_compute(const op_call *call) {
 #define ARG_EXTREME(onnx_name)                                                                     \
     {                                                                                              \
         .name = (onnx_name), .inputs = {1, 1}, .outputs = {1, 1}, .input_types = {TYPES_NUMERIC},  \
-        .output_types = {TYPE(INT64)}, .attributes = arg_attributes,                               \
-        .parameter_size = sizeof(arg_parameters), .rows = ROWS_ALONG_AXIS, .infer = arg_infer,     \
-        .compute = arg_compute,                                                                    \
+        .output_types = {TYPE(INT64)}, .attributes = arg_attributes, .rows = ROWS_ALONG_AXIS,      \
+        .infer = arg_infer, .compute = arg_compute,                                                \
     }
 
 const op_definition op_arg_max = ARG_EXTREME("ArgMax");

@@ -92,8 +92,7 @@ static sard_status cumulative_compute(const op_call *call) {
     {                                                                                              \
         .name = (onnx_name), .since = (first_opset), .inputs = {2, 2}, .outputs = {1, 1},          \
         .input_types = {TYPES_NUMERIC, TYPES_INDEX}, .attributes = cumulative_attributes,          \
-        .parameter_size = sizeof(cumulative_parameters), .rows = ROWS_ALONG_LISTED_AXES,           \
-        .infer = cumulative_infer, .compute = cumulative_compute,                                  \
+        .rows = ROWS_ALONG_LISTED_AXES, .infer = cumulative_infer, .compute = cumulative_compute,  \
     }
 
 const op_definition op_cum_prod = CUMULATIVE("CumProd", 26);

@@ -173,9 +173,9 @@ static void store_log_sum_exp(lane *current) {
     {                                                                                              \
         .name = (onnx_name), .inputs = {1, 2}, .outputs = {1, 1},                                  \
         .input_types = {(types), TYPE(INT64)}, .host_inputs = INPUT(1),                            \
-        .attributes = reduce_attributes, .parameter_size = sizeof(reduce_parameters),              \
-        .detail = &(const reduction){__VA_ARGS__}, .upgrade = reduce_upgrade,                      \
-        .rows = ROWS_ALONG_LISTED_AXES, .infer = reduce_infer, .compute = reduce_compute,          \
+        .attributes = reduce_attributes, .detail = &(const reduction){__VA_ARGS__},                \
+        .upgrade = reduce_upgrade, .rows = ROWS_ALONG_LISTED_AXES, .infer = reduce_infer,          \
+        .compute = reduce_compute,                                                                 \
     }
 
 const op_definition op_reduce_l1 = REDUCE("ReduceL1", TYPES_NUMERIC, store_l1, true);

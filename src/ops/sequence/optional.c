@@ -50,7 +50,6 @@ const op_definition op_optional = {
     .output_types = {ANY_VALUE},
     .flags = OPTIONAL_FLAGS,
     .attributes = optional_attributes,
-    .parameter_size = sizeof(optional_parameters),
     .infer = optional_infer,
     .compute = optional_compute,
 };
@@ -73,11 +72,6 @@ const op_definition op_optional_get_element = {
     .compute = get_element_compute,
 };
 
-static sard_status has_element_infer(const op_call *call) {
-    call->outputs[0]->rank = 0;
-    return SARD_OK;
-}
-
 static sard_status has_element_compute(const op_call *call) {
     const tensor *x = op_input(call, 0);
     TRY(op_allocate(call, 0));
@@ -93,6 +87,6 @@ const op_definition op_optional_has_element = {
     .input_types = {ANY_VALUE},
     .output_types = {TYPE(BOOL)},
     .flags = OPTIONAL_FLAGS,
-    .infer = has_element_infer,
+    .infer = op_infer_scalar,
     .compute = has_element_compute,
 };

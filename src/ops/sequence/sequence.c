@@ -79,7 +79,6 @@ const op_definition op_sequence_empty = {
     .output_types = {KIND_SEQUENCE},
     .flags = SEQUENCE_FLAGS,
     .attributes = sequence_empty_attributes,
-    .parameter_size = sizeof(sequence_empty_parameters),
     .infer = sequence_empty_infer,
     .compute = sequence_construct_compute,
 };
@@ -206,11 +205,6 @@ const op_definition op_sequence_at = {
     .compute = sequence_at_compute,
 };
 
-static sard_status sequence_length_infer(const op_call *call) {
-    call->outputs[0]->rank = 0;
-    return SARD_OK;
-}
-
 static sard_status sequence_length_compute(const op_call *call) {
     TRY(op_allocate(call, 0));
     *(int64_t *)call->outputs[0]->data = call->inputs[0]->shape[0];
@@ -225,6 +219,6 @@ const op_definition op_sequence_length = {
     .input_types = {KIND_SEQUENCE},
     .output_types = {TYPE(INT64)},
     .flags = SEQUENCE_FLAGS,
-    .infer = sequence_length_infer,
+    .infer = op_infer_scalar,
     .compute = sequence_length_compute,
 };

@@ -80,7 +80,6 @@ const op_definition op_split_to_sequence = {
     .output_types = {KIND_SEQUENCE},
     .flags = OP_DYNAMIC | OP_ANY_RANK,
     .attributes = split_attributes,
-    .parameter_size = sizeof(split_parameters),
     .infer = split_infer,
     .compute = split_compute,
 };
@@ -162,6 +161,5 @@ const op_definition op_concat_from_sequence = {
     .input_types = {KIND_SEQUENCE},
     .flags = OP_DYNAMIC | OP_TAKES_PACKED,
     .attributes = concat_attributes,
-    .parameter_size = sizeof(concat_parameters),
     .compute = concat_compute,
 };

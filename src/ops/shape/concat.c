@@ -114,7 +114,6 @@ const op_definition op_concat = {
     .moved_inputs = EVERY_INPUT,
     .rows = ROWS_CONCAT,
     .attributes = concat_attributes,
-    .parameter_size = sizeof(concat_parameters),
     .upgrade = concat_upgrade,
     .infer = concat_infer,
     .compute = concat_compute,

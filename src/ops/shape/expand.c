@@ -5,8 +5,7 @@ static sard_status expand_infer(const op_call *call) {
     tensor *y = call->outputs[0];
     dim_list target;
     TRY(op_dims(call, 1, &target));
-    if (target.count > MAX_RANK)
-        return op_fail(call, "rank %d is above Sard's largest, %d", target.count, MAX_RANK);
+    TRY(op_check_rank(call, target.count));
     for (int axis = 0; axis < target.count; axis++)
         if (dim_is_constant(target.items[axis]) && target.items[axis] < 0)
             return op_fail(call, "size %d is %" PRId64, axis, target.items[axis]);

@@ -116,7 +116,6 @@ const op_definition op_pad = {
     .moved_inputs = INPUT(0) | INPUT(2),
     .rows = ROWS_PAD,
     .attributes = pad_attributes,
-    .parameter_size = sizeof(pad_parameters),
     .upgrade = pad_upgrade,
     .infer = pad_infer,
     .compute = pad_compute,
@@ -187,7 +186,6 @@ const op_definition op_center_crop_pad = {
     .input_types = {TYPES_ALL, TYPES_INDEX},
     .host_inputs = INPUT(1),
     .attributes = center_crop_pad_attributes,
-    .parameter_size = sizeof(center_crop_pad_parameters),
     .infer = center_crop_pad_infer,
     .compute = center_crop_pad_compute,
 };

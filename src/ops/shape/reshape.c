@@ -134,8 +134,7 @@ static sard_status reshape_infer(const op_call *call) {
         return SARD_OK;
     dim_list target;
     TRY(op_dims(call, 1, &target));
-    if (target.count > MAX_RANK)
-        return op_fail(call, "rank %d is above Sard's largest, %d", target.count, MAX_RANK);
+    TRY(op_check_rank(call, target.count));
     int derived = -1;
     TRY(take_sizes(call, &target, &derived));
 
@@ -170,7 +169,6 @@ const op_definition op_reshape = {
     .moved_inputs = INPUT(0),
     .rows = ROWS_RESHAPE,
     .attributes = reshape_attributes,
-    .parameter_size = sizeof(reshape_parameters),
     .upgrade = reshape_upgrade,
     .infer = reshape_infer,
     .compute = op_compute_view,

@@ -1,15 +1,12 @@
 /* Experimental operators that ONNX withdrew. Old files carry them, and ONNX Runtime runs them. */
 #include "ops/core/compose.h"
 
-static sard_status dynamic_slice_expand(builder *b, node *n) {
-    return build_replace(b, n, build(b, &op_slice, n->inputs, n->input_count, NULL));
-}
-
 const op_definition op_dynamic_slice = {
     .name = "DynamicSlice",
     .inputs = {3, 4},
     .outputs = {1, 1},
-    .expand = dynamic_slice_expand,
+    .detail = &op_slice,
+    .expand = compose_alias,
 };
 
 typedef struct crop_parameters {
@@ -43,6 +40,5 @@ const op_definition op_crop = {
     .inputs = {1, 1},
     .outputs = {1, 1},
     .attributes = crop_attributes,
-    .parameter_size = sizeof(crop_parameters),
     .expand = crop_expand,
 };

@@ -61,7 +61,6 @@ const op_definition op_reverse_sequence = {
     .outputs = {1, 1},
     .input_types = {TYPES_ALL, TYPE(INT64)},
     .attributes = reverse_attributes,
-    .parameter_size = sizeof(reverse_parameters),
     .setup = reverse_setup,
     .infer = reverse_infer,
     .compute = reverse_compute,

@@ -42,15 +42,9 @@ const op_definition op_shape = {
     .flags = OP_ANY_RANK | OP_READS_SHAPE,
     .rows = ROWS_SHAPE,
     .attributes = shape_attributes,
-    .parameter_size = sizeof(shape_parameters),
     .infer = shape_infer,
     .compute = shape_compute,
 };
-
-static sard_status size_infer(const op_call *call) {
-    call->outputs[0]->rank = 0;
-    return SARD_OK;
-}
 
 static sard_status size_compute(const op_call *call) {
     const tensor *x = call->inputs[0];
@@ -66,6 +60,6 @@ const op_definition op_size = {
     .output_types = {TYPE(INT64)},
     .flags = OP_ANY_RANK | OP_READS_SHAPE,
     .rows = ROWS_SIZE,
-    .infer = size_infer,
+    .infer = op_infer_scalar,
     .compute = size_compute,
 };

@@ -106,7 +106,6 @@ const op_definition op_split = {
     .moved_inputs = INPUT(0),
     .rows = ROWS_ALONG_AXIS,
     .attributes = split_attributes,
-    .parameter_size = sizeof(split_parameters),
     .upgrade = split_upgrade,
     .setup = split_setup,
     .infer = split_infer,

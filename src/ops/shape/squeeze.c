@@ -128,7 +128,6 @@ const op_definition op_flatten = {
     .moved_inputs = INPUT(0),
     .rows = ROWS_FLATTEN,
     .attributes = flatten_attributes,
-    .parameter_size = sizeof(flatten_parameters),
     .infer = flatten_infer,
     .compute = op_compute_view,
     .view = reshape_view,

@@ -61,7 +61,6 @@ const op_definition op_transpose = {
     .moved_inputs = INPUT(0),
     .rows = ROWS_TRANSPOSE,
     .attributes = transpose_attributes,
-    .parameter_size = sizeof(transpose_parameters),
     .setup = transpose_setup,
     .infer = transpose_infer,
     .compute = op_compute_view,

@@ -50,16 +50,8 @@ const op_definition op_trilu = {
     .flags = OP_ANY_RANK,
     .rows = ROWS_MATRICES,
     .attributes = trilu_attributes,
-    .parameter_size = sizeof(trilu_parameters),
     .infer = trilu_infer,
     .compute = trilu_compute,
 };
 
-const op_definition op_microsoft_trilu = {
-    .name = "Trilu",
-    .domain = DOMAIN_MICROSOFT,
-    .inputs = {1, 2},
-    .outputs = {1, 1},
-    .detail = &op_trilu,
-    .expand = compose_alias,
-};
+const op_definition op_microsoft_trilu = {MICROSOFT_ALIAS("Trilu", op_trilu, 1, 2)};

@@ -63,7 +63,6 @@ const op_definition op_unfold_tensor = {
     .input_types = {TYPES_ALL},
     .moved_inputs = INPUT(0),
     .attributes = unfold_attributes,
-    .parameter_size = sizeof(unfold_parameters),
     .setup = unfold_setup,
     .infer = unfold_infer,
     .compute = unfold_compute,

@@ -104,7 +104,6 @@ const op_definition op_dft = {
     .flags = OP_IN_FLOAT32,
     .host_inputs = INPUT(1) | INPUT(2),
     .attributes = dft_attributes,
-    .parameter_size = sizeof(dft_parameters),
     .upgrade = dft_upgrade,
     .infer = dft_infer,
     .compute = dft_compute,
@@ -178,7 +177,6 @@ const op_definition op_stft = {
     .host_inputs = INPUT(1) | INPUT(3),
     .rows = ROWS_SAMPLES,
     .attributes = stft_attributes,
-    .parameter_size = sizeof(dft_parameters),
     .infer = stft_infer,
     .compute = stft_compute,
 };

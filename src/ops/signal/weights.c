@@ -47,8 +47,7 @@ static sard_status window_compute(const op_call *call) {
         .name = (title), .since = 17, .inputs = {1, 1}, .outputs = {1, 1},                         \
         .input_types = {TYPES_INDEX}, .output_types = {TYPES_NUMERIC}, .flags = OP_ANY_RANK,       \
         .host_inputs = INPUT(0), .attributes = window_attributes,                                  \
-        .parameter_size = sizeof(weights_parameters), .detail = (const double[3]){__VA_ARGS__},    \
-        .infer = window_infer, .compute = window_compute                                           \
+        .detail = (const double[3]){__VA_ARGS__}, .infer = window_infer, .compute = window_compute \
     }
 
 const op_definition op_hann_window = WINDOW("HannWindow", 0.5, 0.5);
@@ -117,7 +116,6 @@ const op_definition op_mel_weight_matrix = {
     .flags = OP_ANY_RANK,
     .host_inputs = INPUT(0) | INPUT(1),
     .attributes = mel_attributes,
-    .parameter_size = sizeof(weights_parameters),
     .infer = mel_infer,
     .compute = mel_compute,
 };

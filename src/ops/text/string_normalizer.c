@@ -118,7 +118,6 @@ const op_definition op_string_normalizer = {
     .input_types = {TYPE(STRING)},
     .flags = OP_DYNAMIC,
     .attributes = normalizer_attributes,
-    .parameter_size = sizeof(normalizer_parameters),
     .setup = normalizer_setup,
     .infer = normalizer_infer,
     .compute = normalizer_compute,

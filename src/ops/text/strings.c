@@ -109,7 +109,6 @@ const op_definition op_string_split = {
     .output_types = {TYPE(STRING), TYPE(INT64)},
     .flags = OP_DYNAMIC,
     .attributes = split_attributes,
-    .parameter_size = sizeof(split_parameters),
     .infer = pieces_infer,
     .compute = split_compute,
 };
@@ -154,7 +153,6 @@ const op_definition op_regex_full_match = {
     .output_types = {TYPE(BOOL)},
     .rows = ROWS_EACH_ELEMENT,
     .attributes = match_attributes,
-    .parameter_size = sizeof(match_parameters),
     .setup = match_setup,
     .infer = op_infer_same,
     .compute = match_compute,

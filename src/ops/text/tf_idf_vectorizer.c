@@ -194,7 +194,6 @@ const op_definition op_tf_idf_vectorizer = {
     .output_types = {TYPE(FLOAT32)},
     .rows = ROWS_SAMPLES,
     .attributes = tf_idf_attributes,
-    .parameter_size = sizeof(tf_idf_parameters),
     .setup = tf_idf_setup,
     .infer = tf_idf_infer,
     .work = op_work_unbounded,

@@ -145,7 +145,6 @@ const op_definition op_tokenizer = {
     .input_types = {TYPE(STRING)},
     .flags = OP_DYNAMIC,
     .attributes = tokenizer_attributes,
-    .parameter_size = sizeof(tokenizer_parameters),
     .setup = tokenizer_setup,
     .infer = pieces_infer,
     .compute = tokenizer_compute,

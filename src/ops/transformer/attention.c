@@ -262,7 +262,6 @@ const op_definition op_attention = {
     .flags = OP_IN_FLOAT64,
     .rows = ROWS_ATTENTION,
     .attributes = attention_attributes,
-    .parameter_size = sizeof(attention_parameters),
     .setup = attention_setup,
     .infer = attention_infer,
     .work = attention_work,

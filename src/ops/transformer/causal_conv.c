@@ -82,7 +82,6 @@ const op_definition op_causal_conv_with_state = {
     .input_types = {TYPES_FLOAT, LIKE(0)},
     .flags = OP_IN_FLOAT64,
     .attributes = causal_conv_attributes,
-    .parameter_size = sizeof(causal_conv_parameters),
     .infer = causal_conv_infer,
     .work = causal_conv_work,
     .compute = causal_conv_compute,

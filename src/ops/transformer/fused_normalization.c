@@ -51,7 +51,6 @@ const op_definition op_simplified_layer_normalization = {
     .inputs = {2, 2},
     .outputs = {1, 2},
     .attributes = simplified_attributes,
-    .parameter_size = sizeof(norm_parameters),
     .expand = simplified_expand,
 };
 
@@ -75,7 +74,6 @@ const op_definition op_skip_layer_normalization = {
     .inputs = {3, 5},
     .outputs = {1, 4},
     .attributes = epsilon_attributes,
-    .parameter_size = sizeof(norm_parameters),
     .expand = skip_expand,
 };
 
@@ -96,7 +94,6 @@ const op_definition op_skip_simplified_layer_normalization = {
     .inputs = {3, 4},
     .outputs = {1, 4},
     .attributes = epsilon_attributes,
-    .parameter_size = sizeof(norm_parameters),
     .expand = skip_simplified_expand,
 };
 
@@ -165,7 +162,6 @@ const op_definition op_embed_layer_normalization = {
     .inputs = {1, 9},
     .outputs = {1, 3},
     .attributes = epsilon_attributes,
-    .parameter_size = sizeof(norm_parameters),
     .expand = embed_expand,
 };
 
@@ -175,6 +171,5 @@ const op_definition op_qembed_layer_normalization = {
     .inputs = {1, 18},
     .outputs = {1, 2},
     .attributes = epsilon_attributes,
-    .parameter_size = sizeof(norm_parameters),
     .expand = embed_expand,
 };

@@ -22,9 +22,7 @@ static const attribute_rule gate_attributes[] = {
     {0},
 };
 
-#define GATE_RECORD                                                                                \
-    .domain = DOMAIN_MICROSOFT, .attributes = gate_attributes,                                     \
-    .parameter_size = sizeof(gate_parameters)
+#define GATE_RECORD .domain = DOMAIN_MICROSOFT, .attributes = gate_attributes
 
 /* An input as float32; NULL if it is left out. */
 static value *widened(builder *b, const node *n, int index) {

@@ -232,7 +232,6 @@ const op_definition op_group_query_attention = {
     .inputs = {1, 16},
     .outputs = {1, 4},
     .attributes = group_query_attributes,
-    .parameter_size = sizeof(group_query_parameters),
     .setup = group_query_setup,
     .expand = group_query_expand,
 };

@@ -171,7 +171,6 @@ const op_definition op_linear_attention = {
     .output_types = {LIKE(0), TYPES_FLOAT},
     .flags = OP_IN_FLOAT64,
     .attributes = linear_attention_attributes,
-    .parameter_size = sizeof(linear_attention_parameters),
     .setup = linear_attention_setup,
     .infer = linear_attention_infer,
     .work = linear_attention_work,

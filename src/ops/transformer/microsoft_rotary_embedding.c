@@ -67,6 +67,5 @@ const op_definition op_microsoft_rotary_embedding = {
     .inputs = {4, 4},
     .outputs = {1, 1},
     .attributes = rotary_attributes,
-    .parameter_size = sizeof(rotary_parameters),
     .expand = rotary_expand,
 };

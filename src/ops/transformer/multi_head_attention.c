@@ -161,8 +161,7 @@ static sard_status attention_expand(builder *b, node *n) {
 }
 
 #define MULTI_HEAD_RECORD                                                                          \
-    .domain = DOMAIN_MICROSOFT, .attributes = multi_head_attributes,                               \
-    .parameter_size = sizeof(multi_head_parameters), .setup = multi_head_setup
+    .domain = DOMAIN_MICROSOFT, .attributes = multi_head_attributes, .setup = multi_head_setup
 
 const op_definition op_microsoft_attention = {
     .name = "Attention",

@@ -104,7 +104,6 @@ const op_definition op_rotary_embedding = {
     .input_types = {TYPES_FLOAT, LIKE(0), LIKE(0), TYPE(INT64)},
     .rows = ROWS_ROTARY_EMBEDDING,
     .attributes = rotary_attributes,
-    .parameter_size = sizeof(rotary_parameters),
     .infer = rotary_infer,
     .compute = rotary_compute,
 };
