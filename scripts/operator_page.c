@@ -1,4 +1,4 @@
-/* Prints docs/operators.md from the operators' records. */
+/* Prints docs/operators.md from the operators' definitions. */
 #include "ops/core/registry.h"
 
 #include <stdio.h>

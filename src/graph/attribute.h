@@ -1,5 +1,5 @@
-/* A node's attributes, as the file gave them. Operators read them through their parameter struct.
- */
+/* A node's attributes, as the file gave them. An operator reads them through its parameter struct:
+ * see ops/core/parameters.h. */
 #ifndef GRAPH_ATTRIBUTE_H
 #define GRAPH_ATTRIBUTE_H
 
@@ -40,14 +40,14 @@ typedef struct string_list {
     int64_t count;
 } string_list;
 
-/* Everything that it points to lives in the module's arena, or is static. */
+/* Everything that an attribute points to lives in the module's arena, or is static. */
 typedef struct attribute {
     const char *name;
     attribute_kind kind;
     union {
         int64_t integer;
         float real;
-        sard_string string; /* also terminated */
+        sard_string string; /* also NUL-terminated */
         int_list integers;
         float_list reals;
         string_list strings;

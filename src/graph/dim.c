@@ -6,7 +6,7 @@
 
 #define MAX_FACTORS 6
 
-/* A handle is an index into the table, or from here up, a symbol that has no entry. */
+/* A handle below this indexes the table. One from here up is a symbol that has no entry. */
 #define FIRST_BARE_SYMBOL (DIM_FIRST_HANDLE + DIM_HANDLE_COUNT / 2)
 
 typedef enum operation {
@@ -17,8 +17,9 @@ typedef enum operation {
     PRODUCT
 } operation;
 
-/* No padding, since its bytes are the key. A product is `scale` times its sorted operands, none of
- * which is a product or a constant. The other operations have two operands. */
+/* An expression. Its bytes are the key by which it is interned, so it has no padding. A PRODUCT is
+ * `scale` times its sorted operands, none of which is a product or a constant. A SYMBOL keeps its
+ * nominal size in `scale`. The other operations have two operands. */
 typedef struct form {
     int64_t operation, scale, count;
     dim operands[MAX_FACTORS];
@@ -116,7 +117,7 @@ static dim intern(dim_table *dims, const form *key) {
     return fresh->handle;
 }
 
-/* An expression comes after its operands. */
+/* An expression comes after its operands in the table, so one pass updates them all. */
 void dim_set_nominal(dim_table *dims, dim symbol, int64_t nominal) {
     const dim_expression *found = expression_of(dims, symbol);
     if (!found || found->key.operation != SYMBOL)

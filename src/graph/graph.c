@@ -30,12 +30,12 @@ void module_close_files(module *unit) {
     for (graph *g = unit->graphs; g; g = g->next_in_module)
         for (value *v = g->values; v; v = v->next_in_graph)
             v->stored = (file_range){0};
-    for (file **link = &unit->files, *source; (source = *link);) {
+    for (file **place = &unit->files, *source; (source = *place);) {
         if (source->is_mapped) {
             file_keep_only_mapping(source);
-            link = &source->next;
+            place = &source->next;
         } else {
-            *link = source->next;
+            *place = source->next;
             file_close(source);
         }
     }
@@ -162,20 +162,20 @@ int graph_number_nodes(graph *g) {
 }
 
 void node_set_input(node *n, int index, value *v) {
-    use *link = &n->uses[index];
+    use *entry = &n->uses[index];
     value *old = n->inputs[index];
     if (old) {
-        *(link->previous ? &link->previous->next : &old->uses) = link->next;
-        if (link->next)
-            link->next->previous = link->previous;
+        *(entry->previous ? &entry->previous->next : &old->uses) = entry->next;
+        if (entry->next)
+            entry->next->previous = entry->previous;
         old->use_count--;
     }
     n->inputs[index] = v;
     if (v) {
-        *link = (use){.reader = n, .next = v->uses};
+        *entry = (use){.reader = n, .next = v->uses};
         if (v->uses)
-            v->uses->previous = link;
-        v->uses = link;
+            v->uses->previous = entry;
+        v->uses = entry;
         v->use_count++;
     }
 }

@@ -1,11 +1,13 @@
-/* The graph: values, and nodes in an order in which they can run.
+/* The intermediate representation. A module is a whole model, and holds graphs. A graph holds
+ * nodes, in an order in which they can run. A node reads values and produces values. Each value
+ * lists its uses, and carries its facts: what is known of it before a run.
  *
- * Every graph is closed. What a subgraph takes from the graphs around it, its captures, are extra
- * inputs of its node and of the subgraph, so they count as readers like any other. A graph's
- * outputs are the inputs of its `results` node, so they count as readers too.
+ * Every graph is closed. The values that a subgraph takes from the graphs around it are its
+ * captures. They are extra inputs of both the subgraph and its node, so they count as uses like any
+ * other. A graph's outputs are the inputs of its `results` node, so they count as uses too.
  *
- * The module's arena owns everything. Functions that return a pointer or a bool give NULL or false
- * when memory runs out: return fail_memory() then. */
+ * The module's arena owns everything. A function that returns a pointer or a bool gives NULL or
+ * false when memory runs out, and its caller then returns fail_memory(). */
 #ifndef GRAPH_GRAPH_H
 #define GRAPH_GRAPH_H
 
@@ -34,10 +36,10 @@ typedef struct value {
     node *producer; /* NULL for an input or a constant */
     use *uses;
     int use_count;
-    /* What holds on every run. The type and rank may be unknown, sizes are dims, and `data` is set
-     * where the contents are known and in memory. */
+    /* What is true of the value on every run. The type and rank may be unknown, and the sizes are
+     * dims. `data` is set if the contents are known and in memory. */
     tensor facts;
-    bool is_pinned;    /* see `pins_loads` */
+    bool is_pinned;    /* value_unload leaves it in memory: see `pins_loads` */
     file_range stored; /* where value_load finds a constant that is not in memory */
     struct value *next_in_graph;
 } value;
@@ -51,12 +53,11 @@ struct node {
     const void *parameters;         /* the operator's own struct, filled from the attributes */
     attribute *attributes;
     int attribute_count;
-    value **inputs; /* NULL for one that is left out; change them with node_set_input */
-    use *uses;
+    value **inputs; /* NULL for an omitted input; change them with node_set_input */
+    use *uses;      /* one for each input */
     int input_count;
-    int capture_count; /* the last inputs, which are also the last inputs of each of its subgraphs
-                        */
-    value **outputs;   /* never NULL: one that the file leaves out has no readers */
+    int capture_count; /* how many of the last inputs are captures of its subgraphs */
+    value **outputs;   /* never NULL: an omitted output is a value without uses */
     int output_count;
     graph *owner; /* NULL once removed */
     node *previous, *next;
@@ -69,11 +70,11 @@ struct graph {
     node *first, *last;
     value **inputs;
     int input_count;
-    node *results; /* not among the nodes */
-    /* For a subgraph, the kind, type and sizes (-1 where not a number) that the file declares for
-     * each output. Hints only, for when there is nothing better: a Loop that makes no trips. */
+    node *results; /* its inputs are the graph's outputs; it is not in the list of nodes */
+    /* The kind, type and sizes (-1 if not a number) that the file declares for each output of a
+     * subgraph. They are only hints, for when nothing better is known, as in a Loop of 0 trips. */
     const tensor *declared_outputs;
-    /* Whether it declares each of its first inputs with rank 1, as some Loop bodies do. */
+    /* Whether a Loop body declares its counter and its condition with rank 1, not as scalars. */
     bool declares_list[2];
     value *values; /* all that were ever made, newest first */
     int value_count;
@@ -98,21 +99,21 @@ struct module {
     arena memory;
     dim_table dims;
     graph *main;
-    graph *graphs;                                /* all of them */
-    file *files;                                  /* those that stored constants lie in */
+    graph *graphs; /* the main graph and every subgraph */
+    file *files;   /* the files that hold constants which are not in memory */
     const struct added_operator *added_operators; /* from the caller's plugins */
     /* While set, a constant that value_load is asked for stays in memory for good. */
     bool pins_loads;
     bool has_attention; /* set by graph_resolve, for Reshape's shape rule */
-    size_t source_size; /* in bytes, of what it was read from */
+    size_t source_size; /* the size of the model file in bytes */
 
-    /* Inputs that have a default come last, and are no inputs of `main` unless the importer was
-     * asked to leave them open. */
+    /* The model's declared inputs and outputs. Inputs that have a default come last. In `main`
+     * those are constants, unless the importer was given `opens_defaults`. */
     sard_port *inputs, *outputs;
     size_t input_count, output_count;
 
     int64_t ir_version, model_version;
-    /* These are terminated, but may hold NULs too. */
+    /* These strings are NUL-terminated, but may also contain NULs. */
     sard_string producer_name, producer_version, domain, description, graph_name, graph_description;
     metadata_entry *metadata;
     opset_import *opsets;
@@ -123,6 +124,7 @@ module *module_create(allocator *account);
 
 /* Fails once the module has grown past MAX_GRAPH_BYTES. */
 sard_status module_check_size(const module *unit, sard_error *error);
+
 /* Closes the files, but keeps their mappings. Every constant that is still needed must have been
  * loaded or mapped. */
 void module_close_files(module *unit);
@@ -130,24 +132,24 @@ void module_close_files(module *unit);
 /* Accepts NULL and a half-built module. */
 void module_destroy(module *unit);
 
-/* With `output_count` outputs, to be set with node_set_input on `results`. */
+/* Creates an empty graph. Set its outputs with node_set_input on its `results`. */
 graph *graph_create(module *unit, const char *name, int output_count);
 
-/* Nothing is known of a new value. Names are borrowed. */
+/* Adds a value of which nothing is known yet. Here and below, `name` is borrowed, not copied. */
 value *graph_add_value(graph *g, const char *name);
 
-/* Takes over the reference of `contents`, a dense tensor, also on failure. Contents without a
- * buffer must outlive the module. */
+/* Adds a constant, and takes over the reference of the dense tensor `contents`, also on failure.
+ * Contents without a buffer must outlive the module. */
 value *graph_add_constant(graph *g, const char *name, tensor *contents);
 
-/* A constant of `g` with the same contents as `constant`, which may belong to another graph. */
+/* Adds a constant that shares the contents of `constant`, which may belong to another graph. */
 value *graph_share_constant(graph *g, const value *constant);
 
 /* Inserts a node before `before`, or last when that is NULL. Its inputs start as NULL, and its
  * outputs are new values with its name. */
 node *graph_add_node(graph *g, node *before, const char *name, int input_count, int output_count);
 
-/* Its outputs must have no readers. Constants that lose their last reader are released. */
+/* Removes a node whose outputs are unused, and releases constants that only it read. */
 void graph_remove_node(node *n);
 
 /* Removes the nodes that no output depends on. Does not enter subgraphs. */
@@ -161,7 +163,7 @@ void node_set_input(node *n, int index, value *v);
 /* Drops inputs from the end, or adds NULL ones. */
 bool node_resize_inputs(node *n, int count);
 
-/* NULL when it is left out or past the end. */
+/* Returns NULL for an input that is omitted or past the end. */
 static inline value *node_input(const node *n, int index) {
     return index < n->input_count ? n->inputs[index] : NULL;
 }
@@ -171,10 +173,10 @@ static inline int use_index(const use *entry) {
     return (int)(entry - entry->reader->uses);
 }
 
-/* NULL when absent. */
+/* Returns NULL if the node has no such attribute. */
 attribute *node_attribute(const node *n, const char *name);
 
-/* Adds or replaces. Borrows what `setting` points to. */
+/* Adds or replaces an attribute, and borrows what `setting` points to. */
 bool node_set_attribute(node *n, attribute setting);
 void node_remove_attribute(node *n, const char *name);
 
@@ -184,8 +186,8 @@ graph *node_subgraph(const node *n, int index);
 /* Makes every reader of `from` read `to`. */
 void value_replace(value *from, value *to);
 
-/* The node that is the value's only reader, and reads it once; NULL when there is none or the value
- * is an output of the graph. */
+/* Returns the value's reader if it has exactly one use. Returns NULL if it has any other number of
+ * uses, or is an output of the graph. */
 node *value_only_reader(const value *v);
 
 /* Brings a constant's contents into `facts.data`. */

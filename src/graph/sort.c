@@ -2,7 +2,7 @@
 
 #include "base/checked.h"
 
-/* A depth-first search, whose stack is the chain of `waiting` nodes. */
+/* One node's state in a depth-first search. The search's stack is the chain of `waiting` nodes. */
 typedef struct visit {
     node *waiting, *next_in_order;
     int next_input;

@@ -1,4 +1,4 @@
-/* AttributeProto, but for graphs. */
+/* Reads AttributeProto. Attributes that hold graphs are read in nodes.c. */
 #include "onnx/importer.h"
 
 #include <string.h>

@@ -92,7 +92,7 @@ static sard_status flush(exporter *ex, text *pending, temp_file *out) {
     return temp_file_append(out, pending->data, size, ex->error);
 }
 
-/* What the graph takes with all its weights inside it. */
+/* Measures the size that the graph would have with all its weights inside it. */
 static sard_status measure_graph(exporter *ex, text *pending, size_t *size) {
     *size = ex->out.length;
     for (const initializer *entry = ex->initializers; entry; entry = entry->next) {

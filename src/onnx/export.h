@@ -18,7 +18,7 @@ typedef struct onnx_temp_files {
 /* The model has the module's ports, and the lowest opset from 18 up that has its nodes. Its weights
  * are external if it would otherwise take more than `largest_file` bytes. `defaults` is as from
  * onnx_import with `opens_defaults`; with NULL, inputs that have a default are no longer inputs.
- * The module's files must still be open. The caller destroys the drafts, also after a failure. */
+ * The module's files must still be open. The caller destroys `result`, also after a failure. */
 sard_status onnx_export(module *unit, value *const *defaults, const char *path, size_t largest_file,
                         onnx_temp_files *result, sard_error *error);
 

@@ -7,8 +7,9 @@
 
 #define LOWEST_OPSET 18
 
-/* From `opset` on, the operator has its present form; or it has the attribute, or that value for
- * the attribute; or it takes or gives one of the types. A NULL operator stands for all. */
+/* A node needs at least `opset` if it is of this operator and matches the fields that are set: it
+ * has the attribute, with the value `choice` if that is given, or it takes or gives one of the
+ * types. A NULL operator stands for all operators. */
 typedef struct change {
     int opset;
     const char *op_type, *attribute, *choice;
@@ -81,7 +82,7 @@ static int64_t opset_needed(const node *n) {
     for (size_t i = 0; i < COUNT_OF(changes); i++)
         if (changes[i].opset > opset && applies(&changes[i], n, types))
             opset = changes[i].opset;
-    /* The input nonpad_kv_seqlen. */
+    /* Attention's seventh input, nonpad_kv_seqlen, came with opset 24. */
     return strcmp(n->op_type, "Attention") == 0 && n->input_count > 6 ? max_i64(opset, 24) : opset;
 }
 

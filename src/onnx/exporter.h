@@ -20,8 +20,8 @@ typedef struct exporter {
     sard_error *error;
     text header;                   /* the ModelProto's fields before its graph */
     text out;                      /* the main graph, without its initializers */
-    table value_names, node_names; /* those taken: the last number that was added to each */
-    table constants;               /* by their contents' place: initializer */
+    table value_names, node_names; /* from each name in use to the last number appended to it */
+    table constants;               /* from the address of the contents to the initializer's name */
     initializer *initializers, **last_initializer;
 } exporter;
 
@@ -31,7 +31,7 @@ sard_status write_main_graph(exporter *ex, value *const *defaults);
 /* export_opsets.c: writes the ModelProto's IR version and opset imports. */
 sard_status write_versions(exporter *ex, text *out);
 
-/* export_values.c: a TensorProto's type and shape; its contents, which are in memory. */
+/* export_values.c: these write a TensorProto's type and shape, and its loaded contents. */
 void write_tensor_header(text *out, const tensor *contents);
 void write_tensor_contents(text *out, const tensor *contents);
 

@@ -46,7 +46,7 @@ static bool is_within(const char *path, const char *folder) {
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || folder[length - 1] == '/');
 }
 
-/* Whether `path` is `prefix` and then `count` lowercase hexadecimal digits, and if so, the rest. */
+/* Skips `prefix` and exactly `count` lowercase hexadecimal digits. Returns the rest, or NULL. */
 static const char *skip_digits(const char *path, const char *prefix, size_t count) {
     if (strncmp(path, prefix, strlen(prefix)) != 0)
         return NULL;

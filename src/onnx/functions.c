@@ -143,7 +143,7 @@ static sard_status take_results(importer *in, const scope *inside, node *call) {
 sard_status inline_call(importer *in, const scope *names, const node_header *header,
                         const function *callee, node *call) {
     invocation current = {.callee = callee, .name = call->name, .arguments.memory = &in->scratch};
-    scope inside = {.home = names->home, .call = &current, .names.memory = &in->scratch};
+    scope inside = {.frame = names->frame, .call = &current, .names.memory = &in->scratch};
     TRY(nest_deeper(in));
     TRY(count_inlined(in, 1, callee->message.size));
     TRY(pass_attributes(in, names, header->message, &current));

@@ -26,7 +26,7 @@ static sard_status read_initializers(importer *in, scope *names, span message) {
         value *constant;
         TRY(count_values(in, 1));
         TRY(keep_text(in, name, &kept));
-        TRY(read_constant(in, field.bytes, is_sparse, names->home->body, kept, &constant));
+        TRY(read_constant(in, field.bytes, is_sparse, names->frame->body, kept, &constant));
         if (name.size > 0 && !table_put(&names->names, name.data, name.size, constant))
             return fail_memory(in->error);
     }
@@ -45,7 +45,7 @@ static sard_status add_input(importer *in, graph *g, const sard_port *port, valu
 
 /* Reads the nodes, and the outputs into `ports`. */
 static sard_status read_body(importer *in, scope *names, span message, sard_port *ports) {
-    graph *g = names->home->body;
+    graph *g = names->frame->body;
     TRY(read_nodes(in, names, message, GRAPH_NODE, NULL));
     int index = 0;
     EACH_NUMBERED(field, message, GRAPH_OUTPUT) {
@@ -71,7 +71,7 @@ static value *initializer_of(importer *in, const scope *names, span value_info) 
 
 sard_status read_subgraph(importer *in, setting source, frame *inner) {
     span message = find_bytes(in, source.message, SETTING_GRAPH);
-    scope names = {.home = inner,
+    scope names = {.frame = inner,
                    .outer = source.written_in,
                    .call = source.written_in->call,
                    .names = {.memory = &in->scratch}};
@@ -146,7 +146,7 @@ sard_status read_main_graph(importer *in, span message) {
     module *unit = in->unit;
     TRY(create_graph(in, message, &unit->main));
     frame top = {.body = unit->main};
-    scope names = {.home = &top, .names.memory = &in->scratch};
+    scope names = {.frame = &top, .names.memory = &in->scratch};
     size_t input_count = count_fields(in, message, GRAPH_INPUT);
     unit->output_count = (size_t)unit->main->results->input_count;
     unit->inputs = arena_array(&unit->memory, input_count, sizeof *unit->inputs);

@@ -105,7 +105,7 @@ static sard_status read_source(importer *in) {
     if (options->on_file)
         TRY(options->on_file(options->user, NULL, path, own, in->error));
     TRY(own->path ? read_file(in) : read_contents(in, own->bytes));
-    /* Once the model has been replaced, the data that was just opened may be its successor's. */
+    /* If the model file was replaced meanwhile, the external data may belong to the new model. */
     if (path && in->data_locations.count > 0 && !file_is_unchanged(path, &own->stamp))
         return fail_changed(path, in->error);
     return SARD_OK;

@@ -10,9 +10,10 @@ typedef struct attached_model {
     table data; /* from location to file_range */
 } attached_model;
 
-/* Is told of a file that a model is read from. `location` is NULL for the model's own, which comes
- * first and stays open as long as the module's files do. `path` is how the model reached the file,
- * with no link followed, or NULL for bytes and for what is attached. */
+/* A listener is called for each file that a model is read from. `location` is NULL for the model's
+ * own file, which comes first and stays open as long as the module's files do. `path` is how the
+ * model reached the file, with no symbolic link followed. It is NULL for a model given as bytes and
+ * for an attached model. */
 typedef sard_status file_listener(void *user, const char *location, const char *path,
                                   const file *opened, sard_error *error);
 
@@ -22,10 +23,10 @@ typedef struct import_options {
     /* Makes each input that has a default an input of the graph, not a constant. */
     bool opens_defaults;
     const struct plugin_path *plugins; /* whose operators the module gets */
-    /* If not NULL, stands in for the source. External data is then only here. */
+    /* If this is not NULL, it replaces the source, and external data is looked for only here. */
     const attached_model *attached;
     bool maps_weights;      /* see file_allow_mapping; it applies to external data */
-    file_listener *on_file; /* if not NULL, hears of the model and of each location, once */
+    file_listener *on_file; /* if not NULL, called once for the model and each location */
     void *user;
 } import_options;
 
@@ -39,7 +40,7 @@ typedef struct import_options {
 sard_status onnx_import(const sard_source *source, const import_options *options,
                         allocator *account, module **result, value ***defaults, sard_error *error);
 
-/* What holds of every value that may be fed to an input of the model. */
+/* Gives the facts of a model input. Each dynamic axis gets a symbol of its own. */
 sard_status facts_of_input(module *unit, const sard_port *port, tensor *facts, sard_error *error);
 
 #endif

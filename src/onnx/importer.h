@@ -15,7 +15,7 @@ typedef struct importer {
     const unsigned char *model_bytes; /* see outline.h */
     arena scratch;                    /* lasts until the import ends */
     sard_error *error;
-    bool is_malformed; /* outranks any other failure, which it may have caused */
+    bool is_malformed; /* reported in place of any other failure, which it may have caused */
 
     table opsets;         /* domain: opset_import */
     table functions;      /* domain, name and overload: function */
@@ -93,8 +93,8 @@ sard_status read_port(importer *in, span value_info, sard_port *port);
 /* The kind, type and sizes as they are declared, with -1 for what is not. */
 tensor declared_facts(const sard_port *port);
 
-/* attributes.c: the field that holds an AttributeProto's value; 0 for a kind that no operator has.
- */
+/* attributes.c: returns the number of the field that holds an AttributeProto's value, or 0 for a
+ * kind that no operator has. */
 uint32_t attribute_field(importer *in, span message);
 
 /* Reads the value of any attribute but a graph. */

@@ -71,7 +71,7 @@ static sard_status declare_constant(importer *in, scope *names, const node_heade
                     "Constant '%.200s': it must have one value attribute, no inputs and one output",
                     name);
     value *constant;
-    TRY(read_constant_attribute(in, message, names->home->body, name, &constant));
+    TRY(read_constant_attribute(in, message, names->frame->body, name, &constant));
     return scope_define(in, names, header->first_output, constant);
 }
 
@@ -119,7 +119,7 @@ static sard_status declare_node(importer *in, scope *names, const node_header *h
     TRY(name_node(in, names, header, &name));
     if (header->op_type.size == 0)
         return fail(in->error, SARD_INVALID_MODEL, "the node '%.200s' names no operator", name);
-    node *n = graph_add_node(names->home->body, before, name, (int)header->input_count,
+    node *n = graph_add_node(names->frame->body, before, name, (int)header->input_count,
                              count_outputs(header));
     if (!(*result = n))
         return fail_memory(in->error);
@@ -162,7 +162,7 @@ static sard_status read_attributes(importer *in, const scope *names, const node_
                          fail(in->error, SARD_INVALID_MODEL, "it has the attribute '%.200s' twice",
                               next->name));
         if (holder == SETTING_GRAPH) {
-            subgraph fresh = {{.outer = names->home,
+            subgraph fresh = {{.outer = names->frame,
                                .captures = &captures,
                                .stand_ins = {.memory = &in->scratch}},
                               subgraphs};

@@ -27,18 +27,18 @@ static const struct {
     content outer;
     uint32_t number;
     content inner;
-} ways[] = {{.outer = CONTENT_MODEL, .number = MODEL_GRAPH, .inner = CONTENT_GRAPH},
-            {.outer = CONTENT_GRAPH, .number = GRAPH_INITIALIZER, .inner = CONTENT_TENSOR},
-            {.outer = CONTENT_GRAPH, .number = GRAPH_NODE, .inner = CONTENT_NODE},
-            {.outer = CONTENT_NODE, .number = NODE_ATTRIBUTE, .inner = CONTENT_ATTRIBUTE},
-            {.outer = CONTENT_ATTRIBUTE, .number = SETTING_TENSOR, .inner = CONTENT_TENSOR},
-            {.outer = CONTENT_ATTRIBUTE, .number = SETTING_GRAPH, .inner = CONTENT_GRAPH},
-            {.outer = CONTENT_TENSOR, .number = TENSOR_RAW, .inner = CONTENT_RAW_DATA}};
+} routes[] = {{.outer = CONTENT_MODEL, .number = MODEL_GRAPH, .inner = CONTENT_GRAPH},
+              {.outer = CONTENT_GRAPH, .number = GRAPH_INITIALIZER, .inner = CONTENT_TENSOR},
+              {.outer = CONTENT_GRAPH, .number = GRAPH_NODE, .inner = CONTENT_NODE},
+              {.outer = CONTENT_NODE, .number = NODE_ATTRIBUTE, .inner = CONTENT_ATTRIBUTE},
+              {.outer = CONTENT_ATTRIBUTE, .number = SETTING_TENSOR, .inner = CONTENT_TENSOR},
+              {.outer = CONTENT_ATTRIBUTE, .number = SETTING_GRAPH, .inner = CONTENT_GRAPH},
+              {.outer = CONTENT_TENSOR, .number = TENSOR_RAW, .inner = CONTENT_RAW_DATA}};
 
 static content content_of(content outer, uint32_t number) {
-    for (size_t i = 0; i < COUNT_OF(ways); i++)
-        if (ways[i].outer == outer && ways[i].number == number)
-            return ways[i].inner;
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (routes[i].outer == outer && routes[i].number == number)
+            return routes[i].inner;
     return CONTENT_OTHER;
 }
 
@@ -49,7 +49,7 @@ typedef struct outliner {
     sard_error *error;
 } outliner;
 
-/* `start` never goes back. */
+/* Reads these bytes from the file. `start` never decreases from one call to the next. */
 static sard_status fetch(outliner *in, const unsigned char *start, size_t size) {
     size_t begin = (size_t)(start - in->out), end = begin + size;
     if (end <= in->reached || in->reached == in->source->size)

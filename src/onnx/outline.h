@@ -1,5 +1,6 @@
-/* An ONNX file in memory, but for its weights. The reader parses in place, and a mapping would let
- * whoever writes to the file change the bytes under it or kill the process. */
+/* An outline is a copy of an ONNX file in memory, without its large weights. The file is copied and
+ * not mapped because the reader parses in place: with a mapping, whoever writes to the file could
+ * change the bytes during parsing, or kill the process. */
 #ifndef ONNX_OUTLINE_H
 #define ONNX_OUTLINE_H
 

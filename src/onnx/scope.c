@@ -64,11 +64,11 @@ static sard_status stand_in(importer *in, frame *inner, value *outer, value **re
     return SARD_OK;
 }
 
-/* Carries a value of the frame `home` down to `here`, which lies inside it. */
-static sard_status carry(importer *in, const frame *home, frame *here, value **v) {
-    if (here == home)
+/* Carries a value of the frame `origin` down to `here`, which lies inside it. */
+static sard_status carry(importer *in, const frame *origin, frame *here, value **v) {
+    if (here == origin)
         return SARD_OK;
-    TRY(carry(in, home, here->outer, v));
+    TRY(carry(in, origin, here->outer, v));
     return stand_in(in, here, *v, v);
 }
 
@@ -81,7 +81,7 @@ sard_status scope_find(importer *in, const scope *names, span name, value **resu
         if (found == &left_out)
             return SARD_OK;
         if ((*result = found))
-            return carry(in, around->home, names->home, result);
+            return carry(in, around->frame, names->frame, result);
     }
     return fail(in->error, SARD_INVALID_MODEL,
                 "the value '%.*s' is not defined: no node, input or initializer gives it",

@@ -33,7 +33,7 @@ typedef struct invocation {
 
 /* The names of a graph, or of a function's body, whose nodes go to the frame of the call. */
 typedef struct scope {
-    frame *home;
+    frame *frame;
     const struct scope *outer;
     const invocation *call; /* NULL outside functions */
     table names;
@@ -61,7 +61,7 @@ sard_status scope_find(importer *in, const scope *names, span name, value **resu
 sard_status capture_in_node(importer *in, const capture_list *captures, node *n);
 sard_status capture_in_subgraph(importer *in, frame *inner);
 
-/* Each counts against a limit. */
+/* These count values and levels of nesting, and fail past the limits. */
 sard_status count_values(importer *in, size_t count);
 sard_status nest_deeper(importer *in);
 

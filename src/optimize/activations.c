@@ -10,6 +10,7 @@
 
 #define SQRT_2_OVER_PI 0.79788456080286536
 
+/* outer(x, gate(inner(x))) becomes the operator `result` with these attributes. */
 typedef struct form {
     const op_definition *gate;
     polynomial inner, outer;
@@ -21,7 +22,7 @@ static const attribute tanh_approximation[] = {SET_TEXT("approximate", "tanh"), 
 
 static const form forms[] = {
     {&op_erf, {{{0, M_SQRT1_2}}}, {{{0, 0.5}, {0, 0.5}}}, &op_gelu},
-    /* From erfc. */
+    /* Gelu, written with erfc. */
     {&op_erf, {{{0, -M_SQRT1_2}}}, {{{0, 0.5}, {0, -0.5}}}, &op_gelu},
     {&op_tanh,
      {{{0, SQRT_2_OVER_PI, 0, SQRT_2_OVER_PI * 0.044715}}},
@@ -30,13 +31,13 @@ static const form forms[] = {
      tanh_approximation},
     /* Here the gate is Tanh(Softplus). */
     {&op_softplus, {{{0, 1}}}, {{{0}, {0, 1}}}, &op_mish},
-    /* With any slope inside. */
+    /* Swish, where the inner polynomial may have any slope. */
     {&op_sigmoid, {{{0, 1}}}, {{{0}, {0, 1}}}, &op_swish},
     {&op_hard_sigmoid, {{{0, 1}}}, {{{0}, {0, 1}}}, &op_hard_swish},
     {&op_clip, {{{3, 1}}}, {{{0}, {0, 1.0 / 6}}}, &op_hard_swish},
 };
 
-/* How far two constants, each rounded to the type, may be from the formula's. */
+/* The relative tolerance for a coefficient, which may be made of two rounded constants. */
 static double tolerance_of(sard_type type) {
     return type == SARD_FLOAT32 ? 1e-6 : type == SARD_FLOAT16 ? 0x1p-10 : 0x1p-7;
 }

@@ -14,8 +14,8 @@ static bool swaps_inner_axes(const node *transpose) {
     return perm.count == 3 && same_sizes(perm.items, (const dim[]){0, 2, 1}, 3);
 }
 
-/* A Reshape's result. In a model with attention, each computed size is as its target lists it, and
- * so is taken not to be a 0 that copies the input's. */
+/* Returns the facts of a Reshape's result. In a model with attention, a computed size in the target
+ * is assumed not to be 0 (which would copy the input's size), so it is used as listed. */
 static tensor listed_shape(const node *reshape) {
     tensor listed = reshape->outputs[0]->facts;
     const dim *target = reshape->owner->module->has_attention ? reshape_target(reshape) : NULL;
@@ -45,7 +45,7 @@ sard_status unflatten_transpose(rewriter *r, node *n) {
     return replace_with_built(r, &b, n, swapped);
 }
 
-static bool is_plain_product(const node *gemm) {
+static bool is_plain_matmul(const node *gemm) {
     const value *bias = node_input(gemm, 2);
     return !node_int(gemm, "transA") && !node_int(gemm, "transB") &&
            node_float(gemm, "alpha") == 1 &&
@@ -57,10 +57,10 @@ sard_status unflatten_gemm(rewriter *r, node *n) {
     const node *gemm = n->op == &op_reshape ? made_by(n->inputs[0], &op_gemm) : NULL;
     if (!gemm || !only_reshapes(gemm->inputs[0]->producer))
         return SARD_OK;
-    if (!is_plain_product(gemm))
+    if (!is_plain_matmul(gemm))
         return decline(r, "the Gemm transposes, scales, or adds more than a row");
     if (value_only_reader(gemm->outputs[0]) != n)
-        return decline(r, "the product has another reader");
+        return decline(r, "the Gemm has another reader");
     value *x = gemm->inputs[0]->producer->inputs[0], *weights = gemm->inputs[1];
     const tensor *y = &n->outputs[0]->facts, *w = &weights->facts;
     /* In half precision, MatMul would round once more before the bias. */
@@ -77,7 +77,7 @@ sard_status unflatten_gemm(rewriter *r, node *n) {
         sizes[outer] = w->shape[0];
         x = BUILD(&b, op_reshape, x, build_ints(&b, sizes, y->rank));
     }
-    value *product = BUILD(&b, op_mat_mul, x, weights);
-    value *sum = node_input(gemm, 2) ? BUILD(&b, op_add, product, gemm->inputs[2]) : product;
+    value *matmul = BUILD(&b, op_mat_mul, x, weights);
+    value *sum = node_input(gemm, 2) ? BUILD(&b, op_add, matmul, gemm->inputs[2]) : matmul;
     return replace_with_built(r, &b, n, sum);
 }

@@ -2,19 +2,19 @@
 #include "optimize/rewrite.h"
 
 /* Moves the nodes of a branch into the graph of its If. `copies` maps the branch's value ids. */
-typedef struct transplant {
+typedef struct inliner {
     node *before;
     value **copies;
-} transplant;
+} inliner;
 
-static bool copy_input(const transplant *move, const value *original, value **copy) {
+static bool copy_input(const inliner *move, const value *original, value **copy) {
     if (original && original->is_constant && !move->copies[original->id])
         move->copies[original->id] = graph_share_constant(move->before->owner, original);
     *copy = original ? move->copies[original->id] : NULL;
     return !original || *copy;
 }
 
-static node *copy_node(const transplant *move, const node *original) {
+static node *copy_node(const inliner *move, const node *original) {
     node *n = graph_add_node(move->before->owner, move->before, original->name,
                              original->input_count, original->output_count);
     if (!n)
@@ -40,7 +40,7 @@ static node *copy_node(const transplant *move, const node *original) {
     return n;
 }
 
-/* Lets go of the weights of a subgraph that will never run. */
+/* Releases the weights of a subgraph that will never run. */
 static void empty_graph(graph *g) {
     for (int i = 0; i < g->results->input_count; i++)
         change_input(g->results, i, NULL);
@@ -59,7 +59,9 @@ sard_status inline_if(rewriter *r, node *n) {
     if (branch->input_count != n->capture_count || branch->results->input_count != n->output_count)
         return decline(r, "the branch does not match the node");
     graph_remove_dead_nodes(branch);
-    transplant move = {n, arena_array(&r->scratch, (size_t)branch->value_count, sizeof(value *))};
+    inliner move = {.before = n,
+                    .copies =
+                        arena_array(&r->scratch, (size_t)branch->value_count, sizeof(value *))};
     if (!move.copies)
         return fail_memory(r->error);
     for (int i = 0; i < branch->input_count; i++)

@@ -43,7 +43,7 @@ static double at_channel(const value *v, int64_t channel) {
                            tensor_count(&v->facts) == 1 ? 0 : channel);
 }
 
-/* The input that a node maps, if it is of a kind that may map channels. */
+/* Returns the input that the node scales or shifts, or NULL for any other operator. */
 static value *mapped_input(const node *n) {
     if (is_inference_batch_normalization(n) || n->op == &op_div)
         return n->inputs[0];
@@ -279,7 +279,7 @@ static sard_status expand_map(rewriter *r, node *n, const channel_map *map) {
     return replace_with_built(r, &b, n, shifted);
 }
 
-/* To Mul and Add, which providers can fuse with their neighbours. */
+/* Replaces BatchNormalization with Mul and Add, which providers can fuse with their neighbours. */
 sard_status expand_batch_normalization(rewriter *r, node *n) {
     if (!is_inference_batch_normalization(n))
         return SARD_OK;

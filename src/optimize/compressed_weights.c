@@ -1,5 +1,6 @@
-/* Large weights of 16 bits and fewer stay narrow, so the node that widens them moves as late as it
- * can: to a matrix product that takes them as they are, or to the rows that a Gather picks. */
+/* Large half and quantized weights stay compressed in memory. The Cast or DequantizeLinear that
+ * widens them moves as late as it can: next to a matmul that can read them compressed, or after a
+ * Gather, so that only the gathered rows are widened. */
 #include "ops/quantized/compressed_weight.h"
 #include "optimize/rewrite.h"
 
@@ -34,28 +35,28 @@ static bool is_large_constant(const compressed_weight *weight) {
            tensor_count(&weight->codes->facts) >= LEAST_COMPRESSED_WEIGHTS;
 }
 
-bool stays_narrow(const node *n) {
+bool stays_compressed(const node *n) {
     compressed_weight weight;
     if (!compressed_weight_describe(n, &weight) || !is_large_constant(&weight) ||
         n->outputs[0]->use_count > MOST_READERS)
         return false;
-    int products = 0;
-    for (const use *link = n->outputs[0]->uses; link; link = link->next) {
-        const node *reader = link->reader;
-        int input = use_index(link);
+    int matmuls = 0;
+    for (const use *entry = n->outputs[0]->uses; entry; entry = entry->next) {
+        const node *reader = entry->reader;
+        int input = use_index(entry);
         if (input == 1 && compressed_weight_suits(&weight, reader))
-            products++;
+            matmuls++;
         else if (input != 0 || !(swaps_axes(reader) || can_gather(&weight, reader, false)))
             return false;
     }
-    return products <= 1;
+    return matmuls <= 1;
 }
 
 static value *transposed(builder *b, value *v) {
     return v && v->facts.rank == 2 ? BUILD(b, op_transpose, v) : v;
 }
 
-sard_status transpose_narrow(rewriter *r, node *n) {
+sard_status transpose_compressed(rewriter *r, node *n) {
     compressed_weight weight;
     if (!swaps_axes(n) || !compressed_weight_describe(n->inputs[0]->producer, &weight) ||
         !is_fixed(weight.codes))
@@ -96,7 +97,7 @@ static value *gather_rows(builder *b, const compressed_weight *weight, value *in
     return BUILD(b, op_mul, rows, gather_numbers(b, weight, weight->scales, indices));
 }
 
-sard_status gather_narrow(rewriter *r, node *n) {
+sard_status gather_compressed(rewriter *r, node *n) {
     compressed_weight weight;
     if (n->op != &op_gather || !compressed_weight_describe(n->inputs[0]->producer, &weight) ||
         !is_large_constant(&weight))

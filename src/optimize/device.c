@@ -1,5 +1,5 @@
-/* A device has no integer products and widens only float16. These rewrites keep a quantised model's
- * layers there, in float32 and with the same rounding. */
+/* A device has no integer matmul, and the only compressed weights that it reads are float16. These
+ * rewrites keep a quantised model's layers on the device, in float32 and with the same rounding. */
 #include "ops/quantized/compressed_weight.h"
 #include "ops/quantized/quantize.h"
 #include "optimize/rewrite.h"
@@ -41,7 +41,7 @@ static value *round_dynamically(builder *b, value *x) {
     return BUILD(b, op_mul, BUILD(b, op_min, BUILD(b, op_max, steps, low), high), scale);
 }
 
-/* A DequantizeLinear of what was just quantised with the same scale and zero point. */
+/* Replaces a quantise-dequantise pair, which only rounds, with float32 arithmetic. */
 sard_status round_in_floats(rewriter *r, node *n) {
     if (n->op != &op_dequantize_linear || !converts_bytes_per_tensor(n))
         return SARD_OK;

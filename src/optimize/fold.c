@@ -23,7 +23,8 @@ sard_status fold_known_outputs(rewriter *r, node *n) {
     return SARD_OK;
 }
 
-/* Why the node is not worth folding, or NULL after its cost is taken from the budget. */
+/* Returns why the node is not worth folding, or else takes its cost from the budget and returns
+ * NULL. */
 static const char *check_cost(rewriter *r, const op_call *call) {
     const node *n = call->node;
     double bytes = 0;
@@ -106,7 +107,7 @@ static sard_status evaluate_and_replace(rewriter *r, node *n) {
     return status;
 }
 
-/* The same bytes under another shape, so weights that are in a file stay there. */
+/* The new constant shares the old one's bytes, so weights that are in a file stay there. */
 static sard_status reshape_constant(rewriter *r, node *n) {
     value *reshaped = graph_share_constant(n->owner, n->inputs[0]);
     if (!reshaped)
@@ -124,8 +125,8 @@ sard_status fold_constants(rewriter *r, node *n) {
         return decline(r, "it is random");
     if (node_subgraph(n, 0) || !n->op->compute)
         return decline(r, "it runs a subgraph");
-    if (r->keeps_narrow && stays_narrow(n))
-        return decline(r, "the weights stay narrow");
+    if (r->keeps_compressed && stays_compressed(n))
+        return decline(r, "the weights stay compressed");
     if (only_reshapes(n) &&
         facts_count(&n->outputs[0]->facts) == tensor_count(&n->inputs[0]->facts))
         return reshape_constant(r, n);

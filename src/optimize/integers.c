@@ -40,14 +40,14 @@ static value *along_channels(builder *b, const integer_layer *layer, value *v) {
 }
 
 static value *integer_sums(builder *b, const integer_layer *layer) {
-    value *sums,
-        *weights = node_int(layer->source, "transB") ? BUILD(b, op_transpose, layer->b) : layer->b;
+    value *weights =
+        node_int(layer->source, "transB") ? BUILD(b, op_transpose, layer->b) : layer->b;
     value *a_zero_point = reshaped(b, layer->a_zero_point, 0);
     value *b_zero_point = reshaped(b, layer->b_zero_point, !is_single(layer->b_zero_point));
-    const op_definition *op =
-        is_convolution(layer->source) ? &op_conv_integer : &op_mat_mul_integer;
-    compose_like(b, layer->source, op, VALUES(layer->a, weights, a_zero_point, b_zero_point), &sums,
-                 1);
+    value *inputs[] = {layer->a, weights, a_zero_point, b_zero_point}, *sums;
+    const node *source = layer->source;
+    compose_like(b, source, is_convolution(source) ? &op_conv_integer : &op_mat_mul_integer, inputs,
+                 4, &sums, 1);
     return sums;
 }
 
@@ -189,7 +189,7 @@ static sard_status find_integer_bias(rewriter *r, integer_layer *layer, int64_t 
     return SARD_OK;
 }
 
-/* DequantizeLinear of an activation and of weights, then Conv, MatMul or Gemm. */
+/* Lowers a Conv, MatMul or Gemm whose input and weights both come from DequantizeLinear. */
 sard_status lower_dequantized_layer(rewriter *r, node *n) {
     if (n->op != &op_conv && n->op != &op_mat_mul && n->op != &op_gemm)
         return SARD_OK;

@@ -1,5 +1,5 @@
 /* Nodes whose output is one of their inputs. Identity, and Cast and Dropout where they change
- * nothing, are removed by their own records. */
+ * nothing, are removed by their own definitions. */
 #include "optimize/rewrite.h"
 
 static bool keeps_shape_of(const node *n, const value *input) {

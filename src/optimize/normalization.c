@@ -91,11 +91,11 @@ static bool match_plain(normalization *found, const value *factor, bool divides)
     return true;
 }
 
-/* Of a value with two readers, the one that multiplies it by `operand`. */
-static node *product_with(const value *v, const value *operand) {
-    for (const use *link = v->uses; v->use_count == 2 && link; link = link->next)
-        if (link->reader->op == &op_mul && other_input(link->reader, v) == operand)
-            return link->reader;
+/* Returns the Mul of `v` and `operand`, if that is one of exactly two readers of `v`. */
+static node *mul_by(const value *v, const value *operand) {
+    for (const use *entry = v->uses; v->use_count == 2 && entry; entry = entry->next)
+        if (entry->reader->op == &op_mul && other_input(entry->reader, v) == operand)
+            return entry->reader;
     return NULL;
 }
 
@@ -104,8 +104,8 @@ static bool match_distributed(normalization *found, const value *factor) {
     const node *scaled = only_read_by(factor, &op_mul);
     if (!found->mean || !scaled)
         return false;
-    const node *of_x = product_with(scaled->outputs[0], found->x),
-               *of_mean = product_with(scaled->outputs[0], found->mean);
+    const node *of_x = mul_by(scaled->outputs[0], found->x),
+               *of_mean = mul_by(scaled->outputs[0], found->mean);
     const node *shift = of_mean ? only_read_by(of_mean->outputs[0], &op_sub) : NULL;
     if (!of_x || !shift || shift->inputs[1] != of_mean->outputs[0])
         return false;

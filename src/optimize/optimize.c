@@ -2,8 +2,8 @@
 
 #include "optimize/rewrite.h"
 
-/* A sweep follows a chain of rewrites to its end, so only what one leaves behind it needs another.
- */
+/* A sweep also visits the nodes that rewrites add ahead of it. Another sweep is needed only for
+ * changes behind it, so a few are enough. */
 #define MAX_SWEEPS 4
 
 typedef struct rewrite {
@@ -14,16 +14,17 @@ typedef struct rewrite {
 #define REWRITE(function)                                                                          \
     { #function, function }
 
-/* For patterns that are known by constants, which match only to the precision of their own type. */
+/* These run before half types are widened, because their patterns are recognised by constants,
+ * which match only to the precision of the original type. */
 static const rewrite half_fusions[] = {
     REWRITE(fuse_activation),
     {0},
 };
 
-/* For the CPU, before folding turns quantised weights into floats. */
+/* These run for the CPU, before folding would turn quantised weights into floats. */
 static const rewrite lowerings[] = {
-    REWRITE(transpose_narrow),
-    REWRITE(gather_narrow),
+    REWRITE(transpose_compressed),
+    REWRITE(gather_compressed),
     REWRITE(lower_qlinear),
     REWRITE(lower_dequantized_layer),
     REWRITE(skip_requantization),
@@ -41,8 +42,8 @@ static const rewrite device_lowerings[] = {
 static const rewrite simplifications[] = {
     REWRITE(fold_known_outputs),
     REWRITE(remove_no_op),
-    REWRITE(transpose_narrow),
-    REWRITE(gather_narrow),
+    REWRITE(transpose_compressed),
+    REWRITE(gather_compressed),
     REWRITE(fold_constants),
     REWRITE(inline_if),
     REWRITE(drop_unused_captures),
@@ -62,7 +63,7 @@ static const rewrite fusions[] = {
     REWRITE(fuse_normalization), REWRITE(fuse_group_normalization), {0},
 };
 
-/* For what the fusions have left. */
+/* These apply to the nodes that the fusions have left. */
 static const rewrite expansions[] = {
     REWRITE(expand_batch_normalization),
     REWRITE(delay_transpose),
@@ -72,7 +73,7 @@ static const rewrite expansions[] = {
 static sard_status sweep(const rewriter *outer, graph *g, const rewrite *list, bool *changed);
 
 static sard_status visit(rewriter *r, node *n, const rewrite *list) {
-    /* Earlier rewrites may have taught more about the inputs, which may let the operator expand. */
+    /* Earlier rewrites may have made more known about the inputs, which may let the node expand. */
     if (list == simplifications)
         TRY(n->op->expand ? node_refresh(n, r->error) : node_resolve(n, r->error));
     r->current = n;
@@ -91,7 +92,7 @@ static sard_status sweep(const rewriter *outer, graph *g, const rewrite *list, b
                   .left = outer->left,
                   .error = outer->error,
                   .is_for_cpu = outer->is_for_cpu,
-                  .keeps_narrow = outer->keeps_narrow,
+                  .keeps_compressed = outer->keeps_compressed,
                   .scratch.account = outer->unit->memory.account};
     r.seen.memory = &r.scratch;
     sard_status status = SARD_OK;
@@ -133,8 +134,9 @@ static budget budget_of(const module *unit) {
     for (const file *source = unit->files; source; source = source->next)
         file_bytes += (double)source->size;
     double bytes = weight_bytes < file_bytes ? weight_bytes : file_bytes;
-    return (budget){FOLDING_BYTES + FOLDING_BYTES_PER_WEIGHT_BYTE * bytes,
-                    FOLDING_OPERATIONS + FOLDING_OPERATIONS_PER_WEIGHT * bytes / sizeof(float)};
+    return (budget){.bytes = FOLDING_BYTES + FOLDING_BYTES_PER_WEIGHT_BYTE * bytes,
+                    .operations =
+                        FOLDING_OPERATIONS + FOLDING_OPERATIONS_PER_WEIGHT * bytes / sizeof(float)};
 }
 
 sard_status optimize_module(module *unit, optimize_level level, sard_error *error) {
@@ -144,7 +146,7 @@ sard_status optimize_module(module *unit, optimize_level level, sard_error *erro
     }
     budget left = budget_of(unit);
     rewriter start = {
-        .unit = unit, .left = &left, .error = error, .keeps_narrow = level == OPTIMIZE_ALL};
+        .unit = unit, .left = &left, .error = error, .keeps_compressed = level == OPTIMIZE_ALL};
     TRY(simplify(&start));
     if (level == OPTIMIZE_BASIC)
         return SARD_OK;

@@ -14,7 +14,7 @@ typedef enum optimize_level {
 sard_status optimize_module(module *unit, optimize_level level, sard_error *error);
 
 /* Comes before optimize_module when the CPU runs the whole model. Then float16 and bfloat16 nodes
- * compute in float32, and quantised layers are products of integers. */
+ * compute in float32, and quantised layers become integer matmuls and convolutions. */
 sard_status lower_for_cpu(module *unit, optimize_level level, sard_error *error);
 
 /* Comes after optimize_module when there is a device. Then quantised layers compute in float32. */

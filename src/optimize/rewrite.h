@@ -1,33 +1,35 @@
-/* A rewrite looks at one resolved node, and changes the graph around it or declines. To add one,
- * declare it here and name it in a list in optimize.c.
+/* A rewrite is a function that is offered one resolved node at a time. It returns SARD_OK at once
+ * for a node of another operator, calls decline() if a precondition fails, and otherwise changes
+ * the graph. To add a rewrite, declare it here and name it in one of the lists in optimize.c.
+ * undo_cast in no_ops.c is a short example.
  *
- * A rewrite leaves standard ONNX, and changes no answer beyond rounding. It does a bounded amount
- * of work on the graph, so that a sweep takes linear time. */
+ * A rewrite leaves standard ONNX, and changes no result beyond rounding. It looks at a bounded
+ * number of nodes, so that a sweep, which is one pass over a graph, takes linear time. */
 #ifndef OPTIMIZE_REWRITE_H
 #define OPTIMIZE_REWRITE_H
 
 #include "ops/core/compose.h"
 #include "ops/core/resolve.h"
 
-/* What computing new constants may still cost, so that a small file cannot ask for a long time or
- * much memory. Past it, the work is left to the run, which has its own limits. */
+/* What constant folding may still spend, so that a small file cannot make loading take a long time
+ * or much memory. Work beyond the budget is left to the run, which has its own limits. */
 typedef struct budget {
     double bytes, operations;
 } budget;
 
-/* One sweep over one graph. */
+/* The state of one sweep over one graph. */
 typedef struct rewriter {
     module *unit;
     budget *left;
     sard_error *error;
-    bool is_for_cpu;   /* ONNX Runtime's operators may be used too */
-    bool keeps_narrow; /* steps will fuse nodes, so see stays_narrow */
-    arena scratch;     /* lasts for the sweep */
-    table seen;        /* for duplicates.c */
+    bool is_for_cpu;       /* com.microsoft operators may be built too */
+    bool keeps_compressed; /* see stays_compressed */
+    arena scratch;         /* lasts for the sweep */
+    table seen;            /* the subexpressions that duplicates.c has seen */
 
     const char *rewrite_name;
     node *current;
-    node *resume; /* where the sweep goes on; NULL for after `current` */
+    node *resume; /* where the sweep continues, or NULL for the node after `current` */
     bool changed;
 } rewriter;
 
@@ -45,41 +47,45 @@ rewrite_function fold_pad_into_conv;                                        /* p
 rewrite_function fuse_activation;                                           /* activations.c */
 rewrite_function fuse_normalization;                                        /* normalization.c */
 rewrite_function fuse_group_normalization;                                  /* groups.c */
-rewrite_function transpose_narrow, gather_narrow;                           /* narrow.c */
 rewrite_function lower_qlinear, lower_dequantized_layer;                    /* integers.c */
 rewrite_function skip_requantization, delay_dequantization;                 /* integers.c */
 rewrite_function widen_for_device, round_in_floats;                         /* device.c */
+rewrite_function transpose_compressed, gather_compressed; /* compressed_weights.c */
 
-/* Whether two per-tensor nodes have the same known type, scale and zero point. In integers.c. */
+/* Whether a per-tensor QuantizeLinear and DequantizeLinear have the same known type, scale and zero
+ * point. In integers.c. */
 bool undoes_quantization(const node *quantize, const node *dequantize);
 
-/* Whether the node widens a large constant that its readers can take as it is. In narrow.c. */
-bool stays_narrow(const node *n);
+/* Whether the node converts large half or quantized weights to a wider type, and its readers can
+ * take the weights unconverted. Such a node is not folded. In compressed_weights.c. */
+bool stays_compressed(const node *n);
 
-/* A pass over the whole module, and whether any node gives what it widens. In widen.c. */
+/* Whether any node gives float16 or bfloat16. In widen.c. */
 bool computes_in_halves(const module *unit);
+
+/* Makes the whole module compute in float32 in place of those types. In widen.c. */
 sard_status widen_halves(module *unit, sard_error *error);
 
 /* Logs the reason at debug level, and returns SARD_OK. */
 sard_status decline(const rewriter *r, const char *reason);
 
-/* Notes a change that the rewrite made by itself. */
+/* Reports a change that the rewrite made without replace_node. */
 void note_change(rewriter *r);
 
-/* Gives the readers of the first output of `n` the replacement. Then removes `n` and the nearby
- * nodes that only it needed, so that they do not count as readers. */
+/* Makes the readers of the first output of `n` read `replacement`. Then removes `n` and the nearby
+ * nodes that only `n` needed, so that they no longer count as readers. */
 sard_status replace_node(rewriter *r, node *n, value *replacement);
 
-/* replace_node for a replacement from a builder, which may have failed. */
+/* Calls replace_node if the builder has not failed, and otherwise returns the builder's status. */
 sard_status replace_with_built(rewriter *r, const builder *b, node *n, value *replacement);
 
 /* Removes the node if nothing reads it, and likewise the nearby nodes that it read. */
 void remove_if_dead(node *n);
 
-/* node_set_input, which also clears away the old input if this was its last reader. */
+/* Sets an input, and removes the old input and its producer if nothing else reads them. */
 void change_input(node *n, int index, value *v);
 
-/* Takes the cost from the budget, unless it is too much. `bytes` may be negative. */
+/* Takes the cost from the budget, or returns false if too little is left. `bytes` may be < 0. */
 bool afford(rewriter *r, double bytes, double operations);
 
 /* The value's producer, if it is this operator. Accepts NULL. */
@@ -93,7 +99,7 @@ static inline node *only_read_by(const value *v, const op_definition *op) {
     return reader && reader->op == op ? reader : NULL;
 }
 
-/* Of a node with two inputs, one of which is `v`. */
+/* Returns the input that is not `v`, of a node with two inputs. */
 static inline value *other_input(const node *n, const value *v) {
     return n->inputs[n->inputs[0] == v];
 }
@@ -106,9 +112,12 @@ static inline bool is_known(const value *v) {
 /* Whether the value is a constant, or is made from constants by a few nodes. */
 bool is_fixed(const value *v);
 
-/* Reads a constant of one element that leaves the shape of `beside` as it is when they broadcast.
- */
+/* Reads a constant of one element. Returns false if `v` is not one, or if broadcasting with it
+ * would raise the rank of `beside`. */
 bool read_scalar(const value *v, const value *beside, double *number);
+
+/* Whether read_scalar succeeds and gives `expected`. */
+bool is_scalar(const value *v, const value *beside, double expected);
 
 /* Whether the contents are known, and every element is `number`. */
 bool is_filled_with(const value *v, double number);
@@ -116,7 +125,7 @@ bool is_filled_with(const value *v, double number);
 /* The target of a valid Reshape as dims, or NULL when it is not known. */
 const dim *reshape_target(const node *reshape);
 
-/* Whether the node gives its first input's elements, in order, another shape. */
+/* Whether the node is a Reshape, Flatten, Squeeze or Unsqueeze. Accepts NULL. */
 bool only_reshapes(const node *n);
 
 #endif

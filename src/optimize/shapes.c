@@ -38,10 +38,10 @@ sard_status merge_transposes(rewriter *r, node *n) {
     return replace_with_built(r, &b, n, merged);
 }
 
-/* Whether the value comes from a product with constant weights, or from elementwise nodes that its
- * step can take. */
-static bool follows_product(const value *v) {
-    for (int links = 0; links < 6 && v->producer && v->use_count == 1; links++) {
+/* Whether the value comes from a MatMul or Conv with constant weights, perhaps through a few Add
+ * and Mul nodes that can be its epilogue. */
+static bool follows_matmul(const value *v) {
+    for (int distance = 0; distance < 6 && v->producer && v->use_count == 1; distance++) {
         const node *n = v->producer;
         if (n->op == &op_mat_mul || n->op == &op_conv)
             return n->inputs[1]->is_constant;
@@ -52,13 +52,13 @@ static bool follows_product(const value *v) {
     return false;
 }
 
-/* A sum or product that reads a transposed product is moved before the Transpose, where it can be
- * an epilogue. Its other input is transposed back instead, which only changes strides. */
+/* Moves an Add or Mul that reads a transposed matmul before the Transpose, where it can be an
+ * epilogue. Its other input is transposed back instead, which only changes strides. */
 sard_status delay_transpose(rewriter *r, node *n) {
     const node *transpose = NULL;
     for (int i = 0; (n->op == &op_add || n->op == &op_mul) && i < 2 && !transpose; i++) {
         const node *maker = made_by(n->inputs[i], &op_transpose);
-        if (maker && n->inputs[i]->use_count == 1 && follows_product(maker->inputs[0]))
+        if (maker && n->inputs[i]->use_count == 1 && follows_matmul(maker->inputs[0]))
             transpose = maker;
     }
     if (!transpose)
@@ -118,8 +118,9 @@ sard_status merge_reshapes(rewriter *r, node *n) {
     return SARD_OK;
 }
 
-/* Writes the target with 0 for a size that is the input's own, or with -1 for one among positive
- * constants. Beside a size that may be 0, a new -1 could not be worked out. */
+/* Writes the target as constants, or returns why it cannot. A symbolic size becomes 0 if it is the
+ * input's own, and -1 if all other sizes are positive constants. Next to a size that may be 0, a
+ * new -1 could not be worked out. */
 static const char *spell_target(dim_table *dims, const node *n, const dim *target, int64_t *sizes) {
     const tensor *x = &n->inputs[0]->facts, *y = &n->outputs[0]->facts;
     int unknown_count = 0, derived = -1;

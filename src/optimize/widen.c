@@ -1,8 +1,7 @@
-/* Makes a float16 or bfloat16 graph compute in float32. Each node that can reads the float32 twins
- * of its inputs, and a Cast after it gives the narrow value to whatever still wants that. Between
- * two such nodes the Cast is dead. The graph's own Casts to a narrow type stay, and so still round,
- * but for those of a cache.
- */
+/* Makes a float16 or bfloat16 graph compute in float32. Each half value gets a float32 twin, and
+ * each node that can reads the twins of its inputs. A Cast after the node gives the half value to
+ * any reader that still needs it, and is dead between two widened nodes. The graph's own Casts to a
+ * half type stay and still round, except those of a key-value cache. */
 #include "ops/transformer/attention.h"
 #include "optimize/rewrite.h"
 
@@ -15,8 +14,8 @@ static bool is_typed_tensor(const value *v) {
 }
 
 static bool is_result(const value *v) {
-    for (const use *link = v->uses; link; link = link->next)
-        if (link->reader == link->reader->owner->results)
+    for (const use *entry = v->uses; entry; entry = entry->next)
+        if (entry->reader == entry->reader->owner->results)
             return true;
     return false;
 }
@@ -31,18 +30,20 @@ static bool passes_through(const node *n, const bool *is_fed) {
 }
 
 static bool leaves_in_float32(const value *v) {
-    for (const use *link = v->uses; link; link = link->next)
-        if (link->reader->op == &op_cast && link->reader->outputs[0]->facts.type == SARD_FLOAT32 &&
-            is_result(link->reader->outputs[0]))
+    for (const use *entry = v->uses; entry; entry = entry->next)
+        if (entry->reader->op == &op_cast &&
+            entry->reader->outputs[0]->facts.type == SARD_FLOAT32 &&
+            is_result(entry->reader->outputs[0]))
             return true;
     return false;
 }
 
-/* Whether the value, or with `or_part` a view of it, is the past of a float32 present. */
+/* Whether the value is the past of a key-value cache whose present is a float32 output. With
+ * `or_part`, a Slice of the value counts too. */
 static bool is_extended(const value *v, bool or_part) {
-    for (const use *link = v->uses; link; link = link->next) {
-        const node *n = link->reader;
-        int place = use_index(link);
+    for (const use *entry = v->uses; entry; entry = entry->next) {
+        const node *n = entry->reader;
+        int place = use_index(entry);
         if (n->op == &op_attention &&
             (place == ATTENTION_PAST_KEY || place == ATTENTION_PAST_VALUE) && n->output_count > 2 &&
             leaves_in_float32(n->outputs[1 + place - ATTENTION_PAST_KEY]))
@@ -63,16 +64,15 @@ static bool is_shaped_like_a_cache(const tensor *facts) {
     return false;
 }
 
-/* A cache that enters and leaves in float32 is not rounded between, so that it can grow in place.
- */
-static bool narrows_a_cache(const node *n) {
+/* A cache that enters and leaves in float32 is not rounded, so that it can grow in place. */
+static bool casts_cache_to_half(const node *n) {
     const value *x = n->op == &op_cast ? n->inputs[0] : NULL;
     return x && !x->producer && !x->is_constant && x->facts.type == SARD_FLOAT32 &&
            is_half(n->outputs[0]) && is_shaped_like_a_cache(&x->facts) &&
            is_extended(n->outputs[0], true);
 }
 
-/* These change a few elements, and a reduction rounds after each. */
+/* Scatters are not widened: they change only a few elements, and a reduction rounds after each. */
 static bool scatters(const op_definition *op) {
     return op == &op_scatter_elements || op == &op_scatter_nd || op == &op_tensor_scatter;
 }
@@ -101,9 +101,9 @@ static void exchange_outputs(node *a, int index, node *b) {
     from_a->producer = b;
 }
 
-/* After the node was resolved on wide inputs. Its readers keep the value that they had. */
-static sard_status narrow_output(node *n, int index, sard_type type, value **twins,
-                                 sard_error *error) {
+/* Casts an output of a widened node back to `type`. Its readers keep the value that they had. */
+static sard_status cast_output_back(node *n, int index, sard_type type, value **twins,
+                                    sard_error *error) {
     value *original = n->outputs[index];
     builder b = {.owner = n->owner, .before = n->next, .name = n->name, .error = error};
     value *added = build(&b, &op_cast, VALUES(original), WITH(SET_INT("to", type)));
@@ -148,14 +148,14 @@ static sard_status widen_node(node *n, value **twins, const bool *is_fed, arena 
                                                             : node_resolve(n, error));
     for (int i = 0; n->owner && i < n->output_count; i++)
         if (n->outputs[i]->facts.type != types[i])
-            TRY(narrow_output(n, i, types[i], twins, error));
+            TRY(cast_output_back(n, i, types[i], twins, error));
     return SARD_OK;
 }
 
 static sard_status widen_graph(graph *g, arena *scratch, sard_error *error) {
-    /* By value id. Every narrow value that a node reads is older than this pass. */
+    /* By value id. Every half value that a node reads is older than this pass. */
     value **twins = arena_array(scratch, (size_t)g->value_count, sizeof(value *));
-    /* The inputs, and what passes through. */
+    /* By value id: whether it is one of the graph's inputs, or has only been moved from one. */
     bool *is_fed = arena_allocate(scratch, (size_t)g->value_count);
     if (!twins || !is_fed)
         return fail_memory(error);
@@ -166,7 +166,7 @@ static sard_status widen_graph(graph *g, arena *scratch, sard_error *error) {
         bool passes = passes_through(n, is_fed);
         for (int i = 0; passes && i < n->output_count; i++)
             is_fed[n->outputs[i]->id] = true;
-        if (narrows_a_cache(n))
+        if (casts_cache_to_half(n))
             twins[n->outputs[0]->id] = n->inputs[0];
         else if (!passes && can_widen(n))
             TRY(widen_node(n, twins, is_fed, scratch, error));

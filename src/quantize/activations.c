@@ -76,7 +76,7 @@ static double noise_gain(const node *layer) {
     return sum / (double)channels_of(layer);
 }
 
-/* NULL unless it is a constant for each channel. */
+/* Returns the bias if it is a constant with one element for each channel, else NULL. */
 static value *bias_of(const node *layer) {
     value *bias = node_input(layer, 2);
     return bias && bias->is_constant && bias->facts.rank == 1 &&
@@ -111,12 +111,12 @@ static sard_status convert_operands(converter *c, node *layer, float input_scale
         least[i] = fmaxf(magnitude / LARGEST_BIAS, 0x1p-80F) / input_scale;
     }
     builder b = builder_before(layer, c->error);
-    narrowed form;
-    TRY(weights_narrow(&b, &layer->inputs[1]->facts, axes_of(layer), SARD_INT8, least, &form));
+    converted_weights form;
+    TRY(weights_convert(&b, &layer->inputs[1]->facts, axes_of(layer), SARD_INT8, least, &form));
     *is_done = form.codes != NULL;
     if (!form.codes)
         return SARD_OK;
-    value *weights = weights_widen(&b, &form);
+    value *weights = weights_to_float32(&b, &form);
     value *sums =
         bias ? integer_bias(&b, &bias->facts, input_scale, form.scales->facts.data) : NULL;
     TRY(b.status);
@@ -126,7 +126,8 @@ static sard_status convert_operands(converter *c, node *layer, float input_scale
     return SARD_OK;
 }
 
-/* Every reader but the graph's caller then takes the rounded value, so only bytes are stored. */
+/* Makes every reader except the graph's outputs take the rounded value, so only bytes are
+ * stored. */
 static sard_status round_for_all(converter *c, value *v, byte_grid grid) {
     activation *state = &c->activations[v->id];
     if (state->rounded)
@@ -136,10 +137,10 @@ static sard_status round_for_all(converter *c, value *v, byte_grid grid) {
     use *readers = v->uses; /* a new reader goes before these */
     *state = (activation){grid, round_to_grid(&b, v, grid)};
     TRY(b.status);
-    for (use *link = readers, *next; link; link = next) {
-        next = link->next;
-        if (link->reader != c->g->results)
-            node_set_input(link->reader, use_index(link), state->rounded);
+    for (use *entry = readers, *next; entry; entry = next) {
+        next = entry->next;
+        if (entry->reader != c->g->results)
+            node_set_input(entry->reader, use_index(entry), state->rounded);
     }
     return SARD_OK;
 }
@@ -170,8 +171,8 @@ static sard_status round_sources(converter *c, const value *v, byte_grid grid) {
     return SARD_OK;
 }
 
-/* Convolutions pass bytes along. Around a matrix product, as in a transformer, all else stays
- * float32. */
+/* Convolutions hand their results to each other as bytes. Around a matmul, as in a transformer, all
+ * else stays float32. */
 static sard_status round_input(converter *c, node *layer, value *input, byte_grid grid) {
     activation *state = &c->activations[input->id];
     if (!state->rounded && layer->op == &op_conv && input->producer) {

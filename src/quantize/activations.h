@@ -5,8 +5,9 @@
 
 #include "quantize/calibration.h"
 
-/* A layer that was watched gets fixed ranges, and with them its int8 weights and int32 bias. Any
- * other measures its input on each run, and keeps its weights. Adds the former to `*count`. */
+/* A calibrated layer is quantized statically: it gets fixed ranges, int8 weights and an int32 bias,
+ * and is counted in `*count`. Any other layer is quantized dynamically: it measures its input on
+ * each run, and its weights are left for the caller to convert. */
 sard_status quantize_activations(graph *g, const calibration *seen, int *count, sard_error *error);
 
 #endif

@@ -12,7 +12,7 @@ typedef struct sample {
     size_t input_count;
 } sample;
 
-/* An empty optional past the end. */
+/* Returns an empty optional for an index past the end. */
 const tensor *sample_input(const sample *given, int index);
 
 /* Start from `(calibration){.memory.account = account}`, and destroy the arena. */

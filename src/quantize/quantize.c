@@ -11,7 +11,7 @@ typedef struct converted {
         size_t offset;
         int64_t channel_axis, shape[MAX_RANK];
     } key;
-    narrowed form;
+    converted_weights form;
 } converted;
 
 typedef struct conversion {
@@ -32,8 +32,8 @@ static struct identity identify(const value *weights, weight_axes axes) {
     return key;
 }
 
-static sard_status narrow(conversion *c, builder *b, value *weights, weight_axes axes,
-                          narrowed *form) {
+static sard_status convert_weights(conversion *c, builder *b, value *weights, weight_axes axes,
+                                   converted_weights *form) {
     static const sard_type types[] = {[PRECISION_FP16] = SARD_FLOAT16,
                                       [PRECISION_BF16] = SARD_BFLOAT16,
                                       [PRECISION_FP8] = SARD_FLOAT8_E4M3FN,
@@ -51,9 +51,9 @@ static sard_status narrow(conversion *c, builder *b, value *weights, weight_axes
         return has_failed ? fail_memory(c->error) : SARD_OK;
     }
     TRY(value_load(unit, weights, c->error));
-    TRY(weights_narrow(b, &weights->facts, axes, types[c->wanted], NULL, form));
+    TRY(weights_convert(b, &weights->facts, axes, types[c->wanted], NULL, form));
     if (!form->codes && c->wanted == PRECISION_INT4)
-        TRY(weights_narrow(b, &weights->facts, axes, SARD_INT8, NULL, form));
+        TRY(weights_convert(b, &weights->facts, axes, SARD_INT8, NULL, form));
     value_unload(weights);
     if (!form->codes)
         log_message(SARD_LOG_INFO, "'%s' stays float32: it would overflow or lose too much",
@@ -63,14 +63,14 @@ static sard_status narrow(conversion *c, builder *b, value *weights, weight_axes
                                                                      : fail_memory(c->error);
 }
 
-/* The graph's `results` if its caller reads the value. */
+/* Returns the value's earliest reader, or `results` if the value is an output of the graph. */
 static node *first_reader(const graph *g, const value *v) {
     node *first = NULL;
-    for (const use *link = v->uses; link; link = link->next) {
-        if (link->reader == g->results)
+    for (const use *entry = v->uses; entry; entry = entry->next) {
+        if (entry->reader == g->results)
             return g->results;
-        if (!first || link->reader->position < first->position)
-            first = link->reader;
+        if (!first || entry->reader->position < first->position)
+            first = entry->reader;
     }
     return first;
 }
@@ -88,11 +88,11 @@ static sard_status convert_input(conversion *c, const node *n, int input, node *
         return SARD_OK;
     builder b = builder_before(first, c->error);
     b.name = weights->name;
-    narrowed form;
-    TRY(narrow(c, &b, weights, axes, &form));
+    converted_weights form;
+    TRY(convert_weights(c, &b, weights, axes, &form));
     if (!form.codes)
         return SARD_OK;
-    value *wide = weights_widen(&b, &form);
+    value *wide = weights_to_float32(&b, &form);
     TRY(b.status);
     value_replace(weights, wide);
     c->count++;

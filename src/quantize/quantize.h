@@ -13,7 +13,7 @@ typedef enum precision {
     PRECISION_INT4
 } precision;
 
-/* Takes an optimised module, and leaves it resolved. Where nothing was seen, int8 is dynamic. */
+/* Takes an optimised module, and leaves it resolved. Without calibration, int8 is dynamic. */
 sard_status quantize_module(module *unit, precision wanted, const calibration *seen,
                             sard_error *error);
 

@@ -23,14 +23,14 @@ bool weight_axes_of(const node *n, int input, weight_axes *axes) {
     bool is_table = last == 1 && input == 0 &&
                     (op == &op_transpose || (op == &op_gather && node_int(n, "axis") == 0));
     if (is_table || (input == 1 && (op == &op_conv || (op == &op_gemm && node_int(n, "transB")))))
-        *axes = (weight_axes){0, 1};
+        *axes = (weight_axes){.channel = 0, .depth = 1};
     else if (input == 1 && (op == &op_mat_mul || op == &op_gemm))
-        *axes = (weight_axes){last, last - 1};
+        *axes = (weight_axes){.channel = last, .depth = last - 1};
     else if (input == 0 && op == &op_mat_mul)
-        *axes = (weight_axes){last - 1, last};
+        *axes = (weight_axes){.channel = last - 1, .depth = last};
     else if ((input == 1 && op == &op_conv_transpose) ||
              ((input == 1 || input == 2) && (op == &op_lstm || op == &op_gru || op == &op_rnn)))
-        *axes = (weight_axes){1, -1};
+        *axes = (weight_axes){.channel = 1, .depth = -1};
     else
         return false;
     return true;
@@ -133,11 +133,11 @@ static bool write_codes(const tensor *weights, scale_cursor cursor, const float 
     return isfinite(energy) && sqrt(noise) <= loss_limit(codes->type) * sqrt(energy);
 }
 
-sard_status weights_narrow(builder *b, const tensor *weights, weight_axes axes, sard_type type,
-                           const float *least_scales, narrowed *result) {
+sard_status weights_convert(builder *b, const tensor *weights, weight_axes axes, sard_type type,
+                            const float *least_scales, converted_weights *result) {
     bool has_blocks = type == SARD_INT4;
-    *result = (narrowed){.axis = has_blocks ? axes.depth : axes.channel,
-                         .block_size = has_blocks ? BLOCK_SIZE : 0};
+    *result = (converted_weights){.axis = has_blocks ? axes.depth : axes.channel,
+                                  .block_size = has_blocks ? BLOCK_SIZE : 0};
     if (has_blocks && (axes.depth < 0 || weights->shape[axes.depth] < BLOCK_SIZE))
         return SARD_OK;
     scale_cursor cursor = {.size = weights->shape[result->axis],
@@ -162,7 +162,7 @@ sard_status weights_narrow(builder *b, const tensor *weights, weight_axes axes, 
     return SARD_OK;
 }
 
-value *weights_widen(builder *b, const narrowed *form) {
+value *weights_to_float32(builder *b, const converted_weights *form) {
     if (!form->scales)
         return build(b, &op_cast, VALUES(form->codes), WITH(SET_INT("to", SARD_FLOAT32)));
     if (form->block_size)

@@ -1,4 +1,4 @@
-/* Which constants are weights, and their narrow forms. */
+/* Decides which constants are weights, and converts them to half or quantized types. */
 #ifndef QUANTIZE_WEIGHTS_H
 #define QUANTIZE_WEIGHTS_H
 
@@ -9,26 +9,27 @@ typedef struct weight_axes {
     int depth;   /* is summed over; -1 where blocks do not apply */
 } weight_axes;
 
-/* Whether the node's input is float32 weights, and enough of them to be worth narrowing. */
+/* Whether the node's input is float32 weights, and enough of them to be worth converting. */
 bool weight_axes_of(const node *n, int input, weight_axes *axes);
 
-/* Whether the node is a product of an activation and such weights that integers can compute. */
+/* Whether the node is a matmul or convolution with such weights, and can be computed in
+ * integers. */
 bool is_integer_candidate(const node *n);
 
-typedef struct narrowed {
-    value *codes;  /* NULL when the weights must stay wide */
+typedef struct converted_weights {
+    value *codes;  /* NULL when the weights must stay float32 */
     value *scales; /* NULL for a 16-bit type */
     int axis;
     int64_t block_size;
-} narrowed;
+} converted_weights;
 
-/* Rounds loaded weights to `type`: with a scale for each channel, or for int4 each block. It gives
- * no codes if the weights would overflow or lose too much. `least_scales` is NULL, or by channel.
- */
-sard_status weights_narrow(builder *b, const tensor *weights, weight_axes axes, sard_type type,
-                           const float *least_scales, narrowed *result);
+/* Rounds loaded weights to `type`, with a scale for each channel, or for each block in int4. It
+ * gives no codes if the weights would overflow or lose too much. `least_scales` is NULL, or holds
+ * the smallest allowed scale of each channel. */
+sard_status weights_convert(builder *b, const tensor *weights, weight_axes axes, sard_type type,
+                            const float *least_scales, converted_weights *result);
 
 /* The Cast or DequantizeLinear that gives float32 again. */
-value *weights_widen(builder *b, const narrowed *form);
+value *weights_to_float32(builder *b, const converted_weights *form);
 
 #endif

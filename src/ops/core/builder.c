@@ -37,7 +37,8 @@ static sard_status add_node(builder *b, const op_definition *op, value *const *i
         if (!add_attribute(n, *attributes))
             return fail_memory(b->error);
 
-    /* A reader outside the graph follows the outputs through an expansion. */
+    /* An expansion replaces the node's outputs. A temporary reader of them ends up holding the
+     * replacements. */
     node observer = {.owner = b->owner};
     if (!node_resize_inputs(&observer, output_count))
         return fail_memory(b->error);

@@ -60,8 +60,8 @@ value *compose_cast(builder *b, value *x, sard_type type) {
                                       : build(b, &op_cast, VALUES(x), WITH(SET_INT("to", type)));
 }
 
-value *compose_number(builder *b, const value *model, double number) {
-    return model ? build_scalar(b, model->facts.type, number) : NULL;
+value *compose_number(builder *b, const value *like, double number) {
+    return like ? build_scalar(b, like->facts.type, number) : NULL;
 }
 
 value *compose_slice(builder *b, value *x, int axis, value *start, value *end) {
@@ -80,8 +80,8 @@ value *compose_reshape(builder *b, value *x, value *shape) {
     return build(b, &op_reshape, VALUES(x, shape), WITH(SET_INT("allowzero", 1)));
 }
 
-value *compose_reshape_like(builder *b, value *x, value *model) {
-    return compose_reshape(b, x, BUILD(b, op_shape, model));
+value *compose_reshape_like(builder *b, value *x, value *like) {
+    return compose_reshape(b, x, BUILD(b, op_shape, like));
 }
 
 /* Rotates the axes after the first to the left. */

@@ -19,9 +19,9 @@ static bool is_like(type_set rule) {
     return (rule & LIKE(0)) != 0;
 }
 
-static sard_type type_of_model(const op_call *call, type_set rule) {
-    const tensor *model = op_input(call, (int)(rule & ~LIKE(0)));
-    return model ? model->type : SARD_TYPE_UNKNOWN;
+static sard_type type_of_like_rule(const op_call *call, type_set rule) {
+    const tensor *other = op_input(call, (int)(rule & ~LIKE(0)));
+    return other ? other->type : SARD_TYPE_UNKNOWN;
 }
 
 static sard_status fail_type(const op_call *call, int index, type_set allowed) {
@@ -50,7 +50,7 @@ static sard_status check_input_types(const op_call *call) {
         if (!input || (input->kind == SARD_KIND_TENSOR && input->type == SARD_TYPE_UNKNOWN))
             continue;
         if (is_like(allowed)) {
-            sard_type type = type_of_model(call, allowed);
+            sard_type type = type_of_like_rule(call, allowed);
             allowed = type == SARD_TYPE_UNKNOWN ? TYPES_ALL : (type_set)1 << type;
         }
         type_set given = input->kind == SARD_KIND_TENSOR
@@ -72,7 +72,7 @@ static void start_outputs(const op_call *call) {
         output->data = NULL;
         output->buffer = NULL;
         if (!rule || is_like(rule))
-            output->type = type_of_model(call, rule);
+            output->type = type_of_like_rule(call, rule);
         else if (rule & TYPES_ALL && !(rule & (rule - 1)))
             output->type = (sard_type)__builtin_ctz(rule);
         else
@@ -178,22 +178,23 @@ static void convert(const op_call *call, const tensor *to, const tensor *from) {
                     &(conversion){to, from});
 }
 
-/* A stand-in of the kernel's type, or the tensor itself. NULL when memory runs out. */
-static tensor *widen(const op_call *call, const tensor *narrow) {
-    sard_type type = kernel_type(call->node->op->flags, narrow);
-    if (type == narrow->type)
-        return (tensor *)narrow;
-    tensor *wide = arena_copy(&call->runtime->scratch, narrow, sizeof *narrow);
+/* Returns a stand-in of the type that the kernel sees, or the tensor itself if it has that type.
+ * Returns NULL when memory runs out. */
+static tensor *widen(const op_call *call, const tensor *original) {
+    sard_type type = kernel_type(call->node->op->flags, original);
+    if (type == original->type)
+        return (tensor *)original;
+    tensor *wide = arena_copy(&call->runtime->scratch, original, sizeof *original);
     if (!wide)
         return NULL;
     wide->type = type;
     wide->buffer = NULL;
-    if (narrow->data)
+    if (original->data)
         wide->data = op_scratch(call, tensor_count(wide), type_size(type));
-    return narrow->data && !wide->data ? NULL : wide;
+    return original->data && !wide->data ? NULL : wide;
 }
 
-static sard_status narrow_output(const op_call *call, int index, const tensor *wide) {
+static sard_status convert_output_back(const op_call *call, int index, const tensor *wide) {
     tensor *output = call->outputs[index];
     if (call->node->op->flags & OP_DYNAMIC) {
         tensor_set_shape(output, wide->rank, wide->shape);
@@ -226,7 +227,7 @@ static sard_status compute_widened(const op_call *call) {
         if (outputs[i] == call->outputs[i])
             continue;
         if (status == SARD_OK)
-            status = narrow_output(call, i, outputs[i]);
+            status = convert_output_back(call, i, outputs[i]);
         tensor_release(outputs[i]);
     }
     return status;

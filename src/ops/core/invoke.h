@@ -1,5 +1,5 @@
-/* Calling an operator's shape rule and plain kernel, with all that its record promises them. Each
- * failure's message starts with the node's type and name. */
+/* Calls an operator's shape rule and plain kernel, with the checks and conversions that op.h
+ * promises them. The message of each failure starts with the node's type and name. */
 #ifndef OPS_CORE_INVOKE_H
 #define OPS_CORE_INVOKE_H
 
@@ -9,14 +9,14 @@
  * data. Where every size is a constant, the outputs get dense strides. */
 sard_status op_infer(const op_call *call);
 
-/* Only the part of op_infer that holds the inputs' known types against the record's. */
+/* Checks only the inputs' known types against the operator's type rules. */
 sard_status op_check_types(const op_call *call);
 
 /* Runs the plain kernel after op_infer. The outputs must have memory unless the operator is
  * OP_DYNAMIC. Its outputs are released on failure. */
 sard_status op_compute(const op_call *call);
 
-/* op_infer, then op_compute into new outputs, which the caller owns on success. */
+/* Runs op_infer, allocates the outputs and runs op_compute. On success the caller owns them. */
 sard_status op_evaluate(const op_call *call);
 
 /* An estimate of the plain kernel's operations, after op_infer has given the inputs constant

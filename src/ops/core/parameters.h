@@ -1,5 +1,6 @@
-/* The table that fills an operator's parameter struct from a node's attributes. Each field has the
- * name of its attribute:
+/* A table of rules fills an operator's parameter struct from a node's attributes. Each field has
+ * the name of its attribute. The struct starts as zeros, and may have more fields for `setup` to
+ * fill:
  *
  *     typedef struct top_k_parameters { int64_t axis, largest; } top_k_parameters;
  *     static const attribute_rule top_k_attributes[] = {
@@ -18,13 +19,13 @@
 typedef struct attribute_rule {
     const char *name;
     attribute_kind kind;
-    size_t offset, struct_size;
+    size_t offset, struct_size; /* of the field, and of the parameter struct */
     bool is_required;
     int64_t integer;    /* the default of an INT */
-    float real;         /* of a FLOAT */
-    const char *string; /* of a STRING; without one, its data is NULL */
-    /* "a|b|c", for a STRING. The field is then an int, the index of the choice; the first is the
-     * default. */
+    float real;         /* the default of a FLOAT */
+    const char *string; /* the default of a STRING; without one, its data is NULL */
+    /* The allowed values of a STRING, as "a|b|c". The field is then an int that holds the index of
+     * the choice, and the first choice is the default. */
     const char *choices;
 } attribute_rule;
 
@@ -43,9 +44,8 @@ size_t parameters_size(const attribute_rule *rules);
 sard_status parameters_fill(const node *n, const attribute_rule *rules, void *parameters,
                             sard_error *error);
 
-/* A resolved node's parameter by name, with its default applied, for code outside the operator's
- * file. For a choice, the integer is its index. Each gives zeros if the operator has no such
- * parameter. */
+/* These read a resolved node's parameter by name, with its default applied, for code outside the
+ * operator's file. A choice reads as its index. A parameter that the operator lacks reads as 0. */
 int64_t node_int(const node *n, const char *name);
 float node_float(const node *n, const char *name);
 int_list node_ints(const node *n, const char *name);

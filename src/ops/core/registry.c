@@ -21,8 +21,9 @@ const op_definition *op_find(const char *domain, const char *name) {
 
 const op_definition *op_find_added(const module *unit, const char *domain, const char *name) {
     for (const added_operator *added = unit->added_operators; added; added = added->next)
-        if (strcmp(added->record.name, name) == 0 && strcmp(added->record.domain, domain) == 0)
-            return &added->record;
+        if (strcmp(added->definition.name, name) == 0 &&
+            strcmp(added->definition.domain, domain) == 0)
+            return &added->definition;
     return NULL;
 }
 

@@ -26,8 +26,7 @@ static sard_status check_counts(node *n, sard_error *error) {
         return fail(error, SARD_INVALID_MODEL, "it has %d inputs, but takes %s %d", count,
                     count < op->inputs.least ? "at least" : "at most",
                     count < op->inputs.least ? op->inputs.least : op->inputs.most);
-    /* Loop's first two and opset 8 Scan's first are the only variadic inputs that can be left out.
-     */
+    /* Of variadic inputs, only Loop's first two and opset 8 Scan's first may be omitted. */
     int required = op->inputs.most == VARIADIC && !node_subgraph(n, 0) ? count : op->inputs.least;
     for (int i = 0; i < required; i++)
         if (!n->inputs[i])
@@ -54,7 +53,7 @@ static sard_status validate(node *n, sard_error *error) {
     return n->op->setup ? n->op->setup(n, parameters, memory, error) : SARD_OK;
 }
 
-static sard_status rewrite(node *n, sard_status (*hook)(builder *, node *), sard_error *error) {
+static sard_status run_hook(node *n, sard_status (*hook)(builder *, node *), sard_error *error) {
     if (!hook || !n->owner)
         return SARD_OK;
     builder b = builder_before(n, error);
@@ -69,11 +68,11 @@ static sard_status attach(node *n, sard_error *error) {
             return fail(error, SARD_UNSUPPORTED, "the operator is not supported");
         if (n->opset < 6) /* a hint about memory that many of the first operators had */
             node_remove_attribute(n, "consumed_inputs");
-        TRY(rewrite(n, n->op->upgrade, error));
+        TRY(run_hook(n, n->op->upgrade, error));
     }
     if (n->owner)
         TRY(validate(n, error));
-    return rewrite(n, n->op->expand, error);
+    return run_hook(n, n->op->expand, error);
 }
 
 sard_status node_call(const node *n, arena *memory, op_call *call, sard_error *error) {
@@ -247,8 +246,8 @@ sard_status node_refresh(node *n, sard_error *error) {
     return node_resolve(n, error);
 }
 
-/* Goes by names, since the node may not be resolved yet. A classifier's last Softmax does not
- * count. */
+/* This goes by names, since the node may not be resolved yet. A classifier's final Softmax does not
+ * count as attention. */
 static bool suggests_attention(const node *n) {
     if (strstr(n->op_type, "Attention"))
         return true;

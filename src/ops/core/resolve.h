@@ -1,21 +1,21 @@
-/* Ties nodes to their operators' records, and works out the facts of their outputs. */
+/* To resolve a node is to find its operator's definition and infer the facts of its outputs. */
 #ifndef OPS_CORE_RESOLVE_H
 #define OPS_CORE_RESOLVE_H
 
 #include "ops/core/op.h"
 
-/* The first time: upgrades, validates and perhaps expands the node, which may remove it. Every
- * time: infers its subgraphs and its outputs' facts, with the contents of those that are small. */
+/* The first call upgrades, validates and perhaps expands the node, which may remove it. Every call
+ * infers the node's subgraphs and its outputs' facts, including the contents of small outputs. */
 sard_status node_resolve(node *n, sard_error *error);
 
-/* node_resolve on every node, in order. */
+/* Resolves every node, in order. */
 sard_status graph_resolve(graph *g, sard_error *error);
 
-/* Fills the parameters again after the attributes or the number of inputs changed, then resolves.
- */
+/* Refills the parameters and resolves the node, after its attributes or input count changed. */
 sard_status node_refresh(node *n, sard_error *error);
 
-/* A call on the facts of a resolved node's values, with its arrays in `memory`. */
+/* Makes a call whose tensors are the facts of a resolved node's values. Its arrays go in
+ * `memory`. */
 sard_status node_call(const node *n, arena *memory, op_call *call, sard_error *error);
 
 /* After op_infer, works out the contents of small outputs into `memory`, where they follow from the

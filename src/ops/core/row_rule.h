@@ -6,7 +6,7 @@
 typedef enum row_rule {
     /* Nothing is promised, so rows that reach the operator are not batched. This is always safe. */
     ROWS_UNKNOWN,
-    /* It scales all rows by one number that it takes from all of them. */
+    /* The operator scales all rows by one number that it computes from all of them. */
     ROWS_SHARE_SCALE,
 
     /* In the shared rules, only input 0 may hold rows unless the rule says otherwise. */

@@ -43,6 +43,6 @@ double op_work(const op_call *call, double unknown_count) {
         return read + written + op->work(call);
     if (takes_linear_time(op))
         return read + written;
-    /* A matrix product of the two largest inputs. */
+    /* Assume a matmul of the two largest inputs. */
     return read + written + sqrt(largest * (call->input_count > 1 ? second : largest) * written);
 }

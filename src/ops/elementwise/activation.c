@@ -37,23 +37,24 @@ static double leaky_relu(double x, const void *parameters) {
     return x < 0 ? alpha_of(parameters) * x : x;
 }
 
-const op_definition op_leaky_relu = {UNARY("LeakyRelu", 1, TYPES_FLOAT, .tuned = leaky_relu),
-                                     SETTINGS(SETTING(alpha, 0.01F))};
+const op_definition op_leaky_relu = {
+    UNARY("LeakyRelu", 1, TYPES_FLOAT, .with_parameters = leaky_relu),
+    SETTINGS(SETTING(alpha, 0.01F))};
 
-/* The exception: the specification gives 0 for all that is not above the threshold. */
+/* NaN does not pass through here: the specification gives 0 for all that is not above alpha. */
 static double thresholded_relu(double x, const void *parameters) {
     return x > alpha_of(parameters) ? x : 0;
 }
 
 const op_definition op_thresholded_relu = {
-    UNARY("ThresholdedRelu", 10, TYPES_FLOAT, .tuned = thresholded_relu),
+    UNARY("ThresholdedRelu", 10, TYPES_FLOAT, .with_parameters = thresholded_relu),
     SETTINGS(SETTING(alpha, 1))};
 
 static double elu(double x, const void *parameters) {
     return x < 0 ? alpha_of(parameters) * expm1(x) : x;
 }
 
-const op_definition op_elu = {UNARY("Elu", 1, TYPES_FLOAT, .tuned = elu),
+const op_definition op_elu = {UNARY("Elu", 1, TYPES_FLOAT, .with_parameters = elu),
                               SETTINGS(SETTING(alpha, 1))};
 
 static double selu(double x, const void *parameters) {
@@ -70,7 +71,7 @@ static sard_status selu_upgrade(builder *b, node *n) {
 }
 
 const op_definition op_selu = {
-    UNARY("Selu", 1, TYPES_FLOAT, .tuned = selu),
+    UNARY("Selu", 1, TYPES_FLOAT, .with_parameters = selu),
     SETTINGS(SETTING(alpha, 1.67326319F), SETTING(gamma, 1.05070102F)),
     .upgrade = selu_upgrade,
 };
@@ -79,7 +80,7 @@ static double celu(double x, const void *parameters) {
     return x < 0 ? alpha_of(parameters) * expm1(x / alpha_of(parameters)) : x;
 }
 
-const op_definition op_celu = {UNARY("Celu", 12, TYPES_FLOAT, .tuned = celu),
+const op_definition op_celu = {UNARY("Celu", 12, TYPES_FLOAT, .with_parameters = celu),
                                SETTINGS(SETTING(alpha, 1))};
 
 static double sigmoid(double x) {
@@ -92,7 +93,7 @@ static double swish(double x, const void *parameters) {
     return x * sigmoid(alpha_of(parameters) * x);
 }
 
-const op_definition op_swish = {UNARY("Swish", 24, TYPES_FLOAT, .tuned = swish),
+const op_definition op_swish = {UNARY("Swish", 24, TYPES_FLOAT, .with_parameters = swish),
                                 SETTINGS(SETTING(alpha, 1))};
 
 static double clamp_to_unit(double x) {
@@ -104,8 +105,9 @@ static double hard_sigmoid(double x, const void *parameters) {
     return clamp_to_unit(given->alpha * x + given->beta);
 }
 
-const op_definition op_hard_sigmoid = {UNARY("HardSigmoid", 1, TYPES_FLOAT, .tuned = hard_sigmoid),
-                                       SETTINGS(SETTING(alpha, 0.2F), SETTING(beta, 0.5F))};
+const op_definition op_hard_sigmoid = {
+    UNARY("HardSigmoid", 1, TYPES_FLOAT, .with_parameters = hard_sigmoid),
+    SETTINGS(SETTING(alpha, 0.2F), SETTING(beta, 0.5F))};
 
 static double hard_swish(double x) {
     return x * clamp_to_unit(x / 6 + 0.5);
@@ -139,7 +141,7 @@ static double gelu(double x, const void *parameters) {
 }
 
 const op_definition op_gelu = {
-    UNARY("Gelu", 20, TYPES_FLOAT, .tuned = gelu),
+    UNARY("Gelu", 20, TYPES_FLOAT, .with_parameters = gelu),
     SETTINGS(RULE(activation_parameters, approximate, STRING, .choices = "none|tanh"))};
 
 /* As with ThresholdedRelu, NaN is neither below nor above, and gives 0. */
@@ -148,5 +150,5 @@ static double shrink(double x, const void *parameters) {
     return x < -given->lambd ? x + given->bias : x > given->lambd ? x - given->bias : 0;
 }
 
-const op_definition op_shrink = {UNARY("Shrink", 9, TYPES_NUMERIC, .tuned = shrink),
+const op_definition op_shrink = {UNARY("Shrink", 9, TYPES_NUMERIC, .with_parameters = shrink),
                                  SETTINGS(SETTING(bias, 0), SETTING(lambd, 0.5F))};

@@ -1,4 +1,5 @@
-/* The records of the arithmetic, logical and comparison operators. binary.c has their kernel. */
+/* The definitions of the arithmetic, logical and comparison operators. binary.c has their
+ * kernel. */
 #include "ops/core/builder.h"
 #include "ops/core/registry.h"
 #include "ops/elementwise/binary.h"

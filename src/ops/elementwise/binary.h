@@ -27,7 +27,7 @@ typedef enum binary_operation {
     BINARY_GREATER_OR_EQUAL
 } binary_operation;
 
-/* The kernel of a record whose `detail` points to its operation. */
+/* The kernel of a definition whose `detail` points to its operation. */
 sard_status binary_compute(const op_call *call);
 
 /* Sets each of `count` elements of `y` to a combination of those of `a` and `b`, all of one real

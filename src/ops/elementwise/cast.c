@@ -28,7 +28,7 @@ typedef struct cast_parameters {
     int round_mode;
 } cast_parameters;
 
-/* CastLike's are those after the first. */
+/* CastLike uses these rules without the first. */
 static const attribute_rule cast_attributes[] = {
     RULE(cast_parameters, to, INT, .is_required = true),
     RULE(cast_parameters, saturate, INT, .integer = 1),
@@ -200,7 +200,7 @@ const op_definition op_cast = {
     .compute = cast_compute,
 };
 
-/* It stays only where the second input's type is not known until the run. */
+/* CastLike becomes Cast, unless the type of its second input is not known until the run. */
 static sard_status cast_like_expand(builder *b, node *n) {
     const tensor *model = &n->inputs[1]->facts;
     if (model->kind != SARD_KIND_TENSOR || model->type == SARD_TYPE_UNKNOWN)

@@ -35,17 +35,17 @@ const op_definition op_fast_gelu = {
     .expand = fast_gelu_expand,
 };
 
-typedef struct quick_gelu_parameters {
+typedef struct alpha_parameters {
     float alpha;
-} quick_gelu_parameters;
+} alpha_parameters;
 
 static const attribute_rule quick_gelu_attributes[] = {
-    RULE(quick_gelu_parameters, alpha, FLOAT, .real = 1.702F),
+    RULE(alpha_parameters, alpha, FLOAT, .real = 1.702F),
     {0},
 };
 
 static sard_status quick_gelu_expand(builder *b, node *n) {
-    float alpha = ((const quick_gelu_parameters *)n->parameters)->alpha;
+    float alpha = ((const alpha_parameters *)n->parameters)->alpha;
     return build_replace(
         b, n, build(b, &op_swish, VALUES(n->inputs[0]), WITH(SET_FLOAT("alpha", alpha))));
 }
@@ -59,12 +59,8 @@ const op_definition op_quick_gelu = {
     .expand = quick_gelu_expand,
 };
 
-typedef struct scaled_silu_parameters {
-    float alpha;
-} scaled_silu_parameters;
-
 static const attribute_rule scaled_silu_attributes[] = {
-    RULE(scaled_silu_parameters, alpha, FLOAT, .real = 1),
+    RULE(alpha_parameters, alpha, FLOAT, .real = 1),
     {0},
 };
 
@@ -74,8 +70,7 @@ static sard_status scaled_silu_expand(builder *b, node *n) {
     if (scale)
         scale = compose_reshape(b, compose_cast(b, scale, SARD_FLOAT32), build_ints(b, NULL, 0));
     else
-        scale =
-            build_scalar(b, SARD_FLOAT32, ((const scaled_silu_parameters *)n->parameters)->alpha);
+        scale = build_scalar(b, SARD_FLOAT32, ((const alpha_parameters *)n->parameters)->alpha);
     value *scaled = BUILD(b, op_mul, compose_cast(b, x, SARD_FLOAT32), scale);
     return build_replace(b, n, BUILD(b, op_swish, compose_cast(b, scaled, x->facts.type)));
 }

@@ -14,7 +14,7 @@ static const attribute_rule coefficient_attributes[] = {
     {0},
 };
 
-#define RETIRED_RECORD .inputs = {1, 1}, .outputs = {1, 1}, .attributes = coefficient_attributes
+#define RETIRED_FIELDS .inputs = {1, 1}, .outputs = {1, 1}, .attributes = coefficient_attributes
 
 static value *times(builder *b, value *x, float factor) {
     return BUILD(b, op_mul, x, compose_number(b, x, factor));
@@ -26,7 +26,7 @@ static sard_status affine_expand(builder *b, node *n) {
     return build_replace(b, n, BUILD(b, op_add, y, compose_number(b, y, given->beta)));
 }
 
-const op_definition op_affine = {.name = "Affine", RETIRED_RECORD, .expand = affine_expand};
+const op_definition op_affine = {.name = "Affine", RETIRED_FIELDS, .expand = affine_expand};
 
 /* alpha * f(beta * x) */
 static sard_status stretched_expand(builder *b, node *n) {
@@ -37,14 +37,14 @@ static sard_status stretched_expand(builder *b, node *n) {
 
 const op_definition op_scaled_tanh = {
     .name = "ScaledTanh",
-    RETIRED_RECORD,
+    RETIRED_FIELDS,
     .detail = &op_tanh,
     .expand = stretched_expand,
 };
 
 const op_definition op_parametric_softplus = {
     .name = "ParametricSoftplus",
-    RETIRED_RECORD,
+    RETIRED_FIELDS,
     .detail = &op_softplus,
     .expand = stretched_expand,
 };
@@ -62,8 +62,8 @@ static sard_status scaler_expand(builder *b, node *n) {
 
 const op_definition op_image_scaler = {
     .name = "ImageScaler",
-    RETIRED_RECORD,
+    RETIRED_FIELDS,
     .expand = scaler_expand,
 };
 
-const op_definition op_scale = {.name = "Scale", RETIRED_RECORD, .expand = scaler_expand};
+const op_definition op_scale = {.name = "Scale", RETIRED_FIELDS, .expand = scaler_expand};

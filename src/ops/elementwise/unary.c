@@ -22,7 +22,7 @@ static const char *unary_block(const block *part) {
             x.real[i] = rule->real(x.real[i]);
     else
         for (int64_t i = 0; i < count; i++)
-            x.real[i] = rule->tuned(x.real[i], part->call->parameters);
+            x.real[i] = rule->with_parameters(x.real[i], part->call->parameters);
     block_write(part, as_reals, &x);
     return NULL;
 }
@@ -149,7 +149,7 @@ static double is_inf(double x, const void *parameters) {
 }
 
 const op_definition op_is_inf = {
-    UNARY("IsInf", 10, TYPES_FLOAT | TYPES_FLOAT8, .tuned = is_inf),
+    UNARY("IsInf", 10, TYPES_FLOAT | TYPES_FLOAT8, .with_parameters = is_inf),
     .output_types = {TYPE(BOOL)},
     .attributes = is_inf_attributes,
 };

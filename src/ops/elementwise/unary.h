@@ -4,16 +4,17 @@
 
 #include "ops/core/op.h"
 
-/* A record's `detail`. It has `real` or `tuned`, and `integer` where integers must stay exact. */
+/* A definition's `detail`. It has either `real` or `with_parameters`, and also `integer` if
+ * integers must stay exact. */
 typedef struct unary_rule {
     double (*real)(double x);
-    double (*tuned)(double x, const void *parameters);
+    double (*with_parameters)(double x, const void *parameters);
     int64_t (*integer)(int64_t x, bool is_signed);
 } unary_rule;
 
 sard_status unary_compute(const op_call *call);
 
-/* The fields that these records share. The last arguments are those of the unary_rule. */
+/* The fields that these definitions share. The last arguments are those of the unary_rule. */
 #define UNARY(onnx_name, first_opset, types, ...)                                                  \
     .name = (onnx_name), .since = (first_opset), .inputs = {1, 1}, .outputs = {1, 1},              \
     .input_types = {types}, .flags = OP_ANY_RANK, .detail = &(const unary_rule){__VA_ARGS__},      \

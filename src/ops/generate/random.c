@@ -67,7 +67,7 @@ double random_unit(uint64_t stream, int64_t position) {
            0x1p-53;
 }
 
-/* A record's `detail`: one element of the output. */
+/* A definition's `detail`: one element of the output. */
 typedef struct distribution {
     double (*draw)(const op_call *call, uint64_t stream, int64_t index);
 } distribution;

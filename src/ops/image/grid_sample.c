@@ -54,7 +54,7 @@ static sard_status grid_sample_infer(const op_call *call) {
 }
 
 /* The input position that stands for `index`; -1 for a zero. */
-static int64_t fold_index(const grid_sample_parameters *parameters, int64_t index, int64_t size) {
+static int64_t source_index(const grid_sample_parameters *parameters, int64_t index, int64_t size) {
     if (index >= 0 && index < size)
         return index;
     if (parameters->padding_mode == OUTSIDE_ZEROS || size == 0)
@@ -88,7 +88,7 @@ static void find_footprint(const op_call *call, int64_t point, footprint *result
         at = at > 0x1p52 ? 0x1p52 : at > -0x1p52 ? at : -0x1p52;
         int64_t first = taps == 1 ? (int64_t)nearbyint(at) : (int64_t)floor(at) - taps / 2 + 1;
         for (int i = 0; i < taps; i++) {
-            int64_t index = fold_index(parameters, first + i, size);
+            int64_t index = source_index(parameters, first + i, size);
             double distance = (double)(first + i) - at;
             result->offsets[axis][count] = index * tensor_span(x, 3 + axis, x->rank);
             result->weights[axis][count] =
@@ -118,7 +118,8 @@ int64_t grid_sample_weigh(const op_call *call, int64_t point, int64_t *pixels, f
     return under.is_nan ? -1 : count;
 }
 
-/* Each samples `count` channels, from element `from` of the input to element `to` of the output. */
+/* copy_nearest and blend each sample `count` channels, from element `from` of the input to element
+ * `to` of the output. */
 static void copy_nearest(const op_call *call, const footprint *under, int64_t from, int64_t to,
                          int64_t count) {
     const tensor *x = call->inputs[0], *y = call->outputs[0];

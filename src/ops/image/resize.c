@@ -1,4 +1,4 @@
-/* The records of Resize and of Upsample, which it replaced. */
+/* The definitions of Resize and of Upsample, which it replaced. */
 #include "ops/image/resize.h"
 
 #include "ops/core/builder.h"

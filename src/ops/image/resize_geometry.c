@@ -1,3 +1,4 @@
+/* Works out Resize's output sizes, and which inputs each output position reads. */
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
 

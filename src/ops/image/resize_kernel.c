@@ -1,3 +1,5 @@
+/* Resize's plain kernel. Nearest copies elements, and the other modes take one pass for each
+ * axis. */
 #include "base/walk.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
@@ -139,7 +141,7 @@ static void blend(const pass *job, const int64_t *position, int64_t count, doubl
     }
 }
 
-/* The same for results at one position, whose inputs are side by side. */
+/* Does what blend does, for results at one position, whose inputs are contiguous. */
 static void blend_runs(const pass *job, const int64_t *position, int64_t count, double *sums) {
     const int64_t *indices = job->table.indices + position[1] * job->axis->taps;
     const double *weights = job->table.weights + position[1] * job->axis->taps;

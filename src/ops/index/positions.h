@@ -8,7 +8,7 @@
 /* For these, input 0 is the data and input 1 holds the indices. A negative index counts from the
  * end, and one out of range is an error. */
 
-/* One index, and each index, as a position along `axis`. */
+/* These turn one index, or all of input 1, into positions along `axis`. */
 sard_status check_index(const op_call *call, int axis, int64_t *index);
 sard_status positions_on_axis(const op_call *call, int axis, int64_t **positions);
 
@@ -17,8 +17,8 @@ sard_status expect_element_indices(const op_call *call, int64_t axis);
 sard_status positions_of_elements(const op_call *call, int64_t axis, int64_t **positions);
 
 /* For GatherND and ScatterND: the shape of the slices that are named, with rank -1 if that is not
- * known, and each tuple's slice of the data, of which there are `*count` with `*length` elements.
- */
+ * known, and each tuple's slice of the data, of which there are `*count` with `*length`
+ * elements. */
 sard_status shape_of_slices(const op_call *call, int64_t batch_axes, tensor *result);
 sard_status positions_of_slices(const op_call *call, int batch_axes, int64_t **positions,
                                 int64_t *count, int64_t *length);

@@ -19,7 +19,7 @@ typedef struct scatter_parameters {
     int mode; /* TensorScatter's: 1 for circular */
 } scatter_parameters;
 
-/* ScatterND's are those after the first. */
+/* ScatterND uses these rules without the first. */
 static const attribute_rule scatter_attributes[] = {
     RULE(scatter_parameters, axis, INT),
     RULE(scatter_parameters, reduction, STRING, .choices = "none|add|mul|max|min"),

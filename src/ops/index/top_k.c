@@ -100,13 +100,13 @@ static bool select_best(const top_k_job *job, const char *row, candidate *heap, 
             return false;
         int64_t count = min_i64(KEY_CHUNK, job->length - first), i = 0;
         union {
-            float narrow[KEY_CHUNK];
+            float floats[KEY_CHUNK];
             int64_t widest[KEY_CHUNK];
         } staged;
         copy_strided(&staged, 1, row + type_bytes(type, first * job->inner), job->inner, count,
                      type_size(type));
         if (first >= k && type == SARD_FLOAT32 &&
-            !may_improve(job, staged.narrow, count,
+            !may_improve(job, staged.floats, count,
                          row + type_bytes(type, heap[0].index * job->inner)))
             continue;
         order_keys(type, &staged, count, keys);

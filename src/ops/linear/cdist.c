@@ -29,7 +29,7 @@ static sard_status cdist_infer(const op_call *call) {
     return SARD_OK;
 }
 
-/* The differences are squared one by one. A matrix product would be faster, but it cancels the
+/* The differences are squared one by one. A matmul would be faster, but it cancels the
  * digits that tell near neighbours apart. */
 static void measure_pairs(const void *arguments, int64_t first, int64_t end, int worker) {
     (void)worker;

@@ -33,7 +33,7 @@ static inline bool label_in(int label, label_set set) {
 /* For an Einsum node whose inputs have these ranks. A failure is SARD_INVALID_MODEL. */
 sard_status einsum_parse(const node *n, const int *ranks, equation *result, sard_error *error);
 
-/* Replaces the node with transposes, sums and matrix products, where its inputs allow. */
+/* Replaces the node with transposes, sums and matmuls, where its inputs allow. */
 sard_status einsum_expand(builder *b, node *n);
 
 #endif

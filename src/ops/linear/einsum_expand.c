@@ -1,4 +1,4 @@
-/* Einsum as a chain of matrix products, from left to right, so that it takes their fast paths. */
+/* Expands Einsum into a chain of matmuls, from left to right, so that it takes their fast paths. */
 #include "ops/core/compose.h"
 #include "ops/linear/einsum.h"
 

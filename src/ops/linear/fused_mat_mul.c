@@ -1,4 +1,5 @@
-/* ONNX Runtime's FusedMatMul comes apart again: each provider does its own fusing. */
+/* ONNX Runtime's FusedMatMul expands into standard operators, since each provider does its own
+ * fusing. */
 #include "ops/core/compose.h"
 
 typedef struct fused_mat_mul_parameters {

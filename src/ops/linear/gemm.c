@@ -58,13 +58,13 @@ static sard_status gemm_infer(const op_call *call) {
     return op_input(call, 2) ? op_expect_broadcast(call, call->inputs[2], y) : SARD_OK;
 }
 
-static void load_a(const product *job, tile *part) {
+static void load_a(const tiled_matmul *job, tile *part) {
     const tensor *a = job->call->inputs[0];
     tile_load(part, a, 0, a->shape[a->rank - 1],
               ((const gemm_parameters *)job->call->parameters)->transA);
 }
 
-static void load_b(const product *job, tile *part) {
+static void load_b(const tiled_matmul *job, tile *part) {
     const tensor *b = job->call->inputs[1];
     tile_load(part, b, 0, b->shape[1], ((const gemm_parameters *)job->call->parameters)->transB);
 }
@@ -86,7 +86,7 @@ static int64_t combine_integers(const gemm_parameters *parameters, sard_type typ
     return sum;
 }
 
-static void scale_and_store(const product *job, tile *sums) {
+static void scale_and_store(const tiled_matmul *job, tile *sums) {
     const gemm_parameters *parameters = job->call->parameters;
     sard_type type = job->call->outputs[0]->type;
     const tensor *c = parameters->beta != 0 ? op_input(job->call, 2) : NULL;
@@ -103,20 +103,20 @@ static void scale_and_store(const product *job, tile *sums) {
                                                         c ? element_int64(type, c->data, at) : 0);
         }
     }
-    product_store(job, sums);
+    matmul_store(job, sums);
 }
 
 static sard_status gemm_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
     int64_t depth = matrix_a(call).shape[!((const gemm_parameters *)call->parameters)->transA];
-    return matmul_run(&(product){.call = call,
-                                 .batches = 1,
-                                 .rows = y->shape[0],
-                                 .depth = depth,
-                                 .columns = y->shape[1],
-                                 .load_left = load_a,
-                                 .load_right = load_b,
-                                 .store = scale_and_store});
+    return matmul_run(&(tiled_matmul){.call = call,
+                                      .batches = 1,
+                                      .rows = y->shape[0],
+                                      .depth = depth,
+                                      .columns = y->shape[1],
+                                      .load_left = load_a,
+                                      .load_right = load_b,
+                                      .store = scale_and_store});
 }
 
 const op_definition op_gemm = {

@@ -43,12 +43,12 @@ void mat_mul_measure(const tensor *a, const tensor *b, mat_mul_geometry *result)
     }
 }
 
-static void load_a(const product *job, tile *part) {
+static void load_a(const tiled_matmul *job, tile *part) {
     tile_load(part, job->call->inputs[0], mat_mul_offset(job->context, 0, part->batch), job->depth,
               false);
 }
 
-static void load_b(const product *job, tile *part) {
+static void load_b(const tiled_matmul *job, tile *part) {
     tile_load(part, job->call->inputs[1], mat_mul_offset(job->context, 1, part->batch),
               job->columns, false);
 }
@@ -56,15 +56,15 @@ static void load_b(const product *job, tile *part) {
 static sard_status mat_mul_compute(const op_call *call) {
     mat_mul_geometry geometry;
     mat_mul_measure(call->inputs[0], call->inputs[1], &geometry);
-    return matmul_run(&(product){.call = call,
-                                 .context = &geometry,
-                                 .batches = geometry.batches,
-                                 .rows = geometry.rows,
-                                 .depth = geometry.depth,
-                                 .columns = geometry.columns,
-                                 .load_left = load_a,
-                                 .load_right = load_b,
-                                 .store = product_store});
+    return matmul_run(&(tiled_matmul){.call = call,
+                                      .context = &geometry,
+                                      .batches = geometry.batches,
+                                      .rows = geometry.rows,
+                                      .depth = geometry.depth,
+                                      .columns = geometry.columns,
+                                      .load_left = load_a,
+                                      .load_right = load_b,
+                                      .store = matmul_store});
 }
 
 const op_definition op_mat_mul = {

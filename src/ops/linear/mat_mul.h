@@ -1,4 +1,4 @@
-/* The geometry of a matrix product with numpy's rules. */
+/* The geometry of a matmul with numpy's rules. */
 #ifndef OPS_LINEAR_MAT_MUL_H
 #define OPS_LINEAR_MAT_MUL_H
 

@@ -25,7 +25,7 @@ void tile_load(tile *part, const tensor *source, int64_t offset, int64_t pitch, 
     }
 }
 
-void product_store(const product *job, tile *sums) {
+void matmul_store(const tiled_matmul *job, tile *sums) {
     const tensor *y = job->call->outputs[0];
     for (int64_t i = 0; i < sums->rows; i++) {
         int64_t first = (sums->batch * job->rows + sums->row + i) * job->columns + sums->column;
@@ -77,14 +77,14 @@ static void clear_from(tile *part, int64_t first) {
 }
 
 typedef struct matmul_work {
-    const product *job;
+    const tiled_matmul *job;
     tile (*tiles)[3];
     bool tiles_by_task; /* there are fewer tasks than threads */
 } matmul_work;
 
 static void multiply_tile(const void *arguments, int64_t index, int worker) {
     const matmul_work *work = arguments;
-    const product *job = work->job;
+    const tiled_matmul *job = work->job;
     tile *sums = work->tiles[work->tiles_by_task ? index : worker], *left = sums + 1;
     tile *right = sums + 2;
     int64_t across = divide_up(job->columns, TILE_SIZE), down = divide_up(job->rows, TILE_SIZE);
@@ -107,7 +107,7 @@ static void multiply_tile(const void *arguments, int64_t index, int worker) {
     job->store(job, sums);
 }
 
-sard_status matmul_run(const product *job) {
+sard_status matmul_run(const tiled_matmul *job) {
     const op_runtime *runtime = job->call->runtime;
     int64_t tasks =
         job->batches * divide_up(job->rows, TILE_SIZE) * divide_up(job->columns, TILE_SIZE);

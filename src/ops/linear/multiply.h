@@ -1,4 +1,4 @@
-/* The plain matrix product behind MatMul, Gemm and the convolutions. It widens one tile at a time,
+/* The plain matmul behind MatMul, Gemm and the convolutions. It widens one tile at a time,
  * so weights are never copied whole, and sums in float64 or in wrapping 64-bit integers. */
 #ifndef OPS_LINEAR_MULTIPLY_H
 #define OPS_LINEAR_MULTIPLY_H
@@ -16,26 +16,26 @@ typedef struct tile {
     };
 } tile;
 
-typedef struct product product;
+typedef struct tiled_matmul tiled_matmul;
 
 /* For each batch, [rows, depth] times [depth, columns]. The callbacks run on any thread. */
-struct product {
+struct tiled_matmul {
     const op_call *call;
     const void *context;
     int64_t batches, rows, depth, columns;
-    void (*load_left)(const product *job, tile *part);
-    void (*load_right)(const product *job, tile *part);
-    void (*store)(const product *job, tile *sums);
+    void (*load_left)(const tiled_matmul *job, tile *part);
+    void (*load_right)(const tiled_matmul *job, tile *part);
+    void (*store)(const tiled_matmul *job, tile *sums);
 };
 
 /* Tiles hold integers if the call's first output does. */
-sard_status matmul_run(const product *job);
+sard_status matmul_run(const tiled_matmul *job);
 
 /* Fills a tile from the matrix at element `offset` of `source`, whose stored rows are `pitch`
  * elements apart. With `transposed`, those are the matrix's columns. */
 void tile_load(tile *part, const tensor *source, int64_t offset, int64_t pitch, bool transposed);
 
 /* A `store` into the call's first output, taken as [batches, rows, columns]. */
-void product_store(const product *job, tile *sums);
+void matmul_store(const tiled_matmul *job, tile *sums);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct encoder_parameters {
     sard_string default_string;
     /* With two, the first is for strings and the second for numbers. */
     translation ways[2];
-    bool has_two_ways;
+    bool is_two_way;
 } encoder_parameters;
 
 static sard_status add_way(encoder_parameters *encoder, int index, column keys, column values,
@@ -51,19 +51,19 @@ static sard_status add_way(encoder_parameters *encoder, int index, column keys, 
 
 static sard_status add_both_ways(encoder_parameters *encoder, string_list strings, int_list numbers,
                                  arena *memory, sard_error *error) {
-    encoder->has_two_ways = true;
+    encoder->is_two_way = true;
     TRY(add_way(encoder, 0, column_of_strings(strings), column_of_ints(numbers), memory, error));
     return add_way(encoder, 1, column_of_ints(numbers), column_of_strings(strings), memory, error);
 }
 
 static const translation *way_of(const op_call *call) {
     const encoder_parameters *encoder = call->parameters;
-    return &encoder->ways[encoder->has_two_ways && call->inputs[0]->type != SARD_STRING];
+    return &encoder->ways[encoder->is_two_way && call->inputs[0]->type != SARD_STRING];
 }
 
 static sard_status translate_infer(const op_call *call) {
     const encoder_parameters *encoder = call->parameters;
-    if (!encoder->has_two_ways || call->inputs[0]->type != SARD_TYPE_UNKNOWN)
+    if (!encoder->is_two_way || call->inputs[0]->type != SARD_TYPE_UNKNOWN)
         call->outputs[0]->type = way_of(call)->values.type;
     TRY(lookup_expect(call, &way_of(call)->keys, call->inputs[0]));
     return op_infer_same(call);
@@ -131,9 +131,7 @@ static sard_status label_encoder_setup(const node *n, void *parameters, arena *m
 
 const op_definition op_label_encoder = {
     .name = "LabelEncoder",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {TYPES_CATEGORY},
     .output_types = {TYPES_CATEGORY},
     .flags = OP_ANY_RANK,
@@ -161,9 +159,7 @@ static sard_status category_mapper_setup(const node *n, void *parameters, arena 
 
 const op_definition op_category_mapper = {
     .name = "CategoryMapper",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {TYPES_LABEL},
     .output_types = {TYPES_LABEL},
     .flags = OP_ANY_RANK,
@@ -214,9 +210,7 @@ static sard_status one_hot_compute(const op_call *call) {
 
 const op_definition op_one_hot_encoder = {
     .name = "OneHotEncoder",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {TYPES_FEATURE | TYPE(STRING)},
     .output_types = {TYPE(FLOAT32)},
     .rows = ROWS_EACH_ELEMENT,

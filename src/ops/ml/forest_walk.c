@@ -6,7 +6,7 @@
 
 #define MOST_BLOCK_ROWS 128
 
-typedef struct ballot {
+typedef struct forest_job {
     const op_call *call;
     const forest *trees;
     const column *labels;
@@ -15,7 +15,7 @@ typedef struct ballot {
     bool is_float32;
     int64_t width, block_rows;
     double *scores; /* a block for each worker */
-} ballot;
+} forest_job;
 
 /* Walks FOREST_LANES trees in step. No jump depends on a feature, so the loads overlap. */
 static inline __attribute__((always_inline)) void
@@ -93,7 +93,7 @@ static inline void add_votes(const forest *trees, const uint32_t *leaves, double
     }
 }
 
-static void walk_group(const ballot *job, int64_t group, int64_t begin, int64_t end,
+static void walk_group(const forest_job *job, int64_t group, int64_t begin, int64_t end,
                        double *scores) {
     const forest *trees = job->trees;
     const uint32_t *roots = trees->roots + group * FOREST_LANES;
@@ -113,7 +113,7 @@ static void walk_group(const ballot *job, int64_t group, int64_t begin, int64_t 
 }
 
 static void score_block(const void *arguments, int64_t begin, int64_t end, int worker) {
-    const ballot *job = arguments;
+    const forest_job *job = arguments;
     const forest *trees = job->trees;
     const tensor *y = job->call->outputs[job->call->output_count - 1];
     int64_t targets = trees->target_count, count = (end - begin) * targets;
@@ -156,11 +156,11 @@ sard_status forest_compute(const op_call *call, const forest *trees, const colum
     const tensor *x = call->inputs[0];
     thread_pool *pool = call->runtime->pool;
     int64_t rows = call->outputs[0]->shape[0];
-    ballot job = {.call = call,
-                  .trees = trees,
-                  .labels = labels,
-                  .count = count,
-                  .width = x->shape[x->rank - 1]};
+    forest_job job = {.call = call,
+                      .trees = trees,
+                      .labels = labels,
+                      .count = count,
+                      .width = x->shape[x->rank - 1]};
     job.is_float32 = type_in(x->type, TYPE(FLOAT32) | TYPE(FLOAT16)) && !trees->has_equalities;
     job.features = features_as(call, job.is_float32 ? SARD_FLOAT32 : SARD_FLOAT64);
     /* Two blocks a thread, unless they would be too little work or too many scores. */

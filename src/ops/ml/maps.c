@@ -73,9 +73,7 @@ static sard_status zip_map_compute(const op_call *call) {
 
 const op_definition op_zip_map = {
     .name = "ZipMap",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {TYPE(FLOAT32)},
     .output_types = {TYPE(FLOAT32)},
     .flags = OP_DYNAMIC | OP_ANY_RANK,
@@ -141,9 +139,7 @@ static sard_status dict_compute(const op_call *call) {
 
 const op_definition op_dict_vectorizer = {
     .name = "DictVectorizer",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {KIND_MAP},
     .flags = OP_DYNAMIC | OP_ANY_RANK,
     .attributes = dict_attributes,
@@ -246,9 +242,7 @@ static sard_status cast_map_compute(const op_call *call) {
 
 const op_definition op_cast_map = {
     .name = "CastMap",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {KIND_MAP},
     .output_types = {TYPES_LABEL | TYPE(FLOAT32)},
     .flags = OP_DYNAMIC | OP_ANY_RANK,

@@ -70,9 +70,7 @@ static sard_status scaler_compute(const op_call *call) {
 
 const op_definition op_scaler = {
     .name = "Scaler",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {TYPES_FEATURE},
     .output_types = {TYPE(FLOAT32)},
     .rows = ROWS_SAMPLES,
@@ -149,9 +147,7 @@ static sard_status normalizer_compute(const op_call *call) {
 
 const op_definition op_normalizer = {
     .name = "Normalizer",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {TYPES_FEATURE},
     .output_types = {TYPE(FLOAT32)},
     .rows = ROWS_SAMPLES,
@@ -185,9 +181,7 @@ static sard_status binarizer_compute(const op_call *call) {
 
 const op_definition op_binarizer = {
     .name = "Binarizer",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {TYPES_FEATURE},
     .rows = ROWS_EACH_ELEMENT,
     .attributes = binarizer_attributes,
@@ -224,10 +218,10 @@ static sard_status imputer_infer(const op_call *call) {
 
 static void impute_floats(const imputer_parameters *imputer, const tensor *y) {
     float replaced = imputer->replaced_value_float;
-    float *narrow = y->type == SARD_FLOAT32 ? y->data : NULL;
+    float *floats = y->type == SARD_FLOAT32 ? y->data : NULL;
     float_list fills = imputer->imputed_value_floats;
     for (int64_t i = 0, count = tensor_count(y); i < count; i++) {
-        double x = narrow ? narrow[i] : ((const double *)y->data)[i];
+        double x = floats ? floats[i] : ((const double *)y->data)[i];
         if (x == replaced || (isnan(x) && isnan(replaced)))
             elements_write_float64(y->type, y->data, i, 1, &(double){fills.items[i % fills.count]});
     }
@@ -250,9 +244,7 @@ static sard_status imputer_compute(const op_call *call) {
 
 const op_definition op_imputer = {
     .name = "Imputer",
-    .domain = DOMAIN_ML,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
+    ML_UNARY_FIELDS,
     .input_types = {TYPES_FEATURE},
     .rows = ROWS_SAMPLES,
     .attributes = imputer_attributes,

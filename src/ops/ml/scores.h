@@ -8,7 +8,10 @@
 #define TYPES_FEATURE (TYPE(FLOAT32) | TYPE(FLOAT64) | TYPES_INDEX)
 #define TYPES_LABEL (TYPE(INT64) | TYPE(STRING))
 
-/* The fields that the definitions of all classifiers share, and those of all regressors. */
+/* The fields that operators with one input and one output share. */
+#define ML_UNARY_FIELDS .domain = DOMAIN_ML, .inputs = {1, 1}, .outputs = {1, 1}
+
+/* The fields that all classifiers share, and those of all regressors. */
 #define SCORER_FIELDS                                                                              \
     .domain = DOMAIN_ML, .inputs = {1, 1}, .input_types = {TYPES_FEATURE}, .flags = OP_ANY_RANK,   \
     .rows = ROWS_SAMPLES, .work = op_work_unbounded

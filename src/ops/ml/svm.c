@@ -155,8 +155,8 @@ static sard_status classifier_setup(const node *n, void *parameters, arena *memo
 }
 
 /* Decides between each pair of classes, and returns the class that wins most often. */
-static int64_t hold_duels(const svm_parameters *svm, const double *kernels, double *decisions,
-                          double *wins) {
+static int64_t vote_one_vs_one(const svm_parameters *svm, const double *kernels, double *decisions,
+                               double *wins) {
     const int64_t *sizes = svm->vectors_per_class.items;
     const float *weights = svm->coefficients.items;
     int64_t classes = svm->labels.count, pair = 0;
@@ -175,7 +175,7 @@ static int64_t hold_duels(const svm_parameters *svm, const double *kernels, doub
     return scores_best(wins, classes);
 }
 
-/* The matrix Q of Wu, Lin and Weng's second method, from each duel's probability. */
+/* The matrix Q of Wu, Lin and Weng's second method, from each pair's probability. */
 static void fill_coupling(const svm_parameters *svm, const double *decisions, double *q) {
     int64_t classes = svm->labels.count;
     for (int64_t i = 0; i < classes; i++)
@@ -235,7 +235,7 @@ static int64_t classifier_score(const void *parameters, const float *features, d
     double *kernels = scores + svm->score_count + svm->pair_count;
     double *per_class = kernels + svm->n_supports, *coupling = per_class + svm->labels.count;
     apply_kernel(svm, features, kernels);
-    int64_t label = hold_duels(svm, kernels, scores, per_class);
+    int64_t label = vote_one_vs_one(svm, kernels, scores, per_class);
     if (svm->prob_a.count) {
         fill_coupling(svm, scores, coupling);
         couple(coupling, svm->labels.count, scores, per_class);

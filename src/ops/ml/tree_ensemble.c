@@ -132,10 +132,8 @@ static sard_status ensemble_compute(const op_call *call) {
 
 const op_definition op_tree_ensemble = {
     .name = "TreeEnsemble",
-    .domain = DOMAIN_ML,
+    ML_UNARY_FIELDS,
     .since = 5,
-    .inputs = {1, 1},
-    .outputs = {1, 1},
     .input_types = {TYPE(FLOAT16) | TYPE(FLOAT32) | TYPE(FLOAT64)},
     .flags = OP_ANY_RANK,
     .rows = ROWS_SAMPLES,

@@ -2,15 +2,13 @@
 
 #include <string.h>
 
-static const attribute_rule col2im_attributes[] = {WINDOW_RULES, {0}};
-
-typedef struct folding {
+typedef struct col2im_job {
     const op_call *call;
     window w; /* one that scatters */
     dim taps, blocks;
-} folding;
+} col2im_job;
 
-static sard_status measure(const op_call *call, folding *job) {
+static sard_status measure(const op_call *call, col2im_job *job) {
     dim_list image_shape, block_shape;
     TRY(op_dims(call, 1, &image_shape));
     TRY(op_dims(call, 2, &block_shape));
@@ -26,7 +24,7 @@ static sard_status measure(const op_call *call, folding *job) {
         if (dim_is_constant(size) && (size < 0 || size > MAX_ELEMENTS))
             return op_fail(call, "image_shape holds %" PRId64 ", but must be from 0 to 2^48", size);
     }
-    *job = (folding){.call = call, .taps = 1, .blocks = 1};
+    *job = (col2im_job){.call = call, .taps = 1, .blocks = 1};
     TRY(window_measure(call, &image, block_shape.items, &job->w));
     for (int i = 0; i < job->w.rank; i++) {
         window_axis *axis = &job->w.axes[i];
@@ -41,7 +39,7 @@ static sard_status measure(const op_call *call, folding *job) {
 static sard_status col2im_infer(const op_call *call) {
     const tensor *x = call->inputs[0];
     TRY(op_expect_rank(call, 0, 3, 3));
-    folding job;
+    col2im_job job;
     TRY(measure(call, &job));
     if (dim_is_constant(x->shape[1]) && dim_is_constant(job.taps) && x->shape[1] % job.taps != 0)
         return op_fail(call, "the input has %" PRId64 " rows, but must have a multiple of %" PRId64,
@@ -69,7 +67,7 @@ static void add_element(const tensor *y, int64_t to, const tensor *x, int64_t fr
 
 static void fold_plane(const void *arguments, int64_t plane, int worker) {
     (void)worker;
-    const folding *job = arguments;
+    const col2im_job *job = arguments;
     const tensor *x = job->call->inputs[0], *y = job->call->outputs[0];
     int64_t size = tensor_span(y, 2, y->rank);
     int64_t rows = job->blocks ? job->blocks / job->w.axes[job->w.rank - 1].input : 0;
@@ -85,7 +83,7 @@ static void fold_plane(const void *arguments, int64_t plane, int worker) {
 }
 
 static sard_status col2im_compute(const op_call *call) {
-    folding job;
+    col2im_job job;
     TRY(measure(call, &job));
     parallel_for(call->runtime->pool, tensor_span(call->outputs[0], 0, 2), fold_plane, &job);
     return SARD_OK;
@@ -100,7 +98,7 @@ const op_definition op_col2im = {
     .flags = OP_IN_FLOAT64 | OP_IN_INT64,
     .host_inputs = INPUT(1) | INPUT(2),
     .rows = ROWS_SAMPLES,
-    .attributes = col2im_attributes,
+    .attributes = window_attributes,
     .setup = window_setup,
     .infer = col2im_infer,
     .compute = col2im_compute,

@@ -1,24 +1,22 @@
 #include "ops/nn/conv.h"
 
-static const attribute_rule conv_attributes[] = {WINDOW_RULES, {0}};
-
-static void load_weights(const product *job, tile *part) {
+static void load_weights(const tiled_matmul *job, tile *part) {
     const convolution *conv = job->context;
     tile_load(part, job->call->inputs[1], part->batch % conv->groups * job->rows * job->depth,
               job->depth, false);
 }
 
-static void add_bias_and_store(const product *job, tile *sums) {
+static void add_bias_and_store(const tiled_matmul *job, tile *sums) {
     const convolution *conv = job->context;
     int64_t first_channel = sums->batch % conv->groups * job->rows + sums->row;
     for (int64_t i = 0; conv->bias && i < sums->rows; i++)
         for (int64_t j = 0; j < sums->columns; j++)
             sums->reals[i][j] += ((const double *)conv->bias->data)[first_channel + i];
-    product_store(job, sums);
+    matmul_store(job, sums);
 }
 
 sard_status convolve(const op_call *call, const tensor *bias,
-                     void (*load_patches)(const product *job, tile *patches)) {
+                     void (*load_patches)(const tiled_matmul *job, tile *patches)) {
     const tensor *x = call->inputs[0], *weights = call->inputs[1], *y = call->outputs[0];
     convolution conv = {.groups = ((const window_parameters *)call->parameters)->group,
                         .group_channels = weights->shape[1],
@@ -26,19 +24,19 @@ sard_status convolve(const op_call *call, const tensor *bias,
                         .kernel_size = tensor_span(weights, 2, x->rank),
                         .bias = bias};
     TRY(window_measure(call, x, weights->shape + 2, &conv.w));
-    return matmul_run(&(product){.call = call,
-                                 .context = &conv,
-                                 .batches = x->shape[0] * conv.groups,
-                                 .rows = y->shape[1] / conv.groups,
-                                 .depth = conv.group_channels * conv.kernel_size,
-                                 .columns = tensor_span(y, 2, y->rank),
-                                 .load_left = load_weights,
-                                 .load_right = load_patches,
-                                 .store = add_bias_and_store});
+    return matmul_run(&(tiled_matmul){.call = call,
+                                      .context = &conv,
+                                      .batches = x->shape[0] * conv.groups,
+                                      .rows = y->shape[1] / conv.groups,
+                                      .depth = conv.group_channels * conv.kernel_size,
+                                      .columns = tensor_span(y, 2, y->rank),
+                                      .load_left = load_weights,
+                                      .load_right = load_patches,
+                                      .store = add_bias_and_store});
 }
 
 /* Fills `count` columns of a tile, whose output positions run along the last axis from `first`. */
-static void load_run(const product *job, tile *patches, int64_t column, int64_t count,
+static void load_run(const tiled_matmul *job, tile *patches, int64_t column, int64_t count,
                      const int64_t *first) {
     const convolution *conv = job->context;
     const window_axis *axes = conv->w.axes;
@@ -65,7 +63,7 @@ static void load_run(const product *job, tile *patches, int64_t column, int64_t 
     }
 }
 
-static void load_patches(const product *job, tile *patches) {
+static void load_patches(const tiled_matmul *job, tile *patches) {
     const window *w = &((const convolution *)job->context)->w;
     for (int64_t column = 0, count; column < patches->columns; column += count) {
         int64_t first[MAX_SPATIAL] = {0};
@@ -95,7 +93,7 @@ const op_definition op_conv = {
     .input_types = {TYPES_FLOAT, LIKE(0)},
     .flags = OP_ANY_RANK | OP_IN_FLOAT64,
     .rows = ROWS_SAMPLES,
-    .attributes = conv_attributes,
+    .attributes = window_attributes,
     .setup = window_setup,
     .infer = conv_infer,
     .work = conv_work,

@@ -1,11 +1,11 @@
-/* Convolution as a matrix product, for the operators that differ only in how they read patches. */
+/* Convolution as a matmul, for the operators that differ only in how they read patches. */
 #ifndef OPS_NN_CONV_H
 #define OPS_NN_CONV_H
 
 #include "ops/linear/multiply.h"
 #include "ops/nn/window.h"
 
-/* The context of the product. Its batches are each sample's groups; a patch matrix has a row for
+/* The context of the matmul. Its batches are each sample's groups; a patch matrix has a row for
  * each of the group's channels and kernel positions, and a column for each output position. */
 typedef struct convolution {
     window w;
@@ -16,7 +16,7 @@ typedef struct convolution {
 
 /* The kernel of an OP_IN_FLOAT64 operator whose first inputs are X and W. `bias` may be NULL. */
 sard_status convolve(const op_call *call, const tensor *bias,
-                     void (*load_patches)(const product *job, tile *patches));
+                     void (*load_patches)(const tiled_matmul *job, tile *patches));
 
 /* Splits a row-major output position, or kernel position, into one for each axis. */
 static inline void window_split(const window *w, bool of_kernel, int64_t flat, int64_t *position) {

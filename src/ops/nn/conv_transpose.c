@@ -102,13 +102,13 @@ static sard_status conv_transpose_infer(const op_call *call) {
     return SARD_OK;
 }
 
-typedef struct spreading {
+typedef struct scatter_job {
     const op_call *call;
     window w;
-} spreading;
+} scatter_job;
 
 static void fill_plane(const void *arguments, int64_t plane, int worker) {
-    const spreading *job = arguments;
+    const scatter_job *job = arguments;
     const op_call *call = job->call;
     const tensor *x = call->inputs[0], *weights = call->inputs[1], *y = call->outputs[0];
     int64_t x_size = tensor_span(x, 2, x->rank), y_size = tensor_span(y, 2, x->rank);
@@ -142,7 +142,7 @@ static double conv_transpose_work(const op_call *call) {
 }
 
 static sard_status conv_transpose_compute(const op_call *call) {
-    spreading job = {.call = call};
+    scatter_job job = {.call = call};
     TRY(conv_transpose_measure(call, call->inputs[0], call->inputs[1]->shape + 2, &job.w));
     parallel_for(call->runtime->pool, tensor_span(call->outputs[0], 0, 2), fill_plane, &job);
     return SARD_OK;

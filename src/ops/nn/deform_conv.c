@@ -56,7 +56,7 @@ static double interpolate(const window *w, const double *plane, const double *po
     return sum;
 }
 
-static void load_patches(const product *job, tile *patches) {
+static void load_patches(const tiled_matmul *job, tile *patches) {
     const convolution *conv = job->context;
     const op_call *call = job->call;
     const window *w = &conv->w;

@@ -1,4 +1,5 @@
-/* ONNX Runtime's FusedGemm and FusedConv come apart again: each provider does its own fusing. */
+/* ONNX Runtime's FusedGemm and FusedConv expand into standard operators, since each provider does
+ * its own fusing. */
 #include "ops/core/compose.h"
 
 #include <string.h>

@@ -85,27 +85,21 @@ static sard_status group_compute(const op_call *call) {
                                        .operands = {&scale, &bias}});
 }
 
+#define GROUP_FIELDS                                                                               \
+    .inputs = {3, 3}, .outputs = {1, 1}, .input_types = {TYPES_FLOAT, LIKE(0)},                    \
+    .rows = ROWS_SAMPLES, .infer = group_infer, .compute = group_compute
+
 const op_definition op_group_normalization = {
     .name = "GroupNormalization",
     .since = 18,
-    .inputs = {3, 3},
-    .outputs = {1, 1},
-    .input_types = {TYPES_FLOAT, LIKE(0)},
-    .rows = ROWS_SAMPLES,
+    GROUP_FIELDS,
     .attributes = group_attributes,
     .upgrade = group_upgrade,
-    .infer = group_infer,
-    .compute = group_compute,
 };
 
 const op_definition op_instance_normalization = {
     .name = "InstanceNormalization",
-    .inputs = {3, 3},
-    .outputs = {1, 1},
-    .input_types = {TYPES_FLOAT, LIKE(0)},
-    .rows = ROWS_SAMPLES,
+    GROUP_FIELDS,
     .attributes = instance_attributes,
     .upgrade = instance_upgrade,
-    .infer = group_infer,
-    .compute = group_compute,
 };

@@ -63,18 +63,17 @@ static sard_status layer_compute(const op_call *call) {
     return lanes_run(call, &job);
 }
 
+#define LAYER_FIELDS                                                                               \
+    .input_types = {TYPES_FLOAT}, .flags = OP_ANY_RANK, .rows = ROWS_FROM_AXIS,                    \
+    .attributes = layer_attributes, .infer = layer_infer, .compute = layer_compute
+
 /* `since` is left at 1, because ONNX Runtime's optimiser writes this operator into older opsets. */
 const op_definition op_layer_normalization = {
     .name = "LayerNormalization",
     .inputs = {2, 3},
     .outputs = {1, 3},
-    .input_types = {TYPES_FLOAT},
+    LAYER_FIELDS,
     .output_types = {LIKE(0), TYPES_FLOAT},
-    .flags = OP_ANY_RANK,
-    .rows = ROWS_FROM_AXIS,
-    .attributes = layer_attributes,
-    .infer = layer_infer,
-    .compute = layer_compute,
 };
 
 const op_definition op_rms_normalization = {
@@ -82,11 +81,6 @@ const op_definition op_rms_normalization = {
     .since = 23,
     .inputs = {2, 2},
     .outputs = {1, 1},
-    .input_types = {TYPES_FLOAT},
+    LAYER_FIELDS,
     .output_types = {LIKE(1)},
-    .flags = OP_ANY_RANK,
-    .rows = ROWS_FROM_AXIS,
-    .attributes = layer_attributes,
-    .infer = layer_infer,
-    .compute = layer_compute,
 };

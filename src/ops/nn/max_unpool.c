@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-static const attribute_rule max_unpool_attributes[] = {WINDOW_RULES, {0}};
-
 /* The output's shape when output_shape is left out. */
 static sard_status unpooled_shape(const op_call *call, tensor *result) {
     const tensor *x = call->inputs[0];
@@ -56,7 +54,7 @@ const op_definition op_max_unpool = {
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT, TYPE(INT64)},
     .host_inputs = INPUT(2),
-    .attributes = max_unpool_attributes,
+    .attributes = window_attributes,
     .setup = window_setup,
     .infer = max_unpool_infer,
     .compute = max_unpool_compute,

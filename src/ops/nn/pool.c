@@ -103,7 +103,7 @@ static void find_patch(const pooling *job, const int64_t *position, patch *resul
 }
 
 /* The sum for AveragePool, the sum of powers for LpPool, or the maximum and its place. */
-static double fold_patch(const pooling *job, const patch *under, int64_t *best) {
+static double reduce_patch(const pooling *job, const patch *under, int64_t *best) {
     const op_definition *op = job->call->node->op;
     const tensor *x = job->call->inputs[0];
     double p = (double)((const pool_parameters *)job->call->parameters)->p, result = 0;
@@ -143,7 +143,7 @@ static void pool_one(const pooling *job, const int64_t *position, int64_t index)
     patch under;
     find_patch(job, position, &under);
     int64_t best = -1;
-    double result = under.size > 0 ? fold_patch(job, &under, &best) : 0;
+    double result = under.size > 0 ? reduce_patch(job, &under, &best) : 0;
     if (call->node->op == &op_lp_pool)
         result = pow(result, 1 / (double)parameters->p);
     else if (call->node->op == &op_average_pool && under.size > 0)

@@ -1,5 +1,7 @@
 #include "ops/nn/window.h"
 
+const attribute_rule window_attributes[] = {WINDOW_RULES, {0}};
+
 static sard_status check_list(const char *name, int_list list, int64_t least, sard_error *error) {
     for (int64_t i = 0; i < list.count; i++)
         if (list.items[i] < least || list.items[i] > INT32_MAX)

@@ -27,6 +27,9 @@ typedef struct window_parameters {
         RULE(window_parameters, dilations, INTS), RULE(window_parameters, pads, INTS),             \
         RULE(window_parameters, group, INT, .integer = 1)
 
+/* The rules of an operator that has no other attributes. */
+extern const attribute_rule window_attributes[];
+
 /* Output position o, at kernel position k, reads input o * stride - pad_begin + k * dilation. */
 typedef struct window_axis {
     dim input, output, kernel;
@@ -42,11 +45,12 @@ typedef struct window {
 /* An operator's `setup`: refuses sizes that are not positive, or too large to compute with. */
 sard_status window_setup(const node *n, void *parameters, arena *memory, sard_error *error);
 
-/* Fills all but each axis's output, and the padding that auto_pad implies. `x` has the shape
- * [N, C, spatial...]. `kernel` has a size for each spatial axis; NULL means kernel_shape. */
+/* Fills a window, except for the output sizes and the padding that auto_pad implies. `x` has the
+ * shape [N, C, spatial...]. `kernel` has a size for each spatial axis; NULL means kernel_shape. */
 sard_status window_read(const op_call *call, const tensor *x, const dim *kernel, window *result);
 
-/* window_read, and the rest. Without `kernel` it measures a pool, whose output may be empty. */
+/* Calls window_read, then fills in the outputs and the padding. Without `kernel` it measures a
+ * pool, whose output may be empty. */
 sard_status window_measure(const op_call *call, const tensor *x, const dim *kernel, window *result);
 
 /* Gives `y` the shape [N, channels, outputs...]. */

@@ -38,8 +38,6 @@ const op_definition op_max_pool_with_mask = {
     .expand = masked_max_pool_expand,
 };
 
-static const attribute_rule dynamic_pads_attributes[] = {WINDOW_RULES, {0}};
-
 /* Unlike Slice and Pad, Split refuses margins that are negative or that overlap. */
 static value *crop(builder *b, value *x, int axis, value *before, value *after) {
     value *kept = BUILD(b, op_sub, BUILD(b, op_sub, compose_size(b, x, axis), before), after);
@@ -71,6 +69,6 @@ const op_definition op_conv_transpose_with_dynamic_pads = {
     .domain = DOMAIN_MICROSOFT,
     .inputs = {3, 4},
     .outputs = {1, 1},
-    .attributes = dynamic_pads_attributes,
+    .attributes = window_attributes,
     .expand = dynamic_pads_expand,
 };

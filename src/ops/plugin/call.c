@@ -92,7 +92,7 @@ static sard_status call_plugin(const op_call *own, bool computes, arena *memory,
     return op_fail(own, "%s", reason.message);
 }
 
-/* The plan was made on the strength of the facts. */
+/* The plan relies on the facts, so a run must not contradict them. */
 static bool contradicts(const tensor *facts, const tensor *y) {
     bool differs = facts->type != SARD_TYPE_UNKNOWN && facts->type != y->type;
     differs |= facts->rank >= 0 && facts->rank != y->rank;
@@ -138,7 +138,7 @@ static sard_status plugin_compute(const op_call *call) {
     return call_plugin(call, true, &call->runtime->scratch, &outputs);
 }
 
-op_definition plugin_record(const sard_plugin_operator *source) {
+op_definition plugin_definition(const sard_plugin_operator *source) {
     bool is_default = !source->domain || strcmp(source->domain, "ai.onnx") == 0;
     return (op_definition){
         .name = source->name,

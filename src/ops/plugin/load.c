@@ -65,12 +65,12 @@ static const char *find_flaw(const sard_plugin_operator *source) {
 
 static sard_status add_operator(module *unit, const sard_plugin_operator *source,
                                 sard_error *error) {
-    added_operator added = {unit->added_operators, plugin_record(source)};
-    const op_definition *earlier = op_find_added(unit, added.record.domain, source->name);
+    added_operator added = {.next = unit->added_operators, .definition = plugin_definition(source)};
+    const op_definition *earlier = op_find_added(unit, added.definition.domain, source->name);
     if (earlier && earlier->detail != source)
         return fail(error, SARD_INVALID_ARGUMENT,
                     "the operator %s of the domain '%s' is defined twice among the plugins",
-                    source->name, added.record.domain);
+                    source->name, added.definition.domain);
     const added_operator *kept = arena_copy(&unit->memory, &added, sizeof added);
     if (!kept)
         return fail_memory(error);

@@ -1,4 +1,4 @@
-/* The operators of plugins (sard_plugin.h), as records like any other. */
+/* The operators of plugins (sard_plugin.h), as definitions like any other. */
 #ifndef OPS_PLUGIN_PLUGIN_H
 #define OPS_PLUGIN_PLUGIN_H
 
@@ -14,7 +14,7 @@ typedef struct plugin_path {
  * The paths must come from the caller's options, never from a model. */
 sard_status plugins_load(module *unit, const plugin_path *paths, sard_error *error);
 
-/* The record of a valid operator, which it borrows. */
-op_definition plugin_record(const sard_plugin_operator *source);
+/* The definition of a valid operator, which it borrows. */
+op_definition plugin_definition(const sard_plugin_operator *source);
 
 #endif

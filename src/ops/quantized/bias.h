@@ -5,7 +5,7 @@
 
 #include "ops/core/builder.h"
 
-/* Of two bytes, each less its zero point. */
+/* The largest product of two bytes, each less its zero point. */
 #define LARGEST_BYTE_PRODUCT (255.0 * 255.0)
 
 /* The exact total of int32 sums, of at most `largest_sum` in magnitude, and a bias that broadcasts

@@ -34,13 +34,13 @@ static bool is_constant_or_absent(const value *v) {
     return !v || v->is_constant;
 }
 
-bool compressed_weight_suits(const compressed_weight *weight, const node *product) {
-    if ((product->op != &op_mat_mul && product->op != &op_gemm) || node_int(product, "transA") ||
+bool compressed_weight_suits(const compressed_weight *weight, const node *matmul) {
+    if ((matmul->op != &op_mat_mul && matmul->op != &op_gemm) || node_int(matmul, "transA") ||
         !weight->codes->is_constant || !is_constant_or_absent(weight->scales) ||
         !is_constant_or_absent(weight->zero_points))
         return false;
-    int depth_axis = node_int(product, "transB") != 0;
+    int depth_axis = node_int(matmul, "transB") != 0;
     if (weight->axis == depth_axis)
-        return weight->block_size > 0 && weight->block_size % NARROW_BLOCK_UNIT == 0;
+        return weight->block_size > 0 && weight->block_size % COMPRESSED_BLOCK_UNIT == 0;
     return weight->block_size == 0;
 }

@@ -4,8 +4,8 @@
 
 #include "ops/core/op.h"
 
-/* Blocks along a product's depth are a multiple of this long. */
-#define NARROW_BLOCK_UNIT 8
+/* Blocks along a matmul's depth must have a length that is a multiple of this. */
+#define COMPRESSED_BLOCK_UNIT 8
 
 /* A weight is (code - zero point) * scale. */
 typedef struct compressed_weight {
@@ -18,7 +18,7 @@ typedef struct compressed_weight {
 /* Whether the node widens a matrix. Its inputs need not be constants. Accepts NULL. */
 bool compressed_weight_describe(const node *n, compressed_weight *weight);
 
-/* Whether `product` is a MatMul or Gemm that can take these constants, as they are, for its B. */
-bool compressed_weight_suits(const compressed_weight *weight, const node *product);
+/* Whether `matmul` is a MatMul or Gemm that can take these constants, as they are, for its B. */
+bool compressed_weight_suits(const compressed_weight *weight, const node *matmul);
 
 #endif

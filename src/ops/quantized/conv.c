@@ -4,8 +4,6 @@
 #include "ops/nn/window.h"
 #include "ops/quantized/operands.h"
 
-static const attribute_rule quantized_conv_attributes[] = {WINDOW_RULES, {0}};
-
 static sard_status check_channels(const op_call *call, int index) {
     const tensor *t = op_input(call, index);
     TRY(op_expect_rank(call, index, 0, 1));
@@ -133,37 +131,28 @@ static sard_status quantized_conv_compute(const op_call *call) {
     return SARD_OK;
 }
 
+#define QUANTIZED_CONV_FIELDS                                                                      \
+    .since = 10, .outputs = {1, 1}, .rows = ROWS_SAMPLES, .attributes = window_attributes,         \
+    .setup = window_setup, .infer = quantized_conv_infer, .work = quantized_conv_work,             \
+    .compute = quantized_conv_compute
+
 const op_definition op_conv_integer = {
     .name = "ConvInteger",
-    .since = 10,
+    QUANTIZED_CONV_FIELDS,
     .inputs = {2, 4},
-    .outputs = {1, 1},
     .input_types = {TYPES_BYTE, TYPES_BYTE, LIKE(0), LIKE(1)},
     .output_types = {TYPE(INT32)},
-    .rows = ROWS_SAMPLES,
-    .attributes = quantized_conv_attributes,
     .detail = &integer_operands,
-    .setup = window_setup,
-    .infer = quantized_conv_infer,
-    .work = quantized_conv_work,
-    .compute = quantized_conv_compute,
 };
 
 const op_definition op_qlinear_conv = {
     .name = "QLinearConv",
-    .since = 10,
+    QUANTIZED_CONV_FIELDS,
     .inputs = {8, 9},
-    .outputs = {1, 1},
     .input_types = {TYPES_BYTE, TYPE(FLOAT32), LIKE(0), TYPES_BYTE, TYPE(FLOAT32), LIKE(3),
                     TYPE(FLOAT32), TYPES_BYTE, TYPE(INT32)},
     .output_types = {LIKE(7)},
-    .rows = ROWS_SAMPLES,
-    .attributes = quantized_conv_attributes,
     .detail = &qlinear_operands,
-    .setup = window_setup,
-    .infer = quantized_conv_infer,
-    .work = quantized_conv_work,
-    .compute = quantized_conv_compute,
 };
 
 typedef struct layout_parameters {

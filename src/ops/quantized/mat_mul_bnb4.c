@@ -1,4 +1,4 @@
-/* ONNX Runtime's MatMulBnb4, a product with bitsandbytes' 4-bit weights. They are an [N, K] matrix,
+/* ONNX Runtime's MatMulBnb4, a matmul with bitsandbytes' 4-bit weights. They are an [N, K] matrix,
  * flattened, with the first code in a byte's high half. A weight is the level that its code names,
  * times the `absmax` of its block. Blocks run on across the ends of rows. */
 #include "ops/linear/multiply.h"
@@ -64,7 +64,7 @@ static sard_status bnb4_infer(const op_call *call) {
     return SARD_OK;
 }
 
-static void load_input(const product *job, tile *part) {
+static void load_input(const tiled_matmul *job, tile *part) {
     tile_load(part, job->call->inputs[BNB4_INPUT], 0, job->depth, false);
 }
 
@@ -84,7 +84,7 @@ static void dequantize(const op_call *call, int64_t first, int64_t count, double
     }
 }
 
-static void load_weights(const product *job, tile *part) {
+static void load_weights(const tiled_matmul *job, tile *part) {
     const bnb4_parameters *given = job->call->parameters;
     double *to = (double *)part->reals;
     if (given->transB)
@@ -99,14 +99,14 @@ static void load_weights(const product *job, tile *part) {
 
 static sard_status bnb4_compute(const op_call *call) {
     const tensor *x = call->inputs[BNB4_INPUT], *y = call->outputs[0];
-    return matmul_run(&(product){.call = call,
-                                 .batches = 1,
-                                 .rows = tensor_span(y, 0, y->rank - 1),
-                                 .depth = x->shape[x->rank - 1],
-                                 .columns = y->shape[y->rank - 1],
-                                 .load_left = load_input,
-                                 .load_right = load_weights,
-                                 .store = product_store});
+    return matmul_run(&(tiled_matmul){.call = call,
+                                      .batches = 1,
+                                      .rows = tensor_span(y, 0, y->rank - 1),
+                                      .depth = x->shape[x->rank - 1],
+                                      .columns = y->shape[y->rank - 1],
+                                      .load_left = load_input,
+                                      .load_right = load_weights,
+                                      .store = matmul_store});
 }
 
 const op_definition op_mat_mul_bnb4 = {

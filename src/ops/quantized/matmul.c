@@ -13,7 +13,7 @@ static tensor as_matrices(const tensor *t, bool is_left) {
     return view;
 }
 
-/* A scale or zero point, shaped to broadcast with the product: a vector on the left has an element
+/* A scale or zero point, shaped to broadcast with the result: a vector on the left has an element
  * for each row. */
 static tensor as_lines(const tensor *t, bool is_left) {
     return as_matrices(t, !is_left);
@@ -31,8 +31,8 @@ static sard_status check_lines(const op_call *call, int index, tensor operand, b
     return SARD_OK;
 }
 
-/* The shape of the product before the axes of vectors are dropped. */
-static sard_status matmul_shape(const op_call *call, tensor *product) {
+/* The shape of the result before the axes of vectors are dropped. */
+static sard_status matmul_shape(const op_call *call, tensor *result) {
     const quantized_operands *where = call->node->op->detail;
     TRY(op_expect_rank(call, where->a.data, 1, MAX_RANK));
     TRY(op_expect_rank(call, where->b.data, 1, MAX_RANK));
@@ -48,10 +48,10 @@ static sard_status matmul_shape(const op_call *call, tensor *product) {
     TRY(check_lines(call, where->b.zero_point, b, false));
     TRY(op_expect_scalar(call, where->y.scale));
     TRY(op_expect_scalar(call, where->y.zero_point));
-    tensor_set_shape(product, a.rank - 2, a.shape);
-    TRY(op_broadcast(call, product, b.rank - 2, b.shape));
-    product->shape[product->rank++] = a.shape[a.rank - 2];
-    product->shape[product->rank++] = b.shape[b.rank - 1];
+    tensor_set_shape(result, a.rank - 2, a.shape);
+    TRY(op_broadcast(call, result, b.rank - 2, b.shape));
+    result->shape[result->rank++] = a.shape[a.rank - 2];
+    result->shape[result->rank++] = b.shape[b.rank - 1];
     return SARD_OK;
 }
 
@@ -75,11 +75,11 @@ typedef struct factor {
 
 typedef struct matmul_job {
     const op_call *call;
-    tensor product;
+    tensor result;
     factor a, b;
 } matmul_job;
 
-/* The element that broadcasts to a place in the product, which has `rank` axes. */
+/* The element that broadcasts to a place in the result, which has `rank` axes. */
 static const float *element_at(const tensor *t, int rank, const int64_t *place) {
     int64_t offset = 0;
     for (int axis = 0; axis < t->rank; axis++)
@@ -91,7 +91,7 @@ static void store_sums(const matmul_job *job, int64_t *place, int64_t first, int
                        const double *sums, double row_sum) {
     const quantized_operands *where = job->call->node->op->detail;
     const tensor *y = job->call->outputs[0], *scale = op_input(job->call, where->y.scale);
-    int rank = job->product.rank;
+    int rank = job->result.rank;
     for (int64_t i = 0; i < count; i++, place[rank - 1]++) {
         double sum = sums[i] - row_sum * *element_at(&job->b.zero_points, rank, place);
         if (!scale) {
@@ -110,11 +110,11 @@ static void store_sums(const matmul_job *job, int64_t *place, int64_t first, int
 static void multiply_block(const void *arguments, int64_t index, int worker) {
     (void)worker;
     const matmul_job *job = arguments;
-    int rank = job->product.rank;
-    int64_t columns = job->product.shape[rank - 1], blocks = divide_up(columns, COLUMN_BLOCK);
+    int rank = job->result.rank;
+    int64_t columns = job->result.shape[rank - 1], blocks = divide_up(columns, COLUMN_BLOCK);
     int64_t column = index % blocks * COLUMN_BLOCK, count = min_i64(COLUMN_BLOCK, columns - column);
     int64_t place[MAX_RANK] = {0};
-    index_split(rank - 1, job->product.shape, index / blocks, place);
+    index_split(rank - 1, job->result.shape, index / blocks, place);
     int64_t row = place[rank - 2];
     const float *a = element_at(&job->a.data, rank, place);
     double zero_point = *element_at(&job->a.zero_points, rank, place);
@@ -158,13 +158,13 @@ static sard_status read_factor(const op_call *call, quantized_operand where, boo
 static sard_status quantized_matmul_compute(const op_call *call) {
     const quantized_operands *where = call->node->op->detail;
     matmul_job job = {.call = call};
-    TRY(matmul_shape(call, &job.product));
+    TRY(matmul_shape(call, &job.result));
     TRY(read_factor(call, where->a, true, &job.a));
     TRY(read_factor(call, where->b, false, &job.b));
-    int last = job.product.rank - 1;
+    int last = job.result.rank - 1;
     parallel_for(call->runtime->pool,
-                 tensor_span(&job.product, 0, last) *
-                     divide_up(job.product.shape[last], COLUMN_BLOCK),
+                 tensor_span(&job.result, 0, last) *
+                     divide_up(job.result.shape[last], COLUMN_BLOCK),
                  multiply_block, &job);
     return SARD_OK;
 }

@@ -1,4 +1,4 @@
-/* Where the quantised products and convolutions keep their inputs: each record's `detail`. */
+/* Where the quantised matmuls and convolutions keep their inputs: each definition's `detail`. */
 #ifndef OPS_QUANTIZED_OPERANDS_H
 #define OPS_QUANTIZED_OPERANDS_H
 
@@ -17,7 +17,7 @@ typedef struct quantized_operands {
     int bias;
 } quantized_operands;
 
-/* Of MatMulInteger and ConvInteger; of QLinearMatMul and QLinearConv. */
+/* The first is for MatMulInteger and ConvInteger, and the second for the QLinear operators. */
 extern const quantized_operands integer_operands, qlinear_operands;
 
 #endif

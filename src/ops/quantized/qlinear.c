@@ -1,4 +1,4 @@
-/* ONNX Runtime's QLinear operators are a standard operator, the record's `detail`, between
+/* ONNX Runtime's QLinear operators are a standard operator, the definition's `detail`, between
  * DequantizeLinear and QuantizeLinear. */
 #include "ops/core/compose.h"
 
@@ -13,7 +13,7 @@ static const attribute_rule qlinear_attributes[] = {
     {0},
 };
 
-#define QLINEAR_RECORD(standard, expansion)                                                        \
+#define QLINEAR_FIELDS(standard, expansion)                                                        \
     .domain = DOMAIN_MICROSOFT, .outputs = {1, 1}, .attributes = qlinear_attributes,               \
     .detail = &(standard), .expand = (expansion)
 
@@ -40,13 +40,13 @@ static sard_status binary_expand(builder *b, node *n) {
 const op_definition op_qlinear_add = {
     .name = "QLinearAdd",
     .inputs = {2, 8},
-    QLINEAR_RECORD(op_add, binary_expand),
+    QLINEAR_FIELDS(op_add, binary_expand),
 };
 
 const op_definition op_qlinear_mul = {
     .name = "QLinearMul",
     .inputs = {2, 8},
-    QLINEAR_RECORD(op_mul, binary_expand),
+    QLINEAR_FIELDS(op_mul, binary_expand),
 };
 
 static sard_status unary_expand(builder *b, node *n) {
@@ -62,25 +62,25 @@ static sard_status unary_expand(builder *b, node *n) {
 const op_definition op_qlinear_sigmoid = {
     .name = "QLinearSigmoid",
     .inputs = {2, 5},
-    QLINEAR_RECORD(op_sigmoid, unary_expand),
+    QLINEAR_FIELDS(op_sigmoid, unary_expand),
 };
 
 const op_definition op_qlinear_leaky_relu = {
     .name = "QLinearLeakyRelu",
     .inputs = {2, 5},
-    QLINEAR_RECORD(op_leaky_relu, unary_expand),
+    QLINEAR_FIELDS(op_leaky_relu, unary_expand),
 };
 
 const op_definition op_qlinear_average_pool = {
     .name = "QLinearAveragePool",
     .inputs = {2, 5},
-    QLINEAR_RECORD(op_average_pool, unary_expand),
+    QLINEAR_FIELDS(op_average_pool, unary_expand),
 };
 
 const op_definition op_qlinear_global_average_pool = {
     .name = "QLinearGlobalAveragePool",
     .inputs = {2, 5},
-    QLINEAR_RECORD(op_global_average_pool, unary_expand),
+    QLINEAR_FIELDS(op_global_average_pool, unary_expand),
 };
 
 /* Before opset 13, Softmax spans all the axes from `axis` on. */
@@ -99,7 +99,7 @@ static sard_status softmax_expand(builder *b, node *n) {
 const op_definition op_qlinear_softmax = {
     .name = "QLinearSoftmax",
     .inputs = {2, 5},
-    QLINEAR_RECORD(op_softmax, softmax_expand),
+    QLINEAR_FIELDS(op_softmax, softmax_expand),
 };
 
 static sard_status where_expand(builder *b, node *n) {
@@ -110,7 +110,7 @@ static sard_status where_expand(builder *b, node *n) {
 const op_definition op_qlinear_where = {
     .name = "QLinearWhere",
     .inputs = {9, 9},
-    QLINEAR_RECORD(op_where, where_expand),
+    QLINEAR_FIELDS(op_where, where_expand),
 };
 
 static sard_status concat_expand(builder *b, node *n) {
@@ -129,5 +129,5 @@ static sard_status concat_expand(builder *b, node *n) {
 const op_definition op_qlinear_concat = {
     .name = "QLinearConcat",
     .inputs = {5, VARIADIC},
-    QLINEAR_RECORD(op_concat, concat_expand),
+    QLINEAR_FIELDS(op_concat, concat_expand),
 };

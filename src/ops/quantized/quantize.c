@@ -1,8 +1,8 @@
+/* QuantizeLinear and DequantizeLinear. */
 #include "ops/quantized/quantize.h"
 
 #include "base/minifloat.h"
 #include "ops/core/compose.h"
-#include "ops/core/registry.h"
 #include "ops/core/resolve.h"
 
 #include <math.h>
@@ -203,18 +203,16 @@ static sard_status quantize_compute(const op_call *call) {
     return SARD_OK;
 }
 
+#define QUANTIZE_FIELDS                                                                            \
+    .since = 10, .inputs = {2, 3}, .outputs = {1, 1}, .flags = OP_ANY_RANK | OP_TAKES_PACKED,      \
+    .rows = ROWS_QUANTIZE, .attributes = quantize_attributes, .setup = quantize_setup
+
 const op_definition op_quantize_linear = {
     .name = "QuantizeLinear",
-    .since = 10,
-    .inputs = {2, 3},
-    .outputs = {1, 1},
+    QUANTIZE_FIELDS,
     .input_types = {TYPES_FLOAT | TYPE(INT32), TYPES_FLOAT | TYPE(INT32) | TYPE(FLOAT8_E8M0),
                     TYPES_QUANTIZED},
     .output_types = {TYPES_QUANTIZED},
-    .flags = OP_ANY_RANK | OP_TAKES_PACKED,
-    .rows = ROWS_QUANTIZE,
-    .attributes = quantize_attributes,
-    .setup = quantize_setup,
     .infer = quantize_infer,
     .compute = quantize_compute,
 };
@@ -251,15 +249,9 @@ static sard_status dequantize_compute(const op_call *call) {
 
 const op_definition op_dequantize_linear = {
     .name = "DequantizeLinear",
-    .since = 10,
-    .inputs = {2, 3},
-    .outputs = {1, 1},
+    QUANTIZE_FIELDS,
     .input_types = {TYPES_QUANTIZED | TYPE(INT32), TYPES_FLOAT | TYPE(FLOAT8_E8M0), LIKE(0)},
     .output_types = {TYPES_FLOAT},
-    .flags = OP_ANY_RANK | OP_TAKES_PACKED,
-    .rows = ROWS_QUANTIZE,
-    .attributes = quantize_attributes,
-    .setup = quantize_setup,
     .infer = dequantize_infer,
     .compute = dequantize_compute,
 };

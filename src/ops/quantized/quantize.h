@@ -14,8 +14,8 @@ typedef struct quantize_parameters {
     int64_t axis, block_size, output_dtype, precision, saturate;
 } quantize_parameters;
 
-/* Whether the node is either operator, between float32 and bytes and with no blocks; and whether it
- * also has one scale. Both accept NULL. */
+/* converts_bytes tells whether the node is either operator, between float32 and bytes and without
+ * blocks. converts_bytes_per_tensor also requires a single scale. Both accept NULL. */
 bool converts_bytes(const node *n);
 bool converts_bytes_per_tensor(const node *n);
 

@@ -1,3 +1,4 @@
+/* ONNX Runtime's DynamicQuantizeLSTM, as an LSTM with dequantized weights. */
 #include "ops/core/compose.h"
 
 /* From [directions, inputs, gates] with a scale for each direction or each gate, to LSTM's form. */

@@ -291,7 +291,7 @@ static sard_status recurrent_compute(const op_call *call) {
     return SARD_OK;
 }
 
-#define RECURRENT_RECORD                                                                           \
+#define RECURRENT_FIELDS                                                                           \
     .input_types = {TYPES_FLOAT, LIKE(0), LIKE(0), LIKE(0), TYPE(INT32), LIKE(0)},                 \
     .flags = OP_IN_FLOAT64, .attributes = recurrent_attributes, .upgrade = recurrent_upgrade,      \
     .setup = recurrent_setup, .rows = ROWS_RECURRENT, .infer = recurrent_infer,                    \
@@ -304,7 +304,7 @@ const op_definition op_rnn = {
     .detail =
         &(const cell_kind){
             .gates = 1, .function_count = 1, .defaults = {GATE_TANH}, .advance = rnn_advance},
-    RECURRENT_RECORD,
+    RECURRENT_FIELDS,
 };
 
 const op_definition op_gru = {
@@ -315,7 +315,7 @@ const op_definition op_gru = {
                                  .function_count = 2,
                                  .defaults = {GATE_SIGMOID, GATE_TANH},
                                  .advance = gru_advance},
-    RECURRENT_RECORD,
+    RECURRENT_FIELDS,
 };
 
 const op_definition op_lstm = {
@@ -326,5 +326,5 @@ const op_definition op_lstm = {
                                  .function_count = 3,
                                  .defaults = {GATE_SIGMOID, GATE_TANH, GATE_TANH},
                                  .advance = lstm_advance},
-    RECURRENT_RECORD,
+    RECURRENT_FIELDS,
 };

@@ -1,3 +1,4 @@
+/* ArgMax and ArgMin. */
 #include "ops/core/registry.h"
 #include "ops/reduce/lanes.h"
 #include "ops/reduce/reduce.h"

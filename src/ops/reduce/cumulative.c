@@ -1,3 +1,4 @@
+/* CumSum and CumProd. */
 #include "ops/core/registry.h"
 #include "ops/reduce/lanes.h"
 
@@ -46,7 +47,7 @@ typedef struct strip_job {
     int64_t length, inner, strips;
 } strip_job;
 
-/* The same sums for lanes that lie side by side, a strip of them at a time. */
+/* Computes CumSum for lanes that lie side by side, a strip of them at a time. */
 static void add_strips(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const strip_job *job = arguments;

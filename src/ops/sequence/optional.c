@@ -2,7 +2,8 @@
  * it would have. */
 #include "ops/core/op.h"
 
-#define OPTIONAL_FLAGS (OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED)
+#define OPTIONAL_FIELDS                                                                            \
+    .since = 15, .outputs = {1, 1}, .flags = OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED
 
 typedef struct optional_parameters {
     const tensor *type;
@@ -43,12 +44,10 @@ static sard_status optional_compute(const op_call *call) {
 
 const op_definition op_optional = {
     .name = "Optional",
-    .since = 15,
+    OPTIONAL_FIELDS,
     .inputs = {0, 1},
-    .outputs = {1, 1},
     .input_types = {ANY_VALUE},
     .output_types = {ANY_VALUE},
-    .flags = OPTIONAL_FLAGS,
     .attributes = optional_attributes,
     .infer = optional_infer,
     .compute = optional_compute,
@@ -62,12 +61,10 @@ static sard_status get_element_compute(const op_call *call) {
 
 const op_definition op_optional_get_element = {
     .name = "OptionalGetElement",
-    .since = 15,
+    OPTIONAL_FIELDS,
     .inputs = {1, 1},
-    .outputs = {1, 1},
     .input_types = {ANY_VALUE},
     .output_types = {ANY_VALUE},
-    .flags = OPTIONAL_FLAGS,
     .infer = element_infer,
     .compute = get_element_compute,
 };
@@ -81,12 +78,10 @@ static sard_status has_element_compute(const op_call *call) {
 
 const op_definition op_optional_has_element = {
     .name = "OptionalHasElement",
-    .since = 15,
+    OPTIONAL_FIELDS,
     .inputs = {0, 1},
-    .outputs = {1, 1},
     .input_types = {ANY_VALUE},
     .output_types = {TYPE(BOOL)},
-    .flags = OPTIONAL_FLAGS,
     .infer = op_infer_scalar,
     .compute = has_element_compute,
 };

@@ -2,7 +2,8 @@
 #include "ops/core/builder.h"
 #include "ops/core/registry.h"
 
-#define SEQUENCE_FLAGS (OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED)
+#define SEQUENCE_FIELDS                                                                            \
+    .since = 11, .outputs = {1, 1}, .flags = OP_DYNAMIC | OP_ANY_RANK | OP_TAKES_PACKED
 
 static sard_status allocate_items(const op_call *call, int64_t count) {
     return tensor_allocate_items(call->outputs[0], SARD_KIND_SEQUENCE, (size_t)count,
@@ -44,12 +45,10 @@ static sard_status sequence_construct_compute(const op_call *call) {
 
 const op_definition op_sequence_construct = {
     .name = "SequenceConstruct",
-    .since = 11,
+    SEQUENCE_FIELDS,
     .inputs = {1, VARIADIC},
-    .outputs = {1, 1},
     .input_types = {TYPES_ALL, LIKE(0)},
     .output_types = {KIND_SEQUENCE},
-    .flags = SEQUENCE_FLAGS,
     .infer = sequence_infer,
     .compute = sequence_construct_compute,
 };
@@ -74,10 +73,8 @@ static sard_status sequence_empty_infer(const op_call *call) {
 
 const op_definition op_sequence_empty = {
     .name = "SequenceEmpty",
-    .since = 11,
-    .outputs = {1, 1},
+    SEQUENCE_FIELDS,
     .output_types = {KIND_SEQUENCE},
-    .flags = SEQUENCE_FLAGS,
     .attributes = sequence_empty_attributes,
     .infer = sequence_empty_infer,
     .compute = sequence_construct_compute,
@@ -116,12 +113,10 @@ static sard_status sequence_insert_compute(const op_call *call) {
 
 const op_definition op_sequence_insert = {
     .name = "SequenceInsert",
-    .since = 11,
+    SEQUENCE_FIELDS,
     .inputs = {2, 3},
-    .outputs = {1, 1},
     .input_types = {KIND_SEQUENCE, LIKE(0), TYPES_INDEX},
     .output_types = {KIND_SEQUENCE},
-    .flags = SEQUENCE_FLAGS,
     .infer = sequence_infer,
     .compute = sequence_insert_compute,
 };
@@ -138,12 +133,10 @@ static sard_status sequence_erase_compute(const op_call *call) {
 
 const op_definition op_sequence_erase = {
     .name = "SequenceErase",
-    .since = 11,
+    SEQUENCE_FIELDS,
     .inputs = {1, 2},
-    .outputs = {1, 1},
     .input_types = {KIND_SEQUENCE, TYPES_INDEX},
     .output_types = {KIND_SEQUENCE},
-    .flags = SEQUENCE_FLAGS,
     .infer = sequence_infer,
     .compute = sequence_erase_compute,
 };
@@ -195,11 +188,9 @@ static sard_status sequence_at_compute(const op_call *call) {
 
 const op_definition op_sequence_at = {
     .name = "SequenceAt",
-    .since = 11,
+    SEQUENCE_FIELDS,
     .inputs = {2, 2},
-    .outputs = {1, 1},
     .input_types = {KIND_SEQUENCE, TYPES_INDEX},
-    .flags = SEQUENCE_FLAGS,
     .expand = sequence_at_expand,
     .infer = sequence_at_infer,
     .compute = sequence_at_compute,
@@ -213,12 +204,10 @@ static sard_status sequence_length_compute(const op_call *call) {
 
 const op_definition op_sequence_length = {
     .name = "SequenceLength",
-    .since = 11,
+    SEQUENCE_FIELDS,
     .inputs = {1, 1},
-    .outputs = {1, 1},
     .input_types = {KIND_SEQUENCE},
     .output_types = {TYPE(INT64)},
-    .flags = SEQUENCE_FLAGS,
     .infer = op_infer_scalar,
     .compute = sequence_length_compute,
 };

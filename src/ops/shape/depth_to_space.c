@@ -1,12 +1,14 @@
 /* DepthToSpace and SpaceToDepth. */
 #include "ops/shape/depth_to_space.h"
 
+#include "ops/core/registry.h"
+
 typedef struct depth_parameters {
     int64_t blocksize;
     int mode; /* 1 for CRD, where a block's elements are neighbouring channels */
 } depth_parameters;
 
-/* SpaceToDepth's are those after the first. */
+/* SpaceToDepth uses these rules without the first. */
 static const attribute_rule depth_attributes[] = {
     RULE(depth_parameters, mode, STRING, .choices = "DCR|CRD"),
     RULE(depth_parameters, blocksize, INT, .is_required = true),
@@ -22,7 +24,8 @@ static sard_status depth_setup(const node *n, void *parameters, arena *memory, s
     return SARD_OK;
 }
 
-static sard_status scale_axes(const op_call *call, bool to_space) {
+static sard_status depth_infer(const op_call *call) {
+    bool to_space = call->node->op == &op_depth_to_space;
     int64_t block = ((const depth_parameters *)call->parameters)->blocksize;
     const tensor *x = call->inputs[0];
     TRY(op_expect_rank(call, 0, 4, 4));
@@ -58,48 +61,26 @@ void view_as_blocks(const node *n, tensor *space, tensor *depth) {
     }
 }
 
-static sard_status depth_to_space_infer(const op_call *call) {
-    return scale_axes(call, true);
-}
-
-static sard_status depth_to_space_compute(const op_call *call) {
-    tensor depth = *call->inputs[0], space = *call->outputs[0];
-    view_as_blocks(call->node, &space, &depth);
-    tensor_copy(&space, &depth);
+static sard_status depth_compute(const op_call *call) {
+    tensor x = *call->inputs[0], y = *call->outputs[0];
+    bool to_space = call->node->op == &op_depth_to_space;
+    view_as_blocks(call->node, to_space ? &y : &x, to_space ? &x : &y);
+    tensor_copy(&y, &x);
     return SARD_OK;
 }
+
+#define DEPTH_FIELDS                                                                               \
+    .inputs = {1, 1}, .outputs = {1, 1}, .input_types = {TYPES_ALL}, .rows = ROWS_SAMPLES,         \
+    .setup = depth_setup, .infer = depth_infer, .compute = depth_compute
 
 const op_definition op_depth_to_space = {
     .name = "DepthToSpace",
-    .inputs = {1, 1},
-    .outputs = {1, 1},
-    .input_types = {TYPES_ALL},
-    .rows = ROWS_SAMPLES,
+    DEPTH_FIELDS,
     .attributes = depth_attributes,
-    .setup = depth_setup,
-    .infer = depth_to_space_infer,
-    .compute = depth_to_space_compute,
 };
-
-static sard_status space_to_depth_infer(const op_call *call) {
-    return scale_axes(call, false);
-}
-
-static sard_status space_to_depth_compute(const op_call *call) {
-    tensor space = *call->inputs[0], depth = *call->outputs[0];
-    view_as_blocks(call->node, &space, &depth);
-    tensor_copy(&depth, &space);
-    return SARD_OK;
-}
 
 const op_definition op_space_to_depth = {
     .name = "SpaceToDepth",
-    .inputs = {1, 1},
-    .outputs = {1, 1},
-    .input_types = {TYPES_ALL},
-    .rows = ROWS_SAMPLES,
+    DEPTH_FIELDS,
     .attributes = depth_attributes + 1,
-    .setup = depth_setup,
-    .infer = space_to_depth_infer,
-    .compute = space_to_depth_compute,
 };

@@ -1,3 +1,4 @@
+/* What a fast path needs of DepthToSpace and SpaceToDepth. */
 #ifndef OPS_SHAPE_DEPTH_TO_SPACE_H
 #define OPS_SHAPE_DEPTH_TO_SPACE_H
 

@@ -16,7 +16,7 @@ static sard_status set_output_type(const op_call *call) {
     return SARD_OK;
 }
 
-static const attribute_rule window_attributes[] = {
+static const attribute_rule cosine_window_attributes[] = {
     RULE(weights_parameters, output_datatype, INT, .integer = SARD_FLOAT32),
     RULE(weights_parameters, periodic, INT, .integer = 1),
     {0},
@@ -46,7 +46,7 @@ static sard_status window_compute(const op_call *call) {
     {                                                                                              \
         .name = (title), .since = 17, .inputs = {1, 1}, .outputs = {1, 1},                         \
         .input_types = {TYPES_INDEX}, .output_types = {TYPES_NUMERIC}, .flags = OP_ANY_RANK,       \
-        .host_inputs = INPUT(0), .attributes = window_attributes,                                  \
+        .host_inputs = INPUT(0), .attributes = cosine_window_attributes,                           \
         .detail = (const double[3]){__VA_ARGS__}, .infer = window_infer, .compute = window_compute \
     }
 

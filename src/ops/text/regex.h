@@ -61,7 +61,7 @@ typedef struct regex {
 
 sard_status regex_compile(regex *result, sard_string pattern, arena *memory, sard_error *error);
 
-/* Without the help of `ascii`. */
+/* Searches the members, and does not use `ascii`. */
 bool character_set_has(const character_set *set, uint32_t character);
 
 /* One thread's working memory for one expression. */
@@ -77,8 +77,8 @@ typedef struct regex_matcher {
 bool regex_matcher_start(regex_matcher *matcher, const regex *pattern, thread_pool *pool,
                          arena *memory);
 
-/* Finds the longest of the matches that start first, at or after byte `from`. This and the next
- * give false once the team must stop. */
+/* Finds the longest of the matches that start first, at or after byte `from`. regex_search and
+ * regex_matches_whole both give false once the run must stop. */
 bool regex_search(regex_matcher *matcher, sard_string subject, size_t from, sard_string *match);
 
 bool regex_matches_whole(regex_matcher *matcher, sard_string subject);

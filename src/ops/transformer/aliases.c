@@ -1,4 +1,4 @@
-/* ONNX Runtime's operators that ONNX has too: each record's `detail`. */
+/* ONNX Runtime's operators that ONNX has too. Each definition's `detail` is the standard one. */
 #include "ops/core/compose.h"
 
 /* Attributes that the standard operators lack, with the values at which they change nothing. */
@@ -17,19 +17,19 @@ static sard_status renamed_expand(builder *b, node *n) {
     return compose_alias(b, n);
 }
 
-#define RENAMED_RECORD(standard)                                                                   \
+#define RENAMED_FIELDS(standard)                                                                   \
     .domain = DOMAIN_MICROSOFT, .detail = &(standard), .expand = renamed_expand
 
 const op_definition op_microsoft_linear_attention = {
     .name = "LinearAttention",
     .inputs = {3, 6},
     .outputs = {2, 2},
-    RENAMED_RECORD(op_linear_attention),
+    RENAMED_FIELDS(op_linear_attention),
 };
 
 const op_definition op_microsoft_causal_conv_with_state = {
     .name = "CausalConvWithState",
     .inputs = {2, 4},
     .outputs = {2, 2},
-    RENAMED_RECORD(op_causal_conv_with_state),
+    RENAMED_FIELDS(op_causal_conv_with_state),
 };

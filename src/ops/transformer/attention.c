@@ -233,10 +233,10 @@ static sard_status attention_compute(const op_call *call) {
     TRY(attention_measure(call, &job.geometry));
     job.query = heads_view(call->inputs[ATTENTION_QUERY], g->query_heads);
     job.output = heads_view(call->outputs[0], g->query_heads);
-    job.keys = (history){op_input(call, ATTENTION_PAST_KEY),
-                         heads_view(call->inputs[ATTENTION_KEY], g->key_heads)};
-    job.values = (history){op_input(call, ATTENTION_PAST_VALUE),
-                           heads_view(call->inputs[ATTENTION_VALUE], g->key_heads)};
+    job.keys = (history){.past = op_input(call, ATTENTION_PAST_KEY),
+                         .recent = heads_view(call->inputs[ATTENTION_KEY], g->key_heads)};
+    job.values = (history){.past = op_input(call, ATTENTION_PAST_VALUE),
+                           .recent = heads_view(call->inputs[ATTENTION_VALUE], g->key_heads)};
     job.scores = op_scratch(call, call->runtime->pool->threads * g->keys, sizeof(double));
     if (!job.scores)
         return fail_memory(call->error);

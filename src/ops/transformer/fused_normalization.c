@@ -54,7 +54,7 @@ const op_definition op_simplified_layer_normalization = {
     .expand = simplified_expand,
 };
 
-/* The bias comes first, next to the product that it belongs to. */
+/* The bias comes first, next to the matmul that it belongs to. */
 static value *skip_sum(builder *b, const node *n, int bias) {
     return BUILD(b, op_add, compose_add(b, n->inputs[0], node_input(n, bias)), n->inputs[1]);
 }

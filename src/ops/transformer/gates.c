@@ -22,7 +22,7 @@ static const attribute_rule gate_attributes[] = {
     {0},
 };
 
-#define GATE_RECORD .domain = DOMAIN_MICROSOFT, .attributes = gate_attributes
+#define GATE_FIELDS .domain = DOMAIN_MICROSOFT, .attributes = gate_attributes
 
 /* An input as float32; NULL if it is left out. */
 static value *widened(builder *b, const node *n, int index) {
@@ -33,7 +33,7 @@ static value *widened(builder *b, const node *n, int index) {
 }
 
 /* A result in the type of input 0. */
-static value *narrowed(builder *b, const node *n, value *y) {
+static value *cast_to_input_type(builder *b, const node *n, value *y) {
     return y ? compose_cast(b, y, n->inputs[0]->facts.type) : NULL;
 }
 
@@ -61,21 +61,21 @@ static sard_status gated_norm_expand(builder *b, node *n) {
     value *y = normalized(b, n, split_last(b, x, NULL, compose_size(b, scale, 0)), scale);
     value *gate = build(b, is_sigmoid ? &op_sigmoid : &op_swish, VALUES(widened(b, n, 2)), NULL);
     y = BUILD(b, op_mul, compose_reshape_like(b, y, x), gate);
-    return build_replace(b, n, narrowed(b, n, y));
+    return build_replace(b, n, cast_to_input_type(b, n, y));
 }
 
 const op_definition op_gated_rms_norm = {
     .name = "GatedRMSNorm",
     .inputs = {3, 3},
     .outputs = {1, 1},
-    GATE_RECORD,
+    GATE_FIELDS,
     .expand = gated_norm_expand,
 };
 
 static sard_status decay_gate_expand(builder *b, node *n) {
     value *rate = widened(b, n, 0);
     rate = BUILD(b, op_softplus, BUILD(b, op_add, rate, widened(b, n, 1)));
-    value *outputs[2] = {narrowed(b, n, BUILD(b, op_mul, rate, widened(b, n, 2)))};
+    value *outputs[2] = {cast_to_input_type(b, n, BUILD(b, op_mul, rate, widened(b, n, 2)))};
     if (node_input(n, 3))
         outputs[1] = BUILD(b, op_sigmoid, n->inputs[3]);
     return compose_replace(b, n, outputs, 2);
@@ -85,7 +85,7 @@ const op_definition op_linear_attention_gate = {
     .name = "LinearAttentionGate",
     .inputs = {3, 4},
     .outputs = {1, 2},
-    GATE_RECORD,
+    GATE_FIELDS,
     .expand = decay_gate_expand,
 };
 
@@ -105,9 +105,9 @@ static sard_status engram_gate_expand(builder *b, node *n) {
     root = BUILD(b, op_sqrt, BUILD(b, op_max, root, build_scalar(b, SARD_FLOAT32, 1e-6)));
     value *gate = BUILD(b, op_sigmoid, BUILD(b, op_mul, BUILD(b, op_sign, dot), root));
     value *gated = BUILD(b, op_mul, gate, with_axis(b, widened(b, n, 2), 2));
-    value *outputs[2] = {narrowed(b, n, gated)};
+    value *outputs[2] = {cast_to_input_type(b, n, gated)};
     if (node_input(n, 5))
-        outputs[1] = narrowed(b, n, normalized(b, n, gated, widened(b, n, 5)));
+        outputs[1] = cast_to_input_type(b, n, normalized(b, n, gated, widened(b, n, 5)));
     return compose_replace(b, n, outputs, 2);
 }
 
@@ -115,7 +115,7 @@ const op_definition op_engram_gate = {
     .name = "EngramGate",
     .inputs = {5, 6},
     .outputs = {1, 2},
-    GATE_RECORD,
+    GATE_FIELDS,
     .expand = engram_gate_expand,
 };
 
@@ -132,7 +132,8 @@ static value *read_streams(builder *b, const node *n) {
 }
 
 static sard_status replace_streams(builder *b, node *n, value *streams) {
-    return build_replace(b, n, narrowed(b, n, compose_reshape_like(b, streams, n->inputs[0])));
+    return build_replace(b, n,
+                         cast_to_input_type(b, n, compose_reshape_like(b, streams, n->inputs[0])));
 }
 
 static sard_status branchwise_norm_expand(builder *b, node *n) {
@@ -151,7 +152,7 @@ const op_definition op_branchwise_rms_norm = {
     .name = "BranchwiseRMSNorm",
     .inputs = {1, 2},
     .outputs = {1, 1},
-    GATE_RECORD,
+    GATE_FIELDS,
     .expand = branchwise_norm_expand,
 };
 
@@ -172,14 +173,14 @@ static sard_status pre_mix_expand(builder *b, node *n) {
     y = build(b, &op_reduce_sum, VALUES(y, INTS(b, -2)), WITH(SET_INT("keepdims", 0)));
     if (scale != 1)
         y = BUILD(b, op_mul, y, compose_number(b, y, scale));
-    return build_replace(b, n, narrowed(b, n, y));
+    return build_replace(b, n, cast_to_input_type(b, n, y));
 }
 
 const op_definition op_hyper_connection_pre_mix = {
     .name = "HyperConnectionPreMix",
     .inputs = {2, 2},
     .outputs = {1, 1},
-    GATE_RECORD,
+    GATE_FIELDS,
     .expand = pre_mix_expand,
 };
 
@@ -196,6 +197,6 @@ const op_definition op_hyper_connection_post_mix = {
     .name = "HyperConnectionPostMix",
     .inputs = {3, 4},
     .outputs = {1, 1},
-    GATE_RECORD,
+    GATE_FIELDS,
     .expand = post_mix_expand,
 };

@@ -51,12 +51,12 @@ static sard_status linear_attention_setup(const node *n, void *parameters, arena
     return SARD_OK;
 }
 
-/* A gate has the shape [batch, tokens, narrow] or [batch, tokens, wide]. */
-static sard_status check_gate(const op_call *call, int index, dim narrow, dim wide) {
+/* A gate has the shape [batch, tokens, coarse] or [batch, tokens, fine]. */
+static sard_status check_gate(const op_call *call, int index, dim coarse, dim fine) {
     const tensor *gate = op_input(call, index), *query = call->inputs[QUERY];
-    bool is_narrow = gate && gate->rank == 3 && !dim_differs(gate->shape[2], narrow);
+    bool is_coarse = gate && gate->rank == 3 && !dim_differs(gate->shape[2], coarse);
     return op_expect_shape(call, index, 3,
-                           (dim[]){query->shape[0], query->shape[1], is_narrow ? narrow : wide});
+                           (dim[]){query->shape[0], query->shape[1], is_coarse ? coarse : fine});
 }
 
 static sard_status linear_attention_infer(const op_call *call) {

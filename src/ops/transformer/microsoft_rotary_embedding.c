@@ -1,3 +1,4 @@
+/* ONNX Runtime's RotaryEmbedding, which expands into ONNX's. */
 #include "ops/core/compose.h"
 
 typedef struct rotary_parameters {

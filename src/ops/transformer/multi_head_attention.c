@@ -1,5 +1,5 @@
 /* ONNX Runtime's Attention, QAttention and MultiHeadAttention, around ONNX's Attention. */
-#include "ops/quantized/integer_product.h"
+#include "ops/quantized/integer_matmul.h"
 #include "ops/transformer/attention.h"
 #include "ops/transformer/compose_heads.h"
 
@@ -34,7 +34,8 @@ static sard_status multi_head_setup(const node *n, void *parameters, arena *memo
     return check_head_count("num_heads", given->num_heads, error);
 }
 
-/* What the operators differ in how they get. The keys and values include the past ones. */
+/* The inputs of attention, which each operator prepares in its own way. The keys and values include
+ * the past ones. */
 typedef struct attention_inputs {
     value *query, *key, *value; /* all of rank 4, or all of rank 3 */
     value *padding, *bias;      /* may be NULL */
@@ -154,18 +155,18 @@ static sard_status attend_projected(builder *b, node *n, value *projected, value
 
 static sard_status attention_expand(builder *b, node *n) {
     compose_expect_rank(b, n->inputs[0], "the input", 3, 3);
-    value *product = BUILD(b, op_mat_mul, n->inputs[0], n->inputs[1]);
+    value *projected = BUILD(b, op_mat_mul, n->inputs[0], n->inputs[1]);
     return attend_projected(
-        b, n, compose_add(b, product, node_input(n, 2)), node_input(n, 4),
+        b, n, compose_add(b, projected, node_input(n, 2)), node_input(n, 4),
         (attention_inputs){.padding = node_input(n, 3), .bias = node_input(n, 5)});
 }
 
-#define MULTI_HEAD_RECORD                                                                          \
+#define MULTI_HEAD_FIELDS                                                                          \
     .domain = DOMAIN_MICROSOFT, .attributes = multi_head_attributes, .setup = multi_head_setup
 
 const op_definition op_microsoft_attention = {
     .name = "Attention",
-    MULTI_HEAD_RECORD,
+    MULTI_HEAD_FIELDS,
     .inputs = {2, 7},
     .outputs = {1, 2},
     .expand = attention_expand,
@@ -173,7 +174,7 @@ const op_definition op_microsoft_attention = {
 
 static sard_status qattention_expand(builder *b, node *n) {
     compose_expect_rank(b, n->inputs[0], "the input", 3, 3);
-    value *projected = integer_product(
+    value *projected = integer_matmul(
         b,
         (quantized_value){
             .data = n->inputs[0], .scale = n->inputs[3], .zero_point = node_input(n, 6)},
@@ -186,7 +187,7 @@ static sard_status qattention_expand(builder *b, node *n) {
 
 const op_definition op_qattention = {
     .name = "QAttention",
-    MULTI_HEAD_RECORD,
+    MULTI_HEAD_FIELDS,
     .inputs = {5, 9},
     .outputs = {1, 2},
     .expand = qattention_expand,
@@ -243,7 +244,7 @@ static sard_status multi_head_expand(builder *b, node *n) {
 
 const op_definition op_multi_head_attention = {
     .name = "MultiHeadAttention",
-    MULTI_HEAD_RECORD,
+    MULTI_HEAD_FIELDS,
     .inputs = {1, 10},
     .outputs = {1, 4},
     .expand = multi_head_expand,

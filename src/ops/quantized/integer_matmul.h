@@ -1,6 +1,6 @@
-/* The standard nodes behind ONNX Runtime's 8-bit products. */
-#ifndef OPS_QUANTIZED_INTEGER_PRODUCT_H
-#define OPS_QUANTIZED_INTEGER_PRODUCT_H
+/* The standard nodes behind ONNX Runtime's 8-bit matmuls. */
+#ifndef OPS_QUANTIZED_INTEGER_MATMUL_H
+#define OPS_QUANTIZED_INTEGER_MATMUL_H
 
 #include "ops/core/compose.h"
 
@@ -10,6 +10,6 @@ typedef struct quantized_value {
 
 /* Cast(MatMulInteger(left, right)) * (left's scale * right's scale) + bias, which is the pattern
  * that dynamic quantisers write. The bias may be NULL. */
-value *integer_product(builder *b, quantized_value left, quantized_value right, value *bias);
+value *integer_matmul(builder *b, quantized_value left, quantized_value right, value *bias);
 
 #endif

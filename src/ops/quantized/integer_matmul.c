@@ -1,4 +1,4 @@
-#include "ops/quantized/integer_product.h"
+#include "ops/quantized/integer_matmul.h"
 
 #include "ops/quantized/bias.h"
 
@@ -7,7 +7,7 @@ static value *integer_sums(builder *b, quantized_value left, quantized_value rig
 }
 
 /* The sums overflow float16, so they are scaled in float32. */
-value *integer_product(builder *b, quantized_value left, quantized_value right, value *bias) {
+value *integer_matmul(builder *b, quantized_value left, quantized_value right, value *bias) {
     if (b->status != SARD_OK)
         return NULL;
     value *sums = compose_cast(b, integer_sums(b, left, right), SARD_FLOAT32);
@@ -23,7 +23,7 @@ static sard_status integer_to_float_expand(builder *b, node *n) {
         .data = n->inputs[0], .scale = n->inputs[2], .zero_point = node_input(n, 4)};
     quantized_value right = {
         .data = n->inputs[1], .scale = n->inputs[3], .zero_point = node_input(n, 5)};
-    return build_replace(b, n, integer_product(b, left, right, node_input(n, 6)));
+    return build_replace(b, n, integer_matmul(b, left, right, node_input(n, 6)));
 }
 
 const op_definition op_mat_mul_integer_to_float = {
@@ -40,7 +40,7 @@ static sard_status dynamic_mat_mul_expand(builder *b, node *n) {
     quantized_value left = {.data = parts[0], .scale = parts[1], .zero_point = parts[2]};
     quantized_value right = {
         .data = n->inputs[1], .scale = n->inputs[2], .zero_point = node_input(n, 3)};
-    return build_replace(b, n, integer_product(b, left, right, node_input(n, 4)));
+    return build_replace(b, n, integer_matmul(b, left, right, node_input(n, 4)));
 }
 
 const op_definition op_dynamic_quantize_mat_mul = {
