@@ -22,6 +22,12 @@ static void on_log(void *user, sard_log_level level, const char *message) {
     console_line(stderr, "%s%s", level == SARD_LOG_WARNING ? "warning: " : "", message);
 }
 
+static sard_log_level log_level(const arguments *given) {
+    if (arguments_value(given, "--debug"))
+        return SARD_LOG_DEBUG;
+    return arguments_value(given, "--verbose") ? SARD_LOG_INFO : SARD_LOG_WARNING;
+}
+
 static int execute(const command *chosen, int count, char **words) {
     sard_error error = {""};
     arguments given;
@@ -37,8 +43,7 @@ static int execute(const command *chosen, int count, char **words) {
     } else if (given.wants_help) {
         command_print_help(chosen);
     } else {
-        bool is_verbose = arguments_value(&given, "--verbose") != NULL;
-        sard_set_log(on_log, NULL, is_verbose ? SARD_LOG_INFO : SARD_LOG_WARNING);
+        sard_set_log(on_log, NULL, log_level(&given));
         if (chosen->run(&given, &error) != SARD_OK) {
             console_line(stderr, "sard %s: %s", chosen->name, error.message);
             result = EXIT_FAILED;

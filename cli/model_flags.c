@@ -42,7 +42,7 @@ void model_flags_initialize(void) {
     static char helps[MODEL_FLAG_CAPACITY][160];
     size_t count = 0;
     const sard_option *option = NULL;
-    for (size_t i = 0; (option = sard_option_at(i)) && count + 3 < MODEL_FLAG_CAPACITY; i++) {
+    for (size_t i = 0; (option = sard_option_at(i)) && count + 4 < MODEL_FLAG_CAPACITY; i++) {
         if (!option->flag)
             continue;
         if (option->placeholder && option->default_text)
@@ -63,7 +63,9 @@ void model_flags_initialize(void) {
                .placeholder = "NAME=VALUE",
                .help = "Any option of the library, such as tactics=-cudnn; repeatable",
                .check = check_option};
-    model_flags[count] = (flag){.name = "--verbose", .help = "Log what the library decides"};
+    model_flags[count++] = (flag){.name = "--verbose", .help = "Log what the library decides"};
+    model_flags[count] =
+        (flag){.name = "--debug", .help = "Log that, and why each rewrite or fusion was declined"};
 }
 
 /* Sets the option whose name is `prefix` and then the text up to `equals`. */

@@ -122,8 +122,8 @@ static sard_tensor *copy_strings(PyArrayObject *array, const int64_t *shape, con
 }
 
 /* ml_dtypes stores each 4-bit or 2-bit element in the low bits of a byte. */
-static sard_tensor *pack_narrow(PyArrayObject *array, sard_type type, const int64_t *shape,
-                                const char *name) {
+static sard_tensor *pack_sub_byte(PyArrayObject *array, sard_type type, const int64_t *shape,
+                                  const char *name) {
     PyArrayObject *dense = dense_array(array, type, 0);
     if (!dense)
         return NULL;
@@ -168,7 +168,7 @@ sard_tensor *array_to_handle(PyObject *object, const char *name, PyObject **owne
     if (type == SARD_STRING)
         return copy_strings(array, shape, name);
     if (sard_type_bits(type) < 8)
-        return pack_narrow(array, type, shape, name);
+        return pack_sub_byte(array, type, shape, name);
 
     bool dense = PyArray_IS_C_CONTIGUOUS(array);
     if (PyArray_ISBEHAVED_RO(array) && (dense || element_strides(array, strides))) {
@@ -209,7 +209,7 @@ static int decode_strings(const sard_tensor *handle, PyArrayObject *array) {
     return 0;
 }
 
-static void unpack_narrow(const sard_tensor *handle, PyArrayObject *array) {
+static void unpack_sub_byte(const sard_tensor *handle, PyArrayObject *array) {
     const uint8_t *from = sard_tensor_data(handle);
     uint8_t *to = PyArray_DATA(array);
     size_t bits = (size_t)sard_type_bits(sard_tensor_type(handle));
@@ -242,7 +242,7 @@ static PyObject *handle_to_array(const sard_tensor *handle, tensor_object *holde
     else if (type == SARD_STRING)
         result = decode_strings(handle, array);
     else
-        unpack_narrow(handle, array);
+        unpack_sub_byte(handle, array);
     if (result < 0)
         Py_CLEAR(array);
     return (PyObject *)array;

@@ -59,7 +59,7 @@ struct device {
     sard_status (*begin_capture)(stream *queue, sard_error *error);
     sard_status (*end_capture)(stream *queue, cuda_graph **result, sard_error *error);
     sard_status (*replay)(stream *queue, cuda_graph *captured, sard_error *error);
-    void (*forget)(const device *self, cuda_graph *captured);
+    void (*destroy_graph)(const device *self, cuda_graph *captured);
 };
 
 /* Allocates a buffer with one reference on `where`, or on the host for NULL. It counts against the

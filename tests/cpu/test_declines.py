@@ -7,6 +7,7 @@ import pytest
 
 import sard
 from support import parse_model, random_array, run_sard
+from support.command import sard as command
 
 CONSTANTS = {
     "w": random_array([8, 8]),
@@ -99,7 +100,7 @@ def declines(caplog):
         (
             "g (uint8[N,8] x, int32[M,8] b) => (y) { p = MatMulInteger(x, codes) y = Add(p, b) }",
             {"x": np.ones([3, 8], np.uint8), "b": np.ones([3, 8], np.int32)},
-            "integer_product declined Add 'y': the bias is not a scalar or a row",
+            "integer_gemm declined Add 'y': the bias is not a scalar or a row",
         ),
         (
             "g (float[N,8] x) => (y, mean) { y, mean = LayerNormalization(x, row) }",
@@ -121,3 +122,12 @@ def test_a_near_miss_is_logged_once(declines, text, feeds, message):
 def test_fused_nodes_and_nodes_of_other_kinds_are_not_logged(declines):
     body = "c = Conv(x, pointwise) r = Relu(c) t = Softmax(r) m = MatMul(t, t) y = Hardmax(m)"
     assert declines(f"g (float[1,8,6,6] x) => (y) {{ {body} }}", IMAGE) == []
+
+
+def test_the_command_shows_declines_only_when_debugging(tmp_path):
+    text = "g (float[2,8] x) => (y, p) { p = MatMul(x, w) y = Relu(p) }"
+    path = tmp_path / "model.onnx"
+    path.write_bytes(parse_model(text, {"w": CONSTANTS["w"]}).SerializeToString())
+    arguments = ("inspect", path, "--plan", "--provider", "cpu")
+    assert "mat_mul declined Relu" in command(*arguments, "--debug").stderr
+    assert "declined" not in command(*arguments, "--verbose").stderr

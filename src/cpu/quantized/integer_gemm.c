@@ -233,4 +233,4 @@ static sard_status integer_claim(preparer *p, node *n) {
 }
 
 const step_kind cpu_integer_gemm = {
-    .name = "integer_product", .claim = integer_claim, .bind = integer_bind};
+    .name = "integer_gemm", .claim = integer_claim, .bind = integer_bind};

@@ -219,4 +219,4 @@ static sard_status weight_only_claim(preparer *p, node *n) {
 }
 
 const step_kind cpu_weight_only = {
-    .name = "narrow_mat_mul", .claim = weight_only_claim, .bind = weight_only_bind};
+    .name = "weight_only_mat_mul", .claim = weight_only_claim, .bind = weight_only_bind};

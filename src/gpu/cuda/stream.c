@@ -138,7 +138,7 @@ static sard_status replay(stream *queue, cuda_graph *captured, sard_error *error
                      ((cuda_stream *)queue)->running);
 }
 
-static void forget(const device *owner, cuda_graph *captured) {
+static void destroy_graph(const device *owner, cuda_graph *captured) {
     CUDA_CALL(((const cuda_device *)owner)->context, NULL, cuGraphExecDestroy,
               (CUgraphExec)captured);
 }
@@ -179,5 +179,5 @@ void cuda_add_stream_functions(gpu_device *gpu) {
     gpu->base.begin_capture = begin_capture;
     gpu->base.end_capture = end_capture;
     gpu->base.replay = replay;
-    gpu->base.forget = forget;
+    gpu->base.destroy_graph = destroy_graph;
 }

@@ -158,7 +158,7 @@ static sard_status measure(autotuner *t, const gpu_tactic *tactic, float *millis
         *milliseconds = fminf(*milliseconds, elapsed / TIMED_RUNS);
     }
     if (captured)
-        where->forget(where, captured);
+        where->destroy_graph(where, captured);
     return status;
 }
 

@@ -20,7 +20,7 @@ void offload_drop_slab(offload *self) {
 void plan_destroy_graphs(plan *bound) {
     for (task *work = bound->tasks; bound->graph_device && work; work = work->next) {
         if (work->captured)
-            bound->graph_device->forget(bound->graph_device, work->captured);
+            bound->graph_device->destroy_graph(bound->graph_device, work->captured);
         work->captured = NULL;
     }
     bound->graph_device = NULL;
@@ -88,7 +88,7 @@ static sard_status capture(offload *self, plan *bound, task *first, sard_error *
         first->captured = captured;
         bound->graph_device = where;
     } else if (ended == SARD_OK) {
-        where->forget(where, captured);
+        where->destroy_graph(where, captured);
     }
     return status != SARD_OK ? status : ended;
 }
