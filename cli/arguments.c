@@ -9,13 +9,13 @@ enum {
     HELP_COLUMN = 28
 };
 
-static bool spells(const char *name, const char *word, size_t length) {
+static bool name_equals(const char *name, const char *word, size_t length) {
     return name && strlen(name) == length && memcmp(name, word, length) == 0;
 }
 
 static const flag *find_flag(const flag *flags, const char *word, size_t length) {
     for (; flags->name; flags++)
-        if (spells(flags->name, word, length) || spells(flags->alias, word, length))
+        if (name_equals(flags->name, word, length) || name_equals(flags->alias, word, length))
             return flags;
     return NULL;
 }
@@ -30,7 +30,7 @@ static sard_status parse_flag(const command *chosen, int count, char **words, in
         found = find_flag(chosen->model_flags, word, length);
     if (!found)
         return fail(error, SARD_INVALID_ARGUMENT, "unknown option '%.*s'", (int)length, word);
-    *result = (argument){found->name, ""};
+    *result = (argument){.flag = found->name, .value = ""};
     if (!found->placeholder)
         return word[length] ? fail(error, SARD_INVALID_ARGUMENT, "%s takes no value", found->name)
                             : SARD_OK;
@@ -53,7 +53,7 @@ static sard_status parse_flag(const command *chosen, int count, char **words, in
 static sard_status check_operands(const command *chosen, const arguments *given,
                                   sard_error *error) {
     size_t position = 0;
-    for (size_t i = 0; i < sizeof chosen->operands / sizeof *chosen->operands; i++)
+    for (size_t i = 0; i < COUNT_OF(chosen->operands); i++)
         if (chosen->operands[i] && !arguments_next(given, NULL, &position))
             return fail(error, SARD_INVALID_ARGUMENT, "%s is missing", chosen->operands[i]);
     const char *extra = arguments_next(given, NULL, &position);
@@ -78,7 +78,7 @@ sard_status arguments_parse(const command *chosen, int count, char **words, argu
         else if (takes_flags && words[i][0] == '-' && words[i][1] != '\0')
             TRY(parse_flag(chosen, count, words, &i, &result->items[result->count++], error));
         else
-            result->items[result->count++] = (argument){NULL, words[i]};
+            result->items[result->count++] = (argument){.value = words[i]};
     }
     TRY(check_operands(chosen, result, error));
     for (const flag *entry = chosen->flags; entry->name; entry++)
@@ -117,6 +117,11 @@ const char *arguments_value(const arguments *given, const char *name) {
 size_t arguments_count(const arguments *given, const char *name, size_t fallback) {
     const char *value = arguments_value(given, name);
     return value ? strtoul(value, NULL, 10) : fallback;
+}
+
+double arguments_number(const arguments *given, const char *name, double fallback) {
+    const char *value = arguments_value(given, name);
+    return value ? strtod(value, NULL) : fallback;
 }
 
 const char *check_count(const char *value) {

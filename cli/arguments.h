@@ -31,10 +31,13 @@ const char *arguments_next(const arguments *given, const char *name, size_t *pos
 /* The last value of a flag: "" for one that takes none, NULL when it was not given. */
 const char *arguments_value(const arguments *given, const char *name);
 
-/* The value of a flag whose check is one of the two below. */
+/* The value of a flag that check_count or check_positive_count has checked. */
 size_t arguments_count(const arguments *given, const char *name, size_t fallback);
 const char *check_count(const char *value);
 const char *check_positive_count(const char *value);
+
+/* The value of a flag whose check accepts only numbers. */
+double arguments_number(const arguments *given, const char *name, double fallback);
 
 void command_print_help(const command *chosen);
 

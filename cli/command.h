@@ -1,4 +1,5 @@
-/* A command of the `sard` program. To add one, define it in commands/ and list it in main.c. */
+/* A command of the `sard` program. To add one, define it in a folder of its own, declare it below,
+ * and list it in main.c. */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
@@ -34,14 +35,14 @@ typedef struct command {
     const char *details; /* optional; whole lines */
     const char *example;
     const flag *flags;
-    const char *operands[2]; /* the names of those required */
+    const char *operands[2]; /* the names of the required operands */
     bool repeats_last_operand;
     const flag *model_flags; /* for a command that loads a model, its first operand; else NULL */
-    /* Usage has been checked, so a failure here is EXIT_FAILED. */
+    /* Runs after the usage has been checked, so its failure gives EXIT_FAILED. */
     sard_status (*run)(const arguments *given, sard_error *error);
-    /* Optional: what the flags' own rules cannot say. */
+    /* Optional. Checks the usage rules that the table of flags cannot express. */
     sard_status (*check_usage)(const arguments *given, sard_error *error);
-    /* Optional: prints the last line, after wrong usage too. */
+    /* Optional. Prints the command's last line, even after wrong usage. */
     void (*conclude)(bool has_passed);
 } command;
 

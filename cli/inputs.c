@@ -22,7 +22,7 @@ static size_t find_input(const session *loaded, const char *name, size_t length)
     return no_input;
 }
 
-/* The input that a file without a name is for. */
+/* Returns the input that gets a file given without NAME=, or no_input if that is ambiguous. */
 static size_t sole_input(const session *loaded) {
     size_t found = loaded->input_count == 1 ? 0 : no_input;
     size_t required_count = 0;

@@ -1,3 +1,4 @@
+/* Makes seeded random values for the inputs that the user has not given. */
 #include "inputs.h"
 
 #include "frontend/console.h"

@@ -1,3 +1,4 @@
+/* The `sard` program: it finds the command, parses its arguments, runs it and reports a failure. */
 #include "frontend/console.h"
 #include "model_flags.h"
 

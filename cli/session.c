@@ -17,7 +17,7 @@ bool port_is_required(const sard_port *port) {
     return !port->is_optional && !port->has_default;
 }
 
-/* The last --shape for an input. */
+/* Finds the last --shape that names an input. */
 static bool find_hint(const arguments *given, const char *name, tensor_shape *result) {
     bool is_found = false;
     size_t position = 0;

@@ -11,7 +11,7 @@ enum {
     NOMINAL_IMAGE_SIZE = 224
 };
 
-/* The first operand. */
+/* Returns the model's path, which is the first operand. */
 const char *model_path(const arguments *given);
 
 typedef struct session {
@@ -24,18 +24,19 @@ typedef struct session {
     double load_seconds;
 } session;
 
-/* The caller closes the session after a failure too. */
+/* Loads the model that the command line names. The caller closes the session after a failure too.
+ */
 sard_status session_open(const arguments *given, session *result, sard_error *error);
 void session_close(session *loaded);
 
-/* session_open for a model other than the first operand. */
+/* Opens the model at `path`, with the options of the command line. */
 sard_status session_open_path(const arguments *given, const char *path, session *result,
                               sard_error *error);
 
 /* Frees the model, and keeps the inputs and outputs. */
 void session_unload(session *loaded);
 
-/* Replaces the outputs. */
+/* Runs the model on the session's inputs, and replaces the session's outputs. */
 sard_status session_run(session *loaded, sard_error *error);
 
 /* Fails unless JSON can hold the last run's outputs. Call it before printing any of them. */
@@ -44,8 +45,9 @@ sard_status session_check_json(const session *loaded, sard_error *error);
 /* Gives the report of sard_model_describe, parsed. */
 sard_status session_describe(const session *loaded, json_t **result, sard_error *error);
 
-/* An input's shape from --shape, else as declared: -1 for a size that varies, and a rank of -1
- * when none is declared. A size that --shape gives to a named axis holds for every input. */
+/* Returns an input's shape from --shape, or else as the model declares it. A size that varies is
+ * -1, and so is the rank when no shape is declared. A size that --shape gives to a named axis holds
+ * for every input. */
 tensor_shape session_input_shape(const session *loaded, size_t index);
 
 /* Whether a run needs a value for this input. */

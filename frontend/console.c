@@ -88,7 +88,7 @@ int console_widen(int width, const char *text) {
 size_text console_size(double bytes) {
     static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
     size_t unit = 0;
-    for (; bytes >= 1000 && unit + 1 < sizeof units / sizeof *units; unit++)
+    for (; bytes >= 1000 && unit + 1 < COUNT_OF(units); unit++)
         bytes /= 1000;
     size_text result;
     snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, bytes, units[unit]);

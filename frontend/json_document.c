@@ -23,7 +23,7 @@ static size_t token_length(const char *text) {
 
 static bool needs_quotes(const char *token, size_t length) {
     static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+    for (size_t i = 0; i < COUNT_OF(words); i++)
         if (length == strlen(words[i]) && memcmp(token, words[i], length) == 0)
             return true;
     if (length < sizeof "9223372036854775807" - 1)

@@ -1,3 +1,4 @@
+/* Reads tensors, sequences and maps from parsed JSON. */
 #include "frontend/json_tensor.h"
 
 #include "frontend/failure.h"
@@ -33,7 +34,7 @@ static sard_status refuse(const element_reader *reader, const json_t *json) {
     return SARD_INVALID_ARGUMENT;
 }
 
-/* The text of a string that is a decimal integer, else NULL. */
+/* Returns the text of a string that is a decimal integer, or else NULL. */
 static const char *integer_text(const json_t *json) {
     const char *text = json_string_value(json);
     if (!text)
@@ -264,7 +265,7 @@ static sard_status read_tensor(const json_t *json, const sard_port *port, sard_t
 
 static sard_status read_list(const json_t *list, sard_type type, sard_tensor **result,
                              sard_error *error) {
-    tensor_shape shape = {1, {(int64_t)json_array_size(list)}};
+    tensor_shape shape = {.rank = 1, .sizes = {(int64_t)json_array_size(list)}};
     return json_read_tensor(list, type, &shape, result, error);
 }
 

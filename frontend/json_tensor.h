@@ -31,6 +31,9 @@ sard_status json_check_output(const char *name, const sard_tensor *value, const 
  * same. The caller checks the stream for write errors. */
 sard_status json_write_value(FILE *stream, const sard_tensor *value, sard_error *error);
 
+/* Does the same as json_write_value, but puts a dense tensor's elements in one list. */
+sard_status json_write_flat(FILE *stream, const sard_tensor *value, sard_error *error);
+
 /* Writes a name as a JSON string. Bytes that are not UTF-8 become U+FFFD. */
 sard_status json_write_string(FILE *stream, const char *data, size_t length, sard_error *error);
 

@@ -1,4 +1,5 @@
-/* Elements go straight to the stream: jansson has no uint64, and would need a node for each. */
+/* Writes values as JSON. Elements go straight to the stream, because jansson has no uint64, and
+ * would need a node for each. */
 #include "frontend/json_tensor.h"
 
 #include "frontend/failure.h"
@@ -74,7 +75,7 @@ static void write_part(FILE *stream, const void *data, size_t index, bool is_sin
                 is_single);
 }
 
-/* A dense copy in one of the types that write_element knows. */
+/* Makes a dense copy in one of the types that write_element knows. */
 static sard_status widen(const sard_tensor *tensor, sard_tensor **result, sard_error *error) {
     sard_type type = sard_tensor_type(tensor);
     if (type_is_integer(type) && type != SARD_UINT64)
@@ -185,4 +186,16 @@ sard_status json_write_value(FILE *stream, const sard_tensor *value, sard_error 
         fputs("null", stream);
         return SARD_OK;
     }
+}
+
+sard_status json_write_flat(FILE *stream, const sard_tensor *value, sard_error *error) {
+    if (sard_tensor_kind(value) != SARD_KIND_TENSOR)
+        return json_write_value(stream, value, error);
+    int64_t count = (int64_t)sard_tensor_count(value);
+    sard_tensor *flat = NULL;
+    TRY(sard_tensor_wrap(sard_tensor_type(value), 1, &count, NULL, sard_tensor_data(value), &flat,
+                         error));
+    sard_status status = write_tensor(stream, flat, error);
+    sard_tensor_release(flat);
+    return status;
 }

@@ -90,8 +90,8 @@ static sard_status take_items(const sard_tensor *sequence, int64_t first, int64_
     return status;
 }
 
-static sard_status part_output(exchange *first, size_t index, int64_t rows,
-                               const sard_tensor *whole, sard_error *error) {
+static sard_status split_output(exchange *first, size_t index, int64_t rows,
+                                const sard_tensor *whole, sard_error *error) {
     /* A classifier's probabilities are a sequence of maps, one for each row. */
     bool is_maps = sard_tensor_kind(whole) == SARD_KIND_SEQUENCE && sard_tensor_count(whole) > 0 &&
                    sard_tensor_kind(sard_tensor_item(whole, 0)) == SARD_KIND_MAP;
@@ -131,7 +131,7 @@ static sard_status run_joined(sard_context *context, exchange *first, exchange *
                         joined->outputs, joined->is_wanted, output_count, error));
     for (size_t i = 0; i < output_count; i++)
         if (joined->is_wanted[i])
-            TRY(part_output(first, i, rows, joined->outputs[i], error));
+            TRY(split_output(first, i, rows, joined->outputs[i], error));
     return SARD_OK;
 }
 

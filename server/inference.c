@@ -1,4 +1,4 @@
-/* The event loop's side of an inference: into the model's queue, and back out as an answer. */
+/* The event loop's side of an inference. It queues the request, and sends the worker's answer. */
 #include "server/server.h"
 
 #include "frontend/console.h"
@@ -82,7 +82,7 @@ void inference_begin(server *self, http_connection *client, served_model *served
         return;
     }
     if (self->clients.is_stopping)
-        served_model_hurry(served);
+        served_model_flush(served);
     job->next_pending = self->pending;
     if (self->pending)
         self->pending->pending_link = &job->next_pending;
@@ -93,7 +93,7 @@ void inference_begin(server *self, http_connection *client, served_model *served
 }
 
 void inference_collect(server *self) {
-    for (exchange *job = mailbox_empty(&self->inbox), *next; job; job = next) {
+    for (exchange *job = mailbox_take_all(&self->inbox), *next; job; job = next) {
         next = job->next;
         if (job->client)
             answer(job);

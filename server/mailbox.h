@@ -7,11 +7,11 @@
 
 typedef struct mailbox {
     _Atomic(exchange *) finished;
-    int bell; /* from wakeup_create; the loop watches it */
+    int wakeup; /* from wakeup_create; the loop watches it */
 } mailbox;
 
-static inline void mailbox_ring(const mailbox *box) {
-    wakeup_signal(box->bell);
+static inline void mailbox_wake(const mailbox *box) {
+    wakeup_signal(box->wakeup);
 }
 
 static inline void mailbox_post(mailbox *box, exchange *job) {
@@ -20,11 +20,11 @@ static inline void mailbox_post(mailbox *box, exchange *job) {
         job->next = before;
     while (!atomic_compare_exchange_weak(&box->finished, &before, job));
     if (!before)
-        mailbox_ring(box);
+        mailbox_wake(box);
 }
 
-static inline exchange *mailbox_empty(mailbox *box) {
-    wakeup_clear(box->bell);
+static inline exchange *mailbox_take_all(mailbox *box) {
+    wakeup_clear(box->wakeup);
     return atomic_exchange(&box->finished, NULL);
 }
 

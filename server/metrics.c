@@ -108,7 +108,7 @@ static const struct family {
 };
 
 void metrics_write(FILE *stream, const repository *models, size_t connections, size_t body_bytes) {
-    for (const struct family *f = families; f < families + sizeof families / sizeof *f; f++) {
+    for (const struct family *f = families; f < families + COUNT_OF(families); f++) {
         fprintf(stream, "# HELP sard_%s %s\n# TYPE sard_%s %s\n", f->name, f->help, f->name,
                 f->type);
         for (size_t i = 0; i < models->count; i++)

@@ -20,7 +20,7 @@ typedef struct path_text {
     char text[PATH_BYTES];
 } path_text;
 
-/* One that is too long names nothing. */
+/* A path that is too long becomes empty, which names no file. */
 static path_text join(const char *folder, const char *name) {
     path_text path;
     if (snprintf(path.text, sizeof path.text, "%s/%s", folder, name) >= (int)sizeof path.text)
@@ -136,7 +136,8 @@ static sard_status load_entry(const loading *job, model_version *entry, const ch
         return SARD_OK;
     }
     sard_model *model = NULL;
-    TRY(sard_model_load(&(sard_source){path}, job->source->options, &model, &entry->reason));
+    TRY(sard_model_load(&(sard_source){.path = path}, job->source->options, &model,
+                        &entry->reason));
     TRY(served_model_start(model, entry->name, entry->version, &settings, job->source->outbox,
                            &entry->served, &entry->reason));
     console_line(stderr, "loaded %s, version %s, from %s", entry->name, entry->version, path);
@@ -153,7 +154,7 @@ static void report_failure(const loading *job, model_version *entry) {
         entry->served = served_model_retain(old->served);
 }
 
-/* Case does not matter. The result is empty if there is no such file. */
+/* Finds a file by its name, in any letter case. The result is empty if there is no such file. */
 static path_text find_file(const char *folder, const char *name) {
     path_text found = {.text = ""};
     folder_listing files;
@@ -172,7 +173,7 @@ static int64_t modified(const loading *job, const char *path) {
     return nanoseconds;
 }
 
-/* An engine is taken before an ONNX file, unless that or its external data is newer. */
+/* An engine is preferred, unless the ONNX file or its external data is newer. */
 static path_text find_model_file(const loading *job, const char *folder) {
     path_text engine = find_file(folder, "model.sard"), onnx = find_file(folder, "model.onnx");
     if (!*onnx.text)

@@ -162,7 +162,7 @@ static char *take_segment(const char **path, const char *prefix) {
 static const struct route *find_route(const char *path, bool names_model) {
     size_t length = strlen(path);
     length -= length > 0 && path[length - 1] == '/';
-    for (const struct route *r = routes; r < routes + sizeof routes / sizeof *r; r++)
+    for (const struct route *r = routes; r < routes + COUNT_OF(routes); r++)
         if ((r->scope == NAMED_MODEL) == names_model && strlen(r->path) == length &&
             memcmp(r->path, path, length) == 0)
             return r;

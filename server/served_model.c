@@ -13,10 +13,10 @@ typedef struct model_worker {
     served_model *served;
     sard_context *context;
     thread_handle thread;
-    exchange *running; /* a list */
+    exchange *running; /* the list of requests in the current run */
 } model_worker;
 
-/* These three need the lock. */
+/* The callers of enqueue, dequeue and parse must hold the lock. */
 
 static void enqueue(served_model *served, exchange *job) {
     exchange **link = &served->queue;
@@ -35,7 +35,8 @@ static exchange *dequeue(served_model *served, exchange **link) {
     return job;
 }
 
-/* Gives up the lock meanwhile. A request that is no good goes to the mailbox, and gives false. */
+/* Releases the lock while it parses. An invalid request is posted to the mailbox with its error,
+ * and the result is false. */
 static bool parse(served_model *served, exchange *job) {
     if (job->is_parsed)
         return true;
@@ -56,7 +57,7 @@ static bool fits(const exchange *first, const exchange *job, int64_t room) {
 }
 
 static bool wait_until(served_model *served, double moment) {
-    return !served->is_hurried &&
+    return !served->is_flushing &&
            condition_wait_until(&served->wake, &served->lock, (int64_t)(moment * 1e9));
 }
 
@@ -65,7 +66,7 @@ static void gather(served_model *served, exchange *first) {
     int64_t rows = batch_rows(first);
     double until =
         fmin(first->arrival + served->settings.max_wait, (first->arrival + first->deadline) / 2);
-    /* Once the wait is over, only those that are here already are looked at. */
+    /* Once the wait is over, only the requests that have already arrived may join. */
     double newest = fmax(until, clock_seconds());
     bool may_wait = true;
     for (exchange *last = first; rows > 0 && rows < served->max_batch;) {
@@ -93,7 +94,7 @@ static void gather(served_model *served, exchange *first) {
     }
 }
 
-/* NULL when the model is stopping. */
+/* Waits for the next batch of requests. Returns NULL when the model is stopping. */
 static exchange *take_batch(served_model *served) {
     exchange *first = NULL;
     mutex_lock(&served->lock);
@@ -158,7 +159,7 @@ static void *work(void *argument) {
     return NULL;
 }
 
-static sard_status settle_batching(served_model *served, sard_error *error) {
+static sard_status choose_max_batch(served_model *served, sard_error *error) {
     served->max_batch = served->settings.max_batch;
     if (served->max_batch <= 1)
         return SARD_OK;
@@ -179,7 +180,7 @@ static sard_status start_workers(served_model *served, sard_error *error) {
     served->workers = calloc(served->settings.workers, sizeof *served->workers);
     if (!served->name || !served->version || !served->workers)
         return OUT_OF_MEMORY(error);
-    TRY(settle_batching(served, error));
+    TRY(choose_max_batch(served, error));
     for (; served->worker_count < served->settings.workers; served->worker_count++) {
         model_worker *worker = &served->workers[served->worker_count];
         worker->served = served;
@@ -223,7 +224,7 @@ served_model *served_model_retain(served_model *served) {
     return served;
 }
 
-static void announce(served_model *served, bool *flag) {
+static void set_and_wake(served_model *served, bool *flag) {
     mutex_lock(&served->lock);
     *flag = true;
     condition_broadcast(&served->wake);
@@ -233,7 +234,7 @@ static void announce(served_model *served, bool *flag) {
 void served_model_release(served_model *served) {
     if (!served || --served->references > 0)
         return;
-    announce(served, &served->is_stopping);
+    set_and_wake(served, &served->is_stopping);
     for (size_t i = 0; i < served->worker_count; i++) {
         thread_join(served->workers[i].thread);
         sard_context_release(served->workers[i].context);
@@ -247,8 +248,8 @@ void served_model_release(served_model *served) {
     free(served);
 }
 
-void served_model_hurry(served_model *served) {
-    announce(served, &served->is_hurried);
+void served_model_flush(served_model *served) {
+    set_and_wake(served, &served->is_flushing);
 }
 
 bool served_model_submit(served_model *served, exchange *job) {

@@ -10,7 +10,7 @@ typedef struct serving_settings {
     size_t queue_limit, workers;
     int64_t max_batch;         /* in rows; below 2 there is no batching */
     double max_wait;           /* in seconds, from a request's arrival */
-    bool has_independent_rows; /* on the user's word, so that batching needs no proof */
+    bool has_independent_rows; /* the user says so, and batching then needs no proof */
 } serving_settings;
 
 typedef struct served_model {
@@ -26,28 +26,28 @@ typedef struct served_model {
     mutex lock;
     condition_variable wake;
     exchange *queue; /* oldest first */
-    bool is_hurried, is_stopping;
+    bool is_flushing, is_stopping;
     struct model_worker *workers;
     size_t worker_count;
 } served_model;
 
-/* With one reference. Takes over `model`, also on failure. */
+/* Starts the workers. The result has one reference. Takes over `model`, even on failure. */
 sard_status served_model_start(sard_model *model, const char *name, const char *version,
                                const serving_settings *settings, mailbox *outbox,
                                served_model **result, sard_error *error);
 
 served_model *served_model_retain(served_model *served);
 
-/* Each submitted request must hold a reference until it is back. Accepts NULL. */
+/* Each submitted request must hold a reference until the mailbox returns it. Accepts NULL. */
 void served_model_release(served_model *served);
 
-/* False when the queue is full. Otherwise the request comes back through the mailbox. */
+/* Returns false when the queue is full. Otherwise the request comes back through the mailbox. */
 bool served_model_submit(served_model *served, exchange *job);
 
 /* Takes back a request, if it is still in the queue. */
 bool served_model_withdraw(served_model *served, exchange *job);
 
 /* From now on, no batch waits to be filled. */
-void served_model_hurry(served_model *served);
+void served_model_flush(served_model *served);
 
 #endif

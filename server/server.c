@@ -1,4 +1,4 @@
-/* The server's life: listening, loading and reloading, and stopping. */
+/* Starts the server, loads and reloads its models, and stops it. */
 #include "server/server.h"
 
 #include "base/os/process.h"
@@ -40,7 +40,7 @@ static void drain(process *p) {
     server *self = &p->self;
     connections_stop(&self->clients);
     for (exchange *job = self->pending; job; job = job->next_pending)
-        served_model_hurry(job->served);
+        served_model_flush(job->served);
 }
 
 static void *load(void *user) {
@@ -48,7 +48,7 @@ static void *load(void *user) {
     p->load_status =
         repository_load(&p->self.settings.source, &p->self.models, &p->loaded, &p->load_error);
     p->has_finished_loading = true;
-    mailbox_ring(&p->self.inbox);
+    mailbox_wake(&p->self.inbox);
     return NULL;
 }
 
@@ -88,8 +88,8 @@ static void finish_loading(process *p) {
         start_loading(p);
 }
 
-static void on_mail(evutil_socket_t bell, short events, void *user) {
-    (void)bell, (void)events;
+static void on_mail(evutil_socket_t wakeup, short events, void *user) {
+    (void)wakeup, (void)events;
     process *p = user;
     inference_collect(&p->self);
     if (p->has_finished_loading)
@@ -161,15 +161,15 @@ static sard_status open_port(process *p) {
 static sard_status start(process *p) {
     server *self = &p->self;
     self->settings.source.outbox = &self->inbox;
-    if ((self->inbox.bell = wakeup_create()) < 0 || !(self->base = event_base_new()) ||
+    if ((self->inbox.wakeup = wakeup_create()) < 0 || !(self->base = event_base_new()) ||
         !(self->sweep = evtimer_new(self->base, inference_sweep, self)))
         return fail(p->error, SARD_IO_ERROR, "cannot start the server: %s", strerror(errno));
     process_survive_broken_pipes();
-    p->watchers[0] = event_new(self->base, self->inbox.bell, EV_READ | EV_PERSIST, on_mail, p);
+    p->watchers[0] = event_new(self->base, self->inbox.wakeup, EV_READ | EV_PERSIST, on_mail, p);
     p->watchers[1] = evsignal_new(self->base, SIGHUP, on_signal, p);
     p->watchers[2] = evsignal_new(self->base, SIGTERM, on_signal, p);
     p->watchers[3] = evsignal_new(self->base, SIGINT, on_signal, p);
-    for (size_t i = 0; i < sizeof p->watchers / sizeof(struct event *); i++)
+    for (size_t i = 0; i < COUNT_OF(p->watchers); i++)
         if (!p->watchers[i] || event_add(p->watchers[i], NULL) != 0)
             return OUT_OF_MEMORY(p->error);
     TRY(open_port(p));
@@ -184,14 +184,14 @@ sard_status server_run(const server_settings *settings, sard_error *error) {
         event_base_dispatch(self->base);
     repository_clear(&self->models);
     connections_clear(&self->clients);
-    for (size_t i = 0; i < sizeof p.watchers / sizeof(struct event *); i++)
+    for (size_t i = 0; i < COUNT_OF(p.watchers); i++)
         if (p.watchers[i])
             event_free(p.watchers[i]);
     if (self->sweep)
         event_free(self->sweep);
     if (self->base)
         event_base_free(self->base);
-    if (self->inbox.bell >= 0)
-        wakeup_destroy(self->inbox.bell);
+    if (self->inbox.wakeup >= 0)
+        wakeup_destroy(self->inbox.wakeup);
     return p.status;
 }

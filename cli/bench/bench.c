@@ -1,3 +1,4 @@
+/* `sard bench` measures a model's load time, latency, throughput and memory. */
 #include "base/os/process.h"
 #include "bench/profile.h"
 #include "bench/timing.h"
@@ -22,7 +23,7 @@ typedef struct benchmark {
     json_t *steps; /* NULL without --profile */
 } benchmark;
 
-/* The first size of the first input that has a batch axis, which takes two axes or more. */
+/* The batch size is the first size of the first input that has two axes or more. */
 static int64_t batch_size(const session *loaded) {
     for (size_t i = 0; i < loaded->input_count; i++) {
         const sard_tensor *input = loaded->inputs[i];
@@ -59,7 +60,7 @@ static sard_status measure(const arguments *given, benchmark *state, sard_error 
                         arguments_value(given, "--runs") ? 0 : DEFAULT_SECONDS, &state->timed,
                         error));
     TRY(session_describe(loaded, &state->description, error));
-    /* Profiled runs come after the timed ones, so that recording does not slow those. */
+    /* Profiled runs come after the timed ones, so that profiling does not affect the timing. */
     size_t runs = state->timed.count;
     return trace_path
                ? profile_collect(loaded, &runs, state->trace_file.stream, &state->steps, error)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The entry in `totals` for an event's step, made if it is new. */
+/* Returns the entry in `totals` for an event's step, and adds one if the step is new. */
 static json_t *find_total(json_t *totals, const json_t *event) {
     const json_t *details = json_object_get(event, "args");
     const char *name = member_text(event, "name");

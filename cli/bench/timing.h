@@ -15,7 +15,8 @@ sard_status timings_measure(session *loaded, const char *activity, size_t least_
 
 void timings_sort(timings *measured);
 
-/* These need at least one run. A percentile interpolates between its neighbours. */
+/* The percentile and the mean need at least one run. A percentile interpolates between the two
+ * nearest runs. */
 double timings_percentile(const timings *measured, double percent);
 double timings_mean(const timings *measured);
 

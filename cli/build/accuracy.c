@@ -16,23 +16,27 @@ typedef struct distance {
     double cosine, error; /* infinite where there is no bound */
 } distance;
 
+static const distance unbounded = {.is_measured = true, .cosine = -INFINITY, .error = INFINITY};
+
 static distance distance_between(const double *wanted, const double *got, size_t count) {
-    double product = 0, wanted_square = 0, got_square = 0, largest = 0, miss = 0;
+    double dot_product = 0, wanted_square = 0, got_square = 0, largest = 0, difference = 0;
     for (size_t i = 0; i < count; i++) {
         if (!isfinite(wanted[i]))
             continue;
         if (!isfinite(got[i]))
-            return (distance){true, -INFINITY, INFINITY};
-        product += wanted[i] * got[i];
+            return unbounded;
+        dot_product += wanted[i] * got[i];
         wanted_square += wanted[i] * wanted[i];
         got_square += got[i] * got[i];
         largest = fmax(largest, fabs(wanted[i]));
-        miss = fmax(miss, fabs(got[i] - wanted[i]));
+        difference = fmax(difference, fabs(got[i] - wanted[i]));
     }
-    if (miss == 0)
-        return (distance){true, 1, 0};
-    return (distance){true, product == 0 ? 0 : product / sqrt(wanted_square * got_square),
-                      miss / largest};
+    if (difference == 0)
+        return (distance){.is_measured = true, .cosine = 1};
+    return (distance){.is_measured = true,
+                      .cosine =
+                          dot_product == 0 ? 0 : dot_product / sqrt(wanted_square * got_square),
+                      .error = difference / largest};
 }
 
 static sard_status compare(const sard_tensor *wanted, const sard_tensor *got, distance *worst,
@@ -45,11 +49,12 @@ static sard_status compare(const sard_tensor *wanted, const sard_tensor *got, di
         status = sard_tensor_convert(got, SARD_FLOAT64, &right, error);
     if (status == SARD_OK) {
         size_t count = sard_tensor_count(left);
-        distance found = {true, -INFINITY, INFINITY};
+        distance found = unbounded;
         if (count == sard_tensor_count(right))
             found = distance_between(sard_tensor_data(left), sard_tensor_data(right), count);
-        *worst = (distance){true, fmin(found.cosine, worst->is_measured ? worst->cosine : 1),
-                            fmax(found.error, worst->error)};
+        *worst = (distance){.is_measured = true,
+                            .cosine = fmin(found.cosine, worst->is_measured ? worst->cosine : 1),
+                            .error = fmax(found.error, worst->error)};
     }
     sard_tensor_release(left);
     sard_tensor_release(right);
@@ -63,7 +68,8 @@ static sard_status run_both(session *source, session *converted, const sample_fo
         TRY(runs ? samples_read(samples, run * samples->count / runs, source, error)
                  : inputs_randomise(source, error));
         TRY(session_run(source, error));
-        /* It borrows the source's inputs. Those with a default come last, and it has none. */
+        /* The converted model borrows the source's inputs. It lacks the inputs that have a default,
+         * but those come last, so the indices agree. */
         session borrower = *converted;
         borrower.inputs = source->inputs;
         TRY(session_run(&borrower, error));
@@ -73,7 +79,7 @@ static sard_status run_both(session *source, session *converted, const sample_fo
     return SARD_OK;
 }
 
-static json_t *bounded(double number) {
+static json_t *finite_or_null(double number) {
     return isfinite(number) ? json_real(number) : json_null();
 }
 
@@ -84,8 +90,8 @@ static sard_status write_report(const session *source, const distance *worst, js
         const char *name = sard_model_output(source->model, i)->name;
         if (worst[i].is_measured &&
             json_array_append_new(list, json_pack("{so so so}", "name", document_text(name),
-                                                  "cosine", bounded(worst[i].cosine), "error",
-                                                  bounded(worst[i].error))) != 0) {
+                                                  "cosine", finite_or_null(worst[i].cosine),
+                                                  "error", finite_or_null(worst[i].error))) != 0) {
             json_decref(list);
             list = NULL;
         }

@@ -6,7 +6,8 @@
 
 /* Runs the session and the model at `path` on some of the samples, or on random inputs if there are
  * none. The result has, for each floating-point output, {"name", "cosine", "error"}: the least
- * cosine, and the largest difference over the largest magnitude. Either is null for no bound. */
+ * cosine similarity, and the largest difference divided by the largest magnitude. Either is null
+ * where it is not finite. */
 sard_status accuracy_measure(session *source, const char *path, const sample_folder *samples,
                              json_t **result, sard_error *error);
 

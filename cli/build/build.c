@@ -1,3 +1,4 @@
+/* `sard build` writes an engine or optimised ONNX, and measures the error of a conversion. */
 #include "base/os/path.h"
 #include "build/accuracy.h"
 #include "classify/preprocess.h"
@@ -24,7 +25,7 @@ static const char *check_precision(const char *value) {
     return is_refused ? "fp32, fp16, bf16, fp8, int8 or int4" : NULL;
 }
 
-/* Running it here lets a message name the file that does not suit the model. */
+/* The sample is run here, so that an error can name the file that does not suit the model. */
 static sard_status add_sample(job *work, size_t index, sard_error *error) {
     session *source = &work->source;
     TRY(samples_read(&work->samples, index, source, error));
@@ -54,7 +55,8 @@ static sard_status prepare_conversion(job *work, sard_error *error) {
     return SARD_OK;
 }
 
-/* The file is good even if the model cannot run on random inputs. */
+/* A failure is only a warning, because the built file is good even if the model cannot run on
+ * random inputs. */
 static void measure(job *work) {
     sard_error problem;
     sard_status status =
@@ -110,7 +112,9 @@ static sard_status build(job *work, sard_error *error) {
 }
 
 static sard_status run(const arguments *given, sard_error *error) {
-    job work = {given, arguments_value(given, "--output"), arguments_value(given, "--precision")};
+    job work = {.given = given,
+                .path = arguments_value(given, "--output"),
+                .precision = arguments_value(given, "--precision")};
     sard_status status = build(&work, error);
     json_decref(work.errors);
     pictures_free(&work.samples.files);
@@ -123,7 +127,7 @@ static sard_status check_usage(const arguments *given, sard_error *error) {
         return fail(error, SARD_INVALID_ARGUMENT,
                     "--calibrate needs a precision, such as --precision int8");
     static const char *const picture_flags[] = {"--preset", "--mean", "--std"};
-    for (size_t i = 0; i < sizeof picture_flags / sizeof *picture_flags; i++)
+    for (size_t i = 0; i < COUNT_OF(picture_flags); i++)
         if (arguments_value(given, picture_flags[i]) && !arguments_value(given, "--calibrate"))
             return fail(error, SARD_INVALID_ARGUMENT,
                         "%s prepares the pictures of --calibrate; it is not built into the model",

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* All are held in memory, and more would hardly move the ranges. */
+/* All samples are held in memory, and more than this would hardly change the calibrated ranges. */
 enum {
     MOST_SAMPLES = 500
 };
@@ -26,7 +26,7 @@ static bool needs_several(const session *loaded) {
     return count > 1;
 }
 
-/* Replaces the files by the folders that hold arrays. */
+/* Replaces the list of files with the list of the folders that hold .npy files. */
 static void keep_folders(picture_list *files) {
     size_t kept = 0;
     for (size_t i = 0; i < files->count; i++) {
@@ -107,10 +107,8 @@ static sard_status read_picture(const char *path, session *loaded, sard_error *e
     float *batch = calloc(copies * size, sizeof *batch);
     sard_status status =
         batch ? preprocess(&settings, &picture, batch, error) : OUT_OF_MEMORY(error);
-    for (size_t i = 1; status == SARD_OK && i < copies; i++)
-        memcpy(batch + i * size, batch, size * sizeof *batch);
     if (status == SARD_OK)
-        status = preprocessor_feed(&settings, batch, copies, loaded, error);
+        status = preprocessor_feed(&settings, batch, 1, loaded, error);
     free(batch);
     image_free(&picture);
     return status;

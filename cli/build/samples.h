@@ -17,7 +17,7 @@ sard_status samples_find(const char *folder, const session *loaded, sample_folde
 /* The file or folder that holds a sample, for messages. */
 const char *samples_path(const sample_folder *samples, size_t index);
 
-/* Sets the session's inputs. The message leaves out samples_path. */
+/* Sets the session's inputs from a sample. An error's message does not include its path. */
 sard_status samples_read(const sample_folder *samples, size_t index, session *loaded,
                          sard_error *error);
 

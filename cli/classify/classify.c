@@ -1,3 +1,4 @@
+/* `sard classify` runs a classifier on pictures, batch by batch, and reports the classes. */
 #include "classify/pictures.h"
 #include "classify/preprocess.h"
 #include "classify/sheet.h"

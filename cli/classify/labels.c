@@ -123,7 +123,7 @@ sard_status labels_number(size_t count, label_list *result, sard_error *error) {
     return status;
 }
 
-static int fold(char character) {
+static int normalise(char character) {
     return character == '_' || character == '-' ? ' ' : tolower((uint8_t)character);
 }
 
@@ -131,7 +131,7 @@ static bool is_alike(const char *name, size_t length, const char *text) {
     if (length == 0 || strlen(text) != length)
         return false;
     for (size_t i = 0; i < length; i++)
-        if (fold(name[i]) != fold(text[i]))
+        if (normalise(name[i]) != normalise(text[i]))
             return false;
     return true;
 }

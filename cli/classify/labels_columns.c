@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What a heading says about its column. The last three are ever better signs of the labels. */
+/* What a heading says about its column. From HEADING_CLASS on, a later value is stronger evidence
+ * that the column holds the labels. */
 typedef enum heading {
     HEADING_UNKNOWN,
     HEADING_BLANK, /* above the row index that pandas and R add */
@@ -59,7 +60,7 @@ static heading read_heading(const char *cell) {
     for (size_t i = 0, length = 0; cell[i] != '\0' && length + 1 < sizeof word; i++)
         if (isalpha((uint8_t)cell[i]))
             word[length++] = (char)tolower((uint8_t)cell[i]);
-    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+    for (size_t i = 0; i < COUNT_OF(known); i++)
         for (const char *const *pattern = known[i].patterns; *pattern; pattern++)
             if (name_matches(*pattern, word))
                 return known[i].heading;

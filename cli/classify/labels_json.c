@@ -1,3 +1,4 @@
+/* Reads labels from a JSON list, a JSON object or a model's config.json. */
 #include "classify/labels_parts.h"
 
 #include "frontend/failure.h"
@@ -68,7 +69,7 @@ static sard_status read_entries(json_t *json, bool has_number_keys, label_entry 
 /* Returns the member of a config.json that holds the labels, or else the document itself. */
 static json_t *find_labels(json_t *document) {
     static const char *const keys[] = {"id2label", "label_names", "labels", "label2id"};
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
         json_t *member = json_object_get(document, keys[i]);
         if (json_is_object(member) || json_is_array(member))
             return member;

@@ -32,7 +32,7 @@ static sard_status append(picture_list *list, const char *path, sard_error *erro
 static bool has_picture_extension(const char *path) {
     static const char *const extensions[] = {".jpg",  ".jpeg", ".png", ".gif", ".webp",
                                              ".heic", ".avif", ".bmp", ".tif", ".tiff"};
-    for (size_t i = 0; i < sizeof extensions / sizeof *extensions; i++)
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
         if (path_has_extension(path, extensions[i]))
             return true;
     return false;

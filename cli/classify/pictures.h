@@ -1,6 +1,6 @@
 /* Finding the pictures that a command line names. */
-#ifndef CLI_PICTURES_H
-#define CLI_PICTURES_H
+#ifndef CLI_CLASSIFY_PICTURES_H
+#define CLI_CLASSIFY_PICTURES_H
 
 #include "image/image.h"
 

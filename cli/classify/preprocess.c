@@ -94,7 +94,7 @@ static bool find_axes(const sard_port *port, const tensor_shape *shape, picture_
     return true;
 }
 
-static int64_t settle(tensor_shape *shape, int axis, int64_t fallback) {
+static int64_t choose_size(tensor_shape *shape, int axis, int64_t fallback) {
     if (axis < 0)
         return 1;
     if (shape->sizes[axis] < 0)
@@ -117,10 +117,10 @@ static sard_status find_layout(const session *loaded, preprocessor *result, sard
             error, SARD_UNSUPPORTED,
             "input '%s' has the shape %s, but pictures need NCHW or NHWC with 1 or 3 channels",
             port->name, shape_format(shape->rank, shape->sizes).text);
-    int64_t batch_size = settle(shape, axes.batch, DEFAULT_BATCH_SIZE);
-    int64_t channels = settle(shape, axes.channel, 3);
-    int64_t height = settle(shape, axes.height, NOMINAL_IMAGE_SIZE);
-    int64_t width = settle(shape, axes.height + 1, NOMINAL_IMAGE_SIZE);
+    int64_t batch_size = choose_size(shape, axes.batch, DEFAULT_BATCH_SIZE);
+    int64_t channels = choose_size(shape, axes.channel, 3);
+    int64_t height = choose_size(shape, axes.height, NOMINAL_IMAGE_SIZE);
+    int64_t width = choose_size(shape, axes.height + 1, NOMINAL_IMAGE_SIZE);
     size_t count = 0;
     TRY(shape_count(shape, &count, error));
     if (count == 0 || width > IMAGE_MAX_SIDE || height > IMAGE_MAX_SIDE ||
@@ -156,7 +156,7 @@ static sard_status read_channel_flag(const arguments *given, const char *name,
 sard_status preprocessor_create(const session *loaded, preprocessor *result, sard_error *error) {
     static const float imagenet_mean[] = {0.485F, 0.456F, 0.406F};
     static const float imagenet_deviation[] = {0.229F, 0.224F, 0.225F};
-    const float grey_mean = 0.449F; /* the averages of those */
+    const float grey_mean = 0.449F; /* the grey values are the averages of the three channels */
     const float grey_deviation = 0.226F;
     *result = (preprocessor){.deviation = {1, 1, 1}};
     TRY(find_input(loaded, &result->input_index, error));

@@ -1,6 +1,6 @@
 /* Turning pictures into a model's input. */
-#ifndef CLI_PREPROCESS_H
-#define CLI_PREPROCESS_H
+#ifndef CLI_CLASSIFY_PREPROCESS_H
+#define CLI_CLASSIFY_PREPROCESS_H
 
 #include "image/image.h"
 #include "session.h"
@@ -24,7 +24,7 @@ const char *check_preset(const char *value);
 const char *check_mean(const char *value);
 const char *check_deviation(const char *value);
 
-/* Works out the layout from the model's one input, and reads the flags above. */
+/* Works out the layout from the model's one input, and reads --preset, --mean and --std. */
 sard_status preprocessor_create(const session *loaded, preprocessor *result, sard_error *error);
 
 size_t preprocessor_sample_size(const preprocessor *settings);

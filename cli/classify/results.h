@@ -1,6 +1,6 @@
 /* What `sard classify` learns about each picture, and the ways that it is shown. */
-#ifndef CLI_RESULTS_H
-#define CLI_RESULTS_H
+#ifndef CLI_CLASSIFY_RESULTS_H
+#define CLI_CLASSIFY_RESULTS_H
 
 #include "classify/labels.h"
 #include "classify/scores.h"

@@ -61,7 +61,7 @@ sard_status scores_rank(const double *scores, size_t class_count, bool is_activa
     for (size_t i = 0; i < class_count; i++) {
         if (isnan(scores[i]))
             return fail(error, SARD_INVALID_MODEL, "the model's score for class %zu is NaN", i);
-        ranking[i] = (prediction){i, scores[i]};
+        ranking[i] = (prediction){.index = i, .probability = scores[i]};
     }
     qsort(ranking, class_count, sizeof *ranking, compare);
     if (is_activated || are_probabilities(scores, class_count))

@@ -1,6 +1,6 @@
 /* Reading a classifier's output. */
-#ifndef CLI_SCORES_H
-#define CLI_SCORES_H
+#ifndef CLI_CLASSIFY_SCORES_H
+#define CLI_CLASSIFY_SCORES_H
 
 #include "session.h"
 

@@ -1,7 +1,7 @@
 /* A contact sheet: one HTML file that needs no other. It is written as the pictures go by, so a
  * large folder costs no memory. The caller checks the stream for write errors. */
-#ifndef CLI_SHEET_H
-#define CLI_SHEET_H
+#ifndef CLI_CLASSIFY_SHEET_H
+#define CLI_CLASSIFY_SHEET_H
 
 #include "classify/results.h"
 

@@ -2,8 +2,8 @@
  *
  * NumPy has no bfloat16 and no 8-, 4- or 2-bit floats or integers of ONNX's kinds. Each has a
  * stand-in that holds all its values: float32, int8 or uint8. */
-#ifndef CLI_NPY_H
-#define CLI_NPY_H
+#ifndef CLI_FORMATS_NPY_H
+#define CLI_FORMATS_NPY_H
 
 #include "sard.h"
 

@@ -1,3 +1,4 @@
+/* Reads a .npy file, in either byte order and in C or Fortran order. */
 #include "formats/npy.h"
 
 #include "base/utf8.h"

@@ -1,3 +1,4 @@
+/* Writes a .npy file, and maps ONNX's types to NumPy's. */
 #include "formats/npy.h"
 
 #include "frontend/failure.h"

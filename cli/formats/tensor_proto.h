@@ -1,6 +1,6 @@
 /* ONNX's TensorProto, as in the .pb files of its test data sets. */
-#ifndef CLI_TENSOR_PROTO_H
-#define CLI_TENSOR_PROTO_H
+#ifndef CLI_FORMATS_TENSOR_PROTO_H
+#define CLI_FORMATS_TENSOR_PROTO_H
 
 #include "sard.h"
 

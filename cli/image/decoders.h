@@ -1,6 +1,6 @@
 /* The parts of image_decode. */
-#ifndef CLI_DECODERS_H
-#define CLI_DECODERS_H
+#ifndef CLI_IMAGE_DECODERS_H
+#define CLI_IMAGE_DECODERS_H
 
 #include "image/image.h"
 

@@ -15,8 +15,7 @@ sard_status image_create(int64_t width, int64_t height, int channels, image *res
                     "a picture of %" PRId64 "x%" PRId64
                     " pixels is past the limit of %d megapixels and %d pixels a side",
                     width, height, IMAGE_MAX_PIXELS / 1000000, IMAGE_MAX_SIDE);
-    *result =
-        (image){.width = (int)width, .height = (int)height, .channels = channels, .pixels = NULL};
+    *result = (image){.width = (int)width, .height = (int)height, .channels = channels};
     result->pixels = calloc((size_t)(width * height), (size_t)channels);
     return result->pixels ? SARD_OK : OUT_OF_MEMORY(error);
 }
@@ -35,7 +34,7 @@ const char *image_format(const uint8_t *data, size_t size) {
         {"JPEG", 0, "\xFF\xD8\xFF"}, {"PNG", 0, "\x89PNG"},  {"GIF", 0, "GIF8"},
         {"WebP", 8, "WEBP"},         {"HEIC", 4, "ftyphei"}, {"AVIF", 4, "ftypavi"},
     };
-    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
         size_t length = strlen(formats[i].signature);
         if (size >= formats[i].offset + length &&
             memcmp(data + formats[i].offset, formats[i].signature, length) == 0)

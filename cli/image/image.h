@@ -1,6 +1,6 @@
 /* Pictures in memory. Decoding, conversion and resizing give the same pixels as Pillow. */
-#ifndef CLI_IMAGE_H
-#define CLI_IMAGE_H
+#ifndef CLI_IMAGE_IMAGE_H
+#define CLI_IMAGE_IMAGE_H
 
 #include "sard.h"
 

@@ -1,3 +1,4 @@
+/* Decodes and encodes JPEG through libjpeg-turbo. */
 #include "image/decoders.h"
 
 #include "frontend/failure.h"

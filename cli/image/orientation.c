@@ -1,3 +1,4 @@
+/* Reads a picture's orientation from EXIF or XMP data, and turns the picture upright. */
 #include "image/decoders.h"
 
 #include "frontend/failure.h"

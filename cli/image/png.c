@@ -1,3 +1,4 @@
+/* Decodes a PNG's pixels through libpng. */
 #include "image/decoders.h"
 
 #include "frontend/failure.h"

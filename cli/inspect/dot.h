@@ -1,3 +1,4 @@
+/* The output of `sard inspect --dot`. */
 #ifndef CLI_INSPECT_DOT_H
 #define CLI_INSPECT_DOT_H
 

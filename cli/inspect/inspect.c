@@ -1,3 +1,4 @@
+/* `sard inspect` describes a model, even one that Sard cannot run. */
 #include "frontend/console.h"
 #include "frontend/json_document.h"
 #include "inspect/dot.h"

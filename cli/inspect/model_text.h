@@ -1,3 +1,4 @@
+/* The default output of `sard inspect`. */
 #ifndef CLI_INSPECT_MODEL_TEXT_H
 #define CLI_INSPECT_MODEL_TEXT_H
 

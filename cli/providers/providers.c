@@ -1,3 +1,4 @@
+/* `sard providers` lists the providers, and says which of them work on this machine. */
 #include "arguments.h"
 #include "frontend/console.h"
 #include "frontend/json_document.h"

@@ -1,3 +1,4 @@
+/* `sard run` runs a model once, and prints or saves its outputs. */
 #include "base/os/process.h"
 #include "formats/npy.h"
 #include "frontend/console.h"

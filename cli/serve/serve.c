@@ -1,3 +1,4 @@
+/* `sard serve` turns its flags into the server's settings, and starts the server. */
 #include "frontend/files.h"
 #include "frontend/text.h"
 #include "server/server.h"
@@ -26,11 +27,6 @@ static const char *check_seconds(const char *value) {
 
 static const char *check_wait(const char *value) {
     return is_within(value, 0, 1000) ? NULL : "seconds, from 0 to 1000";
-}
-
-static double seconds(const arguments *given, const char *name, double fallback) {
-    const char *value = arguments_value(given, name);
-    return value ? strtod(value, NULL) : fallback;
 }
 
 /* Leaves `*token` NULL when there is none. The caller frees it, after a failure too. */
@@ -65,9 +61,9 @@ static connection_limits read_limits(const arguments *given, double deadline_sec
         .max_connections = arguments_count(given, "--max-connections", 1024),
         .max_body = (body_mb < total_mb ? body_mb : total_mb) << 20,
         .max_total_body = total_mb << 20,
-        .idle_seconds = seconds(given, "--idle-timeout", 60),
+        .idle_seconds = arguments_number(given, "--idle-timeout", 60),
         .memory_wait_seconds = deadline_seconds,
-        .shutdown_seconds = seconds(given, "--shutdown-timeout", 10),
+        .shutdown_seconds = arguments_number(given, "--shutdown-timeout", 10),
     };
 }
 
@@ -75,14 +71,14 @@ static sard_status run(const arguments *given, sard_error *error) {
     const char *host = arguments_value(given, "--host");
     char *token = NULL;
     sard_status status = read_token(given, &token, error);
-    double deadline_seconds = seconds(given, "--deadline", 60);
+    double deadline_seconds = arguments_number(given, "--deadline", 60);
     server_settings settings = {
         .source = {.path = model_path(given),
                    .options = given->options,
                    .defaults = {.queue_limit = arguments_count(given, "--max-queue", 128),
                                 .workers = arguments_count(given, "--workers", 1),
                                 .max_batch = (int64_t)arguments_count(given, "--max-batch", 1),
-                                .max_wait = seconds(given, "--max-wait", 0),
+                                .max_wait = arguments_number(given, "--max-wait", 0),
                                 .has_independent_rows =
                                     arguments_value(given, "--independent-rows") != NULL}},
         .host = host ? host : "127.0.0.1",

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static sard_status complete_shape(translation *words, const session *loaded, size_t index,
+static sard_status complete_shape(translation *translated, const session *loaded, size_t index,
                                   sard_error *error) {
     const char *name = sard_model_input(loaded->model, index)->name;
     tensor_shape shape = session_input_shape(loaded, index);
@@ -28,7 +28,7 @@ static sard_status complete_shape(translation *words, const session *loaded, siz
     console_line(stderr,
                  "warning: the shape of input '%s' varies and is not set; using --shapes=%s:%s",
                  name, name, sizes.text);
-    return translation_add(words, "--shape", error, "%s=%s", name, sizes.text);
+    return translation_add(translated, "--shape", error, "%s=%s", name, sizes.text);
 }
 
 static sard_status adopt_bytes(session *loaded, size_t index, file_contents *contents,
@@ -50,14 +50,14 @@ static sard_status adopt_bytes(session *loaded, size_t index, file_contents *con
                               error);
 }
 
-static sard_status load_input(translation *words, session *loaded, const char *name,
+static sard_status load_input(translation *translated, session *loaded, const char *name,
                               const char *path, sard_error *error) {
     size_t index = 0;
     TRY(sard_model_find_input(loaded->model, name, &index, error));
     const sard_port *port = sard_model_input(loaded->model, index);
     if (port->kind != SARD_KIND_TENSOR || port->type == SARD_STRING)
         return fail(error, SARD_INVALID_ARGUMENT, "raw bytes cannot give a %s", port->type_text);
-    TRY(complete_shape(words, loaded, index, error));
+    TRY(complete_shape(translated, loaded, index, error));
     file_contents contents = {0};
     TRY(file_read_all(path, &contents, error));
     sard_status status = adopt_bytes(loaded, index, &contents, error);
@@ -65,12 +65,12 @@ static sard_status load_input(translation *words, session *loaded, const char *n
     return status;
 }
 
-static sard_status load_item(translation *words, session *loaded, const named_item *item,
+static sard_status load_item(translation *translated, session *loaded, const named_item *item,
                              sard_error *error) {
     char *name = strndup(item->name, (size_t)item->name_length);
     char *path = strndup(item->text, (size_t)item->text_length);
     sard_status status =
-        name && path ? load_input(words, loaded, name, path, error) : OUT_OF_MEMORY(error);
+        name && path ? load_input(translated, loaded, name, path, error) : OUT_OF_MEMORY(error);
     if (status != SARD_OK && name && path)
         error_prefix(error, "--loadInputs=%s:%s", name, path);
     free(name);
@@ -78,15 +78,15 @@ static sard_status load_item(translation *words, session *loaded, const named_it
     return status;
 }
 
-sard_status trtexec_fill_inputs(translation *words, session *loaded, sard_error *error) {
+sard_status trtexec_fill_inputs(translation *translated, session *loaded, sard_error *error) {
     size_t position = 0;
-    for (const char *list; (list = arguments_next(&words->given, "--loadInputs", &position));)
+    for (const char *list; (list = arguments_next(&translated->given, "--loadInputs", &position));)
         for (named_item item; named_item_next(&list, &item);)
-            TRY(load_item(words, loaded, &item, error));
+            TRY(load_item(translated, loaded, &item, error));
     for (size_t i = 0; i < loaded->input_count; i++) {
         const sard_port *port = sard_model_input(loaded->model, i);
         if (port_is_required(port) && port->kind == SARD_KIND_TENSOR)
-            TRY(complete_shape(words, loaded, i, error));
+            TRY(complete_shape(translated, loaded, i, error));
     }
     TRY(inputs_randomise(loaded, error));
     for (size_t i = 0; i < loaded->input_count; i++)

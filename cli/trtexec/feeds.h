@@ -4,7 +4,8 @@
 
 #include "trtexec/setup.h"
 
-/* Sizes that nothing sets are 1. Inputs that have no file are random. */
-sard_status trtexec_fill_inputs(translation *words, session *loaded, sard_error *error);
+/* Fills the inputs from --loadInputs, and the others with random values. A size that neither the
+ * model nor a flag sets is 1. */
+sard_status trtexec_fill_inputs(translation *translated, session *loaded, sard_error *error);
 
 #endif

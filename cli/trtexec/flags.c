@@ -149,7 +149,7 @@ const flag trtexec_flags[] = {
     {0},
 };
 
-/* Narrowest first. */
+/* When several precisions are asked for, the first in this list wins. */
 static const struct {
     const char *flag, *precision;
 } precisions[] = {{"--int4", "int4"}, {"--int8", "int8"}, {"--fp8", "fp8"},
@@ -164,7 +164,7 @@ sard_status trtexec_check_usage(const arguments *given, sard_error *error) {
 const char *trtexec_precision(const arguments *given) {
     if (arguments_value(given, "--stronglyTyped") || !arguments_value(given, "--onnx"))
         return NULL;
-    for (size_t i = 0; i < sizeof precisions / sizeof *precisions; i++)
+    for (size_t i = 0; i < COUNT_OF(precisions); i++)
         if (arguments_value(given, precisions[i].flag))
             return precisions[i].precision;
     return NULL;
@@ -175,7 +175,7 @@ void trtexec_warn(const arguments *given) {
         if (!entry->help && arguments_value(given, entry->name))
             console_line(stderr, "warning: %s has no effect in Sard", entry->name);
     const char *chosen = trtexec_precision(given);
-    for (size_t i = 0; i < sizeof precisions / sizeof *precisions; i++)
+    for (size_t i = 0; i < COUNT_OF(precisions); i++)
         if (arguments_value(given, precisions[i].flag) &&
             (!chosen || strcmp(chosen, precisions[i].precision) != 0))
             console_line(stderr, "warning: %s has no effect: the precision is %s",

@@ -4,7 +4,7 @@
 
 #include "arguments.h"
 
-/* Those without help have no effect. */
+/* A flag without a help text is accepted, but has no effect. */
 extern const flag trtexec_flags[];
 
 sard_status trtexec_check_usage(const arguments *given, sard_error *error);
@@ -25,7 +25,8 @@ typedef struct named_item {
  * and leaves the cursor. */
 bool named_item_next(const char **cursor, named_item *item);
 
-/* The same for a list of percentages. */
+/* Reads the next number of a list such as "90,95,99". At the end, or at a malformed number, returns
+ * false and leaves the cursor. */
 bool percentile_next(const char **cursor, double *percent);
 
 #endif

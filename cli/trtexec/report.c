@@ -104,19 +104,6 @@ sard_status report_times(const session *loaded, const stream_results *results, s
     return output_file_close(&file, SARD_OK, error);
 }
 
-/* A tensor's elements go in one list, whatever its shape. */
-static sard_status write_values(FILE *stream, const sard_tensor *output, sard_error *error) {
-    if (sard_tensor_kind(output) != SARD_KIND_TENSOR)
-        return json_write_value(stream, output, error);
-    sard_tensor *flat = NULL;
-    TRY(sard_tensor_wrap(sard_tensor_type(output), 1,
-                         &(int64_t){(int64_t)sard_tensor_count(output)}, NULL,
-                         sard_tensor_data(output), &flat, error));
-    sard_status status = json_write_value(stream, flat, error);
-    sard_tensor_release(flat);
-    return status;
-}
-
 static sard_status write_outputs(FILE *stream, const session *loaded, sard_error *error) {
     fputc('[', stream);
     for (size_t i = 0; i < loaded->output_count; i++) {
@@ -125,7 +112,7 @@ static sard_status write_outputs(FILE *stream, const session *loaded, sard_error
         TRY(json_write_string(stream, name, strlen(name), error));
         fprintf(stream,
                 ", \"dimensions\": \"%s\", \"values\": ", dimensions_of(loaded->outputs[i]).text);
-        TRY(write_values(stream, loaded->outputs[i], error));
+        TRY(json_write_flat(stream, loaded->outputs[i], error));
         fputc('}', stream);
     }
     fputs("]\n", stream);
@@ -142,7 +129,7 @@ sard_status report_outputs(const session *loaded, sard_error *error) {
         for (size_t i = 0; i < loaded->output_count; i++) {
             report_line("%s: (%s)", sard_model_output(loaded->model, i)->name,
                         dimensions_of(loaded->outputs[i]).text);
-            TRY(write_values(stdout, loaded->outputs[i], error));
+            TRY(json_write_flat(stdout, loaded->outputs[i], error));
             putchar('\n');
         }
     }

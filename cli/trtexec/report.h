@@ -5,10 +5,10 @@
 #include "frontend/failure.h"
 #include "trtexec/streams.h"
 
-/* A line of the report, after the time and "[I]". */
+/* Prints a line of the report, after the time and "[I]". */
 void report_line(const char *format, ...) PRINTF_LIKE(1);
 
-/* `percentiles` is the flag's list. */
+/* Prints the performance summary. `percentiles` is a list such as "90,95,99". */
 sard_status report_performance(const stream_results *results, const char *percentiles,
                                bool is_on_device, sard_error *error);
 
@@ -17,7 +17,8 @@ sard_status report_layers(const session *loaded, sard_error *error);
 sard_status report_times(const session *loaded, const stream_results *results, sard_error *error);
 sard_status report_outputs(const session *loaded, sard_error *error);
 
-/* Makes up to `most_runs` runs of its own. */
+/* Prints or exports the time of each step, if the flags ask for it. That takes up to `most_runs`
+ * further runs. */
 sard_status report_profile(session *loaded, size_t most_runs, sard_error *error);
 
 #endif

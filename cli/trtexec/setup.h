@@ -1,4 +1,4 @@
-/* From TensorRT's flags to a loaded model. */
+/* Translates TensorRT's flags, builds the engine that they ask for, and loads it. */
 #ifndef CLI_TRTEXEC_SETUP_H
 #define CLI_TRTEXEC_SETUP_H
 
@@ -13,12 +13,13 @@ typedef struct translation {
 
 /* Builds the engine if the flags ask for one, and opens the model. The caller frees the
  * translation and closes the session, after a failure too. */
-sard_status trtexec_open(const arguments *given, translation *words, session *loaded,
+sard_status trtexec_open(const arguments *given, translation *translated, session *loaded,
                          sard_error *error);
-/* Appends a flag, or an operand for NULL. */
+
+/* Appends a flag with a formatted value, or an operand if `name` is NULL. */
 PRINTF_LIKE(4)
-sard_status translation_add(translation *words, const char *name, sard_error *error,
+sard_status translation_add(translation *translated, const char *name, sard_error *error,
                             const char *format, ...);
-void translation_free(translation *words);
+void translation_free(translation *translated);
 
 #endif

@@ -31,7 +31,7 @@ static sard_status run_stream(stream *caller) {
         double start = clock_seconds() - caller->origin;
         TRY(session_run(caller->loaded, &caller->error));
         now = clock_seconds() - caller->origin;
-        caller->runs[caller->run_count++] = (timed_run){1e3 * start, 1e3 * now};
+        caller->runs[caller->run_count++] = (timed_run){.start = 1e3 * start, .end = 1e3 * now};
     }
     return SARD_OK;
 }
@@ -42,7 +42,7 @@ static void *stream_main(void *argument) {
     return NULL;
 }
 
-/* Returns how many runs there were in `*total`. */
+/* Runs all the streams at once, and sets `*total` to the number of their runs. */
 static sard_status run_together(stream *streams, size_t count, size_t least_runs,
                                 double least_seconds, size_t *total, sard_error *error) {
     double origin = clock_seconds();

@@ -1,36 +1,31 @@
+/* `sard trtexec` builds and times an engine for scripts that were written for TensorRT. */
 #include "frontend/console.h"
 #include "trtexec/feeds.h"
 #include "trtexec/flags.h"
 #include "trtexec/report.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct job {
-    translation words;
+    translation translated;
     session loaded;
     stream_results results;
 } job;
 
-static double number_of(const arguments *given, const char *name, double fallback) {
-    const char *value = arguments_value(given, name);
-    return value ? strtod(value, NULL) : fallback;
-}
-
-static sard_status work(const arguments *given, job *state, sard_error *error) {
+static sard_status build_and_time(const arguments *given, job *state, sard_error *error) {
     session *loaded = &state->loaded;
-    TRY(trtexec_open(given, &state->words, loaded, error));
+    TRY(trtexec_open(given, &state->translated, loaded, error));
     const char *provider = sard_model_provider(loaded->model, NULL);
     report_line("Provider: %s", provider);
     TRY(report_layers(loaded, error));
     if (arguments_value(given, "--skipInference"))
         return SARD_OK;
 
-    TRY(trtexec_fill_inputs(&state->words, loaded, error));
+    TRY(trtexec_fill_inputs(&state->translated, loaded, error));
     stream_settings settings = {.count = arguments_count(given, "--infStreams", 1),
                                 .least_runs = arguments_count(given, "--iterations", 10),
-                                .warm_up_seconds = number_of(given, "--warmUp", 200) / 1e3,
-                                .least_seconds = number_of(given, "--duration", 3)};
+                                .warm_up_seconds = arguments_number(given, "--warmUp", 200) / 1e3,
+                                .least_seconds = arguments_number(given, "--duration", 3)};
     TRY(streams_measure(loaded, settings, &state->results, error));
     const char *percentiles = arguments_value(given, "--percentile");
     TRY(report_performance(&state->results, percentiles ? percentiles : "90,95,99",
@@ -45,10 +40,10 @@ static sard_status run(const arguments *given, sard_error *error) {
     fflush(stdout);
     trtexec_warn(given);
     job state = {0};
-    sard_status status = work(given, &state, error);
+    sard_status status = build_and_time(given, &state, error);
     stream_results_free(&state.results);
     session_close(&state.loaded);
-    translation_free(&state.words);
+    translation_free(&state.translated);
     return status;
 }
 

@@ -1,3 +1,4 @@
+/* `sard verify` compares a model's outputs with those of the plain kernels. */
 #include "frontend/console.h"
 #include "frontend/json_document.h"
 #include "inputs.h"

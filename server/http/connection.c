@@ -89,7 +89,7 @@ static const char *reason_phrase(int status) {
         {STATUS_UNAVAILABLE, "Service Unavailable"},
         {STATUS_DEADLINE, "Gateway Timeout"},
     };
-    for (size_t i = 0; i < sizeof phrases / sizeof *phrases; i++)
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
         if (phrases[i].status == status)
             return phrases[i].phrase;
     return "Internal Server Error";

@@ -52,8 +52,8 @@ typedef struct http_connection {
     struct evbuffer *output;
 } http_connection;
 
-/* For the handler, which is called when a request's headers have arrived. It either replies, now or
- * later, or calls connection_read_body. */
+/* The next functions are for the handler, which is called when a request's headers have arrived. It
+ * either replies, now or later, or calls connection_read_body. */
 
 /* Reads the body and then calls the handler again, with `has_whole_body` set. If the body cannot be
  * read, the connection answers the request itself. */
@@ -74,7 +74,7 @@ void connection_reply(http_connection *client, int status, const char *content_t
 /* Tells whether the client has left. Finding out takes a round trip, so call this repeatedly. */
 bool connection_is_orphaned(http_connection *client);
 
-/* For connections.c. */
+/* The remaining functions are for connections.c. */
 
 /* Takes over the socket, and closes it if memory runs out. */
 void connection_open(struct connections *all, int socket, double first_stall_seconds);

@@ -17,7 +17,7 @@ typedef struct connections {
     /* The server sets these before connections_start. */
     struct event_base *base;
     connection_limits limits;
-    void (*handle)(http_connection *client, void *user); /* see http_connection.h */
+    void (*handle)(http_connection *client, void *user); /* see connection.h */
     void (*on_quiet)(void *user); /* called after connections_stop, when no request is under way */
     void *user;
 

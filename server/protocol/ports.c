@@ -1,3 +1,4 @@
+/* Describes a model's inputs and outputs in the protocol's terms. */
 #include "server/protocol/protocol.h"
 
 #include "frontend/json_document.h"
@@ -12,7 +13,7 @@ const char *protocol_type_name(sard_type type) {
         [SARD_FLOAT16] = "FP16",  [SARD_FLOAT32] = "FP32",  [SARD_FLOAT64] = "FP64",
         [SARD_BFLOAT16] = "BF16", [SARD_STRING] = "BYTES",
     };
-    return (size_t)type < sizeof names / sizeof *names ? names[type] : NULL;
+    return (size_t)type < COUNT_OF(names) ? names[type] : NULL;
 }
 
 static const sard_port *port_at(const sard_model *model, bool are_inputs, size_t index) {

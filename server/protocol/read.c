@@ -1,3 +1,4 @@
+/* Parses the body of an inference request. */
 #include "server/protocol/protocol.h"
 
 #include "frontend/json_document.h"
@@ -125,7 +126,7 @@ static sard_status read_wanted(exchange *job, const json_t *request) {
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *output = json_array_get(list, i), *binary = parameter(output, "binary_data");
         const char *name = member_text(output, "name");
-        wanted_output wanted = {0, binary ? json_is_true(binary) : is_binary};
+        wanted_output wanted = {.is_binary = binary ? json_is_true(binary) : is_binary};
         TRY(sard_model_find_output(job->model, name, &wanted.index, &job->error));
         if (json_number_value(parameter(output, "classification")) != 0 ||
             parameter(output, "shared_memory_region"))

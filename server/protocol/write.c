@@ -1,3 +1,4 @@
+/* Writes the body of the answer to an inference request. */
 #include "server/protocol/protocol.h"
 
 #include "frontend/json_tensor.h"
@@ -25,7 +26,7 @@ static sard_status finish_stream(FILE *stream, sard_status status, sard_error *e
 }
 
 /* Replaces a sequence or a map with a tensor of JSON texts. A sequence gets one for each item. */
-static sard_status turn_into_texts(sard_tensor **value, sard_error *error) {
+static sard_status encode_as_json_texts(sard_tensor **value, sard_error *error) {
     bool is_sequence = sard_tensor_kind(*value) == SARD_KIND_SEQUENCE;
     int64_t count = is_sequence ? (int64_t)sard_tensor_count(*value) : 1;
     sard_string *texts = calloc((size_t)count + 1, sizeof *texts);
@@ -71,23 +72,13 @@ static void write_binary(FILE *stream, const sard_tensor *tensor) {
     }
 }
 
-static sard_status write_flat(FILE *stream, const sard_tensor *tensor, sard_error *error) {
-    int64_t count = (int64_t)sard_tensor_count(tensor);
-    sard_tensor *flat = NULL;
-    TRY(sard_tensor_wrap(sard_tensor_type(tensor), 1, &count, NULL, sard_tensor_data(tensor), &flat,
-                         error));
-    sard_status status = json_write_value(stream, flat, error);
-    sard_tensor_release(flat);
-    return status;
-}
-
 static sard_status write_output(FILE *stream, exchange *job, wanted_output wanted) {
     const sard_port *port = sard_model_output(job->model, wanted.index);
     bool is_tensor = sard_tensor_kind(job->outputs[wanted.index]) == SARD_KIND_TENSOR;
     if (!is_tensor || !wanted.is_binary)
         TRY(check_for_json(job, wanted.index));
     if (!is_tensor)
-        TRY(turn_into_texts(&job->outputs[wanted.index], &job->error));
+        TRY(encode_as_json_texts(&job->outputs[wanted.index], &job->error));
     const sard_tensor *tensor = job->outputs[wanted.index];
     const char *type = protocol_type_name(sard_tensor_type(tensor));
     if (!type)
@@ -102,7 +93,7 @@ static sard_status write_output(FILE *stream, exchange *job, wanted_output wante
         fprintf(stream, "],\"parameters\":{\"binary_data_size\":%zu}", binary_size(tensor));
     } else {
         fputs("],\"data\":", stream);
-        TRY(write_flat(stream, tensor, &job->error));
+        TRY(json_write_flat(stream, tensor, &job->error));
     }
     fputc('}', stream);
     return SARD_OK;
