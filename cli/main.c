@@ -1,6 +1,6 @@
 /* The `sard` program: it finds the command, parses its arguments, runs it and reports a failure. */
 #include "frontend/console.h"
-#include "model_flags.h"
+#include "model/model_flags.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include "frontend/console.h"
 #include "frontend/files.h"
 #include "frontend/json_document.h"
-#include "inputs.h"
+#include "model/inputs.h"
 
 #include <stdlib.h>
 

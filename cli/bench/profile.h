@@ -2,7 +2,7 @@
 #ifndef CLI_BENCH_PROFILE_H
 #define CLI_BENCH_PROFILE_H
 
-#include "session.h"
+#include "model/session.h"
 
 /* Runs the model `*runs` times, but at most 20, and says in `*runs` how often. The Chrome trace
  * goes to `trace_stream` unless that is NULL. The steps are

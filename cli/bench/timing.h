@@ -2,7 +2,7 @@
 #ifndef CLI_BENCH_TIMING_H
 #define CLI_BENCH_TIMING_H
 
-#include "session.h"
+#include "model/session.h"
 
 typedef struct timings {
     double *milliseconds; /* of each run, ascending; the caller frees it, after a failure too */

@@ -2,7 +2,7 @@
 
 #include "frontend/failure.h"
 #include "frontend/json_document.h"
-#include "inputs.h"
+#include "model/inputs.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #define CLI_BUILD_SAMPLES_H
 
 #include "classify/pictures.h"
-#include "session.h"
+#include "model/session.h"
 
 typedef struct sample_folder {
     picture_list files; /* one for each sample */

@@ -3,7 +3,7 @@
 #define CLI_CLASSIFY_PREPROCESS_H
 
 #include "image/image.h"
-#include "session.h"
+#include "model/session.h"
 
 typedef struct preprocessor {
     size_t input_index;

@@ -2,7 +2,7 @@
 #ifndef CLI_CLASSIFY_SCORES_H
 #define CLI_CLASSIFY_SCORES_H
 
-#include "session.h"
+#include "model/session.h"
 
 typedef struct prediction {
     size_t index;

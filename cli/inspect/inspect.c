@@ -3,7 +3,7 @@
 #include "frontend/json_document.h"
 #include "inspect/dot.h"
 #include "inspect/model_text.h"
-#include "session.h"
+#include "model/session.h"
 
 /* Adds what only a loaded model knows to the report. */
 static sard_status add_plan(const arguments *given, json_t *report, sard_error *error) {

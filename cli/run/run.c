@@ -6,7 +6,7 @@
 #include "frontend/json_document.h"
 #include "frontend/json_tensor.h"
 #include "frontend/text.h"
-#include "inputs.h"
+#include "model/inputs.h"
 
 #include <ctype.h>
 #include <stdlib.h>

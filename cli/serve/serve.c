@@ -1,8 +1,8 @@
 /* `sard serve` turns its flags into the server's settings, and starts the server. */
 #include "frontend/files.h"
 #include "frontend/text.h"
+#include "model/session.h"
 #include "server/server.h"
-#include "session.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 
 #include "frontend/console.h"
 #include "frontend/files.h"
-#include "inputs.h"
+#include "model/inputs.h"
 #include "trtexec/flags.h"
 #include "trtexec/report.h"
 

@@ -3,7 +3,7 @@
 #define CLI_TRTEXEC_SETUP_H
 
 #include "frontend/failure.h"
-#include "session.h"
+#include "model/session.h"
 
 /* The command line, followed by what it means in the flags of Sard's other commands. */
 typedef struct translation {

@@ -1,7 +1,7 @@
 /* `sard verify` compares a model's outputs with those of the plain kernels. */
 #include "frontend/console.h"
 #include "frontend/json_document.h"
-#include "inputs.h"
+#include "model/inputs.h"
 
 #include <math.h>
 #include <stdlib.h>

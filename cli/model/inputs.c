@@ -1,4 +1,4 @@
-#include "inputs.h"
+#include "model/inputs.h"
 
 #include "base/os/path.h"
 #include "formats/npy.h"

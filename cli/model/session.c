@@ -1,4 +1,4 @@
-#include "session.h"
+#include "model/session.h"
 
 #include "base/os/output.h"
 #include "frontend/console.h"

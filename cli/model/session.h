@@ -1,8 +1,8 @@
 /* What the commands that load a model share: the model, and one run's values. */
-#ifndef CLI_SESSION_H
-#define CLI_SESSION_H
+#ifndef CLI_MODEL_SESSION_H
+#define CLI_MODEL_SESSION_H
 
-#include "model_flags.h"
+#include "model/model_flags.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 /* The flags of every command that loads a model, and the library's options that they set. */
-#ifndef CLI_MODEL_FLAGS_H
-#define CLI_MODEL_FLAGS_H
+#ifndef CLI_MODEL_MODEL_FLAGS_H
+#define CLI_MODEL_MODEL_FLAGS_H
 
 #include "arguments.h"
 #include "frontend/layout.h"

@@ -1,4 +1,4 @@
-#include "model_flags.h"
+#include "model/model_flags.h"
 
 #include "frontend/failure.h"
 

@@ -1,5 +1,5 @@
 /* Makes seeded random values for the inputs that the user has not given. */
-#include "inputs.h"
+#include "model/inputs.h"
 
 #include "frontend/console.h"
 

@@ -1,8 +1,8 @@
 /* Filling a session's inputs. */
-#ifndef CLI_INPUTS_H
-#define CLI_INPUTS_H
+#ifndef CLI_MODEL_INPUTS_H
+#define CLI_MODEL_INPUTS_H
 
-#include "session.h"
+#include "model/session.h"
 
 /* Reads the file of each --input [NAME=]FILE. */
 sard_status inputs_read(session *loaded, sard_error *error);
