@@ -22,7 +22,7 @@ def with_constants(operator, x, *constants, **attributes):
     return node_model(operator, inputs, constants=names, **attributes), {"x": x}
 
 
-def narrow(codes):
+def weight_only(codes):
     text = "g (float[2, 128] x) => (y) { w = DequantizeLinear(codes, scale) y = MatMul(x, w) }"
     weights = {"codes": codes, "scale": np.float32(0.1)}
     return parse_model(text, weights), {"x": random_array((2, 128))}
@@ -82,7 +82,7 @@ PACKED = {
     "integer_depthwise": lambda: with_constants(
         "ConvInteger", BYTES, random_array((16, 1, 3, 3), np.int8), group=16
     ),
-    "narrow": lambda: narrow(random_array((128, 128), np.int8)),
+    "weight_only": lambda: weight_only(random_array((128, 128), np.int8)),
     "nibbles": lambda: with_constants(
         "MatMulNBits",
         random_array((2, 64)),
@@ -137,9 +137,9 @@ def test_packed_weights_are_only_numbers(tmp_path, kernel):
     [
         forest,
         defaults,
-        *(PACKED[name] for name in ("grouped", "integer_conv", "narrow", "nibbles")),
+        *(PACKED[name] for name in ("grouped", "integer_conv", "weight_only", "nibbles")),
     ],
-    ids=["forest", "defaults", "grouped", "integer_conv", "narrow", "nibbles"],
+    ids=["forest", "defaults", "grouped", "integer_conv", "weight_only", "nibbles"],
 )
 def test_any_word_of_the_graphs_may_be_wrong(tmp_path, recipe):
     model, feeds = recipe()
