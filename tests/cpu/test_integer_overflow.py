@@ -61,3 +61,23 @@ def test_long_sums_use_the_integer_kernels_only_if_they_fit(body, weight, fits):
     model = parse_model(f"g (uint8[2,{depth}] x) => (y) {{ {body} }}", SCALES | constants)
     check(model, feeds, [quantized(np.full((2, 3), depth * 255 * (weight - 127)))])
     assert ("integer_gemm" in kernels_run(model, feeds)) == fits
+
+
+@pytest.mark.parametrize("activation", ["Identity", "Tanh"])
+@pytest.mark.parametrize("last", ["Identity(t)", "QuantizeLinear(t, hundredth, zy)"])
+def test_a_bias_that_needs_64_bits_stays_in_the_epilogue(activation, last):
+    """Quantisers clip the biases of dead channels, so real models have these in many layers."""
+    generator = np.random.default_rng(0)
+    constants = {
+        "w": generator.integers(-128, 128, (DEPTH, 70), np.int8),
+        "bias": np.resize(np.int64([HIGH, LOW, HIGH - 999, -77, 12345]), 70),
+        "scale": np.resize(np.float32([2**-31, 2**-32, 2**-31, 2**-18, 2**-18]), 70),
+        "hundredth": np.float32(0.01),
+        "zy": np.uint8(128),
+    }
+    text = f"""g (uint8[N,{DEPTH}] x) => (y) {{
+        s = MatMulInteger(x, w)  l = Cast<to=7>(s)  a = Add(l, bias)  f = Cast<to=1>(a)
+        m = Mul(f, scale)  t = {activation}(m)  y = {last} }}"""
+    feeds = {"x": generator.integers(0, 256, (9, DEPTH), np.uint8)}
+    tolerance = 1e-6 if activation == "Tanh" else 0
+    check_fast(parse_model(text, constants), feeds, ["integer_gemm"], tolerance, batched=["x"])

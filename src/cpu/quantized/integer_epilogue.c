@@ -88,7 +88,16 @@ static bool quantizes(const node *n) {
     return n->op == &op_quantize_linear;
 }
 
+/* The Cast to int64 before a bias that could overflow an int32, if the total becomes a float32. */
+static node *widening_cast(const preparer *p, const node *sums) {
+    node *widen = followed_by(p, sums, &op_cast);
+    const node *cast = followed_by(p, followed_by(p, widen, &op_add), &op_cast);
+    return cast && casts_to_float32(cast) && widen->outputs[0]->facts.type == SARD_INT64 ? widen
+                                                                                         : NULL;
+}
+
 sard_status integer_epilogue_claim(preparer *p, step *s, integer_epilogue_nodes *places) {
+    TRY(take(p, s, widening_cast(p, step_last_node(s)), &places->widen));
     TRY(take(p, s, followed_by(p, step_last_node(s), &op_add), &places->bias));
     node *cast = fusible_reader(p, s->kind->name, step_last_node(s)->outputs[0], casts_to_float32);
     if (!cast)
@@ -137,9 +146,10 @@ static bool bind_residual(binder *b, const step *s, const integer_epilogue_nodes
 
 static int bind_parts(binder *b, const step *s, const integer_epilogue_nodes *places,
                       const tensor *layout, int column_axis, integer_epilogue *result) {
-    if (places->bias && !bind_columns(b, s, places->bias, column_axis, &result->bias)) {
+    column_operand *bias = places->widen ? &result->wide_bias : &result->bias;
+    if (places->bias && !bind_columns(b, s, places->bias, column_axis, bias)) {
         decline_fusion(s->kind->name, s->nodes[places->bias], "the bias is not a scalar or a row");
-        return places->bias;
+        return places->widen ? places->widen : places->bias;
     }
     if (!places->cast)
         return s->node_count;

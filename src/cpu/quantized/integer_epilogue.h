@@ -1,6 +1,6 @@
 /* The nodes that follow an integer matmul, done while its sums are in the nearest cache. Each part
  * may be missing:
- *   1. Add of an int32 bias.
+ *   1. Add of an int32 bias, or a Cast to int64 and Add of an int64 bias, which needs part 2.
  *   2. Cast to float32, and an epilogue that starts with the Mul by the scale.
  *   3. QuantizeLinear.
  *   4. A residual: DequantizeLinear of this and other bytes, Add, Relu or Clip, and QuantizeLinear.
@@ -21,7 +21,7 @@ typedef struct column_operand {
 typedef struct integer_epilogue {
     const tensor *y; /* int32, float32 or bytes */
     int64_t columns;
-    column_operand bias, scale;
+    column_operand bias, wide_bias, scale; /* int32, int64 and float32 */
     bound_epilogue floats;
     byte_operand quantized;
     const tensor *other; /* lies as the result does; NULL without a residual */

@@ -7,7 +7,7 @@
 
 /* Places among the step's nodes; 0 for a part that is missing. */
 typedef struct integer_epilogue_nodes {
-    int32_t bias, cast, quantize;
+    int32_t widen, bias, cast, quantize;
     int32_t residual; /* the first of its nodes */
     float low, high;  /* of the residual's sum */
     epilogue chain;

@@ -41,6 +41,26 @@ ALWAYS_INLINE column_factors column_factors_of(const integer_epilogue *bound,
                             load_columns(&bound->scale, block->column + column, lanes, 0x3f800000)};
 }
 
+typedef double vec_double __attribute__((vector_size(VEC_LANES * sizeof(double))));
+
+/* Replaces the sums with the floats nearest to their totals with an int64 bias, times the scale. A
+ * double holds those totals exactly. */
+static void add_wide_bias(const integer_epilogue *bound, const sum_block *block) {
+    const int64_t *biases = bound->wide_bias.numbers->data;
+    for (int64_t column = 0; column < block->columns; column += VEC_LANES) {
+        column_factors factors = column_factors_of(bound, block, column);
+        vec_double bias = {0};
+        for (int64_t i = 0; i < min_i64(VEC_LANES, block->columns - column); i++)
+            bias[i] = (double)biases[bound->wide_bias.varies ? block->column + column + i : 0];
+        float *sums = block->sums + column;
+        for (int64_t rows = block->rows; rows > 0; rows--, sums += PANEL) {
+            vec_int sum = (vec_int)((vec_bits)vec_load(sums) + factors.offsets);
+            vec_double total = __builtin_convertvector(sum, vec_double) + bias;
+            vec_store(sums, __builtin_convertvector(total, vec) * factors.scales);
+        }
+    }
+}
+
 ALWAYS_INLINE vec scaled_sums(const column_factors *factors, const float *sums) {
     return vec_from_int((vec_int)((vec_bits)vec_load(sums) + factors->offsets)) * factors->scales;
 }
@@ -50,7 +70,7 @@ static void store_wide(const integer_epilogue *bound, const sum_block *shared) {
     const sum_block block = *shared;
     int64_t columns = bound->columns, first = block.row * columns + block.column;
     bool is_final = type_size(bound->y->type) == sizeof(float),
-         is_integer = bound->y->type == SARD_INT32;
+         is_integer = bound->y->type == SARD_INT32, is_scaled = bound->wide_bias.numbers;
     float *y = is_final ? (float *)bound->y->data + first : block.sums;
     int64_t stride = is_final ? columns : PANEL;
     for (int64_t column = 0; column < block.columns; column += VEC_LANES) {
@@ -59,7 +79,10 @@ static void store_wide(const integer_epilogue *bound, const sum_block *shared) {
         vec_epilogue floats = vec_epilogue_start(&bound->floats, block.column + column, lanes);
         for (int64_t r = 0; r < block.rows; r++) {
             const float *sums = block.sums + r * PANEL + column;
-            vec x = scaled_sums(&factors, sums) + floats.bias;
+            vec x = vec_load(sums);
+            if (!is_scaled)
+                x = scaled_sums(&factors, sums);
+            x += floats.bias;
             if (floats.residual)
                 x += vec_load_some(floats.residual + first + r * columns + column, lanes);
             x = is_integer ? (vec)((vec_bits)vec_load(sums) + factors.offsets)
@@ -90,7 +113,7 @@ ALWAYS_INLINE level_scales level_scales_of(const integer_epilogue *bound, bool a
     return s;
 }
 
-/* Without `factors`, the sums are floats that store_wide left. `other` is read if it `adds`. */
+/* Without `factors`, the sums are floats already. `other` is read if it `adds`. */
 ALWAYS_INLINE vec_int levels_of(const level_scales *s, const column_factors *factors,
                                 const float *sums, bool adds, const uint8_t *other, int64_t lanes) {
     vec x = vec_load(sums) / s->quantized.scale;
@@ -140,11 +163,14 @@ static void store_sums(const integer_epilogue *bound, const sum_block *block) {
     const bound_epilogue *floats = &bound->floats;
     bool is_direct = bound->quantized.scale && byte_scale_of(&bound->quantized).scale == 1 &&
                      !floats->bias && !floats->residual && !floats->clamps && !floats->rest_count;
+    if (bound->wide_bias.numbers)
+        add_wide_bias(bound, block);
     if (!is_direct)
         store_wide(bound, block);
-    if (is_direct && bound->other)
+    bool from_sums = is_direct && !bound->wide_bias.numbers;
+    if (from_sums && bound->other)
         store_levels(bound, block, true, true);
-    else if (is_direct)
+    else if (from_sums)
         store_levels(bound, block, true, false);
     else if (bound->other)
         store_levels(bound, block, false, true);
