@@ -7,6 +7,9 @@ from support.command import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
+# The development environment lacks these packages, so tests/models runs the blocks that use them.
+NEEDS_DOWNLOADS = re.compile(r"^(import|from) (torch|huggingface_hub)\b", re.MULTILINE)
+
 
 def name_of(page):
     return str(page.relative_to(ROOT))

@@ -18,6 +18,7 @@ from support.command import BUILD, PROGRAM, ROOT
 from support.server import serving
 
 from . import stand_ins
+from .pages import NEEDS_DOWNLOADS
 
 # The CPU stands in for a GPU, and timing is cut short.
 REPLACEMENTS = {
@@ -27,9 +28,6 @@ REPLACEMENTS = {
     r"^sard bench ": "sard bench --runs 2 ",
     r"^sard trtexec ": "sard trtexec --duration=0 --warmUp=0 ",
 }
-
-# The development environment lacks these packages, so tests/models runs the blocks that use them.
-NEEDS_DOWNLOADS = re.compile(r"^(import|from) (torch|huggingface_hub)\b", re.MULTILINE)
 
 
 def adapt(text):

@@ -1,7 +1,6 @@
 """The manual's blocks that need PyTorch or a download."""
 
-from docs.pages import PAGES, blocks
-from docs.runner import NEEDS_DOWNLOADS
+from docs.pages import NEEDS_DOWNLOADS, PAGES, blocks
 from support import run_python
 from support.command import ROOT
 

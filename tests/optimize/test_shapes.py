@@ -159,6 +159,13 @@ def test_a_flattened_gemm_is_a_batched_product(leaves):
     leaves(flattened_gemm("Gemm(f, w, bias)", "n, m, six"), "MatMul Add Softmax Neg", CONSTANTS)
 
 
+def test_a_softmax_with_two_readers_counts_as_attention(leaves):
+    """PyTorch's exporter follows it with IsNaN and Where."""
+    text = flattened_gemm("Gemm(f, w, bias)", "n, m, six")
+    text = text.replace("Neg(weights)", "Add(weights, weights)")
+    leaves(text, "MatMul Add Softmax Add", CONSTANTS)
+
+
 @pytest.mark.parametrize(
     ("gemm", "target"),
     [

@@ -251,8 +251,12 @@ sard_status node_refresh(node *n, sard_error *error) {
 static bool suggests_attention(const node *n) {
     if (strstr(n->op_type, "Attention"))
         return true;
-    return strcmp(n->op_type, "Softmax") == 0 && n->output_count == 1 &&
-           value_only_reader(n->outputs[0]);
+    if (strcmp(n->op_type, "Softmax") != 0 || n->output_count != 1)
+        return false;
+    for (const use *read = n->outputs[0]->uses; read; read = read->next)
+        if (read->reader != n->owner->results)
+            return true;
+    return false;
 }
 
 sard_status graph_resolve(graph *g, sard_error *error) {
