@@ -77,6 +77,40 @@ static value *make_normalize(builder *b, value *x) {
     return BUILD(b, op_layer_normalization, x, scale, bias);
 }
 
+static value *make_channels(builder *b, value *x) {
+    return build(b, &op_lrn, VALUES(x), WITH(SET_INT("size", 3), SET_FLOAT("alpha", 2)));
+}
+
+static value *make_arg_max(builder *b, value *x) {
+    return build(b, &op_arg_max, VALUES(x), WITH(SET_INT("axis", 1)));
+}
+
+static value *make_scan(builder *b, value *x) {
+    return BUILD(b, op_cum_sum, x, build_scalar(b, SARD_INT64, 1));
+}
+
+static value *make_top_k(builder *b, value *x) {
+    value *outputs[2] = {0};
+    build_node(b, &op_top_k, VALUES(x, build_ints(b, LIST(5), 1)), NULL, outputs, 2);
+    return outputs[0];
+}
+
+static value *make_scatter(builder *b, value *x) {
+    value *indices = build_constant(b, SARD_INT64, 2, LIST(3, 1), LIST(4, 0, -3));
+    value *updates = RANDOM(b, x, 3, x->facts.shape[1]);
+    return build(b, &op_scatter_nd, VALUES(x, indices, updates),
+                 WITH(SET_TEXT("reduction", "add")));
+}
+
+static value *make_triangle(builder *b, value *x) {
+    return BUILD(b, op_trilu, x);
+}
+
+static value *make_recurrent(builder *b, value *x) {
+    value *w = RANDOM(b, x, 1, 72, x->facts.shape[2]), *r = RANDOM(b, x, 1, 72, 18);
+    return BUILD(b, op_lstm, x, w, r);
+}
+
 static value *make_attention(builder *b, value *x) {
     value *keys = random_constant(b, x, x->facts.rank, x->facts.shape);
     value *values = random_constant(b, x, x->facts.rank, x->facts.shape);
@@ -128,11 +162,18 @@ static const check_case cases[] = {
     {.name = "GlobalAveragePool", .make = make_reduce, .shape = {2, 40, 7, 7}},
     {.name = "Softmax", .make = make_softmax, .shape = {5, 300}},
     {.name = "LayerNormalization", .make = make_normalize, .shape = {5, 96}},
+    {.name = "LRN", .make = make_channels, .shape = {2, 5, 3}},
+    {.name = "ArgMax", .make = make_arg_max, .shape = {5, 40}},
+    {.name = "CumSum", .make = make_scan, .shape = {5, 40}},
+    {.name = "TopK", .make = make_top_k, .shape = {5, 40}},
+    {.name = "ScatterND", .make = make_scatter, .shape = {7, 33}},
+    {.name = "Trilu", .make = make_triangle, .shape = {7, 33}},
     {.name = "AveragePool", .make = make_pool, .shape = {2, 12, 9, 7}},
     {.name = "a depthwise Conv", .make = make_depthwise, .shape = {2, 12, 9, 7}},
     {.name = "Attention", .make = make_attention, .shape = {1, 2, 70, 32}},
     {.name = "MatMul", .make = make_mat_mul, .shape = {67, 40}, .tactics = MMA | CUBLASLT},
     {.name = "a deep MatMul", .make = make_mat_mul, .shape = {3, 264}, .tactics = MMA},
+    {.name = "LSTM", .make = make_recurrent, .shape = {3, 2, 5}},
     {.name = "Conv", .make = make_conv, .shape = {2, 8, 7, 6}, .tactics = MMA | CUDNN},
     {.name = "a large MatMul",
      .make = make_mat_mul,

@@ -16,6 +16,11 @@ def node(operator, shapes, dtype, **settings):
     return node_model(operator, feeds, opset=23, **settings), feeds
 
 
+def with_constant(operator, shape, constant, dtype, **settings):
+    feeds = {"x": random_array(shape, dtype)}
+    return node_model(operator, feeds | {"c": constant}, constants=["c"], **settings), feeds
+
+
 def every_kernel(dtype):
     """Sizes leave a part of each tile, and of each four, unused."""
     yield node("Gemm", [(9, 5), (9, 7), (7,)], dtype, transA=1)
@@ -29,6 +34,15 @@ def every_kernel(dtype):
     yield node("GlobalAveragePool", [(1, 3, 23, 25)], dtype)
     yield node("Softmax", [(3, 601)], dtype)
     yield node("LayerNormalization", [(3, 37), (37,), (37,)], dtype)
+    yield node("LRN", [(2, 5, 3)], dtype, size=4)
+    yield node("ArgMin", [(3, 70)], dtype, axis=1)
+    yield node("Trilu", [(2, 3, 5)], dtype)
+    yield node("GRU", [(2, 1, 3), (1, 51, 3), (1, 51, 17)], dtype, hidden_size=17)
+    yield with_constant("CumSum", (3, 70), np.array(1), dtype)
+    yield with_constant("TopK", (2, 70), np.array([9]), dtype, outputs=2)
+    feeds = {"x": random_array((5, 3), dtype), "indices": random_array((11, 1), np.int64) // 2}
+    feeds["updates"] = random_array((11, 3), dtype)
+    yield node_model("ScatterND", feeds, reduction="add"), feeds
     yield node("Mul", [(3, 7), (3, 1)], dtype)
     yield node("Less", [(3, 7), (7,)], dtype)
     feeds = {"x": random_array((5, 3), dtype), "indices": np.array([4, -5, 2])}

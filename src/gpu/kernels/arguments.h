@@ -41,6 +41,7 @@ typedef struct transpose_arguments {
 typedef struct gather_arguments {
     gpu_space space;
     int element_size, index_size;
+    int gives_offsets;          /* the result is each place in the data, not the element there */
     int strides[3][SPACE_RANK]; /* of the result, the data and the indices */
     int tuple_length, tuple_step;
     int axis_sizes[SPACE_RANK], axis_strides[SPACE_RANK];
@@ -185,6 +186,9 @@ typedef enum reduce_code {
     REDUCE_L1,
     REDUCE_L2,
     REDUCE_SUM_SQUARE,
+    REDUCE_PRODUCT,
+    REDUCE_LOG_SUM,
+    REDUCE_LOG_SUM_EXP,
     REDUCE_MAX,
     REDUCE_MIN
 } reduce_code;
@@ -199,12 +203,21 @@ typedef struct softmax_arguments {
     int takes_log;
 } softmax_arguments;
 
+typedef enum divisor_code {
+    DIVISOR_ROOT,      /* sqrt(mean square + epsilon) */
+    DIVISOR_DEVIATION, /* sqrt(mean square) + epsilon */
+    /* A row whose norm is 0 gives zeros. */
+    DIVISOR_L1,
+    DIVISOR_L2
+} divisor_code;
+
 /* Pointer 2 is the scale, and 3 the bias. Each of their elements serves `repeats` of a row, and the
  * rows take turns through `groups` sets of them. */
 typedef struct normalize_arguments {
     gpu_rows rows;
     float epsilon;
-    int centers, has_bias;
+    int divisor; /* a divisor_code */
+    int centers, has_scale, has_bias;
     int groups, repeats;
 } normalize_arguments;
 

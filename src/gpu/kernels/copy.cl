@@ -57,7 +57,15 @@ KERNEL(transpose, transpose_arguments) {
                        p.element_size, tile[lane][i]);
 }
 
-/* The first thread to meet a bad index records it. Each such element becomes zero. */
+/* The first thread to meet a bad index records it in the index_fault. */
+FUNCTION void record_fault(GLOBAL char *fault, wide index, int size) {
+    if (claim_flag((GLOBAL int *)fault)) {
+        store_bits(fault, 1, 4, size);
+        store_bits(fault, 1, 8, index);
+    }
+}
+
+/* An element with a bad index becomes zero. */
 KERNEL(gather, gather_arguments) {
     if (ITEM >= p.space.count)
         return;
@@ -67,14 +75,12 @@ KERNEL(gather, gather_arguments) {
         wide index = load_bits(POINTER(2), tuple + i * p.tuple_step, p.index_size);
         int size = p.axis_sizes[i];
         if (index < -size || index >= size) {
-            if (claim_flag((GLOBAL int *)POINTER(3))) {
-                store_bits(POINTER(3), 1, 4, size);
-                store_bits(POINTER(3), 1, 8, index);
-            }
+            record_fault(POINTER(3), index, size);
             store_bits(POINTER(0), ITEM, p.element_size, 0);
             return;
         }
         at += ((int)index + (index < 0 ? size : 0)) * p.axis_strides[i];
     }
-    store_bits(POINTER(0), ITEM, p.element_size, load_bits(POINTER(1), at, p.element_size));
+    store_bits(POINTER(0), ITEM, p.element_size,
+               p.gives_offsets ? at : load_bits(POINTER(1), at, p.element_size));
 }

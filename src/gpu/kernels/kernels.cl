@@ -3,6 +3,9 @@
 #include "fuse/epilogue_code.h"
 #include "gpu/kernels/arguments.h"
 
+#include "gpu/kernels/axis_arguments.h"
+#include "gpu/kernels/recurrent_arguments.h"
+
 #include "gpu/kernels/prelude.cl"
 
 #include "gpu/kernels/epilogue.cl"
@@ -14,3 +17,10 @@
 #include "gpu/kernels/matmul.cl"
 #include "gpu/kernels/reduce.cl"
 #include "gpu/kernels/window.cl"
+
+/* These use functions of the files above, and sort.cl uses those of scan.cl. */
+#include "gpu/kernels/channels.cl"
+#include "gpu/kernels/recurrent.cl"
+#include "gpu/kernels/scan.cl"
+#include "gpu/kernels/sort.cl"
+#include "gpu/kernels/triangle.cl"

@@ -34,11 +34,17 @@ FUNCTION float4 load_share(GLOBAL const char *x, const gpu_rows *rows, row_share
 }
 
 FUNCTION float neutral(int code) {
-    return code == REDUCE_MAX ? -INFINITY : code == REDUCE_MIN ? INFINITY : 0;
+    return code == REDUCE_MAX       ? -INFINITY
+           : code == REDUCE_MIN     ? INFINITY
+           : code == REDUCE_PRODUCT ? 1
+                                    : 0;
 }
 
 FUNCTION float combine(int code, float x, float y) {
-    return code == REDUCE_MAX ? larger(x, y) : code == REDUCE_MIN ? smaller(x, y) : x + y;
+    return code == REDUCE_MAX       ? larger(x, y)
+           : code == REDUCE_MIN     ? smaller(x, y)
+           : code == REDUCE_PRODUCT ? x * y
+                                    : x + y;
 }
 
 /* Combines the first `count` elements, of which there is at least one. */
@@ -84,6 +90,8 @@ FUNCTION float reduce_row(GLOBAL const char *data, LOCAL float *found, const gpu
             x = times(x, x);
         else if (code == REDUCE_L1)
             x = make_float4(fabsf(x.x), fabsf(x.y), fabsf(x.z), fabsf(x.w));
+        else if (code == REDUCE_LOG_SUM_EXP)
+            x = exp_of_four(x);
         result = combine(code, result, combine_four(code, x, own.length - at));
     }
     return combine_lanes(found, rows, own, code, result);
@@ -92,7 +100,12 @@ FUNCTION float reduce_row(GLOBAL const char *data, LOCAL float *found, const gpu
 KERNEL(reduce, reduce_arguments) {
     SHARED float found[GROUP_SIZE];
     row_share own = share_of_thread(&p.rows);
-    float result = reduce_row(POINTER(1), found, &p.rows, own, p.code, 0);
+    float largest = 0;
+    if (p.code == REDUCE_LOG_SUM_EXP)
+        largest = reduce_row(POINTER(1), found, &p.rows, own, REDUCE_MAX, 0);
+    float result = reduce_row(POINTER(1), found, &p.rows, own, p.code, largest);
+    if (p.code == REDUCE_LOG_SUM || p.code == REDUCE_LOG_SUM_EXP)
+        result = fabsf(largest) < INFINITY ? largest + logf(result) : largest;
     if (own.lane == 0 && own.row < p.rows.space.count)
         store_float(POINTER(0), own.to, p.rows.is_half,
                     p.code == REDUCE_MEAN ? result / (float)p.rows.length
@@ -131,18 +144,34 @@ FUNCTION float4 load_affine(GLOBAL const char *data, const normalize_arguments *
     return x;
 }
 
+/* `sum` is that of a row's magnitudes for DIVISOR_L1, and otherwise that of its squares. */
+FUNCTION float inverse_divisor(const normalize_arguments *p, float sum) {
+    float count = (float)p->rows.length;
+    if (p->divisor == DIVISOR_ROOT)
+        return 1 / sqrtf(sum / count + p->epsilon);
+    if (p->divisor == DIVISOR_DEVIATION)
+        return 1 / (sqrtf(sum / count) + p->epsilon);
+    return sum == 0 ? 0 : 1 / (p->divisor == DIVISOR_L1 ? sum : sqrtf(sum));
+}
+
 KERNEL(normalize, normalize_arguments) {
     SHARED float found[GROUP_SIZE];
     row_share own = share_of_thread(&p.rows);
-    float count = (float)p.rows.length;
-    float mean = reduce_row(POINTER(1), found, &p.rows, own, REDUCE_SUM, 0) / count;
+    /* This divisor's epsilon is too small to hide the mean's rounding. Summing the differences from
+     * the first element gives a constant row its exact mean. */
+    float mean = p.divisor == DIVISOR_DEVIATION && own.length > 0
+                     ? load_float(POINTER(1), own.from, p.rows.is_half)
+                     : 0;
+    mean += reduce_row(POINTER(1), found, &p.rows, own, REDUCE_SUM, mean) / (float)p.rows.length;
     mean = p.centers ? mean : 0;
-    float squares = reduce_row(POINTER(1), found, &p.rows, own, REDUCE_SUM_SQUARE, mean);
-    float4 factor = splat(1 / sqrtf(squares / count + p.epsilon));
+    float sum = reduce_row(POINTER(1), found, &p.rows, own,
+                           p.divisor == DIVISOR_L1 ? REDUCE_L1 : REDUCE_SUM_SQUARE, mean);
+    float4 factor = splat(inverse_divisor(&p, sum));
     FOR_EACH_FOUR(at, p.rows, own) {
         float4 x = times(less(load_share(POINTER(1), &p.rows, own, at), mean), factor);
-        store_four(POINTER(0), own.to + at, own.length - at, p.rows.is_half,
-                   multiply_add(x, load_affine(POINTER(2), &p, own, at),
-                                p.has_bias ? load_affine(POINTER(3), &p, own, at) : splat(0)));
+        if (p.has_scale)
+            x = multiply_add(x, load_affine(POINTER(2), &p, own, at),
+                             p.has_bias ? load_affine(POINTER(3), &p, own, at) : splat(0));
+        store_four(POINTER(0), own.to + at, own.length - at, p.rows.is_half, x);
     }
 }

@@ -75,10 +75,6 @@ const gpu_step_kind gpu_elementwise = {.base = {.name = "elementwise",
 
 /* Maps --------------------------------------------------------------------------------------- */
 
-/* The kernel computes with int64. */
-#define INTEGERS (TYPES_INTEGER & ~TYPE(UINT64))
-#define NUMBERS (GPU_FLOATS | INTEGERS)
-
 typedef struct map_rule {
     const op_definition *op;
     map_code code;
@@ -87,20 +83,20 @@ typedef struct map_rule {
 } map_rule;
 
 static const map_rule rules[] = {
-    {&op_cast, MAP_CAST, NUMBERS | TYPE(BOOL), 1},
+    {&op_cast, MAP_CAST, GPU_NUMBERS | TYPE(BOOL), 1},
     {&op_where, MAP_WHERE, GPU_MOVABLE, 3},
-    {&op_equal, MAP_EQUAL, NUMBERS | TYPE(BOOL), 2},
-    {&op_less, MAP_LESS, NUMBERS, 2},
-    {&op_less_or_equal, MAP_LESS_OR_EQUAL, NUMBERS, 2},
-    {&op_greater, MAP_GREATER, NUMBERS, 2},
-    {&op_greater_or_equal, MAP_GREATER_OR_EQUAL, NUMBERS, 2},
-    {&op_max, MAP_MAX, INTEGERS, 2},
-    {&op_min, MAP_MIN, INTEGERS, 2},
+    {&op_equal, MAP_EQUAL, GPU_NUMBERS | TYPE(BOOL), 2},
+    {&op_less, MAP_LESS, GPU_NUMBERS, 2},
+    {&op_less_or_equal, MAP_LESS_OR_EQUAL, GPU_NUMBERS, 2},
+    {&op_greater, MAP_GREATER, GPU_NUMBERS, 2},
+    {&op_greater_or_equal, MAP_GREATER_OR_EQUAL, GPU_NUMBERS, 2},
+    {&op_max, MAP_MAX, GPU_INTEGERS, 2},
+    {&op_min, MAP_MIN, GPU_INTEGERS, 2},
     {&op_clip, MAP_CLIP, GPU_FLOATS, VARIADIC},
-    {&op_add, MAP_ADD, INTEGERS, 2},
-    {&op_sub, MAP_SUBTRACT, INTEGERS, 2},
-    {&op_mul, MAP_MULTIPLY, INTEGERS, 2},
-    {&op_neg, MAP_NEGATE, INTEGERS, 1},
+    {&op_add, MAP_ADD, GPU_INTEGERS, 2},
+    {&op_sub, MAP_SUBTRACT, GPU_INTEGERS, 2},
+    {&op_mul, MAP_MULTIPLY, GPU_INTEGERS, 2},
+    {&op_neg, MAP_NEGATE, GPU_INTEGERS, 1},
     {&op_and, MAP_AND, TYPE(BOOL), 2},
     {&op_or, MAP_OR, TYPE(BOOL), 2},
     {&op_xor, MAP_XOR, TYPE(BOOL), 2},
@@ -115,7 +111,8 @@ static const map_rule *rule_for(const op_definition *op) {
     return NULL;
 }
 
-static map_type type_for_kernel(sard_type type) {
+map_type gpu_type_of(const tensor *t) {
+    sard_type type = t->type;
     map_class kind = type == SARD_BOOL             ? CLASS_BOOL
                      : type_in(type, GPU_FLOATS)   ? CLASS_FLOAT
                      : type_in(type, TYPES_SIGNED) ? CLASS_SIGNED
@@ -123,19 +120,28 @@ static map_type type_for_kernel(sard_type type) {
     return (map_type){(int)kind, (int)type_size(type)};
 }
 
+static void emit_map(binder *b, map_code code, gpu_task *work, int input_count) {
+    map_arguments arguments = {.code = (int)code};
+    for (int i = 0; i <= input_count; i++)
+        if (work->tensors[i])
+            arguments.types[i] = gpu_type_of(work->tensors[i]);
+    gpu_measure(1 + input_count, work->tensors, &arguments.space, arguments.strides);
+    work->kernel = KERNEL_map;
+    work->groups = groups_for(arguments.space.count);
+    gpu_emit(b, work, &arguments, sizeof arguments);
+}
+
+void gpu_emit_cast(binder *b, const tensor *to, const tensor *from) {
+    emit_map(b, MAP_CAST, &(gpu_task){.tensors = {to, from}}, 1);
+}
+
 static sard_status map_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    gpu_task work = {.kernel = KERNEL_map};
-    map_arguments arguments = {.code = (int)rule_for(n->op)->code};
+    gpu_task work = {0};
     for (int i = 0; i < n->input_count; i++)
         work.tensors[1 + i] = binder_read(b, n->inputs[i]);
     work.tensors[0] = write_like_inputs(b, n->outputs[0], &work);
-    for (int i = 0; i <= n->input_count; i++)
-        if (work.tensors[i])
-            arguments.types[i] = type_for_kernel(work.tensors[i]->type);
-    gpu_measure(1 + n->input_count, work.tensors, &arguments.space, arguments.strides);
-    work.groups = groups_for(arguments.space.count);
-    gpu_emit(b, &work, &arguments, sizeof arguments);
+    emit_map(b, rule_for(n->op)->code, &work, n->input_count);
     return SARD_OK;
 }
 

@@ -21,6 +21,8 @@ typedef struct gpu_step_kind {
 
 extern const gpu_step_kind gpu_attention, gpu_concat, gpu_conv, gpu_elementwise, gpu_gather,
     gpu_map, gpu_matmul_kind, gpu_normalize, gpu_pool, gpu_reduce, gpu_softmax;
+extern const gpu_step_kind gpu_channels, gpu_recurrent, gpu_scan, gpu_scatter, gpu_top_k,
+    gpu_triangle;
 
 bool gpu_knows(const gpu_step_kind *kind, const op_definition *op);
 sard_status gpu_bind(binder *b, const step *s);
@@ -36,6 +38,9 @@ static inline const gpu_device *gpu_of(const provider *self) {
 
 #define GPU_FLOATS (TYPE(FLOAT32) | TYPE(FLOAT16))
 #define GPU_MOVABLE (TYPES_REAL & ~TYPES_PACKED)
+/* The kernels compute with int64, which cannot hold every uint64. */
+#define GPU_INTEGERS (TYPES_INTEGER & ~TYPE(UINT64))
+#define GPU_NUMBERS (GPU_FLOATS | GPU_INTEGERS)
 
 static inline bool holds_type(const value *v, type_set types) {
     return v && v->facts.kind == SARD_KIND_TENSOR && type_in(v->facts.type, types);
@@ -75,6 +80,12 @@ bool gpu_measure_in_order(int count, const tensor *const *tensors, gpu_space *sp
                           int (*strides)[SPACE_RANK]);
 
 gpu_fours gpu_in_fours(gpu_space space);
+
+/* Describes the element type to a kernel that takes both integers and floats. */
+map_type gpu_type_of(const tensor *t);
+
+/* Adds a launch that converts `from` into `to`, which is dense and has the same shape. */
+void gpu_emit_cast(binder *b, const tensor *to, const tensor *from);
 
 /* Epilogues ---------------------------------------------------------------------------------- */
 

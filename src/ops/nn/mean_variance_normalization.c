@@ -11,7 +11,7 @@ static const attribute_rule mean_variance_attributes[] = {
     {0},
 };
 
-static sard_status normalized_axes(const op_call *call, uint32_t *mask) {
+sard_status mean_variance_axes(const op_call *call, uint32_t *mask) {
     static const int64_t all_but_channels[] = {0, 2, 3};
     int_list axes = ((const mean_variance_parameters *)call->parameters)->axes;
     int rank = call->inputs[0]->rank;
@@ -28,7 +28,7 @@ static sard_status normalized_axes(const op_call *call, uint32_t *mask) {
 
 static sard_status mean_variance_infer(const op_call *call) {
     uint32_t mask;
-    TRY(normalized_axes(call, &mask));
+    TRY(mean_variance_axes(call, &mask));
     return op_infer_same(call);
 }
 
@@ -40,7 +40,7 @@ static void normalize(lane *current) {
 
 static sard_status mean_variance_compute(const op_call *call) {
     lane_job job = {.x = call->inputs[0], .visit = normalize, .y = call->outputs[0]};
-    TRY(normalized_axes(call, &job.axes));
+    TRY(mean_variance_axes(call, &job.axes));
     return lanes_run(call, &job);
 }
 

@@ -13,4 +13,7 @@ double lane_mean_square(const lane *current);
  */
 void lane_rescale(lane *current, double factor);
 
+/* Gives the axes of a call of MeanVarianceNormalization. Bit i of `mask` is axis i. */
+sard_status mean_variance_axes(const op_call *call, uint32_t *mask);
+
 #endif
