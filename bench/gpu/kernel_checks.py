@@ -28,6 +28,19 @@ LARGE_CASES: dict[str, Case] = {
 OTHER_CASES: dict[str, Case] = {
     "depthwise": ("y = Conv<group = 12>(x, w)", {"x": (2, 12, 9, 9), "w": (12, 1, 3, 3)}),
     "pooling": ("y = MaxPool<kernel_shape = [3, 3]>(x)", {"x": (2, 40, 33, 35)}),
+    "padding": (
+        'p = Constant<value_ints = [1, 2, 3, 0]>() y = Pad<mode = "reflect">(x, p)',
+        {"x": (7, 33)},
+    ),
+    "resizing": (
+        's = Constant<value_floats = [1.5, 2.0]>() y = Resize<mode = "cubic">(x, "", s)',
+        {"x": (7, 33)},
+    ),
+    "grid sampling": ("y = GridSample(x, r)", {"x": (2, 6, 9, 7), "r": (2, 3, 5, 2)}),
+    "regions": (
+        "i = Constant<value_ints = [1, 0]>() y = RoiAlign<sampling_ratio = 2>(x, r, i)",
+        {"x": (2, 6, 9, 7), "r": (2, 4)},
+    ),
     "reduction": ("y = GlobalAveragePool(x)", {"x": (2, 40, 7, 7)}),
     "softmax": ("y = Softmax(x)", {"x": (5, 300)}),
     "normalisation": ("y = LayerNormalization(x, w, b)", {"x": (5, 96), "w": (96,), "b": (96,)}),

@@ -64,6 +64,41 @@ static value *make_pool(builder *b, value *x) {
     return build(b, &op_average_pool, VALUES(x), WITH(SET_INTS("kernel_shape", window, 2)));
 }
 
+static value *make_conv_transpose(builder *b, value *x) {
+    value *weights = RANDOM(b, x, x->facts.shape[1], 6, 3, 3), *bias = RANDOM(b, x, 6);
+    const int64_t strides[] = {2, 2};
+    return activate(b, build(b, &op_conv_transpose, VALUES(x, weights, bias),
+                             WITH(SET_INTS("strides", strides, 2))));
+}
+
+static value *make_pad(builder *b, value *x) {
+    value *pads = build_ints(b, LIST(1, 2, 3, 0), 4);
+    return build(b, &op_pad, VALUES(x, pads), WITH(SET_TEXT("mode", "reflect")));
+}
+
+static value *make_resize(builder *b, value *x) {
+    value *scales = build_constant(b, SARD_FLOAT32, 1, LIST(2), (const float[]){1.5F, 2});
+    return build(b, &op_resize, VALUES(x, NULL, scales), WITH(SET_TEXT("mode", "linear")));
+}
+
+/* The grid is float32 for both types, since rounding it would move the samples. */
+static value *make_grid_sample(builder *b, value *x) {
+    value *grid = build_constant(b, SARD_FLOAT32, 4, LIST(x->facts.shape[0], 3, 5, 2), NULL);
+    if (grid)
+        fill_randomly(&grid->facts, 1);
+    return BUILD(b, op_grid_sample, x, grid);
+}
+
+static value *make_roi_align(builder *b, value *x) {
+    const double corners[] = {0, 1, 5, 4, 2.5, 0.5, 6, 8};
+    value *regions = build_constant(b, x->facts.type, 2, LIST(2, 4), NULL);
+    if (regions)
+        elements_write_float64(x->facts.type, regions->facts.data, 0, COUNT_OF(corners), corners);
+    value *indices = build_ints(b, LIST(1, 0), 2);
+    return build(b, &op_roi_align, VALUES(x, regions, indices),
+                 WITH(SET_INT("output_height", 2), SET_INT("output_width", 3)));
+}
+
 static value *make_reduce(builder *b, value *x) {
     return BUILD(b, op_global_average_pool, x);
 }
@@ -175,6 +210,11 @@ static const check_case cases[] = {
     {.name = "a deep MatMul", .make = make_mat_mul, .shape = {3, 264}, .tactics = MMA},
     {.name = "LSTM", .make = make_recurrent, .shape = {3, 2, 5}},
     {.name = "Conv", .make = make_conv, .shape = {2, 8, 7, 6}, .tactics = MMA | CUDNN},
+    {.name = "ConvTranspose", .make = make_conv_transpose, .shape = {1, 8, 3, 4}},
+    {.name = "Pad", .make = make_pad, .shape = {7, 33}},
+    {.name = "Resize", .make = make_resize, .shape = {7, 33}},
+    {.name = "GridSample", .make = make_grid_sample, .shape = {2, 6, 9, 7}},
+    {.name = "RoiAlign", .make = make_roi_align, .shape = {2, 6, 9, 7}},
     {.name = "a large MatMul",
      .make = make_mat_mul,
      .shape = {1, 128, 40},

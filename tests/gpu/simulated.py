@@ -30,6 +30,15 @@ def every_kernel(dtype):
     yield node("Conv", [(1, 4, 9, 8), (66, 4, 1, 2)], dtype, pads=[0, 1, 0, 0])
     yield node("Conv", [(1, 9, 3, 5), (9, 1, 3, 3), (9,)], dtype, group=9, pads=[1] * 4)
     yield node("MaxPool", [(2, 5, 4, 4)], dtype, kernel_shape=[3, 3], pads=[1] * 4)
+    yield node("ConvTranspose", [(1, 2, 2, 3), (2, 3, 3, 2), (6,)], dtype, group=2, strides=[2, 1])
+    yield node("GridSample", [(2, 5, 3, 4), (2, 2, 3, 2)], dtype, padding_mode="reflection")
+    x = random_array((2, 5, 3, 4), dtype)
+    feeds = {"x": x, "regions": 3 * random_array((3, 4), dtype), "indices": np.array([1, 0, 1])}
+    yield node_model("RoiAlign", feeds, output_width=2, sampling_ratio=2), feeds
+    feeds = {"x": x[0], "pads": np.array([1, -1, 0, 0, 2, 0]), "fill": np.array(3, dtype)}
+    yield node_model("Pad", feeds), feeds
+    feeds = {"x": x[0], "roi": None, "scales": np.float32([0.5, 2, 1])}
+    yield node_model("Resize", feeds, mode="linear"), {"x": x[0], "scales": feeds["scales"]}
     yield node("Attention", [(1, 1, 5, 6), (1, 1, 67, 6), (1, 1, 67, 7), (5, 67)], dtype)
     yield node("GlobalAveragePool", [(1, 3, 23, 25)], dtype)
     yield node("Softmax", [(3, 601)], dtype)

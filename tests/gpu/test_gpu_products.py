@@ -132,6 +132,7 @@ def test_a_residual_block_stays_channels_last(dtype):
     [
         ("MaxPool", (2, 8, 9, 9), {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}),
         ("MaxPool", (1, 5, 11), {"kernel_shape": [3], "dilations": [2], "ceil_mode": 1}),
+        ("AveragePool", (1, 4, 2), {"kernel_shape": [2], "dilations": [3], "pads": [1, 2]}),
         ("AveragePool", (1, 6, 7, 8), {"kernel_shape": [3, 2], "pads": [2, 1, 0, 1]}),
         (
             "AveragePool",

@@ -47,6 +47,14 @@ CASES = {
     ),
     "groups": (CONV.format("group = 3"), {"x": (1, 24, 5, 5), "w": (18, 8, 3, 3), "b": (18,)}),
     "one axis": (CONV.format("strides = [2]"), {"x": (2, 8, 21), "w": (6, 8, 4), "b": (6,)}),
+    "three axes": (
+        CONV.format("strides = [2, 1, 1], pads = [1, 1, 0, 1, 0, 1]"),
+        {"x": (2, 8, 5, 4, 3), "w": (6, 8, 3, 2, 2), "b": (6,)},
+    ),
+    "transposed": (
+        "h = ConvTranspose<group = 2, strides = [2, 2]>(x, w, b) y = Relu(h)",
+        {"x": (2, 16, 4, 5), "w": (16, 6, 3, 3), "b": (12,)},
+    ),
     "split window": (CONV.format(PADDED), {"x": (1, 64, 4, 4), "w": (8, 64, 3, 3), "b": (8,)}),
     "large squares of a convolution": (
         CONV.format("group = 1"),
@@ -56,9 +64,10 @@ CASES = {
 
 
 def tactics_for(case, dtype):
-    is_convolution = "Conv" in CASES[case][0] and case != "pointwise"
+    is_convolution = "Conv" in CASES[case][0] and case not in ("pointwise", "transposed")
     takes_mma = dtype == "float16" and case != "transposed rows"
-    return ["cudnn" if is_convolution else "cublaslt"] + ["mma"] * takes_mma
+    libraries = [] if case == "three axes" else ["cudnn" if is_convolution else "cublaslt"]
+    return libraries + ["mma"] * takes_mma
 
 
 @contextlib.contextmanager

@@ -271,8 +271,10 @@ static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error)
 static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
     (void)gpu;
     const matmul_arguments *p = &work->arguments;
+    const gpu_window_axis *deep = &p->window.depth;
+    bool is_flat = deep->input == 1 && deep->output == 1 && deep->taps == 1 && deep->pad == 0;
     *workspace = WORKSPACE_SIZE;
-    return work->is_convolution && p->depth > 0 && p->b_column_stride == p->depth &&
+    return work->is_convolution && is_flat && p->depth > 0 && p->b_column_stride == p->depth &&
            p->window.height.input > 0 && p->window.width.input > 0 && vendor_library_open(&library);
 }
 

@@ -123,9 +123,10 @@ typedef struct gpu_window_axis {
     int input, output, taps, stride, dilation, pad; /* `pad` comes before the first element */
 } gpu_window_axis;
 
-/* A window over a dense channels-last image, with `channels` in each pixel. */
+/* A window over a dense channels-last image, with `channels` in each pixel. An image with fewer
+ * than three axes has a depth of 1, and one with a single axis a height of 1 too. */
 typedef struct gpu_window {
-    gpu_window_axis height, width;
+    gpu_window_axis depth, height, width;
     int channels;
 } gpu_window;
 
@@ -167,7 +168,7 @@ typedef struct pool_arguments {
     int count, is_half;
     gpu_window window;
     int is_maximum, counts_padding;
-    int pads_after[2];
+    int pads_after[3];
 } pool_arguments;
 
 /* The rows of pointer 1, each shared among `lanes` threads. */

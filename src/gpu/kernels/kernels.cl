@@ -2,6 +2,7 @@
  * text with each include expanded, so no other kernel file includes anything. */
 #include "fuse/epilogue_code.h"
 #include "gpu/kernels/arguments.h"
+#include "gpu/kernels/image_arguments.h"
 
 #include "gpu/kernels/axis_arguments.h"
 #include "gpu/kernels/recurrent_arguments.h"
@@ -12,10 +13,13 @@
 #include "gpu/kernels/tile.cl"
 
 #include "gpu/kernels/attention.cl"
+#include "gpu/kernels/col2im.cl"
 #include "gpu/kernels/copy.cl"
 #include "gpu/kernels/elementwise.cl"
 #include "gpu/kernels/matmul.cl"
 #include "gpu/kernels/reduce.cl"
+#include "gpu/kernels/resample.cl"
+#include "gpu/kernels/sampling.cl"
 #include "gpu/kernels/window.cl"
 
 /* These use functions of the files above, and sort.cl uses those of scan.cl. */

@@ -3,15 +3,17 @@
 
 typedef struct window_corner {
     int start; /* of the sample's image, and the group's first channel */
-    int top, left;
+    int front, top, left;
 } window_corner;
 
 FUNCTION window_corner corner_of(const matmul_arguments *p, int row, int first_channel) {
     const gpu_window *w = &p->window;
-    window_corner corner = {0, w->height.input, 0}; /* a row past the end sees only padding */
+    window_corner corner = {0, 0, w->height.input, 0}; /* a row past the end sees only padding */
     if (row < p->rows) {
-        int line = row / w->width.output, sample = line / w->height.output;
-        corner.start = sample * w->height.input * w->width.input * w->channels + first_channel;
+        int line = row / w->width.output, slice = line / w->height.output;
+        int pixels = w->depth.input * w->height.input * w->width.input;
+        corner.start = slice / w->depth.output * pixels * w->channels + first_channel;
+        corner.front = slice % w->depth.output * w->depth.stride - w->depth.pad;
         corner.top = line % w->height.output * w->height.stride - w->height.pad;
         corner.left = row % w->width.output * w->width.stride - w->width.pad;
     }
@@ -21,11 +23,15 @@ FUNCTION window_corner corner_of(const matmul_arguments *p, int row, int first_c
 /* Where the window's element at this depth lies in the image; -1 in the padding. */
 FUNCTION int place_in_image(const gpu_window *w, window_corner corner, int channels, int depth) {
     int tap = depth / channels, tap_row = tap / w->width.taps;
-    int y = corner.top + tap_row * w->height.dilation;
+    int tap_slice = w->depth.taps > 1 ? tap_row / w->height.taps : 0;
+    int z = corner.front + tap_slice * w->depth.dilation;
+    int y = corner.top + (tap_row - tap_slice * w->height.taps) * w->height.dilation;
     int x = corner.left + (tap - tap_row * w->width.taps) * w->width.dilation;
-    if (y < 0 || y >= w->height.input || x < 0 || x >= w->width.input)
+    if (z < 0 || z >= w->depth.input || y < 0 || y >= w->height.input || x < 0 ||
+        x >= w->width.input)
         return -1;
-    return corner.start + (y * w->width.input + x) * w->channels + depth - tap * channels;
+    int line = z * w->height.input + y;
+    return corner.start + (line * w->width.input + x) * w->channels + depth - tap * channels;
 }
 
 /* Like fetch_lines, along the depth. `channels` are those of one group. */

@@ -180,6 +180,10 @@ FUNCTION float smaller(float x, float y) {
     return x < y || x != x ? x : y;
 }
 
+FUNCTION float4 larger_four(float4 x, float4 y) {
+    return make_float4(larger(x.x, y.x), larger(x.y, y.y), larger(x.z, y.z), larger(x.w, y.w));
+}
+
 /* Divides and rounds up. `size` is positive, and `count` is not negative. */
 FUNCTION int pieces_of(int count, int size) {
     return (count + size - 1) / size;

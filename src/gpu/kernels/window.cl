@@ -4,11 +4,14 @@
 KERNEL(depthwise, depthwise_arguments) {
     if (ITEM >= p.count)
         return;
-    const gpu_window_axis *down = &p.window.height, *across = &p.window.width;
+    const gpu_window_axis *deep = &p.window.depth, *down = &p.window.height;
+    const gpu_window_axis *across = &p.window.width;
     int channels = p.window.channels, fours = pieces_of(channels, 4);
     int runs = pieces_of(across->output, DEPTHWISE_COLUMNS);
     int channel = ITEM % fours * 4, count = channels - channel;
     int column = ITEM / fours % runs * DEPTHWISE_COLUMNS, line = ITEM / fours / runs;
+    int slice = line / down->output, sample = slice / deep->output;
+    int front = slice % deep->output * deep->stride - deep->pad;
     int top = line % down->output * down->stride - down->pad;
     int left = column * across->stride - across->pad;
     float4 sums[DEPTHWISE_COLUMNS];
@@ -16,11 +19,14 @@ KERNEL(depthwise, depthwise_arguments) {
     for (int i = 0; i < DEPTHWISE_COLUMNS; i++)
         sums[i] = splat(0);
     NO_UNROLL
-    for (int tap_row = 0; tap_row < down->taps; tap_row++) {
-        int y = top + tap_row * down->dilation;
-        if (y < 0 || y >= down->input)
+    for (int tap_row = 0; tap_row < deep->taps * down->taps; tap_row++) {
+        int tap_slice = deep->taps > 1 ? tap_row / down->taps : 0;
+        int z = front + tap_slice * deep->dilation;
+        int y = top + (tap_row - tap_slice * down->taps) * down->dilation;
+        if (z < 0 || z >= deep->input || y < 0 || y >= down->input)
             continue;
-        int start = (line / down->output * down->input + y) * across->input * channels + channel;
+        int start =
+            ((sample * deep->input + z) * down->input + y) * across->input * channels + channel;
         NO_UNROLL
         for (int tap = 0; tap < across->taps; tap++) {
             float4 weight =
@@ -53,32 +59,40 @@ FUNCTION int taps_before(const gpu_window_axis *axis, int start, int end) {
 KERNEL(pool, pool_arguments) {
     if (ITEM >= p.count)
         return;
-    const gpu_window_axis *down = &p.window.height, *across = &p.window.width;
+    const gpu_window_axis *deep = &p.window.depth, *down = &p.window.height;
+    const gpu_window_axis *across = &p.window.width;
     int channels = p.window.channels, fours = pieces_of(channels, 4);
     int channel = ITEM % fours * 4, pixel = ITEM / fours, line = pixel / across->output;
+    int slice = line / down->output, sample = slice / deep->output;
+    int front = slice % deep->output * deep->stride - deep->pad;
     int top = line % down->output * down->stride - down->pad;
     int left = pixel % across->output * across->stride - across->pad;
+    int first_slice = taps_before(deep, front, 0),
+        end_slice = taps_before(deep, front, deep->input);
     int first_row = taps_before(down, top, 0), end_row = taps_before(down, top, down->input);
     int first = taps_before(across, left, 0), end = taps_before(across, left, across->input);
     float4 y = splat(p.is_maximum ? -INFINITY : 0);
-    for (int tap_row = first_row; tap_row < end_row; tap_row++) {
-        int start =
-            (line / down->output * down->input + top + tap_row * down->dilation) * across->input;
-        for (int tap = first; tap < end; tap++) {
-            float4 x =
-                load_four(POINTER(1), (start + left + tap * across->dilation) * channels + channel,
-                          1, channels - channel, p.is_half);
-            y = p.is_maximum ? make_float4(larger(y.x, x.x), larger(y.y, x.y), larger(y.z, x.z),
-                                           larger(y.w, x.w))
-                             : multiply_add(splat(1), x, y);
+    for (int tap_slice = first_slice; tap_slice < end_slice; tap_slice++) {
+        int image = sample * deep->input + front + tap_slice * deep->dilation;
+        for (int tap_row = first_row; tap_row < end_row; tap_row++) {
+            int start = (image * down->input + top + tap_row * down->dilation) * across->input;
+            for (int tap = first; tap < end; tap++) {
+                float4 x = load_four(POINTER(1),
+                                     (start + left + tap * across->dilation) * channels + channel,
+                                     1, channels - channel, p.is_half);
+                y = p.is_maximum ? larger_four(y, x) : multiply_add(splat(1), x, y);
+            }
         }
     }
     if (!p.is_maximum) {
         /* With ceil_mode a window may also run past the padding, which never counts. */
         float taps = p.counts_padding
-                         ? (float)taps_before(down, top, down->input + p.pads_after[0]) *
-                               (float)taps_before(across, left, across->input + p.pads_after[1])
-                         : (float)(end_row - first_row) * (float)(end - first);
+                         ? (float)taps_before(deep, front, deep->input + p.pads_after[0]) *
+                               (float)taps_before(down, top, down->input + p.pads_after[1]) *
+                               (float)taps_before(across, left, across->input + p.pads_after[2])
+                         : (float)(end_slice - first_slice) * (float)(end_row - first_row) *
+                               (float)(end - first);
+        taps = larger(taps, 1); /* a window that holds only padding gives 0 */
         y = make_float4(y.x / taps, y.y / taps, y.z / taps, y.w / taps);
     }
     store_four(POINTER(0), pixel * channels + channel, channels - channel, p.is_half, y);

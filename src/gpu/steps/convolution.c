@@ -1,6 +1,5 @@
-/* Conv, MaxPool and AveragePool over one or two axes, channels-last. */
-#include "gpu/steps/steps.h"
-#include "ops/nn/window.h"
+/* Conv, MaxPool and AveragePool over one to three axes, channels-last. */
+#include "gpu/steps/image.h"
 #include "plan/device/constants.h"
 
 #include <stdlib.h>
@@ -19,17 +18,23 @@ static bool convert_axis(const window_axis *axis, gpu_window_axis *result, int *
     return reach < GPU_MAX_ELEMENTS;
 }
 
-/* Measures the window of a node whose input has rank 3 or 4; `kernel` is as for window_measure. A
- * window over one axis has a height of 1. Returns false if its numbers are too large for an int. */
-static bool measure_window(op_call call, const dim *kernel, gpu_window *result, int pads_after[2]) {
+bool gpu_convert_window(const window *w, gpu_window *result, int pads_after[3]) {
+    static const window_axis unit = {
+        .input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
+    return convert_axis(w->rank > 2 ? &w->axes[0] : &unit, &result->depth, &pads_after[0]) &&
+           convert_axis(w->rank > 1 ? &w->axes[w->rank - 2] : &unit, &result->height,
+                        &pads_after[1]) &&
+           convert_axis(&w->axes[w->rank - 1], &result->width, &pads_after[2]);
+}
+
+/* Measures the window of a node whose input has rank 3 to 5; `kernel` is as for window_measure.
+ * Returns false if the input is empty, or the window's numbers are too large for an int. */
+static bool measure_window(op_call call, const dim *kernel, gpu_window *result, int pads_after[3]) {
     window w;
     if (window_measure(&call, call.inputs[0], kernel, &w) != SARD_OK)
         return false;
-    window_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
     result->channels = (int)call.inputs[0]->shape[1];
-    return tensor_count(call.inputs[0]) > 0 &&
-           convert_axis(w.rank > 1 ? &w.axes[0] : &unit, &result->height, &pads_after[0]) &&
-           convert_axis(&w.axes[w.rank - 1], &result->width, &pads_after[1]);
+    return tensor_count(call.inputs[0]) > 0 && gpu_convert_window(&w, result, pads_after);
 }
 
 /* Convolution -------------------------------------------------------------------------------- */
@@ -49,8 +54,8 @@ static void weight_strides(const node *n, const tensor *weights, int64_t *stride
 static void emit_depthwise(binder *b, gpu_task *work, const matmul_arguments *problem) {
     const gpu_window *w = &problem->window;
     const tensor *y = work->tensors[0];
-    int64_t count = y->shape[0] * w->height.output * divide_up(w->width.output, DEPTHWISE_COLUMNS) *
-                    divide_up(w->channels, 4);
+    int64_t count = y->shape[0] * w->depth.output * w->height.output *
+                    divide_up(w->width.output, DEPTHWISE_COLUMNS) * divide_up(w->channels, 4);
     depthwise_arguments arguments = {.count = (int)count,
                                      .is_half = problem->is_half,
                                      .window = *w,
@@ -67,7 +72,7 @@ static bool is_pointwise(const gpu_window_axis *axis) {
 
 static bool measure_convolution(op_call call, gpu_matmul *result) {
     const tensor *image = call.inputs[0], *weights = call.inputs[1];
-    int groups = (int)node_int(call.node, "group"), pads_after[2];
+    int groups = (int)node_int(call.node, "group"), pads_after[3];
     matmul_arguments *problem = &result->arguments;
     *problem = (matmul_arguments){.columns = (int)(weights->shape[0] / groups),
                                   .depth = (int)tensor_span(weights, 1, weights->rank),
@@ -80,10 +85,11 @@ static bool measure_convolution(op_call call, gpu_matmul *result) {
     const gpu_window *w = &problem->window;
     if (!measure_window(call, weights->shape + 2, &problem->window, pads_after))
         return false;
-    double rows = (double)image->shape[0] * w->height.output * w->width.output;
+    double rows = (double)image->shape[0] * w->depth.output * w->height.output * w->width.output;
     problem->rows = rows <= GPU_MAX_ELEMENTS ? (int)rows : 0;
     /* With one tap and one group, the image is the matrix. */
-    result->is_convolution = groups > 1 || !is_pointwise(&w->height) || !is_pointwise(&w->width);
+    result->is_convolution = groups > 1 || !is_pointwise(&w->depth) || !is_pointwise(&w->height) ||
+                             !is_pointwise(&w->width);
     return true;
 }
 
@@ -129,7 +135,7 @@ static sard_status conv_claim(preparer *p, node *n) {
     if (n->op != &op_conv || !holds_type(n->inputs[1], GPU_FLOATS))
         return SARD_OK;
     value *weights = n->inputs[1];
-    if (weights->facts.rank != 3 && weights->facts.rank != 4)
+    if (weights->facts.rank < 3 || weights->facts.rank > 5)
         return SARD_OK;
     if (weights->is_constant) {
         int64_t strides[MAX_RANK];
@@ -167,7 +173,7 @@ static sard_status pool_bind(binder *b, const step *s) {
 static bool pool_accepts(const node *n) {
     return gpu_knows(&gpu_pool, n->op) && holds_type(n->inputs[0], GPU_FLOATS) &&
            (n->output_count == 1 || n->outputs[1]->use_count == 0) &&
-           node_ints(n, "kernel_shape").count <= 2;
+           node_ints(n, "kernel_shape").count <= 3;
 }
 
 const gpu_step_kind gpu_pool = {.base = {.name = "pool", .accepts = pool_accepts, .bind = gpu_bind},

@@ -38,10 +38,11 @@ static int64_t matrix_extent(const matmul_arguments *p, int lines, int line_stri
 static int64_t largest_operand(const autotuner *t) {
     const matmul_arguments *p = &t->work.arguments;
     const gpu_window *w = &p->window;
-    int64_t a = t->work.is_convolution ? (int64_t)(p->rows / (w->height.output * w->width.output)) *
-                                             w->height.input * w->width.input * w->channels
-                                       : matrix_extent(p, p->rows, p->a_row_stride,
-                                                       p->a_depth_stride, p->a_batch_strides);
+    int64_t a =
+        t->work.is_convolution
+            ? (int64_t)(p->rows / (w->depth.output * w->height.output * w->width.output)) *
+                  w->depth.input * w->height.input * w->width.input * w->channels
+            : matrix_extent(p, p->rows, p->a_row_stride, p->a_depth_stride, p->a_batch_strides);
     int64_t b =
         matrix_extent(p, p->columns, p->b_column_stride, p->b_depth_stride, p->b_batch_strides);
     return max_i64(max_i64(a, b), t->result_count);

@@ -75,6 +75,9 @@ bool resize_taps(const resize_parameters *parameters, const resize_axis *axis, i
 bool resize_nearest_exactly(const resize_parameters *parameters, const resize_axis *axis,
                             int64_t position, int64_t *index);
 
+/* Writes extrapolation_value as one element of a type that is neither a string nor complex. */
+void resize_extrapolation(const resize_parameters *parameters, sard_type type, void *element);
+
 /* The plain kernel. */
 sard_status resize_compute(const op_call *call);
 

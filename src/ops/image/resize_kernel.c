@@ -48,6 +48,12 @@ static void fit_integers(sard_type type, double *numbers, int64_t count) {
     }
 }
 
+void resize_extrapolation(const resize_parameters *parameters, sard_type type, void *element) {
+    double number = parameters->extrapolation_value;
+    fit_integers(type, &number, 1);
+    elements_write_float64(type, element, 0, 1, &number);
+}
+
 typedef struct picking {
     const tensor *x, *y;
     axis_table tables[MAX_RANK];
@@ -87,15 +93,13 @@ static void pick_rows(const void *arguments, int64_t begin, int64_t end, int wor
 static sard_status pick_nearest(const op_call *call, const resize_axis *axes) {
     const tensor *y = call->outputs[0];
     picking job = {.x = call->inputs[0], .y = y};
-    double outside = ((const resize_parameters *)call->parameters)->extrapolation_value;
-    fit_integers(y->type, &outside, 1);
     if (y->type == SARD_STRING)
         job.outside.string = (sard_string){"", 0};
     else if (type_in(y->type, TYPES_COMPLEX))
-        elements_write_float64(y->type == SARD_COMPLEX64 ? SARD_FLOAT32 : SARD_FLOAT64,
-                               &job.outside, 0, 1, &outside);
+        resize_extrapolation(call->parameters,
+                             y->type == SARD_COMPLEX64 ? SARD_FLOAT32 : SARD_FLOAT64, &job.outside);
     else
-        elements_write_float64(y->type, &job.outside, 0, 1, &outside);
+        resize_extrapolation(call->parameters, y->type, &job.outside);
     for (int axis = 0; axis < y->rank; axis++)
         TRY(tabulate(call, &axes[axis], &job.tables[axis]));
     parallel_ranges(call->runtime->pool, tensor_span(y, 0, y->rank - 1),

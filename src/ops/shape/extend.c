@@ -20,8 +20,7 @@ void fill_with_zero(sard_type type, void *data, int64_t count) {
         memset(data, 0, type_bytes(type, count));
 }
 
-/* The position within the box that an output position copies, or -1 for the fill. */
-static int64_t source_position(const extend_axis *axis, extend_mode mode, int64_t position) {
+int64_t extend_source_position(const extend_axis *axis, extend_mode mode, int64_t position) {
     int64_t at = position - axis->place, length = axis->length;
     if (at >= 0 && at < length)
         return at;
@@ -49,7 +48,7 @@ static void extend_row(const extension *job, char *to, const char *from) {
         return;
     }
     for (int64_t position = 0, run; position < size; position += run) {
-        int64_t at = source_position(axis, job->mode, position), left = size - position;
+        int64_t at = extend_source_position(axis, job->mode, position), left = size - position;
         if (at < 0) {
             run = position < axis->place ? min_i64(left, axis->place - position) : left;
             fill_elements(job, to + position * bytes, run * job->inner);
@@ -69,7 +68,7 @@ static void extend_rows(const void *arguments, int64_t begin, int64_t end, int w
     for (int64_t row = begin; row < end; row++) {
         int64_t offset = 0, at = 0, rest = row;
         for (int axis = job->last - 1; axis >= 0 && at >= 0; rest /= y->shape[axis--]) {
-            at = source_position(&job->axes[axis], job->mode, rest % y->shape[axis]);
+            at = extend_source_position(&job->axes[axis], job->mode, rest % y->shape[axis]);
             offset += (job->axes[axis].first + at) * x->strides[axis];
         }
         char *to = (char *)y->data + type_bytes(y->type, row * row_length);

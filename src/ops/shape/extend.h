@@ -20,6 +20,9 @@ typedef struct extend_axis {
 /* The axes of a call of Pad whose sizes are constants. */
 sard_status pad_measure(const op_call *call, extend_axis *axes);
 
+/* The position within the box that an output position copies, or -1 for the fill. */
+int64_t extend_source_position(const extend_axis *axis, extend_mode mode, int64_t position);
+
 /* Fills output 0 from input 0. Only EXTEND_CONSTANT allows a length of 0; its `fill` is one
  * element, or NULL for zero. */
 void extend_copy(const op_call *call, const extend_axis *axes, extend_mode mode, const void *fill);

@@ -18,6 +18,10 @@ sard_status preparer_place(preparer *p, value *constant, const int64_t *strides)
  * device reads. The steps must be in order. */
 sard_status place_constants(preparer *p, subgraph_plan *sub);
 
+/* For a device step's `bind`: gives `size` bytes from binder_allocate as a tensor on the device.
+ * They are uploaded once, after the last step is bound, so the caller may fill them later. */
+const tensor *binder_upload(binder *b, void *bytes, size_t size);
+
 /* Logs the steps that compute on the host, in one message for each operator and reason. */
 sard_status report_host_steps(preparer *p, const subgraph_plan *sub);
 

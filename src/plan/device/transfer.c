@@ -40,6 +40,16 @@ operand *binder_move(binder *b, operand *source, const device *where, bool may_s
     return moved;
 }
 
+const tensor *binder_upload(binder *b, void *bytes, size_t size) {
+    operand *on_host = binder_new_operand(b, &(tensor){.type = SARD_UINT8,
+                                                       .rank = 1,
+                                                       .shape = {(int64_t)size},
+                                                       .strides = {1},
+                                                       .data = bytes});
+    binder_give_storage(b, on_host, PLACE_FIXED);
+    return &binder_move(b, on_host, b->place, true)->view;
+}
+
 operand *binder_add_device_constants(binder *b, const value *constant, operand *on_host) {
     operand *first = on_host->view.data ? on_host : NULL;
     for (const device_constant *form = b->request->owner->device_constants[constant->id]; form;

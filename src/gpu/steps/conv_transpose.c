@@ -1,0 +1,94 @@
+/* ConvTranspose over one to three axes, channels-last. A matmul multiplies each input pixel by
+ * every tap, so no product with an inserted zero is made. The kernel `col2im` then adds the
+ * products that meet in each output pixel, and applies the epilogue. */
+#include "ops/nn/conv_transpose.h"
+#include "gpu/steps/image.h"
+#include "plan/device/constants.h"
+
+/* The batches are the groups. The weights lie as [input channel, tap, output channel]. Returns
+ * false if the matmul is empty or its result too large. */
+static bool describe_products(const node *n, const tensor *const *inputs, gpu_matmul *result) {
+    const tensor *x = inputs[0], *weights = inputs[1];
+    int64_t groups = node_int(n, "group"), channels = weights->shape[0];
+    if (x->rank != weights->rank || x->shape[1] != channels || channels % groups != 0 ||
+        tensor_count(x) == 0 || tensor_count(weights) == 0)
+        return false;
+    int rows = (int)(tensor_count(x) / channels), depth = (int)(channels / groups);
+    int columns = (int)tensor_span(weights, 1, weights->rank);
+    result->arguments =
+        (matmul_arguments){.rows = rows,
+                           .columns = columns,
+                           .depth = depth,
+                           .is_half = is_half(x),
+                           .a_row_stride = (int)channels,
+                           .a_depth_stride = 1,
+                           .b_column_stride = 1,
+                           .b_depth_stride = columns,
+                           .batches = {.rank = 1, .count = (int)groups, .shape = {(int)groups}},
+                           .a_batch_strides = {depth},
+                           .b_batch_strides = {depth * columns}};
+    return (double)groups * rows * columns <= GPU_MAX_ELEMENTS;
+}
+
+static sard_status conv_transpose_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *weights = binder_peek(b, n->inputs[1]), *y = binder_peek(b, n->outputs[0]);
+    op_call call = binder_call(b, n);
+    window w;
+    TRY(conv_transpose_measure(&call, call.inputs[0], weights->shape + 2, &w));
+    col2im_arguments arguments = {.is_half = is_half(y),
+                                  .group_channels = (int)weights->shape[1],
+                                  .window.channels = (int)y->shape[1]};
+    gpu_matmul products;
+    int pads_after[3];
+    if (!describe_products(n, call.inputs, &products) ||
+        !gpu_convert_window(&w, &arguments.window, pads_after))
+        return gpu_bind_elsewhere(b, s, "its input is empty, or its window is too large");
+
+    matmul_arguments *problem = &products.arguments;
+    gpu_task multiplying = {0};
+    multiplying.tensors[1] = read_channels_last(b, n->inputs[0]);
+    multiplying.tensors[2] = read_channels_last(b, n->inputs[1]);
+    multiplying.tensors[0] = binder_scratch(
+        b, y->type, (int64_t)problem->batches.count * problem->rows * problem->columns);
+    gpu_task adding = {.kernel = KERNEL_col2im, .tensors = {NULL, multiplying.tensors[0]}};
+    gpu_emit_matmul(b, s, &multiplying, problem, false);
+
+    if (node_input(n, 2))
+        gpu_add_epilogue_op(&arguments.epilogue, &(epilogue_op){.code = EPILOGUE_ADD},
+                            binder_read_dense(b, n->inputs[2]), &adding)
+            ->column_stride = 1;
+    int64_t strides[MAX_RANK];
+    strides_channels_last(y, strides);
+    int fused_nodes = gpu_bind_epilogue(b, s, &((const matmul_parameters *)s->parameters)->chain,
+                                        strides, 1, &arguments.epilogue, &adding);
+    arguments.input_pixels = problem->rows;
+    arguments.count = (int)(tensor_count(y) / weights->shape[1] * divide_up(weights->shape[1], 4));
+    adding.groups = groups_for(arguments.count);
+    gpu_emit(b, &adding, &arguments, sizeof arguments);
+    return binder_bind_unfused(b, s, fused_nodes);
+}
+
+static sard_status conv_transpose_claim(preparer *p, node *n) {
+    if (n->op != &op_conv_transpose || !holds_type(n->inputs[1], GPU_FLOATS))
+        return SARD_OK;
+    value *weights = n->inputs[1];
+    if (weights->facts.rank < 3 || weights->facts.rank > 5)
+        return SARD_OK;
+    if (weights->is_constant) {
+        int64_t strides[MAX_RANK];
+        strides_channels_last(&weights->facts, strides);
+        TRY(preparer_place(p, weights, strides));
+    }
+    step *s = preparer_add_step(p, &gpu_conv_transpose.base, n, sizeof(matmul_parameters));
+    if (!s)
+        return fail_memory(p->error);
+    /* The epilogue is not the matmul's, so it is added after the tactic has been timed. */
+    TRY(gpu_choose_tactic(p, s, describe_products));
+    return epilogue_extend(p, s, &((matmul_parameters *)s->parameters)->chain);
+}
+
+const gpu_step_kind gpu_conv_transpose = {
+    .base = {.name = "conv_transpose", .claim = conv_transpose_claim, .bind = gpu_bind},
+    .bind = conv_transpose_bind,
+    .ops = {&op_conv_transpose}};
