@@ -108,7 +108,7 @@ test-cuda: dev-environment
 	  LD_LIBRARY_PATH=$(CURDIR)/build/tests/cuda/stand_in:$$LD_LIBRARY_PATH SARD_TEST_GPU=cuda \
 	  $(PYTEST) tests/gpu/test_gpu_operators.py tests/gpu/test_gpu_products.py \
 	    tests/gpu/test_gpu_axes.py tests/gpu/test_gpu_images.py \
-	    tests/gpu/test_device_tensors.py tests/cuda $(ARGS); \
+	    tests/gpu/test_device_tensors.py tests/gpu/test_gpu_trtexec.py tests/cuda $(ARGS); \
 	fi
 
 # For a machine with a GPU. It installs nothing, and runs in the Python that PYTHON names.

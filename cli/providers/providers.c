@@ -3,24 +3,21 @@
 #include "frontend/console.h"
 #include "frontend/json_document.h"
 
-static sard_status print_json(sard_error *error) {
+static sard_status run(const arguments *given, sard_error *error) {
     char *text = NULL;
     json_t *providers = NULL;
     TRY(sard_providers(&text, error));
     TRY(document_adopt(text, &providers, error));
-    return document_print(providers, error);
-}
-
-static sard_status run(const arguments *given, sard_error *error) {
     if (arguments_value(given, "--json"))
-        return print_json(error);
-    const char *name = NULL;
-    for (size_t i = 0; (name = sard_provider_name(i)); i++) {
-        char description[1024];
-        bool is_available = sard_provider_is_available(name, description, sizeof description);
-        console_line(stdout, "%-7s %-12s %s", name, is_available ? "available" : "unavailable",
-                     description);
+        return document_print(providers, error);
+    for (size_t i = 0; i < json_array_size(providers); i++) {
+        const json_t *provider = json_array_get(providers, i);
+        bool is_available = json_is_true(json_object_get(provider, "available"));
+        console_line(stdout, "%-7s %-12s %s", member_text(provider, "name"),
+                     is_available ? "available" : "unavailable",
+                     member_text(provider, "description"));
     }
+    json_decref(providers);
     return SARD_OK;
 }
 

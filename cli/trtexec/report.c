@@ -26,33 +26,51 @@ void report_line(const char *format, ...) {
     fflush(stdout);
 }
 
-sard_status report_performance(const stream_results *results, const char *percentiles,
-                               bool is_on_device, sard_error *error) {
-    const timings *latencies = &results->latencies;
+static sard_status report_timings(const char *name, const timings *measured,
+                                  const char *percentiles, sard_error *error) {
     char *listed = NULL;
     size_t size = 0;
     FILE *list = open_memstream(&listed, &size);
     if (!list)
         return OUT_OF_MEMORY(error);
     for (double percent; percentile_next(&percentiles, &percent);)
-        fprintf(list, ", percentile(%g%%) = %g ms", percent,
-                timings_percentile(latencies, percent));
+        fprintf(list, ", percentile(%g%%) = %g ms", percent, timings_percentile(measured, percent));
     if (fclose(list) != 0) {
         free(listed);
         return OUT_OF_MEMORY(error);
     }
-    report_line("Warmup completed %zu queries", results->warm_up_runs);
-    report_line("Timing trace has %zu queries over %g s", latencies->count, results->seconds);
-    report_line("=== Performance summary ===");
-    report_line("Throughput: %g qps", (double)latencies->count / results->seconds);
-    report_line("Latency: min = %g ms, max = %g ms, mean = %g ms, median = %g ms%s",
-                timings_percentile(latencies, 0), timings_percentile(latencies, 100),
-                timings_mean(latencies), timings_percentile(latencies, 50), listed);
-    report_line("Total Host Walltime: %g s", results->seconds);
-    report_line("Data transfers: %s",
-                is_on_device ? "the copies to and from the device were timed"
-                             : "there are no copies to time, as the CPU ran the model");
+    report_line("%s: min = %g ms, max = %g ms, mean = %g ms, median = %g ms%s", name,
+                timings_percentile(measured, 0), timings_percentile(measured, 100),
+                timings_mean(measured), timings_percentile(measured, 50), listed);
     free(listed);
+    return SARD_OK;
+}
+
+static const char *describe_transfers(stream_settings settings) {
+    if (!settings.is_on_gpu)
+        return "there are no copies to time, as the CPU ran the model";
+    return settings.times_transfers ? "the copies to and from the device were timed"
+                                    : "the copies to and from the device were left out";
+}
+
+sard_status report_performance(const stream_results *results, const char *percentiles,
+                               stream_settings settings, sard_error *error) {
+    size_t count = results->latencies.count;
+    report_line("Warmup completed %zu queries", results->warm_up_runs);
+    report_line("Timing trace has %zu queries over %g s", count, results->seconds);
+    report_line("=== Performance summary ===");
+    report_line("Throughput: %g qps", (double)count / results->seconds);
+    TRY(report_timings("Latency", &results->latencies, percentiles, error));
+    if (settings.is_on_gpu) {
+        TRY(report_timings("H2D Latency", &results->uploads, percentiles, error));
+        TRY(report_timings("GPU Compute Time", &results->computations, percentiles, error));
+        TRY(report_timings("D2H Latency", &results->downloads, percentiles, error));
+    }
+    report_line("Total Host Walltime: %g s", results->seconds);
+    if (settings.is_on_gpu)
+        report_line("Total GPU Compute Time: %g s",
+                    timings_mean(&results->computations) * (double)count / 1e3);
+    report_line("Data transfers: %s", describe_transfers(settings));
     return SARD_OK;
 }
 
@@ -96,9 +114,13 @@ sard_status report_times(const session *loaded, const stream_results *results, s
     for (size_t i = 0; i < results->latencies.count; i++) {
         const timed_run *run = &results->runs[i];
         fprintf(file.stream,
-                "%c{\"startComputeMs\": %.6f, \"endComputeMs\": %.6f, \"computeMs\": %.6f, "
-                "\"latencyMs\": %.6f}\n",
-                i ? ',' : '[', run->start, run->end, run->end - run->start, run->end - run->start);
+                "%c{\"startH2dMs\": %.6f, \"endH2dMs\": %.6f, \"startComputeMs\": %.6f, "
+                "\"endComputeMs\": %.6f, \"startD2hMs\": %.6f, \"endD2hMs\": %.6f, "
+                "\"h2dMs\": %.6f, \"computeMs\": %.6f, \"d2hMs\": %.6f, \"latencyMs\": %.6f}\n",
+                i ? ',' : '[', run->start, run->compute_start, run->compute_start, run->compute_end,
+                run->compute_end, run->end, run->compute_start - run->start,
+                run->compute_end - run->compute_start, run->end - run->compute_end,
+                run->end - run->start);
     }
     fputs("]\n", file.stream);
     return output_file_close(&file, SARD_OK, error);

@@ -10,7 +10,7 @@ void report_line(const char *format, ...) PRINTF_LIKE(1);
 
 /* Prints the performance summary. `percentiles` is a list such as "90,95,99". */
 sard_status report_performance(const stream_results *results, const char *percentiles,
-                               bool is_on_device, sard_error *error);
+                               stream_settings settings, sard_error *error);
 
 /* Each of these prints or exports what the flags ask for, if anything. */
 sard_status report_layers(const session *loaded, sard_error *error);

@@ -2,6 +2,7 @@
 
 #include "base/os/thread.h"
 #include "frontend/console.h"
+#include "trtexec/transfers.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,6 +10,8 @@
 typedef struct stream {
     session own; /* borrows the first stream's model and inputs */
     session *loaded;
+    session on_device; /* has no context on the CPU */
+    bool times_transfers;
     size_t least_runs;
     double origin, least_seconds;
     timed_run *runs;
@@ -17,6 +20,26 @@ typedef struct stream {
     sard_status status;
     sard_error error;
 } stream;
+
+static double milliseconds_since_origin(const stream *caller) {
+    return 1e3 * (clock_seconds() - caller->origin);
+}
+
+static sard_status time_one_run(stream *caller, timed_run *run) {
+    session *running = caller->on_device.context ? &caller->on_device : caller->loaded;
+    run->start = run->compute_start = milliseconds_since_origin(caller);
+    if (caller->times_transfers) {
+        TRY(transfers_upload(caller->loaded, running, &caller->error));
+        run->compute_start = milliseconds_since_origin(caller);
+    }
+    TRY(session_run(running, &caller->error));
+    run->end = run->compute_end = milliseconds_since_origin(caller);
+    if (caller->times_transfers) {
+        TRY(transfers_download(caller->loaded, running, &caller->error));
+        run->end = milliseconds_since_origin(caller);
+    }
+    return SARD_OK;
+}
 
 static sard_status run_stream(stream *caller) {
     caller->run_count = 0;
@@ -28,10 +51,9 @@ static sard_status run_stream(stream *caller) {
                 return OUT_OF_MEMORY(&caller->error);
             caller->runs = grown;
         }
-        double start = clock_seconds() - caller->origin;
-        TRY(session_run(caller->loaded, &caller->error));
-        now = clock_seconds() - caller->origin;
-        caller->runs[caller->run_count++] = (timed_run){.start = 1e3 * start, .end = 1e3 * now};
+        timed_run *run = &caller->runs[caller->run_count++];
+        TRY(time_one_run(caller, run));
+        now = run->end / 1e3;
     }
     return SARD_OK;
 }
@@ -72,17 +94,29 @@ static sard_status run_together(stream *streams, size_t count, size_t least_runs
 static sard_status gather(const stream *streams, size_t count, size_t total,
                           stream_results *results, sard_error *error) {
     results->runs = calloc(total + 1, sizeof *results->runs);
-    results->latencies.milliseconds = calloc(total + 1, sizeof(double));
-    if (!results->runs || !results->latencies.milliseconds)
+    if (!results->runs)
         return OUT_OF_MEMORY(error);
-    for (const stream *caller = streams; caller < streams + count; caller++) {
-        for (const timed_run *run = caller->runs; run < caller->runs + caller->run_count; run++) {
-            results->runs[results->latencies.count] = *run;
-            results->latencies.milliseconds[results->latencies.count++] = run->end - run->start;
-            results->seconds = fmax(results->seconds, run->end / 1e3);
-        }
+    timed_run *next = results->runs;
+    for (const stream *caller = streams; caller < streams + count; caller++)
+        for (size_t i = 0; i < caller->run_count; i++)
+            *next++ = caller->runs[i];
+    timings *const parts[] = {&results->latencies, &results->uploads, &results->computations,
+                              &results->downloads};
+    for (size_t k = 0; k < COUNT_OF(parts); k++) {
+        *parts[k] = (timings){.milliseconds = calloc(total + 1, sizeof(double)), .count = total};
+        if (!parts[k]->milliseconds)
+            return OUT_OF_MEMORY(error);
     }
-    timings_sort(&results->latencies);
+    for (size_t i = 0; i < total; i++) {
+        const timed_run *run = &results->runs[i];
+        results->latencies.milliseconds[i] = run->end - run->start;
+        results->uploads.milliseconds[i] = run->compute_start - run->start;
+        results->computations.milliseconds[i] = run->compute_end - run->compute_start;
+        results->downloads.milliseconds[i] = run->end - run->compute_end;
+        results->seconds = fmax(results->seconds, run->end / 1e3);
+    }
+    for (size_t k = 0; k < COUNT_OF(parts); k++)
+        timings_sort(parts[k]);
     return SARD_OK;
 }
 
@@ -98,12 +132,18 @@ static sard_status measure(session *loaded, stream *streams, stream_settings set
         caller->own.input_count = loaded->input_count;
         TRY(sard_context_create(loaded->model, &caller->own.context, error));
     }
+    for (size_t i = 0; settings.is_on_gpu && i < settings.count; i++) {
+        streams[i].times_transfers = settings.times_transfers;
+        TRY(transfers_open(streams[i].loaded, loaded->model, &streams[i].on_device, error));
+    }
     if (settings.warm_up_seconds > 0)
         TRY(run_together(streams, settings.count, 1, settings.warm_up_seconds,
                          &results->warm_up_runs, error));
     size_t total = 0;
     TRY(run_together(streams, settings.count, settings.least_runs, settings.least_seconds, &total,
                      error));
+    if (settings.is_on_gpu && !settings.times_transfers)
+        TRY(transfers_download(loaded, &streams[0].on_device, error));
     return gather(streams, settings.count, total, results, error);
 }
 
@@ -115,6 +155,7 @@ sard_status streams_measure(session *loaded, stream_settings settings, stream_re
         return OUT_OF_MEMORY(error);
     sard_status status = measure(loaded, streams, settings, results, error);
     for (stream *caller = streams; caller < streams + settings.count; caller++) {
+        transfers_close(&caller->on_device);
         caller->own.inputs = NULL;
         caller->own.input_count = 0;
         session_close(&caller->own);
@@ -127,4 +168,7 @@ sard_status streams_measure(session *loaded, stream_settings settings, stream_re
 void stream_results_free(stream_results *results) {
     free(results->runs);
     free(results->latencies.milliseconds);
+    free(results->uploads.milliseconds);
+    free(results->computations.milliseconds);
+    free(results->downloads.milliseconds);
 }

@@ -7,16 +7,18 @@
 typedef struct stream_settings {
     size_t count, least_runs; /* the runs are each stream's */
     double warm_up_seconds, least_seconds;
+    bool is_on_gpu, times_transfers;
 } stream_settings;
 
-/* In milliseconds from the start of timing. */
+/* In milliseconds from the start of timing. The inputs are copied to the GPU before the
+ * computation, and the outputs back after it. Without copies, the run is its computation. */
 typedef struct timed_run {
-    double start, end;
+    double start, compute_start, compute_end, end;
 } timed_run;
 
 typedef struct stream_results {
     timed_run *runs; /* stream by stream */
-    timings latencies;
+    timings latencies, uploads, computations, downloads;
     size_t warm_up_runs;
     double seconds; /* from the start of timing to the end of the last run */
 } stream_results;

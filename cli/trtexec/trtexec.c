@@ -25,11 +25,13 @@ static sard_status build_and_time(const arguments *given, job *state, sard_error
     stream_settings settings = {.count = arguments_count(given, "--infStreams", 1),
                                 .least_runs = arguments_count(given, "--iterations", 10),
                                 .warm_up_seconds = arguments_number(given, "--warmUp", 200) / 1e3,
-                                .least_seconds = arguments_number(given, "--duration", 3)};
+                                .least_seconds = arguments_number(given, "--duration", 3),
+                                .is_on_gpu = strcmp(provider, "cpu") != 0,
+                                .times_transfers = !arguments_value(given, "--noDataTransfers")};
     TRY(streams_measure(loaded, settings, &state->results, error));
     const char *percentiles = arguments_value(given, "--percentile");
-    TRY(report_performance(&state->results, percentiles ? percentiles : "90,95,99",
-                           strcmp(provider, "cpu") != 0, error));
+    TRY(report_performance(&state->results, percentiles ? percentiles : "90,95,99", settings,
+                           error));
     TRY(report_times(loaded, &state->results, error));
     TRY(report_outputs(loaded, error));
     return report_profile(loaded, state->results.latencies.count, error);

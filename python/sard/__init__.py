@@ -14,10 +14,10 @@ from ._inert import (
     create_and_register_allocator,
     disable_telemetry_events,
     enable_telemetry_events,
-    preload_dlls,
     set_default_logger_verbosity,
     set_global_thread_pool_sizes,
 )
+from ._libraries import preload_dlls
 from ._model_info import ModelInfo
 from ._options import (
     ExecutionMode,

@@ -51,9 +51,3 @@ def enable_telemetry_events() -> None:
 
 def disable_telemetry_events() -> None:
     """Sard sends no telemetry."""
-
-
-def preload_dlls(
-    cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None
-) -> None:
-    """Sard opens a GPU's libraries when it needs them."""

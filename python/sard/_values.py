@@ -150,6 +150,9 @@ class OrtValue:
         target = self._checked_tensor()
         if target.read_only or target.element_type == STRING:
             raise InvalidArgument("a read-only or string OrtValue cannot be updated")
+        if isinstance(data, OrtValue) and self._is_like_on_gpu(data):
+            target.copy_from(data._tensor)
+            return
         source = _core.tensor_from_array(np.asarray(data, order="C"))
         same_count = math.prod(source.shape) == math.prod(target.shape)
         if source.element_type != target.element_type or not same_count:
@@ -198,6 +201,14 @@ class OrtValue:
     @property
     def _device(self) -> Device:
         return Device(*self._tensor.device)
+
+    def _is_like_on_gpu(self, other: "OrtValue") -> bool:
+        """Whether both values are on one GPU, and have the same type and shape."""
+        return (
+            self._device == other._device != HOST
+            and self.element_type() == other.element_type()
+            and self.shape() == other.shape()
+        )
 
     def _checked_tensor(self) -> _core.Tensor:
         if not self.is_tensor():

@@ -41,7 +41,7 @@ sard_status sard_tensor_create_on(const char *provider_name, int number, sard_ty
 static sard_status place_view(tensor *view, const device *where, sard_error *error) {
     view->device = where;
     if (tensor_count(view) == 0)
-        return device_tensor_allocate(view, NULL, error);
+        return device_tensor_allocate(view, NULL, NULL, error);
     int64_t first;
     size_t size;
     tensor_extent(view, &first, &size);

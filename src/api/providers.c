@@ -28,6 +28,8 @@ sard_status sard_providers(char **json, sard_error *error) {
     for (size_t i = 0; i < COUNT_OF(best_first); i++) {
         sard_error line;
         bool works = provider_is_available(best_first[i], &line);
+        if (works)
+            provider_describe_libraries(best_first[i], &line);
         text_json_next(&out, NULL);
         text_format(&out, "{\"name\":\"%s\",\"available\":%s", sard_provider_name(i),
                     works ? "true" : "false");

@@ -1,6 +1,7 @@
 /* The public functions for tensors, sequences and maps on the host. */
 #include "api/require.h"
 #include "base/checked.h"
+#include "base/device/pool.h"
 #include "ops/core/invoke.h"
 #include "ops/core/registry.h"
 #include "session/run/devices.h"
@@ -204,6 +205,8 @@ const int64_t *sard_tensor_strides(const sard_tensor *handle) {
 }
 
 void *sard_tensor_data(const sard_tensor *handle) {
+    if (handle->device && handle->buffer)
+        device_buffer_expose(handle->buffer);
     return handle->kind == SARD_KIND_TENSOR ? handle->data : NULL;
 }
 

@@ -1,32 +1,18 @@
 #include "base/device.h"
 
 #include "base/checked.h"
+#include "base/device/pool.h"
 
-sard_status device_buffer_create(const device *where, allocator *account, size_t capacity,
-                                 buffer **result, sard_error *error) {
-    buffer *counted = where ? memory_allocate_proxy(account, sizeof *counted, capacity)
-                            : buffer_create(account, capacity);
-    if (!counted)
-        return fail_memory(error);
-    if (where) {
-        *counted = (buffer){.capacity = capacity, .device = where};
-        atomic_init(&counted->references, 1);
-        sard_status status = where->allocate(where, capacity ? capacity : 1, &counted->data, error);
-        if (status != SARD_OK) {
-            memory_free(counted);
-            return status;
-        }
-    }
-    *result = counted;
-    return SARD_OK;
-}
-
-sard_status device_tensor_allocate(tensor *t, allocator *account, sard_error *error) {
+sard_status device_tensor_allocate(tensor *t, const stream *queue, allocator *account,
+                                   sard_error *error) {
     t->buffer = NULL;
     t->data = NULL;
     TRY(shape_check(t->rank, t->shape, SARD_INVALID_ARGUMENT, error));
     tensor_set_dense_strides(t);
-    TRY(device_buffer_create(t->device, account, tensor_bytes(t), &t->buffer, error));
+    if (queue && queue->pool && queue->owner == t->device)
+        TRY(device_pool_take(queue->pool, tensor_bytes(t), &t->buffer, error));
+    else
+        TRY(device_buffer_create(t->device, account, tensor_bytes(t), &t->buffer, error));
     t->data = t->buffer->data;
     return SARD_OK;
 }
@@ -71,6 +57,10 @@ static sard_status copy_mirrored(stream *queue, const tensor *to, const tensor *
                               error);
 }
 
+static bool are_apart(const void *a, const void *b, size_t size) {
+    return (uintptr_t)a + size <= (uintptr_t)b || (uintptr_t)b + size <= (uintptr_t)a;
+}
+
 sard_status device_tensor_copy(stream *queue, const tensor *to, const tensor *from,
                                sard_error *error) {
     if (tensor_count(from) == 0)
@@ -80,6 +70,8 @@ sard_status device_tensor_copy(stream *queue, const tensor *to, const tensor *fr
         return from->device->download(queue, to->data, from->data, tensor_bytes(from), error);
     if (is_dense && to->device && !from->device) {
         TRY(to->device->upload(queue, to->data, from->data, tensor_bytes(from), error));
+    } else if (is_dense && to->device && are_apart(to->data, from->data, tensor_bytes(from))) {
+        TRY(to->device->copy(queue, to->data, from->data, tensor_bytes(from), error));
     } else {
         tensor mirrors[2] = {0};
         sard_status status = copy_mirrored(queue, to, from, mirrors, error);

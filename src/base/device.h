@@ -10,11 +10,13 @@
 #define DEVICE_ALIGNMENT 256
 
 typedef struct device device;
+typedef struct device_pool device_pool;
 
 /* A queue of work that runs in order. One thread at a time uses it, not always the same one. Each
  * driver defines its own struct that starts with this one. */
 typedef struct stream {
     const device *owner;
+    device_pool *pool; /* NULL, or set by the stream's user until it closes; see device/pool.h */
 } stream;
 
 /* Launches that were captured from a stream, to be replayed with one call. The driver defines it.
@@ -50,6 +52,8 @@ struct device {
     /* Copies to any host memory after the queued work, and returns when the bytes are there. */
     sard_status (*download)(stream *queue, void *to, const void *from, size_t size,
                             sard_error *error);
+    /* Queues a copy between two ranges of this device's memory that do not overlap. */
+    sard_status (*copy)(stream *queue, void *to, const void *from, size_t size, sard_error *error);
     /* Returns when all queued work is done. */
     sard_status (*wait)(stream *queue, sard_error *error);
 
@@ -63,15 +67,17 @@ struct device {
 };
 
 /* Allocates a buffer with one reference on `where`, or on the host for NULL. It counts against the
- * account. */
+ * account. Idle buffers of the pools make room for it. It is defined in device/pool.c. */
 sard_status device_buffer_create(const device *where, allocator *account, size_t capacity,
                                  buffer **result, sard_error *error);
 
-/* tensor_allocate, in the memory of `t->device`. */
-sard_status device_tensor_allocate(tensor *t, allocator *account, sard_error *error);
+/* tensor_allocate, in the memory of `t->device`. If `queue` is a stream of that device and has a
+ * pool, the memory comes from there. `queue` may be NULL. */
+sard_status device_tensor_allocate(tensor *t, const stream *queue, allocator *account,
+                                   sard_error *error);
 
-/* tensor_copy where either tensor or both are on the stream's device, with any strides. It goes
- * through the host, and is done when it returns. Not for strings. */
+/* tensor_copy where either tensor or both are on the stream's device. Tensors that are strided or
+ * overlap go through the host. The copy is done when this returns. Not for strings. */
 sard_status device_tensor_copy(stream *queue, const tensor *to, const tensor *from,
                                sard_error *error);
 

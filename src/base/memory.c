@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include "base/checked.h"
+#include "base/device/pool.h"
 #include "base/guard.h"
 #include "base/os/pages.h"
 
@@ -151,7 +152,7 @@ size_t allocator_peak(const allocator *account) {
     return account->peak;
 }
 
-static bool account_charge(allocator *account, size_t size) {
+static bool charge_within_limit(allocator *account, size_t size) {
     size_t used = account->used;
     do {
         if (account->limit && size_add(used, size) > account->limit) {
@@ -163,6 +164,11 @@ static bool account_charge(allocator *account, size_t size) {
     } while (!atomic_compare_exchange_weak(&account->used, &used, used + size));
     account->references++;
     return true;
+}
+
+static bool account_charge(allocator *account, size_t size) {
+    return charge_within_limit(account, size) ||
+           (device_pools_reclaim(account) && charge_within_limit(account, size));
 }
 
 static void account_refund(allocator *account, size_t size) {

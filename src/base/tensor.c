@@ -1,7 +1,7 @@
 #include "base/tensor.h"
 
 #include "base/checked.h"
-#include "base/device.h"
+#include "base/device/pool.h"
 #include "base/guard.h"
 #include "base/text.h"
 #include "base/walk.h"
@@ -27,8 +27,9 @@ void buffer_release(buffer *counted) {
     for (size_t i = 0; i < counted->item_count; i++)
         buffer_release(((tensor *)counted->data)[i].buffer);
     if (counted->device)
-        counted->device->release(counted->device, counted->data);
-    memory_free(counted);
+        device_buffer_destroy(counted);
+    else
+        memory_free(counted);
 }
 
 void buffer_disown(buffer *counted) {

@@ -51,4 +51,7 @@ typedef struct gpu_device {
 sard_status cuda_open(int number, const gpu_device **result, sard_error *error);
 sard_status opencl_open(int number, bool takes_any, const gpu_device **result, sard_error *error);
 
+/* Loads cuBLASLt and cuDNN, and appends where each was found, or why it was not. */
+void cuda_describe_libraries(sard_error *description);
+
 #endif

@@ -43,6 +43,15 @@ bool provider_is_available(provider_choice choice, sard_error *description) {
     return true;
 }
 
+void provider_describe_libraries(provider_choice choice, sard_error *description) {
+#ifdef HAVE_GPU
+    if (choice == PROVIDER_CUDA)
+        cuda_describe_libraries(description);
+#else
+    (void)choice, (void)description;
+#endif
+}
+
 typedef struct search {
     const sard_options *options;
     sard_model *model;

@@ -19,4 +19,7 @@ sard_status providers_open_device(provider_choice choice, int number, const devi
 /* Whether `auto` could take it. The description names device 0, or says what is missing. */
 bool provider_is_available(provider_choice choice, sard_error *description);
 
+/* Loads the libraries that an available provider can use, and adds them to its description. */
+void provider_describe_libraries(provider_choice choice, sard_error *description);
+
 #endif

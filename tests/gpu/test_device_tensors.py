@@ -10,6 +10,7 @@ import pytest
 
 import sard
 from sard import OrtValue
+from sard._values import tensor_at
 from sard.capi.onnxruntime_pybind11_state import EPFail, InvalidArgument
 from support import assert_close, assert_same_bits, make_session, parse_model
 from support.gpu import PROVIDER as DEVICE
@@ -153,3 +154,28 @@ def test_the_c_functions_follow_strides_and_refuse_mistakes():
         assert library.sard_device_wait(provider, number, error) == 1
     for made in (column, whole, given, back):
         library.sard_tensor_release(made)
+
+
+def test_a_copy_on_the_device_may_overlap_its_source():
+    whole = on_device(X)
+    whole.update_inplace(whole)
+    first, middle, last = (
+        OrtValue(tensor_at(whole._device, whole.data_ptr() + 4 * start, np.float32, [4]))
+        for start in (0, 2, 8)
+    )
+    middle.update_inplace(first)
+    last.update_inplace(middle)
+    assert_same_bits(whole.numpy().ravel(), X.ravel()[[0, 1, 0, 1, 2, 3, 6, 7, 0, 1, 2, 3]])
+
+
+def test_a_new_output_reuses_the_memory_of_one_that_was_dropped():
+    session = make_session(MODEL, provider=DEVICE)
+    binding, addresses, others = session.io_binding(), set(), []
+    binding.bind_output("y", DEVICE)
+    for scale in range(1, 7):
+        binding.bind_cpu_input("x", scale * X)
+        session.run_with_iobinding(binding)
+        assert_close(binding.copy_outputs_to_cpu(), [scale * Y])
+        addresses.add(binding.get_outputs()[0].data_ptr())
+        others.append(on_device(X))  # this would take the memory if it had been freed
+    assert len(addresses) == 2

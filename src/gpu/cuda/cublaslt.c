@@ -14,11 +14,15 @@
 static struct cublaslt_functions cublaslt;
 
 /* A driver that is new enough for this build may be too old for a later cuBLAS. */
-static const char *const files[] = {"libcublasLt.so.13", "libcublasLt.so.12", NULL};
-static vendor_library library = {.name = "cuBLASLt",
-                                 .files = files + (CUDA_TOOLKIT_MAJOR < 13),
-                                 .symbols = cublaslt_symbols,
-                                 .table = &cublaslt};
+static const vendor_file files[] = {
+    {.name = "libcublasLt.so.13", .wheel_folder = "nvidia/cu13/lib"},
+    {.name = "libcublasLt.so.12", .wheel_folder = "nvidia/cublas/lib"},
+    {0},
+};
+vendor_library cublaslt_library = {.name = "cuBLASLt",
+                                   .files = files + (CUDA_TOOLKIT_MAJOR < 13),
+                                   .symbols = cublaslt_symbols,
+                                   .table = &cublaslt};
 
 static sard_status check(cublasStatus_t status, const char *function, sard_error *error) {
     if (status == CUBLAS_STATUS_SUCCESS)
@@ -76,7 +80,7 @@ static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *works
         if (matrices[i].leading < matrices[i].rows || matrices[i].batch_stride < 0)
             return false;
     *workspace = WORKSPACE_SIZE;
-    return vendor_library_open(&library);
+    return vendor_library_open(&cublaslt_library);
 }
 
 /* The leading operations of the epilogue that cuBLASLt applies: alpha A B + bias + residual. Its
@@ -210,7 +214,7 @@ void cublaslt_leave_stream(cuda_stream *self) {
 }
 
 static uint64_t fingerprint(void) {
-    return vendor_library_open(&library) ? library_fingerprint(&cublaslt) : 0;
+    return vendor_library_open(&cublaslt_library) ? library_fingerprint(&cublaslt) : 0;
 }
 
 const gpu_tactic cublaslt_tactic = {.accepts = accepts, .run = run, .fingerprint = fingerprint};

@@ -21,8 +21,11 @@ enum {
 };
 
 static struct cudnn_functions cudnn;
-static const char *const files[] = {"libcudnn.so.9", NULL};
-static vendor_library library = {
+static const vendor_file files[] = {
+    {.name = "libcudnn.so.9", .wheel_folder = "nvidia/cudnn/lib"},
+    {0},
+};
+vendor_library cudnn_library = {
     .name = "cuDNN", .files = files, .symbols = cudnn_symbols, .table = &cudnn};
 
 typedef cudnnBackendDescriptor_t descriptor;
@@ -275,7 +278,8 @@ static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *works
     bool is_flat = deep->input == 1 && deep->output == 1 && deep->taps == 1 && deep->pad == 0;
     *workspace = WORKSPACE_SIZE;
     return work->is_convolution && is_flat && p->depth > 0 && p->b_column_stride == p->depth &&
-           p->window.height.input > 0 && p->window.width.input > 0 && vendor_library_open(&library);
+           p->window.height.input > 0 && p->window.width.input > 0 &&
+           vendor_library_open(&cudnn_library);
 }
 
 void cudnn_leave_stream(cuda_stream *self) {
@@ -288,7 +292,7 @@ void cudnn_leave_stream(cuda_stream *self) {
 }
 
 static uint64_t fingerprint(void) {
-    return vendor_library_open(&library) ? library_fingerprint(&cudnn) : 0;
+    return vendor_library_open(&cudnn_library) ? library_fingerprint(&cudnn) : 0;
 }
 
 const gpu_tactic cudnn_tactic = {.accepts = accepts, .run = run, .fingerprint = fingerprint};

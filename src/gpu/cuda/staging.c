@@ -1,10 +1,29 @@
-/* Copies between the host and the card, through pinned memory. */
+/* Copies between the host and the card, which pass through pinned blocks unless the host's memory
+ * is pinned itself. */
 #include "base/checked.h"
 #include "gpu/cuda/cuda_device.h"
 
 #include <string.h>
 
 #define BLOCK_SIZE ((size_t)1 << 20)
+/* Staging less than this is quicker than asking whether the memory is pinned. */
+#define LEAST_DIRECT_SIZE ((size_t)64 << 10)
+
+/* Whether the bytes lie within one pinned allocation, and are enough to be copied directly. For
+ * memory that it does not know, the driver gives zeros and no error. */
+static bool can_copy_directly(CUcontext context, const void *host, size_t size) {
+    unsigned type = 0;
+    CUdeviceptr start = 0, address = cuda_address(host);
+    size_t length = 0;
+    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                   CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    void *values[] = {&type, &start, &length};
+    return size >= LEAST_DIRECT_SIZE &&
+           CUDA_CALL(context, NULL, cuPointerGetAttributes, COUNT_OF(names), names, values,
+                     address) == SARD_OK &&
+           type == CU_MEMORYTYPE_HOST && address >= start && address + size <= start + length;
+}
 
 static sard_status staging_create(cuda_staging *staging, CUcontext context, sard_error *error) {
     for (int i = 0; i < 2; i++) {
@@ -32,6 +51,11 @@ sard_status cuda_upload(stream *queue, void *to, const void *from, size_t size, 
     cuda_stream *self = (cuda_stream *)queue;
     cuda_staging *staging = &self->staging;
     CUcontext context = cuda_device_of(queue)->context;
+    if (can_copy_directly(context, from, size)) {
+        TRY(CUDA_CALL(context, error, cuMemcpyHtoDAsync_v2, cuda_address(to), from, size,
+                      self->running));
+        return queue->owner->wait(queue, error); /* the caller may change `from` after this */
+    }
     if (!staging->memory)
         TRY(staging_create(staging, context, error));
     for (size_t done = 0, piece; done < size; done += piece) {
@@ -78,8 +102,14 @@ static sard_status download_pieces(cuda_stream *self, char *to, CUdeviceptr from
 sard_status cuda_download(stream *queue, void *to, const void *from, size_t size,
                           sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
+    CUcontext context = cuda_device_of(queue)->context;
+    if (can_copy_directly(context, to, size)) {
+        TRY(CUDA_CALL(context, error, cuMemcpyDtoHAsync_v2, to, cuda_address(from), size,
+                      self->running));
+        return queue->owner->wait(queue, error);
+    }
     if (!self->staging.memory)
-        TRY(staging_create(&self->staging, cuda_device_of(queue)->context, error));
+        TRY(staging_create(&self->staging, context, error));
     sard_status status = download_pieces(self, to, cuda_address(from), size, error);
     if (status == SARD_OK)
         self->staging.used = 0;

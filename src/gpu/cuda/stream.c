@@ -94,6 +94,11 @@ static void close_stream(stream *queue) {
         destroy_stream(self);
 }
 
+static sard_status copy(stream *queue, void *to, const void *from, size_t size, sard_error *error) {
+    return CUDA_CALL(cuda_device_of(queue)->context, error, cuMemcpyDtoDAsync_v2, cuda_address(to),
+                     cuda_address(from), size, ((cuda_stream *)queue)->running);
+}
+
 static sard_status launch(stream *queue, const gpu_launch *work, sard_error *error) {
     const cuda_device *card = cuda_device_of(queue);
     void *parameters[] = {(void *)work->pointers, (void *)work->arguments};
@@ -175,6 +180,7 @@ void cuda_add_stream_functions(gpu_device *gpu) {
     gpu->base.close_stream = close_stream;
     gpu->base.upload = cuda_upload;
     gpu->base.download = cuda_download;
+    gpu->base.copy = copy;
     gpu->base.wait = wait;
     gpu->base.begin_capture = begin_capture;
     gpu->base.end_capture = end_capture;

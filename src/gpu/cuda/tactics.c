@@ -1,30 +1,9 @@
-/* The table of CUDA's tactics, the tactic on tensor cores, and the loading of vendor libraries. */
+/* The table of CUDA's tactics, and the tactic on tensor cores. */
 #include "gpu/cuda/tactics.h"
 
-#include "base/log.h"
-#include "base/os/library.h"
 #include "gpu/tactics/tiles.h"
 
 #include <string.h>
-
-bool vendor_library_open(vendor_library *library) {
-    static mutex lock = MUTEX_INITIALIZER;
-    sard_error reason;
-    const char *missing = NULL;
-    mutex_lock(&lock);
-    bool is_first = !library->was_tried;
-    if (is_first) {
-        library->was_tried = true;
-        library->works = library_open(library->files, library->symbols, library->table, &missing,
-                                      &reason) == SARD_OK &&
-                         !missing;
-    }
-    mutex_unlock(&lock);
-    if (is_first && !library->works)
-        log_message(SARD_LOG_INFO, "%s is not used: %s%s", library->name,
-                    missing ? "it lacks " : "", missing ? missing : reason.message);
-    return library->works;
-}
 
 sard_status cuda_run_epilogue(stream *queue, const gpu_matmul *work, int first, sard_error *error) {
     parts_arguments rest = matmul_as_matrix(&work->arguments, work->is_convolution);

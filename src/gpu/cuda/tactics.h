@@ -3,6 +3,7 @@
 #define GPU_CUDA_TACTICS_H
 
 #include "gpu/cuda/cuda_device.h"
+#include "gpu/cuda/libraries.h"
 #include "gpu/tactics/tactic.h"
 
 extern const gpu_tactic cublaslt_tactic, cudnn_tactic;
@@ -11,17 +12,6 @@ extern const gpu_tactic *const cuda_tactics[TACTIC_COUNT];
 /* Each frees what its library keeps for the stream, in the stream's context. */
 void cublaslt_leave_stream(cuda_stream *self);
 void cudnn_leave_stream(cuda_stream *self);
-
-/* A library that the user may have installed. Set every field but `was_tried` and `works`. */
-typedef struct vendor_library {
-    const char *name;
-    const char *const *files, *const *symbols;
-    void *table;
-    bool was_tried, works;
-} vendor_library;
-
-/* Loads the library on the first call, and logs why if it is missing or too old. */
-bool vendor_library_open(vendor_library *library);
 
 /* Queues a pass that applies the epilogue to the result in place, from operation `first` on. */
 sard_status cuda_run_epilogue(stream *queue, const gpu_matmul *work, int first, sard_error *error);

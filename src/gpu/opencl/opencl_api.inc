@@ -62,6 +62,8 @@ VENDOR_FUNCTION(cl_int, clReleaseProgram, cl_program)
 VENDOR_FUNCTION(cl_kernel, clCreateKernel, cl_program, const char *, cl_int *)
 VENDOR_FUNCTION(cl_int, clReleaseKernel, cl_kernel)
 VENDOR_FUNCTION(cl_int, clSetKernelArg, cl_kernel, cl_uint, size_t, const void *)
+VENDOR_FUNCTION(cl_int, clEnqueueCopyBuffer, cl_command_queue, cl_mem, cl_mem, size_t, size_t,
+                size_t, cl_uint, const cl_event *, cl_event *)
 VENDOR_FUNCTION(cl_int, clEnqueueNDRangeKernel, cl_command_queue, cl_kernel, cl_uint,
                 const size_t *, const size_t *, const size_t *, cl_uint, const cl_event *,
                 cl_event *)

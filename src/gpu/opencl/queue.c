@@ -120,7 +120,7 @@ static sard_status open_stream(const device *where, void *borrowed, stream **res
         opencl.clReleaseCommandQueue(queue);
         return fail_memory(error);
     }
-    *opened = (opencl_stream){{where}, queue};
+    *opened = (opencl_stream){.base.owner = where, .queue = queue};
     *result = &opened->base;
     return SARD_OK;
 }
@@ -160,6 +160,15 @@ static sard_status download(stream *queue, void *to, const void *from, size_t si
     return opencl_check(opencl.clEnqueueReadBuffer(queue_of(queue), source, CL_TRUE,
                                                    offset_of(from), size, to, 0, NULL, NULL),
                         "clEnqueueReadBuffer", error);
+}
+
+static sard_status copy(stream *queue, void *to, const void *from, size_t size, sard_error *error) {
+    cl_mem target, source;
+    TRY(look_up(queue->owner, to, &target, error));
+    TRY(look_up(queue->owner, from, &source, error));
+    return opencl_check(opencl.clEnqueueCopyBuffer(queue_of(queue), source, target, offset_of(from),
+                                                   offset_of(to), size, 0, NULL, NULL),
+                        "clEnqueueCopyBuffer", error);
 }
 
 /* The caller holds the lock. The arguments are those of KERNEL in prelude.cl. */
@@ -202,6 +211,7 @@ void opencl_add_queue_functions(gpu_device *gpu) {
     gpu->base.close_stream = close_stream;
     gpu->base.upload = upload;
     gpu->base.download = download;
+    gpu->base.copy = copy;
     gpu->base.wait = wait_for;
     gpu->launch = launch;
 }

@@ -77,6 +77,8 @@ typedef struct plan {
     operand *faults; /* an index_fault for each check */
     index_check *checks;
     index_fault *faults_seen;
+    struct caller_value *caller_values; /* see device/static_values.h */
+    size_t static_size;
     const device *graph_device; /* NULL while no task has a CUDA graph */
     bool may_hold_faults, cannot_capture;
     bool is_steady; /* nothing on the device has moved since the run before */

@@ -1,8 +1,10 @@
 #include "plan/device/offload.h"
 
+#include "base/device/pool.h"
 #include "base/log.h"
 #include "base/os/machine.h"
 #include "ops/core/invoke.h"
+#include "plan/device/static_values.h"
 
 #include <math.h>
 #include <string.h>
@@ -12,9 +14,41 @@
 #define LEAST_BUDGET 2e8
 #define NANOSECONDS_BETWEEN_WAITS 25e6
 
-void offload_drop_slab(offload *self) {
+sard_status offload_open(offload *self, void *borrowed, sard_error *error) {
+    if (self->runtime->queue)
+        return SARD_OK;
+    device_pool *pool = device_pool_create(self->where, self->runtime->account);
+    if (!pool)
+        return fail_memory(error);
+    sard_status status =
+        self->where->open_stream(self->where, borrowed, &self->runtime->queue, error);
+    if (status == SARD_OK)
+        self->runtime->queue->pool = pool;
+    else
+        device_pool_close(pool);
+    return status;
+}
+
+void offload_close(offload *self) {
+    stream *queue = self->runtime->queue;
+    if (!queue)
+        return;
+    device_pool *pool = queue->pool;
+    queue->pool = NULL;
+    self->where->close_stream(queue);
+    self->runtime->queue = NULL;
+    device_pool_close(pool);
+}
+
+static void drop_slab(offload *self) {
     buffer_release(self->slab);
     self->slab = NULL;
+}
+
+void offload_give_back_memory(offload *self) {
+    drop_slab(self);
+    if (self->runtime->queue)
+        device_pool_trim(self->runtime->queue->pool);
 }
 
 void plan_destroy_graphs(plan *bound) {
@@ -26,13 +60,30 @@ void plan_destroy_graphs(plan *bound) {
     bound->graph_device = NULL;
 }
 
-/* Points the plan into the slab. CUDA graphs hold addresses, so they are destroyed if any moves. */
-static sard_status enter(offload *self, plan *bound, sard_error *error) {
+static bool starts_graph(const task *work) {
+    return work->is_launch && work->next && work->next->is_launch;
+}
+
+static bool uses_graphs(const offload *self, const plan *bound) {
+    if (!self->where->begin_capture || bound->cannot_capture || self->log->is_on)
+        return false;
+    const task *work = bound->tasks;
+    while (work && !starts_graph(work))
+        work = work->next;
+    return work != NULL;
+}
+
+/* Points the plan into the slab and the block of its static values. CUDA graphs hold addresses, so
+ * they are destroyed if any moves. */
+static sard_status enter(offload *self, plan *bound, const stage *current, buffer **static_block,
+                         sard_error *error) {
     size_t size = bound->device_slab_size;
     if (size > 0 && (!self->slab || size > self->slab->capacity)) {
-        offload_drop_slab(self);
+        drop_slab(self);
         TRY(device_buffer_create(self->where, self->runtime->account, size, &self->slab, error));
     }
+    if (uses_graphs(self, bound))
+        TRY(static_values_enter(bound, current, self->runtime->queue, static_block, error));
     bool has_moved = false;
     for (storage *memory = bound->storages; memory; memory = memory->next) {
         if (!memory->device || memory->place == PLACE_DEVICE_CONSTANT)
@@ -95,7 +146,7 @@ static sard_status capture(offload *self, plan *bound, task *first, sard_error *
 
 static bool should_capture(const offload *self, const plan *bound, const task *work) {
     return self->where->begin_capture && bound->is_steady && !bound->cannot_capture &&
-           !work->captured && work->next && work->next->is_launch;
+           !work->captured && starts_graph(work);
 }
 
 /* Queues the launch, or the CUDA graph that starts with it, and moves to the last task queued. */
@@ -169,12 +220,18 @@ static sard_status run_checked(offload *self, plan *bound, sard_error *error) {
     return SARD_OK;
 }
 
-sard_status offload_run(offload *self, plan *bound, sard_error *error) {
+sard_status offload_run(offload *self, plan *bound, const stage *current, sard_error *error) {
     self->is_busy = true; /* binding may have queued an upload */
-    sard_status status = enter(self, bound, error);
+    buffer *static_block = NULL;
+    sard_status status = enter(self, bound, current, &static_block, error);
     if (status == SARD_OK)
         status = bound->faults ? run_checked(self, bound, error) : run_tasks(self, bound, error);
+    if (status == SARD_OK && static_block) {
+        self->is_busy = true;
+        status = static_values_leave(bound, self->runtime->queue, error);
+    }
     sard_status waited = wait_for_device(self, status == SARD_OK ? error : NULL);
+    buffer_release(static_block);
     TRY(status);
     TRY(waited);
     return thread_pool_check(self->runtime->pool, error);

@@ -17,10 +17,15 @@ typedef struct offload {
     bool is_busy;
 } offload;
 
+/* Gives the runtime a stream with a pool, unless it has one. `borrowed` is as for open_stream. */
+sard_status offload_open(offload *self, void *borrowed, sard_error *error);
+void offload_close(offload *self);
+
 /* Runs a plan whose host memory, inputs and outputs are in place. When it returns, also after a
  * failure, the device is idle. */
-sard_status offload_run(offload *self, plan *bound, sard_error *error);
+sard_status offload_run(offload *self, plan *bound, const stage *current, sard_error *error);
 
-void offload_drop_slab(offload *self);
+/* Frees the slab and the pool's idle buffers. */
+void offload_give_back_memory(offload *self);
 
 #endif

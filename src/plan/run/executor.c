@@ -1,5 +1,6 @@
 #include "plan/run/executor.h"
 
+#include "base/device/pool.h"
 #include "base/guard.h"
 #include "base/os/machine.h"
 #include "ops/core/invoke.h"
@@ -194,7 +195,7 @@ static sard_status connect_stage(executor *self, const plan *bound, const stage 
             *output = tensor_share(output_buffer);
         } else {
             *output = *planned;
-            TRY(device_tensor_allocate(output, self->runtime.account, error));
+            TRY(device_tensor_allocate(output, self->runtime.queue, self->runtime.account, error));
         }
         storage_move(bound->outputs[i]->storage, output->data);
     }
@@ -232,7 +233,7 @@ static sard_status run_planned(executor *self, const subgraph_plan *sub, int ind
     TRY(enter_slab(self, bound, error));
     TRY(connect_stage(self, bound, current, frame, output_buffers, error));
     if (self->device.where)
-        return offload_run(&self->device, bound, error);
+        return offload_run(&self->device, bound, current, error);
     thread_pool *pool = self->runtime.pool;
     unsigned done = 0;
     for (const task *work = bound->tasks; work; work = work->next) {
@@ -344,10 +345,7 @@ static sard_status run_subgraph(const op_call *call, const graph *body, const te
 }
 
 sard_status executor_use_stream(executor *self, void *borrowed, sard_error *error) {
-    const device *where = self->device.where;
-    if (!where || self->runtime.queue)
-        return SARD_OK;
-    return where->open_stream(where, borrowed, &self->runtime.queue, error);
+    return self->device.where ? offload_open(&self->device, borrowed, error) : SARD_OK;
 }
 
 void executor_grow_caches(executor *self, bool grows) {
@@ -380,7 +378,7 @@ static void drop_plans(executor *self, const subgraph_plan *sub, size_t needed) 
 /* Frees the slabs, and the plans of much larger runs, whose tables grow with their shapes. */
 static void give_back_memory(executor *self, size_t needed) {
     drop_slab(self);
-    offload_drop_slab(&self->device);
+    offload_give_back_memory(&self->device);
     for (const subgraph_plan *sub = self->prepared->subgraphs; self->states && sub; sub = sub->next)
         drop_plans(self, sub, needed);
     for (int i = 0; i < MOST_SELECTIONS; i++)
@@ -398,6 +396,8 @@ sard_status executor_run(executor *self, const tensor *const *inputs, tensor *co
     TRY(executor_use_stream(self, NULL, error));
     sard_status status =
         run_subgraph_plan(self, self->main, inputs, output_buffers, outputs, error);
+    if (self->runtime.queue)
+        device_pool_end_run(self->runtime.queue->pool);
     if (status == SARD_MEMORY_LIMIT || status == SARD_OUT_OF_MEMORY) {
         self->retained = (retention){0};
         give_back_memory(self, 0);
@@ -511,8 +511,7 @@ sard_status executor_create(const program *prepared, thread_pool *pool, profile 
 void executor_destroy(executor *self) {
     if (!self)
         return;
-    if (self->runtime.queue)
-        self->device.where->close_stream(self->runtime.queue);
+    offload_close(&self->device);
     give_back_memory(self, SIZE_MAX);
     for (int i = 0; i < MOST_SELECTIONS; i++)
         arena_destroy(&self->selections[i].memory);

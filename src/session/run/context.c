@@ -146,6 +146,11 @@ static sard_status choose_output_buffers(sard_context *context, tensor **outputs
     for (size_t i = 0; i < sard_model_input_count(context->model); i++)
         extent_add(context->extents, &extent_count, context->inputs[i], NULL);
     extents_evict(context->extents, extent_count);
+    /* A result that must then be copied to the device is computed there. */
+    for (size_t i = 0; context->anywhere_on_device.device && i < count; i++)
+        if (!context->output_buffers[i] && is_wanted(context, i) && outputs[i] &&
+            outputs[i]->device && tensor_is_dense(outputs[i]))
+            context->output_buffers[i] = &context->anywhere_on_device;
     return SARD_OK;
 }
 

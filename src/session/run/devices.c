@@ -37,7 +37,7 @@ sard_status clone_across(stream *queue, tensor *copy, const tensor *source, cons
         return tensor_clone(copy, source, account, error);
     *copy = *source;
     copy->device = where;
-    TRY(device_tensor_allocate(copy, account, error));
+    TRY(device_tensor_allocate(copy, queue, account, error));
     sard_status status = copy_across(queue, copy, source, error);
     if (status != SARD_OK)
         tensor_release(copy);

@@ -36,17 +36,19 @@ const std::pair<const uintptr_t, allocation> *allocation_with(uintptr_t address,
     return address + size <= found.first + found.second.size ? &found : nullptr;
 }
 
-bool is_pinned(const void *address, size_t size) {
-    auto after = pinned.upper_bound(uintptr_t(address));
-    return after != pinned.begin() &&
-           (--after, uintptr_t(address) + size <= after->first + after->second);
+const std::pair<const uintptr_t, size_t> *pinned_with(uintptr_t address, size_t size) {
+    auto after = pinned.upper_bound(address);
+    if (after == pinned.begin())
+        return nullptr;
+    auto &found = *--after;
+    return address + size <= found.first + found.second ? &found : nullptr;
 }
 
 // From pageable memory a real copy waits for the stream, which defeats the staging.
 CUresult enqueue_copy(CUstream stream, CUdeviceptr device, void *host, size_t size,
                       bool is_upload) {
     return enqueue(stream, is_upload ? "upload" : "download", [=] {
-        if (!is_pinned(host, size))
+        if (!pinned_with(uintptr_t(host), size))
             return violation(CUDA_ERROR_INVALID_VALUE, "a copy with memory that is not pinned");
         char *bytes = reach(reinterpret_cast<void *>(device), size);
         if (!bytes)
@@ -124,6 +126,17 @@ CUresult cuMemHostAlloc(void **address, size_t size, unsigned) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemHostRegister(void *address, size_t size, unsigned) {
+    ENTER(NO_CAPTURE);
+    pinned[uintptr_t(address)] = size;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void *address) {
+    ENTER(NO_CAPTURE, false);
+    return pinned.erase(uintptr_t(address)) ? CUDA_SUCCESS : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+}
+
 CUresult cuMemFreeHost(void *address) {
     ENTER(NO_CAPTURE, false);
     if (!pinned.erase(uintptr_t(address)))
@@ -139,6 +152,46 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
         return CUDA_ERROR_INVALID_VALUE;
     *static_cast<int *>(value) = found->second.device;
     return CUDA_SUCCESS;
+}
+
+// An address that the driver does not know gets zeros, and is no error.
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
+                                CUdeviceptr address) {
+    ENTER(CONTEXT);
+    unsigned type = 0;
+    std::pair<uintptr_t, size_t> range;
+    if (auto found = allocation_with(address, 1)) {
+        type = CU_MEMORYTYPE_DEVICE;
+        range = {found->first, found->second.size};
+    } else if (auto on_host = pinned_with(address, 1)) {
+        type = CU_MEMORYTYPE_HOST;
+        range = *on_host;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+            *static_cast<unsigned *>(values[i]) = type;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+            *static_cast<CUdeviceptr *>(values[i]) = range.first;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+            *static_cast<size_t *>(values[i]) = range.second;
+        else
+            return violation(CUDA_ERROR_INVALID_VALUE, "an attribute that the stand-in lacks");
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    ENTER(CONTEXT);
+    if (to < from + size && from < to + size)
+        return violation(CUDA_ERROR_INVALID_VALUE, "a copy between ranges that overlap");
+    return enqueue(stream, "device_copy", [=] {
+        char *target = reach(reinterpret_cast<void *>(to), size);
+        const char *source = reach(reinterpret_cast<void *>(from), size);
+        if (!target || !source)
+            return CUDA_ERROR_ILLEGAL_ADDRESS;
+        memcpy(target, source, size);
+        return CUDA_SUCCESS;
+    });
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 sard_status library_open(const char *const *files, const char *const *symbols, void *table,
                          const char **missing, sard_error *error) {
@@ -25,12 +26,27 @@ sard_status library_open(const char *const *files, const char *const *symbols, v
     return SARD_OK;
 }
 
-uint64_t library_fingerprint(const void *functions) {
+bool library_is_loaded(const char *name) {
+    void *library = dlopen(name, RTLD_NOW | RTLD_NOLOAD);
+    if (library)
+        dlclose(library);
+    return library != NULL;
+}
+
+bool library_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+const char *library_path(const void *functions) {
     void *first;
     memcpy((void *)&first, functions, sizeof first);
     Dl_info place;
+    return dladdr(first, &place) ? place.dli_fname : "";
+}
+
+uint64_t library_fingerprint(const void *functions) {
     struct stat about;
-    if (!dladdr(first, &place) || stat(place.dli_fname, &about) != 0)
+    if (stat(library_path(functions), &about) != 0)
         return 1;
     const int64_t facts[] = {about.st_size, about.st_mtime};
     return hash_bytes(facts, sizeof facts, 0);
