@@ -36,6 +36,7 @@
 #define tanhf tanh
 /* Without an fma instruction, fma is a slow function. The compiler contracts this form instead. */
 #define fmaf(a, b, c) ((a) * (b) + (c))
+#define exact_fma fma
 
 typedef long wide;
 typedef ulong unsigned_wide;
@@ -73,6 +74,7 @@ FUNCTION void store_half4(GLOBAL char *data, int at, float4 x) {
 #define THREAD ((int)threadIdx.x)
 #define GROUP ((int)blockIdx.x)
 #define BARRIER() __syncthreads()
+#define exact_fma fmaf
 #define claim_flag(flag) (atomicExch(flag, 1) == 0)
 
 typedef long long wide;

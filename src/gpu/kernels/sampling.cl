@@ -74,8 +74,8 @@ KERNEL(grid_sample, grid_sample_arguments) {
         float given = load_float(POINTER(2), point + (s->rank - 1 - axis) * p.coordinate_stride,
                                  p.grid_is_half);
         /* A true fma rounds once, as the CPU does, so both take the same nearest pixel. */
-        float at = (float)fma(given, 0.5F * (float)(s->sizes[axis] - p.aligns_corners),
-                              0.5F * (float)(s->sizes[axis] - 1));
+        float at = exact_fma(given, 0.5F * (float)(s->sizes[axis] - p.aligns_corners),
+                             0.5F * (float)(s->sizes[axis] - 1));
         is_nan |= at != at;
         at = confine(at, -FARTHEST_PIXEL, FARTHEST_PIXEL);
         coordinates[axis] = taps == 1 ? rintf(at) : at;
