@@ -54,14 +54,7 @@ static sard_status conv_transpose_bind(binder *b, const step *s) {
     gpu_task adding = {.kernel = KERNEL_col2im, .tensors = {NULL, multiplying.tensors[0]}};
     gpu_emit_matmul(b, s, &multiplying, problem, false);
 
-    if (node_input(n, 2))
-        gpu_add_epilogue_op(&arguments.epilogue, &(epilogue_op){.code = EPILOGUE_ADD},
-                            binder_read_dense(b, n->inputs[2]), &adding)
-            ->column_stride = 1;
-    int64_t strides[MAX_RANK];
-    strides_channels_last(y, strides);
-    int fused_nodes = gpu_bind_epilogue(b, s, &((const matmul_parameters *)s->parameters)->chain,
-                                        strides, 1, &arguments.epilogue, &adding);
+    int fused_nodes = gpu_bind_conv_epilogue(b, s, &arguments.epilogue, &adding);
     arguments.input_pixels = problem->rows;
     arguments.count = (int)(tensor_count(y) / weights->shape[1] * divide_up(weights->shape[1], 4));
     adding.groups = groups_for(arguments.count);

@@ -105,9 +105,21 @@ static bool describe_convolution(const node *n, const tensor *const *inputs, gpu
     return true;
 }
 
+int gpu_bind_conv_epilogue(binder *b, const step *s, gpu_epilogue *result, gpu_task *work) {
+    const node *n = s->nodes[0];
+    if (node_input(n, 2))
+        gpu_add_epilogue_op(result, &(epilogue_op){.code = EPILOGUE_ADD},
+                            binder_read_dense(b, n->inputs[2]), work)
+            ->column_stride = 1;
+    int64_t strides[MAX_RANK];
+    strides_channels_last(binder_peek(b, n->outputs[0]), strides);
+    return gpu_bind_epilogue(b, s, &((const matmul_parameters *)s->parameters)->chain, strides, 1,
+                             result, work);
+}
+
 static sard_status conv_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    const tensor *weights = binder_peek(b, n->inputs[1]), *y = binder_peek(b, n->outputs[0]);
+    const tensor *weights = binder_peek(b, n->inputs[1]);
     gpu_matmul measured;
     if (!measure_convolution(binder_call(b, n), &measured))
         return gpu_bind_elsewhere(b, s, "its input is empty, or its window is too large");
@@ -117,13 +129,7 @@ static sard_status conv_bind(binder *b, const step *s) {
     weight_strides(n, weights, strides);
     gpu_task work = {.tensors = {NULL, read_channels_last(b, n->inputs[0]),
                                  binder_read_as(b, n->inputs[1], strides)}};
-    if (node_input(n, 2))
-        gpu_add_epilogue_op(&problem.epilogue, &(epilogue_op){.code = EPILOGUE_ADD},
-                            binder_read_dense(b, n->inputs[2]), &work)
-            ->column_stride = 1;
-    strides_channels_last(y, strides);
-    int fused_nodes = gpu_bind_epilogue(b, s, &((const matmul_parameters *)s->parameters)->chain,
-                                        strides, 1, &problem.epilogue, &work);
+    int fused_nodes = gpu_bind_conv_epilogue(b, s, &problem.epilogue, &work);
     if (is_depthwise(n, weights))
         emit_depthwise(b, &work, &problem);
     else

@@ -114,6 +114,10 @@ sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n, co
 int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int64_t *strides,
                       int column_axis, gpu_epilogue *result, gpu_task *work);
 
+/* Calls gpu_bind_epilogue for a Conv or ConvTranspose, whose result is channels-last and whose bias
+ * comes first in the epilogue. */
+int gpu_bind_conv_epilogue(binder *b, const step *s, gpu_epilogue *result, gpu_task *work);
+
 /* Matmuls ------------------------------------------------------------------------------------ */
 
 /* Emits a GEMM or convolution. The task has its tensors, and `problem` all but its parts. */
