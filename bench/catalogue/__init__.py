@@ -127,7 +127,21 @@ LOWER_PRECISION = {
     "gpt2-int4-exact": lowered("gpt2", "four_bits", accuracy_level=0),
 }
 
-RECIPES = PRETRAINED_RESNETS | SEEDED_CLASSIFIERS | SEEDED_TASKS | OTHER_MODELS | LOWER_PRECISION
+LANGUAGE_MODELS = {
+    f"smollm2-{size.lower()}-int4": recipe(
+        "torch", "genai.language_model", name=f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+    )
+    for size in ("135M", "360M")
+}
+
+RECIPES = (
+    PRETRAINED_RESNETS
+    | SEEDED_CLASSIFIERS
+    | SEEDED_TASKS
+    | OTHER_MODELS
+    | LOWER_PRECISION
+    | LANGUAGE_MODELS
+)
 
 
 @dataclass(frozen=True)
