@@ -1,4 +1,5 @@
-# Finds nvcc, and adds the rule for cuda_kernel_image.c. CUDA_TOOLKIT_MAJOR is 0 without nvcc.
+# Finds nvcc, and adds the rules for the C files in `cuda_images`, which hold the modules' code.
+# CUDA_TOOLKIT_MAJOR is 0 without nvcc.
 # Only device code is compiled, so the library links neither the CUDA runtime nor C++'s.
 set(wanted ${SARD_CUDA})
 if(wanted STREQUAL "AUTO" AND NOT "$ENV{SARD_CUDA}" STREQUAL "")
@@ -33,33 +34,53 @@ if(wanted)
   endif()
 endif()
 
-if(CUDA_TOOLKIT_MAJOR)
-  # One PTX serves every architecture, and later cards compile it when they load it.
-  list(TRANSFORM SARD_CUDA_ARCHITECTURES PREPEND sm_ OUTPUT_VARIABLE codes)
+# Compiles a module for those of the cards that load it. Cards after the last compile its PTX.
+function(compile_cuda_module name least most)
+  set(codes "")
+  foreach(card ${SARD_CUDA_ARCHITECTURES})
+    if(card GREATER_EQUAL least AND card LESS_EQUAL most)
+      list(APPEND codes sm_${card})
+    endif()
+  endforeach()
+  if(most EQUAL 999 OR NOT codes)
+    list(APPEND codes compute_${least})
+  endif()
   list(JOIN codes "," codes)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS gpu/cuda/*.cu gpu/cuda/*.cuh)
   # The log has ptxas's account of each kernel's registers, which a test reads.
+  set(stem ${CMAKE_CURRENT_BINARY_DIR}/cuda_${name})
   add_custom_command(
-    OUTPUT cuda_kernels.fatbin
-    BYPRODUCTS cuda_kernels.log
-    COMMAND sh -c "\"$@\" > cuda_kernels.log 2>&1 || { cat cuda_kernels.log; exit 1; }" nvcc
-            ${nvcc} --fatbin -O3 -arch=compute_75 -code=${codes},compute_75
-            -Xfatbin=-compress-all -Xptxas=-v -I${CMAKE_CURRENT_SOURCE_DIR}
-            ${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda/kernels.cu -o cuda_kernels.fatbin
-    DEPENDS ${cuda_sources} ${gpu_kernel_sources}
-    COMMENT "Compiling the CUDA kernels for ${codes}"
+    OUTPUT ${stem}.fatbin
+    BYPRODUCTS ${stem}.log
+    COMMAND sh -c "\"$@\" > \"$0\" 2>&1 || { cat \"$0\"; exit 1; }" ${stem}.log
+            ${nvcc} --fatbin -O3 -std=c++17 -arch=compute_${least} -code=${codes}
+            -Xfatbin=-compress-all -Xptxas=-v -I${CMAKE_CURRENT_SOURCE_DIR} -MD -MF ${stem}.d
+            ${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda/kernels/${name}.cu -o ${stem}.fatbin
+    DEPFILE ${stem}.d
+    COMMENT "Compiling the CUDA module ${name} for ${codes}"
     VERBATIM)
-  set(cuda_image ${CMAKE_CURRENT_BINARY_DIR}/cuda_kernels.fatbin)
-else()
-  set(cuda_image ${CMAKE_CURRENT_BINARY_DIR}/no_cuda_kernels)
-  file(CONFIGURE OUTPUT ${cuda_image} CONTENT "")
-endif()
+endfunction()
 
-add_custom_command(
-  OUTPUT cuda_kernel_image.c
-  COMMAND ${CMAKE_COMMAND} -DINPUT=${cuda_image} -DOUTPUT=cuda_kernel_image.c
-          -DNAME=cuda_kernel_image -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${cuda_image} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS gpu/cuda/kernels/modules.inc)
+file(STRINGS gpu/cuda/kernels/modules.inc modules REGEX "^CUDA_MODULE")
+set(cuda_images "")
+foreach(line ${modules})
+  string(REGEX MATCH "\\((.+), (.+), (.+)\\)" matched ${line})
+  set(name ${CMAKE_MATCH_1})
+  if(CUDA_TOOLKIT_MAJOR)
+    compile_cuda_module(${name} ${CMAKE_MATCH_2} ${CMAKE_MATCH_3})
+    set(image ${CMAKE_CURRENT_BINARY_DIR}/cuda_${name}.fatbin)
+  else()
+    set(image ${CMAKE_CURRENT_BINARY_DIR}/no_cuda_kernels)
+    file(CONFIGURE OUTPUT ${image} CONTENT "")
+  endif()
+  add_custom_command(
+    OUTPUT cuda_image_${name}.c
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${image} -DOUTPUT=cuda_image_${name}.c
+            -DNAME=cuda_image_${name} -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${image} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  list(APPEND cuda_images cuda_image_${name}.c)
+endforeach()
+
 file(GLOB cuda_host_sources gpu/cuda/*.c)
 set_source_files_properties(${cuda_host_sources} PROPERTIES COMPILE_DEFINITIONS
                                                             CUDA_TOOLKIT_MAJOR=${CUDA_TOOLKIT_MAJOR})

@@ -18,7 +18,7 @@ if(SARD_GPU)
             -DNAME=gpu_kernel_text -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
     DEPENDS ${gpu_kernel_sources} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
   include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)
-  list(APPEND sources gpu_kernel_text.c cuda_kernel_image.c)
+  list(APPEND sources gpu_kernel_text.c ${cuda_images})
   set_source_files_properties(session/providers.c PROPERTIES COMPILE_DEFINITIONS HAVE_GPU)
 else()
   list(FILTER sources EXCLUDE REGEX "/src/gpu/|/src/session/gpu_check")

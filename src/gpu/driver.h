@@ -3,21 +3,10 @@
 #define GPU_DRIVER_H
 
 #include "base/device.h"
-#include "gpu/kernels/arguments.h"
+#include "gpu/registry.h"
 
-typedef enum gpu_kernel {
-#define GPU_KERNEL(name, arguments) KERNEL_##name,
-#include "gpu/kernels/list.h"
-#undef GPU_KERNEL
-    KERNEL_COUNT,
-    SHARED_KERNEL_COUNT = KERNEL_mma_gemm_64
-} gpu_kernel;
-
-/* Each kernel's symbol is "sard_" followed by its name. */
-extern const char *const gpu_kernel_symbols[KERNEL_COUNT];
-
-/* Every kernel runs on a one-dimensional grid of work-groups, which CUDA calls thread blocks, with
- * GROUP_SIZE threads each. It takes MAX_POINTERS addresses and one struct of numbers. */
+/* Every kernel runs on a one-dimensional grid of work-groups, which CUDA calls thread blocks. It
+ * takes MAX_POINTERS addresses and one struct of numbers. */
 typedef struct gpu_launch {
     gpu_kernel kernel;
     uint32_t groups;              /* from 1 to INT32_MAX */
@@ -30,6 +19,7 @@ typedef struct gpu_device {
     device base;
     char description[256]; /* for `sard providers` */
     int processors;        /* multiprocessors or compute units */
+    int architecture;      /* CUDA's compute capability, such as 86, or 0 for OpenCL */
     /* Queues a kernel. Nothing in `work` is needed once this returns. */
     sard_status (*launch)(stream *queue, const gpu_launch *work, sard_error *error);
     /* Makes the kernels ready to launch. It is called for each model, but is slow only once. */
@@ -42,6 +32,22 @@ typedef struct gpu_device {
     sard_status (*time)(stream *queue, cuda_graph *captured, float *milliseconds,
                         sard_error *error);
 } gpu_device;
+
+/* Whether the device has the kernel. */
+bool gpu_can_launch(const gpu_device *gpu, gpu_kernel kernel);
+
+/* Whether it has the kernel, and that multiplies factors of this gpu_type on tensor cores. */
+static inline bool gpu_can_multiply(const gpu_device *gpu, gpu_kernel kernel, int type) {
+    return gpu_kernels[kernel].factors >> type & 1 && gpu_can_launch(gpu, kernel);
+}
+
+static inline gpu_type gpu_type_of(const tensor *t) {
+    return t->type == SARD_FLOAT16    ? GPU_FLOAT16
+           : t->type == SARD_BFLOAT16 ? GPU_BFLOAT16
+           : t->type == SARD_INT8     ? GPU_INT8
+           : t->type == SARD_UINT8    ? GPU_UINT8
+                                      : GPU_FLOAT32;
+}
 
 /* Each opens a device, or finds it open already. The message of a failure says what is missing and
  * what to do about it. Thread-safe, and quick where there is no driver. A context, which takes

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import sard
+from support.cuda_registry import KERNELS, MODULES
 
 SOURCE = Path(__file__).parents[2] / "src"
 BUILD = Path(sard.__file__).parents[2]
@@ -67,25 +68,32 @@ def test_a_wrong_declaration_is_noticed(mistake):
     assert "error" in complaints("cuda.h", mistake)
 
 
-def test_every_kernel_is_compiled_for_every_card_without_spills():
-    kernels = re.findall(r"^GPU_KERNEL\((\w+)", (SOURCE / "gpu/kernels/list.h").read_text(), re.M)
+def cards_of(module):
+    cards = map(int, setting("SARD_CUDA_ARCHITECTURES").split(";"))
+    return [card for card in cards if card in MODULES[module]]
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_kernel_is_compiled_for_every_card_without_spills(module):
+    kernels = [name for name in KERNELS if KERNELS[name] == module]
     report = re.findall(
         r"entry function 'sard_(\w+)' for 'sm_(\d+)'.*?(\d+) bytes spill stores, (\d+) bytes spill",
-        (BUILD / "src/cuda_kernels.log").read_text(),
+        (BUILD / f"src/cuda_{module}.log").read_text(),
         re.S,
     )
-    cards = setting("SARD_CUDA_ARCHITECTURES").split(";")
+    wanted = [(name, str(card), "0", "0") for name in kernels for card in cards_of(module)]
     assert kernels
-    assert sorted(report) == sorted((name, card, "0", "0") for name in kernels for card in cards)
+    assert sorted(report) == sorted(wanted)
 
 
-def test_the_library_holds_each_cards_code_and_ptx():
-    image = (BUILD / "src/cuda_kernels.fatbin").read_bytes()
+@pytest.mark.parametrize("module", MODULES)
+def test_the_library_holds_each_cards_code_and_ptx_for_later_cards(module):
+    image = (BUILD / f"src/cuda_{module}.fatbin").read_bytes()
     assert image in (BUILD / "src/libsard.so").read_bytes()
     entries, at = [], 16
     while at < len(image):
         kind, header_size, size, card = struct.unpack_from("<H2xIQ12xI", image, at)
-        entries.append(({1: "ptx", 2: "sm"}[kind], str(card)))
+        entries.append(({1: "ptx", 2: "sm"}[kind], card))
         at += header_size + size
-    cards = setting("SARD_CUDA_ARCHITECTURES").split(";")
-    assert sorted(entries) == sorted([("ptx", "75"), *(("sm", card) for card in cards)])
+    ptx = [("ptx", MODULES[module].start)] * (120 in MODULES[module])
+    assert sorted(entries) == sorted(ptx + [("sm", card) for card in cards_of(module)])

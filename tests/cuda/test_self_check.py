@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from support import parse_model
+from support.cuda_registry import kernels_on
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-LISTING = (Path(__file__).parents[2] / "src/gpu/kernels/list.h").read_text()
-KINDS = [*re.findall(r"^GPU_KERNEL\((\w+)", LISTING, re.M), "cublaslt", "cudnn"]
+KINDS = [*kernels_on(80), "cublaslt", "cudnn"]
 MODEL = parse_model("m (float[2] x) => (float[2] y) { y = Neg(x) }").SerializeToString()
 LOAD = f"result = sard.InferenceSession({MODEL}).get_providers()[0]"
 # The top bit of the exponent, in a float32 and in a float16.
@@ -86,7 +86,7 @@ def test_a_tactic_that_is_turned_off_is_not_checked_until_it_is_on(load):
 def test_a_pass_is_kept_for_one_card_driver_and_set_of_libraries(load, driver, tmp_path):
     assert load() == (CUDA, True, "")
     assert load() == (CUDA, False, "")
-    assert load({"capability": 80}) == (CUDA, True, "")
+    assert load({"capability": 86}) == (CUDA, True, "")
     assert load({"version": 99000}) == (CUDA, True, "")
     assert load(program=with_options(device=1)) == (CUDA, True, "")
     libraries = shutil.copytree(

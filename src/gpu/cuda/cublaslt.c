@@ -72,7 +72,8 @@ static void describe(const matmul_arguments *p, matrix matrices[3]) {
 static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
     (void)gpu;
     const matmul_arguments *p = &work->arguments;
-    if (work->is_convolution || p->depth == 0 || (p->batches.count > 1 && p->batches.rank > 1))
+    if (work->is_convolution || !has_one_type(p) || p->depth == 0 ||
+        (p->batches.count > 1 && p->batches.rank > 1))
         return false;
     matrix matrices[3];
     describe(p, matrices);
@@ -124,7 +125,8 @@ static sard_status create_operation(const gpu_matmul *work, const void *bias, de
     matrix matrices[3];
     describe(p, matrices);
     CALL(cublasLtMatmulDescCreate, &made->operation,
-         work->allows_tf32 && !p->is_half ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+         work->allows_tf32 && p->y_type == GPU_FLOAT32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                       : CUBLAS_COMPUTE_32F,
          CUDA_R_32F);
     for (int i = 0; i < 2; i++)
         SET(cublasLtMatmulDescSetAttribute, made->operation,
@@ -137,8 +139,9 @@ static sard_status create_operation(const gpu_matmul *work, const void *bias, de
             const void *, bias);
     }
     for (int i = 0; i < 3; i++) {
-        CALL(cublasLtMatrixLayoutCreate, &made->layouts[i], p->is_half ? CUDA_R_16F : CUDA_R_32F,
-             (uint64_t)matrices[i].rows, (uint64_t)matrices[i].columns, matrices[i].leading);
+        CALL(cublasLtMatrixLayoutCreate, &made->layouts[i],
+             p->y_type == GPU_FLOAT16 ? CUDA_R_16F : CUDA_R_32F, (uint64_t)matrices[i].rows,
+             (uint64_t)matrices[i].columns, matrices[i].leading);
         if (p->batches.count == 1)
             continue;
         SET(cublasLtMatrixLayoutSetAttribute, made->layouts[i], CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,

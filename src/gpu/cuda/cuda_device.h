@@ -13,8 +13,8 @@ typedef struct cuda_stream cuda_stream;
 typedef struct cuda_device {
     gpu_device gpu;
     CUdevice handle;
-    CUcontext context; /* NULL until cuda_attach */
-    CUmodule module;
+    CUcontext context;              /* NULL until cuda_attach */
+    CUmodule modules[MODULE_COUNT]; /* NULL where it does not suit the card */
     CUfunction kernels[KERNEL_COUNT];
     mutex lock; /* guards attaching, loading the kernels, and the idle streams */
     bool has_kernels;

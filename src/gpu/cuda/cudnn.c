@@ -34,7 +34,7 @@ typedef cudnnBackendDescriptor_t descriptor;
 typedef struct convolution {
     gpu_window window;
     int images, groups, output_channels;
-    int is_half, allows_tf32;
+    int type, allows_tf32;
 } convolution;
 
 typedef struct cudnn_plan {
@@ -90,7 +90,7 @@ static sard_status create(cudnn_plan *plan, cudnnBackendDescriptorType_t type,
 static sard_status create_tensor(cudnn_plan *plan, int64_t id, int64_t count, int64_t channels,
                                  int64_t height, int64_t width, descriptor *result,
                                  sard_error *error) {
-    cudnnDataType_t type = plan->shape.is_half ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
+    cudnnDataType_t type = plan->shape.type == GPU_FLOAT16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
     setting settings[] = {
         ONE(TENSOR_DATA_TYPE, DATA_TYPE, &type),
         INTEGERS(TENSOR_DIMENSIONS, 4, count, channels, height, width),
@@ -151,7 +151,7 @@ static sard_status create_graph(cudnnHandle_t handle, cudnn_plan *plan, descript
  * rounding error of a huge pixel, to outputs whose window does not hold it. */
 static bool is_acceptable(const convolution *c, cudnnBackendNumericalNote_t note) {
     if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE)
-        return c->is_half || c->allows_tf32;
+        return c->type != GPU_FLOAT32 || c->allows_tf32;
     return note != CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS &&
            note != CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION &&
            note != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && note != CUDNN_NUMERICAL_NOTE_FFT &&
@@ -215,7 +215,7 @@ static sard_status find_plan(cuda_stream *self, const gpu_matmul *work, cudnn_pl
                          .images = p->rows / (p->window.height.output * p->window.width.output),
                          .groups = p->batches.count,
                          .output_channels = p->batches.count * p->columns,
-                         .is_half = p->is_half,
+                         .type = p->y_type,
                          .allows_tf32 = work->allows_tf32};
     int count = 0;
     for (*result = self->cudnn_plans; *result; *result = (*result)->next, count++)
@@ -277,9 +277,9 @@ static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *works
     const gpu_window_axis *deep = &p->window.depth;
     bool is_flat = deep->input == 1 && deep->output == 1 && deep->taps == 1 && deep->pad == 0;
     *workspace = WORKSPACE_SIZE;
-    return work->is_convolution && is_flat && p->depth > 0 && p->b_column_stride == p->depth &&
-           p->window.height.input > 0 && p->window.width.input > 0 &&
-           vendor_library_open(&cudnn_library);
+    return work->is_convolution && has_one_type(p) && is_flat && p->depth > 0 &&
+           p->b_column_stride == p->depth && p->window.height.input > 0 &&
+           p->window.width.input > 0 && vendor_library_open(&cudnn_library);
 }
 
 void cudnn_leave_stream(cuda_stream *self) {

@@ -10,9 +10,19 @@
 #define OLDEST_CAPABILITY 75
 #define MEBIBYTE 1048576.0
 
-/* The compressed code for every architecture; empty in a build without nvcc. */
-extern const unsigned char cuda_kernel_image[];
-extern const size_t cuda_kernel_image_size;
+/* Each module's compressed code for all its architectures; empty in a build without nvcc. */
+#define CUDA_MODULE(name, ...)                                                                     \
+    extern const unsigned char cuda_image_##name[];                                                \
+    extern const size_t cuda_image_##name##_size;
+#include "gpu/cuda/kernels/modules.inc"
+
+static const struct {
+    const unsigned char *bytes;
+    const size_t *size;
+} images[MODULE_COUNT] = {
+#define CUDA_MODULE(name, ...) {cuda_image_##name, &cuda_image_##name##_size},
+#include "gpu/cuda/kernels/modules.inc"
+};
 
 static mutex opening = MUTEX_INITIALIZER;
 static cuda_device *opened;
@@ -78,15 +88,26 @@ static sard_status wait_for_all(const device *self, sard_error *error) {
     return status;
 }
 
-static sard_status find_kernels(cuda_device *card, sard_error *error) {
-    if (!card->module) {
+static sard_status find_kernel(cuda_device *card, gpu_kernel kernel, sard_error *error) {
+    const gpu_kernel_entry *entry = &gpu_kernels[kernel];
+    if (!card->modules[entry->module]) {
         CUmodule module;
-        TRY(CUDA_CALL(card->context, error, cuModuleLoadData, &module, cuda_kernel_image));
-        card->module = module;
+        TRY(CUDA_CALL(card->context, error, cuModuleLoadData, &module,
+                      images[entry->module].bytes));
+        card->modules[entry->module] = module;
     }
-    for (int i = 0; i < KERNEL_COUNT; i++)
-        TRY(CUDA_CALL(card->context, error, cuModuleGetFunction, &card->kernels[i], card->module,
-                      gpu_kernel_symbols[i]));
+    TRY(CUDA_CALL(card->context, error, cuModuleGetFunction, &card->kernels[kernel],
+                  card->modules[entry->module], entry->symbol));
+    if (entry->shared_bytes == 0)
+        return SARD_OK;
+    return CUDA_CALL(card->context, error, cuFuncSetAttribute, card->kernels[kernel],
+                     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, entry->shared_bytes);
+}
+
+static sard_status find_kernels(cuda_device *card, sard_error *error) {
+    for (gpu_kernel kernel = 0; kernel < KERNEL_COUNT; kernel++)
+        if (gpu_can_launch(&card->gpu, kernel))
+            TRY(find_kernel(card, kernel, error));
     card->has_kernels = true;
     return SARD_OK;
 }
@@ -103,7 +124,9 @@ static sard_status load_kernels(const gpu_device *self, sard_error *error) {
 static uint64_t fingerprint(const gpu_device *self) {
     uint64_t hash = library_fingerprint(&libcuda);
     hash = hash_bytes(self->description, strlen(self->description), hash);
-    return hash_bytes(cuda_kernel_image, cuda_kernel_image_size, hash);
+    for (int i = 0; i < MODULE_COUNT; i++)
+        hash = hash_bytes(images[i].bytes, *images[i].size, hash);
+    return hash;
 }
 
 #define QUERY(function, ...) TRY(libcuda_check(libcuda.function(__VA_ARGS__), #function, error))
@@ -132,6 +155,7 @@ static sard_status describe(cuda_device *card, int number, int version, sard_err
           handle);
     QUERY(cuDeviceTotalMem_v2, &memory, handle);
     card->handle = handle;
+    card->gpu.architecture = 10 * major + minor;
     snprintf(card->gpu.description, sizeof card->gpu.description,
              "%s, compute capability %d.%d, %.0f MiB, driver for CUDA %d.%d", name, major, minor,
              (double)memory / MEBIBYTE, version / 1000, version % 1000 / 10);

@@ -103,8 +103,9 @@ static sard_status launch(stream *queue, const gpu_launch *work, sard_error *err
     const cuda_device *card = cuda_device_of(queue);
     void *parameters[] = {(void *)work->pointers, (void *)work->arguments};
     return CUDA_CALL(card->context, error, cuLaunchKernel, card->kernels[work->kernel],
-                     work->groups, 1, 1, GROUP_SIZE, 1, 1, 0, ((cuda_stream *)queue)->target,
-                     parameters, NULL);
+                     work->groups, 1, 1, (unsigned)gpu_kernel_threads(work->kernel), 1, 1,
+                     (unsigned)gpu_kernels[work->kernel].shared_bytes,
+                     ((cuda_stream *)queue)->target, parameters, NULL);
 }
 
 /* The thread-local mode lets other threads go on allocating and waiting meanwhile. */

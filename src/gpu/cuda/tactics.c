@@ -17,8 +17,8 @@ sard_status cuda_run_epilogue(stream *queue, const gpu_matmul *work, int first, 
 
 static bool mma_accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
     const matmul_arguments *p = &work->arguments;
-    return p->is_half && p->a_depth_stride == 1 &&
-           (p->b_depth_stride == 1 || p->b_column_stride == 1) &&
+    return p->a_type == p->b_type && gpu_can_multiply(gpu, KERNEL_mma_gemm_64, p->a_type) &&
+           p->a_depth_stride == 1 && (p->b_depth_stride == 1 || p->b_column_stride == 1) &&
            tiled_tactic.accepts(gpu, work, workspace);
 }
 

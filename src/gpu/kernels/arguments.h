@@ -7,6 +7,16 @@
 #define MAX_POINTERS 8
 #define SPACE_RANK 6
 
+/* How a tensor of floats, or an integer factor of a matmul, is stored. Each `int` below whose name
+ * ends in `type` holds one. */
+typedef enum gpu_type {
+    GPU_FLOAT32,
+    GPU_FLOAT16,
+    GPU_BFLOAT16,
+    GPU_INT8,
+    GPU_UINT8
+} gpu_type;
+
 /* The items that a kernel goes over, in row-major order. */
 typedef struct gpu_space {
     int rank, count;
@@ -47,13 +57,14 @@ typedef struct gather_arguments {
     int axis_sizes[SPACE_RANK], axis_strides[SPACE_RANK];
 } gather_arguments;
 
-/* An epilogue's operands are the last pointers. They have the type of the result. */
+/* An epilogue's operands are the last pointers. */
 #define FIRST_OPERAND 3
 #define MAX_EPILOGUE_OPS 10
 
 typedef struct gpu_epilogue_op {
     int code;    /* an epilogue_code */
     int operand; /* counted from FIRST_OPERAND, or -1 */
+    int type;    /* of the operand */
     float alpha, beta;
     int row_stride, column_stride; /* of the operand, where the result is a matrix */
 } gpu_epilogue_op;
@@ -67,7 +78,7 @@ typedef struct gpu_epilogue {
 /* Pointer 1 is the running value, which may be broadcast as the operands may. */
 typedef struct elementwise_arguments {
     gpu_fours space;
-    int is_half;
+    int type;
     int strides[MAX_POINTERS][SPACE_RANK];
     gpu_epilogue epilogue;
 } elementwise_arguments;
@@ -137,7 +148,7 @@ typedef struct gpu_window {
  * stride is 1. The batches are the groups, whose columns lie side by side in Y. */
 typedef struct matmul_arguments {
     int rows, columns, depth;
-    int is_half;
+    int y_type, a_type, b_type;
     int a_row_stride, a_depth_stride; /* not for a convolution */
     int b_column_stride, b_depth_stride;
     gpu_space batches;
@@ -151,7 +162,7 @@ typedef struct matmul_arguments {
 
 /* Pointer 1 holds the parts, one after the other. */
 typedef struct parts_arguments {
-    int rows, columns, parts, is_half;
+    int rows, columns, parts, type;
     gpu_epilogue epilogue;
 } parts_arguments;
 
@@ -159,13 +170,13 @@ typedef struct parts_arguments {
 
 /* Pointer 1 is the image, and 2 the weights as [tap, channel]. */
 typedef struct depthwise_arguments {
-    int count, is_half;
+    int count, type;
     gpu_window window;
     gpu_epilogue epilogue;
 } depthwise_arguments;
 
 typedef struct pool_arguments {
-    int count, is_half;
+    int count, type;
     gpu_window window;
     int is_maximum, counts_padding;
     int pads_after[3];
@@ -176,7 +187,7 @@ typedef struct gpu_rows {
     gpu_space space;
     int strides[2][SPACE_RANK]; /* of the result and the input */
     int length, step;           /* of a row of the input */
-    int is_half;
+    int type;
     int lanes;       /* a power of two, up to GROUP_SIZE */
     int goes_across; /* neighbouring threads take neighbouring rows */
 } gpu_rows;
@@ -230,7 +241,7 @@ typedef struct gpu_matrices {
 } gpu_matrices;
 
 #define FIRST_SCORE_POINTER 4
-#define GPU_MAX_SCORE_OPS 10
+#define GPU_MAX_SCORE_OPS 8
 
 typedef struct gpu_score_op {
     gpu_epilogue_op op; /* its operand, like the condition, is the number of a pointer, or -1 */
@@ -241,7 +252,7 @@ typedef struct gpu_score_op {
 /* Pointers 1 to 3 are the query, key and value. */
 typedef struct attention_arguments {
     int queries, keys, depth, value_size;
-    int is_half;
+    int type;
     float scale;
     int is_causal, past_keys;
     int zeroes_hidden_rows, zeroes_nan_rows;

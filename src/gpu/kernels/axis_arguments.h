@@ -66,8 +66,8 @@ typedef struct scatter_arguments {
  * pointers 2 to 5 are the scale, bias, mean and variance. */
 typedef struct channels_arguments {
     int count, channels, channel_stride;
-    int is_half[6]; /* for each pointer */
-    float epsilon;  /* LRN's bias */
+    int types[6];  /* for each pointer */
+    float epsilon; /* LRN's bias */
     int is_lrn;
     int before, after; /* LRN's window */
     float scale, power;

@@ -46,12 +46,12 @@ KERNEL(col2im, col2im_arguments) {
                 int at = (group * p.input_pixels + input_line * across->input + x) * taps +
                          (tap_slice * down->taps + tap_row) * across->taps + tap;
                 sum = multiply_add(
-                    splat(1),
-                    load_four(POINTER(1), at * p.group_channels + own, 1, count, p.is_half), sum);
+                    splat(1), load_four(POINTER(1), at * p.group_channels + own, 1, count, p.type),
+                    sum);
             }
         }
     }
     int channel = group * p.group_channels + own;
-    store_four(POINTER(0), pixel * p.window.channels + channel, count, p.is_half,
-               epilogue_four(&p.epilogue, OPERANDS, pixel, channel, count, p.is_half, sum));
+    store_four(POINTER(0), pixel * p.window.channels + channel, count, p.type,
+               epilogue_four(&p.epilogue, OPERANDS, pixel, channel, count, sum));
 }

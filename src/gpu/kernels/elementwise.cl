@@ -5,7 +5,7 @@ KERNEL(elementwise, elementwise_arguments) {
         return;
     int last = p.space.items.rank - 1, count = left_in_row(&p.space, ITEM);
     float4 x = load_four(POINTER(1), offset_of_four(&p.space, p.strides[1], ITEM),
-                         p.strides[1][last], count, p.is_half);
+                         p.strides[1][last], count, p.type);
     NO_UNROLL
     for (int i = 0; i < p.epilogue.count; i++) {
         const gpu_epilogue_op *op = &p.epilogue.ops[i];
@@ -13,11 +13,11 @@ KERNEL(elementwise, elementwise_arguments) {
         if (op->operand >= 0) {
             const int *strides = p.strides[FIRST_OPERAND + op->operand];
             y = load_four(pick_operand(OPERANDS, op->operand),
-                          offset_of_four(&p.space, strides, ITEM), strides[last], count, p.is_half);
+                          offset_of_four(&p.space, strides, ITEM), strides[last], count, op->type);
         }
         x = apply_op_to_four(op, x, y);
     }
-    store_four(POINTER(0), offset_of_four(&p.space, p.strides[0], ITEM), count, p.is_half, x);
+    store_four(POINTER(0), offset_of_four(&p.space, p.strides[0], ITEM), count, p.type, x);
 }
 
 FUNCTION wide load_integer(GLOBAL const char *data, int at, map_type type) {

@@ -129,7 +129,7 @@ FUNCTION float4 apply_op_to_four(const gpu_epilogue_op *op, float4 x, float4 y) 
 
 /* Applies the epilogue to the first `count` of four elements of a matrix, from (row, column) on. */
 FUNCTION float4 epilogue_four(const gpu_epilogue *epilogue, OPERAND_PARAMETERS, int row, int column,
-                              int count, int is_half, float4 x) {
+                              int count, float4 x) {
     NO_UNROLL
     for (int i = 0; i < epilogue->count; i++) {
         const gpu_epilogue_op *op = &epilogue->ops[i];
@@ -137,7 +137,7 @@ FUNCTION float4 epilogue_four(const gpu_epilogue *epilogue, OPERAND_PARAMETERS, 
         if (op->operand >= 0)
             y = load_four(pick_operand(SAME_OPERANDS, op->operand),
                           row * op->row_stride + column * op->column_stride, op->column_stride,
-                          count, is_half);
+                          count, op->type);
         x = apply_op_to_four(op, x, y);
     }
     return x;

@@ -30,7 +30,7 @@ typedef struct resample_arguments {
 /* Pointer 1 is [group, input pixel, tap, channel of the group]. The result is channels-last. In
  * the window, input i and tap k add to output i * stride - pad + k * dilation. */
 typedef struct col2im_arguments {
-    int count, is_half;
+    int count, type;
     int input_pixels; /* of the whole batch */
     int group_channels;
     gpu_window window; /* its channels are the result's */
@@ -42,7 +42,7 @@ typedef struct col2im_arguments {
 /* The image at pointer 1, and a dense result of [samples, channels, points]. An item is four
  * channels of one point. */
 typedef struct gpu_sampling {
-    int count, is_half;
+    int count, type;
     int channels, points, is_channels_last; /* of the result */
     int sample_stride, channel_stride;
     int rank, sizes[MAX_SAMPLED_AXES], strides[MAX_SAMPLED_AXES]; /* the spatial axes */
@@ -59,7 +59,7 @@ typedef enum grid_padding {
 typedef struct grid_sample_arguments {
     gpu_sampling image;
     gpu_space points; /* of all samples */
-    int point_strides[SPACE_RANK], coordinate_stride, grid_is_half;
+    int point_strides[SPACE_RANK], coordinate_stride, grid_type;
     int tap_bits; /* each axis has 1 << tap_bits taps: nearest, linear or cubic */
     int padding;  /* a grid_padding */
     int aligns_corners;

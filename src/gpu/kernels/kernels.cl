@@ -10,6 +10,7 @@
 #include "gpu/kernels/prelude.cl"
 
 #include "gpu/kernels/epilogue.cl"
+#include "gpu/kernels/output_tile.cl"
 #include "gpu/kernels/tile.cl"
 
 #include "gpu/kernels/attention.cl"

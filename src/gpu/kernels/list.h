@@ -1,4 +1,5 @@
-/* Every shared kernel, with the type of its arguments. Define GPU_KERNEL before including this. */
+/* The registry of kernels. Each has its name, the type of its arguments, and those fields of its
+ * gpu_kernel_entry that differ from a shared kernel's. Define GPU_KERNEL before including this. */
 GPU_KERNEL(copy, copy_arguments)
 GPU_KERNEL(transpose, transpose_arguments)
 GPU_KERNEL(gather, gather_arguments)
@@ -29,8 +30,8 @@ GPU_KERNEL(triangle, triangle_arguments)
 GPU_KERNEL(recurrent, recurrent_arguments)
 GPU_KERNEL(attention, attention_arguments)
 /* From here on, only CUDA has them. */
-GPU_KERNEL(mma_gemm_64, matmul_arguments)
-GPU_KERNEL(mma_gemm_128, matmul_arguments)
-GPU_KERNEL(mma_conv_64, matmul_arguments)
-GPU_KERNEL(mma_conv_128, matmul_arguments)
 GPU_KERNEL(epilogue_in_place, parts_arguments)
+GPU_KERNEL(mma_gemm_64, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))
+GPU_KERNEL(mma_gemm_128, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))
+GPU_KERNEL(mma_conv_64, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))
+GPU_KERNEL(mma_conv_128, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))

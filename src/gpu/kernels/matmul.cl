@@ -1,67 +1,21 @@
 /* GEMM, and convolution as a GEMM that gathers its rows from the image. A work-group computes one
  * output tile, 64 or 128 on a side. It fetches the next input tiles while it multiplies a pair. */
 
-typedef struct window_corner {
-    int start; /* of the sample's image, and the group's first channel */
-    int front, top, left;
-} window_corner;
-
-FUNCTION window_corner corner_of(const matmul_arguments *p, int row, int first_channel) {
-    const gpu_window *w = &p->window;
-    window_corner corner = {0, 0, w->height.input, 0}; /* a row past the end sees only padding */
-    if (row < p->rows) {
-        int line = row / w->width.output, slice = line / w->height.output;
-        int pixels = w->depth.input * w->height.input * w->width.input;
-        corner.start = slice / w->depth.output * pixels * w->channels + first_channel;
-        corner.front = slice % w->depth.output * w->depth.stride - w->depth.pad;
-        corner.top = line % w->height.output * w->height.stride - w->height.pad;
-        corner.left = row % w->width.output * w->width.stride - w->width.pad;
-    }
-    return corner;
-}
-
-/* Where the window's element at this depth lies in the image; -1 in the padding. */
-FUNCTION int place_in_image(const gpu_window *w, window_corner corner, int channels, int depth) {
-    int tap = depth / channels, tap_row = tap / w->width.taps;
-    int tap_slice = w->depth.taps > 1 ? tap_row / w->height.taps : 0;
-    int z = corner.front + tap_slice * w->depth.dilation;
-    int y = corner.top + (tap_row - tap_slice * w->height.taps) * w->height.dilation;
-    int x = corner.left + (tap - tap_row * w->width.taps) * w->width.dilation;
-    if (z < 0 || z >= w->depth.input || y < 0 || y >= w->height.input || x < 0 ||
-        x >= w->width.input)
-        return -1;
-    int line = z * w->height.input + y;
-    return corner.start + (line * w->width.input + x) * w->channels + depth - tap * channels;
-}
-
 /* Like fetch_lines, along the depth. `channels` are those of one group. */
 FUNCTION float4 fetch_window(GLOBAL const char *image, const matmul_arguments *p,
                              window_corner corner, int channels, int depth, int end) {
     depth += THREAD % 4 * 4;
     if (channels % 4 == 0) {
         int at = depth < end ? place_in_image(&p->window, corner, channels, depth) : -1;
-        return at < 0 ? splat(0) : load_four(image, at, 1, 4, p->is_half);
+        return at < 0 ? splat(0) : load_four(image, at, 1, 4, p->a_type);
     }
     float4 x = splat(0);
     NO_UNROLL
     for (int i = depth; i < depth + 4; i++) {
         int at = i < end ? place_in_image(&p->window, corner, channels, i) : -1;
-        x = make_float4(x.y, x.z, x.w, at < 0 ? 0 : load_float(image, at, p->is_half));
+        x = make_float4(x.y, x.z, x.w, at < 0 ? 0 : load_float(image, at, p->a_type));
     }
     return x;
-}
-
-/* One work-group's share of the result. */
-typedef struct output_tile {
-    int row, column, batch, part;
-} output_tile;
-
-FUNCTION output_tile tile_of_group(const matmul_arguments *p, int side) {
-    int across = pieces_of(p->columns, side), down = pieces_of(p->rows, side);
-    int outer = GROUP / across / down;
-    output_tile own = {GROUP / across % down * side, GROUP % across * side,
-                       outer % p->batches.count, outer / p->batches.count};
-    return own;
 }
 
 FUNCTION void sum_tile(const matmul_arguments *p, GLOBAL const char *a, GLOBAL const char *b,
@@ -96,28 +50,13 @@ FUNCTION void sum_tile(const matmul_arguments *p, GLOBAL const char *a, GLOBAL c
         UNROLL
         for (int i = 0; i < blocks; i++) {
             next_a[i] = is_convolution ? fetch_window(a, p, corners[i], channels, depth, end)
-                                       : fetch_lines(a, rows, i, depth, end, p->is_half);
-            next_b[i] = fetch_lines(b, columns, i, depth, end, p->is_half);
+                                       : fetch_lines(a, rows, i, depth, end, p->a_type);
+            next_b[i] = fetch_lines(b, columns, i, depth, end, p->b_type);
         }
         if (depth > begin)
             multiply_tiles(a_tile, b_tile, blocks, sums);
         BARRIER();
     }
-}
-
-/* Applies the epilogue to four sums and stores them, `down` and `across` from the tile's corner. */
-FUNCTION void store_sums(const matmul_arguments *p, GLOBAL char *y, OPERAND_PARAMETERS,
-                         int is_convolution, output_tile own, int down, int across, float4 x) {
-    int row = own.row + down, column = own.column + across, count = p->columns - column;
-    if (row >= p->rows || count <= 0)
-        return;
-    int width = is_convolution ? p->batches.count * p->columns : p->columns;
-    row += is_convolution ? 0 : own.batch * p->rows;
-    column += is_convolution ? own.batch * p->columns : 0;
-    if (p->parts == 1)
-        x = epilogue_four(&p->epilogue, SAME_OPERANDS, row, column, count, p->is_half, x);
-    store_four(y, own.part * p->batches.count * p->rows * p->columns + row * width + column, count,
-               p->is_half && p->parts == 1, x);
 }
 
 FUNCTION void store_tile(const matmul_arguments *p, GLOBAL char *y, OPERAND_PARAMETERS, int blocks,
@@ -176,8 +115,9 @@ KERNEL(add_parts, parts_arguments) {
     int at = row * p.columns + column, count = p.columns - column;
     float4 sum = splat(0);
     for (int part = 0; part < p.parts; part++)
-        sum = multiply_add(splat(1),
-                           load_four(POINTER(1), part * p.rows * p.columns + at, 1, count, 0), sum);
-    store_four(POINTER(0), at, count, p.is_half,
-               epilogue_four(&p.epilogue, OPERANDS, row, column, count, p.is_half, sum));
+        sum = multiply_add(
+            splat(1), load_four(POINTER(1), part * p.rows * p.columns + at, 1, count, GPU_FLOAT32),
+            sum);
+    store_four(POINTER(0), at, count, p.type,
+               epilogue_four(&p.epilogue, OPERANDS, row, column, count, sum));
 }

@@ -1,5 +1,5 @@
 /* The kernels are written in what CUDA C and OpenCL C 1.2 have in common, and this file names what
- * differs. A float4 has only its members there: no operators. A float16 is only stored, never
+ * differs. A float4 has only its members there: no operators. A 16-bit float is only stored, never
  * computed with. `at` counts elements, and the wide accesses need their natural alignment. */
 
 #if defined(__OPENCL_VERSION__) || defined(__OPENCL_C_VERSION__)
@@ -18,6 +18,9 @@
 #define GROUP ((int)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define make_float4(x, y, z, w) ((float4)(x, y, z, w))
+#define make_uint2(x, y) ((uint2)(x, y))
+#define float_bits as_uint
+#define float_from_bits as_float
 #define claim_flag(flag) (atomic_xchg(flag, 1) == 0)
 #define ceilf ceil
 #define cosf cos
@@ -63,8 +66,10 @@ FUNCTION void store_half4(GLOBAL char *data, int at, float4 x) {
 #else
 
 /* Without the 1, ptxas spills registers to fit more thread blocks on a multiprocessor. */
-#define KERNEL(name, arguments)                                                                    \
-    extern "C" __global__ void __launch_bounds__(GROUP_SIZE, 1)                                    \
+#define KERNEL(name, arguments) CUDA_KERNEL(name, arguments, GROUP_SIZE, 1)
+/* ptxas leaves registers for at least `blocks` thread blocks on a multiprocessor. */
+#define CUDA_KERNEL(name, arguments, threads, blocks)                                              \
+    extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
         sard_##name(const gpu_pointers pointers, const __grid_constant__ arguments p)
 #define POINTER(index) (pointers.to[index])
 #define FUNCTION static __device__ __forceinline__
@@ -75,6 +80,8 @@ FUNCTION void store_half4(GLOBAL char *data, int at, float4 x) {
 #define GROUP ((int)blockIdx.x)
 #define BARRIER() __syncthreads()
 #define exact_fma fmaf
+#define float_bits __float_as_uint
+#define float_from_bits __uint_as_float
 #define claim_flag(flag) (atomicExch(flag, 1) == 0)
 
 typedef long long wide;
@@ -123,44 +130,69 @@ FUNCTION float4 splat(float x) {
     return make_float4(x, x, x, x);
 }
 
-FUNCTION float load_float(GLOBAL const char *data, int at, int is_half) {
-    return is_half ? load_half(data, at) : ((GLOBAL const float *)data)[at];
+/* Rounds to the nearest bfloat16, ties to even. A NaN stays one. */
+FUNCTION unsigned to_bfloat(float x) {
+    unsigned bits = float_bits(x);
+    return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-FUNCTION void store_float(GLOBAL char *data, int at, int is_half, float x) {
-    if (is_half)
+FUNCTION float4 load_bfloat4(GLOBAL const char *data, int at) {
+    uint2 bits = *(GLOBAL const uint2 *)((GLOBAL const unsigned short *)data + at);
+    return make_float4(float_from_bits(bits.x << 16), float_from_bits(bits.x & 0xffff0000),
+                       float_from_bits(bits.y << 16), float_from_bits(bits.y & 0xffff0000));
+}
+
+FUNCTION void store_bfloat4(GLOBAL char *data, int at, float4 x) {
+    *(GLOBAL uint2 *)((GLOBAL unsigned short *)data + at) =
+        make_uint2(to_bfloat(x.x) | to_bfloat(x.y) << 16, to_bfloat(x.z) | to_bfloat(x.w) << 16);
+}
+
+/* From here on, `type` is a gpu_type of floats. */
+FUNCTION float load_float(GLOBAL const char *data, int at, int type) {
+    if (type == GPU_BFLOAT16)
+        return float_from_bits((unsigned)((GLOBAL const unsigned short *)data)[at] << 16);
+    return type == GPU_FLOAT16 ? load_half(data, at) : ((GLOBAL const float *)data)[at];
+}
+
+FUNCTION void store_float(GLOBAL char *data, int at, int type, float x) {
+    if (type == GPU_FLOAT16)
         store_half(data, at, x);
+    else if (type == GPU_BFLOAT16)
+        ((GLOBAL unsigned short *)data)[at] = (unsigned short)to_bfloat(x);
     else
         ((GLOBAL float *)data)[at] = x;
 }
 
-FUNCTION int is_aligned(GLOBAL const char *data, int at, int is_half) {
-    return (((size_t)data >> (is_half ? 1 : 2)) + (size_t)at) % 4 == 0;
+FUNCTION int is_aligned(GLOBAL const char *data, int at, int type) {
+    return (((size_t)data >> (type == GPU_FLOAT32 ? 2 : 1)) + (size_t)at) % 4 == 0;
 }
 
 /* Loads `count` elements `step` apart, padded to four with zeros, in one wide load if possible. */
-FUNCTION float4 load_four(GLOBAL const char *data, int at, int step, int count, int is_half) {
-    if (count >= 4 && step == 1 && is_aligned(data, at, is_half))
-        return is_half ? load_half4(data, at)
-                       : *(GLOBAL const float4 *)((GLOBAL const float *)data + at);
-    return make_float4(count > 0 ? load_float(data, at, is_half) : 0,
-                       count > 1 ? load_float(data, at + step, is_half) : 0,
-                       count > 2 ? load_float(data, at + 2 * step, is_half) : 0,
-                       count > 3 ? load_float(data, at + 3 * step, is_half) : 0);
+FUNCTION float4 load_four(GLOBAL const char *data, int at, int step, int count, int type) {
+    if (count >= 4 && step == 1 && is_aligned(data, at, type))
+        return type == GPU_FLOAT16    ? load_half4(data, at)
+               : type == GPU_BFLOAT16 ? load_bfloat4(data, at)
+                                      : *(GLOBAL const float4 *)((GLOBAL const float *)data + at);
+    return make_float4(count > 0 ? load_float(data, at, type) : 0,
+                       count > 1 ? load_float(data, at + step, type) : 0,
+                       count > 2 ? load_float(data, at + 2 * step, type) : 0,
+                       count > 3 ? load_float(data, at + 3 * step, type) : 0);
 }
 
 /* The first `count` of four elements, side by side. */
-FUNCTION void store_four(GLOBAL char *data, int at, int count, int is_half, float4 x) {
-    if (count >= 4 && is_aligned(data, at, is_half)) {
-        if (is_half)
+FUNCTION void store_four(GLOBAL char *data, int at, int count, int type, float4 x) {
+    if (count >= 4 && is_aligned(data, at, type)) {
+        if (type == GPU_FLOAT16)
             store_half4(data, at, x);
+        else if (type == GPU_BFLOAT16)
+            store_bfloat4(data, at, x);
         else
             *(GLOBAL float4 *)((GLOBAL float *)data + at) = x;
         return;
     }
     NO_UNROLL
     for (int i = 0; i < count && i < 4; i++)
-        store_float(data, at + i, is_half, i == 0 ? x.x : i == 1 ? x.y : i == 2 ? x.z : x.w);
+        store_float(data, at + i, type, i == 0 ? x.x : i == 1 ? x.y : i == 2 ? x.z : x.w);
 }
 
 FUNCTION float4 times(float4 x, float4 y) {

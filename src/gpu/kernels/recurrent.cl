@@ -52,7 +52,7 @@ FUNCTION int sample_length(const recurrent_arguments *p, GLOBAL const char *leng
 KERNEL(recurrent, recurrent_arguments) {
     SHARED float found[GROUP_SIZE];
     row_share own = share_of_thread(&p.rows);
-    int size = p.rows.length, is_half = p.rows.is_half;
+    int size = p.rows.length, type = p.rows.type;
     int unit = own.row % size, sequence = own.row / size;
     int direction = p.is_batch_first ? sequence % p.directions : sequence / p.batch;
     int sample = p.is_batch_first ? sequence / p.directions : sequence % p.batch;
@@ -63,8 +63,8 @@ KERNEL(recurrent, recurrent_arguments) {
         int state = (p.cell == CELL_GRU_AFTER_RESET && gate == 2 ? p.extra : p.hidden) + own.row;
         float sum = 0;
         FOR_EACH_FOUR(at, p.rows, own) {
-            float4 weights = load_four(POINTER(2), (first_gate + gate * size) * size + at, 1,
-                                       size - at, is_half);
+            float4 weights =
+                load_four(POINTER(2), (first_gate + gate * size) * size + at, 1, size - at, type);
             float4 x = load_four(POINTER(6), state - unit + at, 1, p.has_hidden ? size - at : 0, 0);
             sum += combine_four(REDUCE_SUM, times(weights, x), 4);
         }
@@ -85,16 +85,16 @@ KERNEL(recurrent, recurrent_arguments) {
         int width = p.gates * size, biases = p.has_bias ? p.gates : 0;
         int bias = first_gate + direction * width;
         float4 from_input = plus(
-            load_four(POINTER(1), row * p.directions * width + first_gate, size, p.gates, is_half),
-            load_four(POINTER(3), bias, size, biases, is_half));
-        from_state = plus(from_state, load_four(POINTER(3), bias + width, size, biases, is_half));
+            load_four(POINTER(1), row * p.directions * width + first_gate, size, p.gates, type),
+            load_four(POINTER(3), bias, size, biases, type));
+        from_state = plus(from_state, load_four(POINTER(3), bias + width, size, biases, type));
         const gpu_activation *functions = p.functions[direction];
         if (p.cell == CELL_RNN)
             hidden = activate(functions, from_input.x + from_state.x, p.clip);
         else if (p.cell == CELL_LSTM)
             hidden = advance_lstm(&p, functions, plus(from_input, from_state),
                                   load_four(POINTER(5), direction * 3 * size + unit, size,
-                                            p.has_peepholes ? 3 : 0, is_half),
+                                            p.has_peepholes ? 3 : 0, type),
                                   &cell);
         else
             hidden = advance_gru(&p, functions, from_input, from_state, hidden);
@@ -109,5 +109,5 @@ KERNEL(recurrent, recurrent_arguments) {
     store_float(POINTER(0),
                 p.is_batch_first ? (row * p.directions + direction) * size + unit
                                  : time * p.rows.space.count + own.row,
-                is_half, is_active ? hidden : 0);
+                type, is_active ? hidden : 0);
 }

@@ -30,7 +30,7 @@ FUNCTION row_share share_of_thread(const gpu_rows *rows) {
     for (int at = 4 * (own).lane; at < (own).length; at += 4 * (rows).lanes)
 
 FUNCTION float4 load_share(GLOBAL const char *x, const gpu_rows *rows, row_share own, int at) {
-    return load_four(x, own.from + at * rows->step, rows->step, own.length - at, rows->is_half);
+    return load_four(x, own.from + at * rows->step, rows->step, own.length - at, rows->type);
 }
 
 FUNCTION float neutral(int code) {
@@ -107,7 +107,7 @@ KERNEL(reduce, reduce_arguments) {
     if (p.code == REDUCE_LOG_SUM || p.code == REDUCE_LOG_SUM_EXP)
         result = fabsf(largest) < INFINITY ? largest + logf(result) : largest;
     if (own.lane == 0 && own.row < p.rows.space.count)
-        store_float(POINTER(0), own.to, p.rows.is_half,
+        store_float(POINTER(0), own.to, p.rows.type,
                     p.code == REDUCE_MEAN ? result / (float)p.rows.length
                     : p.code == REDUCE_L2 ? sqrtf(result)
                                           : result);
@@ -124,7 +124,7 @@ KERNEL(softmax, softmax_arguments) {
     sum = combine_lanes(found, &p.rows, own, REDUCE_SUM, sum);
     FOR_EACH_FOUR(at, p.rows, own) {
         float4 x = less(load_share(POINTER(1), &p.rows, own, at), largest);
-        store_four(POINTER(0), own.to + at, own.length - at, p.rows.is_half,
+        store_four(POINTER(0), own.to + at, own.length - at, p.rows.type,
                    p.takes_log ? less(x, logf(sum)) : times(exp_of_four(x), splat(1 / sum)));
     }
 }
@@ -134,13 +134,13 @@ FUNCTION float4 load_affine(GLOBAL const char *data, const normalize_arguments *
                             int at) {
     int start = own.row % p->groups * (own.length / p->repeats);
     if (p->repeats == 1)
-        return load_four(data, start + at, 1, own.length - at, p->rows.is_half);
+        return load_four(data, start + at, 1, own.length - at, p->rows.type);
     float4 x = splat(0);
     NO_UNROLL
     for (int i = at; i < at + 4; i++)
         x = make_float4(
             x.y, x.z, x.w,
-            load_float(data, start + min(i, own.length - 1) / p->repeats, p->rows.is_half));
+            load_float(data, start + min(i, own.length - 1) / p->repeats, p->rows.type));
     return x;
 }
 
@@ -160,7 +160,7 @@ KERNEL(normalize, normalize_arguments) {
     /* This divisor's epsilon is too small to hide the mean's rounding. Summing the differences from
      * the first element gives a constant row its exact mean. */
     float mean = p.divisor == DIVISOR_DEVIATION && own.length > 0
-                     ? load_float(POINTER(1), own.from, p.rows.is_half)
+                     ? load_float(POINTER(1), own.from, p.rows.type)
                      : 0;
     mean += reduce_row(POINTER(1), found, &p.rows, own, REDUCE_SUM, mean) / (float)p.rows.length;
     mean = p.centers ? mean : 0;
@@ -172,6 +172,6 @@ KERNEL(normalize, normalize_arguments) {
         if (p.has_scale)
             x = multiply_add(x, load_affine(POINTER(2), &p, own, at),
                              p.has_bias ? load_affine(POINTER(3), &p, own, at) : splat(0));
-        store_four(POINTER(0), own.to + at, own.length - at, p.rows.is_half, x);
+        store_four(POINTER(0), own.to + at, own.length - at, p.rows.type, x);
     }
 }

@@ -64,16 +64,16 @@ KERNEL(interpolate, resample_arguments) {
     if (ITEM >= p.count)
         return;
     GLOBAL const gpu_tap *table = (GLOBAL const gpu_tap *)POINTER(2);
-    int entries[SPACE_RANK], is_outside, is_half = p.element_size == 2;
+    int entries[SPACE_RANK], is_outside, type = p.element_size == 2 ? GPU_FLOAT16 : GPU_FLOAT32;
     int start = find_taps(&p, table, ITEM, entries, &is_outside);
     int column = ITEM % p.axes[0].size * p.width, count = min(p.width, p.length - column);
-    float4 sum = splat(is_outside && p.has_fill ? load_float(POINTER(3), 0, is_half) : 0);
+    float4 sum = splat(is_outside && p.has_fill ? load_float(POINTER(3), 0, type) : 0);
     NO_UNROLL
     for (int number = 0; !is_outside && number < p.taps; number++) {
         gpu_tap tap = combine_taps(&p, table, entries, number);
-        sum = multiply_add(
-            splat(tap.weight),
-            load_four(POINTER(1), start + tap.index, p.axes[0].stride, count, is_half), sum);
+        sum = multiply_add(splat(tap.weight),
+                           load_four(POINTER(1), start + tap.index, p.axes[0].stride, count, type),
+                           sum);
     }
-    store_four(POINTER(0), ITEM / p.axes[0].size * p.length + column, count, is_half, sum);
+    store_four(POINTER(0), ITEM / p.axes[0].size * p.length + column, count, type, sum);
 }

@@ -18,12 +18,12 @@ FUNCTION sampled_item sampled_item_of(const gpu_sampling *s, int item) {
 FUNCTION void store_sampled(GLOBAL char *y, const gpu_sampling *s, sampled_item own, float4 x) {
     int start = own.sample * s->channels * s->points;
     if (s->is_channels_last) {
-        store_four(y, start + own.point * s->channels + own.channel, own.count, s->is_half, x);
+        store_four(y, start + own.point * s->channels + own.channel, own.count, s->type, x);
         return;
     }
     NO_UNROLL
     for (int i = 0; i < min(own.count, 4); i++) {
-        store_float(y, start + (own.channel + i) * s->points + own.point, s->is_half, x.x);
+        store_float(y, start + (own.channel + i) * s->points + own.point, s->type, x.x);
         x = make_float4(x.y, x.z, x.w, 0);
     }
 }
@@ -71,8 +71,8 @@ KERNEL(grid_sample, grid_sample_arguments) {
         coordinates[axis] = 0;
         if (axis >= s->rank)
             continue;
-        float given = load_float(POINTER(2), point + (s->rank - 1 - axis) * p.coordinate_stride,
-                                 p.grid_is_half);
+        float given =
+            load_float(POINTER(2), point + (s->rank - 1 - axis) * p.coordinate_stride, p.grid_type);
         /* A true fma rounds once, as the CPU does, so both take the same nearest pixel. */
         float at = exact_fma(given, 0.5F * (float)(s->sizes[axis] - p.aligns_corners),
                              0.5F * (float)(s->sizes[axis] - 1));
@@ -97,9 +97,9 @@ KERNEL(grid_sample, grid_sample_arguments) {
             weight *= grid_weight(p.tap_bits, (float)shift - (coordinates[axis] - whole));
         }
         if (is_inside)
-            sum = multiply_add(splat(weight),
-                               load_four(POINTER(1), at, s->channel_stride, own.count, s->is_half),
-                               sum);
+            sum =
+                multiply_add(splat(weight),
+                             load_four(POINTER(1), at, s->channel_stride, own.count, s->type), sum);
     }
     store_sampled(POINTER(0), s, own, sum);
 }
@@ -120,8 +120,8 @@ typedef struct bin_samples {
 FUNCTION bin_samples samples_of_bin(const roi_align_arguments *p, GLOBAL const char *regions,
                                     int region, int axis, int bin) {
     int at = region * p->region_stride + (1 - axis) * p->coordinate_stride;
-    float low = load_float(regions, at, p->image.is_half);
-    float high = load_float(regions, at + 2 * p->coordinate_stride, p->image.is_half);
+    float low = load_float(regions, at, p->image.type);
+    float high = load_float(regions, at + 2 * p->coordinate_stride, p->image.type);
     float extent = (high - low) * p->scale;
     if (!p->is_half_pixel && !(extent > 1))
         extent = 1;
@@ -181,7 +181,7 @@ KERNEL(roi_align, roi_align_arguments) {
                          min(column.index + corner % 2, s->sizes[1] - 1) * s->strides[1];
                 float4 weight = splat((corner / 2 ? row.weight : 1 - row.weight) *
                                       (corner % 2 ? column.weight : 1 - column.weight));
-                float4 x = load_four(POINTER(1), at, s->channel_stride, own.count, s->is_half);
+                float4 x = load_four(POINTER(1), at, s->channel_stride, own.count, s->type);
                 y = p.takes_max ? larger_four(y, times(weight, x)) : multiply_add(weight, x, y);
             }
         }

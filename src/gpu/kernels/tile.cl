@@ -18,7 +18,7 @@ typedef struct strided_lines {
 /* This thread's four elements of one block, from the depths `depth` up to `end`; zeros beyond. They
  * run along the axis that is contiguous in memory. */
 FUNCTION float4 fetch_lines(GLOBAL const char *data, strided_lines lines, int block, int depth,
-                            int end, int is_half) {
+                            int end, int type) {
     int along_depth = lines.depth_stride == 1;
     int line = block * BLOCK_LINES + (along_depth ? THREAD / 4 : THREAD_COLUMN * 4);
     depth += along_depth ? THREAD % 4 * 4 : THREAD_ROW;
@@ -26,7 +26,7 @@ FUNCTION float4 fetch_lines(GLOBAL const char *data, strided_lines lines, int bl
         return splat(0);
     return load_four(data, lines.start + line * lines.line_stride + depth * lines.depth_stride,
                      along_depth ? 1 : lines.line_stride,
-                     along_depth ? end - depth : lines.count - line, is_half);
+                     along_depth ? end - depth : lines.count - line, type);
 }
 
 FUNCTION void put_in_tile(LOCAL float4 *tile, int blocks, int block, int along_depth, float4 x) {

@@ -29,24 +29,23 @@ KERNEL(depthwise, depthwise_arguments) {
             ((sample * deep->input + z) * down->input + y) * across->input * channels + channel;
         NO_UNROLL
         for (int tap = 0; tap < across->taps; tap++) {
-            float4 weight =
-                load_four(POINTER(2), (tap_row * across->taps + tap) * channels + channel, 1, count,
-                          p.is_half);
+            float4 weight = load_four(
+                POINTER(2), (tap_row * across->taps + tap) * channels + channel, 1, count, p.type);
             UNROLL
             for (int i = 0; i < DEPTHWISE_COLUMNS; i++) {
                 int x = left + i * across->stride + tap * across->dilation;
                 if (x >= 0 && x < across->input)
-                    sums[i] = multiply_add(
-                        load_four(POINTER(1), start + x * channels, 1, count, p.is_half), weight,
-                        sums[i]);
+                    sums[i] =
+                        multiply_add(load_four(POINTER(1), start + x * channels, 1, count, p.type),
+                                     weight, sums[i]);
             }
         }
     }
     NO_UNROLL
     for (int i = column; i < min(column + DEPTHWISE_COLUMNS, across->output); i++) {
         int pixel = line * across->output + i;
-        store_four(POINTER(0), pixel * channels + channel, count, p.is_half,
-                   epilogue_four(&p.epilogue, OPERANDS, pixel, channel, count, p.is_half, sums[0]));
+        store_four(POINTER(0), pixel * channels + channel, count, p.type,
+                   epilogue_four(&p.epilogue, OPERANDS, pixel, channel, count, sums[0]));
         shift_down(sums, DEPTHWISE_COLUMNS, 1);
     }
 }
@@ -79,7 +78,7 @@ KERNEL(pool, pool_arguments) {
             for (int tap = first; tap < end; tap++) {
                 float4 x = load_four(POINTER(1),
                                      (start + left + tap * across->dilation) * channels + channel,
-                                     1, channels - channel, p.is_half);
+                                     1, channels - channel, p.type);
                 y = p.is_maximum ? larger_four(y, x) : multiply_add(splat(1), x, y);
             }
         }
@@ -95,5 +94,5 @@ KERNEL(pool, pool_arguments) {
         taps = larger(taps, 1); /* a window that holds only padding gives 0 */
         y = make_float4(y.x / taps, y.y / taps, y.z / taps, y.w / taps);
     }
-    store_four(POINTER(0), pixel * channels + channel, channels - channel, p.is_half, y);
+    store_four(POINTER(0), pixel * channels + channel, channels - channel, p.type, y);
 }

@@ -22,7 +22,7 @@ static sard_status take_kernels(opencl_device *self, cl_program program, sard_er
     cl_int result = CL_SUCCESS;
     int count = 0;
     for (; count < SHARED_KERNEL_COUNT && result == CL_SUCCESS; count++)
-        self->kernels[count] = opencl.clCreateKernel(program, gpu_kernel_symbols[count], &result);
+        self->kernels[count] = opencl.clCreateKernel(program, gpu_kernels[count].symbol, &result);
     for (int i = 0; result != CL_SUCCESS && i < count - 1; i++) {
         opencl.clReleaseKernel(self->kernels[i]);
         self->kernels[i] = NULL;

@@ -199,7 +199,7 @@ static sard_status launch(stream *queue, const gpu_launch *work, sard_error *err
     sard_status status = enqueue(self, queue, work, error);
     mutex_unlock(&self->lock);
     if (status != SARD_OK)
-        error_prefix(error, "kernel %s", gpu_kernel_symbols[work->kernel]);
+        error_prefix(error, "kernel %s", gpu_kernels[work->kernel].symbol);
     return status;
 }
 

@@ -55,7 +55,7 @@ static sard_status attention_bind_step(binder *b, const step *s) {
                                      .keys = (int)problem.keys,
                                      .depth = (int)problem.depth,
                                      .value_size = (int)problem.value_size,
-                                     .is_half = is_half(problem.output.source),
+                                     .type = gpu_type_of(problem.output.source),
                                      .scale = problem.scale,
                                      .is_causal = problem.is_causal,
                                      .past_keys = (int)problem.past_keys,
@@ -76,6 +76,7 @@ static sard_status attention_bind_step(binder *b, const step *s) {
         arguments.score_ops[i] = (gpu_score_op){
             .op = {.code = score->op.code,
                    .operand = operand,
+                   .type = operand < 0 ? GPU_FLOAT32 : gpu_type_of(score->operand.source),
                    .alpha = score->op.alpha,
                    .beta = score->op.beta},
             .condition = add_matrices(&score->condition, FIRST_SCORE_POINTER, &arguments, &work),

@@ -22,7 +22,7 @@ static sard_status channels_bind(binder *b, const step *s) {
                                     .epsilon = node_float(n, "epsilon"),
                                     .is_lrn = n->op == &op_lrn};
     for (int i = 0; i <= n->input_count; i++)
-        arguments.is_half[i] = is_half(work.tensors[i]);
+        arguments.types[i] = gpu_type_of(work.tensors[i]);
     if (arguments.is_lrn) {
         int size = (int)node_int(n, "size");
         arguments.before = (size - 1) / 2;

@@ -19,7 +19,6 @@ static bool describe_products(const node *n, const tensor *const *inputs, gpu_ma
         (matmul_arguments){.rows = rows,
                            .columns = columns,
                            .depth = depth,
-                           .is_half = is_half(x),
                            .a_row_stride = (int)channels,
                            .a_depth_stride = 1,
                            .b_column_stride = 1,
@@ -36,7 +35,7 @@ static sard_status conv_transpose_bind(binder *b, const step *s) {
     op_call call = binder_call(b, n);
     window w;
     TRY(conv_transpose_measure(&call, call.inputs[0], weights->shape + 2, &w));
-    col2im_arguments arguments = {.is_half = is_half(y),
+    col2im_arguments arguments = {.type = gpu_type_of(y),
                                   .group_channels = (int)weights->shape[1],
                                   .window.channels = (int)y->shape[1]};
     gpu_matmul products;

@@ -56,10 +56,8 @@ static void emit_depthwise(binder *b, gpu_task *work, const matmul_arguments *pr
     const tensor *y = work->tensors[0];
     int64_t count = y->shape[0] * w->depth.output * w->height.output *
                     divide_up(w->width.output, DEPTHWISE_COLUMNS) * divide_up(w->channels, 4);
-    depthwise_arguments arguments = {.count = (int)count,
-                                     .is_half = problem->is_half,
-                                     .window = *w,
-                                     .epilogue = problem->epilogue};
+    depthwise_arguments arguments = {
+        .count = (int)count, .type = gpu_type_of(y), .window = *w, .epilogue = problem->epilogue};
     work->kernel = KERNEL_depthwise;
     work->groups = groups_for(count);
     work->flops = 2 * (double)tensor_count(y) * problem->depth;
@@ -76,7 +74,6 @@ static bool measure_convolution(op_call call, gpu_matmul *result) {
     matmul_arguments *problem = &result->arguments;
     *problem = (matmul_arguments){.columns = (int)(weights->shape[0] / groups),
                                   .depth = (int)tensor_span(weights, 1, weights->rank),
-                                  .is_half = is_half(image),
                                   .a_depth_stride = 1,
                                   .b_depth_stride = 1,
                                   .batches = {.rank = 1, .count = groups, .shape = {groups}}};
@@ -162,7 +159,7 @@ static sard_status pool_bind(binder *b, const step *s) {
     const tensor *y = binder_peek(b, n->outputs[0]);
     pool_arguments arguments = {
         .count = (int)(tensor_count(y) / y->shape[1] * divide_up(y->shape[1], 4)),
-        .is_half = is_half(y),
+        .type = gpu_type_of(y),
         .is_maximum = n->op == &op_max_pool,
         .counts_padding = node_int(n, "count_include_pad") != 0};
     if (!measure_window(binder_call(b, n), NULL, &arguments.window, arguments.pads_after))

@@ -30,7 +30,7 @@ static sard_status chain_bind(binder *b, const step *s) {
         starts_chain(s->nodes[0], &chain);
     gpu_task work = {.kernel = KERNEL_elementwise,
                      .tensors = {NULL, binder_read(b, s->nodes[0]->inputs[0])}};
-    elementwise_arguments arguments = {.is_half = is_half(work.tensors[1])};
+    elementwise_arguments arguments = {.type = gpu_type_of(work.tensors[1])};
     int count = 0; /* each operation is one node */
     for (; count < chain.count; count++) {
         const value *operand = epilogue_operand(s, &chain.ops[count]);
@@ -111,7 +111,7 @@ static const map_rule *rule_for(const op_definition *op) {
     return NULL;
 }
 
-map_type gpu_type_of(const tensor *t) {
+map_type map_type_of(const tensor *t) {
     sard_type type = t->type;
     map_class kind = type == SARD_BOOL             ? CLASS_BOOL
                      : type_in(type, GPU_FLOATS)   ? CLASS_FLOAT
@@ -124,7 +124,7 @@ static void emit_map(binder *b, map_code code, gpu_task *work, int input_count) 
     map_arguments arguments = {.code = (int)code};
     for (int i = 0; i <= input_count; i++)
         if (work->tensors[i])
-            arguments.types[i] = gpu_type_of(work->tensors[i]);
+            arguments.types[i] = map_type_of(work->tensors[i]);
     gpu_measure(1 + input_count, work->tensors, &arguments.space, arguments.strides);
     work->kernel = KERNEL_map;
     work->groups = groups_for(arguments.space.count);

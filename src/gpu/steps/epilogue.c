@@ -8,8 +8,12 @@ gpu_epilogue_op *gpu_add_epilogue_op(gpu_epilogue *chain, const epilogue_op *op,
         number++;
     if (operand)
         work->tensors[FIRST_OPERAND + number] = operand;
-    chain->ops[chain->count] = (gpu_epilogue_op){
-        .code = op->code, .operand = operand ? number : -1, .alpha = op->alpha, .beta = op->beta};
+    chain->ops[chain->count] =
+        (gpu_epilogue_op){.code = op->code,
+                          .operand = operand ? number : -1,
+                          .type = operand ? gpu_type_of(operand) : GPU_FLOAT32,
+                          .alpha = op->alpha,
+                          .beta = op->beta};
     return &chain->ops[chain->count++];
 }
 

@@ -49,7 +49,7 @@ void gpu_emit(binder *b, const gpu_task *work, const void *arguments, size_t siz
         if (task.tensors[i] && !gpu_is_addressable(task.tensors[i]))
             binder_emit(b, "refuse", refuse, &task.tensors[i], sizeof(tensor *), 0);
     }
-    binder_emit_launch(b, gpu_kernel_symbols[work->kernel] + strlen("sard_"), run_launch, &task,
+    binder_emit_launch(b, gpu_kernels[work->kernel].symbol + strlen("sard_"), run_launch, &task,
                        sizeof task, work->flops);
 }
 

@@ -9,6 +9,9 @@ void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments 
                      bool is_convolution) {
     int64_t count = tensor_count(work->tensors[0]);
     work->flops = 2 * (double)count * problem->depth;
+    problem->y_type = gpu_type_of(work->tensors[0]);
+    problem->a_type = gpu_type_of(work->tensors[1]);
+    problem->b_type = gpu_type_of(work->tensors[2]);
     if (gpu_emit_tactic(b, s, work, problem, is_convolution))
         return;
     gpu_launch tiles = tiles_choose(gpu_of(s->provider), KERNEL_gemm_64, is_convolution, problem);
@@ -84,7 +87,7 @@ static epilogue gemm_epilogue(const node *n) {
 static sard_status matmul_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     gpu_task work = {.tensors = {NULL, binder_read(b, n->inputs[0]), binder_read(b, n->inputs[1])}};
-    matmul_arguments problem = {.is_half = is_half(work.tensors[1])};
+    matmul_arguments problem = {0};
     measure_matmul(rows_of_a(n, work.tensors[1]), as_lines(work.tensors[2], !node_int(n, "transB")),
                    &problem);
     tensor y = *binder_peek(b, n->outputs[0]);

@@ -33,7 +33,7 @@ static recurrent_arguments describe_cell(const node *n, const recurrent_geometry
     int state_size = (int)(g->directions * g->batch * g->hidden_size);
     recurrent_arguments arguments = {.rows = {.space = {.count = state_size},
                                               .length = (int)g->hidden_size,
-                                              .is_half = is_half(&n->inputs[RECURRENT_X]->facts)},
+                                              .type = gpu_type_of(&n->inputs[RECURRENT_X]->facts)},
                                      .cell = n->op == &op_rnn             ? CELL_RNN
                                              : n->op == &op_lstm          ? CELL_LSTM
                                              : given->linear_before_reset ? CELL_GRU
@@ -63,7 +63,6 @@ static const tensor *emit_projection(binder *b, const step *s, const recurrent_g
     matmul_arguments problem = {.rows = (int)(g->steps * g->batch),
                                 .columns = (int)(g->directions * g->gates * g->hidden_size),
                                 .depth = (int)g->input_size,
-                                .is_half = is_half(x),
                                 .a_row_stride = (int)g->input_size,
                                 .a_depth_stride = 1,
                                 .b_column_stride = (int)g->input_size,

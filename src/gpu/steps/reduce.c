@@ -81,7 +81,7 @@ static sard_status reduce_bind(binder *b, const step *s) {
     if (tensor_count(x) == 0)
         return gpu_bind_elsewhere(b, s, "its input is empty");
     reduce_wide_arguments arguments = {.code = code,
-                                       .type = gpu_type_of(x),
+                                       .type = map_type_of(x),
                                        .gives_place = gives_place(n),
                                        .takes_last = node_int(n, "select_last_index") != 0};
     gpu_task work = {.kernel = KERNEL_reduce_wide};

@@ -21,7 +21,7 @@ bool gpu_measure_row(const tensor *x, uint32_t mask, gpu_rows *rows) {
     gpu_space space;
     int strides[1][SPACE_RANK];
     gpu_measure(1, (const tensor *[]){&row}, &space, strides);
-    *rows = (gpu_rows){.length = space.count, .step = strides[0][0], .is_half = is_half(x)};
+    *rows = (gpu_rows){.length = space.count, .step = strides[0][0], .type = gpu_type_of(x)};
     return space.rank == 1 || space.count == 0;
 }
 

@@ -9,7 +9,7 @@
 static gpu_sampling start_sampling(binder *b, const node *n, gpu_task *work) {
     const tensor *x = binder_read(b, n->inputs[0]), *y = binder_peek(b, n->outputs[0]);
     gpu_sampling image = {.count = (int)(tensor_count(y) / y->shape[1] * divide_up(y->shape[1], 4)),
-                          .is_half = is_half(x),
+                          .type = gpu_type_of(x),
                           .channels = (int)x->shape[1],
                           .points = (int)tensor_span(y, 2, y->rank),
                           .is_channels_last = x->strides[1] == 1,
@@ -38,7 +38,7 @@ static sard_status grid_sample_bind(binder *b, const step *s) {
     static const int tap_bits[] = {[SAMPLE_NEAREST] = 0, [SAMPLE_LINEAR] = 1, [SAMPLE_CUBIC] = 2};
     grid_sample_arguments arguments = {.image = start_sampling(b, n, &work),
                                        .coordinate_stride = (int)grid->strides[grid->rank - 1],
-                                       .grid_is_half = is_half(grid),
+                                       .grid_type = gpu_type_of(grid),
                                        .tap_bits = tap_bits[node_int(n, "mode")],
                                        .padding = (int)node_int(n, "padding_mode"),
                                        .aligns_corners = node_int(n, "align_corners") != 0};

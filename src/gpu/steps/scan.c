@@ -13,7 +13,7 @@ static sard_status scan_bind(binder *b, const step *s) {
     strides_like(x, x, strides);
     const tensor *y = binder_write(b, n->outputs[0], strides);
     scan_arguments arguments = {.result_step = (int)y->strides[axis],
-                                .type = gpu_type_of(x),
+                                .type = map_type_of(x),
                                 .is_exclusive = node_int(n, "exclusive") != 0,
                                 .is_reversed = node_int(n, "reverse") != 0};
     gpu_task work = {.kernel = KERNEL_scan, .tensors = {y, x}};

@@ -62,7 +62,7 @@ static sard_status scatter_bind(binder *b, const step *s) {
                                    .length = (int)targets->shape[axis],
                                    .step = (int)targets->strides[axis],
                                    .code = codes[node_int(n, "reduction")],
-                                   .type = gpu_type_of(y)};
+                                   .type = map_type_of(y)};
     gpu_task work = {.kernel = KERNEL_scatter,
                      .groups = groups_for(count),
                      .tensors = {y, binder_read_dense(b, n->inputs[2]), sorted, numbers},

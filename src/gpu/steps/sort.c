@@ -14,7 +14,7 @@ void gpu_emit_sort(binder *b, const tensor *values, const tensor *places, const 
     int64_t length = x->shape[axis], k = values->shape[axis];
     merge_arguments pass = {.result_step = (int)values->strides[axis],
                             .step = (int)x->strides[axis],
-                            .type = gpu_type_of(x),
+                            .type = map_type_of(x),
                             .wants_largest = wants_largest,
                             .to = runs_of(length, 1, k)};
     tensor starts = gpu_only_axes(values, ~(1U << axis));

@@ -46,10 +46,6 @@ static inline bool holds_type(const value *v, type_set types) {
     return v && v->facts.kind == SARD_KIND_TENSOR && type_in(v->facts.type, types);
 }
 
-static inline int is_half(const tensor *t) {
-    return t->type == SARD_FLOAT16;
-}
-
 /* Launches ----------------------------------------------------------------------------------- */
 
 typedef struct gpu_task {
@@ -82,7 +78,7 @@ bool gpu_measure_in_order(int count, const tensor *const *tensors, gpu_space *sp
 gpu_fours gpu_in_fours(gpu_space space);
 
 /* Describes the element type to a kernel that takes both integers and floats. */
-map_type gpu_type_of(const tensor *t);
+map_type map_type_of(const tensor *t);
 
 /* Adds a launch that converts `from` into `to`, which is dense and has the same shape. */
 void gpu_emit_cast(binder *b, const tensor *to, const tensor *from);
@@ -120,7 +116,8 @@ int gpu_bind_conv_epilogue(binder *b, const step *s, gpu_epilogue *result, gpu_t
 
 /* Matmuls ------------------------------------------------------------------------------------ */
 
-/* Emits a GEMM or convolution. The task has its tensors, and `problem` all but its parts. */
+/* Emits a GEMM or convolution. The task has its tensors, and `problem` all but its types and parts.
+ */
 void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
                      bool is_convolution);
 

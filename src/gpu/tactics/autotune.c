@@ -133,7 +133,7 @@ static sard_status check(autotuner *t, int index) {
     float *got = t->samples[index > 0]->data;
     int64_t count;
     TRY(sample(t, t->gpu->tactics[index], got, &count));
-    float tolerance = t->work.arguments.is_half || t->work.allows_tf32 ? 1e-2F : 1e-4F;
+    float tolerance = t->type != SARD_FLOAT32 || t->work.allows_tf32 ? 1e-2F : 1e-4F;
     for (int64_t i = 0; i < count; i++)
         if (!(fabsf(got[i] - wanted[i]) <= tolerance * (1 + fabsf(wanted[i]))))
             return fail(t->error, SARD_PROVIDER_ERROR,
@@ -212,7 +212,7 @@ static int32_t choose_fastest(const preparer *p, const gpu_device *gpu, const no
     sard_error reason;
     autotuner t = {.gpu = gpu,
                    .work = *work,
-                   .type = sizes->is_half ? SARD_FLOAT16 : SARD_FLOAT32,
+                   .type = sizes->y_type == GPU_FLOAT16 ? SARD_FLOAT16 : SARD_FLOAT32,
                    .result_count = (int64_t)sizes->batches.count * sizes->rows * sizes->columns,
                    .error = &reason};
     if (start(&t, p->unit->memory.account, workspace) != SARD_OK ||

@@ -37,6 +37,8 @@ static void add_nominal_ops(const step *s, const epilogue *chain, gpu_matmul *no
                                                    .row_stride = v && !v->is_constant ? columns : 0,
                                                    .column_stride = 1};
     }
+    for (int i = 0; i < ops->count; i++)
+        ops->ops[i].type = nominal->arguments.y_type;
 }
 
 sard_status gpu_choose_tactic(preparer *p, step *s, matmul_describer *describe) {
@@ -46,10 +48,13 @@ sard_status gpu_choose_tactic(preparer *p, step *s, matmul_describer *describe) 
     if (!gpu->tactics || !nominal_tensor(&p->unit->dims, n->inputs[0], &a) ||
         !nominal_tensor(&p->unit->dims, n->inputs[1], &b))
         return SARD_OK;
-    gpu_matmul nominal = {.arguments.is_half = is_half(&a), .allows_tf32 = p->options->allows_tf32};
+    gpu_matmul nominal = {.allows_tf32 = p->options->allows_tf32};
     const matmul_arguments *sizes = &nominal.arguments;
     if (!describe(n, (const tensor *[]){&a, &b}, &nominal))
         return SARD_OK;
+    nominal.arguments.y_type = gpu_type_of(&n->outputs[0]->facts);
+    nominal.arguments.a_type = gpu_type_of(&a);
+    nominal.arguments.b_type = gpu_type_of(&b);
     double results = (double)sizes->batches.count * sizes->rows * sizes->columns;
     if (results < 1 || results > GPU_MAX_ELEMENTS)
         return SARD_OK;

@@ -46,7 +46,7 @@ parts_arguments matmul_as_matrix(const matmul_arguments *problem, bool is_convol
     return (parts_arguments){.rows = problem->rows * (is_convolution ? 1 : batches),
                              .columns = problem->columns * (is_convolution ? batches : 1),
                              .parts = problem->parts,
-                             .is_half = problem->is_half,
+                             .type = problem->y_type,
                              .epilogue = problem->epilogue};
 }
 

@@ -4,15 +4,18 @@ get_filename_component(toolkit ${SARD_NVCC} REALPATH)
 get_filename_component(toolkit ${toolkit}/../.. ABSOLUTE)
 find_path(SARD_CUDA_HEADERS cuda.h HINTS ${toolkit}/include ${toolkit}/targets/*/include REQUIRED)
 
-add_library(cuda_stand_in SHARED EXCLUDE_FROM_ALL driver.cpp fibres.cpp kernels.cpp memory.cpp
-                                                  streams.cpp tensor_cores.cpp)
+file(GLOB modules CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/cuda/kernels/*.cu)
+add_library(cuda_stand_in SHARED EXCLUDE_FROM_ALL driver.cpp fibres.cpp instructions.cpp
+                                                  kernels.cpp memory.cpp streams.cpp ${modules})
 target_include_directories(cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(cuda_stand_in SYSTEM PRIVATE ${SARD_CUDA_HEADERS})
 target_compile_options(cuda_stand_in PRIVATE -std=c++17 -O1 -fno-strict-aliasing
                                              -Wno-unknown-pragmas)
 # A GPU faults on a misaligned load, which most hosts allow.
-set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS
-                            "-fsanitize=alignment;-fsanitize-undefined-trap-on-error")
+set(module_options -fsanitize=alignment -fsanitize-undefined-trap-on-error -Wno-unused-function
+                   -include ${CMAKE_CURRENT_SOURCE_DIR}/device_code.h)
+set_source_files_properties(${modules} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${module_options}")
+set_source_files_properties(fibres.cpp instructions.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 # The same library stands in for those whose headers are here.
 foreach(library cublasLt:${CUDA_TOOLKIT_MAJOR} cudnn:9)

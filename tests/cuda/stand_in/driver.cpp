@@ -1,4 +1,5 @@
 // Devices, contexts, modules and launches, and the switches for tests.
+#include "fibres.h"
 #include "stand_in.h"
 
 #include "gpu/kernels/arguments.h"
@@ -10,11 +11,16 @@
 
 namespace {
 
+long long first_capability() {
+    const char *chosen = getenv("STAND_IN_CAPABILITY");
+    return chosen ? atoll(chosen) : 80;
+}
+
 std::recursive_mutex the_lock;
 // Never destroyed: Python releases models while the process exits.
 auto &variables = *new std::map<std::string, long long>{{"version", CUDA_VERSION},
                                                         {"devices", 2},
-                                                        {"capability", 75},
+                                                        {"capability", first_capability()},
                                                         {"processors", 4},
                                                         {"memory", 1 << 30}};
 auto &violations = *new std::string;
@@ -180,12 +186,28 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     return *function ? CUDA_SUCCESS : violation(CUDA_ERROR_NOT_FOUND, name);
 }
 
+// The limits are those of the CUDA programming guide's table of compute capabilities.
+CUresult cuFuncSetAttribute(CUfunction kernel, CUfunction_attribute attribute, int value) {
+    ENTER(CONTEXT);
+    long long card = variable("capability");
+    int most_kibibytes = card == 75                          ? 64
+                         : card == 80 || card == 87          ? 163
+                         : card / 10 == 9 || card / 10 == 10 ? 227
+                                                             : 99;
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > most_kibibytes
+                                                                                    << 10)
+        return violation(CUDA_ERROR_INVALID_VALUE, "more shared memory than the card has");
+    kernel->most_shared_bytes = unsigned(value);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction kernel, unsigned groups, unsigned grid_y, unsigned grid_z,
                         unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra) {
     ENTER(CONTEXT);
-    if (!kernel || groups < 1 || groups > INT32_MAX || threads != GROUP_SIZE || shared_bytes ||
-        extra || grid_y * grid_z * block_y * block_z != 1)
+    if (!kernel || groups < 1 || groups > INT32_MAX || threads < 1 || threads > MOST_THREADS ||
+        threads % WARP_SIZE != 0 || shared_bytes > kernel->most_shared_bytes || extra ||
+        grid_y * grid_z * block_y * block_z != 1)
         return violation(CUDA_ERROR_INVALID_VALUE, "a launch of the wrong form");
     std::array<char *, MAX_POINTERS> addresses;
     memcpy(addresses.data(), parameters[0], sizeof addresses);
@@ -196,8 +218,8 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned groups, unsigned grid_y, uns
         for (char *&pointer : pointers)
             if (pointer && !(pointer = reach(pointer, 0)))
                 return violation(CUDA_ERROR_ILLEGAL_ADDRESS, std::string("in ") + kernel->name);
-        CUresult result =
-            run_groups(groups, threads, [&] { kernel->run(pointers.data(), arguments.data()); });
+        CUresult result = run_groups(groups, threads, shared_bytes,
+                                     [&] { kernel->run(pointers.data(), arguments.data()); });
         miscompute(kernel->name, pointers[0]);
         return result;
     });

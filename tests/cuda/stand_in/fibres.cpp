@@ -8,9 +8,9 @@
 #include "fibres.h"
 #include "stand_in.h"
 
-#include "gpu/kernels/arguments.h"
-
+#include <algorithm>
 #include <csetjmp>
+#include <cstring>
 #include <ucontext.h>
 
 coordinate threadIdx, blockIdx;
@@ -32,9 +32,11 @@ struct fibre {
     alignas(64) char stack[64 * 1024];
 };
 
-fibre fibres[GROUP_SIZE];
-void *operands_of[GROUP_SIZE];
+fibre fibres[MOST_THREADS];
+void *operands_of[MOST_THREADS];
 jmp_buf scheduler;
+const size_t GUARD_BYTES = 1024;
+alignas(128) char shared_memory[(227 << 10) + GUARD_BYTES];
 const std::function<void()> *kernel_body;
 
 void pause(state why) {
@@ -108,7 +110,22 @@ const char *run_group(unsigned threads, bool is_reversed) {
     }
 }
 
+const char *run_checked(unsigned threads, unsigned shared_bytes) {
+    memset(shared_memory, 0xff, shared_bytes + GUARD_BYTES);
+    const char *mistake = run_group(threads, blockIdx.x % 2), *guard = shared_memory + shared_bytes;
+    for (unsigned thread = 0; thread < threads; thread++)
+        if (forget_copies(thread) && !mistake)
+            mistake = "a thread ended before it waited for its cp.async";
+    if (!mistake && std::count(guard, guard + GUARD_BYTES, char(0xff)) != GUARD_BYTES)
+        mistake = "a write past the end of dynamic shared memory";
+    return mistake;
+}
+
 } // namespace
+
+uint4 *dynamic_shared_memory() {
+    return reinterpret_cast<uint4 *>(shared_memory);
+}
 
 void __syncthreads() {
     pause(AT_BARRIER);
@@ -120,10 +137,11 @@ void run_as_warp(warp_instruction *instruction, void *operands) {
     pause(AT_INSTRUCTION);
 }
 
-CUresult run_groups(unsigned groups, unsigned threads, const std::function<void()> &body) {
+CUresult run_groups(unsigned groups, unsigned threads, unsigned shared_bytes,
+                    const std::function<void()> &body) {
     kernel_body = &body;
     for (blockIdx.x = 0; blockIdx.x < groups; blockIdx.x++) {
-        if (const char *mistake = run_group(threads, blockIdx.x % 2)) {
+        if (const char *mistake = run_checked(threads, shared_bytes)) {
             for (fibre &abandoned : fibres)
                 abandoned.is_started = false;
             return violation(CUDA_ERROR_LAUNCH_FAILED, mistake);

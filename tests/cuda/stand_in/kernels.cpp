@@ -1,29 +1,19 @@
-// The source that nvcc compiles, compiled for the host.
-#include "fibres.h"
+// The table of kernels. Their code is the CUDA modules, compiled for the host.
 #include "stand_in.h"
-#include "tensor_cores.h"
 
-#include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <utility>
+#include "gpu/registry.h"
 
-#include <cuda_fp16.h>
+#include "gpu/kernels/axis_arguments.h"
+#include "gpu/kernels/image_arguments.h"
+#include "gpu/kernels/recurrent_arguments.h"
 
-// One thread block runs at a time.
-#undef __shared__
-#define __shared__ static
-#undef __launch_bounds__
-#define __launch_bounds__(...)
+typedef struct gpu_pointers {
+    char *to[MAX_POINTERS];
+} gpu_pointers;
 
-using std::max;
-using std::min;
-
-inline int atomicExch(int *place, int value) {
-    return std::exchange(*place, value);
-}
-
-#include "gpu/cuda/kernels.cu"
+#define GPU_KERNEL(name, arguments, ...) extern "C" void sard_##name(gpu_pointers, arguments);
+#include "gpu/kernels/list.h"
+#undef GPU_KERNEL
 
 template <typename arguments, void kernel(gpu_pointers, arguments)>
 static void run(char *const *pointers, const void *numbers) {
@@ -33,7 +23,7 @@ static void run(char *const *pointers, const void *numbers) {
 
 CUfunction find_kernel(const char *symbol) {
     static CUfunc_st kernels[] = {
-#define GPU_KERNEL(name, arguments) {#name, sizeof(arguments), run<arguments, sard_##name>},
+#define GPU_KERNEL(name, arguments, ...) {#name, sizeof(arguments), run<arguments, sard_##name>},
 #include "gpu/kernels/list.h"
     };
     for (CUfunc_st &kernel : kernels)

@@ -71,11 +71,13 @@ struct CUfunc_st {
     const char *name;
     size_t argument_size;
     void (*run)(char *const *pointers, const void *arguments);
+    unsigned most_shared_bytes = 48 << 10; // of dynamic shared memory
 };
 
 CUfunction find_kernel(const char *symbol);
 
 // fibres.cpp: runs `body` as every thread of each thread block.
-CUresult run_groups(unsigned groups, unsigned threads, const std::function<void()> &body);
+CUresult run_groups(unsigned groups, unsigned threads, unsigned shared_bytes,
+                    const std::function<void()> &body);
 
 #endif

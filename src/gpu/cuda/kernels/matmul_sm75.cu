@@ -1,33 +1,10 @@
 /* float16 GEMM and convolution on tensor cores, with float32 sums and only the instructions of
  * sm_75. As in matmul.cl, a thread block computes one tile of the result, `side` by `side`. Its
  * eight warps lie two down and four across. A's depth stride is 1, and so is one of B's strides. */
+#include "gpu/cuda/kernels/instructions.cuh"
 
-#ifdef __CUDA_ARCH__
-
-/* sums += A B, for a 16x8 A and an 8x8 B. */
-FUNCTION void mma_16x8x8(float (&sums)[4], unsigned a_top, unsigned a_bottom, unsigned b) {
-    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-                 "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                 : "r"(a_top), "r"(a_bottom), "r"(b));
-}
-
-/* Four 8x8 matrices from shared memory. Lanes 8i to 8i + 7 give the rows of matrix i. */
-FUNCTION void load_matrices(unsigned (&x)[4], const uint4 *row, bool transposes) {
-    unsigned address = (unsigned)__cvta_generic_to_shared(row);
-    if (transposes)
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
-                     : "r"(address)
-                     : "memory");
-    else
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
-                     : "r"(address)
-                     : "memory");
-}
-
-#endif
+#include "gpu/kernels/epilogue.cl"
+#include "gpu/kernels/output_tile.cl"
 
 /* A tile is stored in chunks of eight elements. Each line has one spare chunk, so that eight lines
  * fall in different banks. */
@@ -95,11 +72,8 @@ FUNCTION void mma_tiles(const uint4 *a_tile, const uint4 *b_tile, bool b_by_rows
                 a, a_tile + (first_row + 16 * i + lane % 16) * LINE_CHUNKS + chunk + lane / 16,
                 false);
             UNROLL
-            for (int k = 0; k < 4; k += 2) {
-                UNROLL
-                for (int j = 0; j < side / 32; j++)
-                    mma_16x8x8(sums[i][j], a[k], a[k + 1], b[j / 2][k + j % 2]);
-            }
+            for (int j = 0; j < side / 32; j++)
+                mma<75, GPU_FLOAT16>(sums[i][j], a, b[j / 2][j % 2], b[j / 2][2 + j % 2]);
         }
     }
 }
