@@ -129,7 +129,7 @@ static bool follow_nan_test(const preparer *p, path *found) {
 
 /* A device keeps float16 as it is. */
 static bool is_computed_in(const preparer *p, sard_type type) {
-    return type == SARD_FLOAT32 || (type == SARD_FLOAT16 && p->provider->device);
+    return type == SARD_FLOAT32 || (type_in(type, TYPES_HALF) && p->provider->device);
 }
 
 /* The matmul step packs such a matrix ahead, which is faster. */

@@ -1,5 +1,6 @@
 #include "gpu/gpu.h"
 
+#include "fuse/attention.h"
 #include "gpu/steps/image.h"
 
 /* The step kinds, in order of preference. */
@@ -47,6 +48,8 @@ void gpu_force_tactic(program *prepared, tactic_number tactic) {
         const step *s = prepared->main->steps[i];
         if (s->kind == &gpu_matmul_kind.base || s->kind == &gpu_conv.base)
             ((matmul_parameters *)s->parameters)->tactic = tactic;
+        else if (s->kind == &gpu_attention.base)
+            ((attention_pattern *)s->parameters)->tactic = tactic;
     }
 }
 

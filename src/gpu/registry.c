@@ -1,5 +1,7 @@
 #include "gpu/driver.h"
 
+_Static_assert(MODULE_shared == 0, "an entry that names no module means this one");
+
 const gpu_kernel_entry gpu_kernels[KERNEL_COUNT] = {
 #define GPU_KERNEL(name, arguments, ...) {.symbol = "sard_" #name, __VA_ARGS__},
 #include "gpu/kernels/list.h"

@@ -179,7 +179,8 @@ typedef struct check_case {
     /* The large tiles run only where they fill the device, so the first axis is then multiplied by
      * its number of processors. */
     bool fills_device;
-    unsigned tactics; /* a bit for each that is tried after the tiled kernel */
+    bool tries_bfloat16; /* for kernels that are compiled once for each type */
+    unsigned tactics;    /* a bit for each that is tried after the tiled kernel */
 } check_case;
 
 enum {
@@ -205,7 +206,16 @@ static const check_case cases[] = {
     {.name = "Trilu", .make = make_triangle, .shape = {7, 33}},
     {.name = "AveragePool", .make = make_pool, .shape = {2, 12, 9, 7}},
     {.name = "a depthwise Conv", .make = make_depthwise, .shape = {2, 12, 9, 7}},
-    {.name = "Attention", .make = make_attention, .shape = {1, 2, 70, 32}},
+    {.name = "Attention",
+     .make = make_attention,
+     .shape = {1, 2, 70, 32},
+     .tries_bfloat16 = true,
+     .tactics = MMA},
+    {.name = "Attention with large heads",
+     .make = make_attention,
+     .shape = {1, 1, 70, 80},
+     .tries_bfloat16 = true,
+     .tactics = MMA},
     {.name = "MatMul", .make = make_mat_mul, .shape = {67, 40}, .tactics = MMA | CUBLASLT},
     {.name = "a deep MatMul", .make = make_mat_mul, .shape = {3, 264}, .tactics = MMA},
     {.name = "LSTM", .make = make_recurrent, .shape = {3, 2, 5}},
@@ -310,7 +320,9 @@ static sard_status compare(checker *c, const tensor *actual) {
     float largest = 0;
     for (int64_t i = 0; i < count; i++)
         largest = fabsf(wanted[i]) > largest ? fabsf(wanted[i]) : largest;
-    float tolerance = largest * (c->input.type == SARD_FLOAT16 ? 5e-3F : 1e-4F);
+    float tolerance = largest * (c->input.type == SARD_FLOAT32   ? 1e-4F
+                                 : c->input.type == SARD_FLOAT16 ? 5e-3F
+                                                                 : 4e-2F);
     for (int64_t i = 0; i < count; i++) {
         if (!(fabsf(got[i] - wanted[i]) <= tolerance)) {
             c->differs = true;
@@ -340,7 +352,7 @@ static sard_status check_type(checker *c, sard_type type) {
     TRY(check_tactic(c, TACTIC_TILED));
     unsigned others = c->gpu->tactics ? c->current->tactics & ~c->excluded_tactics : 0;
     for (int tactic = 0; tactic < TACTIC_COUNT; tactic++)
-        if (others >> tactic & 1 && (tactic != TACTIC_MMA || type == SARD_FLOAT16))
+        if (others >> tactic & 1 && (tactic != TACTIC_MMA || type != SARD_FLOAT32))
             TRY(check_tactic(c, tactic));
     return SARD_OK;
 }
@@ -349,7 +361,8 @@ static sard_status check_current_case(checker *c) {
     TRY(prepare(c, SARD_FLOAT32, c->providers + 1));
     TRY(run(c, &c->expected));
     TRY(check_type(c, SARD_FLOAT32));
-    return check_type(c, SARD_FLOAT16);
+    TRY(check_type(c, SARD_FLOAT16));
+    return c->current->tries_bfloat16 ? check_type(c, SARD_BFLOAT16) : SARD_OK;
 }
 
 sard_status gpu_check_run_cases(const gpu_device *gpu, unsigned excluded_tactics, bool *differs,

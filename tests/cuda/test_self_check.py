@@ -52,9 +52,9 @@ def test_the_check_reaches_every_kernel_and_library(fresh_process, processors):
 def test_one_wrong_kernel_or_library_sends_the_model_to_the_cpu(load, kind):
     provider, _, log = load({f"flip:{kind}": EXPONENTS})
     assert provider == CPU
-    assert re.search(r"not using cuda: stand-in.*self-check: .* in float\d\d.*the CPU gives", log)
-    if kind.startswith(("mma", "cu")):
-        assert f"on the tactic {kind.split('_')[0]}" in log
+    assert re.search(r"not using cuda: stand-in.*self-check: .* in b?float\d\d.*the CPU gives", log)
+    if kind.startswith(("mma", "flash", "cu")):
+        assert f"on the tactic {kind if kind.startswith('cu') else 'mma'}" in log
 
 
 def test_an_error_of_one_percent_is_found_and_its_operator_is_named(load):

@@ -235,7 +235,7 @@ typedef struct normalize_arguments {
 
 /* See `matrices` and `score_op` in fuse/attention.h. */
 typedef struct gpu_matrices {
-    int row_stride, column_stride;
+    int type, row_stride, column_stride;
     gpu_space batches;
     int batch_strides[SPACE_RANK];
 } gpu_matrices;
@@ -249,10 +249,13 @@ typedef struct gpu_score_op {
     int keeps_if; /* the value of the condition that leaves the score unchanged */
 } gpu_score_op;
 
+/* A work-group of flash attention takes this many queries, and as many keys at a time. */
+#define FLASH_SIDE 64
+#define FLASH_THREADS 128
+
 /* Pointers 1 to 3 are the query, key and value. */
 typedef struct attention_arguments {
     int queries, keys, depth, value_size;
-    int type;
     float scale;
     int is_causal, past_keys;
     int zeroes_hidden_rows, zeroes_nan_rows;

@@ -30,7 +30,7 @@ FUNCTION void apply_score_ops(const attention_arguments *p, OPERAND_PARAMETERS,
             float x = SCORE(scores, i, query % BLOCK_LINES), y = score->op.alpha;
             if (score->op.operand >= 0)
                 y = load_float(operands, operand_start + (key + i) * operand->column_stride,
-                               score->op.type);
+                               operand->type);
             if (score->condition < 0)
                 x = apply_op(&score->op, x, y);
             else if ((conditions[condition_start + (key + i) * condition->column_stride] != 0) !=
@@ -50,9 +50,9 @@ FUNCTION void score_block(const attention_arguments *p, GLOBAL const char *queri
     NO_UNROLL
     for (int depth = 0; depth < p->depth; depth += TILE_DEPTH) {
         put_in_tile(tiles, 1, 0, key_lines.depth_stride == 1,
-                    fetch_lines(keys, key_lines, 0, depth, p->depth, p->type));
+                    fetch_lines(keys, key_lines, 0, depth, p->depth, p->matrices[2].type));
         put_in_tile(query_tile, 1, 0, query_lines.depth_stride == 1,
-                    fetch_lines(queries, query_lines, 0, depth, p->depth, p->type));
+                    fetch_lines(queries, query_lines, 0, depth, p->depth, p->matrices[1].type));
         BARRIER();
         multiply_tiles(tiles, query_tile, 1, sums);
         BARRIER();
@@ -118,7 +118,7 @@ KERNEL(attention, attention_arguments) {
         NO_UNROLL
         for (int depth = 0; depth < BLOCK_LINES; depth += TILE_DEPTH) {
             put_in_tile(tiles, 1, 0, value_lines.depth_stride == 1,
-                        fetch_lines(POINTER(3), value_lines, 0, key + depth, p.keys, p.type));
+                        fetch_lines(POINTER(3), value_lines, 0, key + depth, p.keys, v->type));
             BARRIER();
             multiply_tiles(scores + depth * PITCH(1), tiles, 1, sums);
             BARRIER();
@@ -134,7 +134,7 @@ KERNEL(attention, attention_arguments) {
         int is_zero = total == 0 ? p.zeroes_hidden_rows : total != total && p.zeroes_nan_rows;
         if (row + i < p.queries && column < p.value_size)
             store_four(POINTER(0), place_in(&p.matrices[0], batch, row + i, column),
-                       p.value_size - column, p.type,
+                       p.value_size - column, p.matrices[0].type,
                        is_zero ? splat(0) : times(sums[0], splat(1 / total)));
         shift_down(sums, 4, 1);
     }

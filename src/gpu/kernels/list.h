@@ -31,6 +31,20 @@ GPU_KERNEL(recurrent, recurrent_arguments)
 GPU_KERNEL(attention, attention_arguments)
 /* From here on, only CUDA has them. */
 GPU_KERNEL(epilogue_in_place, parts_arguments)
+/* Those for smaller heads come first. */
+GPU_KERNEL(flash_64_sm75, attention_arguments, .module = MODULE_attention_sm75,
+           .threads = FLASH_THREADS, .factors = FACTOR(FLOAT16))
+GPU_KERNEL(flash_64_float16, attention_arguments, .module = MODULE_attention_sm80,
+           .threads = FLASH_THREADS, .factors = FACTOR(FLOAT16))
+GPU_KERNEL(flash_64_bfloat16, attention_arguments, .module = MODULE_attention_sm80,
+           .threads = FLASH_THREADS, .factors = FACTOR(BFLOAT16))
+GPU_KERNEL(flash_128_sm75, attention_arguments, .module = MODULE_attention_sm75,
+           .threads = FLASH_THREADS, .factors = FACTOR(FLOAT16))
+GPU_KERNEL(flash_128_float16, attention_arguments, .module = MODULE_attention_sm80,
+           .threads = FLASH_THREADS, .factors = FACTOR(FLOAT16))
+GPU_KERNEL(flash_128_bfloat16, attention_arguments, .module = MODULE_attention_sm80,
+           .threads = FLASH_THREADS, .factors = FACTOR(BFLOAT16))
+
 GPU_KERNEL(mma_gemm_64, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))
 GPU_KERNEL(mma_gemm_128, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))
 GPU_KERNEL(mma_conv_64, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))

@@ -16,8 +16,9 @@ static int add_matrices(const matrices *m, int first, attention_arguments *argum
         first++;
     work->tensors[first] = m->source;
     gpu_matrices *added = &arguments->matrices[first];
-    *added =
-        (gpu_matrices){.row_stride = (int)m->row_stride, .column_stride = (int)m->column_stride};
+    *added = (gpu_matrices){.type = gpu_type_of(m->source),
+                            .row_stride = (int)m->row_stride,
+                            .column_stride = (int)m->column_stride};
     for (int axis = 0; axis < MAX_BATCH_RANK; axis++) {
         if (m->batch_shape[axis] > 1) {
             added->batches.shape[added->batches.rank] = (int)m->batch_shape[axis];
@@ -45,6 +46,23 @@ static int count_score_pointers(const step *s) {
     return count;
 }
 
+/* Moves the task to tensor cores, if the device has a kernel for its factors and its heads. */
+static void choose_flash(const gpu_device *gpu, const attention_problem *problem, gpu_task *work) {
+    const tensor *query = problem->query.source;
+    int64_t size = max_i64(problem->depth, problem->value_size);
+    if (problem->key.source->type != query->type || problem->value.source->type != query->type ||
+        size > 128)
+        return;
+    for (gpu_kernel kernel = size > 64 ? KERNEL_flash_128_sm75 : KERNEL_flash_64_sm75;
+         kernel <= KERNEL_flash_128_bfloat16; kernel++) {
+        if (gpu_can_multiply(gpu, kernel, gpu_type_of(query))) {
+            work->kernel = kernel;
+            work->groups = problem->batches * divide_up(problem->queries, FLASH_SIDE);
+            return;
+        }
+    }
+}
+
 static sard_status attention_bind_step(binder *b, const step *s) {
     attention_problem problem;
     if (count_score_pointers(s) > MAX_POINTERS - FIRST_SCORE_POINTER)
@@ -55,7 +73,6 @@ static sard_status attention_bind_step(binder *b, const step *s) {
                                      .keys = (int)problem.keys,
                                      .depth = (int)problem.depth,
                                      .value_size = (int)problem.value_size,
-                                     .type = gpu_type_of(problem.output.source),
                                      .scale = problem.scale,
                                      .is_causal = problem.is_causal,
                                      .past_keys = (int)problem.past_keys,
@@ -76,12 +93,13 @@ static sard_status attention_bind_step(binder *b, const step *s) {
         arguments.score_ops[i] = (gpu_score_op){
             .op = {.code = score->op.code,
                    .operand = operand,
-                   .type = operand < 0 ? GPU_FLOAT32 : gpu_type_of(score->operand.source),
                    .alpha = score->op.alpha,
                    .beta = score->op.beta},
             .condition = add_matrices(&score->condition, FIRST_SCORE_POINTER, &arguments, &work),
             .keeps_if = score->kind == SCORE_KEEP_IF};
     }
+    if (((const attention_pattern *)s->parameters)->tactic == TACTIC_MMA)
+        choose_flash(gpu_of(s->provider), &problem, &work);
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return binder_bind_unfused(b, s, problem.fused_nodes);
 }
@@ -89,7 +107,11 @@ static sard_status attention_bind_step(binder *b, const step *s) {
 static sard_status claim_ahead(preparer *p, node *n) {
     if (n->op == &op_attention && node_input(n, ATTENTION_KEY_COUNTS))
         return decline_fusion("attention", n, "the GPU kernel takes no counts of keys");
-    return attention_claim(p, &gpu_attention.base, n);
+    TRY(attention_claim(p, &gpu_attention.base, n));
+    step *s = preparer_step_of(p, n);
+    if (s && s->kind == &gpu_attention.base && !(p->options->excluded_tactics >> TACTIC_MMA & 1))
+        ((attention_pattern *)s->parameters)->tactic = TACTIC_MMA;
+    return SARD_OK;
 }
 
 const gpu_step_kind gpu_attention = {
