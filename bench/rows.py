@@ -60,6 +60,8 @@ WIDER = [
     Row("keras-mobilenet", "keras-mobilenet", "square"),
     Row("lraspp", "lraspp", "square"),
     Row("deeplabv3", "deeplabv3", "square"),
+    Row("fcn", "fcn", "square"),
+    Row("yolo", "yolo", "square"),
     Row("unet", "unet", "square"),
     Row("ssdlite", "ssdlite", "one"),
     Row("speech-lstm", "speech-lstm", "one"),

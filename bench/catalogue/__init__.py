@@ -100,11 +100,13 @@ OTHER_MODELS = {
     "gradient-boosting": recipe("torch", "classical.gradient_boosting"),
     "tfidf-logistic": recipe("torch", "classical.tfidf_logistic"),
     "lraspp": recipe("torch", "vision.seeded_segmenter", name="lraspp_mobilenet_v3_large"),
+    "fcn": recipe("torch", "vision.seeded_segmenter", name="fcn_resnet50"),
     "deeplabv3": recipe("torch", "vision.seeded_segmenter", name="deeplabv3_mobilenet_v3_large"),
 }
 
 SEEDED_TASKS = {
     "unet": recipe("torch", "tasks.unet"),
+    "yolo": recipe("torch", "yolo.detector"),
     "ssdlite": recipe("torch", "tasks.detector", name="ssdlite320_mobilenet_v3_large"),
     "speech-lstm": recipe("torch", "tasks.recogniser", cell="lstm"),
     "speech-gru": recipe("torch", "tasks.recogniser", cell="gru"),

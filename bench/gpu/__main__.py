@@ -48,6 +48,19 @@ def build(report: Report, folder: Path, provider: str) -> bool:
     return report.run("configure", configure) and report.run("build", compile_package)
 
 
+def sanitize(report: Report, tool: str, worker: list[str], arguments: argparse.Namespace) -> None:
+    """Only Sard's own kernels are watched, whose names start with sard_."""
+    program = shutil.which("compute-sanitizer")
+    if arguments.provider != "cuda" or not program:
+        report.add(f"skip {tool}: it needs CUDA, and compute-sanitizer on PATH")
+        return
+    watch = [program, "--tool", tool, "--error-exitcode", "1", "--kernel-name", "kns=sard_"]
+    # Sard asks the driver about host addresses, and an error is the expected answer.
+    watch += ["--report-api-errors", "no"] if tool == "memcheck" else []
+    if report.run(tool, [*watch, *worker, "kernels"], arguments.seconds):
+        report.add(f"ok   {tool}: compute-sanitizer found nothing")
+
+
 def main() -> None:
     arguments = read_arguments()
     folder = arguments.build.resolve()
@@ -61,7 +74,10 @@ def main() -> None:
             worker = [sys.executable, "-u", "-m", "bench.gpu.worker", arguments.provider]
             worker += [arguments.tactics, "small" if arguments.small else "full", exports]
             for part in arguments.parts:
-                report.run(part, [*worker, part], arguments.seconds)
+                if part in parts.SANITIZERS:
+                    sanitize(report, part, worker, arguments)
+                else:
+                    report.run(part, [*worker, part], arguments.seconds)
         report.summarize()
     sys.exit(bool(report.failures))
 

@@ -2,14 +2,15 @@
 
 import importlib.util
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 import sard
 from bench.catalogue import Arrays
-from bench.gpu.networks import Network
+from bench.gpu.networks import Network, write_once
 from bench.gpu.report import SkippedError
 from bench.runtimes import Call
 from support import make_session
@@ -42,10 +43,31 @@ def _session_calls(module: Any, session: Any, device: str, inputs: Arrays) -> Ca
     return Calls(lambda: session.run(None, inputs), lambda: session.run_with_iobinding(binding))
 
 
-def sard_loader(provider: str) -> Loader:
-    return lambda network, inputs: _session_calls(
-        sard, make_session(network.path, provider=provider, **shape_hint(inputs)), provider, inputs
+def sard_loader(provider: str, tactics: str = "all") -> Loader:
+    def load(network: Network, inputs: Arrays) -> Calls:
+        options = {"provider": provider, "tactics": tactics} | shape_hint(inputs)
+        return _session_calls(sard, make_session(network.path, **options), provider, inputs)
+
+    return load
+
+
+def symmetric_int8(single: Network) -> Network:
+    """The int8 form that onnxruntime advises for NVIDIA's cards. TensorRT takes no other."""
+    from onnxruntime import quantization
+
+    samples = iter(single.samples())
+    path = write_once(
+        single.path.parent.with_name(f"{single.name}-symmetric"),
+        lambda model: quantization.quantize_static(
+            single.path,
+            model.path,
+            SimpleNamespace(get_next=lambda: next(samples, None)),
+            op_types_to_quantize=["Conv", "MatMul", "Gemm"],
+            per_channel=True,
+            extra_options={"ActivationSymmetric": True, "QuantizeBias": False},
+        ),
     )
+    return replace(single, precision="int8", path=path)
 
 
 def load_onnxruntime(network: Network, inputs: Arrays) -> Calls:
@@ -105,6 +127,15 @@ def load_graphs(network: Network, inputs: Arrays) -> Calls:
     return _torch_calls(inputs, x, launch)
 
 
+def load_compiled(network: Network, inputs: Arrays) -> Calls:
+    """This mode also replays CUDA graphs."""
+    module, x = _on_torch_device(network, inputs)
+    compiled = torch.compile(module, mode="reduce-overhead", dynamic=False)
+    for _ in range(3):
+        compiled(x)
+    return _torch_calls(inputs, x, lambda: compiled(x))
+
+
 def load_tensorrt(network: Network, inputs: Arrays) -> Calls:
     import tensorrt
 
@@ -124,7 +155,7 @@ def load_tensorrt(network: Network, inputs: Arrays) -> Calls:
     context = engine.create_execution_context()
     context.set_input_shape("x", shape)
     x = torch.from_numpy(inputs["x"]).cuda()
-    y = x.new_empty(tuple(context.get_tensor_shape("y")), dtype=getattr(torch, network.precision))
+    y = x.new_empty(tuple(context.get_tensor_shape("y")), dtype=getattr(torch, network.interface))
     context.set_tensor_address("x", x.data_ptr())
     context.set_tensor_address("y", y.data_ptr())
     stream = torch.cuda.Stream()
@@ -142,16 +173,18 @@ def load_tensorrt(network: Network, inputs: Arrays) -> Calls:
 PEERS: dict[str, tuple[str, Loader]] = {
     "eager": (f"PyTorch eager on {TORCH_DEVICE}", load_eager),
     "graphs": ("PyTorch's CUDA graphs", load_graphs),
+    "compile": ("torch.compile", load_compiled),
     "onnxruntime": ("onnxruntime-gpu", load_onnxruntime),
     "tensorrt": ("TensorRT", load_tensorrt),
 }
+READ_ONNX = ("onnxruntime", "tensorrt")
 
 
 def require(peer: str) -> None:
     """Raises SkippedError if the peer cannot run here."""
     if peer != "eager" and TORCH_DEVICE != "cuda":
         raise SkippedError("PyTorch finds no CUDA device")
-    if peer in ("onnxruntime", "tensorrt") and not importlib.util.find_spec(peer):
+    if peer in READ_ONNX and not importlib.util.find_spec(peer):
         raise SkippedError(f"{peer} is not installed")
     if peer == "onnxruntime":
         import onnxruntime

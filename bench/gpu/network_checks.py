@@ -7,8 +7,8 @@ import numpy as np
 
 from bench.agreement import TOLERANCE, difference
 from bench.gpu.contenders import shape_hint
-from bench.gpu.networks import Network
-from bench.gpu.parts import VISION
+from bench.gpu.networks import Forms, Network
+from bench.gpu.parts import LIBRARIES, VISION
 from bench.gpu.report import Check
 from support import kernels_run, make_session
 from support.gpu import kernels_by_place
@@ -19,12 +19,15 @@ BATCH = 2
 
 def _applies(tactic: str, network: Network) -> bool:
     if tactic == "mma":
-        return network.precision == "float16"
+        return network.precision != "float32"
+    if tactic in LIBRARIES and network.precision == "int8":
+        return False
     return tactic != "cudnn" or network.name in VISION
 
 
-def checks(provider: str, tactics: list[str], single: Network, half: Network) -> Iterator[Check]:
-    """float16 is compared with float32, and may have twice the error that it has on the CPU."""
+def checks(provider: str, tactics: list[str], forms: Forms) -> Iterator[Check]:
+    """A lower precision is compared with float32, and may have twice its error on the CPU."""
+    single = forms.single
     hint = shape_hint(single.inputs(BATCH))
 
     def answer(network: Network, runs: int, **options: str) -> list[object]:
@@ -33,7 +36,12 @@ def checks(provider: str, tactics: list[str], single: Network, half: Network) ->
         return [answers[-1][0].astype(np.float32)]
 
     expected = answer(single, 1, provider="cpu")
-    half_tolerance = max(1e-2, 2 * difference(answer(half, 1, provider="cpu"), expected))
+
+    @functools.cache
+    def tolerance_of(network: Network) -> float:
+        if network is single:
+            return TOLERANCE
+        return max(1e-2, 2 * difference(answer(network, 1, provider="cpu"), expected))
 
     def check(network: Network, tactic: str) -> str:
         options = {"provider": provider, "tactics": tactic}
@@ -41,10 +49,11 @@ def checks(provider: str, tactics: list[str], single: Network, half: Network) ->
             error = difference(answer(network, 3, **options), expected)  # the third replays a graph
             kernels = kernels_run(network.path, network.inputs(BATCH), **hint, **options)
         layers = sum(
-            name.startswith(("gemm", "conv") if tactic == "tiled" else tactic) for name in kernels
+            ("gemm" in name or "conv" in name) if tactic == "tiled" else name.startswith(tactic)
+            for name in kernels
         )
         assert layers > 0, f"{tactic} never ran"
-        tolerance = half_tolerance if network is half else TOLERANCE
+        tolerance = tolerance_of(network)
         assert error <= tolerance, f"it differs by {error:.1e}, which is over {tolerance:.1e}"
         return f"differs by {error:.1e}, with {layers} layers on {tactic}"
 
@@ -53,7 +62,7 @@ def checks(provider: str, tactics: list[str], single: Network, half: Network) ->
         assert not on_host, f"these ran on the host: {on_host}"
         return f"{len(launched)} launches"
 
-    for network in (single, half):
+    for network in forms:
         label = f"{network.name}, {network.precision}"
         yield f"{label}, all on the device", functools.partial(check_places, network)
         for tactic in tactics:

@@ -2,14 +2,17 @@
 
 import copy
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torchvision
 import transformers
 
+import sard
 from bench.catalogue import Arrays, Model, pytorch
 from bench.gpu.parts import VISION
 
@@ -43,12 +46,24 @@ class HiddenStates(torch.nn.Module):
 class Network:
     name: str
     precision: str
+    interface: str  # the type of its floating-point inputs and outputs
     module: torch.nn.Module  # the baseline: a transformer's has PyTorch's fused attention, SDPA
     path: Path
     sizes: Sizes
 
     def inputs(self, batch: int) -> Arrays:
-        return _inputs(self.name, self.sizes, batch, self.precision)
+        return _inputs(self.name, self.sizes, batch, self.interface)
+
+    def samples(self) -> list[Arrays]:
+        """For calibration."""
+        return [{"x": x[None]} for x in self.inputs(8)["x"]]
+
+
+class Forms(NamedTuple):
+    single: Network
+    half: Network  # exported in float16
+    mixed: Network  # built from `single` with --fp16
+    integer: Network  # built from `single` with --int8 and samples
 
 
 def _inputs(name: str, sizes: Sizes, batch: int, precision: str) -> Arrays:
@@ -76,16 +91,25 @@ def _create(name: str, sizes: Sizes, attention: str) -> torch.nn.Module:
     return torchvision.models.get_model(name, weights=None, **settings)
 
 
-def _export_once(module: torch.nn.Module, example: Arrays, folder: Path) -> Path:
+def write_once(folder: Path, write: Callable[[Model], object]) -> Path:
     """Parts share their exports, so one that is stopped must not leave half of a file."""
     if not folder.exists():
         partial = Model(Path(tempfile.mkdtemp(dir=folder.parent)))
-        pytorch.export(partial, module, example, ["y"], {0: "batch"}, dynamo=False)
+        write(partial)
         partial.folder.rename(folder)
     return Model(folder).path
 
 
-def export(name: str, sizes: Sizes, folder: Path) -> tuple[Network, Network]:
+def _converted(single: Network, precision: str, folder: Path) -> Network:
+    samples = single.samples() if precision == "int8" else None
+    path = write_once(
+        folder / f"{single.name}-{precision}",
+        lambda model: sard.build(single.path, model.path, precision=precision, calibrate=samples),
+    )
+    return replace(single, precision=precision, path=path)
+
+
+def export(name: str, sizes: Sizes, folder: Path) -> Forms:
     """Exports in float32 and float16, with the exporter that needs no other package. Transformers
     use eager attention, because SDPA in float16 exports an invalid graph with mixed types.
     """
@@ -96,9 +120,16 @@ def export(name: str, sizes: Sizes, folder: Path) -> tuple[Network, Network]:
     pytorch.calibrate(exported, lambda: torch.from_numpy(_inputs(name, sizes, 8, "float32")["x"]))
     baseline = _create(name, sizes, "sdpa").eval()
     baseline.load_state_dict(exported.state_dict())
-    pair = []
-    for precision in ("float32", "float16"):
+
+    def exported_in(precision: str) -> Network:
         dtype, example = getattr(torch, precision), _inputs(name, sizes, 1, precision)
-        path = _export_once(exported.to(dtype), example, folder / f"{name}-{precision}")
-        pair.append(Network(name, precision, copy.deepcopy(baseline).to(dtype), path, sizes))
-    return pair[0], pair[1]
+        path = write_once(
+            folder / f"{name}-{precision}",
+            lambda model: pytorch.export(
+                model, exported.to(dtype), example, ["y"], {0: "batch"}, dynamo=False
+            ),
+        )
+        return Network(name, precision, precision, copy.deepcopy(baseline).to(dtype), path, sizes)
+
+    single, half = exported_in("float32"), exported_in("float16")
+    return Forms(single, half, *(_converted(single, p, folder) for p in ("fp16", "int8")))

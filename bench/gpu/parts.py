@@ -4,13 +4,17 @@ error, which lasts as long as its process, loses no other part."""
 import fnmatch
 
 TACTICS = {"cuda": ("tiled", "mma", "cublaslt", "cudnn"), "opencl": ("tiled",)}
+LIBRARIES = ("cublaslt", "cudnn")
 VISION = ("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "vit_b_16")
 NETWORKS = (*VISION, "bert-base", "gpt2")
 TIMED = ("resnet18", "resnet50", "bert-base")
-PEERS = ("eager", "graphs", "onnxruntime", "tensorrt")
+PEERS = ("eager", "graphs", "compile", "onnxruntime", "tensorrt")
+# compute-sanitizer's tools, under which the part `kernels` runs again.
+SANITIZERS = ("memcheck", "racecheck", "synccheck")
 NAMES = (
     "kernels",
     "self-check",
+    *SANITIZERS,
     *NETWORKS,
     *(f"{network}:{peer}" for peer in PEERS for network in TIMED),
 )

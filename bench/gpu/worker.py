@@ -1,7 +1,5 @@
 """Runs one part. Arguments: PROVIDER TACTICS small|full FOLDER PART, where FOLDER holds exports."""
 
-import contextlib
-import importlib
 import sys
 from pathlib import Path
 
@@ -30,18 +28,16 @@ def run_network(part: str, provider: str, tactics: list[str], is_small: bool, fo
     if peer:
         contenders.require(peer)
     sizes = networks.SMALL if is_small else networks.FULL
-    single, half = networks.export(name, sizes, folder)
+    forms = networks.export(name, sizes, folder)
     if peer:
-        timing.time_network(provider, peer, single, half)
+        timing.time_network(provider, peer, forms)
     else:
-        run_checks(network_checks.checks(provider, tactics, single, half))
+        run_checks(network_checks.checks(provider, tactics, forms))
 
 
 def main(provider: str, listed_tactics: str, size: str, folder: str, part: str) -> None:
     if provider == "cuda":
-        # The loader finds pip's copies of cuBLASLt and cuDNN only once PyTorch has loaded them.
-        with contextlib.suppress(ImportError, OSError):
-            importlib.import_module("torch")
+        sard.preload_dlls()
     print(f"{provider}: {describe_device(provider, size == 'small')}")
     tactics = listed_tactics.split(",")
     if part == "kernels":

@@ -17,6 +17,7 @@ OTHERS = [
     *catalogue.SEEDED_CLASSIFIERS,
     *catalogue.SEEDED_TASKS,
     "lraspp",
+    "fcn",
     "deeplabv3",
     "bert-base",
     "bert-base-legacy",
