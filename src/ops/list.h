@@ -163,6 +163,16 @@ OPERATOR(tree_ensemble_classifier)
 OPERATOR(tree_ensemble_regressor)
 OPERATOR(zip_map)
 
+/* nchwc */
+OPERATOR(nchwc_average_pool)
+OPERATOR(nchwc_conv)
+OPERATOR(nchwc_global_average_pool)
+OPERATOR(nchwc_global_max_pool)
+OPERATOR(nchwc_max_pool)
+OPERATOR(nchwc_reorder_input)
+OPERATOR(nchwc_reorder_output)
+OPERATOR(nchwc_upsample)
+
 /* nn */
 OPERATOR(average_pool)
 OPERATOR(batch_normalization)

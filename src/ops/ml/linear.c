@@ -1,5 +1,6 @@
 /* LinearClassifier and LinearRegressor: a row of coefficients for each target. */
 #include "ops/core/compose.h"
+#include "ops/core/resolve.h"
 #include "ops/ml/scores.h"
 
 /* With fewer coefficients, one step costs less than the several around a Gemm. */
@@ -81,6 +82,17 @@ static sard_status linear_expand(builder *b, node *n) {
     return compose_replace(b, n, VALUES(chosen, scores));
 }
 
+/* Early converters wrote more coefficients than the model's input has features. ONNX Runtime reads
+ * as many as it needs from the start, and one of its own examples depends on that. */
+static sard_status classifier_expand(builder *b, node *n) {
+    const linear_parameters *linear = n->parameters;
+    int64_t features = fixed_size(n->inputs[0], -1);
+    if (features < 1 || features >= linear->feature_count)
+        return linear_expand(b, n);
+    node_attribute(n, "coefficients")->reals.count = features * linear->targets;
+    return node_refresh(n, b->error);
+}
+
 static sard_status linear_infer(const op_call *call) {
     const linear_parameters *linear = call->parameters;
     return scores_infer(call, linear->labels.count ? &linear->labels : NULL, linear->feature_count,
@@ -120,7 +132,7 @@ const op_definition op_linear_classifier = {
     CLASSIFIER_FIELDS,
     .attributes = classifier_attributes,
     .setup = classifier_setup,
-    .expand = linear_expand,
+    .expand = classifier_expand,
     .infer = linear_infer,
     .compute = linear_compute,
 };
