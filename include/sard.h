@@ -238,6 +238,37 @@ SARD_API sard_status sard_options_add_sample(sard_options *options,
                                              const sard_tensor *const *inputs, size_t input_count,
                                              sard_error *error);
 
+/* Puts `contents`, a tensor on the host, in place of each initializer or Constant called `name`. It
+ * must have that one's type. A model that has none is left as it is, so that several models may
+ * share the options. Each name may be given once, and an engine's weights cannot be replaced.
+ *
+ * The options share the tensor's memory, and a model copies it while loading. So it must not change
+ * until the last call that takes the options has returned. The handle may be released at once. */
+SARD_API sard_status sard_options_add_initializer(sard_options *options, const char *name,
+                                                  const sard_tensor *contents, sard_error *error);
+
+/* Works like sard_options_add_initializer, but the model must have the initializer, with this shape
+ * too. In either case, external data that the model names for it need not exist. */
+SARD_API sard_status sard_options_add_external_initializer(sard_options *options, const char *name,
+                                                           const sard_tensor *contents,
+                                                           sard_error *error);
+
+/* Gives the contents of the external data file that the model calls `location`. They are borrowed
+ * until the last call that takes the options has returned. */
+SARD_API sard_status sard_options_add_data_file(sard_options *options, const char *location,
+                                                const void *data, size_t size, sard_error *error);
+
+/* Takes one of ONNX Runtime's session configuration entries, or "sard.NAME" for an option. An entry
+ * that would change ONNX Runtime's results either has the same effect, or fails with
+ * SARD_UNSUPPORTED. Any other is accepted and has no effect. docs/python.md lists them. */
+SARD_API sard_status sard_options_set_session_entry(sard_options *options, const char *key,
+                                                    const char *text, sard_error *error);
+
+/* Does the same for an option of ONNX Runtime's CUDA or TensorRT provider, other than "device_id".
+ * One that is not supported fails the load, and only if the model would run on CUDA. */
+SARD_API sard_status sard_options_set_provider_entry(sard_options *options, const char *key,
+                                                     const char *text, sard_error *error);
+
 /* Models ----------------------------------------------------------------------------------- */
 
 /* Where a model comes from: the file at `path`, or when that is NULL, `size` bytes at `data`.
@@ -287,6 +318,7 @@ typedef struct sard_port {
     const char *const *axis_names; /* the name of each size that may vary, else NULL */
     int is_optional;               /* ONNX's optional type */
     int has_default;               /* an input with an initializer; these come after the others */
+    int is_unused;                 /* an input that no node reads and that is no output */
 } sard_port;
 
 SARD_API size_t sard_model_input_count(const sard_model *model);
@@ -295,6 +327,10 @@ SARD_API size_t sard_model_output_count(const sard_model *model);
 /* NULL past the end. */
 SARD_API const sard_port *sard_model_input(const sard_model *model, size_t index);
 SARD_API const sard_port *sard_model_output(const sard_model *model, size_t index);
+
+/* Works like sard_model_output, but adds what shape inference has found: the type, the rank, sizes,
+ * and the names of the inputs' axes. A rank or size that contradicts the declared one is -1. */
+SARD_API const sard_port *sard_model_inferred_output(const sard_model *model, size_t index);
 
 /* The ONNX operator that computes an output's values in the optimised graph, such as "Softmax".
  * Operators that only reshape, transpose, cast or quantise them are passed over. It is NULL past
@@ -393,8 +429,8 @@ SARD_API sard_status sard_context_keep_on_device(sard_context *context, size_t o
 
 /* Runs the model once. Both arrays are in the model's order.
  *
- * An input that is optional or has a default may be NULL, or left off the end. Inputs are never
- * converted or changed.
+ * An input that is optional, is unused or has a default may be NULL, or left off the end. Inputs
+ * are never converted or changed.
  *
  * `output_count` is the model's. Where outputs[i] is NULL, it receives a new value that the caller
  * releases. Where it is a tensor, that output is bound: the result is written there, and its type

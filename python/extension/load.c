@@ -9,24 +9,62 @@ static bool repeats(const char *name) {
     return false;
 }
 
-static int set_options(sard_options *options, PyObject *settings) {
-    PyObject *name, *text;
-    for (Py_ssize_t at = 0; PyDict_Next(settings, &at, &name, &text);) {
-        char *name_bytes, *text_bytes;
+static sard_status add_data_file(sard_options *options, const char *location,
+                                 const sard_tensor *bytes, sard_error *error) {
+    return sard_options_add_data_file(options, location, sard_tensor_data(bytes),
+                                      sard_tensor_count(bytes), error);
+}
+
+/* Where a setting goes, by the start of its key. */
+typedef struct destination {
+    const char *prefix;
+    sard_status (*set_text)(sard_options *, const char *name, const char *text, sard_error *);
+    sard_status (*add_tensor)(sard_options *, const char *name, const sard_tensor *, sard_error *);
+} destination;
+
+static const destination destinations[] = {
+    {.prefix = "initializer:", .add_tensor = sard_options_add_initializer},
+    {.prefix = "external_initializer:", .add_tensor = sard_options_add_external_initializer},
+    {.prefix = "data_file:", .add_tensor = add_data_file},
+    {.prefix = "session_entry:", .set_text = sard_options_set_session_entry},
+    {.prefix = "provider_entry:", .set_text = sard_options_set_provider_entry},
+    {.prefix = "", .set_text = sard_options_set},
+};
+
+static int set_option(sard_options *options, const char *key, PyObject *given) {
+    const destination *row = destinations;
+    while (strncmp(key, row->prefix, strlen(row->prefix)) != 0)
+        row++;
+    const char *name = key + strlen(row->prefix);
+    sard_error error = {"weights must be given as a tensor"};
+    sard_status status = SARD_OK;
+    if (row->add_tensor) {
+        status = Py_IS_TYPE(given, tensor_type)
+                     ? row->add_tensor(options, name, ((tensor_object *)given)->handle, &error)
+                     : SARD_INVALID_ARGUMENT;
+    } else {
+        char *text;
         Py_ssize_t size = 0;
-        if (PyBytes_AsStringAndSize(name, &name_bytes, NULL) < 0 ||
-            PyBytes_AsStringAndSize(text, &text_bytes, repeats(name_bytes) ? &size : NULL) < 0)
+        if (PyBytes_AsStringAndSize(given, &text, repeats(key) ? &size : NULL) < 0)
             return -1;
-        sard_error error;
-        sard_status status = SARD_OK;
         /* The values of a repeatable option come as one string, separated by zero bytes. */
-        for (const char *item = text_bytes; status == SARD_OK && item <= text_bytes + size;
+        for (const char *item = text; status == SARD_OK && item <= text + size;
              item += strlen(item) + 1)
-            status = sard_options_set(options, name_bytes, item, &error);
-        if (status != SARD_OK) {
-            raise_status(status, error.message);
+            status = row->set_text(options, name, item, &error);
+    }
+    if (status == SARD_OK)
+        return 0;
+    raise_status(status, error.message);
+    return -1;
+}
+
+static int set_options(sard_options *options, PyObject *settings) {
+    PyObject *key, *given;
+    for (Py_ssize_t at = 0; PyDict_Next(settings, &at, &key, &given);) {
+        char *key_bytes;
+        if (PyBytes_AsStringAndSize(key, &key_bytes, NULL) < 0 ||
+            set_option(options, key_bytes, given) < 0)
             return -1;
-        }
     }
     return 0;
 }

@@ -25,10 +25,10 @@ static PyObject *shape_to_python(const sard_port *port) {
 
 /* The arguments are the fields of sard._ports.Port, in order. */
 static PyObject *port_to_python(const sard_port *port, PyObject *port_class) {
-    return PyObject_CallFunction(port_class, "NsiiNNN", decode_text(port->name, strlen(port->name)),
-                                 port->type_text, (int)port->kind, (int)port->type,
-                                 shape_to_python(port), PyBool_FromLong(port->is_optional),
-                                 PyBool_FromLong(port->has_default));
+    return PyObject_CallFunction(
+        port_class, "NsiiNNNN", decode_text(port->name, strlen(port->name)), port->type_text,
+        (int)port->kind, (int)port->type, shape_to_python(port), PyBool_FromLong(port->is_optional),
+        PyBool_FromLong(port->has_default), PyBool_FromLong(port->is_unused));
 }
 
 typedef const sard_port *port_getter(const sard_model *model, size_t index);
@@ -72,8 +72,8 @@ static int model_fill(model_object *self, PyObject *port_class) {
                               self->input_indices);
     if (!self->inputs)
         return -1;
-    self->outputs = read_ports(self->handle, sard_model_output, self->output_count, port_class,
-                               self->output_indices);
+    self->outputs = read_ports(self->handle, sard_model_inferred_output, self->output_count,
+                               port_class, self->output_indices);
     return self->outputs ? 0 : -1;
 }
 

@@ -51,6 +51,11 @@ static int check_required(const model_object *model, const runner *call, PyObjec
             continue;
         const char *text = sard_model_input(model->handle, i)->name;
         PyObject *name = decode_text(text, strlen(text));
+        /* An unused input may be None, but it must be named. */
+        if (name && sard_model_input(model->handle, i)->is_unused && PyDict_GetItem(feed, name)) {
+            Py_DECREF(name);
+            continue;
+        }
         if (name && !missing)
             missing = PyList_New(0);
         int result = name && missing ? PyList_Append(missing, name) : -1;
@@ -158,7 +163,7 @@ static int bind_outputs(const model_object *model, runner *call, PyObject *bound
 static PyObject *wanted_outputs(const model_object *model, runner *call, PyObject *names) {
     if (names == Py_None)
         Py_RETURN_NONE;
-    if (PyUnicode_Check(names))
+    if (PyUnicode_Check(names) && PyUnicode_GetLength(names) > 0)
         return PyErr_Format(PyExc_TypeError, "output_names must be a list, such as [%R]", names);
     PyObject *list = PySequence_List(names);
     if (list && PyList_Size(list) == 0) {

@@ -4,6 +4,7 @@ from . import _core, capi
 from ._binding import IOBinding
 from ._build import build
 from ._classifier import ONNXClassifierWrapper
+from ._devices import OrtDevice, OrtDeviceVendorId
 from ._errors import MemoryExceeded, TimeoutExceeded
 from ._gpux import GPUXRuntime
 from ._inert import (
@@ -48,6 +49,8 @@ __all__ = [
     "ONNXClassifierWrapper",
     "OrtAllocatorType",
     "OrtArenaCfg",
+    "OrtDevice",
+    "OrtDeviceVendorId",
     "OrtMemType",
     "OrtMemoryInfo",
     "OrtValue",

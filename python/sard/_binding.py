@@ -8,11 +8,12 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _core
+from ._devices import HOST, parse_device
 from ._errors import InvalidArgument
 from ._feeds import feed_to_tensor
 from ._options import RunOptions
 from ._ports import Port
-from ._values import HOST, OrtValue, parse_device, tensor_at
+from ._values import OrtValue, tensor_at
 
 if TYPE_CHECKING:
     from ._session import InferenceSession
@@ -38,6 +39,7 @@ class IOBinding:
         self._output_ports = {port.name: port for port in session._model.outputs}
         self._device = session._device
         self._inputs: dict[str, _core.Tensor | None] = {}
+        self.clear_binding_inputs()
         # For an output that each run allocates: whether it stays on the device.
         self._targets: dict[str, _core.Tensor | bool] = {}
         self._results: dict[str, _core.Tensor] = {}
@@ -110,7 +112,7 @@ class IOBinding:
         return [result.copy() if isinstance(result, np.ndarray) else result for result in results]
 
     def clear_binding_inputs(self) -> None:
-        self._inputs.clear()
+        self._inputs = {name: None for name, port in self._input_ports.items() if port.is_unused}
 
     def clear_binding_outputs(self) -> None:
         self._targets.clear()

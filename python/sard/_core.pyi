@@ -36,7 +36,7 @@ class Model:
         cls,
         source: bytes,
         is_path: bool,
-        options: dict[bytes, bytes],
+        options: dict[bytes, bytes | Tensor],
         port_class: type[Port],
         convert: Callable[[object, Port], Tensor | None],
         /,
@@ -69,7 +69,7 @@ class Model:
 def build(
     source: bytes,
     is_path: bool,
-    options: dict[bytes, bytes],
+    options: dict[bytes, bytes | Tensor],
     target: bytes,
     samples: tuple[tuple[Tensor | None, ...], ...],
     /,

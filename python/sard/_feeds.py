@@ -75,7 +75,7 @@ def _sequence(given: Iterable[object], port: Port) -> _core.Tensor:
 def feed_to_tensor(given: object, port: Port) -> _core.Tensor | None:
     """The value to give for `port`, or None to leave the input out."""
     if given is None or (isinstance(given, OrtValue) and given._tensor.kind == NONE):
-        if port.is_optional or port.has_default:
+        if port.is_optional or port.has_default or port.is_unused:
             return None
         raise InvalidArgument(f"input '{port.name}' is None, but it is not optional")
     if isinstance(given, OrtValue):

@@ -1,4 +1,5 @@
-"""The parts of ONNX Runtime's interface that have no meaning in Sard. They are accepted."""
+"""The parts of ONNX Runtime's interface that tune its memory, threads and logs. None of them
+changes a result, so they are accepted and have no effect."""
 
 from ._options import Choice
 

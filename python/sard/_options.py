@@ -6,11 +6,14 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from . import _core, _errors
+from . import _core
+from ._errors import InvalidArgument
+from ._values import OrtValue
+from ._weights import DataFile, Initializer, Weights
 
 
 class Choice(enum.IntEnum):
@@ -46,8 +49,6 @@ OPTIMIZATION_LEVELS = {
     "all": GraphOptimizationLevel.ORT_ENABLE_ALL,
 }
 _LEVEL_NAMES = {level: name for name, level in OPTIMIZATION_LEVELS.items()}
-_LIBRARY_PREFIX = "sard."
-_DATA_FOLDER_KEY = "session.model_external_initializers_file_folder_path"
 
 
 def _coerce(name: str, kind: Any, given: Any) -> object:
@@ -73,6 +74,12 @@ def _add_entry(entries: dict[str, str], key: str, value: str) -> None:
     entries[key] = value
 
 
+def _check_lengths(**lists: Sequence[object]) -> None:
+    lengths = {name: len(items) for name, items in lists.items()}
+    if len(set(lengths.values())) > 1:
+        raise InvalidArgument(f"the lists must be equally long, but their lengths are {lengths}")
+
+
 @dataclass(slots=True, eq=False, kw_only=True)
 class SessionOptions:
     """How a session loads and runs its model. A session keeps a copy."""
@@ -83,7 +90,7 @@ class SessionOptions:
     profile_file_prefix: str = "onnxruntime_profile_"
     optimized_model_filepath: str = ""
 
-    # Sard accepts the attributes below, but they have no effect.
+    # Sard accepts the attributes below, and they have no effect. None would change a result.
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
@@ -98,6 +105,7 @@ class SessionOptions:
 
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _fixed_sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _weights: dict[str, Weights] = field(default_factory=dict, init=False, repr=False)
     _plugins: list[str] = field(default_factory=list, init=False, repr=False)
 
     def __setattr__(self, name: str, given: object) -> None:
@@ -112,11 +120,12 @@ class SessionOptions:
         return _entry(self._entries, key, "SessionOptions")
 
     def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
-        """The session reports this size for the axes called `name`. Other sizes still run."""
-        self._fixed_sizes[name] = operator.index(value)
+        """The inputs' axes called `name` must have this size, and the model is optimised for it."""
+        self._fix_size(f"fix_axis:{name}", value)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, value: int) -> None:
-        """Has no effect: Sard needs no fixed sizes to optimise."""
+        """Fixes the size of the inputs' axes that have this denotation, such as DATA_BATCH."""
+        self._fix_size(f"fix_denotation:{denotation}", value)
 
     def has_providers(self) -> bool:
         return False
@@ -125,29 +134,46 @@ class SessionOptions:
         """Sessions with these options get the operators of a plugin written for sard_plugin.h."""
         self._plugins.append(str(Path(os.fsdecode(path)).resolve()))
 
-    def add_initializer(self, name: str, value: object) -> NoReturn:
-        self.add_external_initializers([name], [value])
+    def add_initializer(self, name: str, ort_value: OrtValue) -> None:
+        """Replaces the initializer `name`, if the model has one. A session copies the value."""
+        self._add_weights("initializer", [name], [Initializer(name, ort_value)])
 
-    def add_external_initializers(self, names: Sequence[str], values: Sequence[object]) -> NoReturn:
-        raise _errors.NotImplemented(
-            f"Sard cannot replace the initializers {list(names)} while loading; "
-            "list them as inputs of the graph and feed them"
-        )
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        """Replaces initializers that the model must have. Their data files need not exist."""
+        _check_lengths(names=names, values=values)
+        self._add_weights("external_initializer", names, list(map(Initializer, names, values)))
 
-    def _library_options(self) -> dict[str, str]:
-        options = {
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[object], lengths: Sequence[int]
+    ) -> None:
+        """Gives the contents of the external data files that the model calls `names`."""
+        _check_lengths(names=names, buffers=buffers, lengths=lengths)
+        self._add_weights("data_file", names, list(map(DataFile, names, buffers, lengths)))
+
+    def _fix_size(self, option: str, size: int) -> None:
+        """As in ONNX Runtime, the first size for an axis counts, and a negative one leaves it."""
+        self._fixed_sizes.setdefault(option, operator.index(size))
+
+    def _add_weights(self, kind: str, names: Sequence[str], weights: list[Weights]) -> None:
+        added: dict[str, Weights] = {}
+        for name, contents in zip(names, weights, strict=True):
+            key = f"{kind}:{name}"
+            if key in self._weights or key in added:
+                raise InvalidArgument(f"'{name}' has already been added to these options")
+            added[key] = contents
+        self._weights |= added
+
+    def _library_options(self) -> dict[str, str | _core.Tensor]:
+        """A key with a prefix is not an option: extension/load.c says where each one goes."""
+        options: dict[str, str | _core.Tensor] = {
             "optimize": _LEVEL_NAMES.get(self.graph_optimization_level, "all"),
             "threads": str(max(self.intra_op_num_threads, 0)),
-            "profile": str(int(self.enable_profiling)),
         }
-        for key, text in self._entries.items():
-            if key.startswith(_LIBRARY_PREFIX):
-                options[key.removeprefix(_LIBRARY_PREFIX)] = text
-            elif key == _DATA_FOLDER_KEY:
-                options["data_folder"] = text
+        options |= {name: str(size) for name, size in self._fixed_sizes.items() if size >= 0}
+        options |= {f"session_entry:{key}": text for key, text in self._entries.items()}
+        options |= {key: weights.tensor() for key, weights in self._weights.items()}
         if self._plugins:
-            given = [options["plugin"]] if "plugin" in options else []
-            options["plugin"] = "\0".join(given + self._plugins)
+            options["plugin"] = "\0".join(self._plugins)
         return options
 
 

@@ -18,6 +18,7 @@ class Port(NamedTuple):
     shape: tuple[int | str | None, ...] | None
     is_optional: bool
     has_default: bool
+    is_unused: bool
 
 
 class NodeArg:
@@ -25,13 +26,10 @@ class NodeArg:
 
     __slots__ = ("_shape", "name", "type")
 
-    def __init__(self, port: Port, fixed_sizes: Mapping[str, int]) -> None:
+    def __init__(self, port: Port) -> None:
         self.name = port.name
         self.type = port.type_text
-        declared = port.shape if port.shape and port.kind == TENSOR else ()
-        self._shape = [
-            fixed_sizes.get(size, size) if isinstance(size, str) else size for size in declared
-        ]
+        self._shape = list(port.shape if port.shape and port.kind == TENSOR else ())
 
     @property
     def shape(self) -> list[Any]:

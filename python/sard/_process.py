@@ -1,18 +1,15 @@
 """Settings of the whole process: logs, the seed, signals, and the threads behind `run_async`."""
 
-import functools
+import collections
 import logging
 import operator
 import os
 import sys
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from . import _core
 from ._errors import InvalidArgument
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 logger = logging.getLogger("sard")
 
@@ -52,18 +49,40 @@ def seed_options() -> dict[str, str]:
     return {} if _seed is None else {"seed": str(_seed)}
 
 
-@functools.cache
-def background() -> "Executor":
-    from concurrent.futures import ThreadPoolExecutor
+class _Workers:
+    """The threads behind `run_async`. They end when there is no work, and Python waits for them
+    before it exits. The standard pool refuses work once the main thread has returned."""
 
-    return ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="sard")
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tasks: collections.deque[Callable[[], None]] = collections.deque()
+        self._count = 0
+
+    def submit(self, task: Callable[[], None]) -> None:
+        """The task must not raise."""
+        with self._lock:
+            if self._count < (os.cpu_count() or 1):
+                threading.Thread(target=self._work, name="sard", daemon=False).start()
+                self._count += 1
+            self._tasks.append(task)
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._tasks:
+                    self._count -= 1
+                    return
+                task = self._tasks.popleft()
+            task()
 
 
 def _after_fork() -> None:
+    global workers
+    workers = _Workers()
     _core.set_main_thread(threading.get_ident())
-    background.cache_clear()
 
 
+workers = _Workers()
 _core.set_log(_log, _WARNING)
 _core.set_main_thread(threading.main_thread().ident or 0)
 os.register_at_fork(after_in_child=_after_fork)

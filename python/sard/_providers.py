@@ -28,14 +28,6 @@ _NO_LIMIT = 2**64 - 1
 _PORT = b"\x09\x0a\x01x\x12\x04\x0a\x02\x08\x01"
 _LEAST_MODEL = b"\x08\x08\x3a\x16\x5a" + _PORT + b"\x62" + _PORT + b"\x42\x02\x10\x0d"
 
-# The keys that Sard acts on besides `device_id`, and the library's names for them.
-_LIBRARY_NAMES = {
-    "gpu_mem_limit": "gpu_memory_limit",
-    "user_compute_stream": "stream",
-    "use_tf32": "tf32",
-    "tactics": "tactics",
-}
-
 # ONNX Runtime's keys and defaults, except that TF32 is off unless it is asked for.
 _DEFAULTS = {
     CUDA: {
@@ -148,8 +140,7 @@ def library_options(request: Request) -> dict[str, str]:
         entry += f":{given['device_id']}" if "device_id" in given else ""
         listed += [] if entry in listed else [entry]
         for key, text in given.items():
-            if key in _LIBRARY_NAMES and text != _DEFAULTS[CUDA].get(key):
-                options.setdefault(_LIBRARY_NAMES[key], {"True": "1", "False": "0"}.get(text, text))
+            options.setdefault(f"provider_entry:{key}", text)
     return options | {"provider": ",".join([*listed, "auto"])}
 
 

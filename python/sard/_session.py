@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import _core, _process, _providers
+from . import _core, _errors, _process, _providers
 from ._binding import IOBinding
+from ._devices import Device
 from ._options import RunOptions, SessionOptions
-from ._ports import ModelMetadata, NodeArg, Port
+from ._ports import ModelMetadata, NodeArg
 from ._profile import Profile
 from ._providers import ProviderOptions, Providers
 from ._source import Source, check_fingerprints, check_unchanged, take_fingerprints
-from ._values import Device, OrtValue
+from ._values import OrtValue
 
 # What a pickle leaves out, because loading the model again restores it.
 _NOT_PICKLED = ("_model", "_profile", "_profile_at_exit")
@@ -86,10 +87,10 @@ class InferenceSession:
                 outputs, message = [], str(error)
             try:
                 callback(outputs, user_data, message)
-            except Exception:
+            except BaseException:
                 _process.logger.exception("the callback of run_async failed")
 
-        _process.background().submit(run_and_report)
+        _process.workers.submit(run_and_report)
 
     def run_with_ort_values(
         self,
@@ -98,7 +99,7 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         types = {port.name: port.type_text for port in self._model.outputs}
-        if isinstance(output_names, str):
+        if output_names and isinstance(output_names, str):
             raise TypeError(f"output_names must be a list, such as [{output_names!r}]")
         names = list(output_names or types)
         results = self._model.run_tensors(names, input_dict_ort_values, run_options, {})
@@ -182,9 +183,11 @@ class InferenceSession:
             self._profile_at_exit = weakref.finalize(self, self._profile.write)
 
     def _load(self, request: _providers.Request, previous: _core.Model | None = None) -> None:
-        options = _providers.library_options(request) | self._sess_options._library_options()
         model = self._source.load(
-            self._seed_options | options | {"profile": "1" if self._profile else "0"}
+            self._seed_options
+            | _providers.library_options(request)
+            | self._sess_options._library_options()
+            | {"profile": "1" if self._profile else "0"}
         )
         if previous:
             check_unchanged(previous)
@@ -198,17 +201,22 @@ class InferenceSession:
         self._providers = list(dict.fromkeys([active, _providers.CPU]))
         self._provider_options = _providers.reported_options(request, self._providers)
         self._model_meta = ModelMetadata._from_description(description)
-        self._inputs_meta = self._node_args(p for p in model.inputs if not p.has_default)
-        self._overridable_initializers = self._node_args(p for p in model.inputs if p.has_default)
-        self._outputs_meta = self._node_args(model.outputs)
+        self._inputs_meta = [NodeArg(port) for port in model.inputs if not port.has_default]
+        self._overridable_initializers = [
+            NodeArg(port) for port in model.inputs if port.has_default
+        ]
+        self._outputs_meta = [NodeArg(port) for port in model.outputs]
         if self._profile:
             self._profile.follow(model)
 
-    def _node_args(self, ports: Iterable[Port]) -> list[NodeArg]:
-        return [NodeArg(port, self._sess_options._fixed_sizes) for port in ports]
-
     def _save_optimized(self, target: str) -> None:
-        """As in ONNX Runtime, the file is ONNX whatever its name. The model's own file is kept."""
+        """As in ONNX Runtime, the file is ONNX unless it ends in .ort. The model's own is kept."""
+        entries = self._sess_options._entries
+        if target.lower().endswith(".ort") and not entries.get("session.save_model_format"):
+            raise _errors.NotImplemented(
+                f"cannot save {target}: Sard does not write the .ort format; "
+                "save an ONNX file, or build an engine with sard.build"
+            )
         if not (
             self._model_path and Path(target).exists() and Path(target).samefile(self._model_path)
         ):

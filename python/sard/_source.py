@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from . import _core
@@ -18,6 +19,9 @@ _CHECKSUM_LIMIT = 1 << 20
 # The size, modification time and checksum that a pickle stores for each of a model's files. Unlike
 # the library's own record, these also match a copy of the file on another machine.
 Fingerprints = dict[str, tuple[int, int, int] | None]
+
+# The library's options, in the order in which they are set.
+Settings = Mapping[str, str | _core.Tensor]
 
 
 def _fingerprint(path: Path) -> tuple[int, int, int] | None:
@@ -60,17 +64,24 @@ class Source:
             raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
         self._absolute = str(Path(self.path).absolute()) if self.path else ""
 
-    def _arguments(self, options: dict[str, str]) -> tuple[bytes, bool, dict[bytes, bytes]]:
-        encoded = {name.encode(): os.fsencode(text) for name, text in options.items()}
+    def _arguments(
+        self, options: Settings
+    ) -> tuple[bytes, bool, dict[bytes, bytes | _core.Tensor]]:
+        encoded = {
+            name.encode(errors="surrogateescape"): os.fsencode(given)
+            if isinstance(given, str)
+            else given
+            for name, given in options.items()
+        }
         source = os.fsencode(self._absolute) if self.data is None else self.data
         return source, self.data is None, encoded
 
-    def load(self, options: dict[str, str]) -> _core.Model:
+    def load(self, options: Settings) -> _core.Model:
         return _core.Model(*self._arguments(options), Port, feed_to_tensor)
 
     def build(
         self,
-        options: dict[str, str],
+        options: Settings,
         target: str | os.PathLike[str],
         samples: tuple[tuple[_core.Tensor | None, ...], ...] = (),
     ) -> None:

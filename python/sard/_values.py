@@ -1,39 +1,21 @@
-"""OrtValue, a handle on a tensor, sequence or map, and the names of devices."""
+"""OrtValue, a handle on a tensor, sequence or map."""
 
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _core
+from ._devices import HOST, Device, parse_device
 from ._element_types import STRING, Array, bits_of, name_of, number_of
 from ._errors import InvalidArgument
 from ._ports import MAP, NONE, SEQUENCE, TENSOR
 
 _DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "opencl": 4}
 _DLPACK_DEFAULT_STREAM = 1  # the protocol's number for CUDA's legacy default stream
-
-
-class Device(NamedTuple):
-    name: str
-    number: int
-
-    def __str__(self) -> str:
-        return self.name if self.name == "cpu" else f"{self.name}:{self.number}"
-
-
-HOST = Device("cpu", 0)
-
-
-def parse_device(device: object, device_id: int | None = 0) -> Device:
-    """Reads `cpu`, `cuda`, `cuda:N`, or an object that prints as one, such as a torch.device."""
-    match = re.fullmatch(r"(cpu|cuda|opencl)(?::(\d+))?", str(device).lower())
-    if not match:
-        raise InvalidArgument(f"unknown device '{device}': expected cpu, cuda, cuda:N or opencl")
-    return HOST if match[1] == "cpu" else Device(match[1], int(match[2] or device_id or 0))
 
 
 def tensor_at(

@@ -1,6 +1,7 @@
 #include "base/thread_pool.h"
 
 #include "base/checked.h"
+#include "base/float_mode.h"
 #include "base/os/lock.h"
 #include "base/os/machine.h"
 #include "base/os/thread.h"
@@ -26,7 +27,7 @@ typedef struct job {
     parallel_task *task;
     const void *arguments;
     int share_count;
-    uint64_t float_mode;
+    uint64_t float_mode; /* the caller's, or results would depend on who computed them */
     atomic_int joined, finished;
     share shares[MAX_SHARES];
 } job;
@@ -91,28 +92,6 @@ static inline void relax(void) {
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
-#endif
-}
-
-/* How a thread rounds, and whether it flushes subnormal numbers. Workers take their caller's, or
- * results would depend on who computed them. */
-static uint64_t float_mode(void) {
-    uint64_t mode = 0;
-#if defined(__x86_64__)
-    mode = __builtin_ia32_stmxcsr() & ~0x3fU; /* without the flags of past exceptions */
-#elif defined(__aarch64__)
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-#endif
-    return mode;
-}
-
-static void adopt_float_mode(uint64_t mode) {
-    if (mode == float_mode())
-        return;
-#if defined(__x86_64__)
-    __builtin_ia32_ldmxcsr((unsigned)mode);
-#elif defined(__aarch64__)
-    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
 #endif
 }
 

@@ -184,6 +184,7 @@ static sard_port *take_ports(word_reader *in, size_t *result_count) {
                                .axis_names = axis_names};
         ports[i].is_optional = (int)take_between(in, 0, 1);
         ports[i].has_default = (int)take_between(in, i > 0 && ports[i - 1].has_default, 1);
+        ports[i].is_unused = (int)take_between(in, 0, !ports[i].has_default);
     }
     return ports;
 }
@@ -242,8 +243,11 @@ static sard_status take_module(word_reader *in, const module *first, module *uni
     if (!words_require(in, (size_t)g->input_count == open_count &&
                                (size_t)g->results->input_count == unit->output_count))
         return in->status;
-    for (size_t i = 0; i < open_count; i++)
+    for (size_t i = 0; i < open_count; i++) {
+        if (!words_require(in, !unit->inputs[i].is_unused || g->inputs[i]->use_count == 0))
+            return in->status;
         TRY(facts_of_input(unit, &unit->inputs[i], &g->inputs[i]->facts, in->error));
+    }
     return graph_resolve(g, in->error);
 }
 

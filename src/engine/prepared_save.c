@@ -192,6 +192,7 @@ static void put_ports(saver *out, const sard_port *ports, size_t count) {
             put_text(out, port->axis_names[axis] ? port->axis_names[axis] : "");
         put(out, port->is_optional);
         put(out, port->has_default);
+        put(out, port->is_unused);
     }
 }
 

@@ -242,10 +242,18 @@ dim dim_divide(dim_table *dims, dim a, dim b) {
     return from_product(dims, &quotient);
 }
 
+bool dim_split_broadcast(const dim_table *dims, dim d, dim *a, dim *b) {
+    const dim_expression *expression = expression_of(dims, d);
+    if (!expression || expression->key.operation != BROADCAST)
+        return false;
+    *a = expression->key.operands[0];
+    *b = expression->key.operands[1];
+    return true;
+}
+
 static bool broadcast_includes(const dim_table *dims, dim whole, dim part) {
-    const dim_expression *expression = expression_of(dims, whole);
-    return expression && expression->key.operation == BROADCAST &&
-           (expression->key.operands[0] == part || expression->key.operands[1] == part);
+    dim a, b;
+    return dim_split_broadcast(dims, whole, &a, &b) && (a == part || b == part);
 }
 
 dim dim_broadcast(dim_table *dims, dim a, dim b) {

@@ -60,6 +60,9 @@ dim dim_divide(dim_table *dims, dim a, dim b);
 /* Returns the size that two sizes broadcast to, assuming that they can. */
 dim dim_broadcast(dim_table *dims, dim a, dim b);
 
+/* Whether `d` is what two other sizes broadcast to. If so, this gives them. */
+bool dim_split_broadcast(const dim_table *dims, dim d, dim *a, dim *b);
+
 dim dim_product(dim_table *dims, const dim *sizes, int count);
 
 /* Whether it is proven that `d` is at least 0. A symbol is a size, and so is. */

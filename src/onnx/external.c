@@ -7,7 +7,8 @@
 #define MAX_OPEN_DATA_FILES 128
 
 typedef struct data_file {
-    const char *real_path; /* NULL for one that is attached */
+    const char *real_path; /* NULL for one that is attached, or given as bytes */
+    const sard_source *given;
     file_range attached;
     bool is_counted;
     file *opened;     /* NULL when there were too many to keep it open */
@@ -17,7 +18,7 @@ typedef struct data_file {
 /* Several locations may lead to one file. */
 typedef struct data_location {
     data_file *data;
-    const char *path; /* with no link followed; NULL for one that is attached */
+    const char *path; /* with no link followed; NULL if `real_path` is */
     bool is_reported;
 } data_location;
 
@@ -138,13 +139,25 @@ static sard_status find_attached(importer *in, span location, file_range *range)
     return SARD_OK;
 }
 
+/* "./weights.bin" and "weights.bin" are one file. */
+static const sard_source *find_given(const importer *in, span location) {
+    const model_overrides *overrides = in->options->overrides;
+    if (!overrides)
+        return NULL;
+    const sard_source *given = table_find(&overrides->data_files, location.data, location.size);
+    if (!given && location.size > 2 && memcmp(location.data, "./", 2) == 0)
+        return table_find(&overrides->data_files, location.data + 2, location.size - 2);
+    return given;
+}
+
 static sard_status find_location(importer *in, span location, data_location **result) {
     if ((*result = table_find(&in->data_locations, location.data, location.size)))
         return SARD_OK;
-    data_file wanted = {0};
+    data_file wanted = {.given = find_given(in, location)};
     data_location found = {0};
-    TRY(in->options->attached ? find_attached(in, location, &wanted.attached)
-                              : resolve_location(in, location, &found.path, &wanted.real_path));
+    if (!wanted.given)
+        TRY(in->options->attached ? find_attached(in, location, &wanted.attached)
+                                  : resolve_location(in, location, &found.path, &wanted.real_path));
     const char *real = wanted.real_path;
     if (!real || !(found.data = table_find(&in->data_paths, real, strlen(real)))) {
         found.data = arena_copy(&in->scratch, &wanted, sizeof wanted);
@@ -162,12 +175,14 @@ static sard_status open_file(importer *in, data_file *data, file **borrowed) {
         return SARD_OK;
     file **result = in->open_data_files == MAX_OPEN_DATA_FILES ? borrowed : &data->opened;
     TRY(data->real_path ? file_open(data->real_path, result, in->error)
+        : data->given   ? file_open_source(data->given, result, in->error)
                         : file_open_part(data->attached, result, in->error));
     if (data->is_counted && !file_stamps_match(&data->stamp, &(*result)->stamp))
         return fail_changed((*result)->path, in->error);
     data->stamp = (*result)->stamp;
     if (data->opened) {
-        file_allow_mapping(data->opened, in->options->maps_weights);
+        if (!data->given)
+            file_allow_mapping(data->opened, in->options->maps_weights);
         in->open_data_files++;
         data->opened->next = in->unit->files;
         in->unit->files = data->opened;

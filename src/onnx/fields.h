@@ -95,7 +95,8 @@ enum {
     DECLARED_MAP_VALUE = 2,
     DECLARED_AXIS = 1,
     DECLARED_AXIS_SIZE = 1,
-    DECLARED_AXIS_NAME = 2
+    DECLARED_AXIS_NAME = 2,
+    DECLARED_AXIS_DENOTATION = 3
 };
 
 /* Where a type's elements lie when they are not raw, and the bytes that each number gives. */

@@ -26,7 +26,7 @@ static sard_status read_initializers(importer *in, scope *names, span message) {
         value *constant;
         TRY(count_values(in, 1));
         TRY(keep_text(in, name, &kept));
-        TRY(read_constant(in, field.bytes, is_sparse, names->frame->body, kept, &constant));
+        TRY(read_initializer(in, field.bytes, is_sparse, names->frame->body, kept, &constant));
         if (name.size > 0 && !table_put(&names->names, name.data, name.size, constant))
             return fail_memory(in->error);
     }
@@ -110,6 +110,7 @@ static sard_status read_main_input(importer *in, scope *names, span value_info,
     sard_port *port = &unit->inputs[unit->input_count];
     in->defaults[unit->input_count++] = initializer;
     TRY(read_port(in, value_info, port));
+    TRY(fix_axes(in, value_info, port));
     port->has_default = initializer != NULL;
     if (initializer && !in->options->opens_defaults)
         return SARD_OK;
@@ -157,5 +158,9 @@ sard_status read_main_graph(importer *in, span message) {
     TRY(check_inputs_differ(in, message));
     TRY(read_initializers(in, &names, message));
     TRY(read_main_inputs(in, &names, message));
-    return read_body(in, &names, message, unit->outputs);
+    TRY(read_body(in, &names, message, unit->outputs));
+    for (int i = 0; i < unit->main->input_count; i++)
+        unit->inputs[i].is_unused =
+            !unit->inputs[i].has_default && unit->main->inputs[i]->use_count == 0;
+    return SARD_OK;
 }

@@ -75,7 +75,8 @@ static sard_status read_model(importer *in, span model) {
                     standard->version, OPSET_NEWEST);
     TRY(read_metadata(in, model, main_graph));
     TRY(read_functions(in, model));
-    return read_main_graph(in, main_graph);
+    TRY(read_main_graph(in, main_graph));
+    return check_replaced(in);
 }
 
 static sard_status read_contents(importer *in, const unsigned char *bytes) {
@@ -121,7 +122,7 @@ sard_status onnx_import(const sard_source *source, const import_options *options
                    .error = error};
     if (!in.unit)
         return fail_memory(error);
-    in.functions = in.data_locations = in.data_paths = (table){.memory = &in.scratch};
+    in.functions = in.data_locations = in.data_paths = in.replaced = (table){.memory = &in.scratch};
     sard_status status = plugins_load(in.unit, in.options->plugins, error);
     if (status == SARD_OK)
         status = read_source(&in);

@@ -3,6 +3,7 @@
 #define ONNX_IMPORT_H
 
 #include "graph/graph.h"
+#include "onnx/overrides.h"
 
 /* A model that lies in open files, as an engine's does. */
 typedef struct attached_model {
@@ -25,8 +26,9 @@ typedef struct import_options {
     const struct plugin_path *plugins; /* whose operators the module gets */
     /* If this is not NULL, it replaces the source, and external data is looked for only here. */
     const attached_model *attached;
-    bool maps_weights;      /* see file_allow_mapping; it applies to external data */
-    file_listener *on_file; /* if not NULL, called once for the model and each location */
+    const model_overrides *overrides; /* may be NULL */
+    bool maps_weights;                /* see file_allow_mapping; it applies to external data */
+    file_listener *on_file;           /* if not NULL, called once for the model and each location */
     void *user;
 } import_options;
 

@@ -21,6 +21,7 @@ typedef struct importer {
     table functions;      /* domain, name and overload: function */
     table data_locations; /* location: data_location */
     table data_paths;     /* real path: data_file */
+    table replaced;       /* name: a constant that the caller has replaced */
     int open_data_files;
 
     value **defaults;
@@ -74,6 +75,9 @@ sard_status read_opsets(importer *in, span message, uint32_t number, table *by_d
 sard_status read_tensor(importer *in, span message, tensor *contents, file_range *stored);
 sard_status read_sparse_tensor(importer *in, span message, tensor *contents);
 
+/* Reads only the type and the shape. */
+sard_status read_tensor_header(importer *in, span message, tensor *contents);
+
 /* Copies every field `number` into `strings`, with their bytes in the module's arena. */
 sard_status read_strings(importer *in, span message, uint32_t number, sard_string *strings);
 
@@ -85,6 +89,20 @@ sard_status read_constant(importer *in, span message, bool is_sparse, graph *g, 
  * NULL, it is the range's file, which the caller must read at once and close. */
 sard_status locate_external(importer *in, span message, size_t size, file_range *range,
                             file **borrowed);
+
+/* overrides.c: read_constant for an initializer. The contents of one that the caller replaces are
+ * not read. */
+sard_status read_initializer(importer *in, span message, bool is_sparse, graph *g, const char *name,
+                             value **result);
+
+/* Puts the caller's initializer of that name, if there is one, in place of the contents. */
+sard_status replace_constant(importer *in, value *constant);
+
+/* Fails if the model lacks an external initializer that the caller has given. */
+sard_status check_replaced(const importer *in);
+
+/* Gives an input, fresh from read_port, the sizes that the caller has fixed. */
+sard_status fix_axes(importer *in, span value_info, sard_port *port);
 
 /* types.c: reads a TypeProto into all of a port but its name. */
 sard_status read_type(importer *in, span message, sard_port *port);

@@ -72,6 +72,8 @@ static sard_status declare_constant(importer *in, scope *names, const node_heade
                     name);
     value *constant;
     TRY(read_constant_attribute(in, message, names->frame->body, name, &constant));
+    if (!names->call)
+        TRY(replace_constant(in, constant));
     return scope_define(in, names, header->first_output, constant);
 }
 

@@ -87,14 +87,19 @@ static sard_status read_raw(importer *in, span raw, tensor *contents, file_range
     return SARD_OK;
 }
 
-sard_status read_tensor(importer *in, span message, tensor *contents, file_range *stored) {
+sard_status read_tensor_header(importer *in, span message, tensor *contents) {
     *contents = (tensor){0};
     int64_t type = find_integer(in, message, TENSOR_TYPE);
     if (!type_is_valid(type))
         return fail(in->error, type > 0 ? SARD_UNSUPPORTED : SARD_INVALID_MODEL,
                     "its element type, number %" PRId64 ", is not known", type);
     contents->type = (sard_type)type;
-    TRY(read_shape(in, message, TENSOR_DIMS, contents));
+    return read_shape(in, message, TENSOR_DIMS, contents);
+}
+
+sard_status read_tensor(importer *in, span message, tensor *contents, file_range *stored) {
+    TRY(read_tensor_header(in, message, contents));
+    sard_type type = contents->type;
     if (find_bytes(in, message, TENSOR_SEGMENT).data)
         return fail(in->error, SARD_UNSUPPORTED, "tensors split into segments are not supported");
     if (tensor_count(contents) <= SMALL_TENSOR || type == SARD_BOOL)

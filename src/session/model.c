@@ -42,6 +42,10 @@ const sard_port *sard_model_output(const sard_model *model, size_t index) {
     return index < sard_model_output_count(model) ? &model->prepared->unit->outputs[index] : NULL;
 }
 
+const sard_port *sard_model_inferred_output(const sard_model *model, size_t index) {
+    return index < sard_model_output_count(model) ? &model->inferred_outputs[index] : NULL;
+}
+
 static bool keeps_values(const node *n) {
     static const char *const operators[] = {"Identity",  "Cast",           "Reshape",
                                             "Flatten",   "Squeeze",        "Unsqueeze",

@@ -25,6 +25,7 @@ struct sard_model {
     struct container *engine; /* NULL, or what holds the programs' weights */
     struct model_files *files;
     table inputs_by_name, outputs_by_name; /* of ports */
+    sard_port *inferred_outputs;
     row_verdict rows;
 };
 

@@ -9,6 +9,7 @@
 #include "gpu/tactics/tactic.h"
 #include "ops/plugin/plugin.h"
 #include "session/model_files.h"
+#include "session/overrides.h"
 #include "session/samples.h"
 
 #include <errno.h>
@@ -207,6 +208,29 @@ static sard_status parse_hint(const setting *given, void *field) {
     return SARD_OK;
 }
 
+#define AXIS_PREFIX "fix_axis:"
+#define DENOTATION_PREFIX "fix_denotation:"
+
+static sard_status parse_fixed_axis(const setting *given, void *field) {
+    fixed_axis axis = {.label = strchr(given->name, ':') + 1,
+                       .is_denotation =
+                           strncmp(given->name, AXIS_PREFIX, strlen(AXIS_PREFIX)) != 0};
+    if (!is_count(given->text, MAX_ELEMENTS, &axis.size))
+        return SARD_INVALID_ARGUMENT;
+    return overrides_fix_axis(field, given->memory, axis) ? SARD_OK : SARD_OUT_OF_MEMORY;
+}
+
+static sard_status parse_nchwc_block(const setting *given, void *field) {
+    model_overrides **overrides = field;
+    int64_t block;
+    if (!is_count(given->text, 16, &block) || (block != 8 && block != 16))
+        return SARD_INVALID_ARGUMENT;
+    if (!overrides_start(overrides, given->memory))
+        return SARD_OUT_OF_MEMORY;
+    (*overrides)->nchwc_block = (int)block;
+    return SARD_OK;
+}
+
 static sard_status parse_plugin(const setting *given, void *field) {
     const plugin_path **plugins = field;
     plugin_path added = {.next = *plugins, .path = arena_format(given->memory, "%s", given->text)};
@@ -255,6 +279,20 @@ static const option rows[] = {
      .parse = parse_hint,
      .offset = offsetof(sard_options, hints),
      .expected = "sizes such as 1x3x224x224"},
+    {.listed = {.name = AXIS_PREFIX "NAME",
+                .placeholder = "N",
+                .help = "The only size that the inputs' axes of this name may have",
+                .repeats = 1},
+     .parse = parse_fixed_axis,
+     .offset = offsetof(sard_options, overrides),
+     .expected = "a size, from 0"},
+    {.listed = {.name = DENOTATION_PREFIX "NAME",
+                .placeholder = "N",
+                .help = "The only size for the axes of this denotation, such as DATA_BATCH",
+                .repeats = 1},
+     .parse = parse_fixed_axis,
+     .offset = offsetof(sard_options, overrides),
+     .expected = "a size, from 0"},
     {.listed = {.name = "optimize",
                 .flag = "--optimize",
                 .placeholder = "LEVEL",
@@ -327,6 +365,13 @@ static const option rows[] = {
                 .help = "Where a model that is given as bytes finds its external data"},
      .parse = parse_text,
      .offset = offsetof(sard_options, data_folder)},
+    {.listed = {.name = "nchwc_block",
+                .placeholder = "N",
+                .help = "The channels in a block of a model that ONNX Runtime saved, if it does "
+                        "not show them"},
+     .parse = parse_nchwc_block,
+     .offset = offsetof(sard_options, overrides),
+     .expected = "8 or 16"},
     {.listed = {.name = "stream",
                 .placeholder = "ADDRESS",
                 .default_text = "0",
@@ -348,6 +393,13 @@ static const option rows[] = {
                 .scope = SARD_OPTION_CONTEXT},
      .parse = parse_switch,
      .offset = offsetof(run_settings, grow_caches),
+     .expected = "0 or 1"},
+    {.listed = {.name = "flush_subnormals",
+                .default_text = "0",
+                .help = "Let the CPU take subnormal numbers as 0 during a run",
+                .scope = SARD_OPTION_CONTEXT},
+     .parse = parse_switch,
+     .offset = offsetof(run_settings, flushes_subnormals),
      .expected = "0 or 1"},
     {.listed = {.name = "format",
                 .placeholder = "NAME",
@@ -423,6 +475,7 @@ import_options options_for_import(const sard_options *options, bool opens_defaul
                             .opens_defaults = opens_defaults,
                             .plugins = options->plugins,
                             .attached = options->attached,
+                            .overrides = options->overrides,
                             .maps_weights = options->maps_weights,
                             .on_file = options->files ? model_files_note : NULL,
                             .user = options->files};
@@ -437,10 +490,12 @@ sard_status options_create(sard_options **result, sard_error *error) {
 }
 
 void options_destroy(sard_options *options) {
-    for (const sample *next = options ? options->samples : NULL; next; next = next->next)
+    if (!options)
+        return;
+    for (const sample *next = options->samples; next; next = next->next)
         sample_release(next);
-    if (options)
-        arena_destroy(&options->memory);
+    overrides_release(options->overrides);
+    arena_destroy(&options->memory);
     memory_free(options);
 }
 

@@ -39,7 +39,7 @@ typedef struct run_settings {
     int threads; /* 0 for one per processor */
     void *borrowed_stream;
     double timeout;
-    bool profile, grow_caches;
+    bool profile, grow_caches, flushes_subnormals;
 } run_settings;
 
 typedef struct optional_seed {
@@ -75,7 +75,9 @@ struct sard_options {
     const char *data_folder;
     shape_hint *hints; /* the latest first */
     const struct plugin_path *plugins;
-    struct probe *probe; /* only sard_verify sets it; an engine must then prepare again */
+    model_overrides *overrides; /* NULL without any */
+    const char *cuda_refusal;   /* why the model may not be loaded on CUDA, or NULL */
+    struct probe *probe;        /* only sard_verify sets it; an engine must then prepare again */
     run_settings run;
 
     /* Only the library sets these, in its own copies. */

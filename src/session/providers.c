@@ -74,6 +74,8 @@ static sard_status use_gpu(search *state, provider_choice choice, int number, bo
     sard_error *error = &state->reason;
     const gpu_device *gpu;
     TRY(open_gpu(choice, number, is_named, &gpu, error));
+    if (choice == PROVIDER_CUDA && options->cuda_refusal)
+        return fail(error, SARD_UNSUPPORTED, "%s", options->cuda_refusal);
 #ifdef HAVE_GPU
     if (!is_named)
         TRY(gpu_check(gpu, options->excluded_tactics, error));

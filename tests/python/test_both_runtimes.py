@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime.datasets
 import pytest
 
-from support import assert_close, parse_model
+from support import assert_close, parse_model, random_array, run_python
 
 CPU = ["CPUExecutionProvider"]
 FOREVER = {"trips": np.array(2**62)}
@@ -426,3 +427,168 @@ def test_process_switches(ort, errors):
         ort.set_default_logger_severity(9)
     assert ort.get_version_string() == ort.__version__
     assert errors.SessionOptions is ort.SessionOptions
+
+
+ADD = "g (float[N] x) => (float[N] y) { y = Add(x, w) }"
+ONES = np.ones(100, np.float32)
+RAMP = np.arange(100, dtype=np.float32)
+
+
+def with_external_data(location="w.bin", offset=0):
+    """The bytes of a model whose weight is in a file that does not exist."""
+    model = parse_model(ADD, {"w": ONES}, opset=18)
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], location, offset, 400)
+    model.graph.initializer[0].ClearField("raw_data")
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize("constant", ["", f"w = Constant<value_floats = {ONES.tolist()}>()"])
+def test_add_initializer(ort, constant):
+    options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(RAMP)
+    options.add_initializer("w", value)
+    options.add_initializer("of another model", value)
+    for wrong in (("w", value), ("v", RAMP)):
+        with pytest.raises(RuntimeError):
+            options.add_initializer(*wrong)
+    session = load(ort, ADD.replace("{", "{" + constant), {} if constant else {"w": ONES}, options)
+    assert_close(session.run(None, {"x": ONES}), [RAMP + 1])
+    session.set_providers(CPU)
+    assert_close(session.run(None, {"x": ONES}), [RAMP + 1])
+
+
+def test_external_initializers(ort):
+    def session_with(name, array):
+        options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(array)
+        options.add_external_initializers([name], [value])
+        return ort.InferenceSession(with_external_data(), options, CPU)
+
+    assert_close(session_with("w", RAMP).run(None, {"x": ONES}), [RAMP + 1])
+    for wrong in (("v", RAMP), ("w", RAMP[:50]), ("w", RAMP.astype(np.float64))):
+        with pytest.raises(Exception, match=r"initializer|tensor|external"):
+            session_with(*wrong)
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_data_files_in_memory(ort, kind):
+    def session_with(length):
+        options = ort.SessionOptions()
+        options.add_external_initializers_from_files_in_memory(["w.bin"], [data], [length])
+        return ort.InferenceSession(with_external_data(offset=8), options, CPU)
+
+    data = kind(b"12345678" + RAMP.tobytes())
+    assert_close(session_with(408).run(None, {"x": ONES}), [RAMP + 1])
+    with pytest.raises(Exception, match=r"bounds|truncated"):
+        session_with(404)
+
+
+@pytest.mark.parametrize(
+    ("output", "body", "shape"),
+    [
+        ("float[]", "Relu(x)", ["N", 3, None]),
+        ("float[a, b, c]", "Relu(x)", ["a", 3, "c"]),
+        ("float[?, ?, ?]", "Add(x, z)", ["N", 3, None]),
+        ("float[5, ?, ?]", "Relu(x)", [5, 3, None]),
+        ("float[?, 4, ?]", "Relu(x)", ["N", None, None]),
+        ("float[?, ?]", "Relu(x)", []),
+        ("float[]", "Concat<axis = 1>(x, z)", ["N", 6, None]),
+        ("float[]", "Concat<axis = 0>(x, x)", [None, 3, None]),
+        ("", "Transpose(x)", [None, 3, "N"]),
+    ],
+)
+def test_shapes_of_outputs_are_inferred(ort, output, body, shape):
+    session = load(ort, f"g (float[N, 3, ?] x, float[N, 3, ?] z) => ({output} y) {{ y = {body} }}")
+    assert described(session.get_outputs()) == [("y", "tensor(float)", shape)]
+
+
+@pytest.mark.parametrize(("by", "label"), [("name", "N"), ("denotation", "data_batch")])
+def test_dimension_overrides(ort, errors, tmp_path, by, label):
+    model = parse_model("g (float[N, M] x) => (float[?, ?] y) { y = Relu(x) }", opset=18)
+    model.graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "fixed.onnx")
+    getattr(options, f"add_free_dimension_override_by_{by}")(label, 2)
+    options.add_free_dimension_override_by_name("absent", 7)
+    session = ort.InferenceSession(model.SerializeToString(), options, CPU)
+    for fixed in (session, ort.InferenceSession(options.optimized_model_filepath, None, CPU)):
+        assert fixed.get_inputs()[0].shape == fixed.get_outputs()[0].shape == [2, "M"]
+        assert fixed.run(None, {"x": np.ones((2, 5), np.float32)})[0].sum() == 10
+        with pytest.raises(errors.InvalidArgument, match="x"):
+            fixed.run(None, {"x": np.ones((3, 5), np.float32)})
+    (saved,) = onnx.load(options.optimized_model_filepath).graph.output
+    assert saved.type.tensor_type.shape.dim[0].dim_value == 2
+    options.add_free_dimension_override_by_name("N", 3)
+    options.add_free_dimension_override_by_denotation("DATA_BATCH" if by == "name" else "other", 3)
+    with pytest.raises(errors.InvalidArgument):
+        ort.InferenceSession(model.SerializeToString(), options, CPU)
+
+
+def test_ortdevice(ort, errors):
+    def facts(device):
+        return device.device_type(), device.device_id(), device.device_vendor_id()
+
+    assert facts(ort.OrtDevice.make("cpu", 0)) == (errors.OrtDevice.cpu(), 0, 0)
+    gpu = ort.OrtDevice.make("cuda", 2)
+    assert facts(gpu) == (errors.OrtDevice.cuda(), 2, ort.OrtDeviceVendorId.NVIDIA)
+    assert gpu.device_mem_type() == errors.OrtDevice.default_memory()
+    host = errors.OrtDevice(errors.OrtDevice.cpu(), errors.OrtDevice.default_memory(), 0)
+    assert facts(ort.OrtDevice(host)) == (0, 0, 0)
+    with pytest.raises(Exception, match="tpu"):
+        ort.OrtDevice.make("tpu", 0)
+
+
+def test_an_empty_string_asks_for_all_outputs(session, linear):
+    assert_close(session.run("", {"x": linear.x}), [linear.answer(linear.x)])
+
+
+def test_unused_inputs(ort):
+    session = load(ort, "g (float[2] unused, float[100] x) => (float[100] y) { y = Neg(x) }")
+    assert_close(session.run(None, {"unused": None, "x": RAMP}), [-RAMP])
+    with pytest.raises(ValueError, match=r"\['unused'\]"):
+        session.run(None, {"x": RAMP})
+    with pytest.raises(Exception, match="x"):
+        session.run(None, {"unused": None, "x": None})
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", RAMP)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert_close(binding.copy_outputs_to_cpu(), [-RAMP])
+
+
+def test_run_async_after_the_main_thread_has_returned(ort, linear):
+    program = f"""
+import queue, sys, threading, {ort.__name__} as ort
+options = ort.SessionOptions()
+options.intra_op_num_threads = 2
+session = ort.InferenceSession(sys.argv[1], options, ["CPUExecutionProvider"])
+feed = dict(x=__import__("numpy").zeros((1, 4), "float32"))
+def serve():
+    threading.main_thread().join()
+    answers = queue.Queue()
+    session.run_async(None, feed, lambda outputs, *_: answers.put(outputs[0].sum()), None)
+    print(answers.get(timeout=60))
+threading.Thread(target=serve).start()
+"""
+    done = run_python("-c", program, linear.path)
+    assert (done.returncode, done.stdout) == (0, "6.0\n"), done.stderr
+
+
+def test_subnormal_numbers_are_flushed_on_request(ort):
+    """ONNX Runtime changes the mode of the caller's thread for good, so this needs a process."""
+    model = parse_model("g (float[1] x) => (float[1] y) { y = Mul(x, x) }", opset=18)
+    program = f"""
+import numpy as np, {ort.__name__} as ort
+options = ort.SessionOptions()
+options.add_session_config_entry("session.set_denormal_as_zero", "1")
+session = ort.InferenceSession({model.SerializeToString()!r}, options, ["CPUExecutionProvider"])
+print(session.run(None, dict(x=np.float32([1e-20])))[0].tobytes().hex())
+"""
+    assert run_python("-c", program).stdout == "00000000\n"
+
+
+@pytest.mark.parametrize("name", ["mul_1.onnx", "sigmoid.onnx", "logreg_iris.onnx"])
+def test_the_examples_of_onnxruntime(ort, name):
+    reference = onnxruntime.InferenceSession(onnxruntime.datasets.get_example(name), None, CPU)
+    session = ort.InferenceSession(onnxruntime.datasets.get_example(name), None, CPU)
+    assert described(session.get_outputs()) == described(reference.get_outputs())
+    feed = {port.name: random_array(port.shape) for port in session.get_inputs()}
+    assert_close(session.run(None, feed), reference.run(None, feed))

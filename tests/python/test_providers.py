@@ -56,7 +56,11 @@ def test_the_list_that_the_library_gets(asked, listed):
 def test_tensorrt_says_that_it_is_cuda():
     with pytest.warns(UserWarning, match=f"{TENSORRT}.*{CUDA}"):
         options = _providers.library_options({TENSORRT: {"device_id": "1", "gpu_mem_limit": "99"}})
-    assert options == {"provider": "cuda:1,auto", "gpu_memory_limit": "99"}
+    assert options == {
+        "provider": "cuda:1,auto",
+        "provider_entry:device_id": "1",
+        "provider_entry:gpu_mem_limit": "99",
+    }
 
 
 def test_a_list_that_goes_on_to_the_cpu_is_followed(linear):

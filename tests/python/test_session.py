@@ -75,14 +75,9 @@ def test_errors_that_differ_from_onnxruntime():
     with pytest.raises(errors.InvalidGraph, match="'q'"):
         make_session(parse_model("g (float x) => (float y) { y = Neg(q) }"))
     session = make_session(parse_model("g (float[N] a, float[M] b) => (float[] y) {y = Add(a, b)}"))
-    assert (session.get_modelmeta().version, session.get_outputs()[0].shape) == (0, [])
+    assert (session.get_modelmeta().version, session.get_outputs()[0].shape) == (0, [None])
     with pytest.raises(errors.InvalidArgument, match="Add"):
         session.run(None, {"a": [1, 2], "b": [1, 2, 3]})
-
-
-def test_options_that_would_change_answers_are_not_ignored():
-    with pytest.raises(errors.NotImplemented, match="'w'"):
-        sard.SessionOptions().add_initializer("w", None)
 
 
 def test_a_profile_spans_a_change_of_provider(linear, tmp_path):

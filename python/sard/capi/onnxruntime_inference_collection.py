@@ -1,9 +1,10 @@
 """The classes that ONNX Runtime defines in Python."""
 
 from .._binding import IOBinding
+from .._devices import OrtDevice
 from .._session import InferenceSession
 from .._values import OrtValue
 
 Session = InferenceSession
 
-__all__ = ["IOBinding", "InferenceSession", "OrtValue", "Session"]
+__all__ = ["IOBinding", "InferenceSession", "OrtDevice", "OrtValue", "Session"]

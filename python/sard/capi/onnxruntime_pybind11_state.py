@@ -1,5 +1,6 @@
 """The exceptions, and the other names that ONNX Runtime's extension module defines."""
 
+from .._devices import OrtDevice
 from .._errors import (
     EPFail,
     Fail,
@@ -41,6 +42,7 @@ __all__ = [
     "NodeArg",
     "NotFound",
     "NotImplemented",
+    "OrtDevice",
     "OrtValue",
     "RunOptions",
     "RuntimeException",

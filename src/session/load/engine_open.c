@@ -75,8 +75,8 @@ static sard_status restore(sard_model *model, const opened_source *opened, sard_
 }
 
 sard_status model_open_engine(sard_model *model, opened_source *opened, sard_error *error) {
-    /* A probe changes the graph as the ONNX file gives it. */
-    bool wants_prepared = !opened->options.probe;
+    /* A probe and overrides change the graph as the ONNX file gives it. */
+    bool wants_prepared = !opened->options.probe && !opened->options.overrides;
     sard_error reason;
     if (wants_prepared)
         TRY(restore(model, opened, &reason, error));

@@ -1,6 +1,7 @@
 #include "session/load/load.h"
 
 #include "session/load/engine_open.h"
+#include "session/load/inferred_ports.h"
 #include "session/load/prepare.h"
 #include "session/providers.h"
 
@@ -29,6 +30,9 @@ static sard_status fill_model(sard_model *model, void *user, sard_error *error) 
     TRY(opened->engine ? model_open_engine(model, opened, error)
                        : model_prepare(model, &opened->onnx, options, error));
     model->has_random_nodes = has_random_nodes(model->prepared) || has_random_nodes(model->open);
+    /* What holds with the defaults open holds for every run. */
+    const program *general = model->open ? model->open : model->prepared;
+    TRY(infer_output_ports(general->unit, &model->inferred_outputs, error));
     return model_index_ports(model, error);
 }
 

@@ -1,6 +1,7 @@
 #include "session/load/prepare.h"
 
 #include "ops/core/resolve.h"
+#include "ops/nchwc/nchwc.h"
 #include "session/load/unsupported.h"
 #include "session/verify/probe.h"
 
@@ -40,6 +41,11 @@ static void follow_hints(module *unit, const shape_hint *latest) {
     }
 }
 
+sard_status module_admit(module *unit, const sard_options *options, sard_error *error) {
+    TRY(check_supported(unit, error));
+    return nchwc_prepare(unit, options->overrides ? options->overrides->nchwc_block : 0, error);
+}
+
 static sard_status prepare(sard_model *model, const sard_source *source,
                            const sard_options *options, bool opens_defaults, program **result,
                            sard_error *error) {
@@ -47,7 +53,7 @@ static sard_status prepare(sard_model *model, const sard_source *source,
     module *unit;
     value **defaults;
     TRY(onnx_import(source, &importing, model->account, &unit, &defaults, error));
-    sard_status status = check_supported(unit, error);
+    sard_status status = module_admit(unit, options, error);
     if (status == SARD_OK && importing.opens_defaults)
         status = keep_defaults(model, unit, defaults, error);
     if (status == SARD_OK)

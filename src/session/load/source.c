@@ -1,6 +1,7 @@
 #include "session/load/source.h"
 
 #include "engine/permanent.h"
+#include "session/overrides.h"
 
 #include <string.h>
 
@@ -32,6 +33,7 @@ sard_status source_open(const sard_source *source, const sard_options *options,
     TRY(container_open(source, run_settings_threads(&result->options.run), &result->engine, error));
     if (!result->engine)
         return SARD_OK;
+    TRY(overrides_check_for_engine(result->options.overrides, error));
     result->onnx = (sard_source){0};
     file_allow_mapping(result->engine->source, result->options.maps_weights);
     TRY(model_files_note(result->files, NULL, source->path, result->engine->source, error));

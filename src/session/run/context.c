@@ -1,5 +1,6 @@
 #include "session/run/context.h"
 
+#include "base/float_mode.h"
 #include "session/run/devices.h"
 #include "session/run/feeds.h"
 #include "session/run/handle.h"
@@ -116,7 +117,7 @@ static sard_status gather_inputs(sard_context *context, const tensor *const *giv
             *feeds_default |= port->has_default != 0;
         } else if (port->has_default) {
             input = &context->model->defaults[i];
-        } else if (port->is_optional) {
+        } else if (port->is_optional || port->is_unused) {
             input = &context->absent[i];
         } else {
             return fail(error, SARD_INVALID_ARGUMENT, "input '%s' is missing", port->name);
@@ -249,8 +250,14 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
     context->log.is_on = context->settings.profile;
     context->pool.timeout = context->settings.timeout;
     thread_pool_start(&context->pool);
+    bool flushes = context->settings.flushes_subnormals;
+    uint64_t callers_mode = flushes ? float_mode() : 0;
+    if (flushes)
+        adopt_float_mode(callers_mode | FLOAT_MODE_FLUSHES);
     sard_status status =
         executor_run(*chosen, context->inputs, context->output_buffers, context->results, error);
+    if (flushes)
+        adopt_float_mode(callers_mode);
     if (status == SARD_OK)
         status = deliver(context, executor_stream(*chosen), outputs, output_count, error);
     /* With several contexts, a spare block may wait for a run of each before it is needed again. */

@@ -17,7 +17,7 @@ struct sard_context {
     /* Working space for a run, by input or by output. */
     const tensor **inputs;
     const unsigned char *wanted; /* the caller's */
-    tensor *absent;              /* what stands for an optional input that is left out */
+    tensor *absent;              /* what stands for an input that is left out */
     tensor **output_buffers, **handles;
     tensor *results;
     extent *extents;

@@ -30,6 +30,7 @@ static sard_status build_engine_from_temp_files(const onnx_temp_files *temp_file
     file_range data;
     opened_source converted = {.options = *options};
     converted.options.attached = &attached;
+    converted.options.overrides = NULL; /* the temporary files have them already */
     sard_status status =
         attach_temp_file(temp_files->files.head, &model_file, &attached.onnx, error);
     if (status == SARD_OK && temp_files->files.data)
@@ -50,7 +51,7 @@ sard_status source_build(opened_source *opened, const char *path, sard_error *er
     const sard_options *options = &opened->options;
     bool writes_onnx = wants_onnx(options, path);
     TRY(source_reach_onnx(opened, error));
-    if (!writes_onnx && !export_converts(options))
+    if (!writes_onnx && !export_converts(options) && !options->overrides)
         return engine_build(opened, path, error);
     if (opened->engine)
         TRY(file_protect(opened->engine->source, path, error));

@@ -2,8 +2,8 @@
 
 #include "cpu/cpu.h"
 #include "ops/core/resolve.h"
+#include "session/load/inferred_ports.h"
 #include "session/load/prepare.h"
-#include "session/load/unsupported.h"
 #include "session/run/feeds.h"
 
 bool export_converts(const sard_options *options) {
@@ -24,7 +24,7 @@ static sard_status load_module(const opened_source *opened, allocator *account, 
     TRY(onnx_import(&opened->onnx, &importing, account, unit, defaults, error));
     if (!importing.opens_defaults)
         *defaults = NULL;
-    TRY(check_supported(*unit, error));
+    TRY(module_admit(*unit, options, error));
     TRY(graph_resolve((*unit)->main, error));
     return optimize_module(*unit, options->optimize, error);
 }
@@ -92,6 +92,9 @@ static sard_status convert_module(const opened_source *opened, module *unit, sar
 static sard_status export_module(const opened_source *opened, module *unit, value *const *defaults,
                                  const char *path, onnx_temp_files *temp_files, sard_error *error) {
     TRY(protect_files(unit->files, path, error));
+    /* What the model declares about its outputs may not hold with the caller's sizes. */
+    if (opened->options.overrides)
+        TRY(infer_output_ports(unit, &unit->outputs, error));
     TRY(convert_module(opened, unit, error));
     TRY(onnx_export(unit, defaults, path, ONNX_LARGEST_FILE, temp_files, error));
     return protect_files(unit->files, temp_files->data_path, error);
