@@ -50,6 +50,7 @@ _TYPES = {
 _NUMBERS: dict[np.dtype[Any], int] = {
     np.dtype(entry.scalar): number for number, entry in _TYPES.items()
 }
+NUMBERS_BY_TEXT = {f"tensor({entry.name})": number for number, entry in _TYPES.items()}
 
 
 def dtype_of(number: int) -> np.dtype[Any]:

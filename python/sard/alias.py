@@ -1,41 +1,41 @@
-"""Runs an unchanged script with Sard in place of onnxruntime, gpux and TensorRT's onnx_helper.
+"""Runs an unchanged program with Sard in place of onnxruntime, gpux and TensorRT's onnx_helper.
 
 usage: python -m sard.alias SCRIPT [ARGUMENT...]
+       python -m sard.alias COMMAND [ARGUMENT...]
        python -m sard.alias -m MODULE [ARGUMENT...]
 """
 
 import os
 import runpy
+import shutil
 import sys
-from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
+import sysconfig
 
-import sard
-
-_SUPPLIED = {"gpux": ("GPUXRuntime", "ModelInfo"), "onnx_helper": ("ONNXClassifierWrapper",)}
+from . import _alias
+from ._alias.finder import OTHER_MODULES
 
 
-def _supply_modules() -> None:
-    sard.alias_onnxruntime()
-    for name, members in _SUPPLIED.items():
-        module = module_from_spec(ModuleSpec(name, None))
-        vars(module).update({member: getattr(sard, member) for member in members})
-        sys.modules[name] = module
+def _run_command(name: str, arguments: list[str]) -> int:
+    """This environment's console scripts come first, even if it is not activated."""
+    folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    command = shutil.which(name, path=folders)
+    if not command:
+        print(f"sard.alias: there is no script '{name}', and no such command", file=sys.stderr)
+        return 2
+    os.execv(command, [command, *arguments])
 
 
 def _main(arguments: list[str]) -> int:
+    _alias.install(*OTHER_MODULES)
     match arguments:
         case ["-h" | "--help"]:
             print(__doc__)
         case ["-m", module, *rest]:
-            _supply_modules()
             sys.argv = [module, *rest]
             runpy.run_module(module, run_name="__main__", alter_sys=True)
-        case [script, *_] if not script.startswith("-"):
-            if not os.path.exists(script):
-                print(f"sard.alias: there is no script '{script}'", file=sys.stderr)
-                return 2
-            _supply_modules()
+        case [script, *rest] if not script.startswith("-"):
+            if not (os.path.isfile(script) or os.path.isfile(os.path.join(script, "__main__.py"))):
+                return _run_command(script, rest)
             sys.argv = arguments
             if not sys.flags.safe_path:  # As Python does, let the script import its neighbours.
                 sys.path[0] = os.path.dirname(os.path.realpath(script))

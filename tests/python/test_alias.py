@@ -1,13 +1,18 @@
 """The alias changes what a process imports, so each test has a process of its own."""
 
+import os
+import sys
+from pathlib import Path
+
 import onnxruntime
 
+import sard
 from sard._alias import MATCHED_VERSION
 from support import run_python
 
 
-def printed(*arguments):
-    done = run_python(*arguments)
+def printed(*arguments, **keywords):
+    done = run_python(*arguments, **keywords)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
 
@@ -16,16 +21,23 @@ def test_the_matched_version_is_the_one_that_the_tests_compare_with():
     assert onnxruntime.__version__ == MATCHED_VERSION
 
 
-def test_later_imports_give_sard_even_after_the_real_one():
+def test_it_is_refused_after_the_real_package():
+    done = run_python("-c", "import onnxruntime, sard; sard.alias_onnxruntime()")
+    assert "RuntimeError: the real onnxruntime is already imported" in done.stderr
+
+
+def test_later_imports_give_sard():
     program = """
-import onnxruntime as real, sard
+import sard, sys
 sard.alias_onnxruntime()
 import onnxruntime, onnxruntime.backend
 sard.alias_onnxruntime()
 import onnxruntime as again
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
-assert again is onnxruntime is not real
+assert again is onnxruntime and "OrtValue" in dir(again)
+from onnxruntime import *
+assert OrtValue is sard.OrtValue and "_real_onnxruntime" not in sys.modules
 assert onnxruntime.InferenceSession is InferenceSession is sard.InferenceSession
 assert InvalidArgument is sard.capi.onnxruntime_pybind11_state.InvalidArgument
 assert onnxruntime.capi._pybind_state.Fail is sard.capi._pybind_state.Fail
@@ -44,24 +56,100 @@ assert importlib.util.find_spec("onnxruntime") is None
 sard.alias_onnxruntime()
 assert importlib.util.find_spec("onnxruntime")
 assert importlib.util.find_spec("onnxruntime.quantization") is None
-print(importlib.metadata.version("onnxruntime"))
+try:
+    import onnxruntime.quantization
+except ModuleNotFoundError as error:
+    assert "has the real onnxruntime" in str(error)
+    print(importlib.metadata.version("onnxruntime"))
+from onnxruntime.datasets import get_example
+from onnxruntime.transformers.io_binding_helper import TypeHelper
+assert get_example is sard.datasets.get_example
+assert TypeHelper.ort_type_to_numpy_type("tensor(float)").__name__ == "float32"
 """
     assert printed("-c", program) == [MATCHED_VERSION]
 
 
-def test_the_real_tools_are_borrowed(linear, tmp_path):
-    program = """
-import sard, sys
-sard.alias_onnxruntime()
-import onnxruntime.quantization.calibrate, onnxruntime.tools.onnx_model_utils
+TOOLS = """
+import sys, numpy as np, onnxruntime
+from pathlib import Path
 from onnxruntime.capi._pybind_state import quantize_matmul_4bits
-import onnxruntime.transformers.float16
-onnxruntime.quantization.quantize_dynamic(sys.argv[1], sys.argv[2])
-used = onnxruntime.quantization.calibrate.onnxruntime.InferenceSession
-print(used is sard.InferenceSession, callable(quantize_matmul_4bits))
+from onnxruntime.quantization import CalibrationDataReader, quantize_static
+from onnxruntime.tools import convert_onnx_models_to_ort as converter, onnx_model_utils
+
+class Samples(CalibrationDataReader):
+    feeds = iter([{"x": np.float32([[0.1, -2.3, 3.7, 0.5]])}])
+    def get_next(self):
+        return next(self.feeds, None)
+
+model, folder = map(Path, sys.argv[1:])
+folder.mkdir()
+quantize_static(model, folder / "int8.onnx", Samples())
+level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+onnx_model_utils.optimize_model(model, folder / "optimized.onnx", level)
+converter.convert_onnx_models_to_ort(model, folder, [converter.OptimizationStyle.Fixed])
+print(type(onnxruntime.InferenceSession(folder / "int8.onnx")).__module__)
 """
-    assert printed("-c", program, linear.path, tmp_path / "int8.onnx") == ["True", "True"]
-    assert (tmp_path / "int8.onnx").exists()
+
+
+def test_the_real_tools_write_the_same_files(linear, tmp_path):
+    (tmp_path / "tools.py").write_text(TOOLS)
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    assert (
+        printed("-m", "sard.alias", tmp_path / "tools.py", linear.path, ours)[-1] == "sard._session"
+    )
+    printed(tmp_path / "tools.py", linear.path, theirs)
+    for name in ("int8.onnx", "optimized.onnx", "linear.ort"):
+        assert (ours / name).read_bytes() == (theirs / name).read_bytes()
+
+
+CHILDREN = """
+import multiprocessing, os, subprocess, sys
+import onnxruntime
+
+ASK = "import importlib.metadata as m; m.version('onnxruntime'); import gpux, onnxruntime as o; "
+ASK += "print(o.InferenceSession.__module__, hasattr(__import__('sys'), 'customized'))"
+
+def runtime():
+    return onnxruntime.InferenceSession.__module__
+
+if __name__ == "__main__":
+    for method in ("spawn", "forkserver"):
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            print(pool.apply(runtime), flush=True)
+    grandchild = f"import os, sys; os.execv(sys.executable, [sys.executable, '-c', {ASK!r}])"
+    subprocess.run([sys.executable, "-c", grandchild], check=True)
+    subprocess.run([sys.executable, "-c", "import sys; print('sard' in sys.modules)"], check=True)
+"""
+
+
+def test_children_keep_the_alias_and_their_own_sitecustomize(tmp_path):
+    (tmp_path / "script.py").write_text(CHILDREN)
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.customized = True")
+    path = os.pathsep.join([str(Path(sard.__file__).parents[1]), str(tmp_path)])
+    words = printed("-m", "sard.alias", tmp_path / "script.py", env={"PYTHONPATH": path})
+    assert words == ["sard._session"] * 3 + ["True", "False"]
+
+
+def test_a_child_that_cannot_find_sard_takes_its_parents():
+    program = f"""
+import os, subprocess, sys
+sys.path.append({str(Path(sard.__file__).parents[1])!r})
+import sard
+sard.alias_onnxruntime()
+subprocess.run([sys.executable, "-c", "import onnxruntime as o; print(o.get_build_info())"])
+"""
+    assert printed("-c", program, env={"PYTHONPATH": ""})[0] == "Sard"
+
+
+def test_a_console_script(tmp_path):
+    script = tmp_path / "some-tool"
+    script.write_text(
+        f"#!{sys.executable}\nimport onnxruntime, sys\n"
+        "print(onnxruntime.get_build_info().split()[0], *sys.argv[1:])"
+    )
+    script.chmod(0o755)
+    words = printed("-m", "sard.alias", "some-tool", "--help", env={"PATH": str(tmp_path)})
+    assert words == ["Sard", "--help"]
 
 
 def test_an_unchanged_script(linear, tmp_path):

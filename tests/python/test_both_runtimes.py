@@ -12,6 +12,7 @@ import onnx
 import onnxruntime.datasets
 import pytest
 
+import sard.datasets
 from support import assert_close, parse_model, random_array, run_python
 
 CPU = ["CPUExecutionProvider"]
@@ -592,3 +593,12 @@ def test_the_examples_of_onnxruntime(ort, name):
     assert described(session.get_outputs()) == described(reference.get_outputs())
     feed = {port.name: random_array(port.shape) for port in session.get_inputs()}
     assert_close(session.run(None, feed), reference.run(None, feed))
+    equivalent = ort.InferenceSession(sard.datasets.get_example(name), None, CPU)
+    assert described(equivalent.get_inputs()) == described(reference.get_inputs())
+    assert described(equivalent.get_outputs()) == described(reference.get_outputs())
+    if name == "logreg_iris.onnx":
+        setosa, virginica = [5, 3.6], [7.7, 3]
+        flowers = {"float_input": np.float32([setosa, virginica, setosa])}
+        assert equivalent.run(["label"], flowers)[0].tolist() == [0, 2, 0]
+    else:
+        assert_close(equivalent.run(None, feed), reference.run(None, feed))
