@@ -1,6 +1,7 @@
 /* The integer and narrow-weight kernels, at sizes that end in the middle of a vector, a panel and a
  * tile. */
 #include "against_plain.h"
+#include "base/minifloat.h"
 #include "testing.h"
 
 /* Spread over the whole range of an integer type of at most 8 bits. */
@@ -111,27 +112,72 @@ static void narrow_weights(void **state) {
 
 /* Each block of the input holds whole numbers up to 127, so rounding it to 8 bits changes nothing.
  */
-static value *make_nibble_product(builder *b, value *x, const void *settings) {
-    (void)settings;
+static value *whole_numbers(builder *b, value *x) {
     x = BUILD(b, op_round, BUILD(b, op_mul, x, build_scalar(b, SARD_FLOAT32, 400)));
-    x = BUILD(b, op_clip, x, build_scalar(b, SARD_FLOAT32, -127),
-              build_scalar(b, SARD_FLOAT32, 127));
-    value *weights = random_codes(b, SARD_UINT8, 3, (int64_t[]){75, 3, 16});
-    return build(b, &op_mat_mul_nbits,
-                 VALUES(x, weights, random_constant(b, 2, (int64_t[]){75, 3})),
-                 WITH(SET_INT("K", 88), SET_INT("N", 75), SET_INT("block_size", 32),
-                      SET_INT("accuracy_level", 4)));
+    return BUILD(b, op_clip, x, build_scalar(b, SARD_FLOAT32, -127),
+                 build_scalar(b, SARD_FLOAT32, 127));
 }
 
-static void nibbles(void **state) {
+typedef struct nbits_case {
+    int64_t bits, block_size;
+    bool has_zero_points;
+    sard_type scale_type;
+} nbits_case;
+
+static value *nbits_product(builder *b, value *x, const nbits_case *c) {
+    int64_t shape[] = {75, divide_up(93, c->block_size), c->block_size * c->bits / 8};
+    int64_t zero_shape[] = {75, divide_up(shape[1] * c->bits, 8)};
+    value *scales = random_constant(b, 2, shape);
+    for (float *scale = scales->facts.data, *end = scale + 75 * shape[1];
+         c->scale_type != SARD_FLOAT32 && scale < end; scale++)
+        *scale = minifloat_decode(c->scale_type, minifloat_encode(c->scale_type, *scale, false));
+    value *zeros = c->has_zero_points ? random_codes(b, SARD_UINT8, 2, zero_shape) : NULL;
+    return build(b, &op_mat_mul_nbits,
+                 VALUES(x, random_codes(b, SARD_UINT8, 3, shape), scales, zeros),
+                 WITH(SET_INT("K", 93), SET_INT("N", 75), SET_INT("bits", c->bits),
+                      SET_INT("block_size", c->block_size), SET_INT("accuracy_level", 4)));
+}
+
+static value *make_gated_product(builder *b, value *x, const void *settings) {
+    x = whole_numbers(b, x);
+    return BUILD(b, op_mul, BUILD(b, op_relu, nbits_product(b, x, settings)),
+                 nbits_product(b, x, settings));
+}
+
+static void nbits_in_integers(void **state) {
     (void)state;
-    for (int64_t rows = 1; rows <= 6; rows++)
-        assert_like_plain(make_nibble_product, NULL, 2, (int64_t[]){rows, 88}, "gemm_nibbles");
+    static const nbits_case cases[] = {
+        {4, 32, false, SARD_BFLOAT16}, {4, 16, true, SARD_FLOAT16}, {2, 64, true, SARD_FLOAT32},
+        {8, 64, false, SARD_FLOAT16},  {8, 16, true, SARD_FLOAT32},
+    };
+    for (const nbits_case *c = cases; c < cases + COUNT_OF(cases); c++)
+        for (int64_t rows = 1; rows <= 7; rows += 2)
+            assert_like_plain(make_gated_product, c, 2, (int64_t[]){rows, 93},
+                              c->bits == 8 ? "gemm_bytes" : "gemm_nibbles");
+}
+
+/* RMSNormalization with its residual, and then RotaryEmbedding. */
+static value *make_rotation(builder *b, value *x, const void *settings) {
+    value *sum = BUILD(b, op_add, x, BUILD(b, op_softmax, x));
+    x = BUILD(b, op_rms_normalization, sum, random_constant(b, 1, (int64_t[]){90}));
+    int64_t table[] = {1, 5, 21};
+    return build(b, &op_rotary_embedding,
+                 VALUES(x, random_constant(b, 3, table), random_constant(b, 3, table)),
+                 WITH(SET_INT("num_heads", 2), SET_INT("rotary_embedding_dim", 42),
+                      SET_INT("interleaved", *(const int64_t *)settings)));
+}
+
+static void rotary_embedding(void **state) {
+    (void)state;
+    for (int64_t interleaved = 0; interleaved < 2; interleaved++)
+        assert_like_plain(make_rotation, &interleaved, 3, (int64_t[]){2, 5, 90},
+                          "rotary_embedding");
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(integer_convolutions),
-                                       cmocka_unit_test(integer_products),
-                                       cmocka_unit_test(narrow_weights), cmocka_unit_test(nibbles)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(integer_convolutions), cmocka_unit_test(integer_products),
+        cmocka_unit_test(narrow_weights), cmocka_unit_test(nbits_in_integers),
+        cmocka_unit_test(rotary_embedding)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,7 +9,6 @@ import pytest
 from onnx import helper
 
 from support import (
-    assert_close,
     assert_same_bits,
     kernels_run,
     node_model,
@@ -122,7 +121,7 @@ def test_a_tied_table_stays_narrow_for_both_readers(dtype, widen, scale_shape):
     check_fast(model, {"ids": np.array([[299, -7]])}, "gemm_weight_only")
 
 
-def nbits_model(rows, depth, bits, block_size, zero_points, accuracy_level=0):
+def nbits_model(rows, depth, bits, block_size, zero_points):
     blocks, columns = -(-depth // block_size), 203
     inputs = {
         "x": random_array([rows, depth]),
@@ -143,7 +142,6 @@ def nbits_model(rows, depth, bits, block_size, zero_points, accuracy_level=0):
         constants=list(inputs)[1:],
         domain="com.microsoft",
         dynamic=True,
-        accuracy_level=accuracy_level,
         **settings,
     )
     return model, {"x": inputs["x"]}
@@ -158,26 +156,6 @@ def nbits_model(rows, depth, bits, block_size, zero_points, accuracy_level=0):
 def test_mat_mul_nbits(depth, bits, block_size, zero_points, rows, kernel):
     model, feeds = nbits_model(rows, depth, bits, block_size, zero_points)
     check_fast(model, feeds, [kernel], batched=["x"])
-
-
-@pytest.mark.parametrize("rows", [1, 7])
-@pytest.mark.parametrize("zero_points", ["none", "packed"])
-@pytest.mark.parametrize(("depth", "block_size"), [(96, 32), (72, 16), (200, 128)])
-def test_accuracy_level_4_rounds_each_block_of_the_input(depth, block_size, zero_points, rows):
-    model, feeds = nbits_model(rows, depth, 4, block_size, zero_points, accuracy_level=4)
-    rounded = np.split(feeds["x"].copy(), range(block_size, depth, block_size), axis=1)
-    for block in rounded:
-        step = np.abs(block).max(axis=1, keepdims=True) / 127
-        block[:] = np.rint(block / step) * step
-    exact = {"x": np.concatenate(rounded, axis=1)}
-    check_fast(model, exact, ["gemm_nibbles"], batched=["x"])
-    assert_close(run_sard(model, feeds)[0], run_sard(model, exact, "none")[0], 0, 2e-3)
-
-
-def test_accuracy_level_4_keeps_nan():
-    model, feeds = nbits_model(2, 64, 4, 32, "none", accuracy_level=4)
-    feeds["x"][1, 40] = np.nan
-    assert np.isnan(run_sard(model, feeds)[0]).mean(axis=1).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("dtype", HALVES)

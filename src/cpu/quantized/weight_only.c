@@ -5,14 +5,10 @@
 #include "cpu/steps.h"
 #include "ops/quantized/mat_mul_nbits.h"
 
-/* MatMulNBits' accuracy_level that lets A be rounded to 8 bits. */
-#define ACCURACY_INT8 4
-
 typedef struct weight_only_parameters {
     weight_only_layout layout;
     int32_t weights;
     int32_t matmul; /* its place among the step's nodes */
-    int32_t rounds_input;
     epilogue chain; /* whose places count from the matmul */
 } weight_only_parameters;
 
@@ -21,29 +17,12 @@ typedef struct weight_only_task {
     const weight_only_layout *layout;
     const uint8_t *packed;
     const tensor *a, *y;
-    const tensor *panels;              /* each worker widens into its own */
-    const tensor *a_codes, *a_factors; /* when A is rounded */
+    const tensor *panels; /* each worker widens into its own */
     int64_t rows, piece_rows;
     int64_t groups; /* of panels, nearly equal; a block takes one */
     bool is_cold;   /* see gemm_block */
     bound_epilogue epilogue;
 } weight_only_task;
-
-static int64_t block_count(const weight_only_layout *layout) {
-    return divide_up(layout->depth, layout->block_size);
-}
-
-static void quantize_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const weight_only_task *task = arguments;
-    int64_t depth = task->layout->depth;
-    for (int64_t row = begin; row < end; row++)
-        KERNELS(weight_only_int8, task->cpu)
-            ->quantize_row(task->layout, (float *)task->a->data + row * depth,
-                           (int8_t *)task->a_codes->data + row * depth,
-                           (block_factors *)task->a_factors->data +
-                               row * block_count(task->layout));
-}
 
 static void multiply_widened(const weight_only_task *task, const weight_only_block *block,
                              int worker) {
@@ -89,15 +68,10 @@ static void multiply_panels(const void *arguments, int64_t begin, int64_t end, i
                                    .epilogue = &task->epilogue,
                                    .row = row,
                                    .column = column};
-        if (task->a_codes) {
-            block.a_codes = (int8_t *)task->a_codes->data + row * layout->depth;
-            block.a_factors = (block_factors *)task->a_factors->data + row * block_count(layout);
-            KERNELS(weight_only_int8, task->cpu)->multiply(&block);
-        } else if (task->panels) {
+        if (task->panels)
             multiply_widened(task, &block, worker);
-        } else {
+        else
             KERNELS(weight_only, task->cpu)->multiply(&block);
-        }
     }
 }
 
@@ -106,9 +80,6 @@ static sard_status run_weight_only(const void *arguments, op_runtime *runtime, s
     const weight_only_task *task = arguments;
     thread_pool *pool = runtime->pool;
     int64_t depth = task->layout->depth;
-    if (task->a_codes)
-        parallel_ranges(pool, task->rows, grain_for(task->rows, depth, pool->threads),
-                        quantize_rows, task);
     int64_t count = divide_up(task->rows, task->piece_rows) * task->groups;
     int64_t cost = min_i64(task->rows, task->piece_rows) * depth *
                    divide_up(task->layout->columns, task->groups) / 4;
@@ -148,11 +119,7 @@ static sard_status weight_only_bind(binder *b, const step *whole) {
     task.piece_rows = split.piece_rows;
     task.is_cold = split.is_cold;
     const char *name = "gemm_weight_only";
-    if (parameters->rounds_input) {
-        name = "gemm_nibbles";
-        task.a_codes = binder_scratch(b, SARD_INT8, task.rows * layout->depth);
-        task.a_factors = binder_scratch(b, SARD_FLOAT32, 2 * task.rows * block_count(layout));
-    } else if (task.rows > KERNELS(weight_only, s->provider)->few_rows) {
+    if (task.rows > KERNELS(weight_only, s->provider)->few_rows) {
         name = "gemm_widened";
         task.panels =
             binder_worker_space(b, (size_t)layout->depth * WEIGHT_ONLY_PANEL * sizeof(float));
@@ -187,18 +154,10 @@ static sard_status add_step(preparer *p, node *n, int first, int end, node *matm
 }
 
 static sard_status claim_nbits(preparer *p, node *n) {
-    const nbits_parameters *given = n->parameters;
-    for (int i = NBITS_WEIGHTS; i <= NBITS_ZERO_POINTS; i++)
-        if (node_input(n, i) && !n->inputs[i]->is_constant)
-            return SARD_OK;
-    if (node_input(n, NBITS_GROUPS) || given->K == 0 || given->N == 0 ||
-        n->outputs[0]->facts.rank < 0)
+    if (!nbits_can_pack(n))
         return SARD_OK;
     weight_only_parameters packed = {0};
     TRY(weight_only_pack_nbits(p, n, &packed.layout, &packed.weights));
-    /* Longer blocks' sums would not be exact in float32. */
-    packed.rounds_input = given->accuracy_level == ACCURACY_INT8 && p->fuses &&
-                          packed.layout.format == WEIGHT_ONLY_NIBBLES && given->block_size <= 4096;
     return add_step(p, n, NBITS_WEIGHTS, NBITS_GROUPS, n, &packed);
 }
 

@@ -44,11 +44,6 @@ static inline int64_t weight_only_panel_bytes(const weight_only_layout *layout) 
            layout->depth * WEIGHT_ONLY_PANEL * layout->bits / 8;
 }
 
-/* A row of A in 8 bits is `depth` signed codes. Each block of the row also has these factors. */
-typedef struct block_factors {
-    float scale, sum; /* the sum is of its codes */
-} block_factors;
-
 /* Some rows of A by one panel, or one row by up to WEIGHT_ONLY_STREAMS. The rest is as in
  * gemm_block. */
 typedef struct weight_only_block {
@@ -56,8 +51,6 @@ typedef struct weight_only_block {
     const uint8_t *panel;
     int64_t rows, columns;
     const float *a;
-    const int8_t *a_codes; /* with `a_factors`, for the kernel that takes A in 8 bits */
-    const block_factors *a_factors;
     float *c;
     const bound_epilogue *epilogue;
     int64_t row, column;
@@ -72,14 +65,5 @@ struct weight_only_kernels {
 };
 
 DECLARE_KERNELS(weight_only);
-
-/* 4-bit weights by activations that are rounded to 8 bits, block by block. */
-struct weight_only_int8_kernels {
-    void (*quantize_row)(const weight_only_layout *layout, const float *a, int8_t *codes,
-                         block_factors *factors);
-    void (*multiply)(const weight_only_block *block);
-};
-
-DECLARE_KERNELS(weight_only_int8);
 
 #endif

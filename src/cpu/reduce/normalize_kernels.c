@@ -35,11 +35,25 @@ ALWAYS_INLINE void rescale_row(layer_rows rows, bool has_epilogue, int64_t row, 
         rescale(&rows, has_epilogue, row, i, rows.length - i, mean, factor);
 }
 
-static void normalize_layer(const layer_rows *rows) {
+static void add_residual(const layer_rows *rows, int64_t first, int64_t end) {
+    const float *x = rows->x, *residual = rows->residual;
+    float *sum = rows->sum;
+    for (int64_t i = first; i < end; i += VEC_LANES)
+        vec_store_some(
+            sum + i, vec_load_some(x + i, end - i) + vec_load_some(residual + i, end - i), end - i);
+}
+
+static void normalize_layer(const layer_rows *given) {
+    layer_rows summed = *given;
+    const layer_rows *rows = &summed;
+    if (given->residual)
+        summed.x = given->sum;
     const bound_epilogue *bound = rows->epilogue;
     int64_t length = rows->length;
     for (int64_t row = rows->first; row < rows->end; row += ROWS) {
         int64_t count = min_i64(ROWS, rows->end - row);
+        if (given->residual)
+            add_residual(given, row * length, (row + count) * length);
         const float *x = rows->x + row * length;
         float means[ROWS] = {0}, factors[ROWS];
         for (int64_t r = 0; rows->centers && r < count; r++)

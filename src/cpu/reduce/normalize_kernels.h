@@ -7,6 +7,10 @@
 typedef struct layer_rows {
     const float *x, *scale, *bias; /* `bias` may be NULL */
     float *y;
+    /* Unless `residual` is NULL, x + residual is stored in `sum`, which may be `y`, and normalised.
+     */
+    const float *residual;
+    float *sum;
     int64_t first, end, length;
     int64_t scale_stride, bias_stride; /* between rows */
     float epsilon;

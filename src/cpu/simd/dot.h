@@ -4,11 +4,10 @@
  * A lane multiplies DOT_GROUP inputs, which fill 32 bits, by as many signed weights of 8 bits:
  *   dot_input           an input: its value as an unsigned byte, less DOT_OFFSET
  *   dot_add             adds the products to the sums
- *   dot_add_nibbles     the same for codes of 4 bits, one to a byte, by signed bytes, twice over
  *   dot_add_short       the same for two inputs by two weights, all of 16 bits; x86 only
  *   dot_add_taps        the same for two weights of 16 bits by a byte from each of two places
  *
- * AVX2 has no dot_add. It defines DOT_SATURATES, and the parts that integer_quads.h needs. */
+ * AVX2 has no dot_add. It defines DOT_SATURATES, and the parts that its kernels build one from. */
 #ifndef CPU_SIMD_DOT_H
 #define CPU_SIMD_DOT_H
 
@@ -77,6 +76,30 @@ ALWAYS_INLINE vec_shorts dot_pairs(vec_int unsigned_bytes, vec_int signed_bytes)
     return (vec_shorts)_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
 }
 
+/* Adds the dot_pairs of two vectors to sums of 16 bits, which may wrap. dot_join_pairs then adds
+ * the two of each lane. A Zen 3 is fastest with both products first. */
+ALWAYS_INLINE void dot_add_pairs(vec_bits sums[2], const vec_int unsigned_bytes[2],
+                                 vec_int signed_bytes) {
+    vec_int pairs;
+    __asm__ volatile("vpmaddubsw %2, %4, %3\n\t"
+                     "vpmaddubsw %2, %5, %2\n\t"
+                     "vpaddw %3, %0, %0\n\t"
+                     "vpaddw %2, %1, %1"
+                     : "+x"(sums[0]), "+x"(sums[1]), "+&x"(signed_bytes), "=&x"(pairs)
+                     : "x"(unsigned_bytes[0]), "x"(unsigned_bytes[1]));
+}
+
+ALWAYS_INLINE vec_int dot_join_pairs(vec_bits sums) {
+    return (vec_int)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+}
+
+/* Signed bytes by signed ones. It is exact unless `narrow` holds -128. */
+ALWAYS_INLINE vec_bits dot_add_signed(vec_bits sums, vec_int any, vec_int narrow) {
+    vec_shorts pairs = dot_pairs((vec_int)_mm256_abs_epi8((__m256i)any),
+                                 (vec_int)_mm256_sign_epi8((__m256i)narrow, (__m256i)any));
+    return dot_add_short(sums, (vec_int)pairs, vec_broadcast_int(0x10001));
+}
+
 /* Exact for any unsigned `low` and `high` with which the four products of each half of a lane fit
  * 16 bits together, as with codes below 16. */
 ALWAYS_INLINE vec_bits dot_add_nibbles(vec_bits sums, vec_int low, vec_int first, vec_int high,
@@ -137,13 +160,6 @@ ALWAYS_INLINE vec_bits dot_add_taps(vec_bits sums, const uint8_t *first, const u
            (vec_bits)((vec_load_some_bytes(second, count) ^ flip) * high);
 }
 
-#endif
-
-#if !defined(DOT_SATURATES)
-ALWAYS_INLINE vec_bits dot_add_nibbles(vec_bits sums, vec_int low, vec_int first, vec_int high,
-                                       vec_int second) {
-    return dot_add(dot_add(sums, low, first), high, second);
-}
 #endif
 
 #if defined(SIMD_AVX512) || defined(SIMD_AVX2)

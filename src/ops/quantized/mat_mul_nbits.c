@@ -74,6 +74,15 @@ float nbits_zero_point(const tensor *zero_points, int64_t bits, int64_t blocks, 
     return (float)packed_code(codes, bits, block);
 }
 
+bool nbits_can_pack(const node *n) {
+    const nbits_parameters *given = n->parameters;
+    for (int i = NBITS_WEIGHTS; i <= NBITS_ZERO_POINTS; i++)
+        if (node_input(n, i) && !n->inputs[i]->is_constant)
+            return false;
+    return !node_input(n, NBITS_GROUPS) && given->K > 0 && given->N > 0 &&
+           n->outputs[0]->facts.rank >= 0;
+}
+
 static void dequantize_column(const op_call *call, int64_t column, float *weights) {
     const nbits_parameters *given = call->parameters;
     const tensor *groups = op_input(call, NBITS_GROUPS);

@@ -31,6 +31,9 @@ static inline int packed_code(const uint8_t *row, int64_t bits, int64_t index) {
 float nbits_zero_point(const tensor *zero_points, int64_t bits, int64_t blocks, int64_t row,
                        int64_t block);
 
+/* Whether the node's weights are constants, and in the plain order that fast paths pack. */
+bool nbits_can_pack(const node *n);
+
 /* Fails if the input is given and cannot have `wanted` elements, whatever its shape. */
 sard_status expect_element_count(const op_call *call, int index, int64_t wanted);
 

@@ -36,8 +36,7 @@ static sard_status rotary_infer(const op_call *call) {
     return op_infer_same(call);
 }
 
-/* Fails if a position has no row of cosines. */
-static sard_status rotary_check_positions(const op_call *call) {
+sard_status rotary_check_positions(const op_call *call) {
     const tensor *positions = op_input(call, ROTARY_POSITIONS);
     int64_t rows = call->inputs[ROTARY_COSINES]->shape[0];
     for (int64_t i = 0; positions && i < tensor_count(positions); i++) {

@@ -17,4 +17,7 @@ typedef struct rotary_parameters {
     int64_t interleaved, num_heads, rotary_embedding_dim;
 } rotary_parameters;
 
+/* Fails if a position has no row of cosines. */
+sard_status rotary_check_positions(const op_call *call);
+
 #endif

@@ -1,0 +1,326 @@
+#include "cpu/quantized/nbits/nbits_kernels.h"
+
+#include "cpu/elementwise/epilogue_vector.h"
+#include "cpu/simd/dot.h"
+#include "cpu/simd/streaming.h"
+
+#define VECTORS (VEC_REGISTERS / 8)
+#define PANEL ((int64_t)VECTORS * VEC_LANES)
+#define VECTOR_BYTES (4 * (int64_t)VEC_LANES)
+#define STREAMS 4
+
+#define EACH_VECTOR                                                                                \
+    UNROLL                                                                                         \
+    for (int64_t v = 0; v < VECTORS; v++)
+
+/* Calls a function whose last two arguments are the layout's bits and span, as constants. */
+#define SPECIALIZE(function, layout, ...)                                                          \
+    ((layout)->span == NBITS_SPAN ? (layout)->bits == 4                                            \
+                                        ? function(layout, __VA_ARGS__, 4, NBITS_SPAN)             \
+                                        : function(layout, __VA_ARGS__, 8, NBITS_SPAN)             \
+     : (layout)->bits == 4 ? function(layout, __VA_ARGS__, 4, NBITS_SPAN / 2)                      \
+                                  : function(layout, __VA_ARGS__, 8, NBITS_SPAN / 2))
+
+/* Codes of 8 bits are made signed, except for VNNI, which multiplies unsigned bytes by signed. */
+#if defined(SIMD_AVX512)
+#define BYTE_FLIP 0U
+#else
+#define BYTE_FLIP 0x80808080U
+#endif
+
+#if defined(DOT_SATURATES)
+
+/* The sums of nibbles stay in 16 bits, two to a lane, and each starts with half of the correction.
+ * Neither can end above 16 * 127 * 15. */
+ALWAYS_INLINE int32_t start_of_nibbles(int32_t sum) {
+    return (int32_t)((uint16_t)(-4 * sum) * 0x10001U);
+}
+
+ALWAYS_INLINE void add_products(vec_bits *sums, const vec_int *codes, vec_int inputs, int bits) {
+    if (bits == 4)
+        dot_add_pairs(sums, codes, inputs);
+    else
+        EACH_VECTOR sums[v] = dot_add_signed(sums[v], codes[v], inputs);
+}
+
+ALWAYS_INLINE vec span_sums(vec_bits sums, int bits) {
+    return vec_from_int(bits == 4 ? dot_join_pairs(sums) : (vec_int)sums);
+}
+
+/* Signed bytes need more registers for each product, which leaves room for half of a tile. */
+#define ROWS_AT_ONCE(bits) ((bits) == 4 ? NBITS_TILE_ROWS : NBITS_TILE_ROWS / 2)
+
+#else
+
+ALWAYS_INLINE int32_t start_of_nibbles(int32_t sum) {
+    return -8 * sum;
+}
+
+ALWAYS_INLINE void add_products(vec_bits *sums, const vec_int *codes, vec_int inputs, int bits) {
+    (void)bits;
+    EACH_VECTOR sums[v] = dot_add(sums[v], codes[v], inputs);
+}
+
+#define span_sums(sums, bits) vec_from_int((vec_int)(sums))
+#define ROWS_AT_ONCE(bits) NBITS_TILE_ROWS
+
+#endif
+
+/* A NaN or an infinity makes the sum NaN, and through the scale all of the span's products. */
+ALWAYS_INLINE void quantize_span(const float *x, nbits_span *to, int bits, int span) {
+    vec levels[NBITS_SPAN / VEC_LANES], sums = vec_zero();
+    UNROLL
+    for (int64_t v = 0; v < span / VEC_LANES; v++) {
+        levels[v] = vec_round(vec_load(x + v * VEC_LANES) * to->sum);
+        sums += levels[v];
+    }
+    if (span == VEC_LANES)
+        vec_store_bytes(to->codes, vec_nearest(levels[0]));
+    UNROLL
+    for (int64_t v = 0; v + 1 < span / VEC_LANES; v += 2)
+        vec_store_two_of_bytes((uint8_t *)to->codes + v * VEC_LANES, vec_nearest(levels[v]),
+                               vec_nearest(levels[v + 1]), (vec_int){0});
+    float sum = vec_total(sums);
+    if (__builtin_expect(isnan(sum), false)) {
+        to->scale = sum;
+        sum = 0;
+    }
+    to->start = bits == 4 ? start_of_nibbles((int32_t)sum) : BYTE_FLIP ? 0 : -128 * (int32_t)sum;
+    to->sum = sum;
+}
+
+/* A block's largest magnitude becomes 127. The scales are found in a pass of their own, since the
+ * rounding would wait for each. Until then, a span's `sum` holds the inverse of its scale. */
+ALWAYS_INLINE void quantize_blocks(const nbits_layout *layout, const float *a, nbits_span *spans,
+                                   int64_t stride, int bits, int span) {
+    const int64_t depth = layout->depth, block_size = layout->block_size;
+    const int64_t whole = depth - depth % span;
+    float tail[NBITS_SPAN] = {0};
+    memcpy(tail, a + whole, (size_t)(depth - whole) * sizeof *a);
+    for (int64_t first = 0, index = 0; first < depth; first += block_size) {
+        int64_t end = min_i64(first + block_size, depth);
+        vec peaks = vec_zero();
+        for (int64_t k = first; k < end; k += span) {
+            const float *x = k < whole ? a + k : tail;
+            UNROLL
+            for (int i = 0; i < span; i += VEC_LANES)
+                peaks = vec_max(vec_abs(vec_load(x + i)), peaks);
+        }
+        float peak = vec_largest(peaks);
+        float scale = peak / 127, inverse = peak > 0x1p-120F ? 127 / peak : 0;
+        for (int64_t k = first; k < end; k += span, index += stride) {
+            spans[index].scale = scale;
+            spans[index].sum = inverse;
+        }
+    }
+    for (int64_t k = 0; k < depth; k += span, spans += stride)
+        quantize_span(k < whole ? a + k : tail, spans, bits, span);
+}
+
+static void quantize_row(const nbits_layout *layout, const float *a, nbits_span *spans,
+                         int64_t stride) {
+    SPECIALIZE(quantize_blocks, layout, a, spans, stride);
+}
+
+ALWAYS_INLINE vec load_scales(const nbits_layout *layout, const uint8_t *header, int64_t v) {
+    if (layout->scale_type == SARD_FLOAT32)
+        return vec_load((const float *)header + v * VEC_LANES);
+    header += v * VEC_LANES * 2;
+    return layout->scale_type == SARD_FLOAT16 ? vec_load_halves(header) : vec_load_bfloat16(header);
+}
+
+ALWAYS_INLINE vec load_negated_zeros(const nbits_layout *layout, const uint8_t *header, int64_t v) {
+    const uint8_t *zeros = header + PANEL * nbits_scale_size(layout);
+    return layout->zero_size == 1 ? -vec_from_int(vec_load_signed(zeros + v * VEC_LANES))
+                                  : -vec_load((const float *)zeros + v * VEC_LANES);
+}
+
+/* The four codes from `k` on, of each column of a vector, from a packed span. */
+ALWAYS_INLINE vec_int load_codes(const uint8_t *codes, int k, int64_t v, int bits) {
+    vec_bits words = (vec_bits)vec_load_int(codes + (k * bits / 32 * VECTORS + v) * VECTOR_BYTES);
+    return (vec_int)(bits == 4 ? words >> k % 8 & 0x0f0f0f0f : words ^ BYTE_FLIP);
+}
+
+/* Where a span lies in its panel. */
+typedef struct span_place {
+    int64_t header, codes;
+    int64_t left; /* of the block's depth, from this span on */
+} span_place;
+
+ALWAYS_INLINE span_place block_at(const nbits_layout *layout, int64_t offset) {
+    return (span_place){
+        .header = offset, .codes = offset + nbits_header_bytes(layout), .left = layout->block_size};
+}
+
+ALWAYS_INLINE span_place next_span(const nbits_layout *layout, span_place at, int bits, int span) {
+    at.codes += PANEL * span * bits / 8;
+    at.left -= span;
+    return at.left > 0 ? at : block_at(layout, at.codes);
+}
+
+ALWAYS_INLINE void multiply_packed_span(const nbits_layout *layout, const nbits_span *a,
+                                        const uint8_t *panel, span_place at, float *totals,
+                                        int bits, int span) {
+    fetch_ahead(panel + at.codes, STREAM_LEAD, PANEL * (span * bits / 8 + 4));
+    vec_bits sums[VECTORS];
+    EACH_VECTOR sums[v] = (vec_bits)vec_broadcast_int(a->start);
+    UNROLL
+    for (int k = 0; k < span; k += 4) {
+        vec_int codes[VECTORS];
+        EACH_VECTOR codes[v] = load_codes(panel + at.codes, k, v, bits);
+        add_products(sums, codes, dot_broadcast(a->codes + k), bits);
+    }
+    EACH_VECTOR {
+        vec sum = span_sums(sums[v], bits);
+        vec scales = load_scales(layout, panel + at.header, v) * a->scale;
+        if (layout->zero_size)
+            sum = vec_fma(load_negated_zeros(layout, panel + at.header, v), vec_broadcast(a->sum),
+                          sum);
+        vec_store(totals + v * VEC_LANES, vec_fma(sum, scales, vec_load(totals + v * VEC_LANES)));
+    }
+}
+
+/* Each stream reads its own consecutive share of the panels, and they take turns by the span. */
+ALWAYS_INLINE void multiply_streams(const nbits_layout *shared, const nbits_span *a,
+                                    const uint8_t *panels, const nbits_sums *to, int bits,
+                                    int span) {
+    const nbits_layout layout = *shared;
+    const int64_t count = divide_up(to->columns, PANEL), share = divide_up(count, STREAMS);
+    const int64_t rows = to->rows;
+    for (int64_t first = 0; first < share; first++) {
+        for (int64_t row = 0; row < rows; row++) {
+            float *totals = to->data + row * to->stride;
+            span_place at = block_at(&layout, 0);
+            for (int64_t s = 0; s < layout.spans; s++, at = next_span(&layout, at, bits, span))
+                for (int64_t p = first; p < count; p += share)
+                    multiply_packed_span(&layout, a + s * rows + row,
+                                         panels + p * layout.panel_bytes, at, totals + p * PANEL,
+                                         bits, span);
+        }
+    }
+}
+
+static void multiply_rows(const nbits_layout *layout, const nbits_span *a, const uint8_t *panels,
+                          const nbits_sums *sums) {
+    memset(sums->data, 0, (size_t)(sums->rows * sums->stride) * sizeof(float));
+    SPECIALIZE(multiply_streams, layout, a, panels, sums);
+}
+
+ALWAYS_INLINE void unpack_panels(const nbits_layout *shared, const uint8_t *panel, int64_t columns,
+                                 float *to, int bits, int span) {
+    const nbits_layout layout = *shared;
+    for (; columns > 0; columns -= PANEL, panel += layout.panel_bytes) {
+        span_place at = block_at(&layout, 0);
+        for (int64_t s = 0; s < layout.spans; s++, at = next_span(&layout, at, bits, span)) {
+            fetch_ahead(panel + at.codes, LONE_STREAM_LEAD, PANEL * (span * bits / 8 + 4));
+            UNROLL
+            for (int k = 0; k < span; k += 4, to += PANEL)
+                EACH_VECTOR vec_store(to + v * VEC_LANES,
+                                      (vec)load_codes(panel + at.codes, k, v, bits));
+            EACH_VECTOR vec_store(to + v * VEC_LANES, load_scales(&layout, panel + at.header, v));
+            to += PANEL;
+            if (!layout.zero_size)
+                continue;
+            EACH_VECTOR vec_store(to + v * VEC_LANES,
+                                  load_negated_zeros(&layout, panel + at.header, v));
+            to += PANEL;
+        }
+    }
+}
+
+static void unpack(const nbits_layout *layout, const uint8_t *panels, int64_t columns,
+                   uint8_t *unpacked) {
+    SPECIALIZE(unpack_panels, layout, panels, columns, (float *)unpacked);
+}
+
+#define EACH_ROW                                                                                   \
+    UNROLL                                                                                         \
+    for (int64_t r = 0; r < rows; r++)
+
+/* Adds the products of an unpacked span to `totals`. */
+ALWAYS_INLINE void multiply_span(const nbits_span *a, const float *b, float *totals, bool has_zeros,
+                                 int bits, int span) {
+    const int64_t rows = ROWS_AT_ONCE(bits);
+    vec_bits sums[NBITS_TILE_ROWS][VECTORS];
+    EACH_ROW EACH_VECTOR sums[r][v] = (vec_bits)vec_broadcast_int(a[r].start);
+    UNROLL
+    for (int k = 0; k < span; k += 4, b += PANEL) {
+        vec_int codes[VECTORS];
+        EACH_VECTOR codes[v] = vec_load_int(b + v * VEC_LANES);
+        EACH_ROW add_products(sums[r], codes, dot_broadcast(a[r].codes + k), bits);
+    }
+    EACH_ROW EACH_VECTOR {
+        float *total = totals + r * NBITS_TILE_COLUMNS + v * VEC_LANES;
+        vec sum = span_sums(sums[r][v], bits);
+        if (has_zeros)
+            sum = vec_fma(vec_load(b + PANEL + v * VEC_LANES), vec_broadcast(a[r].sum), sum);
+        vec_store(total, vec_fma(sum, vec_load(b + v * VEC_LANES) * a[r].scale, vec_load(total)));
+    }
+}
+
+ALWAYS_INLINE void multiply_panels(const nbits_layout *layout, const nbits_span *a, const float *b,
+                                   const nbits_sums *to, bool has_zeros, int bits, int span) {
+    const nbits_span *end = a + layout->spans * NBITS_TILE_ROWS;
+    for (float *totals = to->data, *last = totals + to->columns; totals < last; totals += PANEL) {
+        UNROLL
+        for (int64_t r = 0; r < NBITS_TILE_ROWS; r++)
+            EACH_VECTOR vec_store(totals + r * NBITS_TILE_COLUMNS + v * VEC_LANES, vec_zero());
+        for (const nbits_span *next = a; next < end; next += NBITS_TILE_ROWS) {
+            KEEP_WALKING(totals);
+            for (int64_t row = 0; row < NBITS_TILE_ROWS; row += ROWS_AT_ONCE(bits))
+                multiply_span(next + row, b, totals + row * NBITS_TILE_COLUMNS, has_zeros, bits,
+                              span);
+            b += PANEL * (span / 4 + 1 + has_zeros);
+        }
+    }
+}
+
+static void multiply_tile(const nbits_layout *layout, const nbits_span *a, const uint8_t *unpacked,
+                          const nbits_sums *sums) {
+    if (layout->zero_size)
+        SPECIALIZE(multiply_panels, layout, a, (const float *)unpacked, sums, true);
+    else
+        SPECIALIZE(multiply_panels, layout, a, (const float *)unpacked, sums, false);
+}
+
+ALWAYS_INLINE void store_vectors(const nbits_sums *sums, const bound_epilogue *bound, float *y,
+                                 int64_t width, int64_t column, int64_t lanes, bool gates) {
+    vec_epilogue epilogue = vec_epilogue_start(bound, sums->column + column, lanes);
+    int64_t offset = sums->row * width + sums->column + column;
+    for (int64_t r = 0; r < sums->rows; r++, offset += width) {
+        vec sum = vec_load(sums->data + r * sums->stride + column);
+        if (gates)
+            vec_store_some(y + offset, vec_load_some(y + offset, lanes) * (sum + epilogue.bias),
+                           lanes);
+        else
+            vec_epilogue_store(&epilogue, sum, y, offset, lanes);
+    }
+}
+
+ALWAYS_INLINE void store_or_gate(nbits_sums sums, const bound_epilogue *bound, float *y,
+                                 int64_t width, bool gates) {
+    int64_t column = 0;
+    for (; column + VEC_LANES <= sums.columns; column += VEC_LANES)
+        store_vectors(&sums, bound, y, width, column, VEC_LANES, gates);
+    if (column < sums.columns)
+        store_vectors(&sums, bound, y, width, column, sums.columns - column, gates);
+}
+
+static void store(const nbits_sums *sums, const bound_epilogue *epilogue, float *y, int64_t width) {
+    store_or_gate(*sums, epilogue, y, width, false);
+    epilogue_apply_rest(epilogue, y + sums->row * width + sums->column, width, sums->row,
+                        sums->column, sums->rows, sums->columns);
+}
+
+static void gate(const nbits_sums *sums, const bound_epilogue *epilogue, float *y, int64_t width) {
+    store_or_gate(*sums, epilogue, y, width, true);
+}
+
+DEFINE_KERNELS(nbits) = {.panel = PANEL,
+                         .few_rows = 3,
+                         .quantize_row = quantize_row,
+                         .multiply_rows = multiply_rows,
+                         .unpack = unpack,
+                         .multiply_tile = multiply_tile,
+                         .store = store,
+                         .gate = gate};
