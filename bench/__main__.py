@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import catalogue, chart, engines, machine, measure, neighbours, report, rows, serving
+from bench.decoding import table as decoding
 from bench.runtimes import JUDGE, RUNTIMES
 
 
@@ -21,6 +22,7 @@ def parse_arguments() -> argparse.Namespace:
         "bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     peers = [name for name in RUNTIMES if name not in {"sard", "sard-mapped", JUDGE}]
+    peers.append(decoding.LLAMA_CPP)
     parser.add_argument(
         "rows",
         nargs="*",
@@ -34,6 +36,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, help="in place of the usual number")
     parser.add_argument("--serving", action="store_true", help="only the table for sard serve")
     parser.add_argument("--starting", action="store_true", help="only the table of starting times")
+    parser.add_argument(
+        "--decoding",
+        nargs="*",
+        metavar="PATTERN",
+        help="only the table of language models, or its rows that match, such as '*135m*token'",
+    )
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"), metavar="FILE")
     arguments = parser.parse_args()
@@ -44,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--threads and --rounds take positive numbers")
     try:
         arguments.rows = rows.select(arguments.rows)
+        arguments.decoding_rows = decoding.select(arguments.decoding or ["*"])
     except ValueError as failure:
         parser.error(str(failure))
     return arguments
@@ -57,7 +66,7 @@ def run_table(arguments: argparse.Namespace, threads: int) -> dict[str, Any]:
     )
     effort = measure.QUICK if arguments.quick else measure.FULL
     effort = measure.Effort(arguments.rounds or effort.rounds, effort.seconds)
-    names = ["sard", JUDGE, *arguments.peers]
+    names = ["sard", JUDGE, *(peer for peer in arguments.peers if peer in RUNTIMES)]
     results: list[dict[str, Any]] = []
     for row in [] if arguments.starting else arguments.rows:
         runtimes = measure.compare(row.model, row.sample, names, threads, effort)
@@ -70,8 +79,8 @@ def run_table(arguments: argparse.Namespace, threads: int) -> dict[str, Any]:
             rate = row.gigabytes / runtimes["sard"]["ms"] * 1e3
             result["share_of_ceiling"] = rate / ceilings["memory_gb_per_s"]
         if not results:
-            print(report.table_head(result))
-        print(report.table_line(result), flush=True)
+            print(report.head_of(report.cells(result)))
+        print(report.line_of(report.cells(result)), flush=True)
         results.append(result)
     for note in report.notes(results):
         print(f"\n{note}")
@@ -83,8 +92,25 @@ def run_table(arguments: argparse.Namespace, threads: int) -> dict[str, Any]:
     return table
 
 
+def run_decoding(arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    rounds = arguments.rounds or (1 if arguments.quick else decoding.ROUNDS)
+    with_llama_cpp = decoding.LLAMA_CPP in arguments.peers
+    return decoding.run_tables(arguments.decoding_rows, arguments.threads, rounds, with_llama_cpp)
+
+
+def write_results(document: dict[str, Any], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(document, indent=1))
+    print(f"\nWrote {path}")
+
+
 def main() -> None:
     arguments = parse_arguments()
+    if arguments.decoding is not None:
+        print(machine.processor())
+        results = run_decoding(arguments)
+        write_results({"processor": machine.processor(), "decoding": results}, arguments.json)
+        sys.exit("\n".join(decoding.problems(results)) or None)
     if arguments.serving:
         serving.run_table()
         return
@@ -99,15 +125,15 @@ def main() -> None:
     }
     if arguments.is_whole:
         document["serving"] = serving.run_table()
-    arguments.json.parent.mkdir(parents=True, exist_ok=True)
-    arguments.json.write_text(json.dumps(document, indent=1))
-    print(f"\nWrote {arguments.json}")
+        document["decoding"] = run_decoding(arguments)
+    write_results(document, arguments.json)
     if not arguments.starting:
         chart.draw(document, arguments.json.with_suffix(".svg"))
     results = [result for table in tables for result in table["results"]]
     problems = [problem for result in results for problem in report.problems(result)]
     starts = [start for table in tables for start in table["starts"]]
     problems += [f"{s['row']}: the engine gives other bits" for s in starts if not s["same_bits"]]
+    problems += decoding.problems(document.get("decoding", []))
     if problems:
         sys.exit("\n".join(problems))
 

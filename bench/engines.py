@@ -108,7 +108,6 @@ def run_table(rows: list[Row], threads: int, effort: measure.Effort) -> list[dic
         results.append(measure_row(row, threads, effort))
         shown = cells(results[-1])
         if len(results) == 1:
-            print("\n" + report.line(list(shown)))
-            print(report.line(["-" * (len(title) - 1) + ":" for title in shown]))
-        print(report.line([cell.rjust(len(title)) for title, cell in shown.items()]), flush=True)
+            print("\n" + report.head_of(shown))
+        print(report.line_of(shown), flush=True)
     return results

@@ -8,7 +8,7 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from bench import agreement, catalogue
 from bench.runtimes import JUDGE, RUNTIMES
@@ -31,24 +31,12 @@ FULL = Effort(rounds=7, seconds=0.5)
 QUICK = Effort(rounds=3, seconds=0.15)
 
 
-class Worker(contextlib.AbstractContextManager["Worker"]):
-    """A bench.worker process that has loaded its model."""
+class Process:
+    """A module that calls bench.worker.serve, once it has loaded its model."""
 
-    def __init__(
-        self, runtime: str, model: str, sample: str, threads: int, path: Path | None = None
-    ) -> None:
-        python = environment.ensure(RUNTIMES[runtime].environment) / "bin/python"
+    def __init__(self, place: str, module: str, *arguments: object) -> None:
         self.process = subprocess.Popen(
-            [
-                python,
-                "-m",
-                "bench.worker",
-                runtime,
-                model,
-                sample,
-                str(threads),
-                *([path] if path else []),
-            ],
+            [environment.ensure(place) / "bin/python", "-m", module, *map(str, arguments)],
             cwd=environment.ROOT,
             # numpy would start threads of its own, which spin.
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
@@ -59,22 +47,39 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             self.facts: dict[str, Any] = self.receive()
         except EOFError:
             self.facts = {"failure": f"its process ended with status {self.process.wait()}"}
-        self.rounds: list[float] = []
         time.sleep(PAUSE)
 
     def receive(self) -> Any:
         assert self.process.stdout
         return pickle.load(self.process.stdout)
 
-    def time_round(self, seconds: float) -> None:
+    def ask(self, question: object) -> Any:
         assert self.process.stdin
-        self.process.stdin.write(f"{seconds}\n".encode())
+        self.process.stdin.write(f"{question}\n".encode())
         self.process.stdin.flush()
-        self.rounds.append(self.receive() * 1e3)
+        answer = self.receive()
         time.sleep(PAUSE)
+        return answer
+
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *_: object) -> None:
         self.process.communicate()
+
+
+class Worker(Process):
+    """A bench.worker process."""
+
+    def __init__(
+        self, runtime: str, model: str, sample: str, threads: int, path: Path | None = None
+    ) -> None:
+        arguments = (runtime, model, sample, threads, path or "")
+        super().__init__(RUNTIMES[runtime].environment, "bench.worker", *arguments)
+        self.rounds: list[float] = []
+
+    def time_round(self, seconds: float) -> None:
+        self.rounds.append(self.ask(seconds) * 1e3)
 
 
 def compare(

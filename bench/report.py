@@ -57,10 +57,10 @@ def line(texts: list[str]) -> str:
     return f"| {' | '.join(texts)} |"
 
 
-def table_head(result: dict[str, Any]) -> str:
-    titles = [title.rjust(len(cell)) for title, cell in cells(result).items()]
+def head_of(row: dict[str, str]) -> str:
+    titles = [title.rjust(len(cell)) for title, cell in row.items()]
     return line(titles) + "\n" + line(["-" * (len(title) - 1) + ":" for title in titles])
 
 
-def table_line(result: dict[str, Any]) -> str:
-    return line([cell.rjust(len(title)) for title, cell in cells(result).items()])
+def line_of(row: dict[str, str]) -> str:
+    return line([cell.rjust(len(title)) for title, cell in row.items()])

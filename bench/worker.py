@@ -112,7 +112,8 @@ def load_and_run(
     return call, facts
 
 
-def main() -> None:
+def serve(start: Callable[[], tuple[Callable[[str], Any], dict[str, Any]]]) -> None:
+    """Writes the facts that `start` gives, and then its function's answer to each line of input."""
     # Whatever a runtime prints must not land among the answers.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -122,14 +123,19 @@ def main() -> None:
         answers.flush()
 
     try:
-        call, facts = load_and_run(*sys.argv[1:])
+        respond, facts = start()
     except Exception as failure:
         answer({"failure": f"{type(failure).__name__}: {failure}"})
         return
     answer(facts)
     for line in sys.stdin:
-        answer(median_seconds(call, float(line)))
+        answer(respond(line.strip()))
+
+
+def start_timing() -> tuple[Callable[[str], float], dict[str, Any]]:
+    call, facts = load_and_run(*sys.argv[1:])
+    return lambda duration: median_seconds(call, float(duration)), facts
 
 
 if __name__ == "__main__":
-    main()
+    serve(start_timing)

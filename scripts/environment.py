@@ -56,6 +56,7 @@ ENVIRONMENTS = {
     "optimum": Environment("optimum", TORCH_CONDA, TORCH_PIP),
     "tensorflow": Environment("tensorflow"),
     "peers": Environment("peers", TORCH_CONDA, TORCH_PIP),
+    "llama": Environment("llama"),
     "manylinux": Environment("manylinux", MANYLINUX_CONDA),
 }
 
