@@ -43,12 +43,13 @@ sard_status gpu_provider_open(const gpu_device *gpu, provider *result, sard_erro
     return gpu->load_kernels(gpu, error);
 }
 
-void gpu_force_tactic(program *prepared, tactic_number tactic) {
+void gpu_force_tactic(program *prepared, tactic_number tactic, int variant) {
     for (int i = 0; i < prepared->main->step_count; i++) {
         const step *s = prepared->main->steps[i];
-        if (s->kind == &gpu_matmul_kind.base || s->kind == &gpu_conv.base)
+        if (s->kind == &gpu_matmul_kind.base || s->kind == &gpu_conv.base) {
             ((matmul_parameters *)s->parameters)->tactic = tactic;
-        else if (s->kind == &gpu_attention.base)
+            ((matmul_parameters *)s->parameters)->variant = variant;
+        } else if (s->kind == &gpu_attention.base)
             ((attention_pattern *)s->parameters)->tactic = tactic;
     }
 }

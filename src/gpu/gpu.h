@@ -10,6 +10,6 @@ sard_status gpu_provider_open(const gpu_device *gpu, provider *result, sard_erro
 
 /* Makes the main graph's matmuls and convolutions use this tactic wherever it accepts them,
  * whatever autotuning chose. The self-check calls it, while the program has no executor. */
-void gpu_force_tactic(program *prepared, tactic_number tactic);
+void gpu_force_tactic(program *prepared, tactic_number tactic, int variant);
 
 #endif

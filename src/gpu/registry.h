@@ -2,7 +2,10 @@
 #ifndef GPU_REGISTRY_H
 #define GPU_REGISTRY_H
 
+#include "gpu/cuda/kernels/matmul_arguments.h"
 #include "gpu/kernels/arguments.h"
+
+#include <stdbool.h>
 
 typedef enum gpu_kernel {
 #define GPU_KERNEL(name, ...) KERNEL_##name,
@@ -19,13 +22,21 @@ typedef enum cuda_module {
 } cuda_module;
 
 #define FACTOR(type) (1U << GPU_##type)
+#define HALF_FACTORS (FACTOR(FLOAT16) | FACTOR(BFLOAT16))
+
+/* The fields of a kernel that the tactic `mma` may choose. */
+#define MMA_TILE(rows, columns, async)                                                             \
+    .threads = MMA_THREADS, .shared_bytes = MMA_SHARED_BYTES(rows, columns, async),                \
+    .tile_rows = (rows), .tile_columns = (columns), .is_async = (async)
 
 typedef struct gpu_kernel_entry {
-    const char *symbol; /* "sard_" followed by the kernel's name */
-    cuda_module module; /* which decides the architectures that have it */
-    int threads;        /* in a work-group; 0 means GROUP_SIZE */
-    int shared_bytes;   /* of dynamic shared memory */
-    unsigned factors;   /* the types that it multiplies on tensor cores, as FACTOR bits */
+    const char *symbol;          /* "sard_" followed by the kernel's name */
+    cuda_module module;          /* which decides the architectures that have it */
+    int threads;                 /* in a work-group; 0 means GROUP_SIZE */
+    int shared_bytes;            /* of dynamic shared memory */
+    unsigned factors;            /* the types that it multiplies on tensor cores, as FACTOR bits */
+    int tile_rows, tile_columns; /* of the result, for a matmul on tensor cores */
+    bool is_async; /* it copies its factors with cp.async, so they must be in aligned vectors */
 } gpu_kernel_entry;
 
 extern const gpu_kernel_entry gpu_kernels[KERNEL_COUNT];

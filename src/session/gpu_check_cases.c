@@ -180,6 +180,7 @@ typedef struct check_case {
      * its number of processors. */
     bool fills_device;
     bool tries_bfloat16; /* for kernels that are compiled once for each type */
+    bool tries_variants; /* every tile of the tactic `mma`, with the depth whole and split */
     unsigned tactics;    /* a bit for each that is tried after the tiled kernel */
 } check_case;
 
@@ -217,7 +218,6 @@ static const check_case cases[] = {
      .tries_bfloat16 = true,
      .tactics = MMA},
     {.name = "MatMul", .make = make_mat_mul, .shape = {67, 40}, .tactics = MMA | CUBLASLT},
-    {.name = "a deep MatMul", .make = make_mat_mul, .shape = {3, 264}, .tactics = MMA},
     {.name = "LSTM", .make = make_recurrent, .shape = {3, 2, 5}},
     {.name = "Conv", .make = make_conv, .shape = {2, 8, 7, 6}, .tactics = MMA | CUDNN},
     {.name = "ConvTranspose", .make = make_conv_transpose, .shape = {1, 8, 3, 4}},
@@ -225,15 +225,17 @@ static const check_case cases[] = {
     {.name = "Resize", .make = make_resize, .shape = {7, 33}},
     {.name = "GridSample", .make = make_grid_sample, .shape = {2, 6, 9, 7}},
     {.name = "RoiAlign", .make = make_roi_align, .shape = {2, 6, 9, 7}},
-    {.name = "a large MatMul",
+    {.name = "a large MatMul", .make = make_mat_mul, .shape = {1, 128, 40}, .fills_device = true},
+    {.name = "a large Conv", .make = make_conv, .shape = {1, 8, 8, 16}, .fills_device = true},
+    {.name = "a deep MatMul",
      .make = make_mat_mul,
-     .shape = {1, 128, 40},
-     .fills_device = true,
+     .shape = {3, 264},
+     .tries_variants = true,
      .tactics = MMA},
-    {.name = "a large Conv",
+    {.name = "a Conv of 15 channels",
      .make = make_conv,
-     .shape = {1, 8, 8, 16},
-     .fills_device = true,
+     .shape = {1, 15, 4, 5},
+     .tries_variants = true,
      .tactics = MMA},
 };
 
@@ -333,8 +335,8 @@ static sard_status compare(checker *c, const tensor *actual) {
     return SARD_OK;
 }
 
-static sard_status check_tactic(checker *c, tactic_number tactic) {
-    gpu_force_tactic(c->prepared, tactic);
+static sard_status check_tactic(checker *c, tactic_number tactic, int variant) {
+    gpu_force_tactic(c->prepared, tactic, variant);
     tensor actual = {0};
     sard_status status = run(c, &actual);
     if (status == SARD_OK)
@@ -347,13 +349,22 @@ static sard_status check_tactic(checker *c, tactic_number tactic) {
     return status;
 }
 
+/* The first variant of `mma` only chooses among the others. */
+static sard_status check_variants(checker *c, tactic_number tactic) {
+    if (tactic != TACTIC_MMA || !c->current->tries_variants)
+        return check_tactic(c, tactic, 0);
+    for (int variant = 1; variant < c->gpu->tactics[tactic]->variant_count; variant++)
+        TRY(check_tactic(c, tactic, variant));
+    return SARD_OK;
+}
+
 static sard_status check_type(checker *c, sard_type type) {
     TRY(prepare(c, type, c->providers));
-    TRY(check_tactic(c, TACTIC_TILED));
+    TRY(check_tactic(c, TACTIC_TILED, 0));
     unsigned others = c->gpu->tactics ? c->current->tactics & ~c->excluded_tactics : 0;
     for (int tactic = 0; tactic < TACTIC_COUNT; tactic++)
         if (others >> tactic & 1 && (tactic != TACTIC_MMA || type != SARD_FLOAT32))
-            TRY(check_tactic(c, tactic));
+            TRY(check_variants(c, tactic));
     return SARD_OK;
 }
 

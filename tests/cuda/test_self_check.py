@@ -11,7 +11,7 @@ from support import parse_model
 from support.cuda_registry import kernels_on
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-KINDS = [*kernels_on(80), "cublaslt", "cudnn"]
+LIBRARIES = ["cublaslt", "cudnn"]
 MODEL = parse_model("m (float[2] x) => (float[2] y) { y = Neg(x) }").SerializeToString()
 LOAD = f"result = sard.InferenceSession({MODEL}).get_providers()[0]"
 # The top bit of the exponent, in a float32 and in a float16.
@@ -40,21 +40,35 @@ def with_options(**options):
     return "\n".join(["options = sard.SessionOptions()", *lines, session])
 
 
-@pytest.mark.parametrize("processors", [2, 40])
-def test_the_check_reaches_every_kernel_and_library(fresh_process, processors):
-    counters = [f"ran:{kind}" for kind in KINDS]
-    provider, counts, log = fresh_process(LOAD, {"processors": processors}, counters)
+@pytest.mark.parametrize(("capability", "processors"), [(75, 2), (80, 2), (80, 40)])
+def test_the_check_reaches_every_kernel_and_library(fresh_process, capability, processors):
+    counters = [f"ran:{kind}" for kind in [*kernels_on(capability), *LIBRARIES]]
+    settings = {"capability": capability, "processors": processors}
+    provider, counts, log = fresh_process(LOAD, settings, counters)
     assert len(counts) > 20
     assert (provider, [name for name, count in counts.items() if not count], log) == (CUDA, [], "")
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_one_wrong_kernel_or_library_sends_the_model_to_the_cpu(load, kind):
-    provider, _, log = load({f"flip:{kind}": EXPONENTS})
-    assert provider == CPU
-    assert re.search(r"not using cuda: stand-in.*self-check: .* in b?float\d\d.*the CPU gives", log)
-    if kind.startswith(("mma", "flash", "cu")):
-        assert f"on the tactic {kind if kind.startswith('cu') else 'mma'}" in log
+def test_one_wrong_kernel_or_library_sends_the_model_to_the_cpu(load, tmp_path):
+    """A process remembers only a pass, so one serves them all, with an empty cache for each."""
+    kinds = [*kernels_on(80), *LIBRARIES]
+    program = f"""
+import os
+providers = []
+for kind in {kinds}:
+    os.environ["XDG_CACHE_HOME"] = os.path.join({str(tmp_path)!r}, kind)
+    stand_in.stand_in_set(b"flip:" + kind.encode(), ctypes.c_longlong({EXPONENTS}))
+    {LOAD}
+    stand_in.stand_in_set(b"flip:" + kind.encode(), ctypes.c_longlong(0))
+    providers.append(result)
+result = providers"""
+    providers, _, log = load(program=program)
+    assert dict(zip(kinds, providers, strict=True)) == dict.fromkeys(kinds, CPU)
+    warnings = re.findall(r"not using cuda: stand-in.*self-check: (.*the CPU gives)", log)
+    for kind, warning in zip(kinds, warnings, strict=True):
+        assert re.search(r" in b?float\d\d", warning)
+        if kind.startswith(("mma", "flash", "cu")):
+            assert f"on the tactic {kind if kind in LIBRARIES else 'mma'}" in warning
 
 
 def test_an_error_of_one_percent_is_found_and_its_operator_is_named(load):

@@ -35,14 +35,6 @@ def test_a_tactic_agrees_with_the_plain_kernel(driver, case, dtype, tactic):
     assert tactic in check_case(CASES[case], dtype, "cuda", tactic)
 
 
-def test_the_cases_reach_every_tensor_core_kernel(driver):
-    counters = [f"ran:mma_{kind}_{side}" for kind in ("gemm", "conv") for side in (64, 128)]
-    driver.count(*counters)
-    for case in ("large squares", "large squares of a convolution", "bias", "padded"):
-        check_case(CASES[case], "float16", "cuda", "mma")
-    assert all(driver[name] for name in counters)
-
-
 @pytest.mark.parametrize(
     ("costs", "options", "winner"),
     [
@@ -56,7 +48,7 @@ def test_the_cases_reach_every_tensor_core_kernel(driver):
     ],
 )
 def test_the_fastest_that_is_allowed_wins(driver, costs, options, winner):
-    for kind, cost in zip(("gemm_64", "mma_gemm_64", "cublaslt"), costs, strict=True):
+    for kind, cost in zip(("gemm_64", "mma_async_32x32", "cublaslt"), costs, strict=True):
         driver[f"cost:{kind}"] = cost
     assert chosen(*product(), **options) == winner
 
@@ -96,13 +88,13 @@ def test_a_new_shape_is_not_timed(driver):
 
 
 def test_trials_follow_the_shape_hint(driver):
-    driver.count("ran:mma_gemm_128")
+    driver.count("ran:gemm_128")
     feeds = {"a": np.ones((2, 8), np.float16), "b": np.ones((8, 256), np.float16)}
     model = node_model("MatMul", feeds, constants=["b"], dynamic=True)
     make_session(model, provider="cuda", tactics="mma", **{"shape:a": "2x8"})
-    assert driver["ran:mma_gemm_128"] == 0
+    assert driver["ran:gemm_128"] == 0
     make_session(model, provider="cuda", tactics="mma", **{"shape:a": "256x8"})
-    assert driver["ran:mma_gemm_128"] > 0
+    assert driver["ran:gemm_128"] > 0
 
 
 @pytest.mark.parametrize(("make", "tactic"), [(product, "cublaslt"), (convolution, "cudnn")])

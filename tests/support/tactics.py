@@ -65,9 +65,8 @@ CASES = {
 
 def tactics_for(case, dtype):
     is_convolution = "Conv" in CASES[case][0] and case not in ("pointwise", "transposed")
-    takes_mma = dtype == "float16" and case != "transposed rows"
     libraries = [] if case == "three axes" else ["cudnn" if is_convolution else "cublaslt"]
-    return libraries + ["mma"] * takes_mma
+    return libraries + ["mma"] * (dtype == "float16")
 
 
 @contextlib.contextmanager

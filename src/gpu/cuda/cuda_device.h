@@ -16,10 +16,11 @@ typedef struct cuda_device {
     CUcontext context;              /* NULL until cuda_attach */
     CUmodule modules[MODULE_COUNT]; /* NULL where it does not suit the card */
     CUfunction kernels[KERNEL_COUNT];
-    mutex lock; /* guards attaching, loading the kernels, and the idle streams */
+    mutex lock; /* guards attaching, loading the kernels, the idle streams and the counters */
     bool has_kernels;
     cuda_stream *idle;
     int idle_count;
+    bool counter_set_is_taken[MMA_COUNTER_SETS];
     /* Waiting for the whole context is illegal during a capture, so captures hold this to read. */
     rwlock capture_lock;
     struct cuda_device *next;
@@ -40,6 +41,7 @@ struct cuda_stream {
     CUstream capturing; /* captures here disturb no other stream */
     CUstream target;    /* where launches go now */
     cuda_staging staging;
+    int counter_set; /* its own among those of matmul_arguments.h, or -1 if none was free */
     /* The state of the tactics' libraries, which is NULL until they are used. */
     struct cublasLtContext *cublaslt;
     struct cudnnContext *cudnn;

@@ -6,7 +6,26 @@
 /* Pinning memory takes about as long as a whole run, so a few closed streams are reused. */
 #define MAX_IDLE_STREAMS 4
 
+static int take_counter_set(cuda_device *card) {
+    mutex_lock(&card->lock);
+    int set = MMA_COUNTER_SETS - 1;
+    while (set >= 0 && card->counter_set_is_taken[set])
+        set--;
+    if (set >= 0)
+        card->counter_set_is_taken[set] = true;
+    mutex_unlock(&card->lock);
+    return set;
+}
+
+static void return_counter_set(cuda_device *card, int set) {
+    mutex_lock(&card->lock);
+    if (set >= 0)
+        card->counter_set_is_taken[set] = false;
+    mutex_unlock(&card->lock);
+}
+
 static void destroy_stream(cuda_stream *self) {
+    return_counter_set(cuda_device_of(&self->base), self->counter_set);
     CUcontext context = cuda_device_of(&self->base)->context;
     libcuda.cuCtxPushCurrent_v2(context);
     cublaslt_leave_stream(self);
@@ -41,6 +60,7 @@ static sard_status take_stream(cuda_device *card, cuda_stream **result, sard_err
     if (!self)
         return fail(error, SARD_OUT_OF_MEMORY, "out of memory");
     self->base.owner = &card->gpu.base;
+    self->counter_set = take_counter_set(card);
     sard_status status = create_handle(card->context, CU_STREAM_DEFAULT, &self->own, error);
     if (status == SARD_OK)
         status = create_handle(card->context, CU_STREAM_NON_BLOCKING, &self->capturing, error);

@@ -6,7 +6,7 @@
 #include "gpu/cuda/libraries.h"
 #include "gpu/tactics/tactic.h"
 
-extern const gpu_tactic cublaslt_tactic, cudnn_tactic;
+extern const gpu_tactic mma_tactic, cublaslt_tactic, cudnn_tactic;
 extern const gpu_tactic *const cuda_tactics[TACTIC_COUNT];
 
 /* Each frees what its library keeps for the stream, in the stream's context. */

@@ -5,7 +5,7 @@ GPU_KERNEL(transpose, transpose_arguments)
 GPU_KERNEL(gather, gather_arguments)
 GPU_KERNEL(elementwise, elementwise_arguments)
 GPU_KERNEL(map, map_arguments)
-/* These four keep their order, as do those on tensor cores: see tiles.h. */
+/* These four keep their order: see tiles.c. */
 GPU_KERNEL(gemm_64, matmul_arguments)
 GPU_KERNEL(gemm_128, matmul_arguments)
 GPU_KERNEL(conv_64, matmul_arguments)
@@ -45,7 +45,27 @@ GPU_KERNEL(flash_128_float16, attention_arguments, .module = MODULE_attention_sm
 GPU_KERNEL(flash_128_bfloat16, attention_arguments, .module = MODULE_attention_sm80,
            .threads = FLASH_THREADS, .factors = FACTOR(BFLOAT16))
 
-GPU_KERNEL(mma_gemm_64, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))
-GPU_KERNEL(mma_gemm_128, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))
-GPU_KERNEL(mma_conv_64, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))
-GPU_KERNEL(mma_conv_128, matmul_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16))
+GPU_KERNEL(mma_sm75_128x128, mma_arguments, .module = MODULE_matmul_sm75,
+           .factors = FACTOR(FLOAT16), MMA_TILE(128, 128, false))
+GPU_KERNEL(mma_sm75_128x64, mma_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16),
+           MMA_TILE(128, 64, false))
+GPU_KERNEL(mma_sm75_64x64, mma_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16),
+           MMA_TILE(64, 64, false))
+GPU_KERNEL(mma_sm75_32x32, mma_arguments, .module = MODULE_matmul_sm75, .factors = FACTOR(FLOAT16),
+           MMA_TILE(32, 32, false))
+GPU_KERNEL(mma_async_128x128, mma_arguments, .module = MODULE_matmul_sm80, .factors = HALF_FACTORS,
+           MMA_TILE(128, 128, true))
+GPU_KERNEL(mma_async_128x64, mma_arguments, .module = MODULE_matmul_sm80, .factors = HALF_FACTORS,
+           MMA_TILE(128, 64, true))
+GPU_KERNEL(mma_async_64x64, mma_arguments, .module = MODULE_matmul_sm80, .factors = HALF_FACTORS,
+           MMA_TILE(64, 64, true))
+GPU_KERNEL(mma_async_32x32, mma_arguments, .module = MODULE_matmul_sm80, .factors = HALF_FACTORS,
+           MMA_TILE(32, 32, true))
+GPU_KERNEL(mma_staged_128x128, mma_arguments, .module = MODULE_matmul_sm80, .factors = HALF_FACTORS,
+           MMA_TILE(128, 128, false))
+GPU_KERNEL(mma_staged_128x64, mma_arguments, .module = MODULE_matmul_sm80, .factors = HALF_FACTORS,
+           MMA_TILE(128, 64, false))
+GPU_KERNEL(mma_staged_64x64, mma_arguments, .module = MODULE_matmul_sm80, .factors = HALF_FACTORS,
+           MMA_TILE(64, 64, false))
+GPU_KERNEL(mma_staged_32x32, mma_arguments, .module = MODULE_matmul_sm80, .factors = HALF_FACTORS,
+           MMA_TILE(32, 32, false))

@@ -93,6 +93,7 @@ gpu_epilogue_op *gpu_add_epilogue_op(gpu_epilogue *chain, const epilogue_op *op,
 typedef struct matmul_parameters {
     epilogue chain;
     int32_t tactic; /* a tactic_number */
+    int32_t variant;
     int32_t allows_tf32;
 } matmul_parameters;
 

@@ -105,7 +105,8 @@ bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work,
                         .tactic = parameters->tactic,
                         .work = {.arguments = *problem,
                                  .is_convolution = is_convolution,
-                                 .allows_tf32 = parameters->allows_tf32}};
+                                 .allows_tf32 = parameters->allows_tf32,
+                                 .variant = parameters->variant}};
     for (int i = 0; i < MAX_POINTERS; i++)
         if ((task.tensors[i] = work->tensors[i]) && !gpu_is_addressable(task.tensors[i]))
             return false;

@@ -25,6 +25,34 @@ inline int atomicExch(int *place, int value) {
     return std::exchange(*place, value);
 }
 
+inline unsigned atomicInc(unsigned *place, unsigned limit) {
+    return std::exchange(*place, *place >= limit ? 0 : *place + 1);
+}
+
+inline void __threadfence() {
+}
+
+template <typename type> type __ldg(const type *place) {
+    return *place;
+}
+
+inline float __saturatef(float x) {
+    return x > 0 ? min(x, 1.0F) : 0;
+}
+
+inline float fast_exp2(float x) {
+    return exp2f(x);
+}
+
+inline float fast_reciprocal(float x) {
+    return 1 / x;
+}
+
+// It reads, so that an address outside the operand faults.
+inline void prefetch(const void *place) {
+    (void)*static_cast<const volatile char *>(place);
+}
+
 inline unsigned __float_as_uint(float x) {
     return __builtin_bit_cast(unsigned, x);
 }
@@ -47,6 +75,10 @@ void mma_m16n8k32(int a_type, int (&sums)[4], const unsigned (&a)[4], unsigned b
 void copy_async(uint4 *to, const void *from, int size);
 void commit_copies();
 void finish_copies(size_t pending);
+
+inline void copy_async_or_zero(uint4 *to, const void *from, bool copies) {
+    copy_async(to, from, copies ? 16 : 0);
+}
 
 template <int pending> void wait_for_copies() {
     finish_copies(pending);

@@ -90,6 +90,15 @@ FUNCTION void copy_async(uint4 *to, const void *from, int size) {
                  : "memory");
 }
 
+/* Works like copy_async with a size of 16 or 0. It also has the L2 cache fetch the whole line. */
+FUNCTION void copy_async_or_zero(uint4 *to, const void *from, bool copies) {
+    asm volatile("{ .reg .pred zero; setp.eq.u32 zero, %2, 0;"
+                 "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, zero; }"
+                 :
+                 : "r"(shared_address(to)), "l"(__cvta_generic_to_global(from)), "r"((int)copies)
+                 : "memory");
+}
+
 FUNCTION void commit_copies() {
     asm volatile("cp.async.commit_group;" ::: "memory");
 }
@@ -99,7 +108,38 @@ template <int pending> FUNCTION void wait_for_copies() {
     asm volatile("cp.async.wait_group %0;" : : "n"(pending) : "memory");
 }
 
+FUNCTION void prefetch(const void *place) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(place)));
+}
+
+/* Both are within two units of the last place, and take subnormal numbers for zero. */
+FUNCTION float fast_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+FUNCTION float fast_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 #endif
+
+/* Each rounds two floats to the nearest, in one instruction where the card has one. */
+FUNCTION unsigned pack_halves(float low, float high) {
+    __half2_raw pair = __floats2half2_rn(low, high);
+    return pair.x | (unsigned)pair.y << 16;
+}
+
+FUNCTION unsigned pack_bfloats(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    return to_bfloat(low) | to_bfloat(high) << 16;
+#endif
+}
 
 /* sums += A B on any architecture, for a 16x8 result and a depth of 32 bytes. The registers of `a`
  * are the top and the bottom rows of the first half of the depth, and then those of the second. */

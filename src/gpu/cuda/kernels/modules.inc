@@ -4,5 +4,6 @@
 CUDA_MODULE(shared, 75, 999)
 CUDA_MODULE(attention_sm75, 75, 75)
 CUDA_MODULE(attention_sm80, 80, 999)
-CUDA_MODULE(matmul_sm75, 75, 999)
+CUDA_MODULE(matmul_sm75, 75, 75)
+CUDA_MODULE(matmul_sm80, 80, 999)
 #undef CUDA_MODULE
