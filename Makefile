@@ -81,18 +81,18 @@ test-cross:
 test-python: dev-environment all
 	@cmake --build build --target picture_tool
 	$(PYTEST) tests --ignore=tests/models --ignore=tests/install --ignore=tests/cuda \
-	  --ignore=tests/reliability $(ARGS)
+	  --ignore=tests/reliability --ignore=tests/abi $(ARGS)
 
-# Its program is built plainly, under ASan and UBSan, and under ThreadSanitizer.
+# Its programs are built plainly, under ASan and UBSan, and under ThreadSanitizer.
 test-reliability: dev-environment
 	@$(MAKE) all CMAKE_FLAGS=-DSARD_TESTS=ON
 	@$(CONFIGURE_SANITIZED)
 	@cmake -S . -B build-threads --log-level=WARNING -DSARD_WERROR=$(WERROR) -DSARD_TESTS=ON \
 	  -DSARD_SANITIZE=thread -DSARD_COUNT_BLOCKS=ON -DSARD_GPU=OFF -DSARD_VECTORS=OFF
 	@for folder in build build-sanitize build-threads; do \
-	  cmake --build $$folder --target reliability_host || exit; \
+	  cmake --build $$folder --target reliability_host abi_host || exit; \
 	done
-	$(PYTEST) tests/reliability $(ARGS)
+	$(PYTEST) tests/reliability tests/abi $(ARGS)
 
 # It measures times, so its tests run one by one.
 test-endurance:

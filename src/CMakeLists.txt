@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/src/onnxruntime/")
 include(${PROJECT_SOURCE_DIR}/cmake/cpu_kernels.cmake)
 list(REMOVE_ITEM sources ${kernel_sources})
 list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/cpu_variants.c)
@@ -72,3 +73,5 @@ foreach(library sard sard_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                $<INSTALL_INTERFACE:include>)
 endforeach()
+
+add_subdirectory(onnxruntime)

@@ -23,6 +23,7 @@ foreach(source ${test_sources})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT UBSAN_OPTIONS=print_stacktrace=1)
 endforeach()
 
+add_subdirectory(abi/host)
 add_subdirectory(reliability/host)
 
 if(CUDA_TOOLKIT_MAJOR)

@@ -103,5 +103,27 @@ def test_the_library_needs_only_the_c_library(libdir):
     assert needed <= {"libc", "libm", "libpthread", "libdl"}
 
 
+@pytest.mark.parametrize(
+    ("name", "release"), [("libonnxruntime.so.1", "1.32.0"), ("libonnxruntime.so", "1.16.3")]
+)
+def test_a_program_linked_with_onnx_runtime_loads_sards(prefix, tmp_path, name, release):
+    """The program is linked with a stand-in that has a release's soname and symbol version."""
+    (tmp_path / "other.c").write_text("void OrtGetApiBase(void) {}")
+    (tmp_path / "other.map").write_text(f"VERS_{release} {{ OrtGetApiBase; }};")
+    linker = f"-Wl,-soname,{name},--version-script={tmp_path}/other.map"
+    run("cc", "-shared", "-fPIC", linker, tmp_path / "other.c", "-o", tmp_path / "other.so")
+    (tmp_path / "main.c").write_text(
+        '#include "onnxruntime/api.h"\n#include <stdio.h>\n'
+        "int main(void) { puts(OrtGetApiBase()->GetApi(16)->GetBuildInfoString()); }"
+    )
+    program, includes = tmp_path / "program", [f"-I{ROOT}/src", f"-I{ROOT}/include"]
+    run("cc", *includes, tmp_path / "main.c", tmp_path / "other.so", "-o", program)
+    assert f"VERS_{release}" in run("nm", "-D", program)
+    folder = prefix / "lib/sard"
+    done = subprocess.run([program], env={"LD_LIBRARY_PATH": folder}, capture_output=True)
+    assert (done.stdout[:5], done.stderr) == (b"Sard ", b"")
+    assert "libsard" not in needed_libraries(folder / name)
+
+
 def test_the_command_runs_from_the_prefix(prefix, model):
     assert "Relu" in run(prefix / "bin/sard", "inspect", model, "--plan")

@@ -21,6 +21,7 @@ LAYERS = [
     "quantize",
     "session",
     "api",
+    "onnxruntime",
 ]
 WIRE_CODE = {"onnx/wire.h", "onnx/fields.h"}
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
@@ -127,7 +128,7 @@ def test_no_lower_layer_calls_into_the_api():
     calls = [
         f"{file.relative_to(ROOT)} calls {name}"
         for file in (ROOT / "src").rglob("*.[ch]")
-        if not file.is_relative_to(face)
+        if not file.is_relative_to(face) and not file.is_relative_to(ROOT / "src/onnxruntime")
         for name in defined.intersection(re.findall(r"\b(sard_\w+)\(", file.read_text()))
     ]
     assert calls == []

@@ -1,4 +1,4 @@
-"""Runs the program in tests/reliability/host, which `make test-reliability` builds three times."""
+"""Runs the C programs that `make test-reliability` builds three times."""
 
 import functools
 import json
@@ -23,21 +23,23 @@ def _without_random_addresses():
     return prefix
 
 
-def host(build, *words, **options):
-    """What the scenario measured. `options` are the library's."""
-    program = f"{BUILD}{build}/tests/reliability/host/reliability_host"
+def run_in_build(build, name, *words):
+    """Runs a program of that build's tests folder. It must write "started" to stderr, and pass."""
+    program = f"{BUILD}{build}/tests/{name}"
     assert os.path.exists(program), f"there is no {program}: run `make test-reliability`"
-    command = [
-        *(_without_random_addresses() if build != PLAIN else []),
-        program,
-        *map(str, words),
-        *(f"{name}={setting}" for name, setting in options.items()),
-    ]
+    command = [*(_without_random_addresses() if build != PLAIN else []), program, *map(str, words)]
     # Where addresses are random in many bits, ThreadSanitizer often dies before the program starts.
     for _ in range(1000 if build == THREADS else 1):
         done = subprocess.run(command, capture_output=True, errors="replace", timeout=3000)
         if "started\n" in done.stderr:
             break
     assert done.returncode == 0, done.stderr
+    return done
+
+
+def host(build, *words, **options):
+    """What the scenario measured. `options` are the library's."""
+    settings = [f"{name}={setting}" for name, setting in options.items()]
+    done = run_in_build(build, "reliability/host/reliability_host", *words, *settings)
     assert done.stderr.endswith("started\n"), done.stderr
     return json.loads(done.stdout)

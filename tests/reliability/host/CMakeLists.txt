@@ -12,7 +12,7 @@ if(SARD_SANITIZE)
   target_link_options(reliability_host PRIVATE -no-pie)
 endif()
 
-option(SARD_COUNT_BLOCKS "Count the library's basic blocks; only reliability_host links then" OFF)
+option(SARD_COUNT_BLOCKS "Count the library's basic blocks; only the tests' hosts link then" OFF)
 if(SARD_COUNT_BLOCKS)
   target_compile_options(sard_objects PRIVATE -fsanitize-coverage=trace-pc)
 endif()

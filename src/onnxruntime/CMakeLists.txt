@@ -1,0 +1,31 @@
+# libonnxruntime.so.1 holds its own copy of the engine. Programs and wheels take it by copying or
+# linking that one file into a folder of their own, from where it could not find a libsard.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(sard_onnxruntime_objects OBJECT ${sources})
+target_link_libraries(sard_onnxruntime_objects PUBLIC sard_internal)
+
+# A program asks for the symbol version of the exact release that it was linked with. The loader
+# accepts a symbol without a version, as long as the library has a version of that name.
+file(STRINGS types.h version_line REGEX "define ONNXRUNTIME_API_VERSION ")
+string(REGEX MATCH "[0-9]+" newest "${version_line}")
+set(versions "")
+foreach(minor RANGE 1 ${newest})
+  foreach(patch RANGE 0 5)
+    string(APPEND versions "VERS_1.${minor}.${patch} {};\n")
+  endforeach()
+endforeach()
+set(version_script ${CMAKE_CURRENT_BINARY_DIR}/versions.map)
+file(CONFIGURE OUTPUT ${version_script} CONTENT "${versions}")
+
+add_library(sard_onnxruntime SHARED)
+target_link_libraries(sard_onnxruntime PRIVATE sard_onnxruntime_objects)
+target_link_options(sard_onnxruntime PRIVATE -Wl,--version-script=${version_script}
+                    -Wl,--exclude-libs,ALL -Wl,--gc-sections -Wl,-z,nodelete)
+set_target_properties(
+  sard_onnxruntime PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1 LINK_DEPENDS ${version_script}
+                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sard)
+
+# Its folder is off the loader's path, so that installing Sard hides no ONNX Runtime.
+if(NOT SKBUILD)
+  install(TARGETS sard_onnxruntime LIBRARY DESTINATION lib/sard)
+endif()

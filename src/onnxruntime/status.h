@@ -1,0 +1,41 @@
+/* Reporting a failure as an OrtStatus, of which NULL means success. */
+#ifndef ONNXRUNTIME_STATUS_H
+#define ONNXRUNTIME_STATUS_H
+
+#include "base/memory.h"
+#include "onnxruntime/api.h"
+
+/* Neither gives NULL: without memory for the message, the status says that instead. */
+OrtStatus *status_format(OrtErrorCode code, const char *format, ...) PRINTF_LIKE(2);
+OrtStatus *status_memory(void);
+
+/* NULL for SARD_OK. */
+OrtStatus *status_of(sard_status status, const sard_error *error);
+
+#define status_invalid(...) status_format(ORT_INVALID_ARGUMENT, __VA_ARGS__)
+
+/* Returns early with a status that is not NULL. */
+#define CHECK(call)                                                                                \
+    do {                                                                                           \
+        OrtStatus *check_status = (call);                                                          \
+        if (check_status)                                                                          \
+            return check_status;                                                                   \
+    } while (0)
+
+/* Returns early, naming the function and the arguments, unless all those pointers are set. */
+#define NEED(...)                                                                                  \
+    CHECK(status_need(__func__, #__VA_ARGS__, (const void *[]){__VA_ARGS__},                       \
+                      sizeof((const void *[]){__VA_ARGS__}) / sizeof(void *)))
+
+/* NEED for an array, which may be NULL if it is empty. */
+#define NEED_ARRAY(array, count)                                                                   \
+    do {                                                                                           \
+        if ((count) > 0)                                                                           \
+            NEED(array);                                                                           \
+    } while (0)
+
+/* `names` are those of the pointers, with ", " between them. */
+OrtStatus *status_need(const char *function, const char *names, const void *const *pointers,
+                       size_t count);
+
+#endif

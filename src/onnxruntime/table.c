@@ -1,0 +1,53 @@
+/* The library's entry point, and the one table that serves every version of the API. */
+#include "onnxruntime/status.h"
+
+#include <stdio.h>
+
+static OrtStatus *absent(const char *name) {
+    return status_format(ORT_NOT_IMPLEMENTED, "%s is not implemented in Sard's libonnxruntime",
+                         name);
+}
+
+static void *empty(void) {
+    return NULL;
+}
+
+#define FUNCTION(result, name, ...)
+#define STATUS(name, ...)
+#define EMPTY(name)
+#define ABSENT(name)                                                                               \
+    static OrtStatus *name(void) {                                                                 \
+        return absent(#name);                                                                      \
+    }
+#include "onnxruntime/api.inc"
+
+static const OrtApi api = {
+#define FUNCTION(result, name, ...) name,
+#define STATUS(name, ...) name,
+#define ABSENT(name) name,
+#define EMPTY(name) empty,
+#include "onnxruntime/api.inc"
+};
+
+/* Many callers do not test the result, so the message is all that explains their crash. */
+static const OrtApi *api_of_version(uint32_t version) {
+    if (version >= 1 && version <= ONNXRUNTIME_API_VERSION)
+        return &api;
+    fprintf(stderr, "Sard's libonnxruntime has versions 1 to %d of the API, not %" PRIu32 "\n",
+            ONNXRUNTIME_API_VERSION, version);
+    return NULL;
+}
+
+/* Bindings parse this, so the name Sard is in the build information instead. */
+static const char *release(void) {
+    return ONNXRUNTIME_RELEASE;
+}
+
+const char *GetBuildInfoString(void) {
+    return "Sard " SARD_VERSION ", with the C ABI of ONNX Runtime " ONNXRUNTIME_RELEASE;
+}
+
+const OrtApiBase *OrtGetApiBase(void) {
+    static const OrtApiBase base = {.GetApi = api_of_version, .GetVersionString = release};
+    return &base;
+}

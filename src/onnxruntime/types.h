@@ -1,0 +1,165 @@
+/* The types of ONNX Runtime's C ABI, under its names. An enum has only the values that Sard uses.
+ * A test compares this file and api.inc with ONNX Runtime's own header. */
+#ifndef ONNXRUNTIME_TYPES_H
+#define ONNXRUNTIME_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The release whose ABI this is. The version of the API is the release's minor number. */
+#define ONNXRUNTIME_RELEASE "1.32.0"
+#define ONNXRUNTIME_API_VERSION 32
+
+#define OPAQUE(name) typedef struct name name
+OPAQUE(OrtApi);
+OPAQUE(OrtArenaCfg);
+OPAQUE(OrtCUDAProviderOptionsV2);
+OPAQUE(OrtEnv);
+OPAQUE(OrtEpDevice);
+OPAQUE(OrtHardwareDevice);
+OPAQUE(OrtIoBinding);
+OPAQUE(OrtKeyValuePairs);
+OPAQUE(OrtLoraAdapter);
+OPAQUE(OrtMapTypeInfo);
+OPAQUE(OrtMemoryInfo);
+OPAQUE(OrtModelMetadata);
+OPAQUE(OrtOptionalTypeInfo);
+OPAQUE(OrtPrepackedWeightsContainer);
+OPAQUE(OrtRunOptions);
+OPAQUE(OrtSequenceTypeInfo);
+OPAQUE(OrtSession);
+OPAQUE(OrtSessionOptions);
+OPAQUE(OrtStatus);
+OPAQUE(OrtSyncStream);
+OPAQUE(OrtTensorRTProviderOptionsV2);
+OPAQUE(OrtTensorTypeAndShapeInfo);
+OPAQUE(OrtThreadingOptions);
+OPAQUE(OrtTypeInfo);
+OPAQUE(OrtValue);
+#undef OPAQUE
+
+typedef enum OrtErrorCode {
+    ORT_OK = 0,
+    ORT_FAIL = 1,
+    ORT_INVALID_ARGUMENT = 2,
+    ORT_NO_SUCHFILE = 3,
+    ORT_RUNTIME_EXCEPTION = 6,
+    ORT_INVALID_PROTOBUF = 7,
+    ORT_NOT_IMPLEMENTED = 9,
+    ORT_INVALID_GRAPH = 10,
+    ORT_EP_FAIL = 11,
+    ORT_MODEL_LOAD_CANCELED = 12
+} OrtErrorCode;
+
+/* Up to 23, these are the numbers of ONNX and of sard_type. */
+typedef enum ONNXTensorElementDataType {
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED = 0,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2 = 24,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2 = 25
+} ONNXTensorElementDataType;
+
+typedef enum ONNXType {
+    ONNX_TYPE_UNKNOWN = 0,
+    ONNX_TYPE_TENSOR = 1,
+    ONNX_TYPE_SEQUENCE = 2,
+    ONNX_TYPE_MAP = 3,
+    ONNX_TYPE_OPTIONAL = 6
+} ONNXType;
+
+/* Up to the warning, these are the numbers of sard_log_level. */
+typedef enum OrtLoggingLevel {
+    ORT_LOGGING_LEVEL_VERBOSE = 0,
+    ORT_LOGGING_LEVEL_WARNING = 2,
+    ORT_LOGGING_LEVEL_FATAL = 4
+} OrtLoggingLevel;
+
+typedef enum GraphOptimizationLevel {
+    ORT_DISABLE_ALL = 0,
+    ORT_ENABLE_BASIC = 1,
+    ORT_ENABLE_EXTENDED = 2,
+    ORT_ENABLE_LAYOUT = 3,
+    ORT_ENABLE_ALL = 99
+} GraphOptimizationLevel;
+
+typedef enum ExecutionMode {
+    ORT_SEQUENTIAL = 0,
+    ORT_PARALLEL = 1
+} ExecutionMode;
+
+typedef enum OrtLanguageProjection {
+    ORT_PROJECTION_C = 0
+} OrtLanguageProjection;
+
+typedef enum OrtAllocatorType {
+    OrtDeviceAllocator = 0,
+    OrtArenaAllocator = 1
+} OrtAllocatorType;
+
+typedef enum OrtMemType {
+    OrtMemTypeCPUOutput = -1,
+    OrtMemTypeDefault = 0
+} OrtMemType;
+
+typedef enum OrtDeviceMemoryType {
+    OrtDeviceMemoryType_DEFAULT = 0,
+    OrtDeviceMemoryType_HOST_ACCESSIBLE = 5
+} OrtDeviceMemoryType;
+
+typedef enum OrtMemoryInfoDeviceType {
+    OrtMemoryInfoDeviceType_CPU = 0,
+    OrtMemoryInfoDeviceType_GPU = 1
+} OrtMemoryInfoDeviceType;
+
+typedef enum OrtHardwareDeviceType {
+    OrtHardwareDeviceType_CPU = 0,
+    OrtHardwareDeviceType_GPU = 1
+} OrtHardwareDeviceType;
+
+typedef enum OrtExecutionProviderDevicePolicy {
+    OrtExecutionProviderDevicePolicy_PREFER_GPU = 3,
+    OrtExecutionProviderDevicePolicy_MAX_PERFORMANCE = 4
+} OrtExecutionProviderDevicePolicy;
+
+typedef void (*OrtLoggingFunction)(void *user, OrtLoggingLevel level, const char *category,
+                                   const char *id, const char *location, const char *message);
+/* The function owns the status. */
+typedef void (*RunAsyncCallbackFn)(void *user, OrtValue **outputs, size_t count, OrtStatus *status);
+
+typedef struct OrtApiBase {
+    const OrtApi *(*GetApi)(uint32_t version);
+    const char *(*GetVersionString)(void);
+} OrtApiBase;
+
+/* A caller's allocator has only the fields that existed in its `version`. */
+typedef struct OrtAllocator {
+    uint32_t version;
+    void *(*Alloc)(struct OrtAllocator *self, size_t size);
+    void (*Free)(struct OrtAllocator *self, void *block);
+    const OrtMemoryInfo *(*Info)(const struct OrtAllocator *self);
+    void *(*Reserve)(struct OrtAllocator *self, size_t size);
+    OrtStatus *(*GetStats)(const struct OrtAllocator *self, OrtKeyValuePairs **result);
+    void *(*AllocOnStream)(struct OrtAllocator *self, size_t size, OrtSyncStream *queue);
+} OrtAllocator;
+
+/* The next two structs end with the last field that Sard reads. */
+typedef struct OrtCUDAProviderOptions {
+    int device_id;
+    int cudnn_conv_algo_search;
+    size_t gpu_mem_limit;
+    int arena_extend_strategy;
+    int do_copy_in_default_stream;
+    int has_user_compute_stream;
+    void *user_compute_stream;
+} OrtCUDAProviderOptions;
+
+typedef struct OrtEnvCreationOptions {
+    uint32_t version;
+    int32_t logging_severity_level;
+    const char *log_id;
+    OrtLoggingFunction custom_logging_function;
+    void *custom_logging_param;
+    const OrtThreadingOptions *threading_options;
+} OrtEnvCreationOptions;
+
+#endif
