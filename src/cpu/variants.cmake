@@ -21,6 +21,7 @@ instruction_set(neon_dot PROCESSOR aarch64 VECTORS neon NEEDS FEATURE_NEON FEATU
 kernel_family(matmul/gemm matmul/gemv quantized/weight_only attention/attention
               attention/few_queries conv/winograd conv/winograd_derived conv/winograd_outliers
               VARIANTS avx512 avx2 neon portable)
+kernel_family(attention/cache VARIANTS avx512 avx2 neon portable)
 kernel_family(quantized/integer_gemm VARIANTS avx512_vnni avx2 neon_dot portable)
 kernel_family(quantized/nbits/nbits VARIANTS avx512_vnni avx2 neon_dot portable)
 kernel_family(quantized/quantize VARIANTS avx512 avx2 neon portable)

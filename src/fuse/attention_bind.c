@@ -1,27 +1,16 @@
-/* Checks the guards of an attention step, and states its operands as strided matrices. */
-#include "fuse/attention.h"
+/* Checks the guards of attention that is spelled out in nodes, and states its operands as strided
+ * matrices. */
+#include "fuse/attention_operands.h"
 
-#include "ops/core/invoke.h"
 #include "ops/core/registry.h"
 #include "ops/shape/reshape.h"
 #include "ops/transformer/attention.h"
-
-#include <math.h>
-
-static int64_t size_from_end(const tensor *t, int place) {
-    return t->rank >= place ? t->shape[t->rank - place] : 1;
-}
-
-static int64_t stride_from_end(const tensor *t, int place) {
-    return size_from_end(t, place) == 1 ? 0 : t->strides[t->rank - place];
-}
 
 static int64_t batch_count(const tensor *t) {
     return tensor_span(t, 0, t->rank - 2);
 }
 
-/* `t` broadcast over the batches of `whole`. */
-static matrices matrices_over(const tensor *t, const tensor *whole) {
+matrices matrices_over(const tensor *t, const tensor *whole) {
     if (!t)
         return (matrices){0};
     matrices result = {
@@ -31,12 +20,6 @@ static matrices matrices_over(const tensor *t, const tensor *whole) {
         result.batch_strides[axis] = stride_from_end(t, MAX_BATCH_RANK + 2 - axis);
     }
     return result;
-}
-
-static void flip(matrices *m) {
-    int64_t row_stride = m->row_stride;
-    m->row_stride = m->column_stride;
-    m->column_stride = row_stride;
 }
 
 static bool holds_matrices(const tensor *t) {
@@ -53,7 +36,7 @@ static const tensor *result_of(binder *b, const step *s, int index) {
     return binder_peek(b, s->nodes[index]->outputs[0]);
 }
 
-static const tensor *write_output(binder *b, const value *v) {
+const tensor *write_attention_output(binder *b, const value *v) {
     const tensor *y = binder_peek(b, v);
     const node *reader = value_only_reader(v);
     int_list order = {0};
@@ -68,8 +51,6 @@ static const tensor *write_output(binder *b, const value *v) {
     }
     return binder_write(b, v, strides);
 }
-
-/* The spelled-out form ----------------------------------------------------------------------- */
 
 /* Returns NULL when the shapes are those of attention. */
 static const char *failed_guard(binder *b, const step *s) {
@@ -130,7 +111,7 @@ static lead follow_lead(binder *b, const step *s, int role, bool passes_cast) {
     return found;
 }
 
-/* Whether the keys and the values are known to lie as FEW_QUERIES asks. */
+/* Whether the keys and the values are known to be contiguous each, so that their Casts can go. */
 static bool can_read_in_place(binder *b, const step *s, const lead leads[3]) {
     const attention_pattern *pattern = s->parameters;
     for (int role = 1; role < 3; role++) {
@@ -142,11 +123,11 @@ static bool can_read_in_place(binder *b, const step *s, const lead leads[3]) {
     return true;
 }
 
-static void bind_leads(binder *b, const step *s, int64_t queries, lead leads[3]) {
+static void bind_leads(binder *b, const step *s, lead leads[3]) {
     const attention_pattern *pattern = s->parameters;
     for (int role = 0; role < 3; role++)
         leads[role] = follow_lead(b, s, role, true);
-    bool passes_casts = queries <= FEW_QUERIES && can_read_in_place(b, s, leads);
+    bool passes_casts = can_read_in_place(b, s, leads);
     for (int role = 0; role < 3; role++) {
         if (!passes_casts)
             leads[role] = follow_lead(b, s, role, false);
@@ -210,13 +191,13 @@ static bool bind_spelled_out(binder *b, const step *s, attention_problem *proble
 
     /* Nothing is read until every node that runs by itself has been bound. */
     lead leads[3];
-    bind_leads(b, s, problem->queries, leads);
+    bind_leads(b, s, leads);
     matrices *operands[] = {&problem->query, &problem->key, &problem->value};
     for (int role = 0; role < 3; role++) {
         const lead *found = &leads[role];
         *operands[role] = matrices_over(binder_read(b, found->source), found->whole);
         if (found->flips)
-            flip(operands[role]);
+            matrices_flip(operands[role]);
         if (found->scaling)
             add_op(b, found->scaling, scaled_input(found->scaling), scores, problem, score_ops);
     }
@@ -225,116 +206,13 @@ static bool bind_spelled_out(binder *b, const step *s, attention_problem *proble
 
     if (!same_matrices(result_of(b, s, s->node_count - 1), result))
         problem->fused_nodes = pattern->second_matmul + 1;
-    result = write_output(b, s->nodes[problem->fused_nodes - 1]->outputs[0]);
+    result = write_attention_output(b, s->nodes[problem->fused_nodes - 1]->outputs[0]);
     problem->output = matrices_over(result, result);
-    return true;
-}
-
-/* ONNX's operator ---------------------------------------------------------------------------- */
-
-static const tensor *split_heads(binder *b, const tensor *t, int64_t heads) {
-    tensor layout = heads_view(t, heads);
-    return binder_view(b, t, &layout, 0);
-}
-
-/* The keys or the values, past and new, with each head repeated for its group of queries. */
-static matrices bind_history(binder *b, const node *n, int role, const value *recent,
-                             const attention_geometry *g) {
-    const tensor *rows = split_heads(b, binder_read(b, recent), g->key_heads);
-    const value *past = node_input(n, role - ATTENTION_KEY + ATTENTION_PAST_KEY);
-    if (past)
-        rows = binder_join(b, n->outputs[role], past, rows, 2);
-    else if (n->output_count > role)
-        binder_write_view(b, n->outputs[role], rows, rows->strides, 0);
-    return (matrices){.source = rows,
-                      .row_stride = rows->strides[2],
-                      .column_stride = rows->strides[3],
-                      .batch_shape = {1, g->batch, g->key_heads, g->query_heads / g->key_heads},
-                      .batch_strides = {0, rows->strides[0], rows->strides[1], 0}};
-}
-
-/* Where the new keys and values come from: before their Casts, unless those must run. */
-static void bind_casts(binder *b, const step *s, const attention_geometry *g,
-                       const value *sources[3]) {
-    const attention_pattern *pattern = s->parameters;
-    bool passes = g->queries <= FEW_QUERIES && g->head_size > 1 && g->value_size > 1;
-    for (int role = ATTENTION_KEY; role <= ATTENTION_VALUE; role++) {
-        const node *first = s->nodes[pattern->starts[role]];
-        sources[role] = pattern->starts[role] < pattern->starts[role + 1]
-                            ? first->inputs[0]
-                            : step_last_node(s)->inputs[role];
-        passes &= stride_from_end(binder_peek(b, sources[role]), 1) == 1;
-    }
-    for (int i = 0; !passes && i < pattern->starts[3]; i++)
-        binder_bind_alone(b, s, i);
-    for (int role = ATTENTION_KEY; !passes && role <= ATTENTION_VALUE; role++)
-        sources[role] = step_last_node(s)->inputs[role];
-}
-
-static bool bind_operator(binder *b, const step *s, attention_problem *problem) {
-    const node *n = step_last_node(s);
-    const attention_parameters *given = n->parameters;
-    op_call call = binder_call(b, n);
-    attention_geometry g;
-    const tensor *mask = binder_peek(b, node_input(n, ATTENTION_MASK));
-    score_op *score_ops = binder_allocate(b, 3, sizeof *score_ops);
-    if (!score_ops || attention_measure(&call, &g) != SARD_OK)
-        return false;
-    if (tensor_count(call.outputs[0]) == 0 || g.keys == 0 || g.head_size == 0 ||
-        (mask && tensor_count(mask) == 0)) {
-        decline_fusion("attention", n, "an operand is empty");
-        return false;
-    }
-    int64_t width = mask ? size_from_end(mask, 1) : 1;
-    *problem = (attention_problem){
-        .batches = g.batch * g.query_heads,
-        .queries = g.queries,
-        .keys = width == 1 ? g.keys : width,
-        .depth = g.head_size,
-        .value_size = g.value_size,
-        .scale = (float)(given->softcap > 0 ? g.scale / given->softcap : g.scale),
-        .score_ops = score_ops,
-        .zeroes = ZEROES_HIDDEN_ROWS,
-        .is_causal = given->is_causal != 0,
-        .past_keys = g.past_keys,
-        .key_counts = binder_read_dense(b, node_input(n, ATTENTION_KEY_COUNTS)),
-        .heads = g.query_heads,
-        .all_keys = g.keys,
-        .source = n,
-        .fused_nodes = s->node_count};
-    const value *sources[3];
-    bind_casts(b, s, &g, sources);
-    const tensor *query = split_heads(b, binder_read(b, n->inputs[0]), g.query_heads);
-    problem->query = matrices_over(query, query);
-    problem->key = bind_history(b, n, ATTENTION_KEY, sources[ATTENTION_KEY], &g);
-    flip(&problem->key);
-    problem->value = bind_history(b, n, ATTENTION_VALUE, sources[ATTENTION_VALUE], &g);
-    const tensor *output = split_heads(b, write_output(b, n->outputs[0]), g.query_heads);
-    problem->output = matrices_over(output, output);
-
-    if (given->softcap > 0) {
-        score_ops[problem->score_op_count++].op = (epilogue_op){.code = EPILOGUE_TANH};
-        score_ops[problem->score_op_count++].op =
-            (epilogue_op){.code = EPILOGUE_SCALE, .operand = -1, .alpha = given->softcap};
-    }
-    if (mask) {
-        matrices entries = matrices_over(binder_read(b, n->inputs[ATTENTION_MASK]), query);
-        score_op hides = {.kind = SCORE_KEEP_IF, .op.alpha = -INFINITY, .condition = entries};
-        score_op adds = {.kind = SCORE_EPILOGUE, .op.code = EPILOGUE_ADD, .operand = entries};
-        score_ops[problem->score_op_count++] = mask->type == SARD_BOOL ? hides : adds;
-    }
     return true;
 }
 
 bool attention_bind(binder *b, const step *s, attention_problem *problem) {
     problem->fused_nodes = 0;
-    return step_last_node(s)->op == &op_attention ? bind_operator(b, s, problem)
-                                                  : bind_spelled_out(b, s, problem);
-}
-
-sard_status attention_check_counts(const attention_problem *problem, sard_error *error) {
-    const tensor *counts = problem->key_counts;
-    return counts ? op_blame(problem->source, check_key_counts(counts, problem->all_keys, error),
-                             error)
-                  : SARD_OK;
+    return is_attention(step_last_node(s)) ? bind_attention_operator(b, s, problem)
+                                           : bind_spelled_out(b, s, problem);
 }

@@ -1,4 +1,4 @@
-/* Finds attention in a graph. Sizes are left to the guards in attention_bind.c. */
+/* Finds attention in a graph. Sizes are left to the guards of attention_bind. */
 #include "fuse/attention.h"
 
 #include "ops/core/registry.h"
@@ -188,35 +188,86 @@ static sard_status claim_spelled_out(preparer *p, const step_kind *kind, node *f
                                         .zeroes = clears_nan ? ZEROES_NAN_ROWS : ZEROES_NO_ROWS});
 }
 
-/* Returns NULL for an Attention node that the step can take. */
-static const char *why_not_operator(const preparer *p, const node *n) {
-    const value *mask = node_input(n, ATTENTION_MASK);
-    sard_type type = n->inputs[ATTENTION_QUERY]->facts.type;
-    if (!is_computed_in(p, type) || n->inputs[ATTENTION_VALUE]->facts.type != type ||
-        (mask && mask->facts.type != type && mask->facts.type != SARD_BOOL))
-        return "there is no kernel for its types";
-    if (node_input(n, ATTENTION_PAST_KEY) && n->output_count < 3)
-        return "it has past keys but no outputs for the present ones";
-    return n->output_count > 3 && n->outputs[3]->use_count > 0 ? "its scores are read" : NULL;
+static bool can_cache_in(const preparer *p, sard_type type, sard_type computed) {
+    return type == computed || (!p->provider->device && type_in(type, TYPES_HALF));
 }
 
-static sard_status claim_operator(preparer *p, const step_kind *kind, node *n) {
-    const char *reason = why_not_operator(p, n);
+/* Returns NULL for an attention operator that the step can take. */
+static const char *why_not_operator(const preparer *p, const node *n, bool updates_cache) {
+    const value *mask = attention_input(n, ATTENTION_MASK);
+    const value *values = attention_input(n, ATTENTION_VALUE);
+    sard_type type = n->inputs[ATTENTION_QUERY]->facts.type;
+    bool is_grouped = n->op == &op_group_query_attention;
+    bool has_types = is_computed_in(p, type) && (!values || values->facts.type == type) &&
+                     (!mask || mask->facts.type == type || mask->facts.type == SARD_BOOL);
+    for (int role = ATTENTION_KEY; role <= ATTENTION_VALUE; role++) {
+        const value *past = attention_input(n, past_of(role));
+        sard_type held = past ? past->facts.type : type;
+        has_types &= updates_cache ? can_cache_in(p, held, type) ||
+                                         (is_grouped && !p->provider->device &&
+                                          type_in(held, TYPE(INT8) | TYPE(UINT8) | TYPES_FLOAT8))
+                                   : held == type;
+    }
+    if (!has_types)
+        return "there is no kernel for its types";
+    if (p->provider->device && ((const attention_parameters *)n->parameters)->evicts)
+        return "its cache evicts";
+    if (!is_grouped && attention_input(n, ATTENTION_PAST_KEY) && n->output_count < 3)
+        return "it has past keys but no outputs for the present ones";
+    return n->output_count > ATTENTION_SCORES && n->outputs[ATTENTION_SCORES]->use_count > 0
+               ? "its scores are read"
+               : NULL;
+}
+
+/* The TensorScatter that writes the cache `v` along its slots, if only the caller and one node read
+ * that. The step then runs in that node's place. */
+static node *find_scatter(const preparer *p, const value *v, sard_type computed) {
+    node *n = v->producer;
+    if (!preparer_is_free(p, n) || n->op != &op_tensor_scatter || node_int(n, "mode") != 0 ||
+        !can_cache_in(p, v->facts.type, computed))
+        return NULL;
+    int64_t axis = node_int(n, "axis"), readers = 0;
+    for (const use *entry = v->uses; entry; entry = entry->next)
+        readers += entry->reader != n->owner->results;
+    return readers == 1 && (axis == -2 || (axis > 0 && axis == v->facts.rank - 2)) ? n : NULL;
+}
+
+static void find_cache_leads(const preparer *p, const node *n, bool updates_cache, path leads[3]) {
+    node *scatters[3] = {0};
+    for (int role = ATTENTION_KEY; role <= ATTENTION_VALUE; role++) {
+        const value *v = n->inputs[role];
+        if (preparer_is_free(p, v->producer) && widens_on_host(p, v->producer) &&
+            value_only_reader(v)) {
+            leads[role] = (path){{v->producer}, 1};
+            v = v->producer->inputs[0];
+        }
+        scatters[role] = find_scatter(p, v, n->inputs[ATTENTION_QUERY]->facts.type);
+    }
+    const node *keys = scatters[ATTENTION_KEY], *values = scatters[ATTENTION_VALUE];
+    if (!updates_cache || !keys || !values || node_input(keys, 2) != node_input(values, 2))
+        return;
+    for (int role = ATTENTION_KEY; role <= ATTENTION_VALUE; role++)
+        leads[role].nodes[leads[role].count++] = scatters[role];
+}
+
+static sard_status claim_operator(preparer *p, const step_kind *kind, node *n, bool updates_cache) {
+    const char *reason = why_not_operator(p, n, updates_cache);
     if (reason)
         return decline_fusion("attention", n, reason);
     path leads[3] = {0};
-    bool only_reads = p->fuses && n->output_count == 1 && !node_input(n, ATTENTION_PAST_KEY);
-    for (int role = ATTENTION_KEY; only_reads && role <= ATTENTION_VALUE; role++) {
-        node *cast = n->inputs[role]->producer;
-        if (preparer_is_free(p, cast) && widens_on_host(p, cast) &&
-            value_only_reader(n->inputs[role]))
-            leads[role] = (path){{cast}, 1};
-    }
-    return add_step(p, kind, leads, &(path){{n}, 1}, (attention_pattern){0});
+    if (p->fuses && n->op != &op_group_query_attention && n->output_count == 1)
+        find_cache_leads(p, n, updates_cache, leads);
+    return add_step(p, kind, leads, &(path){{n}, 1},
+                    (attention_pattern){.updates_cache = updates_cache});
 }
 
 sard_status attention_claim(preparer *p, const step_kind *kind, node *n) {
     if (n->op == &op_mat_mul)
         return claim_spelled_out(p, kind, n);
-    return n->op == &op_attention ? claim_operator(p, kind, n) : SARD_OK;
+    bool is_taken = is_attention(n) && n->op != &op_group_query_attention;
+    return is_taken ? claim_operator(p, kind, n, false) : SARD_OK;
+}
+
+sard_status cached_attention_claim(preparer *p, const step_kind *kind, node *n) {
+    return is_attention(n) ? claim_operator(p, kind, n, true) : attention_claim(p, kind, n);
 }

@@ -13,9 +13,21 @@ static bool divides(const matrices *m, int64_t group) {
     return !m->source || m->batch_shape[head_axis(m)] % group == 0;
 }
 
+static int64_t shared_by(const matrices *m) {
+    return m->batch_strides[head_axis(m)] == 0 ? m->batch_shape[head_axis(m)] : 1;
+}
+
+int64_t attention_group_size(const attention_problem *p) {
+    int64_t group = shared_by(&p->key);
+    while (shared_by(&p->key) % group != 0 || shared_by(&p->value) % group != 0 ||
+           p->heads % group != 0)
+        group--;
+    return group;
+}
+
 static bool can_join(const attention_problem *p, int64_t group) {
-    bool can = divides(&p->query, group) && divides(&p->key, group) && divides(&p->value, group) &&
-               divides(&p->output, group) && (!p->key_counts || p->heads % group == 0);
+    bool can = attention_group_size(p) % group == 0 && divides(&p->query, group) &&
+               divides(&p->output, group) && divides(&p->sinks, group);
     for (int i = 0; i < p->score_op_count; i++)
         can &=
             divides(&p->score_ops[i].operand, group) && divides(&p->score_ops[i].condition, group);
@@ -50,16 +62,14 @@ static int64_t choose_group(const attention_problem *p, int threads) {
 }
 
 void attention_join_heads(attention_problem *p, int threads) {
-    if (p->queries > 1 || p->key.batch_strides[head_axis(&p->key)] != 0 ||
-        p->value.batch_strides[head_axis(&p->value)] != 0)
-        return;
-    int64_t group = choose_group(p, threads);
+    int64_t group = p->queries == 1 ? choose_group(p, threads) : 1;
     if (group == 1)
         return;
     join_batches(&p->key, group);
     join_batches(&p->value, group);
     join_as_rows(&p->query, group);
     join_as_rows(&p->output, group);
+    join_as_rows(&p->sinks, group);
     for (int i = 0; i < p->score_op_count; i++) {
         join_as_rows(&p->score_ops[i].operand, group);
         join_as_rows(&p->score_ops[i].condition, group);

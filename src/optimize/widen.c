@@ -38,15 +38,22 @@ static bool leaves_in_float32(const value *v) {
     return false;
 }
 
+/* ATTENTION_KEY or ATTENTION_VALUE if this input of the node is the past of either, and else 0. */
+static int cache_role(const node *n, int place) {
+    for (int role = ATTENTION_KEY; n->op && is_attention(n) && role <= ATTENTION_VALUE; role++)
+        if (place == attention_place(n, past_of(role)))
+            return role;
+    return 0;
+}
+
 /* Whether the value is the past of a key-value cache whose present is a float32 output. With
  * `or_part`, a Slice of the value counts too. */
 static bool is_extended(const value *v, bool or_part) {
     for (const use *entry = v->uses; entry; entry = entry->next) {
         const node *n = entry->reader;
         int place = use_index(entry);
-        if (n->op == &op_attention &&
-            (place == ATTENTION_PAST_KEY || place == ATTENTION_PAST_VALUE) && n->output_count > 2 &&
-            leaves_in_float32(n->outputs[1 + place - ATTENTION_PAST_KEY]))
+        int role = cache_role(n, place);
+        if (role && role < n->output_count && leaves_in_float32(n->outputs[role]))
             return true;
         if (n->op == &op_concat && place == 0 && leaves_in_float32(n->outputs[0]))
             return true;
@@ -118,7 +125,7 @@ static sard_status cast_output_back(node *n, int index, sard_type type, value **
     return SARD_OK;
 }
 
-static sard_status widen_node(node *n, value **twins, const bool *is_fed, arena *scratch,
+static sard_status widen_node(node *n, value **twins, bool *is_fed, arena *scratch,
                               sard_error *error) {
     /* These take any type, so they need no twin to be made. */
     bool takes_either = n->op == &op_cast || n->op->flags & OP_READS_SHAPE;
@@ -129,6 +136,11 @@ static sard_status widen_node(node *n, value **twins, const bool *is_fed, arena 
     for (int i = 0; i < n->input_count; i++) {
         value *input = n->inputs[i];
         if (!is_half(input) || (takes_either && (!twins[input->id] || is_fed[input->id])))
+            continue;
+        int role = is_fed[input->id] ? cache_role(n, i) : 0;
+        if (role && role < n->output_count)
+            is_fed[n->outputs[role]->id] = true;
+        if (role) /* attention keeps a cache in its own type */
             continue;
         if (!twins[input->id])
             twins[input->id] =

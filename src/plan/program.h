@@ -13,11 +13,13 @@ typedef struct stage_value {
     int slot;
     bool is_key;  /* a shape depends on this input's contents, so they select the plan */
     bool is_last; /* no later stage reads it, and it is no output of the graph */
+    int reads;    /* how many inputs of the stage's nodes it is */
     int result;   /* which output of the graph it is, or -1 */
 } stage_value;
 
 /* A stage is normally a series of steps whose shapes all follow from its inputs, and is bound as
- * one plan. A dynamic stage is a single OP_DYNAMIC step, which runs directly on the frame. */
+ * one plan. A dynamic stage is a single OP_DYNAMIC or `is_length` step, which runs directly on the
+ * frame. */
 typedef struct stage {
     step **steps;
     int step_count;
@@ -91,6 +93,10 @@ sard_status program_create(module *unit, const program_options *options, program
 void program_destroy(program *prepared);
 
 const subgraph_plan *program_subgraph_plan(const program *prepared, const graph *source);
+
+/* The number of the main graph's input that this output may overwrite, as a present does its past,
+ * or -1. */
+int program_overwritable_input(const program *prepared, int result);
 
 /* Makes the call of a node's operator. `tensors` holds its inputs, and then its outputs. */
 op_call call_on_tensors(const node *n, const tensor **tensors, op_runtime *runtime,

@@ -48,6 +48,9 @@ struct step {
     /* The step runs in place of the node at this position, which by default is its last node. */
     int position;
     bool is_early; /* a shape depends on it, so it is evaluated at bind */
+    /* An early step that computes the length of a cache. It runs unbound, ahead of all others, so
+     * that the sizes which it reads select no plan. */
+    bool is_length;
     /* The step kind's data. It names weights by number, and values by their place in `nodes`. */
     void *parameters;
     size_t parameter_size;

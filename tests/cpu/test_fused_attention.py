@@ -83,8 +83,9 @@ def test_sizes(sizes):
     check_fused(FORMS["split scales"], make_feeds(*sizes))
 
 
-def test_a_query_gives_the_same_bits_alone():
-    feeds = make_feeds(13, 50, 40, 24)
+@pytest.mark.parametrize("keys", [50, 700])
+def test_a_query_gives_the_same_bits_alone(keys):
+    feeds = make_feeds(13, keys, 40, 24)
     model = make_model(FORMS["divided"], feeds)
     alone = run_sard(model, feeds | {"q": feeds["q"][:, :, 4:5]})
     assert_same_bits(alone, [run_sard(model, feeds)[0][:, :, 4:5]])
@@ -92,10 +93,11 @@ def test_a_query_gives_the_same_bits_alone():
 
 @pytest.mark.parametrize("form", ["divided", "split scales"])
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf, np.finfo(np.float32).min])
-def test_extreme_masks(form, poison):
-    feeds = make_feeds()
+@pytest.mark.parametrize(("keys", "poisoned"), [(21, 3), (600, slice(0, 300)), (600, 599)])
+def test_extreme_masks(form, poison, keys, poisoned):
+    feeds = make_feeds(keys=keys)
     feeds["bias"][0] = poison
-    feeds["bias"][1, ..., 3] = poison
+    feeds["bias"][1, ..., poisoned] = poison
     check_fused(FORMS[form], feeds)
 
 
@@ -141,9 +143,9 @@ HALF_CACHES = {
 @pytest.mark.parametrize("form", HALF_CACHES)
 @pytest.mark.parametrize(
     ("queries", "order", "casts"),
-    [(1, "0,1,2,3", 0), (8, "0,1,2,3", 0), (9, "0,1,2,3", 2), (1, "0,1,3,2", 2)],
+    [(1, "0,1,2,3", 0), (8, "0,1,2,3", 0), (9, "0,1,2,3", 0), (1, "0,1,3,2", 2)],
 )
-def test_a_few_queries_read_halves_in_place(queries, order, casts, form, dtype):
+def test_halves_are_read_in_place(queries, order, casts, form, dtype):
     given, name = make_feeds(queries, 37, 21, 37), np.dtype(dtype).name
     feeds = {"q": given["q"], "k": given["k"].astype(dtype), "w": given["v"].astype(dtype)}
     text = f"""g (float[A,B,C,D] q, {name}[E,F,G,H] k, {name}[I,J,K,L] w) => (float[] y) {{

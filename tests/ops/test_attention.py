@@ -291,7 +291,9 @@ def test_group_query_attention_normalizes_heads():
         ({"last_keys": ints(5)}, "shape"),
         ({"past_value": floats(2, 3, 5, SIZE)}, "shape"),
         (grouped_inputs(1, 12, [13, 13]), "position 12"),
-        (grouped_inputs(1, 5, [9, 9]), "shape|broadcast"),
+        (grouped_inputs(1, 5, [9, 9]), "needs 8 past keys, but the past has 5"),
+        ({"total": np.array(-1, np.int32)}, "total_sequence_length is -1"),
+        ({"total": np.array(5, np.int32)}, "seqlens_k holds 5"),
     ],
 )
 def test_group_query_attention_refuses(change, message):
@@ -305,7 +307,7 @@ def test_group_query_attention_refuses(change, message):
         ({"kv_num_heads": 0}, InvalidGraph, "kv_num_heads is 0"),
         ({"num_heads": 5}, InvalidGraph, "5 heads"),
         ({"do_rotary": 1}, InvalidGraph, "cos_cache"),
-        ({"sliding_window_cache": 1}, Unsupported, "sliding-window"),
+        ({"sliding_window_cache": 1}, InvalidGraph, "local_window_size above 0"),
     ],
 )
 def test_group_query_attention_refuses_attributes(attributes, error, message):

@@ -89,16 +89,15 @@ def test_token_900_copies_no_cache(decoder):
     assert_close(y.numpy(), run_sard(decoder.model, feeds, "none")[1], 0, 1e-5)
 
 
-@pytest.mark.parametrize(("form", "caches"), [("concat", 2), ("grouped", 1)])
-def test_a_float16_cache_grows_and_is_read_as_it_is(form, caches, tmp_path):
-    """In the grouped form, only the keys are an output."""
+@pytest.mark.parametrize(("form", "casts"), [("concat", 2), ("operator", 0), ("grouped", 0)])
+def test_a_float16_cache_grows_and_is_read_as_it_is(form, casts, tmp_path):
     decoder = Decoder(BODIES[form], tmp_path, PORTS.replace("float", "float16"))
     tokens = random_array([1, 2, 20, 4], np.float16)
     present, y = decoder.step(decoder.after(tokens[:, :, :-1]), tokens[:, :, -1:])
     last = [e["args"] for e in decoder.events()[-1] if e["cat"] == "Node"]
     assert "copy_past" not in [facts["kernel"] for facts in last]
     (attention,) = [facts for facts in last if facts["kernel"] == "attention"]
-    assert attention["op_name"].count("Cast") == caches
+    assert attention["op_name"].count("Cast") == casts
     np.testing.assert_array_equal(present.numpy(), tokens)
     feeds = {"past": tokens[:, :, :-1], "new": tokens[:, :, -1:]}
     assert_close(y.numpy(), run_sard(decoder.model, feeds, "none")[1], 0, 5e-3)

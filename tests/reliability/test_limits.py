@@ -194,9 +194,9 @@ def test_output_count(capped):
 
 def test_operators_that_expand(capped):
     """Few nodes after inlining, each of which stands for dozens."""
-    leaf = """last = Constant<value=int32[1] {0}>()  total = Constant<value=int32 {1}>()
-        y = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>
-            (x, x, x, , , last, total)"""
+    leaf = """w = Constant<value=float[2,6] {0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 1}>()
+        ends = Constant<value=int32[2] {1, 0}>()
+        y = com.microsoft.Attention<num_heads=1, do_rotary=1>(x, w, , ends)"""
     x = "float[1,1,2] x = {1, 2}"
     assert capped.outputs(with_functions(doubling(3, leaf), x)) == {"y": [[[1, 2]]]}
     refusal = capped.refusal(with_functions(doubling(15, leaf), x))

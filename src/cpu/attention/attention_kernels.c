@@ -3,9 +3,6 @@
 #include "cpu/simd/convert.h"
 #include "cpu/simd/functions.h"
 
-#include <math.h>
-#include <string.h>
-
 static void keep(bool keeps_if, const uint8_t *holds, int64_t step, const float *other,
                  int64_t other_step, float *scores, int64_t count) {
     int64_t key = 0;
@@ -59,31 +56,54 @@ ALWAYS_INLINE float exponentiate_row(float *scores, int64_t count, float largest
     return vec_total(sum);
 }
 
-static int64_t visible_keys(const score_rows *block, int64_t row) {
-    return min_i64(block->keys, block->visible + row * block->visible_step);
+/* The keys that the row sees. */
+static void find_bounds(const score_rows *block, int64_t row, int64_t *first, int64_t *end) {
+    *end = clamp_i64(block->end + row * block->step, 0, block->keys);
+    *first = clamp_i64(block->first + row * block->step, 0, *end);
 }
 
-static void weigh(const score_rows *block, float *factors) {
+/* A key is always in the same lane, so a sum does not depend on where its row's vectors start. */
+static void weigh(const score_rows *block, row_total *totals) {
+    int64_t first, end;
     for (int64_t row = 0; row < block->rows; row++) {
         float *scores = block->scores + row * block->stride;
-        int64_t count = visible_keys(block, row);
-        factors[row] = block->mask ? mask_row(scores, count, block->scale,
-                                              block->mask + row * block->mask_stride)
-                                   : mask_row(scores, count, block->scale, NULL);
+        find_bounds(block, row, &first, &end);
+        totals[row].largest = block->mask
+                                  ? mask_row(scores + first, end - first, block->scale,
+                                             block->mask + row * block->mask_stride + first)
+                                  : mask_row(scores + first, end - first, block->scale, NULL);
+        if (first > 0)
+            vec_store(scores + end, vec_broadcast(-INFINITY));
+        for (int64_t key = 0; key < first; key++)
+            scores[key] = -INFINITY;
     }
     for (int64_t row = 0; row < block->rows; row++) {
-        float *scores = block->scores + row * block->stride, largest = factors[row];
-        int64_t count = visible_keys(block, row);
-        if (block->zeroes == ZEROES_HIDDEN_ROWS && largest == -INFINITY)
-            largest = 0;
-        float sum = exponentiate_row(scores, count, largest);
-        bool is_zero = sum == 0 || (block->zeroes == ZEROES_NAN_ROWS && isnan(sum));
-        factors[row] = is_zero ? 1 : 1 / sum;
-        if (is_zero)
-            count = 0;
-        if (count < block->keys)
-            memset(scores + count, 0, (size_t)(block->keys - count) * sizeof *scores);
+        float *scores = block->scores + row * block->stride;
+        row_total *total = &totals[row];
+        find_bounds(block, row, &first, &end);
+        total->sum =
+            exponentiate_row(scores, end, total->largest == -INFINITY ? 0 : total->largest);
+        if (isnan(total->sum)) {
+            total->largest = -INFINITY;
+            end = 0;
+        }
+        for (; end < block->keys; end += VEC_LANES)
+            vec_store(scores + end, vec_zero());
     }
 }
 
-DEFINE_KERNELS(attention) = {.keep = keep, .weigh = weigh};
+static void merge(const weighted_sums *whole, const weighted_sums *part, int64_t rows,
+                  int64_t size) {
+    for (int64_t row = 0; row < rows; row++) {
+        float factors[2], *sums = whole->sums + row * whole->stride;
+        const float *more = part->sums + row * part->stride;
+        join_totals(&whole->totals[row], part->totals[row], factors);
+        for (int64_t i = 0; i < size; i += VEC_LANES)
+            vec_store_some(sums + i,
+                           vec_load_some(sums + i, size - i) * factors[0] +
+                               vec_load_some(more + i, size - i) * factors[1],
+                           size - i);
+    }
+}
+
+DEFINE_KERNELS(attention) = {.keep = keep, .weigh = weigh, .merge = merge};

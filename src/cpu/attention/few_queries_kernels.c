@@ -1,25 +1,33 @@
 #include "cpu/attention/few_queries_kernels.h"
 
-#include "cpu/simd/convert.h"
+#include "cpu/attention/cached_vectors.h"
 #include "cpu/simd/streaming.h"
 
 enum {
+    SCORED_KEYS = 4 * VEC_LANES, /* whose chains of multiply-adds overlap */
+    MIXED_ROWS = 3,
     MIXED_VECTORS = VEC_REGISTERS / 4,
-    MIXED_KEYS = 32, /* whose values stay in the nearest cache from one query to the next */
-    KEYS_AHEAD = 2 * VEC_LANES
+    MIXED_KEYS = 32 /* whose values stay in the nearest cache from one tile to the next */
 };
 
-ALWAYS_INLINE int64_t element_bytes(sard_type type) {
-    return type == SARD_FLOAT32 ? 4 : 2;
+/* Fetches some rows a few cache lines at a time, so that memory is busy while the kernel computes.
+ * Rows that are not adjacent are left to the processor. */
+typedef struct row_stream {
+    uintptr_t next, end;
+} row_stream;
+
+ALWAYS_INLINE row_stream stream_rows(const cached_rows *rows, int64_t first, int64_t end) {
+    uintptr_t start = (uintptr_t)rows->data;
+    if (rows->byte_stride != rows->size * element_bytes(rows->type) || first >= end)
+        return (row_stream){0};
+    return (row_stream){.next = start + (uintptr_t)(first * rows->byte_stride),
+                        .end = start + (uintptr_t)(end * rows->byte_stride)};
 }
 
-/* For any `count` above 0: a whole vector where there is one. */
-ALWAYS_INLINE vec load_some(sard_type type, const char *x, int64_t count) {
-    if (type == SARD_FLOAT32)
-        return vec_load_some((const float *)x, count);
-    uint16_t last[VEC_LANES] = {0};
-    const void *whole = count >= VEC_LANES ? (const void *)x : memcpy(last, x, 2 * (size_t)count);
-    return type == SARD_FLOAT16 ? vec_load_halves(whole) : vec_load_bfloat16(whole);
+ALWAYS_INLINE void fetch_more(row_stream *stream, int64_t bytes) {
+    if (stream->next < stream->end)
+        fetch_ahead((const void *)stream->next, 0, bytes);
+    stream->next += (uintptr_t)bytes;
 }
 
 /* Adds `lanes` elements of the depth, from `k` on, to the scores of `count` keys from `key` on. */
@@ -46,36 +54,24 @@ ALWAYS_INLINE void score_square(const few_queries *block, sard_type type, const 
     }
 }
 
-ALWAYS_INLINE void fetch_row(const cached_rows *rows, int64_t index, int64_t bytes) {
-    uintptr_t row = (uintptr_t)rows->data + (uintptr_t)(index * rows->byte_stride);
-    for (int64_t line = 0; line < bytes; line += 64)
-        fetch_ahead((const void *)row, line, 1);
-}
-
-/* The keys are one stream, and each half of the values another. A little of each is fetched with
- * every square, so that memory is busy all the while. */
+/* With each square, it fetches as many bytes of the next keys, and half as many of the values. */
 ALWAYS_INLINE void score_keys(const few_queries *shared, sard_type type, const float *queries,
                               int64_t stride) {
     const few_queries block = *shared;
-    int64_t depth = block.keys.size, half = block.count / 2;
-    int64_t key_bytes = depth * element_bytes(type);
-    int64_t value_bytes = block.values.size * element_bytes(block.values.type);
-    int64_t pairs_per_square = divide_up(VEC_LANES / 2, divide_up(depth, VEC_LANES));
-    for (int64_t key = 0, pair = 0; key < block.count; key += VEC_LANES) {
-        int64_t last_pair = min_i64((key + VEC_LANES) / 2, half);
+    int64_t depth = block.keys.size, square_bytes = element_bytes(type) * VEC_LANES * VEC_LANES;
+    row_stream keys = stream_rows(&block.keys, SCORED_KEYS, block.count);
+    row_stream values = stream_rows(&block.values, 0, block.count);
+    for (int64_t first = 0; first < block.count; first += SCORED_KEYS) {
+        int64_t end = min_i64(first + SCORED_KEYS, block.count);
         for (int64_t k = 0; k < depth; k += VEC_LANES) {
-            for (int64_t end = min_i64(pair + pairs_per_square, last_pair); pair < end; pair++) {
-                if (2 * pair + KEYS_AHEAD < block.count) {
-                    fetch_row(&block.keys, 2 * pair + KEYS_AHEAD, key_bytes);
-                    fetch_row(&block.keys, 2 * pair + KEYS_AHEAD + 1, key_bytes);
-                }
-                fetch_row(&block.values, pair, value_bytes);
-                fetch_row(&block.values, half + pair, value_bytes);
+            for (int64_t key = first; key < end; key += VEC_LANES) {
+                fetch_more(&keys, square_bytes);
+                fetch_more(&values, square_bytes / 2);
+                if (key + VEC_LANES <= end && k + VEC_LANES <= depth)
+                    score_square(&block, type, queries, stride, key, VEC_LANES, k, VEC_LANES);
+                else
+                    score_square(&block, type, queries, stride, key, end - key, k, depth - k);
             }
-            if (key + VEC_LANES <= block.count && k + VEC_LANES <= depth)
-                score_square(&block, type, queries, stride, key, VEC_LANES, k, VEC_LANES);
-            else
-                score_square(&block, type, queries, stride, key, block.count - key, k, depth - k);
         }
     }
 }
@@ -89,43 +85,88 @@ static void score(const few_queries *block, const float *queries, int64_t stride
         score_keys(block, SARD_BFLOAT16, queries, stride);
 }
 
-/* Some vectors of one output, from `column` on, over the keys from `key` up to `end`. */
-ALWAYS_INLINE void mix_vectors(const cached_rows *values, sard_type type, const float *weights,
-                               int64_t key, int64_t end, float *output, int64_t column, int vectors,
-                               int64_t lanes) {
-    vec sums[MIXED_VECTORS];
+typedef struct mix_job {
+    const char *values; /* of the tile's first key */
+    int64_t byte_stride, keys;
+    const float *weights; /* of the tile's first query and key */
+    int64_t weight_stride;
+    float *output;
+    int64_t output_stride;
+    bool resumes;
+    row_stream rest_of_values, later_keys;
+} mix_job;
+
+/* Some vectors of some outputs, from `column` on. */
+ALWAYS_INLINE void mix_tile(mix_job *job, sard_type type, int rows, int64_t column, int vectors,
+                            int64_t lanes) {
+    vec sums[MIXED_ROWS][MIXED_VECTORS];
+    float *output = job->output + column;
+    int64_t vector_bytes = VEC_LANES * element_bytes(type);
     UNROLL
-    for (int64_t v = 0; v < vectors; v++)
-        sums[v] = key > 0 ? vec_load_some(output + column + v * VEC_LANES, lanes) : vec_zero();
-    for (; key < end; key++) {
-        const char *row = values->data + key * values->byte_stride + column * element_bytes(type);
-        vec weight = vec_broadcast(weights[key]);
+    for (int r = 0; r < rows; r++) {
         UNROLL
         for (int64_t v = 0; v < vectors; v++)
-            sums[v] = vec_fma(
-                weight, load_some(type, row + v * VEC_LANES * element_bytes(type), lanes), sums[v]);
+            sums[r][v] = job->resumes
+                             ? vec_load_some(output + r * job->output_stride + v * VEC_LANES, lanes)
+                             : vec_zero();
+    }
+    const char *row = job->values + column * element_bytes(type);
+    for (int64_t key = 0; key < job->keys; key++, row += job->byte_stride) {
+        vec weights[MIXED_ROWS];
+        fetch_more(&job->rest_of_values, vectors * vector_bytes / 2);
+        fetch_more(&job->later_keys, vectors * vector_bytes / 2);
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            weights[r] = vec_broadcast(job->weights[r * job->weight_stride + key]);
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++) {
+            vec x = load_some(type, row + v * vector_bytes, lanes);
+            UNROLL
+            for (int r = 0; r < rows; r++)
+                sums[r][v] = vec_fma(weights[r], x, sums[r][v]);
+        }
     }
     UNROLL
-    for (int64_t v = 0; v < vectors; v++)
-        vec_store_some(output + column + v * VEC_LANES, sums[v], lanes);
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++)
+            vec_store_some(output + r * job->output_stride + v * VEC_LANES, sums[r][v], lanes);
+    }
+}
+
+ALWAYS_INLINE void mix_rows(mix_job *job, sard_type type, int rows, int64_t size) {
+    int64_t i = 0;
+    UNROLL
+    for (int vectors = MIXED_VECTORS; vectors > 0; vectors /= 2)
+        for (int64_t run = (int64_t)vectors * VEC_LANES; i + run <= size; i += run)
+            mix_tile(job, type, rows, i, vectors, VEC_LANES);
+    if (i < size)
+        mix_tile(job, type, rows, i, 1, size - i);
 }
 
 ALWAYS_INLINE void mix_values(const few_queries *block, sard_type type, float *outputs,
                               int64_t stride) {
     const cached_rows values = block->values;
-    /* Without keys, one pass writes the zeros. */
-    for (int64_t key = 0; key < max_i64(block->count, 1); key += MIXED_KEYS) {
-        int64_t end = min_i64(key + MIXED_KEYS, block->count);
-        for (int64_t r = 0; r < block->rows; r++) {
-            const float *weights = block->scores + r * block->score_stride;
-            float *output = outputs + r * stride;
-            int64_t i = 0;
-            UNROLL
-            for (int vectors = MIXED_VECTORS; vectors > 0; vectors /= 2)
-                for (int64_t run = (int64_t)vectors * VEC_LANES; i + run <= values.size; i += run)
-                    mix_vectors(&values, type, weights, key, end, output, i, vectors, VEC_LANES);
-            if (i < values.size)
-                mix_vectors(&values, type, weights, key, end, output, i, 1, values.size - i);
+    mix_job job = {.byte_stride = values.byte_stride,
+                   .weight_stride = block->score_stride,
+                   .output_stride = stride,
+                   .rest_of_values = stream_rows(&values, block->count / 2, block->count),
+                   .later_keys =
+                       stream_rows(&block->keys, block->count, block->count + block->later_keys)};
+    for (int64_t key = 0; key < block->count; key += MIXED_KEYS) {
+        job.values = values.data + key * values.byte_stride;
+        job.keys = min_i64(MIXED_KEYS, block->count - key);
+        job.resumes = key > 0;
+        for (int64_t r = 0, rows; r < block->rows; r += rows) {
+            rows = block->rows - r == 4 ? 2 : min_i64(MIXED_ROWS, block->rows - r);
+            job.weights = block->scores + r * block->score_stride + key;
+            job.output = outputs + r * stride;
+            if (rows == 3)
+                mix_rows(&job, type, 3, values.size);
+            else if (rows == 2)
+                mix_rows(&job, type, 2, values.size);
+            else
+                mix_rows(&job, type, 1, values.size);
         }
     }
 }

@@ -4,18 +4,12 @@
 #ifndef CPU_ATTENTION_FEW_QUERIES_KERNELS_H
 #define CPU_ATTENTION_FEW_QUERIES_KERNELS_H
 
-#include "cpu/kernels.h"
-
-/* A row for each key, whose `size` elements lie side by side: float32, float16 or bfloat16. */
-typedef struct cached_rows {
-    sard_type type;
-    const char *data;
-    int64_t size, byte_stride;
-} cached_rows;
+#include "cpu/attention/cache_kernels.h"
 
 typedef struct few_queries {
-    int64_t rows, count; /* of queries, and of keys */
-    cached_rows keys, values;
+    int64_t rows, count;      /* of queries, and of keys */
+    cached_rows keys, values; /* float32, float16 or bfloat16 */
+    int64_t later_keys;       /* how many of the keys that follow these will be wanted next */
     float *scores;
     int64_t score_stride; /* leaves room for whole vectors */
 } few_queries;
@@ -23,7 +17,7 @@ typedef struct few_queries {
 struct few_queries_kernels {
     /* Multiplies the queries by the keys, and meanwhile prefetches the values for `mix`. */
     void (*score)(const few_queries *block, const float *queries, int64_t stride);
-    /* Sums the values, with the scores as weights. */
+    /* Sums the values, with the scores as weights, and meanwhile prefetches the later keys. */
     void (*mix)(const few_queries *block, float *output, int64_t stride);
 };
 

@@ -181,7 +181,8 @@ static sard_status tensor_scatter_compute(const op_call *call) {
     int64_t capacity = y->shape[axis], length = update->shape[axis];
     int64_t bytes = (int64_t)type_bytes(y->type, tensor_span(y, axis + 1, y->rank));
     int64_t per_sample = tensor_span(y, 1, axis);
-    tensor_copy(y, call->inputs[0]);
+    if (y->data != call->inputs[0]->data) /* the planner may update a cache in place */
+        tensor_copy(y, call->inputs[0]);
     for (int64_t row = 0; row < y->shape[0] * per_sample; row++) {
         int64_t start = starts ? ((const int64_t *)starts->data)[row / per_sample] : 0;
         if (parameters_of(call)->mode)

@@ -1,237 +1,284 @@
-/* GroupQueryAttention, around ONNX's Attention.
+/* GroupQueryAttention. cache_lengths.h says where its keys go.
  *
- * Each sample has seqlens_k + 1 keys, and the new ones are the last of them; in a prompt that is
- * padded on the right, they start at 0 all the same. The present is as long as the past or as
- * total_sequence_length, whichever is more, and holds zeros after the new keys. */
+ * The present is as long as the past or as total_sequence_length, whichever is more. It holds zeros
+ * after the new keys, unless it is the past's own memory. */
+#include "ops/core/resolve.h"
 #include "ops/transformer/attention.h"
 #include "ops/transformer/compose_heads.h"
 
 #include <math.h>
 
-enum {
-    QUERY,
-    KEY,
-    VALUE,
-    PAST_KEY,
-    PAST_VALUE,
-    LAST_KEYS, /* seqlens_k */
-    TOTAL_LENGTH,
-    COSINES,
-    SINES,
-    POSITIONS,
-    BIAS,
-    HEAD_SINK,
-    KEY_SCALE,
-    VALUE_SCALE,
-    QUERY_NORM,
-    KEY_NORM
-};
-
 typedef struct group_query_parameters {
-    int64_t num_heads, kv_num_heads, causal, local_window_size, sliding_window_cache;
-    int64_t do_rotary, rotary_interleaved, smooth_softmax, qk_output;
-    float scale, softcap, qk_norm_epsilon;
+    attention_parameters shared;
+    int64_t qk_output, kv_cache_bit_width;
+    int k_quant_type, v_quant_type; /* the shapes of the scales say as much */
+    float qk_norm_epsilon;
 } group_query_parameters;
 
+#define SHARED(name, field, ...)                                                                   \
+    RULE_NAMED(name, group_query_parameters, shared.field, __VA_ARGS__, )
+
 static const attribute_rule group_query_attributes[] = {
-    RULE(group_query_parameters, num_heads, INT, .is_required = true),
-    RULE(group_query_parameters, kv_num_heads, INT, .is_required = true),
-    RULE(group_query_parameters, causal, INT, .integer = 1),
-    RULE(group_query_parameters, local_window_size, INT, .integer = -1),
-    RULE(group_query_parameters, sliding_window_cache, INT),
-    RULE(group_query_parameters, do_rotary, INT),
-    RULE(group_query_parameters, rotary_interleaved, INT),
-    RULE(group_query_parameters, smooth_softmax, INT, .integer = -1),
-    RULE(group_query_parameters, qk_output, INT),
-    RULE(group_query_parameters, scale, FLOAT),
-    RULE(group_query_parameters, softcap, FLOAT),
+    SHARED("num_heads", q_num_heads, INT, .is_required = true),
+    SHARED("kv_num_heads", kv_num_heads, INT, .is_required = true),
+    SHARED("causal", is_causal, INT, .integer = 1),
+    SHARED("local_window_size", window, INT, .integer = -1),
+    SHARED("sliding_window_cache", evicts, INT),
+    SHARED("do_rotary", do_rotary, INT),
+    SHARED("rotary_interleaved", rotary_interleaved, INT),
+    SHARED("smooth_softmax", smooth_softmax, INT, .integer = -1),
+    SHARED("scale", scale, FLOAT),
+    SHARED("softcap", softcap, FLOAT),
+    SHARED("q_norm_epsilon", norm_epsilons[ATTENTION_QUERY], FLOAT, .real = NAN),
+    SHARED("k_norm_epsilon", norm_epsilons[ATTENTION_KEY], FLOAT, .real = NAN),
     RULE(group_query_parameters, qk_norm_epsilon, FLOAT, .real = 1e-6F),
+    RULE(group_query_parameters, qk_output, INT),
+    RULE(group_query_parameters, kv_cache_bit_width, INT),
+    RULE(group_query_parameters, k_quant_type, STRING, .choices = "NONE|PER_TENSOR|PER_CHANNEL"),
+    RULE(group_query_parameters, v_quant_type, STRING, .choices = "NONE|PER_TENSOR|PER_CHANNEL"),
     {0},
 };
+
+static bool has(const node *n, attention_role role) {
+    return attention_input(n, role) != NULL;
+}
 
 static sard_status group_query_setup(const node *n, void *parameters, arena *memory,
                                      sard_error *error) {
     (void)memory;
-    const group_query_parameters *given = parameters;
-    TRY(check_head_count("num_heads", given->num_heads, error));
+    group_query_parameters *own = parameters;
+    attention_parameters *given = &own->shared;
+    TRY(check_head_count("num_heads", given->q_num_heads, error));
     TRY(check_head_count("kv_num_heads", given->kv_num_heads, error));
-    if (!node_input(n, LAST_KEYS) || !node_input(n, TOTAL_LENGTH))
+    if (!has(n, ATTENTION_LAST_KEYS) || !has(n, ATTENTION_TOTAL))
         return fail(error, SARD_INVALID_MODEL, "it needs seqlens_k and total_sequence_length");
-    if (!n->inputs[KEY] != !n->inputs[VALUE] || !n->inputs[PAST_KEY] != !n->inputs[PAST_VALUE])
+    if (has(n, ATTENTION_KEY) != has(n, ATTENTION_VALUE) ||
+        has(n, ATTENTION_PAST_KEY) != has(n, ATTENTION_PAST_VALUE))
         return fail(error, SARD_INVALID_MODEL, "keys and values must be given together");
-    if (given->do_rotary && (!node_input(n, COSINES) || !node_input(n, SINES)))
+    if (given->do_rotary && (!has(n, ATTENTION_COSINES) || !has(n, ATTENTION_SINES)))
         return fail(error, SARD_INVALID_MODEL, "do_rotary needs cos_cache and sin_cache");
-    if (given->sliding_window_cache || node_input(n, KEY_SCALE) || node_input(n, VALUE_SCALE))
-        return fail(error, SARD_UNSUPPORTED, "a %s cache is not supported",
-                    given->sliding_window_cache ? "sliding-window" : "quantised");
+    if (given->evicts && (given->window < 1 || !has(n, ATTENTION_PAST_KEY)))
+        return fail(error, SARD_INVALID_MODEL,
+                    "sliding_window_cache needs a past, and a local_window_size above 0");
+    given->has_scale = given->scale != 0;
+    given->has_window = given->window >= 0;
+    given->window = min_i64(given->window, INT32_MAX);
+    given->qk_matmul_output_mode = own->qk_output == 2 ? SCORES_NORMALIZED : SCORES_MASKED;
+    for (int role = ATTENTION_QUERY; role <= ATTENTION_KEY; role++)
+        if (isnan(given->norm_epsilons[role]))
+            given->norm_epsilons[role] = own->qk_norm_epsilon;
     return SARD_OK;
 }
 
-/* Where the new tokens go. Values with one number for each sample have the shape [batch, 1]. Only
- * the capacity depends on the layer's own past, so the optimiser shares the rest among layers. */
-typedef struct placement {
-    value *total, *capacity; /* sizes: total_sequence_length, and the length of the present */
-    value *last, *start;     /* each sample's last key, and its first new one */
-    value *positions;        /* [batch, tokens] */
-    value *lowest, *highest; /* sizes: the extremes of `start` */
-} placement;
-
-static placement place_tokens(builder *b, const node *n) {
-    value *query = n->inputs[QUERY], *past = n->inputs[PAST_KEY];
-    value *tokens = compose_size(b, query, 1), *zero = INTS(b, 0);
-    value *total = compose_cast(b, n->inputs[TOTAL_LENGTH], SARD_INT64);
-    total = BUILD(b, op_reshape, total, INTS(b, 1));
-    placement where = {.total = total,
-                       .capacity =
-                           past ? BUILD(b, op_max, total, compose_size(b, past, 2)) : total};
-    /* Looking each sample's last key up refuses one that is negative, or not below the total. */
-    value *last = compose_cast(b, n->inputs[LAST_KEYS], SARD_INT64);
-    value *is_negative = BUILD(b, op_less, last, zero);
-    last = BUILD(b, op_where, is_negative, BUILD(b, op_sub, last, total), last);
-    last = BUILD(b, op_gather, compose_range(b, total), last);
-    where.last = BUILD(b, op_reshape, last, SHAPE(b, compose_size(b, query, 0), INTS(b, 1)));
-    value *start = BUILD(b, op_sub, BUILD(b, op_add, where.last, INTS(b, 1)), tokens);
-    where.start = BUILD(b, op_max, start, zero);
-    where.positions = BUILD(b, op_add, where.start, compose_range(b, tokens));
-    if (past) {
-        where.lowest =
-            build(b, &op_reduce_min, VALUES(where.start, zero), WITH(SET_INT("keepdims", 0)));
-        where.highest =
-            build(b, &op_reduce_max, VALUES(where.start, zero), WITH(SET_INT("keepdims", 0)));
-    }
-    return where;
+static sard_status expect_shape(const op_call *call, attention_role role, int rank,
+                                const dim *shape) {
+    return op_expect_shape(call, attention_place(call->node, role), rank, shape);
 }
 
-/* The part of the past that every sample keeps is joined to the rest by a Concat. When all samples
- * keep all of their past, that is a plain append, which can grow in place. */
-static value *update_cache(builder *b, const placement *where, value *past, value *recent) {
-    if (!past) {
-        value *spare = BUILD(b, op_sub, where->capacity, compose_size(b, recent, 2));
-        return compose_pad(b, recent, 2, spare);
-    }
-    value *shared = compose_slice(b, past, 2, INTS(b, 0), where->lowest);
-    value *uneven = compose_slice(b, past, 2, where->lowest, where->highest);
-    value *kept_counts = BUILD(b, op_sub, where->start, where->lowest);
-    value *rows = compose_range(b, BUILD(b, op_sub, where->highest, where->lowest));
-    value *is_kept = BUILD(b, op_unsqueeze, BUILD(b, op_less, rows, kept_counts), INTS(b, 1, 3));
-    value *tail = BUILD(b, op_where, is_kept, uneven, compose_number(b, recent, 0));
-    tail = compose_pad(b, tail, 2, BUILD(b, op_sub, where->capacity, where->highest));
-    tail = BUILD(b, op_tensor_scatter, tail, recent, BUILD(b, op_squeeze, kept_counts, INTS(b, 1)));
-    return compose_concat(b, 2, shared, tail);
+static sard_status expect_rank(const op_call *call, attention_role role, int rank) {
+    return op_expect_rank(call, attention_place(call->node, role), rank, rank);
 }
 
-static void read_heads(builder *b, const node *n, value *parts[3]) {
-    const group_query_parameters *given = n->parameters;
-    int64_t heads[] = {given->num_heads, given->kv_num_heads, given->kv_num_heads};
-    compose_expect_rank(b, n->inputs[QUERY], "the query", 3, 3);
-    if (n->inputs[KEY]) {
-        for (int i = 0; i < 3; i++)
-            parts[i] = split_heads(b, n->inputs[i], heads[i]);
-        return;
-    }
-    value *all = split_heads(b, n->inputs[QUERY], heads[0] + heads[1] + heads[2]);
-    build_node(b, &op_split, VALUES(all, build_ints(b, heads, 3)), WITH(SET_INT("axis", 1)), parts,
-               3);
+static sard_status measure_heads(const op_call *call, attention_geometry *g) {
+    const attention_parameters *given = call->parameters;
+    const tensor *key = attention_operand(call, ATTENTION_KEY);
+    dim q[4];
+    TRY(expect_rank(call, ATTENTION_QUERY, 3));
+    TRY(heads_shape(call, ATTENTION_QUERY, "num_heads",
+                    given->q_num_heads + (key ? 0 : 2 * given->kv_num_heads), q));
+    TRY(expect_rank(call, ATTENTION_KEY, 3));
+    *g = (attention_geometry){.batch = q[0],
+                              .query_heads = given->q_num_heads,
+                              .key_heads = given->kv_num_heads,
+                              .queries = q[2],
+                              .new_keys = key ? key->shape[1] : q[2],
+                              .head_size = q[3],
+                              .value_size = q[3],
+                              .is_packed = !key};
+    TRY(finish_geometry(call, g));
+    const dim recent[] = {q[0],
+                          dim_is_constant(g->new_keys) && g->new_keys > 0 ? q[2] : g->new_keys,
+                          dim_multiply(call->dims, g->key_heads, q[3])};
+    TRY(expect_shape(call, ATTENTION_KEY, 3, recent));
+    return expect_shape(call, ATTENTION_VALUE, 3, recent);
+}
+
+static sard_status check_past(const op_call *call, const attention_geometry *g, int role) {
+    const tensor *past = attention_operand(call, past_of(role));
+    const tensor *scales = attention_operand(call, role == ATTENTION_KEY ? ATTENTION_KEY_SCALE
+                                                                         : ATTENTION_VALUE_SCALE);
+    bool is_quantized = past && !type_in(past->type, TYPES_FLOAT);
+    if (is_quantized != (scales != NULL))
+        return op_fail(call, "k_scale and v_scale must be given for a quantised cache, and for no "
+                             "other");
+    if (!past)
+        return SARD_OK;
+    int64_t packing = numbers_per_element(past->type);
+    int64_t bits = ((const group_query_parameters *)call->parameters)->kv_cache_bit_width;
+    if (is_quantized && bits != 0 && bits != 8 / packing)
+        return op_fail(call, "kv_cache_bit_width is %" PRId64 ", but a cache of %s has %" PRId64,
+                       bits, sard_type_name(past->type), 8 / packing);
+    if (dim_is_constant(g->head_size) && g->head_size % packing != 0)
+        return op_fail(call, "a 4-bit cache needs an even head size, not %" PRId64, g->head_size);
+    int64_t count = scales ? facts_count(scales) : 1;
+    if (count != 1 && count >= 0 && dim_is_constant(g->head_size) &&
+        count != g->key_heads * g->head_size)
+        return op_fail(call, "the scales of shape %s are neither one nor one for each channel",
+                       SHAPE_OF(scales));
+    return expect_shape(call, past_of(role), 4,
+                        (dim[]){g->batch, g->key_heads, g->past_keys,
+                                dim_divide(call->dims, g->head_size, packing)});
+}
+
+static bool is_less(dim a, dim b) {
+    return dim_is_constant(a) && dim_is_constant(b) && a < b;
+}
+
+static sard_status measure_cache(const op_call *call, attention_geometry *g) {
+    const attention_parameters *given = call->parameters;
+    const tensor *past = attention_operand(call, ATTENTION_PAST_KEY);
+    int place = attention_place(call->node, ATTENTION_TOTAL);
+    dim_list total;
+    TRY(op_expect_scalar(call, place));
+    TRY(op_dims(call, place, &total));
+    TRY(expect_rank(call, ATTENTION_PAST_KEY, 4));
+    g->past_keys = past ? past->shape[2] : 0;
+    g->score_keys = total.items[0];
+    if (is_less(g->score_keys, 0) || (!given->evicts && is_less(g->score_keys, g->new_keys)))
+        return op_fail(call,
+                       "total_sequence_length is %" PRId64
+                       ", which is out of range for a query of shape %s",
+                       g->score_keys, SHAPE_OF(call->inputs[0]));
+    if (given->evicts && is_less(g->past_keys, given->window))
+        return op_fail(call, "a cache of shape %s is shorter than its window of %" PRId64,
+                       SHAPE_OF(call->inputs[attention_place(call->node, ATTENTION_PAST_KEY)]),
+                       given->window);
+    if (given->evicts)
+        g->keys = g->past_keys;
+    else if (g->past_keys == 0)
+        g->keys = g->score_keys;
+    else if (total.is_constant && dim_is_constant(g->past_keys))
+        g->keys = max_i64(g->score_keys, g->past_keys);
+    else
+        g->keys = dim_fresh(call->dims);
+    TRY(check_past(call, g, ATTENTION_KEY));
+    return check_past(call, g, ATTENTION_VALUE);
+}
+
+/* A list with an int32 for each sample, which may have further axes of size 1. */
+static sard_status check_lengths(const op_call *call, const attention_geometry *g,
+                                 attention_role role, const char *name) {
+    const tensor *list = attention_operand(call, role);
+    if (list && list->type != SARD_INT32)
+        return op_fail(call, "%s is %s, but must be int32", name, sard_type_name(list->type));
+    if (list && facts_count(list) >= 0 && dim_differs(facts_count(list), g->batch))
+        return op_fail(call, "%s has shape %s, but there are %" PRId64 " samples", name,
+                       SHAPE_OF(list), g->batch);
+    return SARD_OK;
 }
 
 /* In a first prompt, only the first of position_ids counts, and the others follow on from it. */
-static value *rotary_positions(builder *b, const node *n, const placement *where) {
-    value *ids = node_input(n, POSITIONS);
-    if (!ids)
-        return where->positions;
-    value *is_prompt = BUILD(b, op_equal, compose_size(b, n->inputs[QUERY], 1), where->total);
-    value *first = BUILD(b, op_slice, ids, INTS(b, 0, 0), INTS(b, 1, 1));
-    return BUILD(b, op_where, is_prompt, BUILD(b, op_add, where->positions, first), ids);
+static bool is_first_prompt(const attention_geometry *g, const tensor *query_counts) {
+    return g->queries == g->score_keys && !query_counts;
 }
 
-/* Normalises and turns the queries or the keys. */
-static value *encode(builder *b, const node *n, value *positions, value *x, value *norm) {
-    const group_query_parameters *given = n->parameters;
-    if (norm)
-        x = build(b, &op_rms_normalization, VALUES(x, norm),
-                  WITH(SET_FLOAT("epsilon", given->qk_norm_epsilon)));
+static sard_status check_rotary(const op_call *call, const attention_geometry *g) {
+    const tensor *cosines = attention_operand(call, ATTENTION_COSINES);
+    const tensor *positions = attention_operand(call, ATTENTION_POSITIONS);
+    TRY(expect_rank(call, ATTENTION_COSINES, 2));
+    TRY(expect_shape(call, ATTENTION_SINES, 2, cosines->shape));
+    if (is_less(dim_divide(call->dims, g->head_size, 2), cosines->shape[1]))
+        return op_fail(call, "cos_cache has shape %s, but a head has only %" PRId64 " elements",
+                       SHAPE_OF(cosines), g->head_size);
+    TRY(expect_rank(call, ATTENTION_POSITIONS, 2));
+    if (!positions || !dim_is_constant(g->score_keys))
+        return SARD_OK;
+    bool follows = is_first_prompt(g, attention_operand(call, ATTENTION_QUERY_COUNTS));
+    if ((positions->shape[0] != 1 && dim_differs(positions->shape[0], g->batch)) ||
+        is_less(positions->shape[1], follows ? min_i64(g->queries, 1) : g->queries))
+        return op_fail(call, "position_ids has shape %s, but the query has shape %s",
+                       SHAPE_OF(positions), SHAPE_OF(call->inputs[0]));
+    return SARD_OK;
+}
+
+/* Its columns stand for positions, so it may be wider than the keys. */
+static sard_status check_bias(const op_call *call, const attention_geometry *g) {
+    const tensor *bias = attention_operand(call, ATTENTION_MASK);
+    if (!bias)
+        return SARD_OK;
+    TRY(expect_rank(call, ATTENTION_MASK, 4));
+    if (is_less(bias->shape[3], g->score_keys))
+        return op_fail(call, "attention_bias has shape %s, but total_sequence_length is %" PRId64,
+                       SHAPE_OF(bias), g->score_keys);
+    tensor scores;
+    tensor_set_shape(&scores, 4, (dim[]){g->batch, g->query_heads, g->queries, bias->shape[3]});
+    return op_expect_broadcast(call, bias, &scores);
+}
+
+static sard_status group_query_measure(const op_call *call, attention_geometry *g) {
+    TRY(measure_heads(call, g));
+    TRY(measure_cache(call, g));
+    TRY(check_lengths(call, g, ATTENTION_LAST_KEYS, "seqlens_k"));
+    TRY(check_lengths(call, g, ATTENTION_QUERY_COUNTS, "query_seqlens"));
+    TRY(expect_shape(call, ATTENTION_SINKS, 1, &g->query_heads));
+    TRY(expect_shape(call, ATTENTION_QUERY_NORM, 1, &g->head_size));
+    TRY(expect_shape(call, ATTENTION_KEY_NORM, 1, &g->head_size));
+    const tensor *norm = attention_operand(call, ATTENTION_KEY_NORM);
+    if (norm && norm->type != call->inputs[0]->type)
+        return op_fail(call, "k_norm_weight is %s, but the query is %s", sard_type_name(norm->type),
+                       sard_type_name(call->inputs[0]->type));
+    if (((const attention_parameters *)call->parameters)->do_rotary)
+        TRY(check_rotary(call, g));
+    return check_bias(call, g);
+}
+
+void describe_cache(const attention_parameters *given, const attention_geometry *g,
+                    const tensor *const *operands, cache_lengths *lengths,
+                    head_encoding *encoding) {
+    *lengths = (cache_lengths){.last_keys = operands[ATTENTION_LAST_KEYS],
+                               .query_counts = operands[ATTENTION_QUERY_COUNTS],
+                               .tokens = g->queries,
+                               .new_keys = g->new_keys,
+                               .evicting_window = given->evicts ? given->window : 0,
+                               .total = operands[ATTENTION_TOTAL],
+                               .past = operands[ATTENTION_PAST_KEY]};
+    *encoding = (head_encoding){
+        .norms = {operands[ATTENTION_QUERY_NORM], operands[ATTENTION_KEY_NORM]},
+        .epsilons = {given->norm_epsilons[ATTENTION_QUERY], given->norm_epsilons[ATTENTION_KEY]}};
     if (!given->do_rotary)
-        return x;
-    int64_t pairs = max_i64(fixed_size(n->inputs[COSINES], 1), 0);
-    return build(b, &op_rotary_embedding,
-                 VALUES(x, n->inputs[COSINES], n->inputs[SINES], positions),
-                 WITH(SET_INT("interleaved", given->rotary_interleaved),
-                      SET_INT("rotary_embedding_dim", 2 * pairs)));
+        return;
+    encoding->cosines = operands[ATTENTION_COSINES];
+    encoding->sines = operands[ATTENTION_SINES];
+    encoding->is_interleaved = given->rotary_interleaved != 0;
+    encoding->positions = operands[ATTENTION_POSITIONS];
+    encoding->follows_first_position =
+        encoding->positions && is_first_prompt(g, lengths->query_counts);
 }
 
-static value *visible_keys(builder *b, const group_query_parameters *given,
-                           const placement *where) {
-    value *keys = compose_range(b, where->capacity);
-    value *newest = given->causal ? BUILD(b, op_min, where->positions, where->last) : where->last;
-    newest = BUILD(b, op_unsqueeze, newest, INTS(b, 1, 3));
-    value *visible = BUILD(b, op_less_or_equal, keys, newest);
-    if (given->local_window_size < 0)
-        return visible;
-    value *too_old =
-        BUILD(b, op_sub, newest, INTS(b, min_i64(given->local_window_size, INT32_MAX)));
-    return BUILD(b, op_and, visible, BUILD(b, op_less, too_old, keys));
-}
+static const attention_form group_query_form = {
+    .roles =
+        (const attention_role[]){ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE,
+                                 ATTENTION_PAST_KEY, ATTENTION_PAST_VALUE, ATTENTION_LAST_KEYS,
+                                 ATTENTION_TOTAL, ATTENTION_COSINES, ATTENTION_SINES,
+                                 ATTENTION_POSITIONS, ATTENTION_MASK, ATTENTION_SINKS,
+                                 ATTENTION_KEY_SCALE, ATTENTION_VALUE_SCALE, ATTENTION_QUERY_NORM,
+                                 ATTENTION_KEY_NORM, ATTENTION_QUERY_COUNTS},
+    .measure = group_query_measure};
 
-/* A sink is one more key whose score is fixed and whose value is zero. `mask` holds numbers. */
-static value *add_sink(builder *b, const node *n, value *parts[3], value *mask) {
-    value *sink = node_input(n, HEAD_SINK);
-    sink = sink ? BUILD(b, op_unsqueeze, sink, INTS(b, 1, 2)) : compose_number(b, mask, 0);
-    value *column = compose_slice(b, BUILD(b, op_shape, parts[0]), 0, INTS(b, 0), INTS(b, 3));
-    column = SHAPE(b, column, INTS(b, 1));
-    for (int i = 1; i < 3; i++)
-        parts[i] = compose_pad(b, parts[i], 2, INTS(b, 1));
-    mask = BUILD(b, op_expand, mask, column);
-    return compose_concat(b, 3, mask, BUILD(b, op_expand, sink, column));
-}
-
-static sard_status group_query_expand(builder *b, node *n) {
-    const group_query_parameters *given = n->parameters;
-    value *parts[3], *bias = node_input(n, BIAS);
-    read_heads(b, n, parts);
-    placement where = place_tokens(b, n);
-    value *positions = rotary_positions(b, n, &where);
-    parts[0] = encode(b, n, positions, parts[0], node_input(n, QUERY_NORM));
-    parts[1] = encode(b, n, positions, parts[1], node_input(n, KEY_NORM));
-    value *present_key = parts[1] = update_cache(b, &where, n->inputs[PAST_KEY], parts[1]);
-    value *present_value = parts[2] = update_cache(b, &where, n->inputs[PAST_VALUE], parts[2]);
-
-    value *visible = visible_keys(b, given, &where), *mask = visible;
-    bool has_sink = given->smooth_softmax == 1 || node_input(n, HEAD_SINK);
-    if (bias)
-        bias = compose_pad(b, bias, 3, BUILD(b, op_sub, where.capacity, compose_size(b, bias, 3)));
-    else if (has_sink)
-        bias = compose_number(b, parts[0], 0);
-    if (bias)
-        mask = BUILD(b, op_where, mask, bias, compose_number(b, bias, -INFINITY));
-    if (has_sink)
-        mask = add_sink(b, n, parts, mask);
-
-    bool gives_scores = given->qk_output && output_is_read(n, 3);
-    score_stage stage = !gives_scores           ? SCORES_SCALED
-                        : given->qk_output == 1 ? SCORES_MASKED
-                                                : SCORES_NORMALIZED;
-    attribute settings[4] = {SET_FLOAT("softcap", given->softcap),
-                             SET_INT("qk_matmul_output_mode", stage)};
-    if (given->scale != 0)
-        settings[2] = (attribute)SET_FLOAT("scale", given->scale);
-    value *outputs[4] = {0};
-    build_node(b, &op_attention, VALUES(parts[0], parts[1], parts[2], mask), settings, outputs,
-               gives_scores ? 4 : 1);
-    if (gives_scores) { /* hidden keys are reported as 0 */
-        value *scores = compose_slice(b, outputs[3], 3, INTS(b, 0), where.capacity);
-        scores = BUILD(b, op_where, visible, scores, compose_number(b, scores, 0));
-        outputs[3] = compose_slice(b, scores, 3, INTS(b, 0), where.total);
-    }
-    return compose_replace(
-        b, n, VALUES(merge_heads(b, outputs[0]), present_key, present_value, outputs[3]));
-}
+#define CACHE_TYPES (TYPES_FLOAT | TYPE(INT8) | TYPE(UINT8) | TYPE(FLOAT8_E4M3FN))
 
 const op_definition op_group_query_attention = {
     .name = "GroupQueryAttention",
     .domain = DOMAIN_MICROSOFT,
-    .inputs = {1, 16},
+    .inputs = {1, 17},
     .outputs = {1, 4},
+    /* The last rule serves two inputs, which `measure` tells apart. */
+    .input_types = {TYPES_FLOAT, LIKE(0), LIKE(0), CACHE_TYPES, CACHE_TYPES, TYPE(INT32),
+                    TYPE(INT32), LIKE(0), LIKE(0), TYPE(INT64), LIKE(0), LIKE(0), TYPE(FLOAT32),
+                    TYPE(FLOAT32), LIKE(0), TYPES_FLOAT | TYPE(INT32)},
+    .output_types = {LIKE(0), LIKE(3), LIKE(4), LIKE(0)},
+    .host_inputs = INPUT(6),
     .attributes = group_query_attributes,
     .setup = group_query_setup,
-    .expand = group_query_expand,
+    ATTENTION_FIELDS(group_query_form),
 };

@@ -3,7 +3,10 @@
 
 #include "base/log.h"
 #include "ops/core/invoke.h"
+#include "ops/core/registry.h"
 #include "ops/core/resolve.h"
+#include "plan/bind/cache.h"
+#include "plan/bind/in_place.h"
 #include "plan/bind/join.h"
 #include "plan/bind/journal.h"
 
@@ -119,8 +122,12 @@ sard_status binder_bind_plain(binder *b, const node *n) {
         return b->status;
     for (int i = 0; i < n->input_count; i++)
         tensors[i] = binder_read_dense(b, n->inputs[i]);
+    const tensor **outputs = tensors + n->input_count;
+    if (n->op == &op_tensor_scatter)
+        outputs[0] = binder_write_in_place(b, n->outputs[0], n->inputs[0]);
     for (int i = 0; i < n->output_count; i++)
-        tensors[n->input_count + i] = binder_write(b, n->outputs[i], NULL);
+        if (!outputs[i])
+            outputs[i] = binder_write(b, n->outputs[i], NULL);
     op_call call = call_on_tensors(n, tensors, b->request->runtime, b->request->error);
     binder_emit(b, "plain", run_plain, &call, sizeof call, 0);
     return b->status;
@@ -236,7 +243,7 @@ static sard_status bind_input(binder *b, const stage_value *entering, operand **
 }
 
 /* If the value fills its storage in row-major order, its step writes straight to the caller's
- * memory. Otherwise a copy does. */
+ * memory. Otherwise a copy does, as it must if that memory holds a past which the step reads. */
 static operand *bind_output(binder *b, const stage_value *leaving) {
     operand *output = binder_operand(b, leaving->value);
     const device *where = leaving->result < 0
@@ -246,11 +253,14 @@ static operand *bind_output(binder *b, const stage_value *leaving) {
         output = binder_move(
             b, tensor_is_dense(&output->view) ? output : binder_copy_as(b, output, NULL), where,
             false);
-    if (output->storage->place != PLACE_SLAB || !tensor_is_dense(&output->view) ||
+    const bind_request *request = b->request;
+    bool shares = shares_past(request->owner, leaving, request->frame, request->output_buffers);
+    if (shares || output->storage->place != PLACE_SLAB || !tensor_is_dense(&output->view) ||
         output->offset != 0 || output->storage->size != tensor_bytes(&output->view))
         output = binder_copy_as(b, output, NULL);
     if (b->status == SARD_OK)
         output->storage->place = PLACE_CALLER;
+    output->shares_past = shares;
     return output;
 }
 

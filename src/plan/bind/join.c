@@ -8,11 +8,10 @@
 
 #include "base/os/machine.h"
 #include "ops/core/registry.h"
+#include "plan/bind/cache.h"
 #include "plan/bind/journal.h"
 
-/* Returns the first of 2, 3, 4, 6, 8, 12 and so on that is above `length`. The capacity depends on
- * the length alone, so a plan's strides do too. */
-static int64_t capacity_above(int64_t length) {
+int64_t capacity_above(int64_t length) {
     int64_t power = 2;
     while (power + power / 2 <= length)
         power *= 2;
@@ -41,6 +40,7 @@ static growth find_growth(binder *b, const value *present, const value *past, in
     if (!is_empty)
         found.input = (int)(before->storage->entering - current->inputs);
     found.past = before;
+    found.added = whole->shape[axis] - before->view.shape[axis];
     return found;
 }
 
@@ -67,15 +67,22 @@ void binder_copy_part(binder *b, const tensor *whole, const tensor *part, int ax
     binder_copy(b, binder_view(b, whole, &layout, start * whole->strides[axis]), part);
 }
 
-const tensor *binder_join(binder *b, const value *present, const value *past, const tensor *recent,
-                          int axis) {
+const tensor *binder_extend(binder *b, const value *present, const value *past, int axis,
+                            const tensor *last_keys) {
     growth found = find_growth(b, present, past, axis);
     const tensor *before = binder_read(b, past);
-    const tensor *whole =
-        found.past ? write_growing(b, present, &found) : binder_write(b, present, NULL);
-    if (!found.past)
-        binder_copy_part(b, whole, before, axis, 0);
-    binder_copy_part(b, whole, recent, axis, before->shape[axis]);
+    found.last_keys = (const operand *)last_keys;
+    if (found.past)
+        return write_growing(b, present, &found);
+    const tensor *whole = binder_write(b, present, NULL);
+    binder_copy_part(b, whole, before, axis, 0);
+    return whole;
+}
+
+const tensor *binder_join(binder *b, const value *present, const value *past, const tensor *recent,
+                          int axis) {
+    const tensor *whole = binder_extend(b, present, past, axis, NULL);
+    binder_copy_part(b, whole, recent, axis, binder_peek(b, past)->shape[axis]);
     return whole;
 }
 
@@ -103,17 +110,30 @@ static bool claim_room(buffer *held, const tensor *past, const tensor *present, 
            atomic_compare_exchange_strong(&held->run_filled, &filled, run_bytes(present, axis));
 }
 
+/* Whether it is known before the run that the step leaves the past as it is. */
+static bool only_appends(const growth *item, const tensor *present) {
+    const operand *last_keys = item->last_keys;
+    if (last_keys && last_keys->is_in_memory && !last_keys->storage->entering)
+        return false;
+    for (int64_t i = 0; last_keys && i < tensor_count(&last_keys->view); i++)
+        if (((const int32_t *)last_keys->view.data)[i] != present->shape[item->axis] - 1)
+            return false;
+    return true;
+}
+
 sard_status growth_connect(const growth *item, const plan *bound, const stage *current,
                            tensor *frame, allocator *account, profile *log, sard_error *error) {
     const tensor *past = &item->past->view;
-    const operand *planned = bound->outputs[item->output];
-    tensor present = planned->view;
+    operand *planned = bound->outputs[item->output];
     int axis = item->axis;
+    planned->view.shape[axis] = past->shape[axis] + item->added;
+    tensor present = planned->view;
     size_t run_capacity = type_bytes(present.type, present.strides[axis - 1]);
     size_t capacity = run_capacity * (size_t)tensor_span(&present, 0, axis);
     bool has_past = tensor_count(past) > 0;
     const tensor *given = has_past ? &frame[current->inputs[item->input].slot] : NULL;
-    if (given && claim_room(given->buffer, past, &present, axis, run_capacity, capacity)) {
+    if (given && only_appends(item, &present) &&
+        claim_room(given->buffer, past, &present, axis, run_capacity, capacity)) {
         present.buffer = tensor_share(given).buffer;
         present.data = past->data;
     } else {

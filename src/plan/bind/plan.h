@@ -26,6 +26,7 @@ typedef struct storage {
     char *address;        /* on a device: a constant's, or where the storage lay in the last run */
     const void *contents; /* of a device constant that the plan uploads; NULL for zeros */
     const stage_value *entering; /* the stage's input that lies here, if any */
+    bool is_updated_in_place;    /* an output of the stage lies here too */
 } storage;
 
 /* A tensor of the plan, and its place in a storage. */
@@ -37,6 +38,7 @@ typedef struct operand {
     struct operand *copy; /* the same value in another layout or memory, if a step asked for one */
     bool is_in_memory;    /* its storage is not PLACE_FIXED */
     bool has_changed;     /* since the plan's first bind: see journal.h */
+    bool shares_past;     /* of an output of the stage: see in_place.h */
 } operand;
 
 typedef struct task {
@@ -69,6 +71,8 @@ typedef struct plan {
     struct plan *next_in_cache;
     bool grows; /* as in its request */
     struct growth *growths;
+    struct slack *slacks; /* NULL, or by input of the stage */
+    struct length_tie *length_ties;
     struct journal *journal; /* may be NULL */
 
     /* The remaining fields are used only with a device. */

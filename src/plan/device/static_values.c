@@ -25,7 +25,7 @@ static sard_status add_values(plan *bound, operand *const *operands, int count, 
                               caller_value **list, sard_error *error) {
     for (int i = 0; i < count; i++) {
         const tensor *view = &operands[i]->view;
-        if (!view->device)
+        if (!view->device || operands[i]->storage->is_updated_in_place)
             continue;
         caller_value *added = arena_allocate(&bound->memory, sizeof *added);
         if (!added)

@@ -164,15 +164,17 @@ static sard_status offer_ahead(preparer *p, graph *g) {
 }
 
 static sard_status claim_nodes(preparer *p, graph *g) {
-    bool *is_early;
+    bool *is_early, *is_length;
     TRY(find_early_nodes(g, p->prepared->device != NULL, &p->temporary, &is_early, p->error));
+    TRY(find_length_nodes(g, &p->temporary, &is_length, p->error));
     for (node *n = g->first; n; n = n->next) {
-        if (!is_early[n->position])
+        if (!is_early[n->position] && !is_length[n->position])
             continue;
         step *s = preparer_add_step(p, NULL, n, 0);
         if (!s)
             return fail_memory(p->error);
         s->is_early = true;
+        s->is_length = is_length[n->position];
     }
     if (p->options->providers[0])
         TRY(offer_ahead(p, g));
@@ -236,7 +238,10 @@ static sard_status prepare_graph(preparer *p, graph *g, subgraph_plan **result) 
 
     TRY(claim_nodes(p, g));
     for (size_t position = 0; position < node_count; position++)
-        if (p->step_of[position]->position == (int)position)
+        if (p->step_of[position]->is_length)
+            steps[sub->step_count++] = p->step_of[position];
+    for (size_t position = 0; position < node_count; position++)
+        if (p->step_of[position]->position == (int)position && !p->step_of[position]->is_length)
             steps[sub->step_count++] = p->step_of[position];
     if (prepared->device) {
         TRY(place_constants(p, sub));

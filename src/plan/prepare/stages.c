@@ -1,7 +1,9 @@
 #include "plan/prepare/stages.h"
 
 #include "ops/core/invoke.h"
+#include "ops/core/registry.h"
 #include "ops/core/resolve.h"
+#include "ops/transformer/attention.h"
 
 static bool can_be_early(const node *n) {
     bool can = !(n->op->flags & (OP_DYNAMIC | OP_RANDOM));
@@ -75,6 +77,50 @@ sard_status find_early_nodes(const graph *g, bool takes_tables, arena *temporary
     return SARD_OK;
 }
 
+static bool is_whole_number(const value *v) {
+    return v->facts.kind == SARD_KIND_TENSOR && type_in(v->facts.type, TYPES_INTEGER | TYPE(BOOL));
+}
+
+/* Whether the node computes integers from nothing but integers and sizes in `is_at_hand`. */
+static bool counts(const node *n, const bool *is_at_hand) {
+    bool can = can_be_early(n) && !reads_large_constant(n);
+    for (int i = 0; i < n->input_count; i++) {
+        const value *input = n->inputs[i];
+        can &= !input || ((!input->producer || is_at_hand[input->id]) &&
+                          (is_whole_number(input) || n->op->flags & OP_READS_SHAPE));
+    }
+    for (int i = 0; i < n->output_count; i++)
+        can &= is_whole_number(n->outputs[i]);
+    return can;
+}
+
+static bool takes_length(const node *n, int input) {
+    if (!is_attention(n))
+        return n->op == &op_tensor_scatter && input == 2;
+    return input == attention_place(n, ATTENTION_KEY_COUNTS) ||
+           input == attention_place(n, ATTENTION_LAST_KEYS) ||
+           input == attention_place(n, ATTENTION_TOTAL) ||
+           input == attention_place(n, ATTENTION_QUERY_COUNTS);
+}
+
+sard_status find_length_nodes(const graph *g, arena *temporary, bool **is_length,
+                              sard_error *error) {
+    bool *is_at_hand = arena_allocate(temporary, (size_t)g->value_count);
+    *is_length = arena_allocate(temporary, (size_t)g->results->position);
+    if (!is_at_hand || !*is_length)
+        return fail_memory(error);
+    /* A subgraph may run any number of times, and the lengths are kept until the run ends. */
+    for (const node *n = g->first; n && g == g->module->main; n = n->next)
+        for (int i = 0, can = counts(n, is_at_hand); i < n->output_count; i++)
+            is_at_hand[n->outputs[i]->id] = can;
+    for (const node *n = g->last; n; n = n->previous)
+        for (int i = 0; i < n->input_count; i++)
+            if (n->inputs[i] && is_at_hand[n->inputs[i]->id] &&
+                ((*is_length)[n->position] || takes_length(n, i)))
+                (*is_length)[n->inputs[i]->producer->position] = true;
+    return SARD_OK;
+}
+
 /* Where a value is made and read. Stages count from 1 here, and 0 means none. */
 typedef struct value_life {
     int made_in, last_read_in;
@@ -101,7 +147,7 @@ static void assign_steps(subgraph_plan *sub, value_life *lives) {
     stage *current = NULL;
     for (int index = 0; index < sub->step_count; index++) {
         const step *s = sub->steps[index];
-        bool is_dynamic = s->nodes[0]->op->flags & OP_DYNAMIC;
+        bool is_dynamic = s->is_length || s->nodes[0]->op->flags & OP_DYNAMIC;
         if (!current || current->is_dynamic || is_dynamic ||
             must_wait(s, lives, sub->stage_count)) {
             current = &sub->stages[sub->stage_count++];
@@ -136,6 +182,7 @@ static void list_node(subgraph_plan *sub, int number, const step *s, const node 
                                           .is_last = life->last_read_in == number && !life->result,
                                           .result = -1};
         }
+        life->listed->reads++;
         life->listed->is_key |= bind_reads(n, i, s->is_early);
     }
     for (int i = 0; i < n->output_count; i++) {

@@ -12,6 +12,12 @@
 sard_status find_early_nodes(const graph *g, bool takes_tables, arena *temporary, bool **is_early,
                              sard_error *error);
 
+/* Marks, by position, the nodes that work out the lengths of a cache from the main graph's inputs,
+ * such as the sum of an attention mask. The mask gets longer with every token, so these nodes run
+ * outside any plan: see `is_length` in provider.h. */
+sard_status find_length_nodes(const graph *g, arena *temporary, bool **is_length,
+                              sard_error *error);
+
 /* Fills in the stages and slots of a subgraph plan whose steps are in order. */
 sard_status cut_into_stages(subgraph_plan *sub, arena *memory, arena *temporary, sard_error *error);
 

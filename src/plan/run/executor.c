@@ -5,13 +5,13 @@
 #include "base/os/machine.h"
 #include "ops/core/invoke.h"
 #include "ops/core/registry.h"
+#include "plan/bind/in_place.h"
 #include "plan/bind/join.h"
 #include "plan/bind/journal.h"
+#include "plan/bind/slack.h"
 #include "plan/device/offload.h"
 #include "plan/prepare/stages.h"
 #include "plan/run/retention.h"
-
-#include <string.h>
 
 enum {
     PLANS_PER_STAGE = 8,
@@ -55,28 +55,20 @@ static size_t plan_footprint(const plan *bound) {
     return size_add(size_add(bound->slab_size, bound->device_slab_size), bound->memory.size);
 }
 
-static bool plan_fits(const plan *bound, const stage *current, const tensor *frame,
-                      tensor *const *output_buffers, bool grows) {
-    if (bound->grows != grows)
+static bool plan_fits(const plan *bound, const subgraph_plan *sub, const stage *current,
+                      const tensor *frame, tensor *const *output_buffers, bool grows) {
+    if (bound->grows != grows || !inputs_fit(bound, current, frame))
         return false;
     for (const growth *item = bound->growths; output_buffers && item; item = item->next)
         if (output_buffers[current->outputs[item->output].result])
             return false;
-    for (int i = 0; i < current->input_count; i++) {
-        const tensor *given = &frame[current->inputs[i].slot], *planned = &bound->inputs[i]->view;
-        if (given->kind != SARD_KIND_TENSOR || given->type != planned->type ||
-            given->device != planned->device || !tensor_same_shape(given, planned) ||
-            !strides_match(given, planned->strides))
-            return false;
-        if (current->inputs[i].is_key &&
-            memcmp(given->data, planned->data, tensor_bytes(given)) != 0)
+    for (int i = 0; i < current->output_count; i++) {
+        const stage_value *leaving = &current->outputs[i];
+        if (leaving->result >= 0 &&
+            (bound->outputs[i]->view.device != output_device(output_buffers, leaving->result) ||
+             bound->outputs[i]->shares_past != shares_past(sub, leaving, frame, output_buffers)))
             return false;
     }
-    for (int i = 0; i < current->output_count; i++)
-        if (current->outputs[i].result >= 0 &&
-            bound->outputs[i]->view.device !=
-                output_device(output_buffers, current->outputs[i].result))
-            return false;
     return true;
 }
 
@@ -119,7 +111,7 @@ static sard_status find_plan(executor *self, const subgraph_plan *sub, int index
                              tensor *const *output_buffers, plan **result, sard_error *error) {
     const subgraph_state *state = &self->states[sub->index];
     plan **cache = &state->plans[index], **entry = cache;
-    for (int count = 1; *entry && !plan_fits(*entry, &sub->stages[index], state->frame,
+    for (int count = 1; *entry && !plan_fits(*entry, sub, &sub->stages[index], state->frame,
                                              output_buffers, self->grows);
          count++) {
         if (count == PLANS_PER_STAGE) {
@@ -180,6 +172,7 @@ static sard_status connect_stage(executor *self, const plan *bound, const stage 
     for (int i = 0; i < current->input_count; i++)
         if (!current->inputs[i].is_key)
             storage_move(bound->inputs[i]->storage, frame[current->inputs[i].slot].data);
+    slack_connect(bound, current, frame);
     for (const growth *item = bound->growths; item; item = item->next)
         TRY(growth_connect(item, bound, current, frame, self->runtime.account, self->log, error));
     for (int i = 0; i < current->output_count; i++) {
@@ -248,6 +241,17 @@ static sard_status run_planned(executor *self, const subgraph_plan *sub, int ind
     return SARD_OK;
 }
 
+/* Works like op_evaluate, but the outputs lie in an arena, so that a token allocates nothing. */
+static sard_status evaluate_length(const op_call *call) {
+    TRY(op_infer(call));
+    for (int i = 0; i < call->output_count; i++) {
+        tensor *output = call->outputs[i];
+        if (!(output->data = arena_allocate(&call->runtime->strings, tensor_bytes(output))))
+            return fail_memory(call->error);
+    }
+    return op_compute(call);
+}
+
 static sard_status run_dynamic(executor *self, const subgraph_plan *sub, const step *s,
                                sard_error *error) {
     const subgraph_state *state = &self->states[sub->index];
@@ -260,7 +264,8 @@ static sard_status run_dynamic(executor *self, const subgraph_plan *sub, const s
             /* A captured value only passes through to a subgraph, so it may stay on the device. One
              * that an If captures may also stay strided. */
             bool passes = tensors[i]->device || (self->grows && n->op == &op_if);
-            if (!passes || i < n->input_count - n->capture_count)
+            if ((!passes || i < n->input_count - n->capture_count) &&
+                !(n->op->flags & OP_READS_SHAPE))
                 TRY(make_dense(self, &state->frame[sub->slots[input->id]], error));
         } else {
             tensors[i] = input ? &input->facts : NULL;
@@ -272,9 +277,9 @@ static sard_status run_dynamic(executor *self, const subgraph_plan *sub, const s
     /* The steps of a subgraph add their own events to the profile. */
     bool is_timed = self->log->is_on && !node_subgraph(n, 0);
     int64_t start = is_timed ? clock_nanoseconds() : 0;
-    TRY(op_evaluate(&call));
+    TRY(s->is_length ? evaluate_length(&call) : op_evaluate(&call));
     if (is_timed)
-        profile_record(self->log, s, "plain", 0, start);
+        profile_record(self->log, s, s->is_length ? "shape" : "plain", 0, start);
     return SARD_OK;
 }
 

@@ -34,7 +34,8 @@ void executor_set_random(executor *self, random_origin origin);
  * memory with an input, a constant or another output, and its strings last until the next run.
  *
  * `output_buffers` is NULL, or has for each output NULL or a dense tensor that overlaps no input or
- * other buffer. If its type and shape are right, the output may be computed straight into it.
+ * other buffer. If its type and shape are right, the output may be computed straight into it. As an
+ * exception, a buffer may be the very tensor of the input that program_overwritable_input names.
  *
  * Inputs and output buffers are on the host or on the program's device. A computed output is on the
  * device if its buffer is, even a buffer without shape or memory. An output that is an input or a

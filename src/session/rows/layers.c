@@ -166,13 +166,13 @@ bool rows_attention(row_step *step) {
     const row_facts *query = step->inputs[ATTENTION_QUERY];
     if (query->axis != 0)
         return false;
+    int mask = attention_place(step->call.node, ATTENTION_MASK);
     for (int i = 0; i < step->call.input_count; i++)
-        if (i != ATTENTION_MASK && !follows_first(step, i, 0))
+        if (i != mask && !follows_first(step, i, 0))
             return false;
     row_facts scores = *query;
     scores.single.rank = 4;
-    return rows_broadcast_with(&scores, step_input(step, ATTENTION_MASK)) &&
-           give_rows(step, 0, query->outer);
+    return rows_broadcast_with(&scores, step_input(step, mask)) && give_rows(step, 0, query->outer);
 }
 
 /* The positions, or without them the tables, have a first axis of samples that may broadcast. */

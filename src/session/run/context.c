@@ -27,6 +27,7 @@ sard_status context_create(sard_model *model, sard_context **result, sard_error 
     size_t inputs = sard_model_input_count(model), outputs = sard_model_output_count(model);
     if (!(context->inputs = arena_array(memory, inputs, sizeof(tensor *))) ||
         !(context->absent = arena_array(memory, inputs, sizeof(tensor))) ||
+        !(context->is_overwritten = arena_array(memory, inputs, sizeof(bool))) ||
         !(context->output_buffers = arena_array(memory, outputs, sizeof(tensor *))) ||
         !(context->handles = arena_array(memory, outputs, sizeof(tensor *))) ||
         !(context->stays_on_device = arena_array(memory, outputs, sizeof(bool))) ||
@@ -127,10 +128,18 @@ static sard_status gather_inputs(sard_context *context, const tensor *const *giv
     return *feeds_default ? check_defaults(context, error) : SARD_OK;
 }
 
-/* A bound output is computed in place unless that could disturb an input or another output. */
-static sard_status choose_output_buffers(sard_context *context, tensor **outputs, size_t count,
-                                         sard_error *error) {
-    size_t extent_count = 0;
+static bool is_same_tensor(const tensor *input, const tensor *bound) {
+    return input->kind == SARD_KIND_TENSOR && input->data == bound->data &&
+           input->device == bound->device && input->type == bound->type &&
+           tensor_same_shape(input, bound) && tensor_is_dense(input);
+}
+
+/* A bound output is computed in place unless that could disturb an input or another output. A
+ * present may take the place of its past. */
+static sard_status choose_output_buffers(sard_context *context, const program *prepared,
+                                         tensor **outputs, size_t count, sard_error *error) {
+    size_t extent_count = 0, input_count = sard_model_input_count(context->model);
+    memset(context->is_overwritten, 0, input_count);
     for (size_t i = 0; i < count; i++) {
         tensor *bound = is_wanted(context, i) ? outputs[i] : NULL;
         if (bound)
@@ -141,11 +150,15 @@ static sard_status choose_output_buffers(sard_context *context, tensor **outputs
         bool stays = !bound && context->stays_on_device[i];
         context->output_buffers[i] = suits ? bound : stays ? &context->anywhere_on_device : NULL;
         extent_add(context->extents, &extent_count, bound, &context->output_buffers[i]);
+        int past = suits ? program_overwritable_input(prepared, (int)i) : -1;
+        if (past >= 0 && is_same_tensor(context->inputs[past], bound))
+            context->is_overwritten[past] = true;
     }
     if (extent_count == 0)
         return SARD_OK;
-    for (size_t i = 0; i < sard_model_input_count(context->model); i++)
-        extent_add(context->extents, &extent_count, context->inputs[i], NULL);
+    for (size_t i = 0; i < input_count; i++)
+        if (!context->is_overwritten[i])
+            extent_add(context->extents, &extent_count, context->inputs[i], NULL);
     extents_evict(context->extents, extent_count);
     /* A result that must then be copied to the device is computed there. */
     for (size_t i = 0; context->anywhere_on_device.device && i < count; i++)
@@ -238,10 +251,11 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
     bool feeds_default = false;
     TRY(gather_inputs(context, inputs, input_count, &feeds_default, error));
     executor **chosen = feeds_default ? &context->open_executor : &context->executor;
+    const program *prepared = feeds_default ? model->open : model->prepared;
     if (!*chosen)
-        TRY(start_executor(context, feeds_default ? model->open : model->prepared, chosen, error));
+        TRY(start_executor(context, prepared, chosen, error));
     TRY(executor_select_outputs(*chosen, wanted, error));
-    TRY(choose_output_buffers(context, outputs, output_count, error));
+    TRY(choose_output_buffers(context, prepared, outputs, output_count, error));
     executor_grow_caches(*chosen, context->settings.grow_caches);
     if (model->has_random_nodes)
         executor_set_random(*chosen, (random_origin){.run = model->run_count++,

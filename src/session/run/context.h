@@ -21,6 +21,7 @@ struct sard_context {
     tensor **output_buffers, **handles;
     tensor *results;
     extent *extents;
+    bool *is_overwritten;      /* by input: an output is bound to it */
     bool *stays_on_device;     /* by output */
     tensor anywhere_on_device; /* an output buffer that asks only for the model's device */
     /* The remaining fields belong to the context's pool, if it has one. */
