@@ -16,7 +16,7 @@ import numpy as np
 
 from bench import catalogue, worker
 from bench.decoding import llama_cpp_peer
-from bench.decoding.cases import CASES, TOKENS, Case, token_ids
+from bench.decoding.cases import CASES, Case, token_ids
 from bench.runtimes import open_session
 
 
@@ -35,24 +35,24 @@ class SharedBuffers:
     def __init__(self, module: Any, model: catalogue.Model, threads: int) -> None:
         self.module = module
         self.session = open_session(module, model.path, threads)
-        inputs = model.inputs("short")
-        self.empty = {name: x for name, x in inputs.items() if name.startswith("past_key_values")}
+        names = [port.name for port in self.session.get_outputs() if port.name != "logits"]
+        self.presents = dict(zip(names, self.session.run(names, model.inputs("long")), strict=True))
         self.buffers: list[Any] = []  # a binding does not keep them alive
         self.binding_with = functools.cache(self.bind_buffers)
 
     def bind_buffers(self, slots: int) -> Any:
-        """Every slot that a case reads holds random numbers."""
-        _, heads, _, size = next(iter(self.empty.values())).shape
-        filled = max(case.past for case in CASES.values() if case.slots == slots) + TOKENS
-        contents = np.random.default_rng(0).standard_normal((heads, filled, size), np.float32)
+        """The slots that cases read repeat the cache of a real text. With random numbers there, a
+        rounding error would grow until two right answers had nothing in common."""
+        filled = max(case.past for case in CASES.values() if case.slots == slots)
         binding = self.session.io_binding()
         binding.bind_output("logits")
-        for name in self.empty:
+        for name, present in self.presents.items():
+            _, heads, length, size = present.shape
             buffer = np.zeros((1, heads, slots, size), np.float32)
-            buffer[0, :, :filled] = contents
+            buffer[:, :, :filled] = present[:, :, np.arange(filled) % length]
             value = self.module.OrtValue.ortvalue_from_numpy(buffer)
-            binding.bind_ortvalue_input(name, value)
-            binding.bind_ortvalue_output(name.replace("past_key_values", "present"), value)
+            binding.bind_ortvalue_input(name.replace("present", "past_key_values"), value)
+            binding.bind_ortvalue_output(name, value)
             self.buffers.append(value)
         return binding
 
