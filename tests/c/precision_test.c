@@ -151,7 +151,7 @@ static void nbits_in_integers(void **state) {
         {8, 64, false, SARD_FLOAT16},  {8, 16, true, SARD_FLOAT32},
     };
     for (const nbits_case *c = cases; c < cases + COUNT_OF(cases); c++)
-        for (int64_t rows = 1; rows <= 7; rows += 2)
+        for (int64_t rows = 1; rows <= 31; rows = 4 * rows + 3)
             assert_like_plain(make_gated_product, c, 2, (int64_t[]){rows, 93},
                               c->bits == 8 ? "gemm_bytes" : "gemm_nibbles");
 }

@@ -18,8 +18,8 @@ from support import (
 )
 from support.fast import check_fast, transposed_first, transposed_last
 
-# One row and a few read the packed weights. More unpack them, and 103 are cut into pieces.
-ROWS = [1, 3, 103]
+# A few rows read the packed weights, by four, two and one. More unpack them, and are cut in pieces.
+ROWS = [1, 7, 103]
 
 
 def random_bytes(shape, seed):
@@ -95,7 +95,7 @@ def test_mat_mul_nbits_in_integers(depth, bits, block_size, zero_points, scale_t
     assert_close(unrounded, exact, 0, 1e-4 * np.abs(exact).max())
 
 
-@pytest.mark.parametrize("rows", [1, 7])
+@pytest.mark.parametrize("rows", [7, 28])
 @pytest.mark.parametrize("bits", [4, 8])
 def test_the_largest_codes_do_not_saturate(bits, rows):
     layers = Layers(64, bits)
@@ -103,11 +103,11 @@ def test_the_largest_codes_do_not_saturate(bits, rows):
     layers.constants["y_w"][:] = np.uint8([0, 255, 15, 240] * 2)[:, None, None]
     layers.constants["y_w"][4:, :, 1::2] ^= 255
     signs = [[1], [-1], [1, -1], [1, 1, -1, -1], [-1, -1, 1, 1], [1] * 4 + [-1] * 4, [-1, 1]]
-    x = np.float32([np.resize(row, 64) for row in signs[:rows]])
+    x = np.float32([np.resize(row, 64) for row in signs * (rows // 7)])
     check_fast(layers.model(body), {"x": x}, {"gemm_nibbles", "gemm_bytes"})
 
 
-@pytest.mark.parametrize("rows", [3, 8])
+@pytest.mark.parametrize("rows", [3, 26])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_nan_and_infinity_spoil_only_their_row(value, rows):
     layers = Layers()

@@ -8,10 +8,15 @@
 #define PANEL ((int64_t)VECTORS * VEC_LANES)
 #define VECTOR_BYTES (4 * (int64_t)VEC_LANES)
 #define STREAMS 4
+#define PACKED_ROWS 4 /* that leave registers for unpacking the codes */
 
 #define EACH_VECTOR                                                                                \
     UNROLL                                                                                         \
     for (int64_t v = 0; v < VECTORS; v++)
+
+#define EACH_ROW                                                                                   \
+    UNROLL                                                                                         \
+    for (int64_t r = 0; r < rows; r++)
 
 /* Calls a function whose last two arguments are the layout's bits and span, as constants. */
 #define SPECIALIZE(function, layout, ...)                                                          \
@@ -61,7 +66,7 @@ ALWAYS_INLINE void add_products(vec_bits *sums, const vec_int *codes, vec_int in
     EACH_VECTOR sums[v] = dot_add(sums[v], codes[v], inputs);
 }
 
-#define span_sums(sums, bits) vec_from_int((vec_int)(sums))
+#define span_sums(sums, bits) ((void)(bits), vec_from_int((vec_int)(sums)))
 #define ROWS_AT_ONCE(bits) NBITS_TILE_ROWS
 
 #endif
@@ -158,44 +163,82 @@ ALWAYS_INLINE span_place next_span(const nbits_layout *layout, span_place at, in
     return at.left > 0 ? at : block_at(layout, at.codes);
 }
 
-ALWAYS_INLINE void multiply_packed_span(const nbits_layout *layout, const nbits_span *a,
-                                        const uint8_t *panel, span_place at, float *totals,
-                                        int bits, int span) {
-    fetch_ahead(panel + at.codes, STREAM_LEAD, PANEL * (span * bits / 8 + 4));
-    vec_bits sums[VECTORS];
-    EACH_VECTOR sums[v] = (vec_bits)vec_broadcast_int(a->start);
+/* Sums the products of one span, whose codes are packed or have a byte each. */
+ALWAYS_INLINE void sum_span(const nbits_span *a, const uint8_t *b, vec_bits sums[][VECTORS],
+                            bool is_packed, int64_t rows, int bits, int span) {
+    EACH_ROW EACH_VECTOR sums[r][v] = (vec_bits)vec_broadcast_int(a[r].start);
     UNROLL
     for (int k = 0; k < span; k += 4) {
         vec_int codes[VECTORS];
-        EACH_VECTOR codes[v] = load_codes(panel + at.codes, k, v, bits);
-        add_products(sums, codes, dot_broadcast(a->codes + k), bits);
-    }
-    EACH_VECTOR {
-        vec sum = span_sums(sums[v], bits);
-        vec scales = load_scales(layout, panel + at.header, v) * a->scale;
-        if (layout->zero_size)
-            sum = vec_fma(load_negated_zeros(layout, panel + at.header, v), vec_broadcast(a->sum),
-                          sum);
-        vec_store(totals + v * VEC_LANES, vec_fma(sum, scales, vec_load(totals + v * VEC_LANES)));
+        EACH_VECTOR codes[v] =
+            is_packed ? load_codes(b, k, v, bits) : vec_load_int(b + k * PANEL + v * VECTOR_BYTES);
+        EACH_ROW add_products(sums[r], codes, dot_broadcast(a[r].codes + k), bits);
     }
 }
 
-/* Each stream reads its own consecutive share of the panels, and they take turns by the span. */
+/* Adds one vector of a row's sums to its total. */
+ALWAYS_INLINE void add_to_total(float *total, vec_bits sums, const nbits_span *a, vec scales,
+                                const vec *negated_zeros, int bits) {
+    vec sum = span_sums(sums, bits);
+    if (negated_zeros)
+        sum = vec_fma(*negated_zeros, vec_broadcast(a->sum), sum);
+    vec_store(total, vec_fma(sum, scales * a->scale, vec_load(total)));
+}
+
+ALWAYS_INLINE void multiply_packed_span(const nbits_layout *layout, const nbits_span *a,
+                                        const uint8_t *panel, span_place at, float *totals,
+                                        int64_t stride, int64_t rows, int bits, int span) {
+    fetch_ahead(panel + at.codes, STREAM_LEAD, PANEL * (span * bits / 8 + 4));
+    vec_bits sums[PACKED_ROWS][VECTORS];
+    sum_span(a, panel + at.codes, sums, true, rows, bits, span);
+    EACH_VECTOR {
+        vec scales = load_scales(layout, panel + at.header, v);
+        float *total = totals + v * VEC_LANES;
+        if (layout->zero_size) {
+            vec zeros = load_negated_zeros(layout, panel + at.header, v);
+            EACH_ROW add_to_total(total + r * stride, sums[r][v], a + r, scales, &zeros, bits);
+        } else {
+            EACH_ROW add_to_total(total + r * stride, sums[r][v], a + r, scales, NULL, bits);
+        }
+    }
+}
+
+/* Multiplies `rows` rows by every `share`th panel. Those take turns, a span at a time. */
+ALWAYS_INLINE void multiply_turns(const nbits_layout *layout, const nbits_span *a,
+                                  const uint8_t *panels, nbits_sums to, int64_t share, int64_t rows,
+                                  int bits, int span) {
+    span_place at = block_at(layout, 0);
+    const float *end = to.data + to.columns;
+    for (int64_t s = 0; s < layout->spans; s++, at = next_span(layout, at, bits, span)) {
+        const uint8_t *panel = panels;
+        for (float *totals = to.data; totals < end; totals += share * PANEL) {
+            KEEP_WALKING(a);
+            multiply_packed_span(layout, a, panel, at, totals, to.stride, rows, bits, span);
+            panel += share * layout->panel_bytes;
+        }
+        a += to.rows;
+    }
+}
+
+/* Each stream reads its own consecutive share of the panels. */
 ALWAYS_INLINE void multiply_streams(const nbits_layout *shared, const nbits_span *a,
                                     const uint8_t *panels, const nbits_sums *to, int bits,
                                     int span) {
     const nbits_layout layout = *shared;
-    const int64_t count = divide_up(to->columns, PANEL), share = divide_up(count, STREAMS);
-    const int64_t rows = to->rows;
-    for (int64_t first = 0; first < share; first++) {
-        for (int64_t row = 0; row < rows; row++) {
-            float *totals = to->data + row * to->stride;
-            span_place at = block_at(&layout, 0);
-            for (int64_t s = 0; s < layout.spans; s++, at = next_span(&layout, at, bits, span))
-                for (int64_t p = first; p < count; p += share)
-                    multiply_packed_span(&layout, a + s * rows + row,
-                                         panels + p * layout.panel_bytes, at, totals + p * PANEL,
-                                         bits, span);
+    const int64_t share = divide_up(to->columns, PANEL * STREAMS);
+    for (int64_t first = 0; first < share; first++, panels += layout.panel_bytes) {
+        nbits_sums rest = *to;
+        rest.columns -= first * PANEL;
+        for (int64_t row = 0, count; row < to->rows; row += count) {
+            int64_t left = to->rows - row;
+            count = left >= PACKED_ROWS ? PACKED_ROWS : min_i64(left, 2);
+            rest.data = to->data + row * to->stride + first * PANEL;
+            if (count == PACKED_ROWS)
+                multiply_turns(&layout, a + row, panels, rest, share, PACKED_ROWS, bits, span);
+            else if (count == 2)
+                multiply_turns(&layout, a + row, panels, rest, share, 2, bits, span);
+            else
+                multiply_turns(&layout, a + row, panels, rest, share, 1, bits, span);
         }
     }
 }
@@ -233,28 +276,17 @@ static void unpack(const nbits_layout *layout, const uint8_t *panels, int64_t co
     SPECIALIZE(unpack_panels, layout, panels, columns, (float *)unpacked);
 }
 
-#define EACH_ROW                                                                                   \
-    UNROLL                                                                                         \
-    for (int64_t r = 0; r < rows; r++)
-
 /* Adds the products of an unpacked span to `totals`. */
 ALWAYS_INLINE void multiply_span(const nbits_span *a, const float *b, float *totals, bool has_zeros,
                                  int bits, int span) {
     const int64_t rows = ROWS_AT_ONCE(bits);
     vec_bits sums[NBITS_TILE_ROWS][VECTORS];
-    EACH_ROW EACH_VECTOR sums[r][v] = (vec_bits)vec_broadcast_int(a[r].start);
-    UNROLL
-    for (int k = 0; k < span; k += 4, b += PANEL) {
-        vec_int codes[VECTORS];
-        EACH_VECTOR codes[v] = vec_load_int(b + v * VEC_LANES);
-        EACH_ROW add_products(sums[r], codes, dot_broadcast(a[r].codes + k), bits);
-    }
+    sum_span(a, (const uint8_t *)b, sums, false, rows, bits, span);
+    b += PANEL * span / 4;
     EACH_ROW EACH_VECTOR {
-        float *total = totals + r * NBITS_TILE_COLUMNS + v * VEC_LANES;
-        vec sum = span_sums(sums[r][v], bits);
-        if (has_zeros)
-            sum = vec_fma(vec_load(b + PANEL + v * VEC_LANES), vec_broadcast(a[r].sum), sum);
-        vec_store(total, vec_fma(sum, vec_load(b + v * VEC_LANES) * a[r].scale, vec_load(total)));
+        vec zeros = has_zeros ? vec_load(b + PANEL + v * VEC_LANES) : vec_zero();
+        add_to_total(totals + r * NBITS_TILE_COLUMNS + v * VEC_LANES, sums[r][v], a + r,
+                     vec_load(b + v * VEC_LANES), has_zeros ? &zeros : NULL, bits);
     }
 }
 
@@ -317,7 +349,7 @@ static void gate(const nbits_sums *sums, const bound_epilogue *epilogue, float *
 }
 
 DEFINE_KERNELS(nbits) = {.panel = PANEL,
-                         .few_rows = 3,
+                         .few_rows = 24,
                          .quantize_row = quantize_row,
                          .multiply_rows = multiply_rows,
                          .unpack = unpack,
