@@ -28,7 +28,7 @@ def choose_commands(files: list[Path]) -> list[dict[str, str]]:
         known[Path(entry["file"]).resolve()].append(entry)
     chosen = []
     for index, file in enumerate(files):
-        plain = f"cc -std=c11 -D_GNU_SOURCE -Wall -Wextra -Iinclude -c '{file}'"
+        plain = f"cc -std=c11 -D_GNU_SOURCE -Wall -Wextra -Iinclude -Isrc -c '{file}'"
         entries = known[file] or [{"directory": str(ROOT), "file": str(file), "command": plain}]
         chosen.append(entries[index % len(entries)])
     return chosen

@@ -86,6 +86,35 @@ def test_every_kernel_is_compiled_for_every_card_without_spills(module):
     assert sorted(report) == sorted(wanted)
 
 
+@pytest.mark.parametrize("module", [name for name in MODULES if name.startswith("matmul")])
+def test_two_blocks_of_each_matmul_fit_a_multiprocessor(module, tmp_path):
+    """The limits are the programming guide's. From sm_80 on, each block takes 1 KiB more."""
+    source = r"""
+#include "gpu/registry.c"
+#include <stdio.h>
+int main(void) {
+    for (int i = 0; i < KERNEL_COUNT; i++)
+        printf("%s %d %d\n", gpu_kernels[i].symbol, gpu_kernel_threads(i),
+               gpu_kernels[i].shared_bytes);
+}"""
+    program = tmp_path / "registry"
+    command = ["cc", f"-I{SOURCE}", f"-I{SOURCE.parent}/include", "-xc", "-", "-o", program]
+    subprocess.run(command, input=source, text=True, check=True)
+    lines = map(str.split, subprocess.check_output(program, text=True).splitlines())
+    launches = {symbol: (int(threads), int(shared)) for symbol, threads, shared in lines}
+    report = re.findall(
+        r"entry function '(\w+)' for 'sm_(\d+)'.*?Used (\d+) registers([^\n]*)",
+        (BUILD / f"src/cuda_{module}.log").read_text(),
+        re.S,
+    )
+    assert report
+    for symbol, card, registers, rest in report:
+        threads, shared = launches[symbol]
+        shared += sum(map(int, re.findall(r"(\d+) bytes smem", rest))) + 1024 * (card != "75")
+        assert 2 * threads * -(-int(registers) // 8) * 8 <= 65536, (symbol, card)
+        assert 2 * shared <= (64 if card == "75" else 100) << 10, (symbol, card)
+
+
 @pytest.mark.parametrize("module", MODULES)
 def test_the_library_holds_each_cards_code_and_ptx_for_later_cards(module):
     image = (BUILD / f"src/cuda_{module}.fatbin").read_bytes()

@@ -28,3 +28,7 @@ foreach(library cublasLt:${CUDA_TOOLKIT_MAJOR} cudnn:9)
   endif()
 endforeach()
 add_dependencies(c_tests cuda_stand_in)
+
+add_executable(random_matmuls EXCLUDE_FROM_ALL ../random_matmuls.c)
+target_link_libraries(random_matmuls PRIVATE sard_internal cuda_stand_in)
+add_dependencies(c_tests random_matmuls)

@@ -25,9 +25,7 @@ inline int atomicExch(int *place, int value) {
     return std::exchange(*place, value);
 }
 
-inline unsigned atomicInc(unsigned *place, unsigned limit) {
-    return std::exchange(*place, *place >= limit ? 0 : *place + 1);
-}
+unsigned atomicInc(unsigned *place, unsigned limit);
 
 inline void __threadfence() {
 }

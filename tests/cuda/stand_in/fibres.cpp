@@ -28,6 +28,7 @@ struct fibre {
     jmp_buf place;
     bool is_started;
     state now;
+    long long barriers;
     warp_instruction *instruction;
     alignas(64) char stack[64 * 1024];
 };
@@ -93,8 +94,10 @@ bool run_warp(unsigned first, bool is_reversed) {
 
 // Returns what went wrong, or nullptr.
 const char *run_group(unsigned threads, bool is_reversed) {
-    for (unsigned thread = 0; thread < threads; thread++)
+    for (unsigned thread = 0; thread < threads; thread++) {
         fibres[thread].now = READY;
+        fibres[thread].barriers = 0;
+    }
     for (;; is_reversed = !is_reversed) {
         for (unsigned first = 0; first < threads; first += WARP_SIZE)
             if (!run_warp(is_reversed ? threads - WARP_SIZE - first : first, is_reversed))
@@ -127,8 +130,11 @@ uint4 *dynamic_shared_memory() {
     return reinterpret_cast<uint4 *>(shared_memory);
 }
 
+// Each thread passes straight through its barrier number "skipped barrier", counted from 1.
 void __syncthreads() {
-    pause(AT_BARRIER);
+    static const long long &skipped = variable("skipped barrier");
+    if (++fibres[threadIdx.x].barriers != skipped)
+        pause(AT_BARRIER);
 }
 
 void run_as_warp(warp_instruction *instruction, void *operands) {
@@ -140,7 +146,9 @@ void run_as_warp(warp_instruction *instruction, void *operands) {
 CUresult run_groups(unsigned groups, unsigned threads, unsigned shared_bytes,
                     const std::function<void()> &body) {
     kernel_body = &body;
-    for (blockIdx.x = 0; blockIdx.x < groups; blockIdx.x++) {
+    bool is_reversed = variable("blocks reversed");
+    for (unsigned group = 0; group < groups; group++) {
+        blockIdx.x = is_reversed ? groups - 1 - group : group;
         if (const char *mistake = run_checked(threads, shared_bytes)) {
             for (fibre &abandoned : fibres)
                 abandoned.is_started = false;

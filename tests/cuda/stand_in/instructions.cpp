@@ -126,6 +126,11 @@ float __shfl_xor_sync(unsigned mask, float x, int lane_mask) {
     return operands.taken;
 }
 
+unsigned atomicInc(unsigned *place, unsigned limit) {
+    variable("atomicInc")++;
+    return std::exchange(*place, *place >= limit ? 0 : *place + 1);
+}
+
 void __syncwarp() {
     run_as_warp([](void *const *) {}, nullptr);
 }
@@ -191,7 +196,10 @@ void commit_copies() {
     queues[threadIdx.x].commits++;
 }
 
+// With "lazy waits", a wait for some of the commits leaves that many more of them pending.
 void finish_copies(size_t pending) {
+    static const long long &laziness = variable("lazy waits");
+    pending += pending > 0 ? size_t(laziness) : 0;
     auto &[copies, commits] = queues[threadIdx.x];
     for (; !copies.empty() && copies.front().commit < commits - (long long)pending;
          copies.pop_front())

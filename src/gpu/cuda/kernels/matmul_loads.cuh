@@ -193,6 +193,14 @@ template <typename shape> FUNCTION bool b_has_chunk(const b_reader &b, bool by_r
 /* Asynchronous copies, for factors that are both in vectors and of one size -------------------- */
 
 template <typename shape>
+FUNCTION void copy_b(const mma_arguments &p, const b_reader &b, bool by_rows, unsigned stage) {
+    UNROLL
+    for (int i = 0; i < shape::b_passes; i++)
+        copy_async_or_zero(shared_chunk(stage + b.target) + i * MMA_THREADS,
+                           chunk_of_b<shape>(p, b, by_rows, i), b_has_chunk<shape>(b, by_rows, i));
+}
+
+template <typename shape>
 FUNCTION void copy_stage(const mma_arguments &p, const a_reader<shape> &a, b_reader &b, int depth,
                          bool b_by_rows, unsigned stage) {
     using element = typename shape::element;
@@ -207,11 +215,7 @@ FUNCTION void copy_stage(const mma_arguments &p, const a_reader<shape> &a, b_rea
             copy_async_or_zero(to, element_at<element>(a.data, a.rows[i].offset + at.offset),
                                is_there);
     }
-    UNROLL
-    for (int i = 0; i < shape::b_passes; i++)
-        copy_async_or_zero(shared_chunk(stage + b.target) + i * MMA_THREADS,
-                           chunk_of_b<shape>(p, b, b_by_rows, i),
-                           b_has_chunk<shape>(b, b_by_rows, i));
+    copy_b<shape>(p, b, b_by_rows, stage);
     advance_b<shape>(p, b, b_by_rows);
 }
 
@@ -329,6 +333,26 @@ FUNCTION void fetch_b(const mma_arguments &p, const b_reader &b, uint4 (&chunks)
         for (int e = 0; e < shape::chunk_elements; e++)
             w[e / in_word] |= load_or(first + e, e < count, 0U) << e % in_word * (32 / in_word);
         chunks[i] = make_uint4(w[0], w[1], w[2], w[3]);
+    }
+}
+
+template <typename shape>
+FUNCTION void put_b(const b_reader &b, const uint4 (&chunks)[shape::b_passes], unsigned stage) {
+    UNROLL
+    for (int i = 0; i < shape::b_passes; i++)
+        shared_chunk(stage + b.target)[i * MMA_THREADS] = chunks[i];
+}
+
+/* From sm_80 on, B goes straight to its stage, which spares the registers that would hold it. */
+template <typename shape>
+FUNCTION void send_b(const mma_arguments &p, const b_reader &b, unsigned stage) {
+    if (p.b_in_vectors) {
+        copy_b<shape>(p, b, is_by_rows<shape>(p), stage);
+        commit_copies();
+    } else {
+        uint4 chunks[shape::b_passes];
+        fetch_b<shape>(p, b, chunks);
+        put_b<shape>(b, chunks, stage);
     }
 }
 

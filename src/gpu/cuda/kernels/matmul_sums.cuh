@@ -123,7 +123,10 @@ FUNCTION void sum_staged(const mma_arguments &p, const a_reader<shape> &a, b_rea
         uint4 next_b[shape::b_passes] = {};
         if (depth < own.end) {
             fetch_a(p, a, depth, next_a);
-            fetch_b<shape>(p, b, next_b);
+            if constexpr (shape::architecture >= 80)
+                send_b<shape>(p, b, shape::stage_bytes - stage);
+            else
+                fetch_b<shape>(p, b, next_b);
             advance_b<shape>(p, b, is_by_rows<shape>(p));
         }
         if (depth > own.begin)
@@ -138,9 +141,10 @@ FUNCTION void sum_staged(const mma_arguments &p, const a_reader<shape> &a, b_rea
         stage = shape::stage_bytes - stage;
         if (depth < own.end) {
             put_a<shape>(p, next_a, shared_chunk(stage + a.target));
-            UNROLL
-            for (int i = 0; i < shape::b_passes; i++)
-                shared_chunk(stage + b.target)[i * MMA_THREADS] = next_b[i];
+            if constexpr (shape::architecture >= 80)
+                wait_for_copies<0>();
+            else
+                put_b<shape>(b, next_b, stage);
         }
         BARRIER();
     }
