@@ -101,7 +101,7 @@ test-endurance:
 # Processes of their own, in which the stand-in is the CUDA driver.
 test-cuda: dev-environment
 	@$(MAKE) all CMAKE_FLAGS=-DSARD_TESTS=ON
-	@cmake --build build --target c_tests
+	@cmake --build build --target c_tests abi_host
 	@if build/bin/sard providers | grep -q "no CUDA kernels"; then \
 	  echo "The CUDA tests are skipped: this build has no CUDA kernels, which need nvcc."; \
 	else \

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import catalogue, chart, engines, machine, measure, neighbours, report, rows, serving
+from bench.decoding import chat
 from bench.decoding import table as decoding
 from bench.runtimes import JUDGE, RUNTIMES
 
@@ -41,6 +42,9 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         metavar="PATTERN",
         help="only the table of language models, or its rows that match, such as '*135m*token'",
+    )
+    parser.add_argument(
+        "--chat", action="store_true", help="only onnxruntime-genai's chat, on both C libraries"
     )
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"), metavar="FILE")
@@ -98,6 +102,11 @@ def run_decoding(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     return decoding.run_tables(arguments.decoding_rows, arguments.threads, rounds, with_llama_cpp)
 
 
+def run_chat(arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    rounds = arguments.rounds or (1 if arguments.quick else decoding.ROUNDS)
+    return [chat.run_row(threads, rounds) for threads in arguments.threads]
+
+
 def write_results(document: dict[str, Any], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(document, indent=1))
@@ -111,6 +120,12 @@ def main() -> None:
         results = run_decoding(arguments)
         write_results({"processor": machine.processor(), "decoding": results}, arguments.json)
         sys.exit("\n".join(decoding.problems(results)) or None)
+    if arguments.chat:
+        print(machine.processor())
+        write_results(
+            {"processor": machine.processor(), "chat": run_chat(arguments)}, arguments.json
+        )
+        return
     if arguments.serving:
         serving.run_table()
         return
@@ -126,6 +141,7 @@ def main() -> None:
     if arguments.is_whole:
         document["serving"] = serving.run_table()
         document["decoding"] = run_decoding(arguments)
+        document["chat"] = run_chat(arguments)
     write_results(document, arguments.json)
     if not arguments.starting:
         chart.draw(document, arguments.json.with_suffix(".svg"))

@@ -50,6 +50,9 @@ MANYLINUX_CONDA = (
     "zlib",
 )
 
+# No wheel has ONNX Runtime's headers.
+ABI_CONDA = ("python=3.11", "pip", "onnxruntime-cpp=1.24.2=*cpu")
+
 ENVIRONMENTS = {
     "dev": Environment("venv"),
     "torch": Environment("torch", TORCH_CONDA, TORCH_PIP),
@@ -57,6 +60,7 @@ ENVIRONMENTS = {
     "tensorflow": Environment("tensorflow"),
     "peers": Environment("peers", TORCH_CONDA, TORCH_PIP),
     "llama": Environment("llama"),
+    "abi": Environment("abi", ABI_CONDA),
     "manylinux": Environment("manylinux", MANYLINUX_CONDA),
 }
 

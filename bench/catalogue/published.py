@@ -9,6 +9,9 @@ import numpy as np
 
 from bench.catalogue import MINILM, Model, speech, tokens
 
+PIPER_VOICES = "rhasspy/piper-voices"
+PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+
 # "Hello world." and "The quick brown fox jumps over the lazy dog, and then it runs home."
 PHONEMES = {
     "short": "həlˈoʊ wˈɜːld.",  # noqa: RUF001
@@ -30,11 +33,15 @@ def minilm(model: Model) -> None:
         model.add_sample(sample, inputs)
 
 
+def piper_symbols() -> dict[str, list[int]]:
+    settings = json.loads(download(PIPER_VOICES, f"{PIPER_VOICE}.json").read_text("utf-8"))
+    return dict(settings["phoneme_id_map"])
+
+
 def piper(model: Model) -> None:
     """Both noise scales are zero, so that the voice is deterministic."""
-    repository, file = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    shutil.copyfile(download(repository, file), model.path)
-    table = json.loads(download(repository, f"{file}.json").read_text())["phoneme_id_map"]
+    shutil.copyfile(download(PIPER_VOICES, PIPER_VOICE), model.path)
+    table = piper_symbols()
     for sample, phonemes in PHONEMES.items():
         ids = [table[symbol][0] for symbol in "_".join(f"^{phonemes}$")]
         scales = np.array([0, 1, 0], np.float32)

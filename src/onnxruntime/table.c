@@ -29,6 +29,31 @@ static const OrtApi api = {
 #include "onnxruntime/api.inc"
 };
 
+/* The bindings for C# and Rust reach into these two tables when they load a model, so both must
+ * exist. They are longer than ONNX Runtime's. */
+enum {
+    SIDE_TABLE_SLOTS = 64
+};
+
+static void *absent_compiler(void) {
+    return absent("OrtCompileApi");
+}
+
+static void *absent_editor(void) {
+    return absent("OrtModelEditorApi");
+}
+
+const OrtCompileApi *GetCompileApi(void) {
+    /* Its first function releases an object. */
+    static void *(*const slots[])(void) = {[0] = empty, [1 ... SIDE_TABLE_SLOTS] = absent_compiler};
+    return (const OrtCompileApi *)slots;
+}
+
+const OrtModelEditorApi *GetModelEditorApi(void) {
+    static void *(*const slots[])(void) = {[0 ... SIDE_TABLE_SLOTS] = absent_editor};
+    return (const OrtModelEditorApi *)slots;
+}
+
 /* Many callers do not test the result, so the message is all that explains their crash. */
 static const OrtApi *api_of_version(uint32_t version) {
     if (version >= 1 && version <= ONNXRUNTIME_API_VERSION)

@@ -14,6 +14,7 @@
 #define OPAQUE(name) typedef struct name name
 OPAQUE(OrtApi);
 OPAQUE(OrtArenaCfg);
+OPAQUE(OrtCompileApi);
 OPAQUE(OrtCUDAProviderOptionsV2);
 OPAQUE(OrtEnv);
 OPAQUE(OrtEpDevice);
@@ -23,6 +24,7 @@ OPAQUE(OrtKeyValuePairs);
 OPAQUE(OrtLoraAdapter);
 OPAQUE(OrtMapTypeInfo);
 OPAQUE(OrtMemoryInfo);
+OPAQUE(OrtModelEditorApi);
 OPAQUE(OrtModelMetadata);
 OPAQUE(OrtOptionalTypeInfo);
 OPAQUE(OrtPrepackedWeightsContainer);

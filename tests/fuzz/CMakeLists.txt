@@ -11,17 +11,19 @@ target_include_directories(fuzz_command PUBLIC .)
 function(add_fuzzers library)
   foreach(name ${ARGN})
     add_executable(fuzz_${name} EXCLUDE_FROM_ALL targets/${name}.c)
+    target_include_directories(fuzz_${name} PRIVATE .)
     target_link_libraries(fuzz_${name} PRIVATE ${library} -fsanitize=fuzzer)
   endforeach()
 endfunction()
 add_fuzzers(fuzz_library onnx outline graph engine)
+add_fuzzers(sard_onnxruntime_objects adapter)
 add_fuzzers(fuzz_command npy pb json http http_parser labels picture)
 
 if(SARD_FUZZ)
   # Coverage stays out of the vector kernels, and only the command's readers trace comparisons:
   # elsewhere both would mostly slow the loops.
   target_compile_options(sard_objects PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
-  foreach(readers sard_cli_parts sard_server sard_frontend)
+  foreach(readers sard_onnxruntime_objects sard_cli_parts sard_server sard_frontend)
     target_compile_options(${readers} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   # In those kernels, AddressSanitizer alone watches the pointers.

@@ -17,6 +17,7 @@ from PIL.PngImagePlugin import PngInfo
 import sard
 from random_graphs.generate import generate
 from support import node_model, parse_model, random_array
+from support.abi import write_adapter
 from support.command import DEMO, ROOT
 
 from .models import LARGEST_SEED, save, seed_of
@@ -241,6 +242,12 @@ def pictures(folder):
         save(folder, file.getvalue())
 
 
+def adapters(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, array in enumerate(ARRAYS[:12]):
+        write_adapter(folder / f"{index}.onnx_adapter", first=array, second=ARRAYS[2])
+
+
 def ready(root, writer):
     """The folder that `writer` fills, once while `root` lasts."""
     folder = root / writer.__name__
@@ -261,4 +268,5 @@ WRITERS = {
     "http_parser": request_streams,
     "labels": label_files,
     "picture": pictures,
+    "adapter": adapters,
 }

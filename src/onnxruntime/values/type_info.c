@@ -238,12 +238,12 @@ OrtStatus *type_info_of_port(const sard_port *port, OrtTypeInfo **result) {
     return give_chain(status, chain, result);
 }
 
-/* What a container holds is described without a shape. */
+/* What a container holds, or an empty optional would, is described without a shape. */
 static OrtStatus *describe_value(const tensor *t, bool is_held, OrtTypeInfo **end) {
     CHECK(add_level(end, kind_to_abi(t->kind)));
     if (t->kind == SARD_KIND_TENSOR)
         describe_tensor(&(*end)->elements, t->type, is_held ? -1 : t->rank, t->shape);
-    if (t->kind == SARD_KIND_MAP)
+    if (t->kind == SARD_KIND_MAP && t->data)
         (*end)->elements.type = element_to_abi(tensor_items(t)[0].type);
     if (t->kind != SARD_KIND_MAP && t->kind != SARD_KIND_SEQUENCE)
         return NULL;
@@ -254,10 +254,10 @@ static OrtStatus *describe_value(const tensor *t, bool is_held, OrtTypeInfo **en
 
 OrtStatus *GetTypeInfo(const OrtValue *given, OrtTypeInfo **result) {
     NEED(given, result);
+    const tensor *t = given->contents, empty = {.kind = given->empty_kind, .type = t->type};
+    bool is_empty = t->kind == SARD_KIND_NONE;
     OrtTypeInfo *chain = NULL;
-    OrtStatus *status = NULL;
-    if (given->contents->kind != SARD_KIND_NONE)
-        status = describe_value(given->contents, false, &chain);
+    OrtStatus *status = describe_value(is_empty ? &empty : t, is_empty, &chain);
     return give_chain(status, chain, result);
 }
 

@@ -31,6 +31,9 @@ static void call_other_slots(void) {
 #define ABSENT(name) note_absent(#name " ", direct->name());
 #define EMPTY(name) expect(!direct->name());
 #include "onnxruntime/api.inc"
+    typedef OrtStatus *(*const slot)(void);
+    note_absent("OrtCompileApi ", ((slot *)direct->GetCompileApi())[1]());
+    note_absent("OrtModelEditorApi ", ((slot *)direct->GetModelEditorApi())[0]());
 }
 
 static void tour_statuses(void) {
@@ -60,6 +63,7 @@ int main(int count, char **arguments) {
         tour_cuda();
         return 0;
     }
+    expect(ort->GetCompileApi() && ort->GetModelEditorApi());
     only_on_sard(call_other_slots);
     tour_statuses();
     tour_memory();

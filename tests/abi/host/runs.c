@@ -63,6 +63,12 @@ static void tour_kinds(void) {
     OK(Run, session, NULL, inputs, VALUES(words, items, map, again[1]), is_sard ? 4 : 3,
        TEXTS("has"), 1, &has);
     ort->ReleaseSession(session);
+    OrtTypeInfo *info = NULL;
+    if (is_sard)
+        OK(GetTypeInfo, again[1], &info);
+    ONNXType kind = ONNX_TYPE_TENSOR;
+    expect(!is_sard || (!direct->GetOnnxTypeFromTypeInfo(info, &kind) && kind == ONNX_TYPE_TENSOR));
+    ort->ReleaseTypeInfo(info);
     show_value("an empty optional", again[1]);
     show_value("an empty optional fed", has);
     OrtValue *all[] = {words, pair, items, map};
