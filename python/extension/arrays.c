@@ -15,37 +15,45 @@ static PyArray_Descr *descriptors[TYPE_COUNT];
 /* Sard's element type for each of numpy's own type numbers. ml_dtypes' types need a search. */
 static sard_type builtin_types[NPY_HALF + 1];
 
-int arrays_initialize(void) {
-    if (_import_array() < 0)
-        return -1;
+/* Fills `descriptors` up to `last`. The types from bfloat16 on are left until they are needed,
+ * because importing ml_dtypes takes several times as long as importing numpy. */
+static int load_descriptors(int last) {
+    if (descriptors[last])
+        return 0;
     PyObject *module = PyImport_ImportModule("sard._element_types");
     if (!module)
         return -1;
-    for (int type = 1; type < TYPE_COUNT; type++) {
-        descriptors[type] = (PyArray_Descr *)PyObject_CallMethod(module, "dtype_of", "i", type);
+    for (int type = 1; type <= last && !PyErr_Occurred(); type++)
         if (!descriptors[type])
-            break;
-        /* Types are compared by equivalence, since long and long long are two numbers for one type.
-         */
-        for (int number = 0; number <= NPY_HALF; number++)
-            if (descriptors[type]->type_num <= NPY_HALF &&
-                PyArray_EquivTypenums(number, descriptors[type]->type_num))
-                builtin_types[number] = (sard_type)type;
-    }
+            descriptors[type] = (PyArray_Descr *)PyObject_CallMethod(module, "dtype_of", "i", type);
     Py_DECREF(module);
     return PyErr_Occurred() ? -1 : 0;
+}
+
+int arrays_initialize(void) {
+    if (_import_array() < 0 || load_descriptors(SARD_BFLOAT16 - 1) < 0)
+        return -1;
+    /* Types are compared by equivalence, since long and long long are two numbers for one type. */
+    for (int type = 1; type < SARD_BFLOAT16; type++)
+        for (int number = 0; number <= NPY_HALF; number++)
+            if (PyArray_EquivTypenums(number, descriptors[type]->type_num))
+                builtin_types[number] = (sard_type)type;
+    return 0;
 }
 
 bool is_array(PyObject *object) {
     return PyArray_Check(object);
 }
 
+/* An exception may be set if the type is unknown. */
 static sard_type element_type(PyArrayObject *array) {
     int number = PyArray_TYPE(array);
     if (number >= 0 && number <= NPY_HALF && builtin_types[number] != SARD_TYPE_UNKNOWN)
         return builtin_types[number];
     if (number == NPY_STRING || number == NPY_UNICODE || number == NPY_VSTRING)
         return SARD_STRING;
+    if (load_descriptors(TYPE_COUNT - 1) < 0)
+        return SARD_TYPE_UNKNOWN;
     for (int type = 1; type < TYPE_COUNT; type++)
         if (descriptors[type]->type_num == number)
             return (sard_type)type;
@@ -160,7 +168,7 @@ sard_tensor *array_to_handle(PyObject *object, const char *name, PyObject **owne
     *read_only = false;
     sard_type type = element_type(array);
     if (type == SARD_TYPE_UNKNOWN)
-        return refuse_type(array, name);
+        return PyErr_Occurred() ? NULL : refuse_type(array, name);
     int rank = PyArray_NDIM(array);
     int64_t shape[MOST_AXES], strides[MOST_AXES];
     for (int axis = 0; axis < rank; axis++)
@@ -223,6 +231,8 @@ static PyObject *handle_to_array(const sard_tensor *handle, tensor_object *holde
     int rank = sard_tensor_rank(handle), bits = sard_type_bits(type);
     if (type <= SARD_TYPE_UNKNOWN || (int)type >= TYPE_COUNT || rank > MOST_AXES)
         return raise_status(SARD_UNSUPPORTED, "numpy cannot hold a tensor of this type or rank");
+    if (load_descriptors(type) < 0)
+        return NULL;
     npy_intp shape[MOST_AXES], strides[MOST_AXES];
     for (int axis = 0; axis < rank; axis++) {
         shape[axis] = sard_tensor_shape(handle)[axis];

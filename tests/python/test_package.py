@@ -93,3 +93,14 @@ def test_wrong_objects_are_named(linear):
         session.run_with_iobinding(None)
     with pytest.raises(TypeError, match="must be a list"):
         session.run_with_ort_values("y", {"x": linear.x})
+
+
+def test_ml_dtypes_is_imported_only_for_its_types(linear):
+    program = """
+import sys, sard
+sard.InferenceSession(sys.argv[1]).run(None, {"x": [[1, 2, 3, 4]]})
+sard.OrtValue.ortvalue_from_shape_and_type([1], "float16").numpy()
+print("ml_dtypes" in sys.modules)
+print(sard.OrtValue.ortvalue_from_shape_and_type([1], "bfloat16").numpy().dtype)
+"""
+    assert run_python("-c", program, linear.path).stdout.split() == ["False", "bfloat16"]
