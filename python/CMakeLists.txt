@@ -36,8 +36,12 @@ target_link_libraries(sard_python PRIVATE sard_internal)
 target_link_options(sard_python PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(sard_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so
                                              LIBRARY_OUTPUT_DIRECTORY ${package})
+add_subdirectory(../drop-in drop-in)
 
+# The alias gives lib/ as the folder of the package onnxruntime, where programs look for this file.
+set(capi lib/capi)
 if(SKBUILD)
+  install(PROGRAMS $<TARGET_FILE:sard_onnxruntime> DESTINATION sard/${capi})
   install(TARGETS sard_python LIBRARY DESTINATION sard)
   install(PROGRAMS ${PROJECT_BINARY_DIR}/bin/sard DESTINATION sard/bin OPTIONAL)
   install(FILES sard_alias.pth DESTINATION .)
@@ -56,3 +60,5 @@ foreach(entry ${entries} _alias capi datasets)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sard/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
+file(MAKE_DIRECTORY ${package}/lib)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib/sard ${package}/${capi} SYMBOLIC)

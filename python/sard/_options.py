@@ -134,9 +134,9 @@ class SessionOptions:
         """Sessions with these options get the operators of a plugin written for sard_plugin.h."""
         self._plugins.append(str(Path(os.fsdecode(path)).resolve()))
 
-    def add_initializer(self, name: str, ort_value: OrtValue) -> None:
+    def add_initializer(self, name: str, value: OrtValue) -> None:
         """Replaces the initializer `name`, if the model has one. A session copies the value."""
-        self._add_weights("initializer", [name], [Initializer(name, ort_value)])
+        self._add_weights("initializer", [name], [Initializer(name, value)])
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
         """Replaces initializers that the model must have. Their data files need not exist."""

@@ -99,7 +99,7 @@ class Runner(contextlib.ExitStack):
                         self._environment[name] = text.replace("$HOME", str(self._folder))
                 case ["make", *arguments]:
                     check_make(*arguments)
-                case ["pip", "install", "."]:
+                case ["pip", "install", "." | "./drop-in", *_]:
                     pass  # `make test-install` does.
                 case ["python", "-m", "bench.catalogue", *names]:
                     assert set(names) <= set(catalogue.RECIPES)

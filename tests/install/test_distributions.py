@@ -3,60 +3,20 @@
 `make test-install` builds dist/ and runs these.
 """
 
-import json
-import os
 import platform
 import re
 import subprocess
-import sys
 import zipfile
 
-import onnx
-
 from scripts import environment
+from support.installation import Installation
 
 ROOT = environment.ROOT
-RUN_MODEL = """
-import sys, numpy, sard
-assert sard.__file__.startswith(sys.prefix)
-session = sard.InferenceSession("relu.onnx")
-print(session.run(None, {"x": numpy.float32([-1, 2, -3])})[0].tolist())
-"""
 
 
 def built(pattern):
     (path,) = (ROOT / "dist").glob(pattern)
     return path
-
-
-class Installation:
-    def __init__(self, folder, requirement, *pip_options):
-        self.folder = folder
-        text = """<ir_version: 9, opset_import: ["": 17]>
-                  relu (float[3] x) => (float[3] y) { y = Relu(x) }"""
-        onnx.save(onnx.parser.parse_model(text), folder / "relu.onnx")
-        (folder / "x.json").write_text("[-1, 2, -3]")
-        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-        self.output("pip", "install", "--no-cache-dir", *pip_options, requirement)
-
-    def run(self, program, *arguments):
-        variables = {name: text for name, text in os.environ.items() if name != "PYTHONPATH"}
-        command = [self.folder / "venv/bin" / program, *arguments]
-        return subprocess.run(
-            command, cwd=self.folder, env=variables, capture_output=True, text=True, check=False
-        )
-
-    def output(self, program, *arguments):
-        result = self.run(program, *arguments)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-    def check_package(self):
-        assert json.loads(self.output("python", "-c", RUN_MODEL)) == [0, 2, 0]
-
-    def check_command(self):
-        answer = self.output("sard", "run", "relu.onnx", "--input", "x.json")
-        assert json.loads(answer) == {"y": [0, 2, 0]}
 
 
 def test_the_wheel_runs_on_its_own_libraries(tmp_path):

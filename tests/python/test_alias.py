@@ -141,6 +141,18 @@ subprocess.run([sys.executable, "-c", "import onnxruntime as o; print(o.get_buil
     assert printed("-c", program, env={"PYTHONPATH": ""})[0] == "Sard"
 
 
+def test_the_c_library_is_where_onnxruntime_genai_looks():
+    program = """
+import ctypes, glob, importlib.util, os, sard
+sard.alias_onnxruntime()
+(folder,) = importlib.util.find_spec("onnxruntime").submodule_search_locations
+library = glob.glob(f"{folder}/capi/libonnxruntime.so*")[0]
+print(os.path.realpath(library), bool(ctypes.CDLL(library).OrtGetApiBase))
+"""
+    library = Path(sard.__file__).parents[2].resolve() / "lib/sard/libonnxruntime.so.1"
+    assert printed("-c", program) == [str(library), "True"]
+
+
 def test_a_console_script(tmp_path):
     script = tmp_path / "some-tool"
     script.write_text(
