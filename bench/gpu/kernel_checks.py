@@ -1,17 +1,19 @@
 """Compares each GPU kernel and tactic with the CPU's plain kernels."""
 
 import functools
+import itertools
 import os
 import re
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import sard
 from bench.gpu.report import Check, SkippedError
 from scripts.environment import ROOT
 from support import make_session, parse_model
+from support import mixed_precision as mixed
 from support.tactics import CASES, check_case, tactics_for
 
 Case = tuple[str, dict[str, tuple[int, ...]]]
@@ -43,7 +45,14 @@ OTHER_CASES: dict[str, Case] = {
     ),
     "reduction": ("y = GlobalAveragePool(x)", {"x": (2, 40, 7, 7)}),
     "softmax": ("y = Softmax(x)", {"x": (5, 300)}),
-    "normalisation": ("y = LayerNormalization(x, w, b)", {"x": (5, 96), "w": (96,), "b": (96,)}),
+    "residual and layer norm": (
+        "s = Add(x, r) y = LayerNormalization(s, w, b)",
+        {"x": (5, 768), "r": (5, 768), "w": (768,), "b": (768,)},
+    ),
+    "normalisation": (
+        "y = InstanceNormalization(x, w, b)",
+        {"x": (2, 3, 96), "w": (3,), "b": (3,)},
+    ),
     "LRN": ("y = LRN<size = 3, alpha = 2.0>(x)", {"x": (2, 7, 33)}),
     "ArgMax": ("i = ArgMax<axis = 1>(x) y = GatherElements<axis = 1>(x, i)", {"x": (5, 3000)}),
     "CumSum": ("i = Constant<value_int = 1>() y = CumSum(x, i)", {"x": (5, 300)}),
@@ -101,6 +110,25 @@ def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
             if kernel not in launched[precision]:
                 yield from listed(kernel, case, precision, ["mma"] * (precision == "float16"))
         yield f"coverage, {precision}", functools.partial(check_coverage, precision)
+    yield from mixed_precision_checks(provider, tactics)
+
+
+def mixed_precision_checks(provider: str, tactics: list[str]) -> Iterator[Check]:
+    def check(function: Callable[..., None], *arguments: str, tactic: str) -> str:
+        function(*arguments, provider, tactics=tactic)
+        return "agrees with the CPU"
+
+    for tactic in tactics:
+        for name, precision in itertools.product(mixed.CASES, mixed.NARROW_TYPES):
+            yield (
+                f"{name}, mixed {precision}, {tactic}",
+                functools.partial(check, mixed.check_mixed, name, precision, tactic=tactic),
+            )
+        for name in mixed.OVERFLOWS:
+            yield (
+                f"overflow: {name}, {tactic}",
+                functools.partial(check, mixed.check_overflow, name, tactic=tactic),
+            )
 
 
 def check_automatic_choice(provider: str, tactics: list[str]) -> str:

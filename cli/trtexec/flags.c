@@ -105,7 +105,7 @@ const flag trtexec_flags[] = {
     {"--fp8", NULL, "Likewise"},
     {"--int8", NULL, "Likewise"},
     {"--int4", NULL, "Likewise"},
-    {"--best", NULL, "The same as --fp16"},
+    {"--best", NULL, "The same as --fp16, which uses tensor cores and cannot overflow"},
     {"--stronglyTyped", NULL, "Keep the model's own types, whatever other flags say"},
     {"--includeDataTransfers", NULL, "Time the copies to and from a GPU (default)"},
     {"--noDataTransfers", NULL, "Leave those copies out of the timed runs"},

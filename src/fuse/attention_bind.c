@@ -36,20 +36,22 @@ static const tensor *result_of(binder *b, const step *s, int index) {
     return binder_peek(b, s->nodes[index]->outputs[0]);
 }
 
-const tensor *write_attention_output(binder *b, const value *v) {
+/* The output is a mean of the values, so it is narrow only if they are, and then it fits. */
+const tensor *write_attention_output(binder *b, const value *v, const tensor *values) {
     const tensor *y = binder_peek(b, v);
+    sard_type type = binder_storage_type(b, v) == values->type ? values->type : y->type;
     const node *reader = value_only_reader(v);
     int_list order = {0};
     if (reader && reader->op == &op_transpose)
         order = node_ints(reader, "perm");
     if (order.count != y->rank || order.items[y->rank - 1] != y->rank - 1)
-        return binder_write(b, v, NULL);
+        return binder_write_as(b, v, NULL, type);
     int64_t strides[MAX_RANK], stride = 1;
     for (int axis = y->rank - 1; axis >= 0; axis--) {
         strides[order.items[axis]] = stride;
         stride *= y->shape[order.items[axis]];
     }
-    return binder_write(b, v, strides);
+    return binder_write_as(b, v, strides, type);
 }
 
 /* Returns NULL when the shapes are those of attention. */
@@ -206,7 +208,8 @@ static bool bind_spelled_out(binder *b, const step *s, attention_problem *proble
 
     if (!same_matrices(result_of(b, s, s->node_count - 1), result))
         problem->fused_nodes = pattern->second_matmul + 1;
-    result = write_attention_output(b, s->nodes[problem->fused_nodes - 1]->outputs[0]);
+    result = write_attention_output(b, s->nodes[problem->fused_nodes - 1]->outputs[0],
+                                    problem->value.source);
     problem->output = matrices_over(result, result);
     return true;
 }

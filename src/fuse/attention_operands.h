@@ -22,7 +22,7 @@ static inline void matrices_flip(matrices *m) {
 }
 
 /* Writes the output so that a Transpose that follows leaves it dense. */
-const tensor *write_attention_output(binder *b, const value *v);
+const tensor *write_attention_output(binder *b, const value *v, const tensor *values);
 
 /* attention_bind for a step whose last node is an attention operator. */
 bool bind_attention_operator(binder *b, const step *s, attention_problem *problem);

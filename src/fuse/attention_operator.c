@@ -296,7 +296,7 @@ bool bind_attention_operator(binder *b, const step *s, attention_problem *proble
     problem->key = repeat_heads(histories[ATTENTION_KEY], g);
     matrices_flip(&problem->key);
     problem->value = repeat_heads(histories[ATTENTION_VALUE], g);
-    const tensor *output = write_attention_output(b, n->outputs[0]);
+    const tensor *output = write_attention_output(b, n->outputs[0], problem->value.source);
     tensor layout = heads_view(output, g->query_heads);
     output = binder_view(b, output, &layout, 0);
     problem->output = matrices_over(output, output);

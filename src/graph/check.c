@@ -24,7 +24,7 @@ static sard_status check_inputs(const graph *g, const node *n, value_state *stat
             return broken(error, g, "'%s' reads '%s' of another graph", n->name, v->name);
         if (!v->is_constant && !states[v->id].is_defined)
             return broken(error, g, "'%s' reads '%s' before it is made", n->name, v->name);
-        if (v->is_constant && !v->facts.data && !v->stored.source)
+        if (v->is_constant && !v->facts.data && !v->stored.source && !v->narrow)
             return broken(error, g, "'%s' reads '%s', whose contents are gone", n->name, v->name);
         states[v->id].reads++;
     }

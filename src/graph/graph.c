@@ -28,8 +28,12 @@ sard_status module_check_size(const module *unit, sard_error *error) {
 
 void module_close_files(module *unit) {
     for (graph *g = unit->graphs; g; g = g->next_in_module)
-        for (value *v = g->values; v; v = v->next_in_graph)
+        for (value *v = g->values; v; v = v->next_in_graph) {
             v->stored = (file_range){0};
+            if (v->narrow)
+                tensor_release(&v->narrow->facts);
+            v->narrow = NULL;
+        }
     for (file **place = &unit->files, *source; (source = *place);) {
         if (source->is_mapped) {
             file_keep_only_mapping(source);
@@ -103,8 +107,11 @@ value *graph_add_constant(graph *g, const char *name, tensor *contents) {
 value *graph_share_constant(graph *g, const value *constant) {
     tensor contents = tensor_share(&constant->facts);
     value *v = graph_add_constant(g, constant->name, &contents);
-    if (v)
+    if (v) {
         v->stored = constant->stored;
+        v->narrow = constant->narrow;
+        v->narrow_type = constant->narrow_type;
+    }
     return v;
 }
 
@@ -254,10 +261,22 @@ node *value_only_reader(const value *v) {
     return reader && reader != reader->owner->results ? reader : NULL;
 }
 
+static sard_status load_widened(module *unit, value *constant, sard_error *error) {
+    const tensor *narrow = &constant->narrow->facts;
+    TRY(value_load(unit, constant->narrow, error));
+    TRY(tensor_allocate(&constant->facts, unit->memory.account, error));
+    elements_convert(constant->facts.type, constant->facts.data, narrow->type, narrow->data,
+                     tensor_count(narrow));
+    value_unload(constant->narrow);
+    return SARD_OK;
+}
+
 sard_status value_load(module *unit, value *constant, sard_error *error) {
     constant->is_pinned |= unit->pins_loads;
     if (constant->facts.data)
         return SARD_OK;
+    if (constant->narrow)
+        return load_widened(unit, constant, error);
     if (!constant->stored.source)
         return fail(error, SARD_INVALID_MODEL, "the contents of '%s' are gone", constant->name);
     TRY(tensor_allocate(&constant->facts, unit->memory.account, error));
@@ -280,7 +299,7 @@ sard_status value_map(module *unit, value *constant, sard_error *error) {
 }
 
 void value_unload(value *constant) {
-    if (constant->stored.source && !constant->is_pinned &&
+    if ((constant->stored.source || constant->narrow) && !constant->is_pinned &&
         tensor_count(&constant->facts) > SMALL_TENSOR)
         tensor_release(&constant->facts);
 }

@@ -41,6 +41,10 @@ typedef struct value {
     tensor facts;
     bool is_pinned;    /* value_unload leaves it in memory: see `pins_loads` */
     file_range stored; /* where value_load finds a constant that is not in memory */
+    /* These are for a float32 value on a device: see optimize/mixed_precision.c. */
+    struct value *narrow;  /* the 16-bit constant, without uses, that this constant widens */
+    sard_type narrow_type; /* to which a matmul may round it; unknown if there is none */
+    bool stays_wide;       /* other readers need all its bits, so it is not stored in that type */
     struct value *next_in_graph;
 } value;
 

@@ -204,6 +204,8 @@ static sard_status fold_map(rewriter *r, node *n, node *layer, const channel_map
 
     builder b = builder_before(layer, r->error);
     if (!all_equal(map->scale, map->channels, 1)) {
+        if (weights->narrow)
+            return decline(r, "the weights stay in 16 bits");
         TRY(value_load(r->unit, weights, r->error));
         if (!afford(r, is_shared(weights) ? (double)tensor_bytes(&weights->facts) : 0,
                     2 * (double)tensor_count(&weights->facts)))

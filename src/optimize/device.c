@@ -1,4 +1,4 @@
-/* A device has no integer matmul, and the only compressed weights that it reads are float16. These
+/* A device has no integer matmul, and the only compressed weights that it reads have 16 bits. These
  * rewrites keep a quantised model's layers on the device, in float32 and with the same rounding. */
 #include "ops/quantized/compressed_weight.h"
 #include "ops/quantized/quantize.h"
@@ -8,8 +8,10 @@
 
 sard_status widen_for_device(rewriter *r, node *n) {
     compressed_weight weight;
-    if (!compressed_weight_describe(n, &weight) || weight.codes->facts.type == SARD_FLOAT16)
+    if (!compressed_weight_describe(n, &weight))
         return SARD_OK;
+    if (type_in(weight.codes->facts.type, TYPES_HALF) && stays_compressed(n))
+        return keep_weights_narrow(r, n);
     return fold_constants(r, n);
 }
 

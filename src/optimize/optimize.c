@@ -32,6 +32,17 @@ static const rewrite lowerings[] = {
     {0},
 };
 
+/* This runs for a device, before folding would turn small 16-bit weights into float32. */
+static const rewrite narrowings[] = {
+    REWRITE(keep_weights_narrow),
+    {0},
+};
+
+static const rewrite device_fusions[] = {
+    REWRITE(merge_sibling_matmuls),
+    {0},
+};
+
 static const rewrite device_lowerings[] = {
     REWRITE(widen_for_device),
     REWRITE(round_in_floats),
@@ -168,11 +179,21 @@ sard_status lower_for_cpu(module *unit, optimize_level level, sard_error *error)
     return sweep(&start, unit->main, lowerings, &changed);
 }
 
+sard_status narrow_for_device(module *unit, optimize_level level, sard_error *error) {
+    rewriter start = {.unit = unit, .error = error};
+    bool changed = false;
+    return level == OPTIMIZE_NONE ? SARD_OK : sweep(&start, unit->main, narrowings, &changed);
+}
+
 sard_status lower_for_device(module *unit, optimize_level level, sard_error *error) {
     if (level == OPTIMIZE_NONE)
         return SARD_OK;
     budget left = budget_of(unit);
     rewriter start = {.unit = unit, .left = &left, .error = error};
     bool changed = false;
-    return sweep(&start, unit->main, device_lowerings, &changed);
+    TRY(sweep(&start, unit->main, device_lowerings, &changed));
+    if (level == OPTIMIZE_BASIC)
+        return SARD_OK;
+    TRY(sweep(&start, unit->main, device_fusions, &changed));
+    return choose_narrow_values(unit, error);
 }

@@ -17,7 +17,11 @@ sard_status optimize_module(module *unit, optimize_level level, sard_error *erro
  * compute in float32, and quantised layers become integer matmuls and convolutions. */
 sard_status lower_for_cpu(module *unit, optimize_level level, sard_error *error);
 
-/* Comes after optimize_module when there is a device. Then quantised layers compute in float32. */
+/* Comes before optimize_module when there is a device. Then 16-bit weights stay in 16 bits. */
+sard_status narrow_for_device(module *unit, optimize_level level, sard_error *error);
+
+/* Comes after optimize_module when there is a device. Then quantised layers compute in float32,
+ * sibling matmuls are one, and a model with 16-bit weights computes in mixed precision. */
 sard_status lower_for_device(module *unit, optimize_level level, sard_error *error);
 
 #endif

@@ -50,6 +50,8 @@ rewrite_function fuse_group_normalization;                                  /* g
 rewrite_function lower_qlinear, lower_dequantized_layer;                    /* integers.c */
 rewrite_function skip_requantization, delay_dequantization;                 /* integers.c */
 rewrite_function widen_for_device, round_in_floats;                         /* device.c */
+rewrite_function keep_weights_narrow;                                       /* mixed_precision.c */
+rewrite_function merge_sibling_matmuls;                                     /* siblings.c */
 rewrite_function transpose_compressed, gather_compressed; /* compressed_weights.c */
 
 /* Whether a per-tensor QuantizeLinear and DequantizeLinear have the same known type, scale and zero
@@ -59,6 +61,12 @@ bool undoes_quantization(const node *quantize, const node *dequantize);
 /* Whether the node converts large half or quantized weights to a wider type, and its readers can
  * take the weights unconverted. Such a node is not folded. In compressed_weights.c. */
 bool stays_compressed(const node *n);
+
+/* Adds a float32 constant that widens a 16-bit one whenever it is loaded. In mixed_precision.c. */
+value *build_widened(builder *b, const value *narrow);
+
+/* Says which float32 values a device may round to 16 bits. In mixed_precision.c. */
+sard_status choose_narrow_values(module *unit, sard_error *error);
 
 /* Whether any node gives float16 or bfloat16. In widen.c. */
 bool computes_in_halves(const module *unit);

@@ -27,6 +27,8 @@ typedef struct step_kind {
     /* Works like `claim`, for a pattern that includes nodes before this one. Only the first
      * provider is asked, and it sees every node in this way before any other claim is made. */
     sard_status (*claim_ahead)(preparer *p, node *n);
+    /* Its `bind` takes float32 values that are stored in 16 bits as they are. See bind/bind.h. */
+    bool reads_narrow;
 } step_kind;
 
 typedef struct provider {

@@ -107,9 +107,15 @@ static value *make_softmax(builder *b, value *x) {
     return BUILD(b, op_softmax, x);
 }
 
+static value *make_layer_norm(builder *b, value *x) {
+    value *scale = RANDOM(b, x, x->facts.shape[1]), *bias = RANDOM(b, x, x->facts.shape[1]);
+    value *residual = random_constant(b, x, x->facts.rank, x->facts.shape);
+    return BUILD(b, op_layer_normalization, BUILD(b, op_add, x, residual), scale, bias);
+}
+
 static value *make_normalize(builder *b, value *x) {
     value *scale = RANDOM(b, x, x->facts.shape[1]), *bias = RANDOM(b, x, x->facts.shape[1]);
-    return BUILD(b, op_layer_normalization, x, scale, bias);
+    return BUILD(b, op_instance_normalization, x, scale, bias);
 }
 
 static value *make_channels(builder *b, value *x) {
@@ -198,7 +204,8 @@ static const check_case cases[] = {
     {.name = "Less and Where", .make = make_map, .shape = {7, 33}},
     {.name = "GlobalAveragePool", .make = make_reduce, .shape = {2, 40, 7, 7}},
     {.name = "Softmax", .make = make_softmax, .shape = {5, 300}},
-    {.name = "LayerNormalization", .make = make_normalize, .shape = {5, 96}},
+    {.name = "Add and LayerNormalization", .make = make_layer_norm, .shape = {5, 96}},
+    {.name = "InstanceNormalization", .make = make_normalize, .shape = {2, 3, 96}},
     {.name = "LRN", .make = make_channels, .shape = {2, 5, 3}},
     {.name = "ArgMax", .make = make_arg_max, .shape = {5, 40}},
     {.name = "CumSum", .make = make_scan, .shape = {5, 40}},

@@ -72,7 +72,7 @@ result = providers"""
 
 
 def test_an_error_of_one_percent_is_found_and_its_operator_is_named(load):
-    provider, _, log = load({"flip:normalize": 1 << 17})
+    provider, _, log = load({"flip:layer_norm": 1 << 17})
     assert provider == CPU
     assert "LayerNormalization in float32: element 0 is" in log
 

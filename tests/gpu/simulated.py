@@ -6,6 +6,7 @@ import sys
 import numpy as np
 
 import sard
+from support import mixed_precision
 from support.gpu import assert_agrees
 from support.models import node_model, parse_model, random_array
 from support.runtimes import make_session, run_sard
@@ -18,7 +19,9 @@ def node(operator, shapes, dtype, **settings):
 
 def with_constant(operator, shape, constant, dtype, **settings):
     feeds = {"x": random_array(shape, dtype)}
-    return node_model(operator, feeds | {"c": constant}, constants=["c"], **settings), feeds
+    return node_model(
+        operator, feeds | {"c": constant}, constants=["c"], opset=24, **settings
+    ), feeds
 
 
 def every_kernel(dtype):
@@ -34,7 +37,7 @@ def every_kernel(dtype):
     yield node("GridSample", [(2, 5, 3, 4), (2, 2, 3, 2)], dtype, padding_mode="reflection")
     x = random_array((2, 5, 3, 4), dtype)
     feeds = {"x": x, "regions": 3 * random_array((3, 4), dtype), "indices": np.array([1, 0, 1])}
-    yield node_model("RoiAlign", feeds, output_width=2, sampling_ratio=2), feeds
+    yield node_model("RoiAlign", feeds, opset=23, output_width=2, sampling_ratio=2), feeds
     feeds = {"x": x[0], "pads": np.array([1, -1, 0, 0, 2, 0]), "fill": np.array(3, dtype)}
     yield node_model("Pad", feeds), feeds
     feeds = {"x": x[0], "roi": None, "scales": np.float32([0.5, 2, 1])}
@@ -43,6 +46,7 @@ def every_kernel(dtype):
     yield node("GlobalAveragePool", [(1, 3, 23, 25)], dtype)
     yield node("Softmax", [(3, 601)], dtype)
     yield node("LayerNormalization", [(3, 37), (37,), (37,)], dtype)
+    yield node("InstanceNormalization", [(2, 3, 37), (3,), (3,)], dtype)
     yield node("LRN", [(2, 5, 3)], dtype, size=4)
     yield node("ArgMin", [(3, 70)], dtype, axis=1)
     yield node("Trilu", [(2, 3, 5)], dtype)
@@ -58,9 +62,12 @@ def every_kernel(dtype):
     yield node_model("Gather", feeds), feeds
 
 
+# Together these convert in both kinds of copy, add in a normalisation, and set the range flag.
+MIXED = ("image", "transposed image", "normalisation")
 CASES = {
     "float32": lambda: every_kernel(np.float32),
     "float16": lambda: every_kernel(np.float16),
+    "mixed": lambda: (mixed_precision.make_overflow(name) for name in MIXED),
     "gemm": lambda: [node("MatMul", [(256, 256), (256, 256)], np.float32)],
     "conv": lambda: [node("Conv", [(1, 16, 8, 8), (64, 16, 3, 3)], np.float32, pads=[1] * 4)],
     "tiny": lambda: [(parse_model("g (float[2] x) => (float[2] y) { y = Neg(x) }"), TINY)],

@@ -150,7 +150,8 @@ def test_normalize(dtype, operator, shape, scale, settings):
     feeds = {"x": random_array(shape, dtype) + dtype(10), "scale": random_array(scale, dtype, 1)}
     if operator != "RMSNormalization":
         feeds["bias"] = random_array(scale, dtype, 2)
-    check_gpu(node_model(operator, feeds, opset=23, **settings), feeds, ["normalize"])
+    kernel = "layer_norm" if scale == shape[-1:] else "normalize"
+    check_gpu(node_model(operator, feeds, opset=23, **settings), feeds, [kernel])
 
 
 @pytest.mark.parametrize("dtype", [bool, np.float16, np.float32, np.int64])

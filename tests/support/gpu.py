@@ -11,6 +11,7 @@ from .runtimes import make_session, run_sard, steps_run
 
 PROVIDER = os.environ.get("SARD_TEST_GPU", "opencl")
 TRANSFERS = {"upload", "download"}
+TOLERANCES = {"float16": 3e-3, "bfloat16": 2.4e-2}
 
 
 def kernels_by_place(model, feeds, level="all", provider=PROVIDER):
@@ -25,7 +26,7 @@ def kernels_by_place(model, feeds, level="all", provider=PROVIDER):
 def assert_agrees(actual, expected, tolerance=None, allow_nan=False):
     """`tolerance` is relative to each output's largest element. By default it follows the type."""
     for got, wanted in zip(actual, expected, strict=True):
-        relative = tolerance or (3e-3 if wanted.dtype == np.float16 else 2e-5)
+        relative = tolerance or TOLERANCES.get(wanted.dtype.name, 2e-5)
         scale = float(np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=0))
         assert_close(got, wanted, 0, relative * scale, allow_nan=allow_nan)
 

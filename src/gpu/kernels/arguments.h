@@ -29,11 +29,23 @@ typedef struct gpu_fours {
     int length;
 } gpu_fours;
 
+/* Where a float32 value is stored in float16, a kernel with `checks_range` sets the int at this
+ * pointer if an element does not fit. */
+#define RANGE_FLAG 7
+/* This is a little below 65,504, so that a mean fits too, however its weights are rounded. */
+#define RANGE_LIMIT 65000.0F
+
+/* A copy moves bits unless its two types differ. */
+typedef struct gpu_conversion {
+    int to_type, from_type, checks_range;
+} gpu_conversion;
+
 /* Pointer 1 is the source. The strides are the result's, then the source's. */
 typedef struct copy_arguments {
     gpu_fours space;
     int element_size;
     int strides[2][SPACE_RANK];
+    gpu_conversion conversion;
 } copy_arguments;
 
 #define TRANSPOSE_TILE 32
@@ -44,6 +56,7 @@ typedef struct transpose_arguments {
     int rows, columns, element_size;
     int to_row_stride, from_column_stride;
     int strides[2][SPACE_RANK];
+    gpu_conversion conversion;
 } transpose_arguments;
 
 /* Pointer 1 is the data, 2 the indices and 3 an index_fault. Each element of the dense result has a
@@ -60,6 +73,9 @@ typedef struct gather_arguments {
 /* An epilogue's operands are the last pointers. */
 #define FIRST_OPERAND 3
 #define MAX_EPILOGUE_OPS 10
+
+/* This code can end an epilogue. It changes nothing, and its operand is as for RANGE_FLAG. */
+#define EPILOGUE_CHECK_RANGE 100
 
 typedef struct gpu_epilogue_op {
     int code;    /* an epilogue_code */
@@ -78,7 +94,7 @@ typedef struct gpu_epilogue {
 /* Pointer 1 is the running value, which may be broadcast as the operands may. */
 typedef struct elementwise_arguments {
     gpu_fours space;
-    int type;
+    int type, result_type;
     int strides[MAX_POINTERS][SPACE_RANK];
     gpu_epilogue epilogue;
 } elementwise_arguments;
@@ -120,6 +136,7 @@ typedef enum map_class {
 typedef struct map_type {
     int kind; /* a map_class */
     int size; /* 0 for an input that is not there */
+    int float_type;
 } map_type;
 
 /* Pointers 1 to 3 are the inputs. */
@@ -170,13 +187,13 @@ typedef struct parts_arguments {
 
 /* Pointer 1 is the image, and 2 the weights as [tap, channel]. */
 typedef struct depthwise_arguments {
-    int count, type;
+    int count, type, weight_type, result_type;
     gpu_window window;
     gpu_epilogue epilogue;
 } depthwise_arguments;
 
 typedef struct pool_arguments {
-    int count, type;
+    int count, type, result_type;
     gpu_window window;
     int is_maximum, counts_padding;
     int pads_after[3];
@@ -187,7 +204,7 @@ typedef struct gpu_rows {
     gpu_space space;
     int strides[2][SPACE_RANK]; /* of the result and the input */
     int length, step;           /* of a row of the input */
-    int type;
+    int type, result_type, checks_range;
     int lanes;       /* a power of two, up to GROUP_SIZE */
     int goes_across; /* neighbouring threads take neighbouring rows */
 } gpu_rows;
@@ -231,7 +248,25 @@ typedef struct normalize_arguments {
     int divisor; /* a divisor_code */
     int centers, has_scale, has_bias;
     int groups, repeats;
+    int scale_type, bias_type;
 } normalize_arguments;
+
+#define LAYER_NORM_FOURS 8 /* the most that one lane holds */
+#define MAX_NORM_TERMS 3
+
+typedef struct gpu_term {
+    int type, step;          /* along a row; 0 if it is broadcast */
+    int strides[SPACE_RANK]; /* over the rows */
+} gpu_term;
+
+/* Layer or RMS normalisation of a sum, whose terms are pointers 1, 4 and 5. Pointer 6 may receive
+ * the sum, with the result's strides. */
+typedef struct layer_norm_arguments {
+    normalize_arguments norm;
+    int term_count;
+    gpu_term terms[MAX_NORM_TERMS];
+    int keeps_sum, sum_type;
+} layer_norm_arguments;
 
 /* See `matrices` and `score_op` in fuse/attention.h. */
 typedef struct gpu_matrices {

@@ -46,8 +46,8 @@ KERNEL(col2im, col2im_arguments) {
                 int at = (group * p.input_pixels + input_line * across->input + x) * taps +
                          (tap_slice * down->taps + tap_row) * across->taps + tap;
                 sum = multiply_add(
-                    splat(1), load_four(POINTER(1), at * p.group_channels + own, 1, count, p.type),
-                    sum);
+                    splat(1),
+                    load_four(POINTER(1), at * p.group_channels + own, 1, count, GPU_FLOAT32), sum);
             }
         }
     }

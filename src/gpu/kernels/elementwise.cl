@@ -10,6 +10,10 @@ KERNEL(elementwise, elementwise_arguments) {
     for (int i = 0; i < p.epilogue.count; i++) {
         const gpu_epilogue_op *op = &p.epilogue.ops[i];
         float4 y = x;
+        if (op->code == EPILOGUE_CHECK_RANGE) {
+            check_range(pick_operand(OPERANDS, op->operand), count, x);
+            break;
+        }
         if (op->operand >= 0) {
             const int *strides = p.strides[FIRST_OPERAND + op->operand];
             y = load_four(pick_operand(OPERANDS, op->operand),
@@ -17,7 +21,7 @@ KERNEL(elementwise, elementwise_arguments) {
         }
         x = apply_op_to_four(op, x, y);
     }
-    store_four(POINTER(0), offset_of_four(&p.space, p.strides[0], ITEM), count, p.type, x);
+    store_four(POINTER(0), offset_of_four(&p.space, p.strides[0], ITEM), count, p.result_type, x);
 }
 
 FUNCTION wide load_integer(GLOBAL const char *data, int at, map_type type) {
@@ -32,7 +36,7 @@ FUNCTION wide load_integer(GLOBAL const char *data, int at, map_type type) {
 FUNCTION float load_real(GLOBAL const char *data, int at, map_type type, float absent) {
     if (type.size == 0)
         return absent;
-    return type.kind == CLASS_FLOAT ? load_float(data, at, type.size == 2)
+    return type.kind == CLASS_FLOAT ? load_float(data, at, type.float_type)
                                     : (float)load_integer(data, at, type);
 }
 
@@ -108,7 +112,7 @@ KERNEL(map, map_arguments) {
                                load_real(POINTER(2), second, p.types[2], -INFINITY),
                                load_real(POINTER(3), third, p.types[3], INFINITY));
         if (type.kind == CLASS_FLOAT) {
-            store_float(POINTER(0), ITEM, type.size == 2, real);
+            store_float(POINTER(0), ITEM, type.float_type, real);
             return;
         }
         result = type.kind == CLASS_BOOL ? real != 0 : truncated(real);

@@ -115,7 +115,7 @@ FUNCTION float apply_op(const gpu_epilogue_op *op, float x, float y) {
 FUNCTION float4 apply_op_to_four(const gpu_epilogue_op *op, float4 x, float4 y) {
     float low = op->alpha, high = op->beta;
     if (op->code == EPILOGUE_ADD)
-        return make_float4(x.x + y.x, x.y + y.y, x.z + y.z, x.w + y.w);
+        return plus(x, y);
     if (op->code == EPILOGUE_CLAMP)
         return make_float4(clamp_to(x.x, low, high), clamp_to(x.y, low, high),
                            clamp_to(x.z, low, high), clamp_to(x.w, low, high));
@@ -134,6 +134,10 @@ FUNCTION float4 epilogue_four(const gpu_epilogue *epilogue, OPERAND_PARAMETERS, 
     for (int i = 0; i < epilogue->count; i++) {
         const gpu_epilogue_op *op = &epilogue->ops[i];
         float4 y = x;
+        if (op->code == EPILOGUE_CHECK_RANGE) {
+            check_range(pick_operand(SAME_OPERANDS, op->operand), count, x);
+            break;
+        }
         if (op->operand >= 0)
             y = load_four(pick_operand(SAME_OPERANDS, op->operand),
                           row * op->row_stride + column * op->column_stride, op->column_stride,

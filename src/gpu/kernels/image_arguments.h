@@ -20,15 +20,15 @@ typedef struct gpu_resampled_axis {
 /* Pointer 1 is the input, 2 a table of gpu_tap and 3 the fill value, which is one element. The
  * result is dense, and the axes are listed as they lie in it, innermost first. */
 typedef struct resample_arguments {
-    int count, rank, element_size;
+    int count, rank, element_size, type;
     int length, width; /* the elements in the innermost axis, and in one item: 1 or 4 */
     int taps;          /* the product over all axes */
     int has_fill;      /* without pointer 3, the fill value is zero */
     gpu_resampled_axis axes[SPACE_RANK];
 } resample_arguments;
 
-/* Pointer 1 is [group, input pixel, tap, channel of the group]. The result is channels-last. In
- * the window, input i and tap k add to output i * stride - pad + k * dilation. */
+/* Pointer 1 is float32, as [group, input pixel, tap, channel of the group]. The result is
+ * channels-last. In the window, input i and tap k add to output i * stride - pad + k * dilation. */
 typedef struct col2im_arguments {
     int count, type;
     int input_pixels; /* of the whole batch */

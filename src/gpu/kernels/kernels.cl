@@ -25,6 +25,7 @@
 
 /* These use functions of the files above, and sort.cl uses those of scan.cl. */
 #include "gpu/kernels/channels.cl"
+#include "gpu/kernels/normalize.cl"
 #include "gpu/kernels/recurrent.cl"
 #include "gpu/kernels/scan.cl"
 #include "gpu/kernels/sort.cl"

@@ -195,6 +195,18 @@ FUNCTION void store_four(GLOBAL char *data, int at, int count, int type, float4 
         store_float(data, at + i, type, i == 0 ? x.x : i == 1 ? x.y : i == 2 ? x.z : x.w);
 }
 
+/* Sets the flag unless the first `count` elements fit float16. */
+FUNCTION void check_range(GLOBAL const char *flag, int count, float4 x) {
+    const float limit = RANGE_LIMIT;
+    if (!(fabsf(x.x) < limit && (count < 2 || fabsf(x.y) < limit) &&
+          (count < 3 || fabsf(x.z) < limit) && (count < 4 || fabsf(x.w) < limit)))
+        *(GLOBAL int *)flag = 1;
+}
+
+FUNCTION float4 plus(float4 x, float4 y) {
+    return make_float4(x.x + y.x, x.y + y.y, x.z + y.z, x.w + y.w);
+}
+
 FUNCTION float4 times(float4 x, float4 y) {
     return make_float4(x.x * y.x, x.y * y.y, x.z * y.z, x.w * y.w);
 }

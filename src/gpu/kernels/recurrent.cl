@@ -10,10 +10,6 @@ FUNCTION float activate(const gpu_activation *function, float x, float clip) {
     return clamp_to(fmaf(x, function->alpha, function->beta), 0, function->high);
 }
 
-FUNCTION float4 plus(float4 x, float4 y) {
-    return make_float4(x.x + y.x, x.y + y.y, x.z + y.z, x.w + y.w);
-}
-
 /* Updates the cell, and gives the hidden state. The gates are input, output, forget and cell. */
 FUNCTION float advance_lstm(const recurrent_arguments *p, const gpu_activation *functions,
                             float4 sums, float4 peepholes, float *cell) {
@@ -63,8 +59,8 @@ KERNEL(recurrent, recurrent_arguments) {
         int state = (p.cell == CELL_GRU_AFTER_RESET && gate == 2 ? p.extra : p.hidden) + own.row;
         float sum = 0;
         FOR_EACH_FOUR(at, p.rows, own) {
-            float4 weights =
-                load_four(POINTER(2), (first_gate + gate * size) * size + at, 1, size - at, type);
+            float4 weights = load_four(POINTER(2), (first_gate + gate * size) * size + at, 1,
+                                       size - at, p.weight_type);
             float4 x = load_four(POINTER(6), state - unit + at, 1, p.has_hidden ? size - at : 0, 0);
             sum += combine_four(REDUCE_SUM, times(weights, x), 4);
         }

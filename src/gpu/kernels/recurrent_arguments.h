@@ -21,8 +21,9 @@ typedef struct gpu_activation {
 /* Pointer 0 is Y, and 1 is X times W as [row of X, direction, gate, unit]. Pointers 2 to 5 are R,
  * B, sequence_lens and P. Pointer 6 holds the float32 states, and 7 is an index_fault. */
 typedef struct recurrent_arguments {
-    gpu_rows rows; /* a row is one element of a state, and its length is the hidden size */
-    int cell;      /* a cell_code */
+    gpu_rows rows;   /* a row is one element of a state, and its length is the hidden size */
+    int cell;        /* a cell_code */
+    int weight_type; /* of R */
     int steps, batch, directions, gates;
     int is_batch_first, is_reversed, couples_gates;
     int has_bias, has_lengths, has_peepholes;

@@ -1,4 +1,4 @@
-/* Reductions, softmax and normalisation. The threads that share a row are its lanes. They take four
+/* Reductions and softmax. The threads that share a row are its lanes. They take four
  * elements each in turn, and then combine their results in local memory. */
 
 typedef struct row_share {
@@ -31,6 +31,13 @@ FUNCTION row_share share_of_thread(const gpu_rows *rows) {
 
 FUNCTION float4 load_share(GLOBAL const char *x, const gpu_rows *rows, row_share own, int at) {
     return load_four(x, own.from + at * rows->step, rows->step, own.length - at, rows->type);
+}
+
+FUNCTION void store_share(GLOBAL char *y, GLOBAL char *flag, const gpu_rows *rows, int at,
+                          int count, float4 x) {
+    if (rows->checks_range)
+        check_range(flag, count, x);
+    store_four(y, at, count, rows->result_type, x);
 }
 
 FUNCTION float neutral(int code) {
@@ -107,10 +114,10 @@ KERNEL(reduce, reduce_arguments) {
     if (p.code == REDUCE_LOG_SUM || p.code == REDUCE_LOG_SUM_EXP)
         result = fabsf(largest) < INFINITY ? largest + logf(result) : largest;
     if (own.lane == 0 && own.row < p.rows.space.count)
-        store_float(POINTER(0), own.to, p.rows.type,
-                    p.code == REDUCE_MEAN ? result / (float)p.rows.length
-                    : p.code == REDUCE_L2 ? sqrtf(result)
-                                          : result);
+        store_share(POINTER(0), POINTER(7), &p.rows, own.to, 1,
+                    splat(p.code == REDUCE_MEAN ? result / (float)p.rows.length
+                          : p.code == REDUCE_L2 ? sqrtf(result)
+                                                : result));
 }
 
 KERNEL(softmax, softmax_arguments) {
@@ -124,54 +131,7 @@ KERNEL(softmax, softmax_arguments) {
     sum = combine_lanes(found, &p.rows, own, REDUCE_SUM, sum);
     FOR_EACH_FOUR(at, p.rows, own) {
         float4 x = less(load_share(POINTER(1), &p.rows, own, at), largest);
-        store_four(POINTER(0), own.to + at, own.length - at, p.rows.type,
-                   p.takes_log ? less(x, logf(sum)) : times(exp_of_four(x), splat(1 / sum)));
-    }
-}
-
-/* The scales or biases of four elements of a row. */
-FUNCTION float4 load_affine(GLOBAL const char *data, const normalize_arguments *p, row_share own,
-                            int at) {
-    int start = own.row % p->groups * (own.length / p->repeats);
-    if (p->repeats == 1)
-        return load_four(data, start + at, 1, own.length - at, p->rows.type);
-    float4 x = splat(0);
-    NO_UNROLL
-    for (int i = at; i < at + 4; i++)
-        x = make_float4(
-            x.y, x.z, x.w,
-            load_float(data, start + min(i, own.length - 1) / p->repeats, p->rows.type));
-    return x;
-}
-
-/* `sum` is that of a row's magnitudes for DIVISOR_L1, and otherwise that of its squares. */
-FUNCTION float inverse_divisor(const normalize_arguments *p, float sum) {
-    float count = (float)p->rows.length;
-    if (p->divisor == DIVISOR_ROOT)
-        return 1 / sqrtf(sum / count + p->epsilon);
-    if (p->divisor == DIVISOR_DEVIATION)
-        return 1 / (sqrtf(sum / count) + p->epsilon);
-    return sum == 0 ? 0 : 1 / (p->divisor == DIVISOR_L1 ? sum : sqrtf(sum));
-}
-
-KERNEL(normalize, normalize_arguments) {
-    SHARED float found[GROUP_SIZE];
-    row_share own = share_of_thread(&p.rows);
-    /* This divisor's epsilon is too small to hide the mean's rounding. Summing the differences from
-     * the first element gives a constant row its exact mean. */
-    float mean = p.divisor == DIVISOR_DEVIATION && own.length > 0
-                     ? load_float(POINTER(1), own.from, p.rows.type)
-                     : 0;
-    mean += reduce_row(POINTER(1), found, &p.rows, own, REDUCE_SUM, mean) / (float)p.rows.length;
-    mean = p.centers ? mean : 0;
-    float sum = reduce_row(POINTER(1), found, &p.rows, own,
-                           p.divisor == DIVISOR_L1 ? REDUCE_L1 : REDUCE_SUM_SQUARE, mean);
-    float4 factor = splat(inverse_divisor(&p, sum));
-    FOR_EACH_FOUR(at, p.rows, own) {
-        float4 x = times(less(load_share(POINTER(1), &p.rows, own, at), mean), factor);
-        if (p.has_scale)
-            x = multiply_add(x, load_affine(POINTER(2), &p, own, at),
-                             p.has_bias ? load_affine(POINTER(3), &p, own, at) : splat(0));
-        store_four(POINTER(0), own.to + at, own.length - at, p.rows.type, x);
+        store_share(POINTER(0), POINTER(7), &p.rows, own.to + at, own.length - at,
+                    p.takes_log ? less(x, logf(sum)) : times(exp_of_four(x), splat(1 / sum)));
     }
 }

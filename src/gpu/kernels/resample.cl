@@ -59,12 +59,12 @@ KERNEL(remap, resample_arguments) {
                    is_outside ? fill : load_bits(POINTER(1), from + i * p.axes[0].stride, size));
 }
 
-/* Sums over every axis in one pass, so that float16 is rounded only once. */
+/* Sums over every axis in one pass, so that a 16-bit result is rounded only once. */
 KERNEL(interpolate, resample_arguments) {
     if (ITEM >= p.count)
         return;
     GLOBAL const gpu_tap *table = (GLOBAL const gpu_tap *)POINTER(2);
-    int entries[SPACE_RANK], is_outside, type = p.element_size == 2 ? GPU_FLOAT16 : GPU_FLOAT32;
+    int entries[SPACE_RANK], is_outside, type = p.type;
     int start = find_taps(&p, table, ITEM, entries, &is_outside);
     int column = ITEM % p.axes[0].size * p.width, count = min(p.width, p.length - column);
     float4 sum = splat(is_outside && p.has_fill ? load_float(POINTER(3), 0, type) : 0);

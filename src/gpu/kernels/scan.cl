@@ -9,7 +9,9 @@ FUNCTION wide order_key(GLOBAL const char *data, int at, map_type type) {
         return load_integer(data, at, type);
     int bits = (int)load_bits(data, at, type.size);
     int magnitude = bits & (type.size == 2 ? 0x7FFF : 0x7FFFFFFF);
-    if (magnitude > (type.size == 2 ? 0x7C00 : 0x7F800000))
+    if (magnitude > (type.float_type == GPU_FLOAT16 ? 0x7C00
+                     : type.size == 2               ? 0x7F80
+                                                    : 0x7F800000))
         return NAN_KEY;
     return bits < 0 ? -magnitude : magnitude;
 }
@@ -80,7 +82,7 @@ typedef struct running_sum {
 
 FUNCTION running_sum add_element(running_sum sum, GLOBAL const char *data, int at, map_type type) {
     if (type.kind == CLASS_FLOAT)
-        sum.real += load_float(data, at, type.size == 2);
+        sum.real += load_float(data, at, type.float_type);
     else
         sum.integer += (unsigned_wide)load_integer(data, at, type);
     return sum;
@@ -111,7 +113,7 @@ KERNEL(scan, scan_arguments) {
         running_sum before = sum;
         sum = add_element(sum, POINTER(1), own.from + at * p.rows.step, p.type);
         if (p.type.kind == CLASS_FLOAT)
-            store_float(POINTER(0), to, p.type.size == 2, p.is_exclusive ? before.real : sum.real);
+            store_float(POINTER(0), to, p.type.float_type, p.is_exclusive ? before.real : sum.real);
         else
             store_bits(POINTER(0), to, p.type.size,
                        (wide)(p.is_exclusive ? before.integer : sum.integer));

@@ -51,12 +51,12 @@ KERNEL(merge, merge_arguments) {
 /* The result is rounded to its type after every update, as it is on the CPU. */
 FUNCTION void apply_update(const scatter_arguments *p, GLOBAL char *result, int to,
                            GLOBAL const char *updates, int from) {
-    int size = p->type.size;
+    int size = p->type.size, type = p->type.float_type;
     if (p->code == SCATTER_REPLACE) {
         store_bits(result, to, size, load_bits(updates, from, size));
     } else if (p->type.kind == CLASS_FLOAT) {
-        float x = load_float(result, to, size == 2), y = load_float(updates, from, size == 2);
-        store_float(result, to, size == 2,
+        float x = load_float(result, to, type), y = load_float(updates, from, type);
+        store_float(result, to, type,
                     p->code == MAP_ADD        ? x + y
                     : p->code == MAP_MULTIPLY ? x * y
                     : p->code == MAP_MAX      ? larger(x, y)

@@ -29,8 +29,9 @@ KERNEL(depthwise, depthwise_arguments) {
             ((sample * deep->input + z) * down->input + y) * across->input * channels + channel;
         NO_UNROLL
         for (int tap = 0; tap < across->taps; tap++) {
-            float4 weight = load_four(
-                POINTER(2), (tap_row * across->taps + tap) * channels + channel, 1, count, p.type);
+            float4 weight =
+                load_four(POINTER(2), (tap_row * across->taps + tap) * channels + channel, 1, count,
+                          p.weight_type);
             UNROLL
             for (int i = 0; i < DEPTHWISE_COLUMNS; i++) {
                 int x = left + i * across->stride + tap * across->dilation;
@@ -44,7 +45,7 @@ KERNEL(depthwise, depthwise_arguments) {
     NO_UNROLL
     for (int i = column; i < min(column + DEPTHWISE_COLUMNS, across->output); i++) {
         int pixel = line * across->output + i;
-        store_four(POINTER(0), pixel * channels + channel, count, p.type,
+        store_four(POINTER(0), pixel * channels + channel, count, p.result_type,
                    epilogue_four(&p.epilogue, OPERANDS, pixel, channel, count, sums[0]));
         shift_down(sums, DEPTHWISE_COLUMNS, 1);
     }
@@ -94,5 +95,5 @@ KERNEL(pool, pool_arguments) {
         taps = larger(taps, 1); /* a window that holds only padding gives 0 */
         y = make_float4(y.x / taps, y.y / taps, y.z / taps, y.w / taps);
     }
-    store_four(POINTER(0), pixel * channels + channel, channels - channel, p.type, y);
+    store_four(POINTER(0), pixel * channels + channel, channels - channel, p.result_type, y);
 }

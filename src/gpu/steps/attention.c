@@ -114,7 +114,9 @@ static sard_status claim_ahead(preparer *p, node *n) {
     return SARD_OK;
 }
 
-const gpu_step_kind gpu_attention = {
-    .base = {.name = "attention", .bind = gpu_bind, .claim_ahead = claim_ahead},
-    .bind = attention_bind_step,
-    .ops = {&op_attention}};
+const gpu_step_kind gpu_attention = {.base = {.name = "attention",
+                                              .bind = gpu_bind,
+                                              .claim_ahead = claim_ahead,
+                                              .reads_narrow = true},
+                                     .bind = attention_bind_step,
+                                     .ops = {&op_attention}};

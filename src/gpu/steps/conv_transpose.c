@@ -1,6 +1,6 @@
 /* ConvTranspose over one to three axes, channels-last. A matmul multiplies each input pixel by
  * every tap, so no product with an inserted zero is made. The kernel `col2im` then adds the
- * products that meet in each output pixel, and applies the epilogue. */
+ * float32 products that meet in each output pixel, and applies the epilogue. */
 #include "ops/nn/conv_transpose.h"
 #include "gpu/steps/image.h"
 #include "plan/device/constants.h"
@@ -35,8 +35,7 @@ static sard_status conv_transpose_bind(binder *b, const step *s) {
     op_call call = binder_call(b, n);
     window w;
     TRY(conv_transpose_measure(&call, call.inputs[0], weights->shape + 2, &w));
-    col2im_arguments arguments = {.type = gpu_type_of(y),
-                                  .group_channels = (int)weights->shape[1],
+    col2im_arguments arguments = {.group_channels = (int)weights->shape[1],
                                   .window.channels = (int)y->shape[1]};
     gpu_matmul products;
     int pads_after[3];
@@ -46,14 +45,17 @@ static sard_status conv_transpose_bind(binder *b, const step *s) {
 
     matmul_arguments *problem = &products.arguments;
     gpu_task multiplying = {0};
-    multiplying.tensors[1] = read_channels_last(b, n->inputs[0]);
-    multiplying.tensors[2] = read_channels_last(b, n->inputs[1]);
+    int64_t strides[2][MAX_RANK];
+    for (int i = 0; i < 2; i++)
+        strides_channels_last(call.inputs[i], strides[i]);
+    gpu_read_factors(b, n, strides[0], strides[1], &multiplying);
     multiplying.tensors[0] = binder_scratch(
-        b, y->type, (int64_t)problem->batches.count * problem->rows * problem->columns);
+        b, SARD_FLOAT32, (int64_t)problem->batches.count * problem->rows * problem->columns);
     gpu_task adding = {.kernel = KERNEL_col2im, .tensors = {NULL, multiplying.tensors[0]}};
     gpu_emit_matmul(b, s, &multiplying, problem, false);
 
     int fused_nodes = gpu_bind_conv_epilogue(b, s, &arguments.epilogue, &adding);
+    arguments.type = gpu_type_of(adding.tensors[0]);
     arguments.input_pixels = problem->rows;
     arguments.count = (int)(tensor_count(y) / weights->shape[1] * divide_up(weights->shape[1], 4));
     adding.groups = groups_for(arguments.count);
@@ -80,7 +82,9 @@ static sard_status conv_transpose_claim(preparer *p, node *n) {
     return epilogue_extend(p, s, &((matmul_parameters *)s->parameters)->chain);
 }
 
-const gpu_step_kind gpu_conv_transpose = {
-    .base = {.name = "conv_transpose", .claim = conv_transpose_claim, .bind = gpu_bind},
-    .bind = conv_transpose_bind,
-    .ops = {&op_conv_transpose}};
+const gpu_step_kind gpu_conv_transpose = {.base = {.name = "conv_transpose",
+                                                   .claim = conv_transpose_claim,
+                                                   .bind = gpu_bind,
+                                                   .reads_narrow = true},
+                                          .bind = conv_transpose_bind,
+                                          .ops = {&op_conv_transpose}};

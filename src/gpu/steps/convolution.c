@@ -56,8 +56,12 @@ static void emit_depthwise(binder *b, gpu_task *work, const matmul_arguments *pr
     const tensor *y = work->tensors[0];
     int64_t count = y->shape[0] * w->depth.output * w->height.output *
                     divide_up(w->width.output, DEPTHWISE_COLUMNS) * divide_up(w->channels, 4);
-    depthwise_arguments arguments = {
-        .count = (int)count, .type = gpu_type_of(y), .window = *w, .epilogue = problem->epilogue};
+    depthwise_arguments arguments = {.count = (int)count,
+                                     .type = gpu_type_of(work->tensors[1]),
+                                     .weight_type = gpu_type_of(work->tensors[2]),
+                                     .result_type = gpu_type_of(y),
+                                     .window = *w,
+                                     .epilogue = problem->epilogue};
     work->kernel = KERNEL_depthwise;
     work->groups = groups_for(count);
     work->flops = 2 * (double)tensor_count(y) * problem->depth;
@@ -122,10 +126,16 @@ static sard_status conv_bind(binder *b, const step *s) {
         return gpu_bind_elsewhere(b, s, "its input is empty, or its window is too large");
     matmul_arguments problem = measured.arguments;
 
-    int64_t strides[MAX_RANK];
+    int64_t image_strides[MAX_RANK], strides[MAX_RANK];
+    strides_channels_last(binder_peek(b, n->inputs[0]), image_strides);
     weight_strides(n, weights, strides);
-    gpu_task work = {.tensors = {NULL, read_channels_last(b, n->inputs[0]),
-                                 binder_read_as(b, n->inputs[1], strides)}};
+    gpu_task work = {0};
+    if (is_depthwise(n, weights)) {
+        work.tensors[1] = binder_read_as(b, n->inputs[0], image_strides);
+        work.tensors[2] = binder_read_as(b, n->inputs[1], strides);
+    } else {
+        gpu_read_factors(b, n, image_strides, strides, &work);
+    }
     int fused_nodes = gpu_bind_conv_epilogue(b, s, &problem.epilogue, &work);
     if (is_depthwise(n, weights))
         emit_depthwise(b, &work, &problem);
@@ -148,9 +158,10 @@ static sard_status conv_claim(preparer *p, node *n) {
     return gpu_claim_matmul(p, &gpu_conv, n, &(epilogue){0}, describe_convolution);
 }
 
-const gpu_step_kind gpu_conv = {.base = {.name = "conv", .claim = conv_claim, .bind = gpu_bind},
-                                .bind = conv_bind,
-                                .ops = {&op_conv}};
+const gpu_step_kind gpu_conv = {
+    .base = {.name = "conv", .claim = conv_claim, .bind = gpu_bind, .reads_narrow = true},
+    .bind = conv_bind,
+    .ops = {&op_conv}};
 
 /* Pooling ------------------------------------------------------------------------------------ */
 
@@ -159,7 +170,6 @@ static sard_status pool_bind(binder *b, const step *s) {
     const tensor *y = binder_peek(b, n->outputs[0]);
     pool_arguments arguments = {
         .count = (int)(tensor_count(y) / y->shape[1] * divide_up(y->shape[1], 4)),
-        .type = gpu_type_of(y),
         .is_maximum = n->op == &op_max_pool,
         .counts_padding = node_int(n, "count_include_pad") != 0};
     if (!measure_window(binder_call(b, n), NULL, &arguments.window, arguments.pads_after))
@@ -168,7 +178,12 @@ static sard_status pool_bind(binder *b, const step *s) {
     strides_channels_last(y, strides);
     gpu_task work = {.kernel = KERNEL_pool, .groups = groups_for(arguments.count)};
     work.tensors[1] = read_channels_last(b, n->inputs[0]);
-    work.tensors[0] = binder_write(b, n->outputs[0], strides);
+    /* The result fits any type that the input does. */
+    sard_type type = binder_storage_type(b, n->outputs[0]);
+    work.tensors[0] =
+        binder_write_as(b, n->outputs[0], strides, type == work.tensors[1]->type ? type : y->type);
+    arguments.type = gpu_type_of(work.tensors[1]);
+    arguments.result_type = gpu_type_of(work.tensors[0]);
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return SARD_OK;
 }
@@ -179,6 +194,7 @@ static bool pool_accepts(const node *n) {
            node_ints(n, "kernel_shape").count <= 3;
 }
 
-const gpu_step_kind gpu_pool = {.base = {.name = "pool", .accepts = pool_accepts, .bind = gpu_bind},
-                                .bind = pool_bind,
-                                .ops = {&op_max_pool, &op_average_pool}};
+const gpu_step_kind gpu_pool = {
+    .base = {.name = "pool", .accepts = pool_accepts, .bind = gpu_bind, .reads_narrow = true},
+    .bind = pool_bind,
+    .ops = {&op_max_pool, &op_average_pool}};

@@ -2,16 +2,14 @@
 #include "gpu/steps/steps.h"
 
 /* The result takes the layout of the first input of its shape, which preserves channels-last. */
-static const tensor *write_like_inputs(binder *b, const value *output, const gpu_task *work) {
-    const tensor *y = binder_peek(b, output);
-    for (int i = 1; i < MAX_POINTERS; i++) {
-        if (work->tensors[i] && tensor_same_shape(work->tensors[i], y)) {
-            int64_t strides[MAX_RANK];
-            strides_like(y, work->tensors[i], strides);
-            return binder_write(b, output, strides);
-        }
-    }
-    return binder_write(b, output, NULL);
+static void strides_like_inputs(const tensor *y, const gpu_task *work, int64_t *strides) {
+    tensor dense = *y;
+    tensor_set_dense_strides(&dense);
+    const tensor *model = &dense;
+    for (int i = MAX_POINTERS - 1; i > 0; i--)
+        if (work->tensors[i] && tensor_same_shape(work->tensors[i], y))
+            model = work->tensors[i];
+    strides_like(y, model, strides);
 }
 
 /* Chains ------------------------------------------------------------------------------------- */
@@ -40,7 +38,11 @@ static sard_status chain_bind(binder *b, const step *s) {
         }
         gpu_add_epilogue_op(&arguments.epilogue, &chain.ops[count], binder_read(b, operand), &work);
     }
-    work.tensors[0] = write_like_inputs(b, s->nodes[count - 1]->outputs[0], &work);
+    const value *result = s->nodes[count - 1]->outputs[0];
+    int64_t strides[MAX_RANK];
+    strides_like_inputs(binder_peek(b, result), &work, strides);
+    gpu_write_result(b, result, strides, &arguments.epilogue, &work);
+    arguments.result_type = gpu_type_of(work.tensors[0]);
     gpu_space space;
     gpu_measure(MAX_POINTERS, work.tensors, &space, arguments.strides);
     arguments.space = gpu_in_fours(space);
@@ -69,7 +71,8 @@ static sard_status chain_claim(preparer *p, node *n) {
 const gpu_step_kind gpu_elementwise = {.base = {.name = "elementwise",
                                                 .claim = chain_claim,
                                                 .accepts = chain_accepts,
-                                                .bind = gpu_bind},
+                                                .bind = gpu_bind,
+                                                .reads_narrow = true},
                                        .bind = chain_bind,
                                        .knows = epilogue_knows};
 
@@ -117,7 +120,7 @@ map_type map_type_of(const tensor *t) {
                      : type_in(type, GPU_FLOATS)   ? CLASS_FLOAT
                      : type_in(type, TYPES_SIGNED) ? CLASS_SIGNED
                                                    : CLASS_UNSIGNED;
-    return (map_type){(int)kind, (int)type_size(type)};
+    return (map_type){(int)kind, (int)type_size(type), gpu_type_of(t)};
 }
 
 static void emit_map(binder *b, map_code code, gpu_task *work, int input_count) {
@@ -140,7 +143,9 @@ static sard_status map_bind(binder *b, const step *s) {
     gpu_task work = {0};
     for (int i = 0; i < n->input_count; i++)
         work.tensors[1 + i] = binder_read(b, n->inputs[i]);
-    work.tensors[0] = write_like_inputs(b, n->outputs[0], &work);
+    int64_t strides[MAX_RANK];
+    strides_like_inputs(binder_peek(b, n->outputs[0]), &work, strides);
+    work.tensors[0] = binder_write(b, n->outputs[0], strides);
     emit_map(b, rule_for(n->op)->code, &work, n->input_count);
     return SARD_OK;
 }

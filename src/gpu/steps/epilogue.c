@@ -17,6 +17,17 @@ gpu_epilogue_op *gpu_add_epilogue_op(gpu_epilogue *chain, const epilogue_op *op,
     return &chain->ops[chain->count++];
 }
 
+void gpu_write_result(binder *b, const value *v, const int64_t *strides, gpu_epilogue *chain,
+                      gpu_task *work) {
+    bool can_check = !work->tensors[MAX_POINTERS - 1] && chain->count < MAX_EPILOGUE_OPS;
+    work->tensors[0] = can_check ? binder_write_as(b, v, strides, binder_storage_type(b, v))
+                                 : binder_write(b, v, strides);
+    const tensor *flag = binder_overflow_check(b, work->tensors[0]);
+    if (flag)
+        gpu_add_epilogue_op(chain, &(epilogue_op){.code = EPILOGUE_CHECK_RANGE}, flag, work)->type =
+            GPU_FLOAT32;
+}
+
 sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n, const epilogue *chain,
                              matmul_describer *describe) {
     step *s = preparer_add_step(p, &kind->base, n, sizeof(matmul_parameters));
@@ -69,6 +80,6 @@ int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int
         added->row_stride = row_stride;
         added->column_stride = column_stride;
     }
-    work->tensors[0] = binder_write(b, s->nodes[fused_nodes - 1]->outputs[0], strides);
+    gpu_write_result(b, s->nodes[fused_nodes - 1]->outputs[0], strides, result, work);
     return fused_nodes;
 }

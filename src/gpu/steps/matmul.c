@@ -1,9 +1,23 @@
-/* MatMul and Gemm, and the launches that convolutions share with them. Nothing is packed:
- * the kernels read either operand along whichever axis is contiguous. */
+/* MatMul and Gemm, and the launches that convolutions share with them. The kernels read either
+ * operand along whichever axis is contiguous. */
 #include "gpu/steps/steps.h"
 #include "gpu/tactics/tiles.h"
+#include "plan/device/constants.h"
 
 #include <string.h>
+
+void gpu_read_factors(binder *b, const node *n, const int64_t *a_strides, const int64_t *b_strides,
+                      gpu_task *work) {
+    sard_type type = binder_factor_type(b, n->inputs[0]);
+    bool rounds = type_in(type, TYPES_HALF) && type == binder_factor_type(b, n->inputs[1]);
+    for (int i = 0; i < 2; i++) {
+        const value *v = n->inputs[i];
+        const int64_t *strides = i == 0 ? a_strides : b_strides;
+        work->tensors[1 + i] = rounds    ? binder_read_converted(b, v, strides, type)
+                               : strides ? binder_read_as(b, v, strides)
+                                         : binder_read(b, v);
+    }
+}
 
 void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
                      bool is_convolution) {
@@ -12,7 +26,9 @@ void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments 
     problem->y_type = gpu_type_of(work->tensors[0]);
     problem->a_type = gpu_type_of(work->tensors[1]);
     problem->b_type = gpu_type_of(work->tensors[2]);
-    if (gpu_emit_tactic(b, s, work, problem, is_convolution))
+    /* A factor that is still float32 beside a 16-bit one may be too large for tensor cores. */
+    bool is_mixed = problem->a_type != problem->b_type && problem->b_type <= GPU_BFLOAT16;
+    if (!is_mixed && gpu_emit_tactic(b, s, work, problem, is_convolution))
         return;
     gpu_launch tiles = tiles_choose(gpu_of(s->provider), KERNEL_gemm_64, is_convolution, problem);
     work->kernel = tiles.kernel;
@@ -84,9 +100,27 @@ static epilogue gemm_epilogue(const node *n) {
     return chain;
 }
 
+/* Gives the strides of 16-bit weights, which lie with the depth innermost as tensor cores read
+ * them. Returns false for any other B, and for one that another reader needs as it is. */
+static bool packed_strides(const value *weights, int64_t strides[2]) {
+    const tensor *facts = &weights->facts;
+    if (!weights->is_constant || facts->rank != 2 || tensor_count(facts) <= SMALL_TENSOR ||
+        !(weights->narrow_type || type_in(facts->type, TYPES_HALF)))
+        return false;
+    for (const use *entry = weights->uses; entry; entry = entry->next)
+        if (!gpu_knows(&gpu_matmul_kind, entry->reader->op) || use_index(entry) != 1 ||
+            node_int(entry->reader, "transB"))
+            return false;
+    strides[0] = 1;
+    strides[1] = facts->shape[0];
+    return true;
+}
+
 static sard_status matmul_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
-    gpu_task work = {.tensors = {NULL, binder_read(b, n->inputs[0]), binder_read(b, n->inputs[1])}};
+    int64_t packed[2];
+    gpu_task work = {0};
+    gpu_read_factors(b, n, NULL, packed_strides(n->inputs[1], packed) ? packed : NULL, &work);
     matmul_arguments problem = {0};
     measure_matmul(rows_of_a(n, work.tensors[1]), as_lines(work.tensors[2], !node_int(n, "transB")),
                    &problem);
@@ -106,7 +140,9 @@ static bool matmul_accepts(const node *n) {
 }
 
 static bool describe_matmul(const node *n, const tensor *const *inputs, gpu_matmul *nominal) {
-    measure_matmul(rows_of_a(n, inputs[0]), as_lines(inputs[1], !node_int(n, "transB")),
+    tensor weights = *inputs[1];
+    packed_strides(n->inputs[1], weights.strides);
+    measure_matmul(rows_of_a(n, inputs[0]), as_lines(&weights, !node_int(n, "transB")),
                    &nominal->arguments);
     return true;
 }
@@ -114,11 +150,17 @@ static bool describe_matmul(const node *n, const tensor *const *inputs, gpu_matm
 static sard_status matmul_claim(preparer *p, node *n) {
     if (!matmul_accepts(n))
         return SARD_OK;
+    int64_t packed[2];
+    if (packed_strides(n->inputs[1], packed))
+        TRY(preparer_place(p, n->inputs[1], packed));
     epilogue chain = gemm_epilogue(n);
     return gpu_claim_matmul(p, &gpu_matmul_kind, n, &chain, describe_matmul);
 }
 
-const gpu_step_kind gpu_matmul_kind = {
-    .base = {.name = "mat_mul", .claim = matmul_claim, .accepts = matmul_accepts, .bind = gpu_bind},
-    .bind = matmul_bind,
-    .ops = {&op_mat_mul, &op_gemm}};
+const gpu_step_kind gpu_matmul_kind = {.base = {.name = "mat_mul",
+                                                .claim = matmul_claim,
+                                                .accepts = matmul_accepts,
+                                                .bind = gpu_bind,
+                                                .reads_narrow = true},
+                                       .bind = matmul_bind,
+                                       .ops = {&op_mat_mul, &op_gemm}};

@@ -5,7 +5,8 @@
 #include <string.h>
 
 /* Emits a copy by tiles if the source is contiguous along another axis than the result. */
-static bool emit_transpose(binder *b, gpu_task *work, gpu_space space, int (*strides)[SPACE_RANK]) {
+static bool emit_transpose(binder *b, gpu_task *work, gpu_space space, int (*strides)[SPACE_RANK],
+                           gpu_conversion conversion) {
     int last = space.rank - 1, across = last - 1;
     while (across >= 0 && strides[1][across] != 1)
         across--;
@@ -17,7 +18,8 @@ static bool emit_transpose(binder *b, gpu_task *work, gpu_space space, int (*str
                                      .columns = space.shape[last],
                                      .element_size = (int)type_size(work->tensors[0]->type),
                                      .to_row_stride = strides[0][across],
-                                     .from_column_stride = strides[1][last]};
+                                     .from_column_stride = strides[1][last],
+                                     .conversion = conversion};
     memcpy(arguments.strides, strides, sizeof arguments.strides);
     arguments.batches.rank--;
     arguments.batches.shape[across] = 1;
@@ -45,13 +47,18 @@ static void copy_in_slices(binder *b, const tensor *to, const tensor *from) {
 void gpu_bind_copy(binder *b, const provider *self, const tensor *to, const tensor *from) {
     (void)self;
     gpu_task work = {.kernel = KERNEL_copy, .tensors = {to, from}};
-    copy_arguments arguments = {.element_size = (int)type_size(to->type)};
+    if (to->type != from->type)
+        work.tensors[RANGE_FLAG] = binder_overflow_check(b, to);
+    copy_arguments arguments = {.element_size = (int)type_size(to->type),
+                                .conversion = {.to_type = gpu_type_of(to),
+                                               .from_type = gpu_type_of(from),
+                                               .checks_range = work.tensors[RANGE_FLAG] != NULL}};
     /* This space remains only for a copy that is too large, which gpu_emit will refuse. */
     gpu_space space = {.rank = 1, .count = 1, .shape = {1}};
     if (tensor_count(to) <= GPU_MAX_ELEMENTS &&
         !gpu_measure(2, work.tensors, &space, arguments.strides)) {
         copy_in_slices(b, to, from);
-    } else if (!emit_transpose(b, &work, space, arguments.strides)) {
+    } else if (!emit_transpose(b, &work, space, arguments.strides, arguments.conversion)) {
         arguments.space = gpu_in_fours(space);
         work.groups = groups_for(arguments.space.items.count);
         gpu_emit(b, &work, &arguments, sizeof arguments);
@@ -77,7 +84,8 @@ static sard_status concat_bind(binder *b, const step *s) {
     int64_t strides[MAX_RANK], start = 0;
     strides_like(y, largest, strides);
     /* An output of the graph must be row-major, so any other layout would cost a second copy. */
-    y = binder_write(b, n->outputs[0], is_result(n->outputs[0]) ? NULL : strides);
+    y = binder_write_as(b, n->outputs[0], is_result(n->outputs[0]) ? NULL : strides,
+                        binder_storage_type(b, n->outputs[0]));
     int axis = axis_from_start(node_int(n, "axis"), y->rank);
     for (int i = 0; i < n->input_count; i++) {
         if (tensor_count(binder_peek(b, n->inputs[i])) == 0)
@@ -94,7 +102,7 @@ static bool concat_accepts(const node *n) {
 }
 
 const gpu_step_kind gpu_concat = {
-    .base = {.name = "concat", .accepts = concat_accepts, .bind = gpu_bind},
+    .base = {.name = "concat", .accepts = concat_accepts, .bind = gpu_bind, .reads_narrow = true},
     .bind = concat_bind,
     .ops = {&op_concat}};
 
@@ -127,7 +135,7 @@ static sard_status gather_bind(binder *b, const step *s) {
     if (bind_selection(b, n))
         return SARD_OK;
     const tensor *x = binder_read(b, n->inputs[0]), *indices = binder_read(b, n->inputs[1]);
-    const tensor *y = binder_write(b, n->outputs[0], NULL);
+    const tensor *y = binder_write_as(b, n->outputs[0], NULL, x->type);
     gather_arguments arguments = {.element_size = (int)type_size(y->type),
                                   .index_size = (int)type_size(indices->type),
                                   .tuple_length = 1};
@@ -165,6 +173,6 @@ static bool gather_accepts(const node *n) {
 }
 
 const gpu_step_kind gpu_gather = {
-    .base = {.name = "gather", .accepts = gather_accepts, .bind = gpu_bind},
+    .base = {.name = "gather", .accepts = gather_accepts, .bind = gpu_bind, .reads_narrow = true},
     .bind = gather_bind,
     .ops = {&op_gather, &op_gather_elements, &op_gather_nd}};

@@ -68,7 +68,8 @@ static const tensor *emit_projection(binder *b, const step *s, const recurrent_g
                                 .b_column_stride = (int)g->input_size,
                                 .b_depth_stride = 1,
                                 .batches = {.count = 1}};
-    const tensor *result = binder_scratch(b, x->type, (int64_t)problem.rows * problem.columns);
+    const tensor *result = binder_scratch(b, s->nodes[0]->inputs[RECURRENT_X]->facts.type,
+                                          (int64_t)problem.rows * problem.columns);
     gpu_emit_matmul(b, s, &(gpu_task){.tensors = {result, x, w}}, &problem, false);
     return result;
 }
@@ -98,6 +99,15 @@ static void emit_steps(binder *b, gpu_task *work, recurrent_arguments *arguments
     }
 }
 
+/* Reads the value dense, and in its declared type. Accepts NULL. */
+static const tensor *read_declared(binder *b, const value *v) {
+    if (!v)
+        return NULL;
+    tensor dense = *binder_peek(b, v);
+    tensor_set_dense_strides(&dense);
+    return binder_read_converted(b, v, dense.strides, dense.type);
+}
+
 static sard_status recurrent_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     op_call call = binder_call(b, n);
@@ -114,9 +124,11 @@ static sard_status recurrent_bind(binder *b, const step *s) {
             gpu_emit_cast(b, view_state(b, states, initial, i ? arguments.extra : 0), initial);
     }
     gpu_task work = {.kernel = KERNEL_recurrent, .tensors = {NULL, emit_projection(b, s, &g)}};
-    const int inputs[] = {RECURRENT_R, RECURRENT_BIAS, RECURRENT_LENGTHS, RECURRENT_PEEPHOLES};
+    work.tensors[2] = binder_read_dense(b, n->inputs[RECURRENT_R]);
+    arguments.weight_type = gpu_type_of(work.tensors[2]);
+    const int inputs[] = {RECURRENT_BIAS, RECURRENT_LENGTHS, RECURRENT_PEEPHOLES};
     for (size_t i = 0; i < COUNT_OF(inputs); i++)
-        work.tensors[2 + i] = binder_read_dense(b, node_input(n, inputs[i]));
+        work.tensors[3 + i] = read_declared(b, node_input(n, inputs[i]));
     work.tensors[6] = states;
     work.tensors[7] = arguments.has_lengths ? binder_index_check(b, n) : NULL;
     work.tensors[0] = binder_write(b, n->outputs[0], NULL);
@@ -136,7 +148,9 @@ static bool recurrent_accepts(const node *n) {
            n->output_count > 0 && describe_activations(n, &unused);
 }
 
-const gpu_step_kind gpu_recurrent = {
-    .base = {.name = "recurrent", .accepts = recurrent_accepts, .bind = gpu_bind},
-    .bind = recurrent_bind,
-    .ops = {&op_rnn, &op_gru, &op_lstm}};
+const gpu_step_kind gpu_recurrent = {.base = {.name = "recurrent",
+                                              .accepts = recurrent_accepts,
+                                              .bind = gpu_bind,
+                                              .reads_narrow = true},
+                                     .bind = recurrent_bind,
+                                     .ops = {&op_rnn, &op_gru, &op_lstm}};

@@ -55,7 +55,7 @@ static void bind_reduced(binder *b, const node *n, uint32_t mask, gpu_rows *rows
     for (int axis = 0, count = 0; axis < x->rank; axis++)
         if (keeps_axes || !(mask >> axis & 1))
             strides[count++] = reduced.strides[axis];
-    work->tensors[0] = binder_write(b, n->outputs[0], strides);
+    gpu_write_rows(b, n->outputs[0], strides, work);
     gpu_share_rows(&reduced, x, mask, rows, work);
 }
 
@@ -81,11 +81,11 @@ static sard_status reduce_bind(binder *b, const step *s) {
     if (tensor_count(x) == 0)
         return gpu_bind_elsewhere(b, s, "its input is empty");
     reduce_wide_arguments arguments = {.code = code,
-                                       .type = map_type_of(x),
                                        .gives_place = gives_place(n),
                                        .takes_last = node_int(n, "select_last_index") != 0};
     gpu_task work = {.kernel = KERNEL_reduce_wide};
     bind_reduced(b, n, mask, &arguments.rows, &work);
+    arguments.type = map_type_of(work.tensors[1]);
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return SARD_OK;
 }
@@ -99,6 +99,6 @@ static bool reduce_accepts(const node *n) {
 }
 
 const gpu_step_kind gpu_reduce = {
-    .base = {.name = "reduce", .accepts = reduce_accepts, .bind = gpu_bind},
+    .base = {.name = "reduce", .accepts = reduce_accepts, .bind = gpu_bind, .reads_narrow = true},
     .bind = reduce_bind,
     .knows = reduce_knows};

@@ -25,10 +25,13 @@ static bool taps_fit(const tensor *y, const int64_t *taps) {
     return product <= MOST_TAPS && entries * sizeof(gpu_tap) <= GPU_MAX_ELEMENTS;
 }
 
-/* Reads the node's first input and writes its result in the same layout. Returns false if the
- * binder has failed. */
-static bool start_resampling(binder *b, const node *n, const int64_t *taps, resampling *job) {
-    const tensor *x = binder_read(b, n->inputs[0]), *y = binder_peek(b, n->outputs[0]);
+/* Reads the node's first input, and writes its result in the same layout and type. A narrow input
+ * is widened first, unless it `may_stay_narrow`. Returns false if the binder has failed. */
+static bool start_resampling(binder *b, const node *n, const int64_t *taps, bool may_stay_narrow,
+                             resampling *job) {
+    const tensor *y = binder_peek(b, n->outputs[0]);
+    const tensor *x = may_stay_narrow ? binder_read(b, n->inputs[0])
+                                      : binder_read_converted(b, n->inputs[0], NULL, y->type);
     int64_t strides[MAX_RANK], entries = 0;
     for (int axis = 0; axis < y->rank; axis++)
         entries += y->shape[axis] * taps[axis];
@@ -38,10 +41,11 @@ static bool start_resampling(binder *b, const node *n, const int64_t *taps, resa
     strides_like(y, x, strides);
     *job = (resampling){
         .work = {.kernel = KERNEL_remap,
-                 .tensors = {binder_write(b, n->outputs[0], strides), x,
+                 .tensors = {binder_write_as(b, n->outputs[0], strides, x->type), x,
                              binder_upload(b, table, (size_t)(entries + 1) * sizeof *table)}},
         .arguments = {.rank = (int)max_i64(y->rank, 1),
-                      .element_size = (int)type_size(y->type),
+                      .element_size = (int)type_size(x->type),
+                      .type = gpu_type_of(x),
                       .taps = 1,
                       .axes = {{.size = 1}}}};
     resample_arguments *p = &job->arguments;
@@ -109,12 +113,17 @@ static sard_status resize_bind(binder *b, const step *s) {
         return gpu_bind_elsewhere(b, s, "its filter has too many taps");
     resampling job;
     double *outside = binder_allocate(b, 1, sizeof *outside); /* holds any movable element */
-    if (!outside || !start_resampling(b, n, taps, &job))
+    /* A cubic filter may overshoot the input's range, and so may the extrapolation value. */
+    bool may_stay_narrow = parameters->coordinate_transformation_mode != COORDINATES_CROP &&
+                           (node_int(n, "mode") == RESIZE_NEAREST ||
+                            (node_int(n, "mode") == RESIZE_LINEAR &&
+                             binder_storage_type(b, n->outputs[0]) != y->type));
+    if (!outside || !start_resampling(b, n, taps, may_stay_narrow, &job))
         return SARD_OK;
     for (int axis = 0; axis < y->rank; axis++)
         if (taps[axis] > 0)
             tabulate(b, n, &axes[axis], job.tables[axis]);
-    resize_extrapolation(parameters, y->type, outside);
+    resize_extrapolation(parameters, job.work.tensors[0]->type, outside);
     emit_resampling(b, &job, binder_upload(b, outside, sizeof *outside));
     return SARD_OK;
 }
@@ -126,7 +135,7 @@ static bool resize_accepts(const node *n) {
 }
 
 const gpu_step_kind gpu_resize = {
-    .base = {.name = "resize", .accepts = resize_accepts, .bind = gpu_bind},
+    .base = {.name = "resize", .accepts = resize_accepts, .bind = gpu_bind, .reads_narrow = true},
     .bind = resize_bind,
     .ops = {&op_resize}};
 
@@ -148,7 +157,11 @@ static sard_status pad_bind(binder *b, const step *s) {
     if (!taps_fit(y, taps))
         return gpu_bind_elsewhere(b, s, "an axis is too long");
     resampling job;
-    if (!start_resampling(b, n, taps, &job))
+    const value *fill = node_input(n, 2);
+    if (fill && fill->is_constant && fill->facts.data && fill->facts.type == SARD_FLOAT32 &&
+        tensor_count(&fill->facts) == 1 && *(const uint32_t *)fill->facts.data == 0)
+        fill = NULL;
+    if (!start_resampling(b, n, taps, !fill, &job))
         return SARD_OK;
     extend_mode mode = n->op == &op_pad ? (extend_mode)node_int(n, "mode") : EXTEND_WRAP;
     for (int axis = 0; axis < x->rank; axis++) {
@@ -157,7 +170,7 @@ static sard_status pad_bind(binder *b, const step *s) {
             job.tables[axis][position].index = at < 0 ? -1 : (int)(axes[axis].first + at);
         }
     }
-    emit_resampling(b, &job, binder_read(b, node_input(n, 2)));
+    emit_resampling(b, &job, binder_read_converted(b, fill, NULL, x->type));
     return SARD_OK;
 }
 
@@ -165,9 +178,10 @@ static bool pad_accepts(const node *n) {
     return gpu_knows(&gpu_pad, n->op) && holds_type(n->inputs[0], GPU_MOVABLE);
 }
 
-const gpu_step_kind gpu_pad = {.base = {.name = "pad", .accepts = pad_accepts, .bind = gpu_bind},
-                               .bind = pad_bind,
-                               .ops = {&op_pad, &op_tile}};
+const gpu_step_kind gpu_pad = {
+    .base = {.name = "pad", .accepts = pad_accepts, .bind = gpu_bind, .reads_narrow = true},
+    .bind = pad_bind,
+    .ops = {&op_pad, &op_tile}};
 
 /* DepthToSpace and SpaceToDepth -------------------------------------------------------------- */
 
@@ -176,7 +190,7 @@ static sard_status depth_to_space_bind(binder *b, const step *s) {
     const tensor *x = binder_read(b, n->inputs[0]);
     int64_t strides[MAX_RANK];
     strides_like(binder_peek(b, n->outputs[0]), x, strides);
-    const tensor *y = binder_write(b, n->outputs[0], strides);
+    const tensor *y = binder_write_as(b, n->outputs[0], strides, x->type);
     tensor to = *y, from = *x;
     bool to_space = n->op == &op_depth_to_space;
     view_as_blocks(n, to_space ? &to : &from, to_space ? &from : &to);
@@ -188,7 +202,9 @@ static bool depth_to_space_accepts(const node *n) {
     return gpu_knows(&gpu_depth_to_space, n->op) && holds_type(n->inputs[0], GPU_MOVABLE);
 }
 
-const gpu_step_kind gpu_depth_to_space = {
-    .base = {.name = "depth_to_space", .accepts = depth_to_space_accepts, .bind = gpu_bind},
-    .bind = depth_to_space_bind,
-    .ops = {&op_depth_to_space, &op_space_to_depth}};
+const gpu_step_kind gpu_depth_to_space = {.base = {.name = "depth_to_space",
+                                                   .accepts = depth_to_space_accepts,
+                                                   .bind = gpu_bind,
+                                                   .reads_narrow = true},
+                                          .bind = depth_to_space_bind,
+                                          .ops = {&op_depth_to_space, &op_space_to_depth}};

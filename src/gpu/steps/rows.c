@@ -38,8 +38,15 @@ void gpu_share_rows(const tensor *y, const tensor *x, uint32_t mask, gpu_rows *r
     tensor starts = gpu_only_axes(y, ~mask);
     gpu_measure(2, (const tensor *[]){&starts, x}, &rows->space, rows->strides);
     rows->goes_across = rows->step != 1 && rows->strides[1][rows->space.rank - 1] == 1;
+    rows->result_type = gpu_type_of(work->tensors[0]);
+    rows->checks_range = work->tensors[RANGE_FLAG] != NULL;
     gpu_choose_lanes(rows, work);
     work->flops = (double)tensor_count(x);
+}
+
+void gpu_write_rows(binder *b, const value *v, const int64_t *strides, gpu_task *work) {
+    work->tensors[0] = binder_write_as(b, v, strides, binder_storage_type(b, v));
+    work->tensors[RANGE_FLAG] = binder_overflow_check(b, work->tensors[0]);
 }
 
 void gpu_bind_rows(binder *b, const node *n, uint32_t mask, gpu_rows *rows, gpu_task *work) {
@@ -51,7 +58,7 @@ void gpu_bind_rows(binder *b, const node *n, uint32_t mask, gpu_rows *rows, gpu_
         fits &= !(mask >> axis & 1) || x->shape[axis] == 1 || x->strides[axis] == strides[axis];
     work->tensors[1] =
         fits ? binder_read(b, n->inputs[0]) : binder_read_as(b, n->inputs[0], strides);
-    work->tensors[0] = binder_write(b, n->outputs[0], strides);
+    gpu_write_rows(b, n->outputs[0], strides, work);
     gpu_measure_row(work->tensors[1], mask, rows);
     gpu_share_rows(work->tensors[0], work->tensors[1], mask, rows, work);
 }

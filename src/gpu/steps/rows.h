@@ -24,6 +24,9 @@ void gpu_choose_lanes(gpu_rows *rows, gpu_task *work);
 void gpu_share_rows(const tensor *y, const tensor *x, uint32_t mask, gpu_rows *rows,
                     gpu_task *work);
 
+/* Writes tensor 0 of the task in the type that the plan stores it in, and adds its RANGE_FLAG. */
+void gpu_write_rows(binder *b, const value *v, const int64_t *strides, gpu_task *work);
+
 /* Reads input 0 with contiguous rows, and writes the result likewise. */
 void gpu_bind_rows(binder *b, const node *n, uint32_t mask, gpu_rows *rows, gpu_task *work);
 

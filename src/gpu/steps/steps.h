@@ -36,7 +36,7 @@ static inline const gpu_device *gpu_of(const provider *self) {
     return (const gpu_device *)self->device;
 }
 
-#define GPU_FLOATS (TYPE(FLOAT32) | TYPE(FLOAT16))
+#define GPU_FLOATS (TYPE(FLOAT32) | TYPES_HALF)
 #define GPU_MOVABLE (TYPES_REAL & ~TYPES_PACKED)
 /* The kernels compute with int64, which cannot hold every uint64. */
 #define GPU_INTEGERS (TYPES_INTEGER & ~TYPE(UINT64))
@@ -89,6 +89,11 @@ void gpu_emit_cast(binder *b, const tensor *to, const tensor *from);
 gpu_epilogue_op *gpu_add_epilogue_op(gpu_epilogue *chain, const epilogue_op *op,
                                      const tensor *operand, gpu_task *work);
 
+/* Writes the epilogue's result as tensor 0 of the task, in the type that the plan stores it in. If
+ * that could overflow, the epilogue gets a last operation that checks it. */
+void gpu_write_result(binder *b, const value *v, const int64_t *strides, gpu_epilogue *chain,
+                      gpu_task *work);
+
 /* The parameters of a MatMul, Gemm or Conv step. */
 typedef struct matmul_parameters {
     epilogue chain;
@@ -116,6 +121,11 @@ int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int
 int gpu_bind_conv_epilogue(binder *b, const step *s, gpu_epilogue *result, gpu_task *work);
 
 /* Matmuls ------------------------------------------------------------------------------------ */
+
+/* Reads the node's first two inputs as tensors 1 and 2 of the task, in one 16-bit type if both may
+ * be rounded to it. NULL strides mean any. */
+void gpu_read_factors(binder *b, const node *n, const int64_t *a_strides, const int64_t *b_strides,
+                      gpu_task *work);
 
 /* Emits a GEMM or convolution. The task has its tensors, and `problem` all but its types and parts.
  */

@@ -139,6 +139,7 @@ static sard_status bind_views(binder *b, const node *n) {
     struct device_constant *const *device_constants = b->request->owner->device_constants;
     b->place = device_constants && device_constants[viewed->id] ? b->request->prepared->device
                                                                 : binder_peek(b, viewed)->device;
+    b->reads_narrow = binder_peek(b, n->outputs[0])->type == SARD_FLOAT32;
     const tensor *source = binder_read(b, n->inputs[0]);
     op_call call = binder_call(b, n);
     int64_t strides[MAX_RANK], offset = 0;
@@ -174,6 +175,7 @@ static bool skip_if_empty(binder *b, const step *s) {
 static sard_status bind_inferred(binder *b, const step *s) {
     const node *n = s->nodes[0];
     b->time++;
+    b->reads_narrow = s->kind && s->kind->reads_narrow;
     if (skip_if_empty(b, s) || binder_grow_concat(b, s))
         return b->status;
     if (is_worth_evaluating(b, s))
@@ -198,6 +200,7 @@ void binder_bind_alone(binder *b, const step *s, int index) {
                 .provider = s->provider, .kind = *kind, .nodes = &s->nodes[index], .node_count = 1};
     b->status = bind_inferred(b, &alone);
     b->place = s->provider->device; /* a view or a plain kernel may have changed it */
+    b->reads_narrow = s->kind->reads_narrow;
 }
 
 sard_status binder_bind_part(binder *b, const step *part) {
@@ -246,6 +249,11 @@ static sard_status bind_input(binder *b, const stage_value *entering, operand **
  * memory. Otherwise a copy does, as it must if that memory holds a past which the step reads. */
 static operand *bind_output(binder *b, const stage_value *leaving) {
     operand *output = binder_operand(b, leaving->value);
+    if (output->is_narrow) {
+        tensor dense = output->view;
+        tensor_set_dense_strides(&dense);
+        output = binder_convert(b, output, dense.strides, SARD_FLOAT32);
+    }
     const device *where = leaving->result < 0
                               ? output->view.device
                               : output_device(b->request->output_buffers, leaving->result);
@@ -321,6 +329,7 @@ sard_status plan_bind(const bind_request *request, plan **result) {
         return fail_memory(request->error);
     bound->memory = memory;
     bound->grows = request->grows;
+    bound->is_wide = request->is_wide;
     const stage *current = request->stage;
     steps_prefetch(current->steps, current->step_count);
     binder b = binder_start(request, bound);

@@ -12,6 +12,10 @@
  * A GPU's steps get tensors on the device, and other steps get tensors on the host. The binder adds
  * the transfers.
  *
+ * In mixed precision, a device stores some float32 values in 16 bits. These are called narrow.
+ * binder_peek and binder_call always give the declared type. A step kind with `reads_narrow` reads
+ * each value as it is stored, and any other step gets a float32 copy.
+ *
  * The binder remembers its first failure. Later calls do nothing and return harmless values, so a
  * `bind` need not check them. */
 #ifndef PLAN_BIND_BIND_H
@@ -34,8 +38,23 @@ const tensor *binder_read_as(binder *b, const value *v, const int64_t *strides);
 const tensor *binder_read_dense(binder *b, const value *v);
 const tensor *read_channels_last(binder *b, const value *v);
 
+/* Works like binder_read_as, and converts the value to this type of float, on a device. NULL
+ * strides leave the choice to the binder. */
+const tensor *binder_read_converted(binder *b, const value *v, const int64_t *strides,
+                                    sard_type type);
+
+/* The 16-bit type to which a matmul may round the value in this plan, or else its declared type. */
+sard_type binder_factor_type(binder *b, const value *v);
+
+/* The type in which this plan would like to store an output. */
+sard_type binder_storage_type(binder *b, const value *v);
+
 /* Gives an output memory. The strides are dense in some order of the axes; NULL is row-major. */
 const tensor *binder_write(binder *b, const value *v, const int64_t *strides);
+
+/* Works like binder_write, but may store a float32 value in a 16-bit type, on a device. Unless the
+ * result is sure to fit that type, the step must use binder_overflow_check. */
+const tensor *binder_write_as(binder *b, const value *v, const int64_t *strides, sard_type type);
 
 /* Makes the value a view of a tensor from this binder, `offset` elements in. */
 void binder_write_view(binder *b, const value *v, const tensor *source, const int64_t *strides,
@@ -73,7 +92,13 @@ typedef struct index_fault {
 /* Gives a zeroed index_fault on the device. If a kernel sets it, the run fails, naming the node. */
 const tensor *binder_index_check(binder *b, const node *n);
 
-/* Adds a copy between two tensors from this binder, of one type and shape and in one memory. */
+/* Gives a zeroed int32 on the device, which a kernel sets if an element that it stores in `written`
+ * does not fit. The stage then runs again without narrow activations. Gives NULL unless `written`
+ * holds a float32 value in float16. */
+const tensor *binder_overflow_check(binder *b, const tensor *written);
+
+/* Adds a copy between two tensors from this binder, of one shape and in one memory. They have one
+ * type, unless they are floats on a device. */
 void binder_copy(binder *b, const tensor *to, const tensor *from);
 /* Adds a copy of `part` into `whole`, from position `start` of `axis` on. */
 void binder_copy_part(binder *b, const tensor *whole, const tensor *part, int axis, int64_t start);

@@ -54,7 +54,10 @@ operand *binder_operand(binder *b, const value *v) {
 const tensor *binder_peek(binder *b, const value *v) {
     if (!v)
         return NULL;
-    return v->is_constant ? &v->facts : &b->request->operands[v->id]->view;
+    if (v->is_constant)
+        return &v->facts;
+    const operand *held = b->request->operands[v->id];
+    return held->declared ? held->declared : &held->view;
 }
 
 const tensor *binder_touch(binder *b, operand *used) {
@@ -83,13 +86,15 @@ static void set_strides(tensor *t, const int64_t *strides) {
 operand *binder_copy_as(binder *b, operand *source, const int64_t *strides) {
     operand *copy = binder_new_operand(b, &source->view);
     set_strides(&copy->view, strides);
+    copy->is_narrow = source->is_narrow;
     binder_give_storage(b, copy, PLACE_SLAB);
     binder_copy(b, &copy->view, binder_touch(b, source));
     return copy;
 }
 
-static operand *find_form(const binder *b, operand *first, const int64_t *strides) {
-    while (first && (first->view.device != b->place || !strides_match(&first->view, strides)))
+static operand *find_form(const binder *b, operand *first, const int64_t *strides, sard_type type) {
+    while (first && (first->view.device != b->place || first->view.type != type ||
+                     !strides_match(&first->view, strides)))
         first = first->copy;
     return first;
 }
@@ -102,18 +107,49 @@ static operand *add_form(binder *b, operand *first, operand *form) {
     return form;
 }
 
-const tensor *binder_read_as(binder *b, const value *v, const int64_t *strides) {
-    if (!v || b->status != SARD_OK)
-        return binder_peek(b, v);
-    operand *source = binder_operand(b, v);
-    operand *form = find_form(b, source, strides);
-    if (!form && !(form = find_form(b, source, source->view.strides)))
-        form = add_form(b, source, binder_move(b, source, b->place, true));
-    if (!strides_match(&form->view, strides))
+/* Gives the value in the binder's place, with the strides of `source`. The host gets float32. */
+static operand *bring(binder *b, operand *source) {
+    bool widens = source->is_narrow && !b->place;
+    operand *form =
+        find_form(b, source, source->view.strides, widens ? SARD_FLOAT32 : source->view.type);
+    if (form)
+        return form;
+    form = widens ? binder_convert(b, source, NULL, SARD_FLOAT32) : source;
+    return add_form(b, source, binder_move(b, form, b->place, true));
+}
+
+static const tensor *read_form(binder *b, const value *v, operand *source, const int64_t *strides,
+                               sard_type type) {
+    operand *form = find_form(b, source, strides, type);
+    if (!form)
+        form = bring(b, source);
+    if (form->view.type != type)
+        form = add_form(b, source, binder_convert(b, form, strides, type));
+    else if (!strides_match(&form->view, strides))
         form = add_form(b, source, binder_copy_as(b, form, strides));
     if (form != source && !v->is_constant) /* other steps may share it */
         journal_give_up_step(b);
     return binder_touch(b, form);
+}
+
+const tensor *binder_read_as(binder *b, const value *v, const int64_t *strides) {
+    if (!v || b->status != SARD_OK)
+        return binder_peek(b, v);
+    operand *source = binder_operand(b, v);
+    bool widens = source->is_narrow && !(b->place && b->reads_narrow);
+    return read_form(b, v, source, strides, widens ? SARD_FLOAT32 : source->view.type);
+}
+
+const tensor *binder_read_converted(binder *b, const value *v, const int64_t *strides,
+                                    sard_type type) {
+    if (!v || b->status != SARD_OK)
+        return binder_peek(b, v);
+    operand *source = binder_operand(b, v);
+    int64_t dense[MAX_RANK];
+    strides_like(&source->view, &source->view, dense);
+    if (!strides)
+        strides = source->view.type == type ? source->view.strides : dense;
+    return read_form(b, v, source, strides, type);
 }
 
 const tensor *binder_read_dense(binder *b, const value *v) {
@@ -130,12 +166,20 @@ const tensor *read_channels_last(binder *b, const value *v) {
     return binder_read_as(b, v, strides);
 }
 
-const tensor *binder_write(binder *b, const value *v, const int64_t *strides) {
+const tensor *binder_write_as(binder *b, const value *v, const int64_t *strides, sard_type type) {
     operand *output = b->request->operands[v->id];
+    bool is_narrow = type != output->view.type;
     set_strides(&output->view, strides);
+    output->view.type = type;
     output->view.device = b->place;
     binder_give_storage(b, output, PLACE_SLAB);
+    if (is_narrow)
+        binder_mark_narrow(b, output);
     return &output->view;
+}
+
+const tensor *binder_write(binder *b, const value *v, const int64_t *strides) {
+    return binder_write_as(b, v, strides, binder_peek(b, v)->type);
 }
 
 static void attach_view(binder *b, operand *target, const tensor *source, int64_t offset) {
@@ -149,6 +193,7 @@ static void attach_view(binder *b, operand *target, const tensor *source, int64_
         journal_note(
             b, (note){.kind = NOTE_VIEW, .subject = target, .number = bytes, .viewed = viewed});
     target->view.device = source->device;
+    target->is_narrow = viewed->is_narrow;
     operand_attach(target, viewed->storage, viewed->offset + bytes);
 }
 
@@ -157,6 +202,10 @@ void binder_write_view(binder *b, const value *v, const tensor *source, const in
     operand *output = b->request->operands[v->id];
     set_strides(&output->view, strides);
     attach_view(b, output, source, offset);
+    if (output->is_narrow) {
+        output->view.type = source->type;
+        binder_mark_narrow(b, output);
+    }
 }
 
 const tensor *binder_view(binder *b, const tensor *source, const tensor *layout, int64_t offset) {

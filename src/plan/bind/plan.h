@@ -39,6 +39,8 @@ typedef struct operand {
     bool is_in_memory;    /* its storage is not PLACE_FIXED */
     bool has_changed;     /* since the plan's first bind: see journal.h */
     bool shares_past;     /* of an output of the stage: see in_place.h */
+    bool is_narrow;       /* it holds a float32 value in 16 bits */
+    const tensor *declared; /* if a node's output is narrow, this is its view with float32 */
 } operand;
 
 typedef struct task {
@@ -57,6 +59,7 @@ typedef struct task {
 typedef struct index_check {
     const node *node;
     int number;
+    bool is_overflow; /* it is for binder_overflow_check */
     struct index_check *next;
 } index_check;
 
@@ -85,7 +88,9 @@ typedef struct plan {
     size_t static_size;
     const device *graph_device; /* NULL while no task has a CUDA graph */
     bool may_hold_faults, cannot_capture;
-    bool is_steady; /* nothing on the device has moved since the run before */
+    bool is_wide;           /* as in its request */
+    const node *overflowed; /* the first whose result did not fit float16 in the latest run */
+    bool is_steady;         /* nothing on the device has moved since the run before */
 } plan;
 
 typedef struct bind_request {
@@ -100,6 +105,7 @@ typedef struct bind_request {
     table *reported;               /* the nodes already logged as falling back on the CPU */
     bool grows;                    /* see executor_grow_caches */
     bool keeps_journal;            /* set only together with `grows` */
+    bool is_wide;                  /* no activation may be rounded to 16 bits */
 } bind_request;
 
 struct binder {
@@ -111,6 +117,7 @@ struct binder {
     step *step;
     int time;
     const device *place; /* the memory in which values are now read and written */
+    bool reads_narrow;   /* as the step kind that is being bound says */
     task **task_tail;
     storage **storage_tail;
     const tensor **call_tensors; /* for binder_call */
@@ -169,6 +176,10 @@ operand *binder_new_operand(binder *b, const tensor *view);
 operand *binder_operand(binder *b, const value *v);
 void binder_give_storage(binder *b, operand *target, storage_place place);
 operand *binder_copy_as(binder *b, operand *source, const int64_t *strides);
+/* Copies an operand on a device to another type of float. NULL strides keep its own. */
+operand *binder_convert(binder *b, operand *source, const int64_t *strides, sard_type type);
+/* Notes that a node's output, whose view is complete, is narrow. */
+void binder_mark_narrow(binder *b, operand *output);
 const tensor *binder_touch(binder *b, operand *used);
 /* Copies an operand between the host and the device, keeping its strides. With `may_share`, data
  * that is known at bind becomes a device constant. Any other copy is in the slab. */

@@ -8,9 +8,11 @@
 
 enum {
     READ_ON_HOST = 1,
-    READ_ON_DEVICE = 2
+    READ_ON_DEVICE = 2,
+    READ_WIDE = 4 /* on the device, by a step that takes no narrow values */
 };
 
+/* `constant` has the elements of `to`, but may have another shape. */
 static sard_status upload(preparer *p, value *constant, tensor *to) {
     const device *where = p->prepared->device;
     if (!p->queue)
@@ -19,12 +21,16 @@ static sard_status upload(preparer *p, value *constant, tensor *to) {
     TRY(device_buffer_create(where, p->unit->memory.account, tensor_bytes(to), &to->buffer,
                              p->error));
     to->data = to->buffer->data;
-    TRY(device_tensor_copy(p->queue, to, &constant->facts, p->error));
+    tensor from = constant->facts;
+    tensor_set_shape(&from, to->rank, to->shape);
+    tensor_set_dense_strides(&from);
+    TRY(device_tensor_copy(p->queue, to, &from, p->error));
     value_unload(constant);
     return SARD_OK;
 }
 
-sard_status preparer_place(preparer *p, value *constant, const int64_t *strides) {
+/* `source` is the constant itself, or the one that it widens. */
+static sard_status place(preparer *p, value *constant, value *source, const int64_t *strides) {
     /* Small constants are uploaded with each plan, all in one block. */
     if (tensor_count(&constant->facts) <= SMALL_TENSOR && strides_match(&constant->facts, strides))
         return SARD_OK;
@@ -37,7 +43,7 @@ sard_status preparer_place(preparer *p, value *constant, const int64_t *strides)
         return fail_memory(p->error);
     tensor *contents = &added->contents;
     *added =
-        (device_constant){.contents = {.type = constant->facts.type, .device = p->prepared->device},
+        (device_constant){.contents = {.type = source->facts.type, .device = p->prepared->device},
                           .next_form = *forms,
                           .next_in_program = p->prepared->device_constants};
     *forms = p->prepared->device_constants = added;
@@ -45,16 +51,20 @@ sard_status preparer_place(preparer *p, value *constant, const int64_t *strides)
     memcpy(contents->strides, strides, (size_t)contents->rank * sizeof *strides);
 
     /* The branches of an If often capture the same weights. */
-    const tensor *twin = constant->stored.source ? table_find(&p->placed_constants,
-                                                              &constant->stored, sizeof(file_range))
-                                                 : NULL;
+    const tensor *twin = source->stored.source
+                             ? table_find(&p->placed_constants, &source->stored, sizeof(file_range))
+                             : NULL;
     if (twin && tensor_same_shape(twin, contents) && strides_match(twin, strides)) {
         *contents = tensor_share(twin);
         return SARD_OK;
     }
-    if (!table_put(&p->placed_constants, &constant->stored, sizeof(file_range), contents))
+    if (!table_put(&p->placed_constants, &source->stored, sizeof(file_range), contents))
         return fail_memory(p->error);
-    return upload(p, constant, contents);
+    return upload(p, source, contents);
+}
+
+sard_status preparer_place(preparer *p, value *constant, const int64_t *strides) {
+    return place(p, constant, constant->narrow ? constant->narrow : constant, strides);
 }
 
 static bool is_view(const step *s) {
@@ -75,7 +85,7 @@ static void note_readers(const step *s, const node *n, unsigned char *readers) {
             for (int k = 0; k < n->output_count; k++)
                 *read |= readers[n->outputs[k]->id];
         else if (is_on_device(s) && !input_in(i, n->op->host_inputs))
-            *read |= READ_ON_DEVICE;
+            *read |= READ_ON_DEVICE | (s->kind->reads_narrow ? 0 : READ_WIDE);
         else
             *read |= READ_ON_HOST;
     }
@@ -94,9 +104,10 @@ sard_status place_constants(preparer *p, subgraph_plan *sub) {
     for (value *v = g->values; v; v = v->next_in_graph) {
         if (!v->is_constant || !(readers[v->id] & READ_ON_DEVICE))
             continue;
+        bool is_narrow = v->narrow && !(readers[v->id] & READ_WIDE);
         if (!sub->device_constants[v->id])
-            TRY(preparer_place(p, v, v->facts.strides));
-        if (readers[v->id] == READ_ON_DEVICE && tensor_count(&v->facts) > SMALL_TENSOR) {
+            TRY(place(p, v, is_narrow ? v->narrow : v, v->facts.strides));
+        if (!(readers[v->id] & READ_ON_HOST) && tensor_count(&v->facts) > SMALL_TENSOR) {
             p->spent_uses[v->id] = v->use_count;
             tensor_release(&v->facts);
         }

@@ -11,7 +11,8 @@ typedef struct device_constant {
 } device_constant;
 
 /* Uploads the constant with these strides, which are dense in some order of the axes, so that
- * binder_read_as needs no copy. A `claim` calls it. By default a device constant is row-major. */
+ * binder_read_as needs no copy. A `claim` calls it. By default a device constant is row-major.
+ * One that widens a 16-bit constant is stored in that type. */
 sard_status preparer_place(preparer *p, value *constant, const int64_t *strides);
 
 /* Uploads the constants that the device reads, and frees the host's copy of those that only the

@@ -196,7 +196,7 @@ static sard_status report_faults(const plan *bound, sard_error *error) {
     /* The list has the latest first, and the earliest is the one to name. */
     for (const index_check *check = bound->checks; check; check = check->next) {
         const index_fault *fault = &bound->faults_seen[check->number];
-        if (fault->is_set)
+        if (fault->is_set && !check->is_overflow)
             status = op_blame(check->node,
                               fail(error, SARD_INVALID_ARGUMENT,
                                    "index %" PRId64 " is out of range for an axis of size %d",
@@ -206,6 +206,15 @@ static sard_status report_faults(const plan *bound, sard_error *error) {
     return status;
 }
 
+static const node *first_overflow(const plan *bound) {
+    const node *first = NULL;
+    for (const index_check *check = bound->checks; check; check = check->next)
+        if (check->is_overflow && bound->faults_seen[check->number].is_set)
+            first = check->node;
+    return first;
+}
+
+/* After an overflow, a bad index or another bad value may be only its consequence. */
 static sard_status run_checked(offload *self, plan *bound, sard_error *error) {
     stream *queue = self->runtime->queue;
     void *faults = bound->faults->view.data;
@@ -213,8 +222,13 @@ static sard_status run_checked(offload *self, plan *bound, sard_error *error) {
     if (bound->may_hold_faults)
         TRY(self->where->upload(queue, faults, memset(bound->faults_seen, 0, size), size, error));
     bound->may_hold_faults = true;
-    TRY(run_tasks(self, bound, error));
+    sard_status status = run_tasks(self, bound, error);
+    if (status != SARD_OK && status != SARD_INVALID_ARGUMENT)
+        return status;
     TRY(self->where->download(queue, bound->faults_seen, faults, size, error));
+    if ((bound->overflowed = first_overflow(bound)))
+        return SARD_OK;
+    TRY(status);
     TRY(report_faults(bound, error));
     bound->may_hold_faults = false;
     return SARD_OK;
@@ -222,6 +236,7 @@ static sard_status run_checked(offload *self, plan *bound, sard_error *error) {
 
 sard_status offload_run(offload *self, plan *bound, const stage *current, sard_error *error) {
     self->is_busy = true; /* binding may have queued an upload */
+    bound->overflowed = NULL;
     buffer *static_block = NULL;
     sard_status status = enter(self, bound, current, &static_block, error);
     if (status == SARD_OK)

@@ -22,7 +22,7 @@ sard_status offload_open(offload *self, void *borrowed, sard_error *error);
 void offload_close(offload *self);
 
 /* Runs a plan whose host memory, inputs and outputs are in place. When it returns, also after a
- * failure, the device is idle. */
+ * failure, the device is idle. If it sets the plan's `overflowed`, the outputs are of no use. */
 sard_status offload_run(offload *self, plan *bound, const stage *current, sard_error *error);
 
 /* Frees the slab and the pool's idle buffers. */

@@ -59,6 +59,7 @@ operand *binder_add_device_constants(binder *b, const value *constant, operand *
         if (b->status != SARD_OK)
             return on_host;
         added->storage->address = form->contents.data;
+        added->is_narrow = form->contents.type != constant->facts.type;
         if (first == on_host && !b->place) {
             added->copy = first->copy;
             first->copy = added;

@@ -201,6 +201,8 @@ static sard_status count_mapped(preparer *p, const value *constant) {
 }
 
 static sard_status load_constant(preparer *p, value *constant) {
+    if (constant->narrow)
+        return value_load(p->unit, constant, p->error);
     const value *twin = table_find(&p->loaded_constants, &constant->stored, sizeof(file_range));
     if (twin && twin->facts.type == constant->facts.type) {
         tensor shared = tensor_share(&twin->facts);

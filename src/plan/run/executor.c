@@ -2,6 +2,7 @@
 
 #include "base/device/pool.h"
 #include "base/guard.h"
+#include "base/log.h"
 #include "base/os/machine.h"
 #include "ops/core/invoke.h"
 #include "ops/core/registry.h"
@@ -46,7 +47,9 @@ struct executor {
     size_t slab_size;
     size_t needed; /* the largest footprint among this run's plans */
     retention retained;
-    bool grows; /* for the graph that is running */
+    bool grows;   /* for the graph that is running */
+    bool is_wide; /* the stage that is running has overflowed in float16 */
+    bool has_overflowed;
     offload device;
     table reported;
 };
@@ -89,7 +92,8 @@ static sard_status bind_stage(executor *self, const subgraph_plan *sub, int inde
                             .output_buffers = output_buffers,
                             .reported = &self->reported,
                             .grows = self->grows,
-                            .keeps_journal = decodes};
+                            .keeps_journal = decodes,
+                            .is_wide = self->is_wide};
     int64_t start = self->log->is_on ? clock_nanoseconds() : 0;
     bool is_again = decodes && journal_pays(latest, request.stage);
     if (is_again) {
@@ -111,8 +115,9 @@ static sard_status find_plan(executor *self, const subgraph_plan *sub, int index
                              tensor *const *output_buffers, plan **result, sard_error *error) {
     const subgraph_state *state = &self->states[sub->index];
     plan **cache = &state->plans[index], **entry = cache;
-    for (int count = 1; *entry && !plan_fits(*entry, sub, &sub->stages[index], state->frame,
-                                             output_buffers, self->grows);
+    for (int count = 1; *entry && ((*entry)->is_wide != self->is_wide ||
+                                   !plan_fits(*entry, sub, &sub->stages[index], state->frame,
+                                              output_buffers, self->grows));
          count++) {
         if (count == PLANS_PER_STAGE) {
             plan_destroy(*entry);
@@ -289,6 +294,26 @@ static void release_last(tensor *frame, const stage_value *stage_values, int cou
             tensor_release(&frame[stage_values[i].slot]);
 }
 
+/* Repeats a stage in which a value did not fit float16. Every run tries float16 first, so that its
+ * result does not depend on the runs before it. */
+static sard_status run_wide(executor *self, const subgraph_plan *sub, int index,
+                            tensor *const *output_buffers, sard_error *error) {
+    const stage *current = &sub->stages[index];
+    const subgraph_state *state = &self->states[sub->index];
+    const node *blamed = state->plans[index]->overflowed;
+    if (!self->has_overflowed)
+        log_message(SARD_LOG_WARNING,
+                    "%s '%s' met a value that does not fit float16. Such runs are repeated in "
+                    "float32, which is slow; if they are common, convert the model to bf16",
+                    blamed->op->name, blamed->name);
+    for (int i = 0; i < current->output_count; i++)
+        tensor_release(&state->frame[current->outputs[i].slot]);
+    self->is_wide = self->has_overflowed = true;
+    sard_status status = run_planned(self, sub, index, output_buffers, error);
+    self->is_wide = false;
+    return status;
+}
+
 static sard_status run_stages(executor *self, const subgraph_plan *sub,
                               tensor *const *output_buffers, sard_error *error) {
     tensor *frame = self->states[sub->index].frame;
@@ -298,6 +323,8 @@ static sard_status run_stages(executor *self, const subgraph_plan *sub,
             TRY(run_dynamic(self, sub, current->steps[0], error));
         else
             TRY(run_planned(self, sub, index, output_buffers, error));
+        if (!current->is_dynamic && self->states[sub->index].plans[index]->overflowed)
+            TRY(run_wide(self, sub, index, output_buffers, error));
         release_last(frame, current->inputs, current->input_count);
         release_last(frame, current->outputs, current->output_count);
     }

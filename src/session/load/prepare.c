@@ -62,8 +62,9 @@ static sard_status prepare(sard_model *model, const sard_source *source,
         status = graph_resolve(unit->main, error);
     if (status == SARD_OK && !opens_defaults)
         status = rows_prove(unit, &model->rows, error);
-    if (status == SARD_OK && !model_has_gpu(model))
-        status = lower_for_cpu(unit, model->optimize, error);
+    if (status == SARD_OK)
+        status = (model_has_gpu(model) ? narrow_for_device : lower_for_cpu)(unit, model->optimize,
+                                                                            error);
     if (status == SARD_OK)
         status = optimize_module(unit, model->optimize, error);
     if (status == SARD_OK && model_has_gpu(model))

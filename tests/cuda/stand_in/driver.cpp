@@ -218,6 +218,10 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned groups, unsigned grid_y, uns
         for (char *&pointer : pointers)
             if (pointer && !(pointer = reach(pointer, 0)))
                 return violation(CUDA_ERROR_ILLEGAL_ADDRESS, std::string("in ") + kernel->name);
+        if (variable("skips_kernels")) { // for tests that only count launches
+            variable("skipped")++;
+            return CUDA_SUCCESS;
+        }
         CUresult result = run_groups(groups, threads, shared_bytes,
                                      [&] { kernel->run(pointers.data(), arguments.data()); });
         miscompute(kernel->name, pointers[0]);

@@ -188,6 +188,19 @@ FUNCTION void apply_rare_op(const gpu_epilogue_op &op, float (&x)[rows][8], floa
     }
 }
 
+/* EPILOGUE_CHECK_RANGE. Elements past the edges of the result may be anything. */
+template <typename shape>
+FUNCTION void check_slab(const char *flag, const slab<shape> &at,
+                         const typename slab<shape>::floats &x) {
+    bool fits = true;
+    for_each_element<slab<shape>::lane_rows>([&](int i, int e) {
+        fits &= fabsf(x[i][e]) < RANGE_LIMIT || at.row + i * at.row_step >= at.row_end ||
+                at.column + e >= at.column_end;
+    });
+    if (!fits)
+        *(int *)flag = 1;
+}
+
 template <typename shape>
 FUNCTION void apply_epilogue(const mma_arguments &p, const gpu_pointers &pointers,
                              const slab<shape> &at, typename slab<shape>::floats &x) {
@@ -196,6 +209,8 @@ FUNCTION void apply_epilogue(const mma_arguments &p, const gpu_pointers &pointer
     for (int n = 0; n < p.matmul.epilogue.count; n++) {
         const gpu_epilogue_op &op = p.matmul.epilogue.ops[n];
         const int code = op.code;
+        if (code == EPILOGUE_CHECK_RANGE)
+            return check_slab(pick_operand(OPERANDS, op.operand), at, x);
         float alpha = op.alpha, beta = op.beta, y[rows][8] = {};
         auto apply = [&](auto formula) {
             for_each_element<rows>([&](int i, int e) { x[i][e] = formula(x[i][e], y[i][e]); });
