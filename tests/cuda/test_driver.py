@@ -143,6 +143,12 @@ def test_too_little_memory_says_how_much_and_the_session_lives_on(driver):
     run_and_check(session)
 
 
+def test_an_option_that_would_lower_the_precision_is_refused():
+    with pytest.raises(RuntimeError, match="trt_fp16_enable is not supported"):
+        cuda_session(trt_fp16_enable=True)
+    run_and_check(cuda_session(trt_fp16_enable=False))
+
+
 def test_the_memory_limit_counts_device_memory(driver):
     session = cuda_session(gpu_mem_limit=1_000_000)
     with pytest.raises(Exception, match="limit"):

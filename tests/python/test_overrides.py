@@ -107,6 +107,13 @@ def test_entries_that_would_change_a_result_are_refused(linear, key, refused, ac
     sard.InferenceSession(linear.path, options)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_the_options_of_a_provider_that_is_not_used_are_not_refused(linear):
+    absent = ("TensorrtExecutionProvider", {"device_id": 99, "trt_fp16_enable": True})
+    session = sard.InferenceSession(linear.path, providers=[absent, "CPUExecutionProvider"])
+    assert_close(session.run(None, {"x": linear.x}), [linear.answer(linear.x)])
+
+
 def test_no_onnx_is_written_under_the_name_of_an_ort_file(linear, tmp_path):
     options = sard.SessionOptions()
     options.optimized_model_filepath = tmp_path / "model.ort"
