@@ -437,7 +437,7 @@ SARD_API sard_status sard_context_keep_on_device(sard_context *context, size_t o
  * and shape must be the result's. After a failure, the NULL entries are still NULL.
  *
  * Inputs and bound outputs are on the host or on the model's device. The results are ready when
- * this returns.
+ * this returns. A cache's present may be bound to its past, and then only its new slots change.
  *
  * A new tensor is dense and shares no memory, unless the option "grow_caches" is 1. Then an output
  * that appends to an input, along an axis that varies and is not the first, may be strided: it has

@@ -5,6 +5,7 @@
 
 enum {
     SCORED_KEYS = 4 * VEC_LANES, /* whose chains of multiply-adds overlap */
+    SCORED_ROWS = 4,
     MIXED_ROWS = 3,
     MIXED_VECTORS = VEC_REGISTERS / 4,
     MIXED_KEYS = 32 /* whose values stay in the nearest cache from one tile to the next */
@@ -30,59 +31,116 @@ ALWAYS_INLINE void fetch_more(row_stream *stream, int64_t bytes) {
     stream->next += (uintptr_t)bytes;
 }
 
-/* Adds `lanes` elements of the depth, from `k` on, to the scores of `count` keys from `key` on. */
-ALWAYS_INLINE void score_square(const few_queries *block, sard_type type, const float *query,
-                                int64_t stride, int64_t key, int64_t count, int64_t k,
-                                int64_t lanes) {
-    vec square[VEC_LANES];
-    const char *row = block->keys.data + key * block->keys.byte_stride + k * element_bytes(type);
+/* Adds `lanes` elements of the depth to the scores of `count` keys. `queries` has a row for each
+ * element, with a number for each query. */
+ALWAYS_INLINE void score_square(sard_type type, const char *row, int64_t byte_stride, int64_t count,
+                                int64_t lanes, int rows, const float *queries, float *scores,
+                                int64_t score_stride) {
+    vec square[VEC_LANES], sums[SCORED_ROWS];
     UNROLL
     for (int i = 0; i < VEC_LANES; i++) {
         square[i] = i < count ? load_some(type, row, lanes) : vec_zero();
-        row += i + 1 < count ? block->keys.byte_stride : 0;
+        row += i + 1 < count ? byte_stride : 0;
         KEEP_WALKING(row);
     }
     vec_transpose(square);
-    for (int64_t r = 0; r < block->rows; r++) {
-        float *scores = block->scores + r * block->score_stride + key;
-        vec sum = k > 0 ? vec_load(scores) : vec_zero();
+    KEEP_WALKING(queries);
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        sums[r] = vec_load(scores + r * score_stride);
+    UNROLL
+    for (int i = 0; i < VEC_LANES; i++) {
         UNROLL
-        for (int i = 0; i < VEC_LANES; i++)
+        for (int r = 0; r < rows; r++)
             if (i < lanes)
-                sum = vec_fma(vec_broadcast(query[r * stride + k + i]), square[i], sum);
-        vec_store(scores, sum);
+                sums[r] = vec_fma(vec_broadcast(queries[i * rows + r]), square[i], sums[r]);
+    }
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        vec_store(scores + r * score_stride, sums[r]);
+}
+
+typedef struct score_job {
+    cached_rows keys;
+    int64_t count;
+    const float *queries; /* [depth, rows] */
+    float *scores;
+    int64_t score_stride;
+    row_stream later_keys, values;
+} score_job;
+
+/* A square that lacks some keys or some of the depth. */
+static void score_edge(const score_job *job, int rows, int64_t key, int64_t k) {
+    sard_type type = job->keys.type;
+    const char *row = job->keys.data + key * job->keys.byte_stride + k * element_bytes(type);
+    float queries[VEC_LANES] = {0};
+    for (int r = 0; r < rows; r++) {
+        for (int64_t i = 0; i < VEC_LANES && k + i < job->keys.size; i++)
+            queries[i] = job->queries[(k + i) * rows + r];
+        score_square(type, row, job->keys.byte_stride, job->count - key, job->keys.size - k, 1,
+                     queries, job->scores + r * job->score_stride + key, 0);
     }
 }
 
 /* With each square, it fetches as many bytes of the next keys, and half as many of the values. */
-ALWAYS_INLINE void score_keys(const few_queries *shared, sard_type type, const float *queries,
-                              int64_t stride) {
-    const few_queries block = *shared;
-    int64_t depth = block.keys.size, square_bytes = element_bytes(type) * VEC_LANES * VEC_LANES;
-    row_stream keys = stream_rows(&block.keys, SCORED_KEYS, block.count);
-    row_stream values = stream_rows(&block.values, 0, block.count);
-    for (int64_t first = 0; first < block.count; first += SCORED_KEYS) {
-        int64_t end = min_i64(first + SCORED_KEYS, block.count);
-        for (int64_t k = 0; k < depth; k += VEC_LANES) {
-            for (int64_t key = first; key < end; key += VEC_LANES) {
-                fetch_more(&keys, square_bytes);
+ALWAYS_INLINE void score_keys(const score_job *job, sard_type type, int rows) {
+    row_stream later_keys = job->later_keys, values = job->values;
+    int64_t depth = job->keys.size, stride = job->keys.byte_stride;
+    int64_t whole_depth = depth - depth % VEC_LANES,
+            whole_keys = job->count - job->count % VEC_LANES;
+    int64_t square_bytes = element_bytes(type) * VEC_LANES * VEC_LANES;
+    for (int64_t first = 0; first < whole_keys; first += SCORED_KEYS) {
+        int64_t end = min_i64(first + SCORED_KEYS, whole_keys);
+        for (int64_t k = 0; k < whole_depth; k += VEC_LANES) {
+            const char *row = job->keys.data + first * stride + k * element_bytes(type);
+            for (int64_t key = first; key < end; key += VEC_LANES, row += VEC_LANES * stride) {
+                fetch_more(&later_keys, square_bytes);
                 fetch_more(&values, square_bytes / 2);
-                if (key + VEC_LANES <= end && k + VEC_LANES <= depth)
-                    score_square(&block, type, queries, stride, key, VEC_LANES, k, VEC_LANES);
-                else
-                    score_square(&block, type, queries, stride, key, end - key, k, depth - k);
+                score_square(type, row, stride, VEC_LANES, VEC_LANES, rows, job->queries + k * rows,
+                             job->scores + key, job->score_stride);
             }
         }
     }
+    for (int64_t key = 0; key < job->count; key += VEC_LANES)
+        for (int64_t k = key < whole_keys ? whole_depth : 0; k < depth; k += VEC_LANES)
+            score_edge(job, rows, key, k);
+}
+
+ALWAYS_INLINE void score_rows_in(const score_job *job, sard_type type, int64_t rows) {
+    if (rows == 4)
+        score_keys(job, type, 4);
+    else if (rows == 3)
+        score_keys(job, type, 3);
+    else if (rows == 2)
+        score_keys(job, type, 2);
+    else
+        score_keys(job, type, 1);
 }
 
 static void score(const few_queries *block, const float *queries, int64_t stride) {
-    if (block->keys.type == SARD_FLOAT32)
-        score_keys(block, SARD_FLOAT32, queries, stride);
-    else if (block->keys.type == SARD_FLOAT16)
-        score_keys(block, SARD_FLOAT16, queries, stride);
-    else
-        score_keys(block, SARD_BFLOAT16, queries, stride);
+    score_job job = {.keys = block->keys,
+                     .count = block->count,
+                     .queries = block->spare,
+                     .score_stride = block->score_stride,
+                     .later_keys = stream_rows(&block->keys, SCORED_KEYS, block->count),
+                     .values = stream_rows(&block->values, 0, block->count)};
+    for (int64_t first = 0, rows; first < block->rows; first += rows) {
+        rows = min_i64(SCORED_ROWS, block->rows - first);
+        job.scores = block->scores + first * block->score_stride;
+        for (int64_t r = 0; r < rows; r++) {
+            memset(job.scores + r * job.score_stride, 0,
+                   (size_t)round_up(block->count, VEC_LANES) * sizeof(float));
+            for (int64_t k = 0; k < block->keys.size; k++)
+                block->spare[k * rows + r] = queries[(first + r) * stride + k];
+        }
+        if (block->keys.type == SARD_FLOAT32)
+            score_rows_in(&job, SARD_FLOAT32, rows);
+        else if (block->keys.type == SARD_FLOAT16)
+            score_rows_in(&job, SARD_FLOAT16, rows);
+        else
+            score_rows_in(&job, SARD_BFLOAT16, rows);
+        job.later_keys = job.values = (row_stream){0};
+    }
 }
 
 typedef struct mix_job {

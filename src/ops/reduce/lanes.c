@@ -109,13 +109,10 @@ sard_status lanes_run(const op_call *call, const lane_job *job) {
     work.pitch = work.model.length * (operand_count > 1 ? 2 : 1) + 8;
     int64_t tasks = divide_up(work.count, work.grain);
     work.memory_by_task = tasks < pool->threads;
-    work.memory =
-        memory_allocate(call->runtime->account,
-                        (size_t)(min_i64(tasks, pool->threads) * work.pitch) * sizeof(double));
+    work.memory = op_scratch(call, min_i64(tasks, pool->threads) * work.pitch, sizeof(double));
     if (!work.memory)
         return fail_memory(call->error);
     parallel_ranges(pool, work.count, work.grain, visit_lanes, &work);
-    memory_free(work.memory);
     return SARD_OK;
 }
 

@@ -23,9 +23,13 @@ static const value *overwritable_past(const value *present) {
     return readers == 1 ? past : NULL;
 }
 
+/* A stage on a device runs again if a value overflows, and a cache must not evict twice. */
 int program_overwritable_input(const program *prepared, int result) {
-    const value *past = overwritable_past(prepared->main->source->results->inputs[result]);
-    return past ? prepared->main->slots[past->id] : -1;
+    const value *present = prepared->main->source->results->inputs[result];
+    const value *past = overwritable_past(present);
+    if (!past || (prepared->device && node_int(present->producer, "sliding_window_cache")))
+        return -1;
+    return prepared->main->slots[past->id];
 }
 
 bool shares_past(const subgraph_plan *sub, const stage_value *leaving, const tensor *frame,
