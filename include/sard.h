@@ -463,6 +463,11 @@ SARD_API sard_status sard_run_wanted(sard_context *context, const sard_tensor *c
  * category "Planner" whenever a plan is bound to new shapes. */
 SARD_API sard_status sard_context_profile(sard_context *context, char **json, sard_error *error);
 
+/* The milliseconds from the last run's first kernel to its last, on the GPU's own clock, summed
+ * over the stages of a model that has several. Gives -1 unless that run succeeded on CUDA, with the
+ * option "time_device" and without "profile". */
+SARD_API double sard_context_device_time(const sard_context *context);
+
 /* Contexts of one model, which any number of threads may take and return at once. The context that
  * was returned last keeps its memory. Any other gives it back after about a second without use. */
 typedef struct sard_pool sard_pool;

@@ -118,9 +118,8 @@ sard_status report_times(const session *loaded, const stream_results *results, s
                 "\"endComputeMs\": %.6f, \"startD2hMs\": %.6f, \"endD2hMs\": %.6f, "
                 "\"h2dMs\": %.6f, \"computeMs\": %.6f, \"d2hMs\": %.6f, \"latencyMs\": %.6f}\n",
                 i ? ',' : '[', run->start, run->compute_start, run->compute_start, run->compute_end,
-                run->compute_end, run->end, run->compute_start - run->start,
-                run->compute_end - run->compute_start, run->end - run->compute_end,
-                run->end - run->start);
+                run->compute_end, run->end, run->compute_start - run->start, run->compute,
+                run->end - run->compute_end, timed_run_latency(run));
     }
     fputs("]\n", file.stream);
     return output_file_close(&file, SARD_OK, error);

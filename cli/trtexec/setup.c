@@ -35,14 +35,16 @@ void translation_free(translation *translated) {
     arguments_free(&translated->given);
 }
 
-/* A later shape for the same input replaces an earlier one. */
-static sard_status add_shapes(translation *translated, const char *name, sard_error *error) {
+/* Adds the shapes of trtexec's flag `name` under Sard's flag, each after a prefix. A later shape
+ * for the same input replaces an earlier one. */
+static sard_status add_shapes(translation *translated, const char *name, const char *own_flag,
+                              const char *prefix, sard_error *error) {
     size_t position = 0;
     for (const char *list; (list = arguments_next(&translated->given, name, &position));)
         for (named_item item; named_item_next(&list, &item);)
             if (*item.text != 's') /* "scalar" */
-                TRY(translation_add(translated, "--shape", error, "%.*s=%.*s", item.name_length,
-                                    item.name, item.text_length, item.text));
+                TRY(translation_add(translated, own_flag, error, "%s%.*s=%.*s", prefix,
+                                    item.name_length, item.name, item.text_length, item.text));
     return SARD_OK;
 }
 
@@ -66,8 +68,12 @@ static sard_status translate(const arguments *given, translation *translated, sa
     if (engine && !arguments_value(given, "--shape"))
         TRY(sard_engine_options(&(sard_source){.path = engine}, add_engine_shape, translated,
                                 error));
-    TRY(add_shapes(translated, "--shapes", error));
-    return add_shapes(translated, "--optShapes", error);
+    if (arguments_value(given, "--useCudaGraph"))
+        TRY(translation_add(translated, "--option", error, "cuda_graph_capture=1"));
+    TRY(add_shapes(translated, "--minShapes", "--option", "min_shape:", error));
+    TRY(add_shapes(translated, "--maxShapes", "--option", "max_shape:", error));
+    TRY(add_shapes(translated, "--shapes", "--shape", "", error));
+    return add_shapes(translated, "--optShapes", "--shape", "", error);
 }
 
 static sard_status build(const translation *translated, const char *source, const char *path,
@@ -88,33 +94,14 @@ static sard_status build(const translation *translated, const char *source, cons
     return status;
 }
 
-/* --minShapes and --maxShapes limit nothing in Sard, but an unknown name is still an error. */
-static sard_status check_names(const session *loaded, const char *flag_name, sard_error *error) {
-    size_t position = 0, index = 0;
-    for (const char *list; (list = arguments_next(loaded->given, flag_name, &position));) {
-        for (named_item item; named_item_next(&list, &item);) {
-            char *name = strndup(item.name, (size_t)item.name_length);
-            sard_status status = name ? sard_model_find_input(loaded->model, name, &index, error)
-                                      : OUT_OF_MEMORY(error);
-            free(name);
-            if (status != SARD_OK) {
-                error_prefix(error, "%s", flag_name);
-                return status;
-            }
-        }
-    }
-    return SARD_OK;
-}
-
 static sard_status open_model(translation *translated, const char *path, session *loaded,
                               sard_error *error) {
-    TRY(add_shapes(translated, "--shapes", error));
+    TRY(add_shapes(translated, "--shapes", "--shape", "", error));
     TRY(translation_add(translated, NULL, error, "%s", path));
     TRY(model_options_create(&translated->given, &translated->given.options, error));
     TRY(session_open(&translated->given, loaded, error));
     report_line("Engine loaded in %g sec.", loaded->load_seconds);
-    TRY(check_names(loaded, "--minShapes", error));
-    return check_names(loaded, "--maxShapes", error);
+    return SARD_OK;
 }
 
 /* A converted model is run from an engine, so without --saveEngine it gets a temporary one. */

@@ -34,6 +34,9 @@ static sard_status time_one_run(stream *caller, timed_run *run) {
     }
     TRY(session_run(running, &caller->error));
     run->end = run->compute_end = milliseconds_since_origin(caller);
+    run->compute = sard_context_device_time(running->context);
+    if (run->compute <= 0)
+        run->compute = run->compute_end - run->compute_start;
     if (caller->times_transfers) {
         TRY(transfers_download(caller->loaded, running, &caller->error));
         run->end = milliseconds_since_origin(caller);
@@ -109,9 +112,9 @@ static sard_status gather(const stream *streams, size_t count, size_t total,
     }
     for (size_t i = 0; i < total; i++) {
         const timed_run *run = &results->runs[i];
-        results->latencies.milliseconds[i] = run->end - run->start;
+        results->latencies.milliseconds[i] = timed_run_latency(run);
         results->uploads.milliseconds[i] = run->compute_start - run->start;
-        results->computations.milliseconds[i] = run->compute_end - run->compute_start;
+        results->computations.milliseconds[i] = run->compute;
         results->downloads.milliseconds[i] = run->end - run->compute_end;
         results->seconds = fmax(results->seconds, run->end / 1e3);
     }
@@ -134,6 +137,7 @@ static sard_status measure(session *loaded, stream *streams, stream_settings set
     }
     for (size_t i = 0; settings.is_on_gpu && i < settings.count; i++) {
         streams[i].times_transfers = settings.times_transfers;
+        TRY(sard_context_set(streams[i].loaded->context, "time_device", "1", error));
         TRY(transfers_open(streams[i].loaded, loaded->model, &streams[i].on_device, error));
     }
     if (settings.warm_up_seconds > 0)

@@ -14,7 +14,13 @@ typedef struct stream_settings {
  * computation, and the outputs back after it. Without copies, the run is its computation. */
 typedef struct timed_run {
     double start, compute_start, compute_end, end;
+    double compute; /* its length on the GPU's clock, or on the host's if there is none */
 } timed_run;
+
+/* As in TensorRT, it is the sum of the three parts. */
+static inline double timed_run_latency(const timed_run *run) {
+    return run->compute_start - run->start + run->compute + run->end - run->compute_end;
+}
 
 typedef struct stream_results {
     timed_run *runs; /* stream by stream */

@@ -45,6 +45,10 @@ sard_status sard_context_profile(sard_context *context, char **json, sard_error 
     return contexts_profile(context, json, error);
 }
 
+double sard_context_device_time(const sard_context *context) {
+    return context ? context->device_milliseconds : -1;
+}
+
 static sard_status run(sard_context *context, const sard_tensor *const *inputs, size_t input_count,
                        sard_tensor **outputs, const unsigned char *wanted, size_t output_count,
                        sard_error *error) {

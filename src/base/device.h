@@ -17,11 +17,16 @@ typedef struct device_pool device_pool;
 typedef struct stream {
     const device *owner;
     device_pool *pool; /* NULL, or set by the stream's user until it closes; see device/pool.h */
+    bool builds_graph; /* between begin_graph and end_graph */
 } stream;
 
-/* Launches that were captured from a stream, to be replayed with one call. The driver defines it.
- */
+/* Launches that are replayed with one call. The driver defines it. */
 typedef struct cuda_graph cuda_graph;
+
+typedef enum stream_mark {
+    MARK_START,
+    MARK_END
+} stream_mark;
 
 /* Any thread may call any of these. A device that fails gives SARD_PROVIDER_ERROR, possibly from a
  * later call than the one at fault. Sizes are never 0. */
@@ -54,16 +59,24 @@ struct device {
                             sard_error *error);
     /* Queues a copy between two ranges of this device's memory that do not overlap. */
     sard_status (*copy)(stream *queue, void *to, const void *from, size_t size, sard_error *error);
+    /* Works like `copy`, from the memory of another device of the same driver, after the work that
+     * is queued on `source`. May be NULL. */
+    sard_status (*copy_from_peer)(stream *queue, void *to, stream *source, const void *from,
+                                  size_t size, sard_error *error);
     /* Returns when all queued work is done. */
     sard_status (*wait)(stream *queue, sard_error *error);
 
-    /* These are NULL where the driver has no CUDA graphs. Between begin_capture and end_capture
-     * there are only launches, which are captured and not run. After a begin_capture that
-     * succeeded, end_capture is called even if a launch failed. */
-    sard_status (*begin_capture)(stream *queue, sard_error *error);
-    sard_status (*end_capture)(stream *queue, cuda_graph **result, sard_error *error);
+    /* The rest are NULL where the driver has no CUDA graphs. Between begin_graph and end_graph
+     * there are only launches, which join the graph and do not run. After a begin_graph that
+     * succeeded, end_graph is always called. A NULL `result` discards the graph. */
+    sard_status (*begin_graph)(stream *queue, sard_error *error);
+    sard_status (*end_graph)(stream *queue, cuda_graph **result, sard_error *error);
     sard_status (*replay)(stream *queue, cuda_graph *captured, sard_error *error);
     void (*destroy_graph)(const device *self, cuda_graph *captured);
+    /* Makes the device note the time at which the stream gets here. */
+    sard_status (*mark)(stream *queue, stream_mark which, sard_error *error);
+    /* Gives the time between the latest two marks, after a wait. */
+    sard_status (*time_marks)(stream *queue, float *milliseconds, sard_error *error);
 };
 
 /* Allocates a buffer with one reference on `where`, or on the host for NULL. It counts against the

@@ -21,6 +21,7 @@
 #define SECTION_ROWS "ROWS"
 #define SECTION_GRAPHS "GRPH"
 #define SECTION_WEIGHTS "WGHT"
+#define SECTION_TACTICS "TACT"
 
 /* A reader that does not know the section's kind must refuse the file. */
 #define SECTION_IS_REQUIRED 1U

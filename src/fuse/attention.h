@@ -134,7 +134,6 @@ typedef struct attention_pattern {
     int32_t softmax, second_matmul;
     int32_t zeroes;
     int32_t updates_cache; /* the step is from cached_attention_claim */
-    int32_t tactic;        /* for a GPU's own use */
 } attention_pattern;
 
 /* Which input a Mul or Div scales by one number, or -1 for any other node. */

@@ -15,6 +15,11 @@ typedef struct gpu_launch {
     size_t argument_size;
 } gpu_launch;
 
+typedef struct gpu_recording gpu_recording;
+struct gpu_matmul;
+
+#define RECORDING_SLACK 4096
+
 typedef struct gpu_device {
     device base;
     char description[256]; /* for `sard providers` */
@@ -26,11 +31,20 @@ typedef struct gpu_device {
     sard_status (*load_kernels)(const struct gpu_device *self, sard_error *error);
     /* A hash of the card's model, the driver and the kernels' code. */
     uint64_t (*fingerprint)(const struct gpu_device *self);
-    /* An array of TACTIC_COUNT, or NULL if there is only the tiled kernel. See tactics/tactic.h. */
-    const struct gpu_tactic *const *tactics;
-    /* Replays a CUDA graph, waits, and gives its time on the device. Only tactics need this. */
-    sard_status (*time)(stream *queue, cuda_graph *captured, float *milliseconds,
-                        sard_error *error);
+
+    /* The remaining fields are NULL if there are only the tiled kernels. See tactics/tactic.h. */
+    const struct gpu_tactic *const *tactics, *const *attention_tactics; /* TACTIC_COUNT of each */
+    /* Records a library's launches, for graphs that will use them with other addresses. Each of the
+     * work's pointers is aligned to DEVICE_ALIGNMENT, and RECORDING_SLACK spare bytes follow its
+     * memory. SARD_UNSUPPORTED says that these launches cannot be moved. */
+    sard_status (*record)(stream *queue, const struct gpu_tactic *tactic,
+                          const struct gpu_matmul *work, gpu_recording **result, sard_error *error);
+    void (*destroy_recording)(const struct gpu_device *self, gpu_recording *recording);
+    /* Adds a library's launches to the graph that the stream is building. Without a recording it
+     * captures them, and meanwhile cudaDeviceSynchronize fails in every thread. */
+    sard_status (*add_library_work)(stream *queue, const struct gpu_tactic *tactic,
+                                    const struct gpu_matmul *work, const gpu_recording *recording,
+                                    sard_error *error);
 } gpu_device;
 
 /* Whether the device has the kernel. */

@@ -1,7 +1,7 @@
 #include "gpu/gpu.h"
 
-#include "fuse/attention.h"
 #include "gpu/steps/image.h"
+#include "gpu/tactics/choices.h"
 
 /* The step kinds, in order of preference. */
 static const step_kind *const kinds[] = {
@@ -44,14 +44,12 @@ sard_status gpu_provider_open(const gpu_device *gpu, provider *result, sard_erro
 }
 
 void gpu_force_tactic(program *prepared, tactic_number tactic, int variant) {
-    for (int i = 0; i < prepared->main->step_count; i++) {
-        const step *s = prepared->main->steps[i];
-        if (s->kind == &gpu_matmul_kind.base || s->kind == &gpu_conv.base) {
-            ((matmul_parameters *)s->parameters)->tactic = tactic;
-            ((matmul_parameters *)s->parameters)->variant = variant;
-        } else if (s->kind == &gpu_attention.base)
-            ((attention_pattern *)s->parameters)->tactic = tactic;
-    }
+    tactic_table *choices = prepared->accelerator->tactics;
+    if (choices)
+        *choices = (tactic_table){.gpu = gpu_of(prepared->accelerator),
+                                  .excluded = ~(1U << tactic),
+                                  .is_forced = true,
+                                  .default_variant = variant};
 }
 
 sard_status gpu_bind_elsewhere(binder *b, const step *s, const char *reason) {

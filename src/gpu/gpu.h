@@ -8,8 +8,8 @@
 /* Loads the device's kernels, and fills a provider that must outlive its programs. */
 sard_status gpu_provider_open(const gpu_device *gpu, provider *result, sard_error *error);
 
-/* Makes the main graph's matmuls and convolutions use this tactic wherever it accepts them,
- * whatever autotuning chose. The self-check calls it, while the program has no executor. */
+/* Replaces the provider's table of tactics, which holds no problems, with one that gives this
+ * tactic wherever it accepts the work. The self-check calls it, while there is no executor. */
 void gpu_force_tactic(program *prepared, tactic_number tactic, int variant);
 
 #endif

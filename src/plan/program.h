@@ -77,8 +77,6 @@ typedef struct program {
 typedef struct program_options {
     const provider *const *providers; /* in order of preference, the host's last; ends with NULL */
     bool fuses; /* steps may cover several nodes, and use algorithms that round differently */
-    unsigned excluded_tactics; /* for a GPU, as the options "tactics" and "tf32" say */
-    bool allows_tf32;
     /* Set when building an engine. The program then keeps its packed blocks in order, and each
      * constant that a claim loads, so that the graph can be prepared again without packing. */
     bool records_packing;

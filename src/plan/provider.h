@@ -40,6 +40,8 @@ typedef struct provider {
     const device *device;
     /* Says, in a constant text, why the node was not taken. Only a device's provider needs this. */
     const char *(*why_not)(const node *n);
+    /* A GPU's choice of tactics for the model, or NULL. See gpu/tactics/choices.h. */
+    struct tactic_table *tactics;
 } provider;
 
 struct step {

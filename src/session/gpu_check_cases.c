@@ -1,6 +1,7 @@
 /* Small graphs that together launch every GPU kernel, run on the device and on the CPU. */
 #include "cpu/cpu.h"
 #include "gpu/gpu.h"
+#include "gpu/tactics/choices.h"
 #include "ops/core/builder.h"
 #include "ops/core/registry.h"
 #include "plan/run/executor.h"
@@ -280,7 +281,7 @@ static void release_program(checker *c) {
     tensor_release(&c->input);
 }
 
-/* Replaces the input and the program. Autotuning is off, because it would hide a wrong tactic. */
+/* Replaces the input and the program. Nothing is autotuned, which would hide a wrong tactic. */
 static sard_status prepare(checker *c, sard_type type, const provider *const *providers) {
     release_program(c);
     const int64_t *shape = c->current->shape;
@@ -295,7 +296,7 @@ static sard_status prepare(checker *c, sard_type type, const provider *const *pr
         module_destroy(unit);
         return status;
     }
-    program_options options = {.providers = providers, .fuses = true, .excluded_tactics = ~0U};
+    program_options options = {.providers = providers, .fuses = true};
     return program_create(unit, &options, &c->prepared, c->error);
 }
 
@@ -388,6 +389,8 @@ sard_status gpu_check_run_cases(const gpu_device *gpu, unsigned excluded_tactics
     provider accelerator;
     const provider *providers[3] = {&accelerator};
     TRY(gpu_provider_open(gpu, &accelerator, error));
+    tactic_table forced = {0};
+    accelerator.tactics = gpu->tactics ? &forced : NULL;
     TRY(cpu_provider_open(&providers[1], error));
     checker c = {
         .gpu = gpu, .providers = providers, .excluded_tactics = excluded_tactics, .error = error};

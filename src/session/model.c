@@ -2,11 +2,13 @@
 
 #include "base/text.h"
 #include "engine/container.h"
+#include "session/load/tactics.h"
 #include "session/model_files.h"
 
 #include <string.h>
 
 void model_release_programs(sard_model *model) {
+    model_release_tactics(model);
     for (size_t i = 0; model->defaults && i < sard_model_input_count(model); i++)
         tensor_release(&model->defaults[i]);
     memory_free(model->defaults);

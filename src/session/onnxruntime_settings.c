@@ -68,6 +68,8 @@ static const foreign_setting provider_entries[] = {
     {.key = "gpu_mem_limit", .unset = "18446744073709551615", .option = "gpu_memory_limit"},
     {.key = "user_compute_stream", .unset = "0", .option = "stream"},
     {.key = "use_tf32", .unset = "0", .option = "tf32"},
+    {.key = "enable_cuda_graph", .unset = "0", .option = "cuda_graph_capture"},
+    {.key = "trt_cuda_graph_enable", .unset = "0", .option = "cuda_graph_capture"},
     {.key = "tactics", .unset = "all", .option = "tactics"},
     {.key = "trt_fp16_enable", .unset = "0", .refusal = no_lower_precision},
     {.key = "trt_bf16_enable", .unset = "0", .refusal = no_lower_precision},

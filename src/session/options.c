@@ -192,6 +192,14 @@ static sard_status parse_providers(const setting *given, void *field) {
     return SARD_OK;
 }
 
+const char *const hint_prefixes[] = {"shape:", "min_shape:", "max_shape:"};
+
+const shape_hint *hint_find(const shape_hint *latest, const char *input, int rank) {
+    while (latest && strcmp(latest->input, input) != 0)
+        latest = latest->next;
+    return latest && latest->rank == rank ? latest : NULL;
+}
+
 static sard_status parse_hint(const setting *given, void *field) {
     shape_hint **hints = field, hint = {.next = *hints};
     for (const char *cursor = given->text; *cursor; hint.rank++) {
@@ -200,7 +208,7 @@ static sard_status parse_hint(const setting *given, void *field) {
             !read_count(&cursor, MAX_ELEMENTS, &hint.shape[hint.rank]))
             return SARD_INVALID_ARGUMENT;
     }
-    hint.input = arena_format(given->memory, "%s", given->name + strlen(HINT_PREFIX));
+    hint.input = arena_format(given->memory, "%s", strchr(given->name, ':') + 1);
     shape_hint *copy = hint.input ? arena_copy(given->memory, &hint, sizeof hint) : NULL;
     if (!copy)
         return SARD_OUT_OF_MEMORY;
@@ -271,14 +279,28 @@ static const option rows[] = {
      .parse = parse_int,
      .offset = offsetof(run_settings, threads),
      .expected = "a whole number, or 0 for every processor"},
-    {.listed = {.name = HINT_PREFIX "NAME",
+    {.listed = {.name = "shape:NAME",
                 .flag = "--shape",
                 .placeholder = "SIZES",
                 .help = "An input's expected shape, such as 1x3x224x224",
                 .repeats = 1},
      .parse = parse_hint,
-     .offset = offsetof(sard_options, hints),
+     .offset = offsetof(sard_options, hints[HINT_EXPECTED]),
      .expected = "sizes such as 1x3x224x224"},
+    {.listed = {.name = "min_shape:NAME",
+                .placeholder = "SIZES",
+                .help = "An input's smallest likely shape, for CUDA to tune for; never a limit",
+                .repeats = 1},
+     .parse = parse_hint,
+     .offset = offsetof(sard_options, hints[HINT_SMALLEST]),
+     .expected = "sizes such as 1x3x224x224"},
+    {.listed = {.name = "max_shape:NAME",
+                .placeholder = "SIZES",
+                .help = "An input's largest likely shape, for CUDA to tune for; never a limit",
+                .repeats = 1},
+     .parse = parse_hint,
+     .offset = offsetof(sard_options, hints[HINT_LARGEST]),
+     .expected = "sizes such as 32x3x224x224"},
     {.listed = {.name = AXIS_PREFIX "NAME",
                 .placeholder = "N",
                 .help = "The only size that the inputs' axes of this name may have",
@@ -360,6 +382,13 @@ static const option rows[] = {
      .parse = parse_switch,
      .offset = offsetof(sard_options, allows_tf32),
      .expected = "0 or 1"},
+    {.listed = {.name = "cuda_graph_capture",
+                .default_text = "0",
+                .help = "Let runs capture cuBLASLt's and cuDNN's launches, which makes "
+                        "cudaDeviceSynchronize fail in other threads meanwhile"},
+     .parse = parse_switch,
+     .offset = offsetof(sard_options, may_capture),
+     .expected = "0 or 1"},
     {.listed = {.name = "data_folder",
                 .placeholder = "FOLDER",
                 .help = "Where a model that is given as bytes finds its external data"},
@@ -386,6 +415,13 @@ static const option rows[] = {
                 .scope = SARD_OPTION_CONTEXT},
      .parse = parse_switch,
      .offset = offsetof(run_settings, profile),
+     .expected = "0 or 1"},
+    {.listed = {.name = "time_device",
+                .default_text = "0",
+                .help = "Time each run on a CUDA device's clock, for sard_context_device_time",
+                .scope = SARD_OPTION_CONTEXT},
+     .parse = parse_switch,
+     .offset = offsetof(run_settings, times_device),
      .expected = "0 or 1"},
     {.listed = {.name = "grow_caches",
                 .default_text = "0",

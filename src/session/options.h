@@ -39,7 +39,7 @@ typedef struct run_settings {
     int threads; /* 0 for one per processor */
     void *borrowed_stream;
     double timeout;
-    bool profile, grow_caches, flushes_subnormals;
+    bool profile, grow_caches, flushes_subnormals, times_device;
 } run_settings;
 
 typedef struct optional_seed {
@@ -47,8 +47,15 @@ typedef struct optional_seed {
     int64_t number;
 } optional_seed;
 
-/* How the name of a hint's option starts. */
-#define HINT_PREFIX "shape:"
+typedef enum hint_kind {
+    HINT_EXPECTED,
+    HINT_SMALLEST,
+    HINT_LARGEST,
+    HINT_KINDS
+} hint_kind;
+
+/* How the name of a hint's option starts, by hint_kind. */
+extern const char *const hint_prefixes[HINT_KINDS];
 
 typedef struct shape_hint {
     struct shape_hint *next;
@@ -66,14 +73,14 @@ struct sard_options {
     optimize_level optimize;
     build_format format;
     unsigned excluded_tactics; /* a bit for each tactic_number */
-    bool allows_tf32;
+    bool allows_tf32, may_capture;
     precision precision;
     sample *samples, *last_sample;
     size_t memory_limit, gpu_memory_limit;
     optional_seed seed;
     bool maps_weights;
     const char *data_folder;
-    shape_hint *hints; /* the latest first */
+    shape_hint *hints[HINT_KINDS]; /* the latest first */
     const struct plugin_path *plugins;
     model_overrides *overrides; /* NULL without any */
     const char *cuda_refusal;   /* why the model may not be loaded on CUDA, or NULL */
@@ -85,6 +92,9 @@ struct sard_options {
     struct model_files *files;      /* if not NULL, gets each file that is imported */
     bool records_packing;           /* see program_options */
 };
+
+/* The latest hint for the input, or NULL if there is none or it has another rank. */
+const shape_hint *hint_find(const shape_hint *latest, const char *input, int rank);
 
 /* By optimize_level. */
 extern const char *const optimize_names[];

@@ -83,7 +83,7 @@ def test_layers_and_profile(tmp_path):
 
 
 def test_flags_without_effect_warn():
-    words = ["--useCudaGraph", "--memPoolSize=workspace:64", "--timingCacheFile=c", "--fp16"]
+    words = ["--useSpinWait", "--memPoolSize=workspace:64", "--timingCacheFile=c", "--fp16"]
     warnings = trtexec(f"--onnx={MODEL}", "--stronglyTyped", *words).stderr
     assert all(f"warning: {word.partition('=')[0]} has no effect" in warnings for word in words)
 

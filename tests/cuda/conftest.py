@@ -61,8 +61,10 @@ class StandIn:
 
 
 @pytest.fixture
-def driver():
-    """Afterwards, no rule may have been broken and nothing may be left on the device."""
+def driver(monkeypatch, tmp_path):
+    """The cache starts empty. Afterwards, no rule may have been broken and nothing may be left on
+    the device."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert str(FOLDER) in os.environ.get("LD_LIBRARY_PATH", ""), "run these by make test-cuda"
     assert "stand-in" in sard._providers.status_of("CUDAExecutionProvider").description
     stand_in = StandIn()

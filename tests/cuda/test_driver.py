@@ -181,7 +181,7 @@ def test_a_graph_is_not_replayed_over_memory_that_has_moved(driver):
 
 
 @pytest.mark.parametrize(
-    "function", ["cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuGraphInstantiateWithFlags"]
+    "function", ["cuGraphCreate", "cuGraphAddKernelNode_v2", "cuGraphInstantiateWithFlags"]
 )
 def test_a_failed_recording_is_logged_and_costs_no_run(driver, function, caplog):
     session = cuda_session()

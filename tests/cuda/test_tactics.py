@@ -1,5 +1,7 @@
 """Each tactic against the CPU's plain kernels, and the choice among them."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -10,10 +12,10 @@ from support.tactics import CASES, check_case, tactics_for
 RANDOM = np.random.default_rng(0)
 
 
-def product(dtype=np.float16, rows=20):
+def product(dtype=np.float16, rows=20, dynamic=False):
     feeds = {"a": RANDOM.standard_normal((rows, 40)), "b": RANDOM.standard_normal((40, 24))}
     feeds = {name: array.astype(dtype) for name, array in feeds.items()}
-    return node_model("MatMul", feeds, constants=["b"], dynamic=True), feeds
+    return node_model("MatMul", feeds, constants=["b"], dynamic=dynamic), feeds
 
 
 def convolution(dtype=np.float32):
@@ -48,8 +50,9 @@ def test_a_tactic_agrees_with_the_plain_kernel(driver, case, dtype, tactic):
     ],
 )
 def test_the_fastest_that_is_allowed_wins(driver, costs, options, winner):
-    for kind, cost in zip(("gemm_64", "mma_async_32x32", "cublaslt"), costs, strict=True):
-        driver[f"cost:{kind}"] = cost
+    driver["cost:gemm_64"], _, driver["cost:cublaslt"] = costs
+    for tile in ("128x128", "128x64", "64x64", "32x32"):
+        driver[f"cost:mma_async_{tile}"] = costs[1]
     assert chosen(*product(), **options) == winner
 
 
@@ -59,15 +62,18 @@ def test_an_unknown_tactic_is_refused(driver, text):
         make_session(product()[0], provider="cuda", tactics=text)
 
 
-@pytest.mark.parametrize(
-    ("fault", "reason"),
-    [("error:cublaslt", "where the tiled kernel gives"), ("fail:cublasLtMatmul", "status")],
-)
-def test_a_tactic_that_fails_or_disagrees_is_dropped_and_logged(driver, caplog, fault, reason):
-    driver[fault] = 1
+def test_a_tactic_that_disagrees_is_dropped_and_logged(driver, caplog):
+    driver["error:cublaslt"] = 1
     assert chosen(*product(), tactics="cublaslt") == "tiled"
-    assert "the tactic cublaslt is dropped" in caplog.text
-    assert reason in caplog.text
+    assert re.search("the tactic cublaslt is dropped.*where the tiled kernel gives", caplog.text)
+
+
+def test_a_variant_that_fails_is_dropped_and_logged(driver, caplog):
+    driver["fail:cublasLtMatmul"] = 1
+    driver.count("ran:cublaslt:0")
+    assert chosen(*product(), tactics="cublaslt") == "cublaslt"
+    assert driver["ran:cublaslt:0"] == 0
+    assert re.search("the tactic cublaslt is dropped in variant 0.*status", caplog.text)
 
 
 def test_a_shape_that_a_library_declines_runs_on_the_tiled_kernel(driver, caplog):
@@ -80,21 +86,11 @@ def test_a_shape_that_a_library_declines_runs_on_the_tiled_kernel(driver, caplog
 
 
 def test_a_new_shape_is_not_timed(driver):
-    session = make_session(product()[0], provider="cuda")
+    session = make_session(product(dynamic=True)[0], provider="cuda")
     driver.count("cuEventElapsedTime")
     for rows in (1, 7, 300):
         session.run(None, {"a": product(rows=rows)[1]["a"]})
     assert driver["cuEventElapsedTime"] == 0
-
-
-def test_trials_follow_the_shape_hint(driver):
-    driver.count("ran:gemm_128")
-    feeds = {"a": np.ones((2, 8), np.float16), "b": np.ones((8, 256), np.float16)}
-    model = node_model("MatMul", feeds, constants=["b"], dynamic=True)
-    make_session(model, provider="cuda", tactics="mma", **{"shape:a": "2x8"})
-    assert driver["ran:gemm_128"] == 0
-    make_session(model, provider="cuda", tactics="mma", **{"shape:a": "256x8"})
-    assert driver["ran:gemm_128"] > 0
 
 
 @pytest.mark.parametrize(("make", "tactic"), [(product, "cublaslt"), (convolution, "cudnn")])

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -248,6 +249,12 @@ def adapters(folder):
         write_adapter(folder / f"{index}.onnx_adapter", first=array, second=ARRAYS[2])
 
 
+def verdicts(folder):
+    """As docs/engine-format.md describes the section TACT."""
+    rows = [(1, 2, 5, 1, 0, 0, 1), (2, 0, 0, 0, 0, 0, 0), (2, 3, 4, 0, 0, 4, 1)]
+    save(folder, b"".join(struct.pack("<Q6B2x", *row) for row in rows))
+
+
 def ready(root, writer):
     """The folder that `writer` fills, once while `root` lasts."""
     folder = root / writer.__name__
@@ -269,4 +276,5 @@ WRITERS = {
     "labels": label_files,
     "picture": pictures,
     "adapter": adapters,
+    "tactics": verdicts,
 }

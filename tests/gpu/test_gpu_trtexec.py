@@ -36,7 +36,7 @@ def test_the_summary_splits_the_latency_and_the_outputs_are_right(tmp_path, has_
     for run in runs:
         assert [run[key] > 0 for key in PARTS.values()] == [has_transfers, True, has_transfers]
         assert sum(run[key] for key in PARTS.values()) == pytest.approx(run["latencyMs"], abs=1e-5)
-        assert run["endD2hMs"] - run["startH2dMs"] == pytest.approx(run["latencyMs"], abs=1e-5)
+        assert run["endD2hMs"] - run["startH2dMs"] >= run["h2dMs"] + run["d2hMs"]
     y, found, shape = json.loads((tmp_path / "outputs.json").read_text())
     assert_close(np.float32(y["values"]), (np.exp(-x) / np.exp(-x).sum(1, keepdims=True)).ravel())
     assert (found["dimensions"], shape["values"]) == ("2x12", ["3", "4"])

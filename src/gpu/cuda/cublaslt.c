@@ -1,15 +1,23 @@
 /* Matmuls on cuBLASLt. Its matrices are column-major, so it computes the transpose of Y
  * from B and A, in that order. */
+#include "base/checked.h"
 #include "base/os/library.h"
-#include "fuse/epilogue_code.h"
 #include "gpu/cuda/tactics.h"
+#include "gpu/tactics/tiles.h"
+
+#include <math.h>
 
 #define VENDOR_LIST "gpu/cuda/cublaslt_api.inc"
 #define VENDOR_TABLE cublaslt_functions
 #define VENDOR_SYMBOLS cublaslt_symbols
 #include "gpu/cuda/vendor.inc"
 
-#define WORKSPACE_SIZE ((uint64_t)4 << 20)
+/* The first variants are the heuristic's suggestions. The others are its suggestions for a call
+ * that also fuses an activation, or a bias that has to be rounded first. */
+enum {
+    SUGGESTIONS = 4,
+    VARIANTS = 2 * SUGGESTIONS
+};
 
 static struct cublaslt_functions cublaslt;
 
@@ -69,48 +77,69 @@ static void describe(const matmul_arguments *p, matrix matrices[3]) {
     matrices[2] = stored_as(p->columns, 1, p->rows, p->columns, p->rows * p->columns);
 }
 
-static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
-    (void)gpu;
+/* The leading operations of the epilogue that cuBLASLt applies:
+ * activation(alpha A B + bias + residual). Both operands have the result's type. */
+typedef struct absorbed {
+    int ops;
+    float alpha;
+    int bias, residual; /* the numbers of their pointers, or 0 */
+    bool rounds_bias;   /* from float32, into the end of the workspace */
+    uint32_t activation;
+} absorbed;
+
+/* Its GELU is the tanh form. The autotuner finds out whether its ReLU keeps a NaN. */
+static uint32_t activation_of(const gpu_epilogue_op *op) {
+    if (is_rectifier(op) && op->beta == INFINITY)
+        return CUBLASLT_EPILOGUE_RELU;
+    return op->code == EPILOGUE_GELU_TANH ? CUBLASLT_EPILOGUE_GELU : 0;
+}
+
+static absorbed absorb(const gpu_matmul *work) {
     const matmul_arguments *p = &work->arguments;
-    if (work->is_convolution || !has_one_type(p) || p->depth == 0 ||
-        (p->batches.count > 1 && p->batches.rank > 1))
+    bool fuses_all = work->variant >= SUGGESTIONS && p->batches.count == 1;
+    absorbed taken = {.alpha = 1};
+    for (; taken.ops < p->epilogue.count && !taken.activation; taken.ops++) {
+        const gpu_epilogue_op *op = &p->epilogue.ops[taken.ops];
+        bool adds = adds_dense_rows(work, op), has_type = op->type == p->y_type;
+        if (op->code == EPILOGUE_SCALE && taken.ops == 0 && op->alpha != 0) {
+            taken.alpha = op->alpha;
+        } else if (adds && op->row_stride == 0 && !taken.bias && p->batches.count == 1 &&
+                   (has_type || (fuses_all && op->type == GPU_FLOAT32))) {
+            taken.bias = FIRST_OPERAND + op->operand;
+            taken.rounds_bias = !has_type;
+        } else if (adds && has_type && op->row_stride == p->columns && !taken.residual) {
+            taken.residual = FIRST_OPERAND + op->operand;
+        } else if (!fuses_all || !(taken.activation = activation_of(op))) {
+            break;
+        }
+    }
+    return taken;
+}
+
+/* These are the sizes that NVIDIA advises. */
+static uint64_t workspace_size(const gpu_device *gpu) {
+    return (uint64_t)(gpu->architecture >= 90 ? 32 : 4) << 20;
+}
+
+static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
+    const matmul_arguments *p = &work->arguments;
+    if (work->is_convolution || !library_takes_types(gpu, p) || !has_aligned_matrices(work) ||
+        p->depth == 0 || (p->batches.count > 1 && p->batches.rank > 1))
         return false;
     matrix matrices[3];
     describe(p, matrices);
     for (int i = 0; i < 2; i++)
         if (matrices[i].leading < matrices[i].rows || matrices[i].batch_stride < 0)
             return false;
-    *workspace = WORKSPACE_SIZE;
+    absorbed taken = absorb(work);
+    if (work->variant >= SUGGESTIONS && !taken.activation && !taken.rounds_bias)
+        return false;
+    *workspace = workspace_size(gpu) + (taken.rounds_bias ? sizeof(uint16_t) * p->columns : 0);
     return vendor_library_open(&cublaslt_library);
 }
 
-/* The leading operations of the epilogue that cuBLASLt applies: alpha A B + bias + residual. Its
- * activations are not used, because its GELU is the tanh form and its ReLU may lose a NaN. */
-typedef struct absorbed {
-    int ops;
-    float alpha;
-    const void *bias, *residual;
-} absorbed;
-
-static absorbed absorb(const gpu_matmul *work) {
-    const matmul_arguments *p = &work->arguments;
-    absorbed taken = {.alpha = 1};
-    for (; taken.ops < p->epilogue.count; taken.ops++) {
-        const gpu_epilogue_op *op = &p->epilogue.ops[taken.ops];
-        bool adds_row =
-            op->column_stride == 1 &&
-            (op->code == EPILOGUE_ADD || (op->code == EPILOGUE_ADD_SCALED && op->alpha == 1));
-        const void *operand = adds_row ? work->pointers[FIRST_OPERAND + op->operand] : NULL;
-        if (op->code == EPILOGUE_SCALE && taken.ops == 0 && op->alpha != 0)
-            taken.alpha = op->alpha;
-        else if (adds_row && op->row_stride == 0 && !taken.bias && p->batches.count == 1)
-            taken.bias = operand;
-        else if (adds_row && op->row_stride == p->columns && !taken.residual)
-            taken.residual = operand;
-        else
-            break;
-    }
-    return taken;
+static cudaDataType_t data_type_of(int type) {
+    return type == GPU_FLOAT16 ? CUDA_R_16F : type == GPU_BFLOAT16 ? CUDA_R_16BF : CUDA_R_32F;
 }
 
 typedef struct descriptors {
@@ -119,28 +148,25 @@ typedef struct descriptors {
     cublasLtMatmulPreference_t preference;
 } descriptors;
 
-static sard_status create_operation(const gpu_matmul *work, const void *bias, descriptors *made,
-                                    sard_error *error) {
+static sard_status create_operation(const gpu_matmul *work, const absorbed *taken,
+                                    descriptors *made, sard_error *error) {
     const matmul_arguments *p = &work->arguments;
     matrix matrices[3];
     describe(p, matrices);
     CALL(cublasLtMatmulDescCreate, &made->operation,
-         work->allows_tf32 && p->y_type == GPU_FLOAT32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+         work->allows_tf32 && p->a_type == GPU_FLOAT32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                        : CUBLAS_COMPUTE_32F,
          CUDA_R_32F);
     for (int i = 0; i < 2; i++)
         SET(cublasLtMatmulDescSetAttribute, made->operation,
             i == 0 ? CUBLASLT_MATMUL_DESC_TRANSA : CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
             matrices[i].operation);
-    if (bias) {
+    if (taken->bias || taken->activation)
         SET(cublasLtMatmulDescSetAttribute, made->operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
-            uint32_t, CUBLASLT_EPILOGUE_BIAS);
-        SET(cublasLtMatmulDescSetAttribute, made->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-            const void *, bias);
-    }
+            uint32_t, taken->activation | (taken->bias ? CUBLASLT_EPILOGUE_BIAS : 0));
     for (int i = 0; i < 3; i++) {
         CALL(cublasLtMatrixLayoutCreate, &made->layouts[i],
-             p->y_type == GPU_FLOAT16 ? CUDA_R_16F : CUDA_R_32F, (uint64_t)matrices[i].rows,
+             data_type_of(i < 2 ? p->a_type : p->y_type), (uint64_t)matrices[i].rows,
              (uint64_t)matrices[i].columns, matrices[i].leading);
         if (p->batches.count == 1)
             continue;
@@ -152,22 +178,53 @@ static sard_status create_operation(const gpu_matmul *work, const void *bias, de
     return SARD_OK;
 }
 
-static sard_status create_preference(const void *const operands[4], descriptors *made,
-                                     sard_error *error) {
+static sard_status create_preference(uint64_t workspace, descriptors *made, sard_error *error) {
     static const cublasLtMatmulPreferenceAttributes_t alignments[] = {
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
     CALL(cublasLtMatmulPreferenceCreate, &made->preference);
     SET(cublasLtMatmulPreferenceSetAttribute, made->preference,
-        CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t, WORKSPACE_SIZE);
+        CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t, workspace);
     /* The other schemes round partial sums to the result's type. */
     SET(cublasLtMatmulPreferenceSetAttribute, made->preference,
         CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t,
         CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
     for (int i = 0; i < 4; i++)
         SET(cublasLtMatmulPreferenceSetAttribute, made->preference, alignments[i], uint32_t,
-            alignment_of(operands[i], 256));
+            LIBRARY_ALIGNMENT);
     return SARD_OK;
+}
+
+static sard_status set_bias(const descriptors *made, const void *bias, sard_error *error) {
+    SET(cublasLtMatmulDescSetAttribute, made->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+        const void *, bias);
+    return SARD_OK;
+}
+
+/* The heuristic does not follow the bias's pointer, but takes its alignment from it. */
+static sard_status find_algorithm(cuda_stream *self, int suggestion, bool has_bias,
+                                  const descriptors *made, cublasLtMatmulAlgo_t *result,
+                                  sard_error *error) {
+    if (has_bias)
+        TRY(set_bias(made, (const void *)(uintptr_t)LIBRARY_ALIGNMENT, error));
+    const cublasLtMatrixLayout_t *layouts = made->layouts;
+    cublasLtMatmulHeuristicResult_t found[SUGGESTIONS];
+    int count = 0;
+    CALL(cublasLtMatmulAlgoGetHeuristic, self->cublaslt, made->operation, layouts[0], layouts[1],
+         layouts[2], layouts[2], made->preference, SUGGESTIONS, found, &count);
+    if (suggestion >= count || found[suggestion].state != CUBLAS_STATUS_SUCCESS)
+        return fail(error, SARD_UNSUPPORTED, "cuBLASLt has %d algorithms for these sizes", count);
+    *result = found[suggestion].algo;
+    return SARD_OK;
+}
+
+/* Adding up a single part only converts it. */
+static sard_status round_bias(stream *queue, const gpu_matmul *work, void *to, void *from,
+                              sard_error *error) {
+    const matmul_arguments *p = &work->arguments;
+    parts_arguments row = {.rows = 1, .columns = p->columns, .parts = 1, .type = p->y_type};
+    return tiles_run_epilogue(queue, KERNEL_add_parts, &row, &(gpu_matmul){.pointers = {to}}, from,
+                              error);
 }
 
 static sard_status multiply(cuda_stream *self, const gpu_matmul *work, const absorbed *taken,
@@ -177,29 +234,29 @@ static sard_status multiply(cuda_stream *self, const gpu_matmul *work, const abs
         CALL(cublasLtCreate, &handle);
         self->cublaslt = handle;
     }
-    void *result = work->pointers[0];
-    const void *operands[] = {work->pointers[2], work->pointers[1],
-                              taken->residual ? taken->residual : result, result};
-    TRY(create_operation(work, taken->bias, made, error));
-    TRY(create_preference(operands, made, error));
+    uint64_t workspace = workspace_size(&cuda_device_of(&self->base)->gpu);
+    cublasLtMatmulAlgo_t algorithm;
+    TRY(create_operation(work, taken, made, error));
+    TRY(create_preference(workspace, made, error));
+    TRY(find_algorithm(self, work->variant % SUGGESTIONS, taken->bias, made, &algorithm, error));
+    void *const *pointers = work->pointers, *rounded = (char *)work->workspace + workspace;
+    if (taken->rounds_bias)
+        TRY(round_bias(&self->base, work, rounded, pointers[taken->bias], error));
+    if (taken->bias)
+        TRY(set_bias(made, taken->rounds_bias ? rounded : pointers[taken->bias], error));
     const cublasLtMatrixLayout_t *layouts = made->layouts;
-    cublasLtMatmulHeuristicResult_t best;
-    int found = 0;
-    CALL(cublasLtMatmulAlgoGetHeuristic, self->cublaslt, made->operation, layouts[0], layouts[1],
-         layouts[2], layouts[2], made->preference, 1, &best, &found);
-    if (found == 0 || best.state != CUBLAS_STATUS_SUCCESS)
-        return fail(error, SARD_UNSUPPORTED, "cuBLASLt has no algorithm for these sizes");
-    float beta = taken->residual ? 1 : 0;
-    CALL(cublasLtMatmul, self->cublaslt, made->operation, &taken->alpha, operands[0], layouts[0],
-         operands[1], layouts[1], &beta, operands[2], layouts[2], result, layouts[2], &best.algo,
-         work->workspace, WORKSPACE_SIZE, self->target);
+    float beta = taken->residual ? 1 : 0; /* without one, C is the result, and is not read */
+    CALL(cublasLtMatmul, self->cublaslt, made->operation, &taken->alpha, pointers[2], layouts[0],
+         pointers[1], layouts[1], &beta, pointers[taken->residual], layouts[2], pointers[0],
+         layouts[2], &algorithm, work->workspace, workspace, self->target);
     return SARD_OK;
 }
 
 static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error) {
+    TRY(cuda_check_alignment(work, error));
     absorbed taken = absorb(work);
     descriptors made = {0};
-    libcuda.cuCtxPushCurrent_v2(cuda_device_of(queue)->context);
+    libcuda_enter(cuda_device_of(queue)->context);
     sard_status status = multiply((cuda_stream *)queue, work, &taken, &made, error);
     if (made.preference)
         cublaslt.cublasLtMatmulPreferenceDestroy(made.preference);
@@ -207,7 +264,7 @@ static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error)
         cublaslt.cublasLtMatrixLayoutDestroy(made.layouts[i]);
     if (made.operation)
         cublaslt.cublasLtMatmulDescDestroy(made.operation);
-    libcuda.cuCtxPopCurrent_v2(&(CUcontext){0});
+    libcuda_exit();
     return status == SARD_OK ? cuda_run_epilogue(queue, work, taken.ops, error) : status;
 }
 
@@ -220,4 +277,12 @@ static uint64_t fingerprint(void) {
     return vendor_library_open(&cublaslt_library) ? library_fingerprint(&cublaslt) : 0;
 }
 
-const gpu_tactic cublaslt_tactic = {.accepts = accepts, .run = run, .fingerprint = fingerprint};
+static uint64_t version(void) {
+    return cublaslt.cublasLtGetVersion();
+}
+
+const gpu_tactic cublaslt_tactic = {.variant_count = VARIANTS,
+                                    .accepts = accepts,
+                                    .run = run,
+                                    .fingerprint = fingerprint,
+                                    .version = version};

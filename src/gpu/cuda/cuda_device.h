@@ -16,13 +16,15 @@ typedef struct cuda_device {
     CUcontext context;              /* NULL until cuda_attach */
     CUmodule modules[MODULE_COUNT]; /* NULL where it does not suit the card */
     CUfunction kernels[KERNEL_COUNT];
-    mutex lock; /* guards attaching, loading the kernels, the idle streams and the counters */
+    mutex lock; /* guards attaching, loading kernels, idle streams, counters and recordings */
     bool has_kernels;
     cuda_stream *idle;
     int idle_count;
     bool counter_set_is_taken[MMA_COUNTER_SETS];
     /* Waiting for the whole context is illegal during a capture, so captures hold this to read. */
     rwlock capture_lock;
+    mutex cudnn_lock;          /* guards the next field and its handle */
+    struct cudnn_state *cudnn; /* NULL until cuDNN is used */
     struct cuda_device *next;
 } cuda_device;
 
@@ -40,12 +42,12 @@ struct cuda_stream {
     CUstream running;   /* `own`, or the user's */
     CUstream capturing; /* captures here disturb no other stream */
     CUstream target;    /* where launches go now */
+    CUgraph graph;      /* the one that is being built */
+    CUgraphNode last_node;
+    CUevent marks[2]; /* by stream_mark; each is created at its first use */
     cuda_staging staging;
     int counter_set; /* its own among those of matmul_arguments.h, or -1 if none was free */
-    /* The state of the tactics' libraries, which is NULL until they are used. */
-    struct cublasLtContext *cublaslt;
-    struct cudnnContext *cudnn;
-    struct cudnn_plan *cudnn_plans;
+    struct cublasLtContext *cublaslt; /* NULL until it is used */
     cuda_stream *next_idle;
 };
 

@@ -183,8 +183,10 @@ static sard_status find_or_add(int number, int version, cuda_device **result, sa
     card->gpu.load_kernels = load_kernels;
     card->gpu.fingerprint = fingerprint;
     card->gpu.tactics = cuda_tactics;
+    card->gpu.attention_tactics = cuda_attention_tactics;
     cuda_add_stream_functions(&card->gpu);
     mutex_init(&card->lock);
+    mutex_init(&card->cudnn_lock);
     rwlock_init(&card->capture_lock);
     card->next = opened;
     *result = opened = card;

@@ -13,8 +13,31 @@ VENDOR_TYPE(CUstream, struct CUstream_st *)
 VENDOR_TYPE(CUevent, struct CUevent_st *)
 VENDOR_TYPE(CUgraph, struct CUgraph_st *)
 VENDOR_TYPE(CUgraphExec, struct CUgraphExec_st *)
+VENDOR_TYPE(CUgraphNode, struct CUgraphNode_st *)
+VENDOR_TYPE(CUgraphNodeType, int)
+VENDOR_TYPE(
+    CUDA_KERNEL_NODE_PARAMS, struct {
+        CUfunction func;
+        unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+        void **kernelParams, **extra;
+        struct CUkern_st *kern;
+        CUcontext ctx;
+    })
+VENDOR_FIELD(CUDA_KERNEL_NODE_PARAMS, gridDimX)
+VENDOR_FIELD(CUDA_KERNEL_NODE_PARAMS, blockDimX)
+VENDOR_FIELD(CUDA_KERNEL_NODE_PARAMS, sharedMemBytes)
+VENDOR_FIELD(CUDA_KERNEL_NODE_PARAMS, kernelParams)
+VENDOR_FIELD(CUDA_KERNEL_NODE_PARAMS, extra)
+VENDOR_TYPE(
+    CUDA_MEMSET_NODE_PARAMS, struct {
+        CUdeviceptr dst;
+        size_t pitch;
+        unsigned value, elementSize;
+        size_t width, height;
+    })
 
 VENDOR_CONSTANT(CUDA_SUCCESS, 0)
+VENDOR_CONSTANT(CUDA_ERROR_INVALID_VALUE, 1)
 VENDOR_CONSTANT(CUDA_ERROR_OUT_OF_MEMORY, 2)
 VENDOR_CONSTANT(CUDA_ERROR_NOT_INITIALIZED, 3)
 VENDOR_CONSTANT(CUDA_ERROR_STUB_LIBRARY, 34)
@@ -34,7 +57,11 @@ VENDOR_CONSTANT(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)
 VENDOR_CONSTANT(CU_MEMORYTYPE_HOST, 1)
 VENDOR_CONSTANT(CU_STREAM_DEFAULT, 0)
 VENDOR_CONSTANT(CU_STREAM_NON_BLOCKING, 1)
-VENDOR_CONSTANT(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)
+VENDOR_CONSTANT(CU_STREAM_CAPTURE_MODE_RELAXED, 2)
+VENDOR_CONSTANT(CU_GRAPH_NODE_TYPE_KERNEL, 0)
+VENDOR_CONSTANT(CU_GRAPH_NODE_TYPE_MEMSET, 2)
+VENDOR_CONSTANT(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)
+VENDOR_CONSTANT(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)
 VENDOR_CONSTANT(CU_EVENT_DISABLE_TIMING, 2)
 
 VENDOR_FUNCTION(CUresult, cuDriverGetVersion, int *)
@@ -80,3 +107,25 @@ VENDOR_FUNCTION(CUresult, cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, u
 VENDOR_FUNCTION(CUresult, cuGraphDestroy, CUgraph)
 VENDOR_FUNCTION(CUresult, cuGraphLaunch, CUgraphExec, CUstream)
 VENDOR_FUNCTION(CUresult, cuGraphExecDestroy, CUgraphExec)
+VENDOR_FUNCTION(CUresult, cuGraphCreate, CUgraph *, unsigned)
+VENDOR_FUNCTION(CUresult, cuGraphAddKernelNode_v2, CUgraphNode *, CUgraph, const CUgraphNode *,
+                size_t, const CUDA_KERNEL_NODE_PARAMS *)
+VENDOR_FUNCTION(CUresult, cuGraphAddChildGraphNode, CUgraphNode *, CUgraph, const CUgraphNode *,
+                size_t, CUgraph)
+VENDOR_FUNCTION(CUresult, cuGraphClone, CUgraph *, CUgraph)
+VENDOR_FUNCTION(CUresult, cuGraphGetNodes, CUgraph, CUgraphNode *, size_t *)
+VENDOR_FUNCTION(CUresult, cuGraphNodeFindInClone, CUgraphNode *, CUgraphNode, CUgraph)
+VENDOR_FUNCTION(CUresult, cuGraphNodeGetType, CUgraphNode, CUgraphNodeType *)
+VENDOR_FUNCTION(CUresult, cuGraphKernelNodeGetParams_v2, CUgraphNode, CUDA_KERNEL_NODE_PARAMS *)
+VENDOR_FUNCTION(CUresult, cuGraphKernelNodeSetParams_v2, CUgraphNode,
+                const CUDA_KERNEL_NODE_PARAMS *)
+VENDOR_FUNCTION(CUresult, cuGraphMemsetNodeGetParams, CUgraphNode, CUDA_MEMSET_NODE_PARAMS *)
+VENDOR_FUNCTION(CUresult, cuGraphMemsetNodeSetParams, CUgraphNode, const CUDA_MEMSET_NODE_PARAMS *)
+VENDOR_FUNCTION(CUresult, cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *)
+VENDOR_FUNCTION(CUresult, cuStreamWaitEvent, CUstream, CUevent, unsigned)
+VENDOR_FUNCTION(CUresult, cuDeviceCanAccessPeer, int *, CUdevice, CUdevice)
+VENDOR_FUNCTION(CUresult, cuCtxEnablePeerAccess, CUcontext, unsigned)
+VENDOR_FUNCTION(CUresult, cuMemcpyPeerAsync, CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t,
+                CUstream)
+/* Drivers before CUDA 12.4 lack this one, so it must be the last. */
+VENDOR_FUNCTION(CUresult, cuFuncGetParamInfo, CUfunction, size_t, size_t *, size_t *)

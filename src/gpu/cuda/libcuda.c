@@ -3,6 +3,8 @@
 #include "base/os/library.h"
 #include "base/os/lock.h"
 
+#include <string.h>
+
 struct libcuda_functions libcuda;
 
 static struct {
@@ -49,9 +51,27 @@ sard_status libcuda_check(CUresult result, const char *function, sard_error *err
                 advice_for(result));
 }
 
+static _Thread_local struct {
+    int depth;
+    CUstreamCaptureMode mode; /* the caller's own, while the depth is above 0 */
+} entered;
+
+void libcuda_enter(CUcontext context) {
+    libcuda.cuCtxPushCurrent_v2(context);
+    if (entered.depth++ == 0) {
+        entered.mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        libcuda.cuThreadExchangeStreamCaptureMode(&entered.mode);
+    }
+}
+
+void libcuda_exit(void) {
+    if (--entered.depth == 0)
+        libcuda.cuThreadExchangeStreamCaptureMode(&entered.mode);
+    libcuda.cuCtxPopCurrent_v2(&(CUcontext){0});
+}
+
 sard_status libcuda_leave(CUresult result, const char *function, sard_error *error) {
-    CUcontext left;
-    libcuda.cuCtxPopCurrent_v2(&left);
+    libcuda_exit();
     return libcuda_check(result, function, error);
 }
 
@@ -77,7 +97,7 @@ static sard_status load(int *version, sard_error *error) {
                     "update the driver to release %d or later%s",
                     *version / 1000, *version % 1000 / 10, needed, first_release,
                     *version >= 12000 ? ", or build Sard with the nvcc of CUDA 12" : "");
-    if (missing)
+    if (missing && strcmp(missing, "cuFuncGetParamInfo") != 0)
         return fail(error, SARD_PROVIDER_ERROR,
                     "the NVIDIA driver lacks %s; update it to release %d or later", missing,
                     first_release);

@@ -1,4 +1,5 @@
-/* CUDA streams, kernel launches and CUDA graphs. */
+/* CUDA streams, and the work that is queued on them. */
+#include "gpu/cuda/graph.h"
 #include "gpu/cuda/tactics.h"
 
 #include <stdlib.h>
@@ -27,10 +28,12 @@ static void return_counter_set(cuda_device *card, int set) {
 static void destroy_stream(cuda_stream *self) {
     return_counter_set(cuda_device_of(&self->base), self->counter_set);
     CUcontext context = cuda_device_of(&self->base)->context;
-    libcuda.cuCtxPushCurrent_v2(context);
+    libcuda_enter(context);
     cublaslt_leave_stream(self);
-    cudnn_leave_stream(self);
-    libcuda.cuCtxPopCurrent_v2(&(CUcontext){0});
+    for (size_t i = 0; i < COUNT_OF(self->marks); i++)
+        if (self->marks[i])
+            libcuda.cuEventDestroy_v2(self->marks[i]);
+    libcuda_exit();
     cuda_staging_destroy(&self->staging, context);
     if (self->own)
         CUDA_CALL(context, NULL, cuStreamDestroy_v2, self->own);
@@ -120,91 +123,75 @@ static sard_status copy(stream *queue, void *to, const void *from, size_t size, 
 }
 
 static sard_status launch(stream *queue, const gpu_launch *work, sard_error *error) {
+    cuda_stream *self = (cuda_stream *)queue;
     const cuda_device *card = cuda_device_of(queue);
     void *parameters[] = {(void *)work->pointers, (void *)work->arguments};
-    return CUDA_CALL(card->context, error, cuLaunchKernel, card->kernels[work->kernel],
-                     work->groups, 1, 1, (unsigned)gpu_kernel_threads(work->kernel), 1, 1,
-                     (unsigned)gpu_kernels[work->kernel].shared_bytes,
-                     ((cuda_stream *)queue)->target, parameters, NULL);
+    CUDA_KERNEL_NODE_PARAMS kernel = {.func = card->kernels[work->kernel],
+                                      .gridDimX = work->groups,
+                                      .gridDimY = 1,
+                                      .gridDimZ = 1,
+                                      .blockDimX = (unsigned)gpu_kernel_threads(work->kernel),
+                                      .blockDimY = 1,
+                                      .blockDimZ = 1,
+                                      .sharedMemBytes =
+                                          (unsigned)gpu_kernels[work->kernel].shared_bytes,
+                                      .kernelParams = parameters};
+    if (queue->builds_graph)
+        return cuda_add_kernel(self, &kernel, error);
+    return CUDA_CALL(card->context, error, cuLaunchKernel, kernel.func, kernel.gridDimX, 1, 1,
+                     kernel.blockDimX, 1, 1, kernel.sharedMemBytes, self->target, parameters, NULL);
 }
 
-/* The thread-local mode lets other threads go on allocating and waiting meanwhile. */
-static sard_status begin_capture(stream *queue, sard_error *error) {
+static sard_status mark(stream *queue, stream_mark which, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
-    cuda_device *card = cuda_device_of(queue);
-    rwlock_lock_shared(&card->capture_lock);
-    sard_status status = CUDA_CALL(card->context, error, cuStreamBeginCapture_v2, self->capturing,
-                                   CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
-    if (status == SARD_OK)
-        self->target = self->capturing;
-    else
-        rwlock_unlock_shared(&card->capture_lock);
-    return status;
-}
-
-static sard_status end_capture(stream *queue, cuda_graph **result, sard_error *error) {
-    cuda_stream *self = (cuda_stream *)queue;
-    cuda_device *card = cuda_device_of(queue);
-    self->target = self->running;
-    CUgraph captured;
-    sard_status status =
-        CUDA_CALL(card->context, error, cuStreamEndCapture, self->capturing, &captured);
-    rwlock_unlock_shared(&card->capture_lock);
-    TRY(status);
-    CUgraphExec ready;
-    status = CUDA_CALL(card->context, error, cuGraphInstantiateWithFlags, &ready, captured, 0);
-    CUDA_CALL(card->context, NULL, cuGraphDestroy, captured);
-    if (status == SARD_OK)
-        *result = (cuda_graph *)ready;
-    return status;
-}
-
-static sard_status replay(stream *queue, cuda_graph *captured, sard_error *error) {
-    return CUDA_CALL(cuda_device_of(queue)->context, error, cuGraphLaunch, (CUgraphExec)captured,
-                     ((cuda_stream *)queue)->running);
-}
-
-static void destroy_graph(const device *owner, cuda_graph *captured) {
-    CUDA_CALL(((const cuda_device *)owner)->context, NULL, cuGraphExecDestroy,
-              (CUgraphExec)captured);
-}
-
-static sard_status time_between(stream *queue, cuda_graph *captured, const CUevent events[2],
-                                float *milliseconds, sard_error *error) {
     CUcontext context = cuda_device_of(queue)->context;
-    CUstream running = ((cuda_stream *)queue)->running;
-    TRY(CUDA_CALL(context, error, cuEventRecord, events[0], running));
-    TRY(replay(queue, captured, error));
-    TRY(CUDA_CALL(context, error, cuEventRecord, events[1], running));
-    TRY(wait(queue, error));
-    return CUDA_CALL(context, error, cuEventElapsedTime, milliseconds, events[0], events[1]);
-}
-
-static sard_status time_replay(stream *queue, cuda_graph *captured, float *milliseconds,
-                               sard_error *error) {
-    CUcontext context = cuda_device_of(queue)->context;
-    CUevent events[2];
-    TRY(CUDA_CALL(context, error, cuEventCreate, &events[0], 0));
-    sard_status status = CUDA_CALL(context, error, cuEventCreate, &events[1], 0);
-    if (status == SARD_OK) {
-        status = time_between(queue, captured, events, milliseconds, error);
-        CUDA_CALL(context, NULL, cuEventDestroy_v2, events[1]);
+    if (!self->marks[which]) {
+        CUevent created;
+        TRY(CUDA_CALL(context, error, cuEventCreate, &created, 0));
+        self->marks[which] = created;
     }
-    CUDA_CALL(context, NULL, cuEventDestroy_v2, events[0]);
-    return status;
+    return CUDA_CALL(context, error, cuEventRecord, self->marks[which], self->running);
+}
+
+static sard_status time_marks(stream *queue, float *milliseconds, sard_error *error) {
+    const CUevent *marks = ((cuda_stream *)queue)->marks;
+    return CUDA_CALL(cuda_device_of(queue)->context, error, cuEventElapsedTime, milliseconds,
+                     marks[MARK_START], marks[MARK_END]);
+}
+
+/* Without peer access, which may be enabled already, the driver itself copies through the host. */
+static sard_status copy_from_peer(stream *queue, void *to, stream *source, const void *from,
+                                  size_t size, sard_error *error) {
+    const cuda_device *card = cuda_device_of(queue), *peer = cuda_device_of(source);
+    CUstream running = ((cuda_stream *)queue)->running;
+    int can_access = 0;
+    TRY(CUDA_CALL(card->context, error, cuDeviceCanAccessPeer, &can_access, card->handle,
+                  peer->handle));
+    if (can_access)
+        CUDA_CALL(card->context, NULL, cuCtxEnablePeerAccess, peer->context, 0);
+    TRY(mark(source, MARK_END, error));
+    TRY(CUDA_CALL(card->context, error, cuStreamWaitEvent, running,
+                  ((cuda_stream *)source)->marks[MARK_END], 0));
+    return CUDA_CALL(card->context, error, cuMemcpyPeerAsync, cuda_address(to), card->context,
+                     cuda_address(from), peer->context, size, running);
 }
 
 void cuda_add_stream_functions(gpu_device *gpu) {
-    gpu->time = time_replay;
     gpu->launch = launch;
+    gpu->record = cuda_record;
+    gpu->destroy_recording = cuda_destroy_recording;
+    gpu->add_library_work = cuda_add_library_work;
     gpu->base.open_stream = open_stream;
     gpu->base.close_stream = close_stream;
     gpu->base.upload = cuda_upload;
     gpu->base.download = cuda_download;
     gpu->base.copy = copy;
+    gpu->base.copy_from_peer = copy_from_peer;
     gpu->base.wait = wait;
-    gpu->base.begin_capture = begin_capture;
-    gpu->base.end_capture = end_capture;
-    gpu->base.replay = replay;
-    gpu->base.destroy_graph = destroy_graph;
+    gpu->base.begin_graph = cuda_begin_graph;
+    gpu->base.end_graph = cuda_end_graph;
+    gpu->base.replay = cuda_replay;
+    gpu->base.destroy_graph = cuda_destroy_graph;
+    gpu->base.mark = mark;
+    gpu->base.time_marks = time_marks;
 }

@@ -2,6 +2,7 @@
 #include "fuse/attention.h"
 
 #include "gpu/steps/steps.h"
+#include "gpu/tactics/attention.h"
 #include "ops/transformer/attention.h"
 
 _Static_assert(GPU_MAX_SCORE_OPS >= MAX_SCORE_OPS && SPACE_RANK >= MAX_BATCH_RANK,
@@ -46,23 +47,6 @@ static int count_score_pointers(const step *s) {
     return count;
 }
 
-/* Moves the task to tensor cores, if the device has a kernel for its factors and its heads. */
-static void choose_flash(const gpu_device *gpu, const attention_problem *problem, gpu_task *work) {
-    const tensor *query = problem->query.source;
-    int64_t size = max_i64(problem->depth, problem->value_size);
-    if (problem->key.source->type != query->type || problem->value.source->type != query->type ||
-        size > 128)
-        return;
-    for (gpu_kernel kernel = size > 64 ? KERNEL_flash_128_sm75 : KERNEL_flash_64_sm75;
-         kernel <= KERNEL_flash_128_bfloat16; kernel++) {
-        if (gpu_can_multiply(gpu, kernel, gpu_type_of(query))) {
-            work->kernel = kernel;
-            work->groups = problem->batches * divide_up(problem->queries, FLASH_SIDE);
-            return;
-        }
-    }
-}
-
 static sard_status attention_bind_step(binder *b, const step *s) {
     attention_problem problem;
     if (count_score_pointers(s) > MAX_POINTERS - FIRST_SCORE_POINTER)
@@ -79,10 +63,7 @@ static sard_status attention_bind_step(binder *b, const step *s) {
                                      .zeroes_hidden_rows = problem.zeroes != ZEROES_NO_ROWS,
                                      .zeroes_nan_rows = problem.zeroes == ZEROES_NAN_ROWS,
                                      .score_op_count = problem.score_op_count};
-    gpu_task work = {.kernel = KERNEL_attention,
-                     .groups = problem.batches * divide_up(problem.queries, 64) *
-                               divide_up(problem.value_size, 64),
-                     .flops = 2 * (double)(problem.batches * problem.queries) *
+    gpu_task work = {.flops = 2 * (double)(problem.batches * problem.queries) *
                               (double)problem.keys * (double)(problem.depth + problem.value_size)};
     const matrices *roles[] = {&problem.output, &problem.query, &problem.key, &problem.value};
     for (int role = 0; role < FIRST_SCORE_POINTER; role++)
@@ -98,20 +79,21 @@ static sard_status attention_bind_step(binder *b, const step *s) {
             .condition = add_matrices(&score->condition, FIRST_SCORE_POINTER, &arguments, &work),
             .keeps_if = score->kind == SCORE_KEEP_IF};
     }
-    if (((const attention_pattern *)s->parameters)->tactic == TACTIC_MMA)
-        choose_flash(gpu_of(s->provider), &problem, &work);
-    gpu_emit(b, &work, &arguments, sizeof arguments);
+    gpu_matmul whole = {
+        .attention = arguments, .is_attention = true, .attention_batches = (int)problem.batches};
+    if (!gpu_emit_tactic(b, s, &work, &whole)) {
+        gpu_launch tiled = attention_tiled_launch(&whole);
+        work.kernel = tiled.kernel;
+        work.groups = tiled.groups;
+        gpu_emit(b, &work, &arguments, sizeof arguments);
+    }
     return binder_bind_unfused(b, s, problem.fused_nodes);
 }
 
 static sard_status claim_ahead(preparer *p, node *n) {
     if (n->op == &op_attention && node_input(n, ATTENTION_KEY_COUNTS))
         return decline_fusion("attention", n, "the GPU kernel takes no counts of keys");
-    TRY(attention_claim(p, &gpu_attention.base, n));
-    step *s = preparer_step_of(p, n);
-    if (s && s->kind == &gpu_attention.base && !(p->options->excluded_tactics >> TACTIC_MMA & 1))
-        ((attention_pattern *)s->parameters)->tactic = TACTIC_MMA;
-    return SARD_OK;
+    return attention_claim(p, &gpu_attention.base, n);
 }
 
 const gpu_step_kind gpu_attention = {.base = {.name = "attention",

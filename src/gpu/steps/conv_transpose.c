@@ -74,12 +74,7 @@ static sard_status conv_transpose_claim(preparer *p, node *n) {
         strides_channels_last(&weights->facts, strides);
         TRY(preparer_place(p, weights, strides));
     }
-    step *s = preparer_add_step(p, &gpu_conv_transpose.base, n, sizeof(matmul_parameters));
-    if (!s)
-        return fail_memory(p->error);
-    /* The epilogue is not the matmul's, so it is added after the tactic has been timed. */
-    TRY(gpu_choose_tactic(p, s, describe_products));
-    return epilogue_extend(p, s, &((matmul_parameters *)s->parameters)->chain);
+    return gpu_claim_matmul(p, &gpu_conv_transpose, n, &(epilogue){0});
 }
 
 const gpu_step_kind gpu_conv_transpose = {.base = {.name = "conv_transpose",

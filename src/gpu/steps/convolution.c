@@ -94,18 +94,6 @@ static bool measure_convolution(op_call call, gpu_matmul *result) {
     return true;
 }
 
-static bool describe_convolution(const node *n, const tensor *const *inputs, gpu_matmul *nominal) {
-    op_call call = {.node = n, .parameters = n->parameters, .inputs = inputs, .input_count = 2};
-    if (is_depthwise(n, inputs[1]) || inputs[0]->rank != inputs[1]->rank ||
-        inputs[0]->shape[1] != inputs[1]->shape[1] * node_int(n, "group") ||
-        !measure_convolution(call, nominal))
-        return false;
-    if (node_input(n, 2))
-        nominal->arguments.epilogue =
-            (gpu_epilogue){1, {{.code = EPILOGUE_ADD, .column_stride = 1}}};
-    return true;
-}
-
 int gpu_bind_conv_epilogue(binder *b, const step *s, gpu_epilogue *result, gpu_task *work) {
     const node *n = s->nodes[0];
     if (node_input(n, 2))
@@ -155,7 +143,7 @@ static sard_status conv_claim(preparer *p, node *n) {
         weight_strides(n, &weights->facts, strides);
         TRY(preparer_place(p, weights, strides));
     }
-    return gpu_claim_matmul(p, &gpu_conv, n, &(epilogue){0}, describe_convolution);
+    return gpu_claim_matmul(p, &gpu_conv, n, &(epilogue){0});
 }
 
 const gpu_step_kind gpu_conv = {

@@ -28,15 +28,14 @@ void gpu_write_result(binder *b, const value *v, const int64_t *strides, gpu_epi
             GPU_FLOAT32;
 }
 
-sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n, const epilogue *chain,
-                             matmul_describer *describe) {
+sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n,
+                             const epilogue *chain) {
     step *s = preparer_add_step(p, &kind->base, n, sizeof(matmul_parameters));
     if (!s)
         return fail_memory(p->error);
     matmul_parameters *parameters = s->parameters;
     parameters->chain = *chain;
-    TRY(epilogue_extend(p, s, &parameters->chain));
-    return gpu_choose_tactic(p, s, describe);
+    return epilogue_extend(p, s, &parameters->chain);
 }
 
 /* The operand's strides over the result's rows and columns, if one stride serves all the rows. */

@@ -28,7 +28,8 @@ void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments 
     problem->b_type = gpu_type_of(work->tensors[2]);
     /* A factor that is still float32 beside a 16-bit one may be too large for tensor cores. */
     bool is_mixed = problem->a_type != problem->b_type && problem->b_type <= GPU_BFLOAT16;
-    if (!is_mixed && gpu_emit_tactic(b, s, work, problem, is_convolution))
+    gpu_matmul whole = {.arguments = *problem, .is_convolution = is_convolution};
+    if (!is_mixed && gpu_emit_tactic(b, s, work, &whole))
         return;
     gpu_launch tiles = tiles_choose(gpu_of(s->provider), KERNEL_gemm_64, is_convolution, problem);
     work->kernel = tiles.kernel;
@@ -139,14 +140,6 @@ static bool matmul_accepts(const node *n) {
     return gpu_knows(&gpu_matmul_kind, n->op) && holds_type(n->outputs[0], GPU_FLOATS);
 }
 
-static bool describe_matmul(const node *n, const tensor *const *inputs, gpu_matmul *nominal) {
-    tensor weights = *inputs[1];
-    packed_strides(n->inputs[1], weights.strides);
-    measure_matmul(rows_of_a(n, inputs[0]), as_lines(&weights, !node_int(n, "transB")),
-                   &nominal->arguments);
-    return true;
-}
-
 static sard_status matmul_claim(preparer *p, node *n) {
     if (!matmul_accepts(n))
         return SARD_OK;
@@ -154,7 +147,7 @@ static sard_status matmul_claim(preparer *p, node *n) {
     if (packed_strides(n->inputs[1], packed))
         TRY(preparer_place(p, n->inputs[1], packed));
     epilogue chain = gemm_epilogue(n);
-    return gpu_claim_matmul(p, &gpu_matmul_kind, n, &chain, describe_matmul);
+    return gpu_claim_matmul(p, &gpu_matmul_kind, n, &chain);
 }
 
 const gpu_step_kind gpu_matmul_kind = {.base = {.name = "mat_mul",

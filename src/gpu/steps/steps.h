@@ -97,18 +97,11 @@ void gpu_write_result(binder *b, const value *v, const int64_t *strides, gpu_epi
 /* The parameters of a MatMul, Gemm or Conv step. */
 typedef struct matmul_parameters {
     epilogue chain;
-    int32_t tactic; /* a tactic_number */
-    int32_t variant;
-    int32_t allows_tf32;
 } matmul_parameters;
 
-/* Describes the matmul for the node's first two inputs, which are dense and have no data. Returns
- * false if no tactic could apply. */
-typedef bool matmul_describer(const node *n, const tensor *const *inputs, gpu_matmul *nominal);
-
 /* Adds a step with matmul_parameters. Its epilogue is `chain`, then the nodes that can be fused. */
-sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n, const epilogue *chain,
-                             matmul_describer *describe);
+sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n,
+                             const epilogue *chain);
 
 /* Writes the step's result as tensor 0 of the task, with these strides, and appends as much of
  * `chain` as fits. The result is a matrix whose columns are `column_axis`, which lies innermost; -1
@@ -132,11 +125,9 @@ void gpu_read_factors(binder *b, const node *n, const int64_t *a_strides, const 
 void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
                      bool is_convolution);
 
-/* Sets the tactic in the step's matmul_parameters, by autotuning at the nominal sizes. */
-sard_status gpu_choose_tactic(preparer *p, step *s, matmul_describer *describe);
-
-/* Emits the matmul with the step's tactic. Returns false if it is left to the tiled kernels. */
-bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work,
-                     const matmul_arguments *problem, bool is_convolution);
+/* Emits the problem with its tactic, on the task's tensors. Returns false if it is left to the
+ * tiled kernels. A problem that is bound while the model loads gets autotuned; see
+ * tactics/choices.h. */
+bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work, const gpu_matmul *problem);
 
 #endif

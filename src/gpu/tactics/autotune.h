@@ -1,14 +1,19 @@
-/* Chooses a matmul's tactic while a model is prepared. */
+/* Chooses the tactics of a model's problems while it loads. */
 #ifndef GPU_TACTICS_AUTOTUNE_H
 #define GPU_TACTICS_AUTOTUNE_H
 
-#include "gpu/tactics/tactic.h"
-#include "plan/prepare/prepare.h"
+#include "gpu/tactics/choices.h"
 
-/* Tries each tactic that the options allow on made-up data, and gives the fastest that agrees with
- * the tiled kernel. One that fails or disagrees is logged. `nominal` has no pointers and no
- * negative strides; equal ones are tried once in a model. */
-sard_status autotune(preparer *p, const gpu_device *gpu, const node *n, const gpu_matmul *nominal,
-                     int32_t *tactic);
+/* Times each variant of each tactic that is on offer, and writes the fastest that agrees with the
+ * tiled kernel into the problem's verdict. One that fails or disagrees is logged. Once the clock
+ * passes `deadline`, only each tactic's variant 0 is still tried. Returns false if a call failed,
+ * so that another attempt might give a better verdict. */
+bool autotune_problem(const tactic_table *choices, tuned_problem *problem, int64_t deadline);
+
+/* Gives each problem of the table its verdict: from `saved`, which may be empty, or from the user's
+ * cache, or else by autotuning. It then records the launches of the libraries that were chosen. A
+ * build is patient: it takes more time, and also times what a load had no time for. */
+sard_status autotune_table(tactic_table *choices, const void *saved, size_t saved_size,
+                           bool is_patient, sard_error *error);
 
 #endif

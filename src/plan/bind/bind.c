@@ -105,7 +105,7 @@ static sard_status run_plain(const void *arguments, op_runtime *runtime, sard_er
 /* Logs, once for each executor, that a GPU's node falls back on the CPU for these shapes. */
 static sard_status report_fallback(const binder *b, const node *n) {
     table *reported = b->request->reported;
-    if (table_find(reported, n, sizeof *n))
+    if (b->request->is_rehearsal || table_find(reported, n, sizeof *n))
         return SARD_OK;
     log_message(SARD_LOG_WARNING, "%s '%s' runs on the CPU: %s has no kernel for these shapes",
                 n->op->name, n->name, b->step->provider->name);
@@ -301,9 +301,13 @@ static sard_status fill_plan(binder *b) {
         if (!bound->outputs[i])
             bound->outputs[i] = bind_output(b, &current->outputs[i]);
     TRY(b->status);
+    if (b->request->is_rehearsal)
+        return SARD_OK;
+    const device *where = b->request->prepared->device;
+    if (where && where->begin_graph)
+        plan_gather_transfers(bound);
     arena *temporary = &b->request->runtime->scratch;
     sard_status status = plan_lay_out(bound, NULL, b->time + 1, temporary, b->request->error);
-    const device *where = b->request->prepared->device;
     if (where && status == SARD_OK)
         status = plan_lay_out(bound, where, b->time + 1, temporary, b->request->error);
     arena_reset(temporary);

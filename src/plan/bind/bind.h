@@ -83,6 +83,10 @@ void binder_emit(binder *b, const char *kernel, task_function *run, const void *
 void binder_emit_launch(binder *b, const char *kernel, task_function *run, const void *arguments,
                         size_t size, double flops);
 
+/* Works like binder_emit_launch, for work that no CUDA graph may hold. */
+void binder_emit_launch_outside_graph(binder *b, const char *kernel, task_function *run,
+                                      const void *arguments, size_t size, double flops);
+
 /* A kernel on a device writes this when it meets an index that is out of range. */
 typedef struct index_fault {
     int32_t is_set, size;
@@ -109,6 +113,13 @@ const tensor *binder_join(binder *b, const value *present, const value *past, co
 
 /* Gives zeroed memory that lasts as long as the plan. If it gives NULL, the caller just returns. */
 void *binder_allocate(binder *b, size_t count, size_t item_size);
+
+/* Stores a lack of memory as the binder's failure. */
+void binder_fail_memory(binder *b);
+bool binder_has_failed(const binder *b);
+
+/* How many bytes into its block of memory a tensor from this binder starts. */
+int64_t binder_offset(const tensor *t);
 
 const void *binder_weights(const binder *b, int32_t number);
 

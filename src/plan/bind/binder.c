@@ -9,9 +9,22 @@ static storage fixed_storage = {.place = PLACE_FIXED};
 
 void *binder_allocate(binder *b, size_t count, size_t item_size) {
     void *memory = b->status == SARD_OK ? arena_array(b->memory, count, item_size) : NULL;
-    if (!memory && b->status == SARD_OK)
-        b->status = fail_memory(b->request->error);
+    if (!memory)
+        binder_fail_memory(b);
     return memory;
+}
+
+void binder_fail_memory(binder *b) {
+    if (b->status == SARD_OK)
+        b->status = fail_memory(b->request->error);
+}
+
+bool binder_has_failed(const binder *b) {
+    return b->status != SARD_OK;
+}
+
+int64_t binder_offset(const tensor *t) {
+    return ((const operand *)t)->offset;
 }
 
 operand *binder_new_operand(binder *b, const tensor *view) {
@@ -256,6 +269,14 @@ void binder_emit(binder *b, const char *kernel, task_function *run, const void *
 
 void binder_emit_launch(binder *b, const char *kernel, task_function *run, const void *arguments,
                         size_t size, double flops) {
+    task **added = b->task_tail;
+    binder_emit(b, kernel, run, arguments, size, flops);
+    if (*added)
+        (*added)->is_launch = (*added)->suits_graph = true;
+}
+
+void binder_emit_launch_outside_graph(binder *b, const char *kernel, task_function *run,
+                                      const void *arguments, size_t size, double flops) {
     task **added = b->task_tail;
     binder_emit(b, kernel, run, arguments, size, flops);
     if (*added)

@@ -50,7 +50,7 @@ typedef struct task {
     const char *kernel;
     double flops;
     struct task *next;
-    bool is_launch;
+    bool is_launch, suits_graph;
     cuda_graph *captured; /* holds the launches from this one to `last_captured` */
     struct task *last_captured;
     double captured_work;
@@ -86,7 +86,11 @@ typedef struct plan {
     index_fault *faults_seen;
     struct caller_value *caller_values; /* see device/static_values.h */
     size_t static_size;
-    const device *graph_device; /* NULL while no task has a CUDA graph */
+    const device *graph_device;             /* NULL while no task has a CUDA graph */
+    const task *first_launch, *last_launch; /* NULL before the first run */
+    double work;                            /* of all its launches; see device/offload.c */
+    double budget; /* the most work that the device's clock has shown to fit between two waits */
+    double cut_at; /* the budget at which a graph was ended early, or 0 */
     bool may_hold_faults, cannot_capture;
     bool is_wide;           /* as in its request */
     const node *overflowed; /* the first whose result did not fit float16 in the latest run */
@@ -103,6 +107,7 @@ typedef struct bind_request {
     sard_error *error;
     tensor *const *output_buffers; /* see executor_run */
     table *reported;               /* the nodes already logged as falling back on the CPU */
+    bool is_rehearsal;             /* see rehearse.h; there is no stream, and no `reported` */
     bool grows;                    /* see executor_grow_caches */
     bool keeps_journal;            /* set only together with `grows` */
     bool is_wide;                  /* no activation may be rounded to 16 bits */
@@ -162,6 +167,10 @@ static inline void storage_move(const storage *memory, char *start) {
     for (operand *view = memory->operands; view; view = view->next_in_storage)
         view->view.data = start + view->offset;
 }
+
+/* Moves the uploads of the stage's inputs to its start, and the downloads of its outputs to its
+ * end, so that they do not cut a CUDA graph. Call it before plan_lay_out. */
+void plan_gather_transfers(plan *bound);
 
 /* Uploads the plan's own device constants, and points every constant's operands at the device. */
 sard_status plan_upload_constants(plan *bound, stream *queue, sard_error *error);

@@ -58,14 +58,15 @@ void plan_destroy_graphs(plan *bound) {
         work->captured = NULL;
     }
     bound->graph_device = NULL;
+    bound->cut_at = 0;
 }
 
 static bool starts_graph(const task *work) {
-    return work->is_launch && work->next && work->next->is_launch;
+    return work->suits_graph && work->next && work->next->suits_graph;
 }
 
 static bool uses_graphs(const offload *self, const plan *bound) {
-    if (!self->where->begin_capture || bound->cannot_capture || self->log->is_on)
+    if (!self->where->begin_graph || bound->cannot_capture || self->log->is_on)
         return false;
     const task *work = bound->tasks;
     while (work && !starts_graph(work))
@@ -115,55 +116,97 @@ static sard_status wait_for_device(offload *self, sard_error *error) {
     return SARD_OK;
 }
 
-static bool is_over_budget(const offload *self, double work) {
-    return work >= fmax(self->budget, LEAST_BUDGET);
+static double budget_of(const offload *self, const plan *bound) {
+    return fmax(fmax(self->budget, bound->budget), LEAST_BUDGET);
 }
 
-/* Captures the launches from `first` on in a CUDA graph, until their work reaches the budget. */
-static sard_status capture(offload *self, plan *bound, task *first, sard_error *error) {
+static double work_of(const task *work) {
+    return work->flops + LAUNCH_WORK;
+}
+
+static void survey_launches(plan *bound) {
+    for (const task *work = bound->tasks; work; work = work->next) {
+        if (!work->is_launch)
+            continue;
+        bound->first_launch = bound->first_launch ? bound->first_launch : work;
+        bound->last_launch = work;
+        bound->work += work_of(work);
+    }
+}
+
+/* Puts the launches from `first` on in a CUDA graph, until their work reaches the budget. */
+static sard_status build_graph(offload *self, plan *bound, task *first, sard_error *error) {
     const device *where = self->where;
-    TRY(where->begin_capture(self->runtime->queue, error));
+    TRY(where->begin_graph(self->runtime->queue, error));
     sard_status status = SARD_OK;
     first->captured_work = 0;
-    for (task *work = first; status == SARD_OK && work && work->is_launch && !work->captured &&
-                             !is_over_budget(self, first->captured_work);
-         work = work->next) {
+    for (task *work = first; status == SARD_OK && work && work->suits_graph; work = work->next) {
+        if (first->captured_work >= budget_of(self, bound)) {
+            bound->cut_at = budget_of(self, bound);
+            break;
+        }
         status = work->run(work->arguments, self->runtime, error);
-        first->captured_work += work->flops + LAUNCH_WORK;
+        first->captured_work += work_of(work);
         first->last_captured = work;
     }
-    cuda_graph *captured = NULL;
+    bound->graph_device = where;
     sard_status ended =
-        where->end_capture(self->runtime->queue, &captured, status == SARD_OK ? error : NULL);
-    if (status == SARD_OK && ended == SARD_OK) {
-        first->captured = captured;
-        bound->graph_device = where;
-    } else if (ended == SARD_OK) {
-        where->destroy_graph(where, captured);
-    }
+        where->end_graph(self->runtime->queue, status == SARD_OK ? &first->captured : NULL, error);
     return status != SARD_OK ? status : ended;
 }
 
-static bool should_capture(const offload *self, const plan *bound, const task *work) {
-    return self->where->begin_capture && bound->is_steady && !bound->cannot_capture &&
-           !work->captured && starts_graph(work);
+/* Building takes a while, so it is done before the run's first launch. */
+static sard_status build_graphs(offload *self, plan *bound, sard_error *error) {
+    for (task *work = bound->tasks; work; work = work->next) {
+        if (!work->captured && starts_graph(work)) {
+            sard_error reason;
+            if (build_graph(self, bound, work, &reason) != SARD_OK) {
+                bound->cannot_capture = true;
+                log_message(SARD_LOG_WARNING, "kernels are launched one by one: %s",
+                            reason.message);
+                break;
+            }
+            TRY(thread_pool_check(self->runtime->pool, error));
+        }
+        work = work->captured ? work->last_captured : work;
+    }
+    return SARD_OK;
+}
+
+/* The host's clock makes a first run seem long, since that also loads code. So the device times a
+ * plan until it has proved short. */
+static bool needs_marks(const offload *self, const plan *bound) {
+    return self->where->mark && bound->first_launch && !self->log->is_on &&
+           (self->times_device || bound->work >= fmax(bound->budget, LEAST_BUDGET));
+}
+
+/* Graphs that were cut far too short are built again in the next run. */
+static sard_status read_marks(offload *self, plan *bound, sard_error *error) {
+    float milliseconds;
+    TRY(self->where->time_marks(self->runtime->queue, &milliseconds, error));
+    self->device_milliseconds += milliseconds;
+    double fitting = bound->work * NANOSECONDS_BETWEEN_WAITS / fmax(1e6 * milliseconds, 1);
+    bound->budget = fmax(bound->budget, fitting);
+    if (bound->cut_at > 0 && (bound->budget > bound->work || bound->budget > 2 * bound->cut_at))
+        plan_destroy_graphs(bound);
+    return SARD_OK;
 }
 
 /* Queues the launch, or the CUDA graph that starts with it, and moves to the last task queued. */
-static sard_status launch(offload *self, plan *bound, task **current, sard_error *error) {
+static sard_status launch(offload *self, const plan *bound, task **current, sard_error *error) {
     task *work = *current;
-    sard_error reason;
-    if (should_capture(self, bound, work) && capture(self, bound, work, &reason) != SARD_OK) {
-        bound->cannot_capture = true;
-        log_message(SARD_LOG_WARNING, "kernels are launched one by one: %s", reason.message);
-    }
+    stream *queue = self->runtime->queue;
+    bool has_marks = needs_marks(self, bound);
     if (self->queued == 0)
         self->queued_since = clock_nanoseconds();
-    self->queued += work->captured ? work->captured_work : work->flops + LAUNCH_WORK;
-    if (!work->captured)
-        return work->run(work->arguments, self->runtime, error);
-    *current = work->last_captured;
-    return self->where->replay(self->runtime->queue, work->captured, error);
+    self->queued += work->captured ? work->captured_work : work_of(work);
+    if (has_marks && work == bound->first_launch)
+        TRY(self->where->mark(queue, MARK_START, error));
+    TRY(work->captured ? self->where->replay(queue, work->captured, error)
+                       : work->run(work->arguments, self->runtime, error));
+    *current = work->captured ? work->last_captured : work;
+    return has_marks && *current == bound->last_launch ? self->where->mark(queue, MARK_END, error)
+                                                       : SARD_OK;
 }
 
 static sard_status run_timed(offload *self, const task *work, sard_error *error) {
@@ -184,7 +227,7 @@ static sard_status run_tasks(offload *self, plan *bound, sard_error *error) {
             TRY(launch(self, bound, &work, error));
         else
             TRY(work->run(work->arguments, self->runtime, error));
-        if (is_over_budget(self, self->queued))
+        if (self->queued >= budget_of(self, bound))
             TRY(wait_for_device(self, error));
         TRY(thread_pool_check(self->runtime->pool, error));
     }
@@ -239,6 +282,10 @@ sard_status offload_run(offload *self, plan *bound, const stage *current, sard_e
     bound->overflowed = NULL;
     buffer *static_block = NULL;
     sard_status status = enter(self, bound, current, &static_block, error);
+    if (!bound->first_launch)
+        survey_launches(bound);
+    if (status == SARD_OK && bound->is_steady && uses_graphs(self, bound))
+        status = build_graphs(self, bound, error);
     if (status == SARD_OK)
         status = bound->faults ? run_checked(self, bound, error) : run_tasks(self, bound, error);
     if (status == SARD_OK && static_block) {
@@ -249,5 +296,7 @@ sard_status offload_run(offload *self, plan *bound, const stage *current, sard_e
     buffer_release(static_block);
     TRY(status);
     TRY(waited);
+    if (needs_marks(self, bound))
+        TRY(read_marks(self, bound, error));
     return thread_pool_check(self->runtime->pool, error);
 }

@@ -15,6 +15,9 @@ typedef struct offload {
     double budget, queued;
     int64_t queued_since;
     bool is_busy;
+    /* If this is set, each plan adds the device's time from its first launch to its last. */
+    bool times_device;
+    double device_milliseconds;
 } offload;
 
 /* Gives the runtime a stream with a pool, unless it has one. `borrowed` is as for open_stream. */

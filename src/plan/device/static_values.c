@@ -74,8 +74,8 @@ static size_t place_moving_values(plan *bound) {
     return size;
 }
 
-/* A library may choose its kernel by an address's alignment, and must have run that kernel once
- * before it is captured. So if the alignment stays, the new graph can be captured in this run. */
+/* A library may decline an address for its alignment, which shows only in a run without graphs. So
+ * if the alignment stays, the new graph can be built in this run. */
 static void switch_address(plan *bound, storage *memory, char *start) {
     plan_destroy_graphs(bound);
     if (memory->address && ((uintptr_t)memory->address - (uintptr_t)start) % DEVICE_ALIGNMENT == 0)

@@ -40,6 +40,53 @@ operand *binder_move(binder *b, operand *source, const device *where, bool may_s
     return moved;
 }
 
+static storage *storage_of(const tensor *t) {
+    return ((const operand *)t)->storage;
+}
+
+/* Moves the storages whose first use is now 0 to the front, which keeps the list in order. */
+static void hoist_storages(plan *bound) {
+    storage *early = NULL, **early_tail = &early, **link = &bound->storages;
+    while (*link) {
+        if ((*link)->first_use > 0) {
+            link = &(*link)->next;
+            continue;
+        }
+        *early_tail = *link;
+        early_tail = &(*link)->next;
+        *link = *early_tail;
+    }
+    *early_tail = bound->storages;
+    bound->storages = early;
+}
+
+/* A download to the caller is made in the plan's last step, so its source lives to the end. */
+void plan_gather_transfers(plan *bound) {
+    enum {
+        UPLOADS,
+        OTHERS,
+        DOWNLOADS
+    };
+    task *lists[3] = {0}, **tails[] = {&lists[UPLOADS], &lists[OTHERS], &lists[DOWNLOADS]};
+    for (task *work = bound->tasks; work; work = work->next) {
+        const transfer *moved = work->run == run_transfer ? work->arguments : NULL;
+        int list = OTHERS;
+        if (moved && moved->to->device && storage_of(moved->from)->entering) {
+            storage_of(moved->to)->first_use = 0;
+            list = UPLOADS;
+        } else if (moved && !moved->to->device && storage_of(moved->to)->place == PLACE_CALLER) {
+            list = DOWNLOADS;
+        }
+        *tails[list] = work;
+        tails[list] = &work->next;
+    }
+    *tails[DOWNLOADS] = NULL;
+    *tails[OTHERS] = lists[DOWNLOADS];
+    *tails[UPLOADS] = lists[OTHERS];
+    bound->tasks = lists[UPLOADS];
+    hoist_storages(bound);
+}
+
 const tensor *binder_upload(binder *b, void *bytes, size_t size) {
     operand *on_host = binder_new_operand(b, &(tensor){.type = SARD_UINT8,
                                                        .rank = 1,

@@ -282,7 +282,6 @@ sard_status program_create(module *unit, const program_options *options, program
                   .prepared = prepared,
                   .options = options,
                   .temporary.account = unit->memory.account,
-                  .autotune_results.memory = &p.temporary,
                   .shared_weights.memory = &p.temporary,
                   .placed_constants.memory = &p.temporary,
                   .loaded_constants.memory = &p.temporary};

@@ -15,7 +15,6 @@ struct preparer {
     const program_options *options;
     arena temporary;
     size_t ready_taken;
-    table autotune_results; /* the GPU's choice of tactic for each problem */
     table shared_weights, loaded_constants, placed_constants;
     stream *queue;   /* for uploads; NULL before the first */
     step **step_of;  /* by node position */

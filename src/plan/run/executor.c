@@ -384,6 +384,15 @@ void executor_grow_caches(executor *self, bool grows) {
     self->grows = grows && self->prepared->host && !self->device.where;
 }
 
+void executor_time_device(executor *self, bool is_on) {
+    self->device.times_device = is_on && self->device.where && self->device.where->mark;
+    self->device.device_milliseconds = 0;
+}
+
+double executor_device_milliseconds(const executor *self) {
+    return self->device.times_device && !self->log->is_on ? self->device.device_milliseconds : -1;
+}
+
 void executor_set_random(executor *self, random_origin origin) {
     self->runtime.random.origin = origin;
 }

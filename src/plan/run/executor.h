@@ -19,6 +19,12 @@ sard_status executor_use_stream(executor *self, void *borrowed, sard_error *erro
 /* The executor's stream, which is idle between runs. NULL before the first run, and on the CPU. */
 stream *executor_stream(const executor *self);
 
+/* Makes a device that has a clock time the next run, if `is_on`. */
+void executor_time_device(executor *self, bool is_on);
+
+/* That time, from each stage's first launch to its last, or -1 if it was not taken. */
+double executor_device_milliseconds(const executor *self);
+
 /* Lets an output that extends an input be a view of a buffer with spare room. See bind/join.c. */
 void executor_grow_caches(executor *self, bool grows);
 

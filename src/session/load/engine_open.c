@@ -30,7 +30,7 @@ static bool read_rows(span stored, row_verdict *verdict) {
 }
 
 /* Restores the programs. If the engine is sound but its prepared part does not suit, this succeeds
- * without any program and writes `reason`. */
+ * without any program, and writes `reason` unless it was built for this GPU provider. */
 static sard_status restore(sard_model *model, const opened_source *opened, sard_error *reason,
                            sard_error *error) {
     container *engine = opened->engine;
@@ -48,10 +48,8 @@ static sard_status restore(sard_model *model, const opened_source *opened, sard_
                     own.message);
         return SARD_OK;
     }
-    if (!engine_can_store(model)) {
-        error_write(reason, "holds nothing prepared for a GPU");
+    if (!engine_can_store(model)) /* this is no surprise, and needs no warning */
         return SARD_OK;
-    }
     if (!read_rows(rows, &model->rows)) {
         error_write(reason, "has a prepared part that does not say whether rows are independent");
         return SARD_OK;
@@ -77,7 +75,7 @@ static sard_status restore(sard_model *model, const opened_source *opened, sard_
 sard_status model_open_engine(sard_model *model, opened_source *opened, sard_error *error) {
     /* A probe and overrides change the graph as the ONNX file gives it. */
     bool wants_prepared = !opened->options.probe && !opened->options.overrides;
-    sard_error reason;
+    sard_error reason = {0};
     if (wants_prepared)
         TRY(restore(model, opened, &reason, error));
     if (model->prepared) {
@@ -88,7 +86,7 @@ sard_status model_open_engine(sard_model *model, opened_source *opened, sard_err
     }
     TRY(source_reach_onnx(opened, error));
     TRY(model_prepare(model, &opened->onnx, &opened->options, error));
-    if (wants_prepared)
+    if (reason.message[0])
         log_message(SARD_LOG_WARNING, "preparing the model again: %s %s%s", opened->engine->title,
                     reason.message,
                     engine_can_store(model) ? ". Build it again here to open it faster" : "");

@@ -3,6 +3,7 @@
 #include "session/load/engine_open.h"
 #include "session/load/inferred_ports.h"
 #include "session/load/prepare.h"
+#include "session/load/tactics.h"
 #include "session/providers.h"
 
 static size_t memory_limit(const sard_model *model, const sard_options *options) {
@@ -33,7 +34,8 @@ static sard_status fill_model(sard_model *model, void *user, sard_error *error) 
     /* What holds with the defaults open holds for every run. */
     const program *general = model->open ? model->open : model->prepared;
     TRY(infer_output_ports(general->unit, &model->inferred_outputs, error));
-    return model_index_ports(model, error);
+    TRY(model_index_ports(model, error));
+    return model_choose_tactics(model, opened, error);
 }
 
 static sard_status check_hint(const sard_model *model, const shape_hint *hint, sard_error *error) {
@@ -65,8 +67,10 @@ sard_status model_load(const sard_source *source, const sard_options *options, s
     model->files = opened.files;
     opened.files = NULL;
     source_close(&opened);
-    for (const shape_hint *hint = options->hints; hint && status == SARD_OK; hint = hint->next)
-        status = check_hint(model, hint, error);
+    for (int kind = 0; kind < HINT_KINDS; kind++)
+        for (const shape_hint *hint = options->hints[kind]; hint && status == SARD_OK;
+             hint = hint->next)
+            status = check_hint(model, hint, error);
     if (status == SARD_OK)
         *result = model;
     else

@@ -33,10 +33,8 @@ program_options model_program_options(const sard_model *model) {
 static void follow_hints(module *unit, const shape_hint *latest) {
     for (int i = 0; i < unit->main->input_count; i++) {
         const value *input = unit->main->inputs[i];
-        const shape_hint *hint = latest;
-        while (hint && strcmp(hint->input, input->name) != 0)
-            hint = hint->next;
-        for (int axis = 0; hint && hint->rank == input->facts.rank && axis < hint->rank; axis++)
+        const shape_hint *hint = hint_find(latest, input->name, input->facts.rank);
+        for (int axis = 0; hint && axis < hint->rank; axis++)
             dim_set_nominal(&unit->dims, input->facts.shape[axis], hint->shape[axis]);
     }
 }
@@ -75,10 +73,8 @@ static sard_status prepare(sard_model *model, const sard_source *source,
     }
     program_options preparing = model_program_options(model);
     preparing.records_packing = options->records_packing;
-    preparing.excluded_tactics = options->excluded_tactics;
-    preparing.allows_tf32 = options->allows_tf32;
     if (preparing.providers[0] && preparing.providers[0]->device)
-        follow_hints(unit, options->hints);
+        follow_hints(unit, options->hints[HINT_EXPECTED]);
     return program_create(unit, &preparing, result, error);
 }
 

@@ -5,21 +5,29 @@
 
 #include <string.h>
 
+static bool is_hint(const char *name) {
+    for (int kind = 0; kind < HINT_KINDS; kind++)
+        if (strncmp(name, hint_prefixes[kind], strlen(hint_prefixes[kind])) == 0)
+            return true;
+    return false;
+}
+
 static sard_status read_hints(opened_source *opened, sard_error *error) {
     span rest;
     TRY(container_read(opened->engine, container_next(opened->engine, SECTION_OPTIONS, NULL), &rest,
                        error));
     TRY(options_create(&opened->stored, error));
     for (text_pair pair; pair_next(&rest, &pair);) {
-        if (strncmp(pair.key, HINT_PREFIX, strlen(HINT_PREFIX)) != 0)
+        if (!is_hint(pair.key))
             continue;
         /* A later release may write hints that this one cannot read. */
         sard_status status = options_set(opened->stored, pair.key, pair.text, error);
         if (status != SARD_OK && status != SARD_INVALID_ARGUMENT)
             return status;
     }
-    if (!opened->options.hints)
-        opened->options.hints = opened->stored->hints;
+    for (int kind = 0; kind < HINT_KINDS; kind++)
+        if (!opened->options.hints[kind])
+            opened->options.hints[kind] = opened->stored->hints[kind];
     return SARD_OK;
 }
 

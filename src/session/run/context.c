@@ -21,6 +21,7 @@ sard_status context_create(sard_model *model, sard_context **result, sard_error 
     model->context_count++;
     context->model = model;
     context->settings = model->run;
+    context->device_milliseconds = -1;
     context->pool.threads = run_settings_threads(&model->run);
     arena *memory = &context->memory;
     memory->account = model->account;
@@ -261,6 +262,7 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
         executor_set_random(*chosen, (random_origin){.run = model->run_count++,
                                                      .has_seed = model->seed.is_set,
                                                      .seed = (uint64_t)model->seed.number});
+    executor_time_device(*chosen, context->settings.times_device);
     context->log.is_on = context->settings.profile;
     context->pool.timeout = context->settings.timeout;
     thread_pool_start(&context->pool);
@@ -272,6 +274,7 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
         executor_run(*chosen, context->inputs, context->output_buffers, context->results, error);
     if (flushes)
         adopt_float_mode(callers_mode);
+    context->device_milliseconds = status == SARD_OK ? executor_device_milliseconds(*chosen) : -1;
     if (status == SARD_OK)
         status = deliver(context, executor_stream(*chosen), outputs, output_count, error);
     /* With several contexts, a spare block may wait for a run of each before it is needed again. */

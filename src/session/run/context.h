@@ -13,7 +13,8 @@ struct sard_context {
     profile log;
     executor *executor, *open_executor; /* for the model's two programs; made when first needed */
     arena memory;
-    int runs_until_aging; /* of the allocator's spare blocks */
+    double device_milliseconds; /* of the last run, or -1 */
+    int runs_until_aging;       /* of the allocator's spare blocks */
     /* Working space for a run, by input or by output. */
     const tensor **inputs;
     const unsigned char *wanted; /* the caller's */

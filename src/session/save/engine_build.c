@@ -5,11 +5,12 @@
 #include "engine/prepared.h"
 #include "session/load/engine_open.h"
 #include "session/load/load.h"
+#include "session/load/tactics.h"
 
 #include <string.h>
 
 /* Writes the earliest hint first, so that reading them gives the same list. */
-static void write_hints(text *out, const shape_hint *hints) {
+static void write_hints(text *out, const char *prefix, const shape_hint *hints) {
     size_t count = 0;
     for (const shape_hint *hint = hints; hint; hint = hint->next)
         count++;
@@ -19,7 +20,7 @@ static void write_hints(text *out, const shape_hint *hints) {
         listed[i] = hints;
     while (listed && count-- > 0) {
         const shape_hint *hint = listed[count];
-        text_format(out, HINT_PREFIX "%s%c", hint->input, 0);
+        text_format(out, "%s%s%c", prefix, hint->input, 0);
         for (int axis = 0; axis < hint->rank; axis++)
             text_format(out, "%s%" PRId64, axis ? "x" : "", hint->shape[axis]);
         text_append(out, "", 1);
@@ -30,7 +31,8 @@ static void write_hints(text *out, const shape_hint *hints) {
 static sard_status write_options(container_writer *writer, const sard_options *options,
                                  sard_error *error) {
     text pairs = {0};
-    write_hints(&pairs, options->hints);
+    for (int kind = 0; kind < HINT_KINDS; kind++)
+        write_hints(&pairs, hint_prefixes[kind], options->hints[kind]);
     sard_status status =
         pairs.failed ? fail_memory(error)
                      : container_add(writer, SECTION_OPTIONS, pairs.data, pairs.length, error);
@@ -45,6 +47,7 @@ static sard_status write_prepared(container_writer *writer, const sard_model *mo
     sard_error rows;
     error_write(&rows, "%d%s", (int)model->rows.rows, model->rows.reason.message);
     TRY(container_add(writer, SECTION_ROWS, rows.message, strlen(rows.message), error));
+    TRY(model_write_tactics(model, writer, error));
     prepared_model programs = {
         .prepared = model->prepared, .open = model->open, .defaults = model->defaults};
     return engine_can_store(model) ? prepared_save(writer, &programs, error) : SARD_OK;

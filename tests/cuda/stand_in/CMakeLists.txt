@@ -6,7 +6,8 @@ find_path(SARD_CUDA_HEADERS cuda.h HINTS ${toolkit}/include ${toolkit}/targets/*
 
 file(GLOB modules CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/cuda/kernels/*.cu)
 add_library(cuda_stand_in SHARED EXCLUDE_FROM_ALL driver.cpp fibres.cpp instructions.cpp
-                                                  kernels.cpp memory.cpp streams.cpp ${modules})
+                                                  graphs.cpp kernels.cpp memory.cpp streams.cpp
+                                                  ${modules})
 target_include_directories(cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(cuda_stand_in SYSTEM PRIVATE ${SARD_CUDA_HEADERS})
 target_compile_options(cuda_stand_in PRIVATE -std=c++17 -O1 -fno-strict-aliasing
@@ -22,7 +23,8 @@ foreach(library cublasLt:${CUDA_TOOLKIT_MAJOR} cudnn:9)
   string(REGEX MATCH "(.*):(.*)" matched ${library})
   string(TOLOWER ${CMAKE_MATCH_1} source)
   if(EXISTS ${SARD_CUDA_HEADERS}/${CMAKE_MATCH_1}.h)
-    target_sources(cuda_stand_in PRIVATE ${source}.cpp)
+    file(GLOB library_sources CONFIGURE_DEPENDS ${source}*.cpp)
+    target_sources(cuda_stand_in PRIVATE ${library_sources})
     file(CREATE_LINK libcuda.so.1
          ${CMAKE_CURRENT_BINARY_DIR}/lib${CMAKE_MATCH_1}.so.${CMAKE_MATCH_2} SYMBOLIC)
   endif()

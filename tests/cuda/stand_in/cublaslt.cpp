@@ -1,9 +1,12 @@
 // The calls of cuBLASLt that Sard makes, as its header describes them. The variable
-// "error:cublaslt" is added to every result.
+// "error:cublaslt" is added to every result, and "loses NaN:cublaslt" makes its ReLU fmax(x, 0).
+// Its heuristic suggests three algorithms. The second clears its workspace first, as a split depth
+// does, and "cost:cublaslt:N" is the extra time of algorithm N.
 #include "numbers.h"
 
 #include <cublasLt.h>
 
+#include <cmath>
 #include <cstring>
 #include <map>
 
@@ -51,7 +54,7 @@ struct matrix {
         column_stride = given[CUBLASLT_MATRIX_LAYOUT_LD];
         batches = given[CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT];
         batch_stride = given[CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET];
-        is_half = given[CUBLASLT_MATRIX_LAYOUT_TYPE] == CUDA_R_16F;
+        type = cudaDataType(given[CUBLASLT_MATRIX_LAYOUT_TYPE]);
         if (transposes)
             std::swap(rows, columns), std::swap(row_stride, column_stride);
     }
@@ -59,11 +62,34 @@ struct matrix {
         return batch * batch_stride + row * row_stride + column * column_stride;
     }
     numbers in(const void *address) const {
-        return {address, at(batches - 1, rows - 1, columns - 1) + 1, is_half};
+        return {address, at(batches - 1, rows - 1, columns - 1) + 1, type};
     }
     int64_t rows, columns, row_stride = 1, column_stride, batches, batch_stride;
-    bool is_half;
+    cudaDataType type;
 };
+
+// The words of the stand-in's algorithms. The first four are the matrices' alignments.
+enum {
+    WORKSPACE = 4,
+    BIAS_ALIGNMENT,
+    NUMBER
+};
+
+// This is the table of cublasLtMatmul's types, for float32 sums.
+bool has_kernel(attributes &how, const matrix &a, const matrix &b, const matrix &c,
+                const matrix &d) {
+    return a.type == b.type && c.type == d.type && (d.type == a.type || d.type == CUDA_R_32F) &&
+           (how[COMPUTE_TYPE] == CUBLAS_COMPUTE_32F || a.type == CUDA_R_32F) &&
+           (a.type != CUDA_R_16BF || variable("capability") >= 80);
+}
+
+double activate(int64_t epilogue, double x) {
+    if (epilogue & CUBLASLT_EPILOGUE_GELU)
+        return x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    if (epilogue & CUBLASLT_EPILOGUE_RELU)
+        return x < 0 || (std::isnan(x) && variable("loses NaN:cublaslt")) ? 0 : x;
+    return x;
+}
 
 } // namespace
 
@@ -71,6 +97,10 @@ struct matrix {
     entry call(__func__, need);                                                                    \
     if (call.result != CUDA_SUCCESS)                                                               \
     return CUBLAS_STATUS_INTERNAL_ERROR
+
+size_t cublasLtGetVersion() {
+    return CUBLAS_VERSION + size_t(variable("update:cublaslt"));
+}
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
     ENTER_LIBRARY(NO_CAPTURE);
@@ -141,21 +171,29 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t d
     return set(descriptor, name, value, size, name == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
 }
 
-// The algorithm needs all the alignment and workspace that the preference allows.
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t,
+// Each algorithm needs all the alignment and workspace that the heuristic was told of.
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t operation,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-                                              cublasLtMatmulPreference_t preference, int,
+                                              cublasLtMatmulPreference_t preference, int requested,
                                               cublasLtMatmulHeuristicResult_t results[],
                                               int *count) {
     ENTER_LIBRARY(CONTEXT);
-    results[0] = {};
-    for (int i = 0; i < 4; i++) {
-        int64_t alignment = of(preference)[CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + i];
-        results[0].algo.data[i] = uint64_t(alignment ? alignment : 256);
+    *count = variable("declines:cublaslt") ? 0 : std::min(requested, 3);
+    int64_t workspace = of(preference)[CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES];
+    int64_t bias = of(operation)[CUBLASLT_MATMUL_DESC_BIAS_POINTER] | 256;
+    variable("workspace:cublaslt") = workspace;
+    for (int n = 0; n < *count; n++) {
+        results[n] = {};
+        uint64_t *words = results[n].algo.data;
+        for (int i = 0; i < 4; i++) {
+            int64_t alignment = of(preference)[CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + i];
+            words[i] = uint64_t(alignment ? alignment : 256);
+        }
+        words[WORKSPACE] = uint64_t(workspace);
+        words[BIAS_ALIGNMENT] = uint64_t(bias & -bias);
+        words[NUMBER] = uint64_t(n);
     }
-    results[0].algo.data[4] = uint64_t(of(preference)[CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES]);
-    *count = !variable("declines:cublaslt");
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -172,6 +210,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
         d(d_form, false);
     if (reinterpret_cast<CUcontext>(handle) != current_context())
         return refuse("a handle of another device");
+    if (!has_kernel(how, a, b, c, d))
+        return refuse("these types do not go together");
     if (a.columns != b.rows || a.rows != d.rows || b.columns != d.columns ||
         a.batches != d.batches || b.batches != d.batches)
         return refuse("the sizes do not agree");
@@ -179,20 +219,32 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     for (int i = 0; i < 4; i++)
         if (uintptr_t(operands[i]) % algorithm->data[i] != 0)
             return refuse("a matrix is less aligned than the heuristic was told");
-    if (workspace_size < algorithm->data[4] || uintptr_t(workspace) % 256 != 0)
+    if (workspace_size < algorithm->data[WORKSPACE] || uintptr_t(workspace) % 256 != 0)
         return refuse("the workspace is too small or not aligned");
     float alpha = *static_cast<const float *>(alpha_at),
           beta = *static_cast<const float *>(beta_at);
-    bool has_bias = how[CUBLASLT_MATMUL_DESC_EPILOGUE] == CUBLASLT_EPILOGUE_BIAS;
+    int64_t epilogue = how[CUBLASLT_MATMUL_DESC_EPILOGUE];
+    bool has_bias = epilogue & CUBLASLT_EPILOGUE_BIAS;
     bool as_tf32 = how[COMPUTE_TYPE] == CUBLAS_COMPUTE_32F_FAST_TF32;
     auto bias_at = reinterpret_cast<const void *>(how[CUBLASLT_MATMUL_DESC_BIAS_POINTER]);
-    CUresult result = enqueue(stream, "cublaslt", [=] {
-        numbers as = a.in(a_at), bs = b.in(b_at), cs = c.in(c_at), ds = d.in(d_at);
-        numbers bias(has_bias ? bias_at : d_at, d.rows, d.is_half);
-        char *scratch = reach(workspace, workspace_size);
+    if (has_bias && uintptr_t(bias_at) % algorithm->data[BIAS_ALIGNMENT] != 0)
+        return refuse("the bias is less aligned than the heuristic was told");
+    uint64_t number = algorithm->data[NUMBER];
+    CUgraphNode_st clearing{CU_GRAPH_NODE_TYPE_MEMSET};
+    clearing.fill = {CUdeviceptr(workspace), 0, 0, 1, 4, 1};
+    if (number == 1 && enqueue_node(stream, clearing) != CUDA_SUCCESS)
+        return CUBLAS_STATUS_EXECUTION_FAILED;
+    auto body = [=](const addresses &at) {
+        numbers as = a.in(at[0]), bs = b.in(at[1]), cs = c.in(at[2]), ds = d.in(at[3]);
+        numbers bias(at[4], d.rows, d.type);
+        char *scratch = reach(at[5], workspace_size);
         if (!as.data || !bs.data || !cs.data || !ds.data || !bias.data || !scratch)
             return CUDA_ERROR_ILLEGAL_ADDRESS;
-        memset(scratch, 0xff, workspace_size);
+        if (number == 1 && *scratch != 0)
+            return violation(CUDA_ERROR_LAUNCH_FAILED, "cuBLASLt: the workspace was not cleared");
+        // Spoiling both ends is nearly as strict as spoiling all of it, and much quicker.
+        memset(scratch, 0xff, 1 << 16);
+        memset(scratch + workspace_size - 256, 0xff, 256);
         auto error = double(variable("error:cublaslt"));
         for (int64_t i = 0; i < d.batches * d.columns * d.rows; i++) {
             int64_t row = i % d.rows, column = i / d.rows % d.columns,
@@ -201,12 +253,16 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
             for (int64_t k = 0; k < a.columns; k++)
                 sum +=
                     as.get(a.at(batch, row, k), as_tf32) * bs.get(b.at(batch, k, column), as_tf32);
-            ds.set(d.at(batch, row, column),
-                   alpha * sum + (beta != 0 ? beta * cs.get(c.at(batch, row, column)) : 0) +
-                       (has_bias ? bias.get(row) : 0) + error);
+            sum = alpha * sum + (beta != 0 ? beta * cs.get(c.at(batch, row, column)) : 0) +
+                  (has_bias ? bias.get(row) : 0);
+            ds.set(d.at(batch, row, column), activate(epilogue, sum) + error);
         }
         miscompute("cublaslt", ds.data);
+        spend("cublaslt:" + std::to_string(number));
         return CUDA_SUCCESS;
-    });
-    return result == CUDA_SUCCESS ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
+    };
+    addresses given = {a_at, b_at, c_at, d_at, has_bias ? bias_at : d_at, workspace};
+    return enqueue_library(stream, "cublaslt", given, body) == CUDA_SUCCESS
+               ? CUBLAS_STATUS_SUCCESS
+               : CUBLAS_STATUS_EXECUTION_FAILED;
 }

@@ -205,16 +205,30 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned groups, unsigned grid_y, uns
                         unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra) {
     ENTER(CONTEXT);
+    CUgraphNode_st node;
+    CUresult result = make_kernel_node({kernel, groups, grid_y, grid_z, threads, block_y, block_z,
+                                        shared_bytes, parameters, extra},
+                                       &node);
+    return result == CUDA_SUCCESS ? enqueue_node(stream, node) : result;
+}
+}
+
+CUresult make_kernel_node(const CUDA_KERNEL_NODE_PARAMS &launch, CUgraphNode_st *node) {
+    CUfunction kernel = launch.func;
+    unsigned groups = launch.gridDimX, threads = launch.blockDimX;
+    unsigned shared_bytes = launch.sharedMemBytes;
     if (!kernel || groups < 1 || groups > INT32_MAX || threads < 1 || threads > MOST_THREADS ||
-        threads % WARP_SIZE != 0 || shared_bytes > kernel->most_shared_bytes || extra ||
-        grid_y * grid_z * block_y * block_z != 1)
+        threads % WARP_SIZE != 0 || shared_bytes > kernel->most_shared_bytes || launch.extra ||
+        launch.gridDimY * launch.gridDimZ * launch.blockDimY * launch.blockDimZ != 1)
         return violation(CUDA_ERROR_INVALID_VALUE, "a launch of the wrong form");
-    std::array<char *, MAX_POINTERS> addresses;
-    memcpy(addresses.data(), parameters[0], sizeof addresses);
-    const char *first = static_cast<const char *>(parameters[1]);
-    std::vector<char> arguments(first, first + kernel->argument_size);
-    return enqueue(stream, kernel->name, [=] {
-        auto pointers = addresses;
+    using pointer_array = std::array<char *, MAX_POINTERS>;
+    node->kernel = launch;
+    node->parameters.resize(sizeof(pointer_array) + kernel->argument_size);
+    memcpy(node->parameters.data(), launch.kernelParams[0], sizeof(pointer_array));
+    memcpy(&node->parameters[sizeof(pointer_array)], launch.kernelParams[1], kernel->argument_size);
+    node->body = [=](const char *parameters) {
+        pointer_array pointers;
+        memcpy(pointers.data(), parameters, sizeof pointers);
         for (char *&pointer : pointers)
             if (pointer && !(pointer = reach(pointer, 0)))
                 return violation(CUDA_ERROR_ILLEGAL_ADDRESS, std::string("in ") + kernel->name);
@@ -222,10 +236,11 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned groups, unsigned grid_y, uns
             variable("skipped")++;
             return CUDA_SUCCESS;
         }
-        CUresult result = run_groups(groups, threads, shared_bytes,
-                                     [&] { kernel->run(pointers.data(), arguments.data()); });
+        CUresult result = run_groups(groups, threads, shared_bytes, [&] {
+            kernel->run(pointers.data(), parameters + sizeof pointers);
+        });
         miscompute(kernel->name, pointers[0]);
         return result;
-    });
-}
+    };
+    return CUDA_SUCCESS;
 }

@@ -61,8 +61,12 @@ CUresult enqueue_copy(CUstream stream, CUdeviceptr device, void *host, size_t si
 } // namespace
 
 char *reach(const void *address, size_t size) {
+    return reach_in(current_context(), address, size);
+}
+
+char *reach_in(CUcontext context, const void *address, size_t size) {
     auto found = allocation_with(uintptr_t(address), size);
-    if (found && found->second.device == current_context()->device)
+    if (found && found->second.device == context->device)
         return found->second.bytes + (uintptr_t(address) - found->first);
     violation(CUDA_ERROR_ILLEGAL_ADDRESS, "an address outside the device's memory");
     return nullptr;
@@ -187,6 +191,35 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
     return enqueue(stream, "device_copy", [=] {
         char *target = reach(reinterpret_cast<void *>(to), size);
         const char *source = reach(reinterpret_cast<void *>(from), size);
+        if (!target || !source)
+            return CUDA_ERROR_ILLEGAL_ADDRESS;
+        memcpy(target, source, size);
+        return CUDA_SUCCESS;
+    });
+}
+
+// The variable "isolated" makes cards that cannot reach each other.
+CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice device, CUdevice peer) {
+    ENTER(INITIALIZED);
+    *can_access = device != peer && !variable("isolated");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+    ENTER(CONTEXT);
+    if (flags != 0 || peer == current_context() || variable("isolated"))
+        return violation(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "access to what is no peer");
+    return variable("peer access:" + std::to_string(current_context()->device))++
+               ? CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+               : CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, size_t size, CUstream stream) {
+    ENTER(CONTEXT);
+    return enqueue(stream, "peer_copy", [=] {
+        char *target = reach_in(to_context, reinterpret_cast<void *>(to), size);
+        const char *source = reach_in(from_context, reinterpret_cast<void *>(from), size);
         if (!target || !source)
             return CUDA_ERROR_ILLEGAL_ADDRESS;
         memcpy(target, source, size);

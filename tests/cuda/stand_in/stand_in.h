@@ -12,8 +12,10 @@
 #include <cuda.h>
 
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 // Settings that tests change with stand_in_set, and counts that they read with stand_in_get.
 long long &variable(const std::string &name);
@@ -56,6 +58,9 @@ CUcontext current_context();
 // noted.
 char *reach(const void *address, size_t size);
 
+// Works like `reach`, in the memory of any context.
+char *reach_in(CUcontext context, const void *address, size_t size);
+
 // streams.cpp
 using work = std::function<CUresult()>;
 
@@ -63,8 +68,48 @@ using work = std::function<CUresult()>;
 // the stream's clock.
 CUresult enqueue(CUstream stream, const std::string &kind, work task);
 
-// Whether this thread is capturing. Its capture is then spoilt.
+// Adds 1 to "ran:KIND", and "cost:KIND" to the clock. The host sleeps "delay:KIND" microseconds.
+void spend(const std::string &kind);
+
+// Counts the work as `enqueue` does, when it runs.
+work counted(const std::string &kind, work task);
+
+// Queues a kernel or a memset, or adds it to the stream's capture.
+CUresult enqueue_node(CUstream stream, const CUgraphNode_st &node);
+
+// Whether this thread is capturing, or obeys another thread's global capture. That is then spoilt.
 bool spoil_capture();
+
+// graphs.cpp
+struct CUgraphNode_st {
+    CUgraphNodeType type = CU_GRAPH_NODE_TYPE_KERNEL;
+    CUDA_KERNEL_NODE_PARAMS kernel{};
+    std::vector<char> parameters; // as they lie on the device
+    std::function<CUresult(const char *parameters)> body;
+    CUDA_MEMSET_NODE_PARAMS fill{};
+    std::vector<work> children;
+    CUgraphNode original = nullptr; // of a clone's node
+    // What cuGraphKernelNodeGetParams points to.
+    void *listed[5];
+    size_t size;
+
+    work to_work() const;
+};
+
+struct CUgraph_st {
+    std::vector<std::unique_ptr<CUgraphNode_st>> nodes;
+    bool is_spoilt = false;
+};
+
+// Queues a library's kernel, which finds its addresses in its parameters. These variables change
+// how it holds them: "packs:KIND" passes one buffer, "scatters:KIND" adds bytes that differ from
+// call to call, and "hides:KIND" stores each address divided by 16.
+using addresses = std::vector<const void *>;
+CUresult enqueue_library(CUstream stream, const std::string &kind, const addresses &given,
+                         const std::function<CUresult(const addresses &)> &body);
+
+// driver.cpp: checks a launch of one of Sard's kernels, and makes a node of it.
+CUresult make_kernel_node(const CUDA_KERNEL_NODE_PARAMS &launch, CUgraphNode_st *node);
 
 // kernels.cpp
 struct CUfunc_st {

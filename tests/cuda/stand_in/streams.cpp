@@ -1,19 +1,11 @@
-// Streams that put their work off, events, and graphs.
+// Streams that put their work off, events, and captures.
 #include "stand_in.h"
 
 #include <deque>
 #include <memory>
 #include <set>
+#include <unistd.h>
 #include <vector>
-
-struct CUgraph_st {
-    std::vector<work> tasks;
-    bool is_spoilt = false;
-};
-
-struct CUgraphExec_st {
-    std::vector<work> tasks;
-};
 
 struct CUstream_st {
     CUcontext context;
@@ -35,16 +27,18 @@ namespace {
 
 auto &streams = *new std::set<CUstream>;
 thread_local CUstream capturing;
+thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+CUstream capturing_globally;
 long long clock_microseconds;
 
 CUstream create(bool follows_default) {
     return *streams.insert(new CUstream_st{current_context(), follows_default}).first;
 }
 
-CUstream default_stream() {
+CUstream default_stream(CUcontext context = current_context()) {
     static CUstream by_device[2];
-    CUstream &stream = by_device[current_context()->device];
-    return stream ? stream : stream = create(false);
+    CUstream &stream = by_device[context->device];
+    return stream ? stream : stream = *streams.insert(new CUstream_st{context, false}).first;
 }
 
 // Notes a violation if it returns nullptr.
@@ -65,37 +59,59 @@ CUresult drain(
         return violation(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a wait for a capturing stream");
     }
     if (stream->follows_default)
-        drain(default_stream());
+        drain(default_stream(stream->context));
     CUresult &fault = stream->context->fault;
+    cuCtxPushCurrent(stream->context);
     for (; !stream->queue.empty() && !is_enough(); stream->queue.pop_front())
         if (CUresult result = stream->queue.front()(); fault == CUDA_SUCCESS)
             fault = result;
+    CUcontext left;
+    cuCtxPopCurrent(&left);
     return fault;
 }
 
 } // namespace
 
+void spend(const std::string &kind) {
+    variable("ran:" + kind)++;
+    clock_microseconds += variable("cost:" + kind);
+    if (long long delay = variable("delay:" + kind))
+        usleep(useconds_t(delay));
+}
+
+work counted(const std::string &kind, work task) {
+    return [=] {
+        spend(kind);
+        clock_microseconds++;
+        return task();
+    };
+}
+
 CUresult enqueue(CUstream stream, const std::string &kind, work task) {
     if (!(stream = resolve(stream)))
         return CUDA_ERROR_INVALID_HANDLE;
-    work counted = [=] {
-        variable("ran:" + kind)++;
-        clock_microseconds += 1 + variable("cost:" + kind);
-        return task();
-    };
-    if (!stream->capture)
-        stream->queue.push_back(counted);
-    else if (kind == "upload" || kind == "download" || kind == "event" || kind == "graph")
+    if (stream->capture)
         return violation(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a capture of: " + kind);
+    stream->queue.push_back(counted(kind, task));
+    return CUDA_SUCCESS;
+}
+
+CUresult enqueue_node(CUstream stream, const CUgraphNode_st &node) {
+    if (!(stream = resolve(stream)))
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (stream->capture)
+        stream->capture->nodes.push_back(std::make_unique<CUgraphNode_st>(node));
     else
-        stream->capture->tasks.push_back(counted);
+        stream->queue.push_back(node.to_work());
     return CUDA_SUCCESS;
 }
 
 bool spoil_capture() {
-    if (capturing)
-        capturing->capture->is_spoilt = true;
-    return capturing;
+    bool obeys_others = thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    CUstream spoilt = capturing ? capturing : obeys_others ? capturing_globally : nullptr;
+    if (spoilt)
+        spoilt->capture->is_spoilt = true;
+    return spoilt;
 }
 
 extern "C" {
@@ -198,6 +214,8 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
         return violation(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "this stream cannot capture");
     if (stream->follows_default || mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
         violation(CUDA_SUCCESS, "a capture that would make other threads' calls fail");
+    if (mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
+        capturing_globally = stream;
     stream->capture = new CUgraph_st;
     capturing = stream;
     return CUDA_SUCCESS;
@@ -211,6 +229,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     std::unique_ptr<CUgraph_st> captured(stream->capture);
     stream->capture = nullptr;
     capturing = nullptr;
+    capturing_globally = stream == capturing_globally ? nullptr : capturing_globally;
     if (call.result != CUDA_SUCCESS || captured->is_spoilt)
         return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     *graph = captured.release();
@@ -218,34 +237,9 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *ready, CUgraph graph, unsigned long long) {
-    ENTER(CONTEXT);
-    *ready = new CUgraphExec_st{graph->tasks};
-    variable("live:graphs")++;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-    ENTER(CONTEXT, false);
-    delete graph;
-    variable("live:graphs")--;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
-    ENTER(CONTEXT);
-    return enqueue(stream, "graph", [tasks = ready->tasks] {
-        for (const work &task : tasks)
-            if (CUresult result = task(); result != CUDA_SUCCESS)
-                return result;
-        return CUDA_SUCCESS;
-    });
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec ready) {
-    ENTER(CONTEXT, false);
-    delete ready;
-    variable("live:graphs")--;
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    ENTER(INITIALIZED, false);
+    std::swap(*mode, thread_mode);
     return CUDA_SUCCESS;
 }
 }
