@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging.handlers
 import os
 import re
 import tempfile
@@ -105,12 +106,37 @@ def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
         for name, case in CASES.items():
             yield from listed(name, case, precision, tactics_for(name, precision))
         for name, case in OTHER_CASES.items():
-            yield from listed(name, case, precision, [])
+            is_fused = name == "attention" and precision == "float16"
+            yield from listed(name, case, precision, ["cudnn"] * is_fused)
         for kernel, case in LARGE_CASES.items():
             if kernel not in launched[precision]:
                 yield from listed(kernel, case, precision, ["mma"] * (precision == "float16"))
         yield f"coverage, {precision}", functools.partial(check_coverage, precision)
     yield from mixed_precision_checks(provider, tactics)
+    for library, name in zip(LIBRARIES, ("fused Relu", "fused convolution"), strict=True):
+        if library in tactics and name in CASES:
+            yield f"recording, {library}", functools.partial(check_recording, name, library)
+
+
+def check_recording(name: str, library: str) -> str:
+    """A run is one graph launch only if the library's launches can be moved to its addresses."""
+    handler = logging.handlers.BufferingHandler(capacity=10_000)
+    logger = logging.getLogger("sard")
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    sard.set_default_logger_severity(1)
+    try:
+        kernels = check_case(CASES[name], "float16", "cuda", library)
+    finally:
+        sard.set_default_logger_severity(2)
+        logger.setLevel(level)
+        logger.removeHandler(handler)
+    if library not in kernels:
+        raise SkippedError("the library is missing, or declined these sizes")
+    for record in handler.buffer:
+        assert "could not be recorded" not in record.getMessage(), record.getMessage()
+    return "its launches were recorded, moved and replayed"
 
 
 def mixed_precision_checks(provider: str, tactics: list[str]) -> Iterator[Check]:

@@ -185,9 +185,9 @@ class OrtValue:
         return Device(*self._tensor.device)
 
     def _is_like_on_gpu(self, other: "OrtValue") -> bool:
-        """Whether both values are on one GPU, and have the same type and shape."""
+        """Whether both values are on GPUs, and have the same type and shape."""
         return (
-            self._device == other._device != HOST
+            HOST not in (self._device, other._device)
             and self.element_type() == other.element_type()
             and self.shape() == other.shape()
         )

@@ -56,6 +56,21 @@ static value *make_conv(builder *b, value *x) {
     return convolve(b, x, 120, 1);
 }
 
+/* Both libraries can fuse this activation. */
+static value *add_gelu(builder *b, value *x) {
+    return build(b, &op_gelu, VALUES(x), WITH(SET_TEXT("approximate", "tanh")));
+}
+
+static value *make_fused_gemm(builder *b, value *x) {
+    value *weights = RANDOM(b, x, x->facts.shape[1], 24), *bias = RANDOM(b, x, 24);
+    return add_gelu(b, BUILD(b, op_gemm, x, weights, bias));
+}
+
+static value *make_fused_conv(builder *b, value *x) {
+    value *weights = RANDOM(b, x, 16, x->facts.shape[1], 2, 2), *bias = RANDOM(b, x, 16);
+    return add_gelu(b, BUILD(b, op_conv, x, weights, bias));
+}
+
 static value *make_depthwise(builder *b, value *x) {
     return convolve(b, x, x->facts.shape[1], x->facts.shape[1]);
 }
@@ -188,6 +203,7 @@ typedef struct check_case {
     bool fills_device;
     bool tries_bfloat16; /* for kernels that are compiled once for each type */
     bool tries_variants; /* every tile of the tactic `mma`, with the depth whole and split */
+    bool tries_fusion;   /* the library's first variant that fuses the activation */
     unsigned tactics;    /* a bit for each that is tried after the tiled kernel */
 } check_case;
 
@@ -219,7 +235,7 @@ static const check_case cases[] = {
      .make = make_attention,
      .shape = {1, 2, 70, 32},
      .tries_bfloat16 = true,
-     .tactics = MMA},
+     .tactics = MMA | CUDNN},
     {.name = "Attention with large heads",
      .make = make_attention,
      .shape = {1, 1, 70, 80},
@@ -228,6 +244,16 @@ static const check_case cases[] = {
     {.name = "MatMul", .make = make_mat_mul, .shape = {67, 40}, .tactics = MMA | CUBLASLT},
     {.name = "LSTM", .make = make_recurrent, .shape = {3, 2, 5}},
     {.name = "Conv", .make = make_conv, .shape = {2, 8, 7, 6}, .tactics = MMA | CUDNN},
+    {.name = "Gemm and Gelu",
+     .make = make_fused_gemm,
+     .shape = {9, 16},
+     .tries_fusion = true,
+     .tactics = CUBLASLT},
+    {.name = "Conv and Gelu",
+     .make = make_fused_conv,
+     .shape = {1, 8, 4, 4},
+     .tries_fusion = true,
+     .tactics = CUDNN},
     {.name = "ConvTranspose", .make = make_conv_transpose, .shape = {1, 8, 3, 4}},
     {.name = "Pad", .make = make_pad, .shape = {7, 33}},
     {.name = "Resize", .make = make_resize, .shape = {7, 33}},
@@ -359,6 +385,8 @@ static sard_status check_tactic(checker *c, tactic_number tactic, int variant) {
 
 /* The first variant of `mma` only chooses among the others. */
 static sard_status check_variants(checker *c, tactic_number tactic) {
+    if (c->current->tries_fusion)
+        return check_tactic(c, tactic, c->gpu->tactics[tactic]->first_fused_variant);
     if (tactic != TACTIC_MMA || !c->current->tries_variants)
         return check_tactic(c, tactic, 0);
     for (int variant = 1; variant < c->gpu->tactics[tactic]->variant_count; variant++)

@@ -43,3 +43,10 @@ def test_a_wrong_kernel_fails_and_the_other_checks_go_on(driver, lines):
     report = lines()
     assert "FAIL softmax, float32" in report
     assert "ok   attention, float16" in report
+
+
+def test_a_library_that_cannot_be_recorded_fails_the_check(driver):
+    assert "replayed" in kernel_checks.check_recording("fused convolution", "cudnn")
+    driver["hides:cudnn"] = 1
+    with pytest.raises(AssertionError, match="addresses in an unknown form"):
+        kernel_checks.check_recording("fused convolution", "cudnn")

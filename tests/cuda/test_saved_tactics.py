@@ -229,3 +229,10 @@ def test_an_optional_bucket_that_does_not_fit_is_no_trouble(driver):
         _, session = timings_of(driver, model, gpu_memory_limit=(4 << 20) + 300_000)
         assert session.run(None, {"x": random_array((1, 100, 24))})[0].shape == (1, 100, 16)
     assert timings_of(driver, model)[0] == 0
+
+
+def test_without_room_for_a_workspace_no_library_is_used(driver, tmp_path, caplog):
+    _, session = timings_of(driver, layer(), gpu_memory_limit=1 << 20)
+    assert "its tactics could not be tried" in caplog.text
+    assert [algorithm_of(driver, session, rows) for rows in (1, 8, 300)] == [None] * 3
+    assert entries(tmp_path) == []

@@ -27,6 +27,12 @@ CASES = {
         "h = Gemm(x, w, b) s = Add(h, r) y = Gelu(s)",
         {"x": (18, 32), "w": (32, 40), "b": (40,), "r": (18, 40)},
     ),
+    "fused Relu": ("h = Gemm(x, w, b) y = Relu(h)", {"x": (9, 32), "w": (32, 16), "b": (16,)}),
+    "fused convolution": (
+        f"h = Conv<{PADDED}>(x, w, b) v = Transpose<perm = [0, 3, 1, 2]>(r) s = Add(h, v) "
+        "y = Relu(s)",
+        {"x": (1, 8, 4, 4), "w": (8, 8, 3, 3), "b": (8,), "r": (1, 4, 4, 8)},
+    ),
     "batched": ("y = MatMul(x, r)", {"x": (2, 3, 10, 16), "r": (2, 3, 16, 12)}),
     "split depth": ("h = MatMul(x, w) y = Relu(h)", {"x": (3, 520), "w": (520, 20)}),
     "large squares": ("y = MatMul(x, w)", {"x": (250, 40), "w": (40, 248)}),
@@ -73,13 +79,14 @@ def tactics_for(case, dtype):
 def no_warnings():
     """A dropped tactic leaves its work to the tiled kernel, which would pass in its name."""
     handler = mock.Mock(level=logging.WARNING)
-    with mock.patch.object(logging.getLogger("sard"), "handlers", [handler]):
+    logger = logging.getLogger("sard")
+    with mock.patch.object(logger, "handlers", [*logger.handlers, handler]):
         yield
     assert not handler.handle.called, handler.handle.call_args.args[0].getMessage()
 
 
 def check_case(case, dtype, provider, tactic):
-    """Runs it three times, so that the last is a recording. Returns the kernels that it runs."""
+    """Runs it three times, so that the last is a graph launch. Returns the kernels that it runs."""
     text, shapes = case
     random = np.random.default_rng(0)
     values = {name: (random.standard_normal(s) / 3).astype(dtype) for name, s in shapes.items()}

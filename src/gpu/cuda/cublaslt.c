@@ -282,6 +282,7 @@ static uint64_t version(void) {
 }
 
 const gpu_tactic cublaslt_tactic = {.variant_count = VARIANTS,
+                                    .first_fused_variant = SUGGESTIONS,
                                     .accepts = accepts,
                                     .run = run,
                                     .fingerprint = fingerprint,

@@ -125,6 +125,7 @@ static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *works
 }
 
 const gpu_tactic cudnn_tactic = {.variant_count = PLAIN_VARIANTS + FUSED_VARIANTS,
+                                 .first_fused_variant = PLAIN_VARIANTS,
                                  .accepts = accepts,
                                  .run = run,
                                  .fingerprint = cudnn_fingerprint,

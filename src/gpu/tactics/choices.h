@@ -6,6 +6,8 @@
 #include "base/table.h"
 #include "gpu/tactics/tactic.h"
 
+#define LIBRARY_TACTICS (1U << TACTIC_CUBLASLT | 1U << TACTIC_CUDNN)
+
 typedef struct tactic_choice {
     uint8_t tactic; /* a tactic_number */
     uint8_t variant;

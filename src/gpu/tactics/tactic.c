@@ -19,6 +19,7 @@ typedef struct tactic_task {
     gpu_matmul work; /* without its pointers */
     const tensor *tensors[MAX_POINTERS], *workspace;
     bool *has_failed;
+    bool is_forced; /* the self-check asks for forms that a library may well lack */
 } tactic_task;
 
 /* A library may decline sizes or addresses that it did not see during autotuning. */
@@ -40,9 +41,9 @@ static sard_status run_task(const void *arguments, op_runtime *runtime, sard_err
             return SARD_OK;
         if (runtime->queue->builds_graph || task->choice.tactic == task->fallback.tactic)
             return fail(error, status, "%s", reason.message);
-        log_message(SARD_LOG_WARNING, "%s '%s': the tactic %s is dropped for this shape: %s",
-                    task->node->op_type, task->node->name, tactic_names[task->choice.tactic],
-                    reason.message);
+        log_message(task->is_forced ? SARD_LOG_INFO : SARD_LOG_WARNING,
+                    "%s '%s': the tactic %s is dropped for this shape: %s", task->node->op_type,
+                    task->node->name, tactic_names[task->choice.tactic], reason.message);
         *task->has_failed = true;
     }
     work.variant = task->fallback.variant;
@@ -76,8 +77,7 @@ static void emit(binder *b, const tactic_table *choices, tactic_task *task, doub
     if (is_library(tactic)) {
         const tuned_problem *known = tactic_table_find(choices, &task->work);
         task->recording = known ? known->recording : NULL;
-        task->fallback =
-            tactic_table_choose(choices, &task->work, 1U << TACTIC_CUBLASLT | 1U << TACTIC_CUDNN);
+        task->fallback = tactic_table_choose(choices, &task->work, LIBRARY_TACTICS);
     }
     int64_t workspace = max_i64((int64_t)workspace_for(choices->gpu, task->work, task->choice),
                                 (int64_t)workspace_for(choices->gpu, task->work, task->fallback));
@@ -96,7 +96,7 @@ bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work, const gpu_m
     tactic_table *choices = s->provider->tactics;
     if (!choices || binder_has_failed(b))
         return false;
-    tactic_task task = {.node = s->nodes[0], .work = *problem};
+    tactic_task task = {.node = s->nodes[0], .work = *problem, .is_forced = choices->is_forced};
     task.work.allows_tf32 = choices->allows_tf32;
     for (int i = 0; i < MAX_POINTERS; i++) {
         const tensor *t = task.tensors[i] = work->tensors[i];

@@ -52,14 +52,6 @@ static inline bool is_library_activation(const gpu_epilogue_op *op) {
            (op->code == EPILOGUE_SWISH && op->alpha == 1);
 }
 
-/* Whether the factors, the result and the epilogue's operands are all float32 or all float16. */
-static inline bool has_one_type(const matmul_arguments *p) {
-    for (int i = 0; i < p->epilogue.count; i++)
-        if (p->epilogue.ops[i].operand >= 0 && p->epilogue.ops[i].type != p->y_type)
-            return false;
-    return p->a_type == p->y_type && p->b_type == p->y_type && p->y_type <= GPU_FLOAT16;
-}
-
 typedef struct gpu_tactic {
     /* The number of its variants, such as tile sizes or a library's suggestions, where it has
      * several. Variant 0 is its best guess, and takes every matmul that another one takes. */
@@ -72,7 +64,9 @@ typedef struct gpu_tactic {
     /* Its name in profiles. May be NULL, for the tactic's own name. */
     const char *(*kernel_name)(const gpu_device *gpu, const gpu_matmul *work);
 
-    /* Only a library's tactic has the next two. This loads the library and gives a hash that
+    /* Only a library's tactic has the remaining fields. */
+    int first_fused_variant; /* those before it leave the activation to a second pass */
+    /* This loads the library and gives a hash that
      * changes with its file, or 0 if it is missing. */
     uint64_t (*fingerprint)(void);
     /* The version of the library, which has accepted some work. */

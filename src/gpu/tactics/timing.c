@@ -175,6 +175,14 @@ bool autotune_problem(const tactic_table *choices, tuned_problem *problem, int64
     trial_close(&t.data);
     /* The model may well run without the memory for an optional size. */
     bool is_too_large = status == SARD_OUT_OF_MEMORY || status == SARD_MEMORY_LIMIT;
+    if (is_too_large && !problem->is_optional) { /* a library's workspace might not fit a run */
+        tactic_choice own = tactic_table_choose(choices, &problem->work, LIBRARY_TACTICS);
+        problem->verdict = (tactic_verdict){.key = problem->verdict.key,
+                                            .exact = own,
+                                            .nearby = own,
+                                            .rejected = LIBRARY_TACTICS,
+                                            .is_timed = true};
+    }
     if (status != SARD_OK)
         log_message(is_too_large && problem->is_optional ? SARD_LOG_INFO : SARD_LOG_WARNING,
                     "%s '%s': its tactics could not be tried: %s", problem->op_type,

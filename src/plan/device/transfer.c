@@ -71,7 +71,8 @@ void plan_gather_transfers(plan *bound) {
     for (task *work = bound->tasks; work; work = work->next) {
         const transfer *moved = work->run == run_transfer ? work->arguments : NULL;
         int list = OTHERS;
-        if (moved && moved->to->device && storage_of(moved->from)->entering) {
+        if (moved && moved->to->device && storage_of(moved->from)->entering &&
+            !storage_of(moved->from)->is_updated_in_place) {
             storage_of(moved->to)->first_use = 0;
             list = UPLOADS;
         } else if (moved && !moved->to->device && storage_of(moved->to)->place == PLACE_CALLER) {
