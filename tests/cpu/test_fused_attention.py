@@ -77,7 +77,14 @@ def test_forms(form, queries):
 
 @pytest.mark.parametrize(
     "sizes",
-    [(1, 1, 1, 1), (1, 70, 64, 64), (2, 33, 19, 147), (130, 200, 32, 80, 1), (50, 600, 5, 3, 2)],
+    [
+        (1, 1, 1, 1),
+        (1, 70, 64, 64),
+        (2, 33, 19, 147),
+        (130, 200, 32, 80, 1),
+        (50, 600, 5, 3, 2),
+        (5, 70, 531, 8, 1),
+    ],
 )
 def test_sizes(sizes):
     check_fused(FORMS["split scales"], make_feeds(*sizes))

@@ -25,8 +25,6 @@ workspace workspace_in(const attention_task *task, float *memory) {
     int64_t *used = &space.size;
     space.scores = take_floats(memory, used, rows * keys);
     space.spare = take_floats(memory, used, max_i64(rows * p->depth, keys));
-    if (p->query.column_stride != 1)
-        space.queries = take_floats(memory, used, rows * p->depth);
     space.part.sums = take_floats(memory, used, rows * p->value_size);
     space.part.totals = (row_total *)take_floats(memory, used, rows * total);
     space.totals = (row_total *)take_floats(memory, used, task->group * task->item_rows * total);
@@ -209,7 +207,6 @@ static few_queries tile_in_place(const tile *t, int64_t first) {
         .keys = prepared_rows(p, t->space, true, block->batch, t->prepared, first),
         .values = prepared_rows(p, t->space, false, block->batch, t->prepared, first),
         .later_keys = t->space->widened_keys ? 0 : visible_keys(p, block).end - t->keys.end,
-        .spare = t->space->spare,
         .scores = t->space->scores + (first - t->first),
         .score_stride = t->task->score_stride};
 }
@@ -222,9 +219,9 @@ static void score_tile(const tile *t) {
     int64_t stride = p->query.row_stride;
     if (p->query.column_stride != 1) {
         for (int64_t r = 0; r < t->block->rows; r++)
-            copy_strided(t->space->queries + r * p->depth, 1, queries + r * stride,
+            copy_strided(t->space->spare + r * p->depth, 1, queries + r * stride,
                          p->query.column_stride, p->depth, sizeof(float));
-        queries = t->space->queries;
+        queries = t->space->spare;
         stride = p->depth;
     }
     if (!task->packs) {

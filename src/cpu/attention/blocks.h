@@ -24,9 +24,7 @@ typedef struct attention_task {
 } attention_task;
 
 typedef struct workspace {
-    float *scores, *spare;
-    /* These are NULL where the task does not need them. */
-    float *queries, *packed_keys, *packed_values, *widened_keys, *widened_values;
+    float *scores, *spare, *packed_keys, *packed_values, *widened_keys, *widened_values;
     weighted_sums part; /* of one block over one chunk */
     row_total *totals;  /* of an item's rows */
     int64_t size;       /* of all these, in floats */

@@ -6,6 +6,7 @@
 enum {
     SCORED_KEYS = 4 * VEC_LANES, /* whose chains of multiply-adds overlap */
     SCORED_ROWS = 4,
+    PACKED_DEPTH = 256, /* of the queries, whose numbers are then found without arithmetic */
     MIXED_ROWS = 3,
     MIXED_VECTORS = VEC_REGISTERS / 4,
     MIXED_KEYS = 32 /* whose values stay in the nearest cache from one tile to the next */
@@ -63,7 +64,8 @@ ALWAYS_INLINE void score_square(sard_type type, const char *row, int64_t byte_st
 typedef struct score_job {
     cached_rows keys;
     int64_t count;
-    const float *queries; /* [depth, rows] */
+    const float *queries;
+    int64_t query_stride;
     float *scores;
     int64_t score_stride;
     row_stream later_keys, values;
@@ -73,18 +75,23 @@ typedef struct score_job {
 static void score_edge(const score_job *job, int rows, int64_t key, int64_t k) {
     sard_type type = job->keys.type;
     const char *row = job->keys.data + key * job->keys.byte_stride + k * element_bytes(type);
-    float queries[VEC_LANES] = {0};
-    for (int r = 0; r < rows; r++) {
-        for (int64_t i = 0; i < VEC_LANES && k + i < job->keys.size; i++)
-            queries[i] = job->queries[(k + i) * rows + r];
+    for (int r = 0; r < rows; r++)
         score_square(type, row, job->keys.byte_stride, job->count - key, job->keys.size - k, 1,
-                     queries, job->scores + r * job->score_stride + key, 0);
-    }
+                     job->queries + r * job->query_stride + k,
+                     job->scores + r * job->score_stride + key, 0);
+}
+
+static void pack_queries(const score_job *job, int rows, int64_t first, float *packed) {
+    int64_t count = min_i64(PACKED_DEPTH, job->keys.size - first);
+    for (int r = 0; r < rows; r++)
+        for (int64_t k = 0; k < count; k++)
+            packed[k * rows + r] = job->queries[r * job->query_stride + first + k];
 }
 
 /* With each square, it fetches as many bytes of the next keys, and half as many of the values. */
 ALWAYS_INLINE void score_keys(const score_job *job, sard_type type, int rows) {
     row_stream later_keys = job->later_keys, values = job->values;
+    float packed[PACKED_DEPTH * SCORED_ROWS];
     int64_t depth = job->keys.size, stride = job->keys.byte_stride;
     int64_t whole_depth = depth - depth % VEC_LANES,
             whole_keys = job->count - job->count % VEC_LANES;
@@ -92,11 +99,14 @@ ALWAYS_INLINE void score_keys(const score_job *job, sard_type type, int rows) {
     for (int64_t first = 0; first < whole_keys; first += SCORED_KEYS) {
         int64_t end = min_i64(first + SCORED_KEYS, whole_keys);
         for (int64_t k = 0; k < whole_depth; k += VEC_LANES) {
+            if (k % PACKED_DEPTH == 0 && (first == 0 || whole_depth > PACKED_DEPTH))
+                pack_queries(job, rows, k, packed);
+            const float *queries = packed + k % PACKED_DEPTH * rows;
             const char *row = job->keys.data + first * stride + k * element_bytes(type);
             for (int64_t key = first; key < end; key += VEC_LANES, row += VEC_LANES * stride) {
                 fetch_more(&later_keys, square_bytes);
                 fetch_more(&values, square_bytes / 2);
-                score_square(type, row, stride, VEC_LANES, VEC_LANES, rows, job->queries + k * rows,
+                score_square(type, row, stride, VEC_LANES, VEC_LANES, rows, queries,
                              job->scores + key, job->score_stride);
             }
         }
@@ -120,19 +130,17 @@ ALWAYS_INLINE void score_rows_in(const score_job *job, sard_type type, int64_t r
 static void score(const few_queries *block, const float *queries, int64_t stride) {
     score_job job = {.keys = block->keys,
                      .count = block->count,
-                     .queries = block->spare,
+                     .query_stride = stride,
                      .score_stride = block->score_stride,
                      .later_keys = stream_rows(&block->keys, SCORED_KEYS, block->count),
                      .values = stream_rows(&block->values, 0, block->count)};
     for (int64_t first = 0, rows; first < block->rows; first += rows) {
         rows = min_i64(SCORED_ROWS, block->rows - first);
         job.scores = block->scores + first * block->score_stride;
-        for (int64_t r = 0; r < rows; r++) {
+        job.queries = queries + first * stride;
+        for (int64_t r = 0; r < rows; r++)
             memset(job.scores + r * job.score_stride, 0,
                    (size_t)round_up(block->count, VEC_LANES) * sizeof(float));
-            for (int64_t k = 0; k < block->keys.size; k++)
-                block->spare[k * rows + r] = queries[(first + r) * stride + k];
-        }
         if (block->keys.type == SARD_FLOAT32)
             score_rows_in(&job, SARD_FLOAT32, rows);
         else if (block->keys.type == SARD_FLOAT16)

@@ -10,7 +10,6 @@ typedef struct few_queries {
     int64_t rows, count;      /* of queries, and of keys */
     cached_rows keys, values; /* float32, float16 or bfloat16 */
     int64_t later_keys;       /* how many of the keys that follow these will be wanted next */
-    float *spare;             /* has room for the queries */
     float *scores;
     int64_t score_stride; /* leaves room for whole vectors */
 } few_queries;
