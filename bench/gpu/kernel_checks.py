@@ -27,6 +27,21 @@ LARGE_CASES: dict[str, Case] = {
     "conv_128": ("y = Conv(x, w)", {"x": (1, 8, 129, 129), "w": (250, 8, 2, 2)}),
 }
 
+# Every variant of the tactic `mma` takes these. They reach both layouts of B, in vectors and not.
+MMA_VARIANTS = range(1, 9)
+VARIANT_CASES: dict[str, Case] = {
+    "deep product": ("y = MatMul(x, r)", {"x": (40, 264), "r": (264, 72)}),
+    "deep ragged product": ("y = MatMul(x, r)", {"x": (33, 261), "r": (261, 35)}),
+    "deep window": (
+        "y = Conv<pads = [1, 1, 1, 1]>(x, w)",
+        {"x": (1, 32, 6, 7), "w": (40, 32, 3, 3)},
+    ),
+    "deep ragged window": (
+        "y = Conv<pads = [3, 3, 3, 3]>(x, w)",
+        {"x": (1, 3, 6, 7), "w": (9, 3, 7, 7)},
+    ),
+}
+
 # These reach the kernels that have no tactics.
 OTHER_CASES: dict[str, Case] = {
     "depthwise": ("y = Conv<group = 12>(x, w)", {"x": (2, 12, 9, 9), "w": (12, 1, 3, 3)}),
@@ -79,8 +94,8 @@ def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
     """Run each check before asking for the next, since later ones depend on what has run."""
     launched: dict[str, set[str]] = {precision: set() for precision in PRECISIONS}
 
-    def check(case: Case, precision: str, tactic: str) -> str:
-        kernels = check_case(case, precision, provider, tactic)
+    def check(case: Case, precision: str, tactic: str, **options: int) -> str:
+        kernels = check_case(case, precision, provider, tactic, **options)
         launched[precision].update(kernels)
         if tactic in LIBRARIES and tactic not in kernels:
             raise SkippedError("the library is missing, or declined these sizes")
@@ -111,6 +126,10 @@ def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
         for kernel, case in LARGE_CASES.items():
             if kernel not in launched[precision]:
                 yield from listed(kernel, case, precision, ["mma"] * (precision == "float16"))
+        if precision == "float16" and "mma" in tactics:
+            for (name, case), variant in itertools.product(VARIANT_CASES.items(), MMA_VARIANTS):
+                run = functools.partial(check, case, precision, "mma", tactic_variant=variant)
+                yield f"{name}, {precision}, mma's variant {variant}", run
         yield f"coverage, {precision}", functools.partial(check_coverage, precision)
     yield from mixed_precision_checks(provider, tactics)
     for library, name in zip(LIBRARIES, ("fused Relu", "fused convolution"), strict=True):

@@ -264,11 +264,13 @@ static const check_case cases[] = {
     {.name = "a deep MatMul",
      .make = make_mat_mul,
      .shape = {3, 264},
+     .tries_bfloat16 = true,
      .tries_variants = true,
      .tactics = MMA},
     {.name = "a Conv of 15 channels",
      .make = make_conv,
      .shape = {1, 15, 4, 5},
+     .tries_bfloat16 = true,
      .tries_variants = true,
      .tactics = MMA},
 };

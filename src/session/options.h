@@ -73,6 +73,7 @@ struct sard_options {
     optimize_level optimize;
     build_format format;
     unsigned excluded_tactics; /* a bit for each tactic_number */
+    int tactic_variant;
     bool allows_tf32, may_capture;
     precision precision;
     sample *samples, *last_sample;

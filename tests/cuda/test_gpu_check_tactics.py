@@ -12,6 +12,7 @@ from bench.gpu.report import run_checks
 def lines(driver, capsys, monkeypatch):
     """Runs the checks of the kernels on a few of their cases."""
     monkeypatch.setattr(kernel_checks, "LARGE_CASES", {})
+    monkeypatch.setattr(kernel_checks, "VARIANT_CASES", {})
     monkeypatch.setattr(kernel_checks, "CASES", {"bias": kernel_checks.CASES["bias"]})
 
     def run(*tactics):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sard
+from bench.gpu import kernel_checks
 from support import assert_close, make_session, node_model, parse_model, random_array, run_sard
 from support.cuda_registry import kernels_on
 
@@ -86,3 +87,15 @@ def test_a_fast_activation_is_right_for_numbers_of_every_size(driver, activation
     np.testing.assert_allclose(session.run(None, {"x": x})[0], tiled, rtol=1e-3, atol=2e-7)
     assert driver["mma:float"] > 0
     assert driver["ran:elementwise"] == 0
+
+
+def test_gpu_check_runs_every_kernel_with_the_depth_whole_and_split(driver):
+    kernels = [f"ran:{name}" for name in kernels_on(80) if name.startswith("mma_")]
+    seen = set()
+    for name, check in kernel_checks.checks("cuda", ["tiled", "mma"]):
+        if "mma's variant" in name:
+            driver.count("atomicInc", *kernels)
+            check()
+            seen |= {(kernel, driver["atomicInc"] > 0) for kernel in kernels if driver[kernel]}
+    tiles = [f"ran:mma_{kind}_{tile}" for kind in ("async", "staged") for tile in TILES]
+    assert seen == {(kernel, is_split) for kernel in tiles for is_split in (False, True)}

@@ -85,7 +85,7 @@ def no_warnings():
     assert not handler.handle.called, handler.handle.call_args.args[0].getMessage()
 
 
-def check_case(case, dtype, provider, tactic):
+def check_case(case, dtype, provider, tactic, **options):
     """Runs it three times, so that the last is a graph launch. Returns the kernels that it runs."""
     text, shapes = case
     random = np.random.default_rng(0)
@@ -97,7 +97,7 @@ def check_case(case, dtype, provider, tactic):
     expected = run_sard(model, feeds, "none")
     tolerance = 4e-3 if dtype == "float16" else 1e-5
     with no_warnings():
-        session = make_session(model, provider=provider, tactics=tactic)
+        session = make_session(model, provider=provider, tactics=tactic, **options)
         for _ in range(3):
             assert_close(session.run(None, feeds), expected, tolerance, tolerance)
-        return kernels_run(model, feeds, provider=provider, tactics=tactic)
+        return kernels_run(model, feeds, provider=provider, tactics=tactic, **options)

@@ -2,6 +2,7 @@
 
 #ifdef HAVE_GPU
 
+#include "base/checked.h"
 #include "base/log.h"
 #include "gpu/tactics/autotune.h"
 #include "gpu/tactics/saved.h"
@@ -124,6 +125,10 @@ sard_status model_choose_tactics(sard_model *model, const opened_source *opened,
                               .memory.account = model->account,
                               .by_work.memory = &choices->memory,
                               .by_family.memory = &choices->memory};
+    if (options->tactic_variant > 0) {
+        choices->default_variant = (int)min_i64(options->tactic_variant, UINT8_MAX);
+        return SARD_OK;
+    }
     TRY(collect(model->prepared, options, choices, error));
     span saved = read_saved(opened->engine);
     return autotune_table(choices, saved.data, saved.size, options->records_packing, error);
