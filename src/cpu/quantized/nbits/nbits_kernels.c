@@ -7,6 +7,7 @@
 #define VECTORS (VEC_REGISTERS / 8)
 #define PANEL ((int64_t)VECTORS * VEC_LANES)
 #define VECTOR_BYTES (4 * (int64_t)VEC_LANES)
+#define SHORT_SPAN 16
 #define STREAMS 4
 #define PACKED_ROWS 4 /* that leave registers for unpacking the codes */
 
@@ -18,13 +19,9 @@
     UNROLL                                                                                         \
     for (int64_t r = 0; r < rows; r++)
 
-/* Calls a function whose last two arguments are the layout's bits and span, as constants. */
-#define SPECIALIZE(function, layout, ...)                                                          \
-    ((layout)->span == NBITS_SPAN ? (layout)->bits == 4                                            \
-                                        ? function(layout, __VA_ARGS__, 4, NBITS_SPAN)             \
-                                        : function(layout, __VA_ARGS__, 8, NBITS_SPAN)             \
-     : (layout)->bits == 4 ? function(layout, __VA_ARGS__, 4, NBITS_SPAN / 2)                      \
-                                  : function(layout, __VA_ARGS__, 8, NBITS_SPAN / 2))
+/* Calls a function whose last argument is the layout's bits, as a constant. */
+#define FOR_BITS(function, layout, ...)                                                            \
+    ((layout)->bits == 4 ? function(layout, __VA_ARGS__, 4) : function(layout, __VA_ARGS__, 8))
 
 /* Codes of 8 bits are made signed, except for VNNI, which multiplies unsigned bytes by signed. */
 #if defined(SIMD_AVX512)
@@ -124,7 +121,10 @@ ALWAYS_INLINE void quantize_blocks(const nbits_layout *layout, const float *a, n
 
 static void quantize_row(const nbits_layout *layout, const float *a, nbits_span *spans,
                          int64_t stride) {
-    SPECIALIZE(quantize_blocks, layout, a, spans, stride);
+    if (layout->span == NBITS_SPAN)
+        quantize_blocks(layout, a, spans, stride, layout->bits, NBITS_SPAN);
+    else
+        quantize_blocks(layout, a, spans, stride, layout->bits, SHORT_SPAN);
 }
 
 ALWAYS_INLINE vec load_scales(const nbits_layout *layout, const uint8_t *header, int64_t v) {
@@ -167,12 +167,15 @@ ALWAYS_INLINE span_place next_span(const nbits_layout *layout, span_place at, in
 ALWAYS_INLINE void sum_span(const nbits_span *a, const uint8_t *b, vec_bits sums[][VECTORS],
                             bool is_packed, int64_t rows, int bits, int span) {
     EACH_ROW EACH_VECTOR sums[r][v] = (vec_bits)vec_broadcast_int(a[r].start);
-    UNROLL
-    for (int k = 0; k < span; k += 4) {
-        vec_int codes[VECTORS];
-        EACH_VECTOR codes[v] =
-            is_packed ? load_codes(b, k, v, bits) : vec_load_int(b + k * PANEL + v * VECTOR_BYTES);
-        EACH_ROW add_products(sums[r], codes, dot_broadcast(a[r].codes + k), bits);
+    for (int64_t first = 0; first < span; first += SHORT_SPAN) {
+        UNROLL
+        for (int k = 0; k < SHORT_SPAN; k += 4) {
+            vec_int codes[VECTORS];
+            EACH_VECTOR codes[v] = is_packed ? load_codes(b, k, v, bits)
+                                             : vec_load_int(b + k * PANEL + v * VECTOR_BYTES);
+            EACH_ROW add_products(sums[r], codes, dot_broadcast(a[r].codes + first + k), bits);
+        }
+        b += PANEL * SHORT_SPAN * (is_packed ? bits : 8) / 8;
     }
 }
 
@@ -188,7 +191,7 @@ ALWAYS_INLINE void add_to_total(float *total, vec_bits sums, const nbits_span *a
 ALWAYS_INLINE void multiply_packed_span(const nbits_layout *layout, const nbits_span *a,
                                         const uint8_t *panel, span_place at, float *totals,
                                         int64_t stride, int64_t rows, int bits, int span) {
-    fetch_ahead(panel + at.codes, STREAM_LEAD, PANEL * (span * bits / 8 + 4));
+    fetch_ahead(panel + at.codes, STREAM_LEAD, PANEL * (NBITS_SPAN * bits / 8 + 4));
     vec_bits sums[PACKED_ROWS][VECTORS];
     sum_span(a, panel + at.codes, sums, true, rows, bits, span);
     EACH_VECTOR {
@@ -222,8 +225,8 @@ ALWAYS_INLINE void multiply_turns(const nbits_layout *layout, const nbits_span *
 
 /* Each stream reads its own consecutive share of the panels. */
 ALWAYS_INLINE void multiply_streams(const nbits_layout *shared, const nbits_span *a,
-                                    const uint8_t *panels, const nbits_sums *to, int bits,
-                                    int span) {
+                                    const uint8_t *panels, const nbits_sums *to, int bits) {
+    const int span = (int)shared->span;
     const nbits_layout layout = *shared;
     const int64_t share = divide_up(to->columns, PANEL * STREAMS);
     for (int64_t first = 0; first < share; first++, panels += layout.panel_bytes) {
@@ -246,17 +249,17 @@ ALWAYS_INLINE void multiply_streams(const nbits_layout *shared, const nbits_span
 static void multiply_rows(const nbits_layout *layout, const nbits_span *a, const uint8_t *panels,
                           const nbits_sums *sums) {
     memset(sums->data, 0, (size_t)(sums->rows * sums->stride) * sizeof(float));
-    SPECIALIZE(multiply_streams, layout, a, panels, sums);
+    FOR_BITS(multiply_streams, layout, a, panels, sums);
 }
 
 ALWAYS_INLINE void unpack_panels(const nbits_layout *shared, const uint8_t *panel, int64_t columns,
-                                 float *to, int bits, int span) {
+                                 float *to, int bits) {
+    const int span = (int)shared->span;
     const nbits_layout layout = *shared;
     for (; columns > 0; columns -= PANEL, panel += layout.panel_bytes) {
         span_place at = block_at(&layout, 0);
         for (int64_t s = 0; s < layout.spans; s++, at = next_span(&layout, at, bits, span)) {
-            fetch_ahead(panel + at.codes, LONE_STREAM_LEAD, PANEL * (span * bits / 8 + 4));
-            UNROLL
+            fetch_ahead(panel + at.codes, LONE_STREAM_LEAD, PANEL * (NBITS_SPAN * bits / 8 + 4));
             for (int k = 0; k < span; k += 4, to += PANEL)
                 EACH_VECTOR vec_store(to + v * VEC_LANES,
                                       (vec)load_codes(panel + at.codes, k, v, bits));
@@ -273,7 +276,7 @@ ALWAYS_INLINE void unpack_panels(const nbits_layout *shared, const uint8_t *pane
 
 static void unpack(const nbits_layout *layout, const uint8_t *panels, int64_t columns,
                    uint8_t *unpacked) {
-    SPECIALIZE(unpack_panels, layout, panels, columns, (float *)unpacked);
+    FOR_BITS(unpack_panels, layout, panels, columns, (float *)unpacked);
 }
 
 /* Adds the products of an unpacked span to `totals`. */
@@ -291,7 +294,8 @@ ALWAYS_INLINE void multiply_span(const nbits_span *a, const float *b, float *tot
 }
 
 ALWAYS_INLINE void multiply_panels(const nbits_layout *layout, const nbits_span *a, const float *b,
-                                   const nbits_sums *to, bool has_zeros, int bits, int span) {
+                                   const nbits_sums *to, bool has_zeros, int bits) {
+    const int span = (int)layout->span;
     const nbits_span *end = a + layout->spans * NBITS_TILE_ROWS;
     for (float *totals = to->data, *last = totals + to->columns; totals < last; totals += PANEL) {
         UNROLL
@@ -310,9 +314,9 @@ ALWAYS_INLINE void multiply_panels(const nbits_layout *layout, const nbits_span 
 static void multiply_tile(const nbits_layout *layout, const nbits_span *a, const uint8_t *unpacked,
                           const nbits_sums *sums) {
     if (layout->zero_size)
-        SPECIALIZE(multiply_panels, layout, a, (const float *)unpacked, sums, true);
+        FOR_BITS(multiply_panels, layout, a, (const float *)unpacked, sums, true);
     else
-        SPECIALIZE(multiply_panels, layout, a, (const float *)unpacked, sums, false);
+        FOR_BITS(multiply_panels, layout, a, (const float *)unpacked, sums, false);
 }
 
 ALWAYS_INLINE void store_vectors(const nbits_sums *sums, const bound_epilogue *bound, float *y,
