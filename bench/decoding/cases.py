@@ -30,10 +30,11 @@ class Case:
         return range(self.past, self.past + (TOKENS if self.length == 1 else 1))
 
 
+# Prompts and tokens alternate, as in a chat, so no prompt finds the memory of the last one's logits.
 CASES = {
     "prompt": Case(PROMPT, 0, targets=(1.6, 1.5), small_twin="prompt-512-slots"),
-    "prompt-512-slots": Case(PROMPT, 0, FEW_SLOTS, targets=(1.6, 1.5)),
     "token": Case(1, PROMPT, targets=(1.6, 1.8), small_twin="token-512-slots"),
+    "prompt-512-slots": Case(PROMPT, 0, FEW_SLOTS, targets=(1.6, 1.5)),
     "token-512-slots": Case(1, PROMPT, FEW_SLOTS, targets=(1.6, 1.8)),
     "prompt-at-4096": Case(PROMPT // 4, LONG_CONTEXT),
     "token-at-4096": Case(1, LONG_CONTEXT),

@@ -87,7 +87,8 @@ def start() -> tuple[Callable[[str], Any], dict[str, Any]]:
         decoder = llama_cpp_peer.Context(llama_cpp_peer.files_of(model), threads)
     else:
         decoder = SharedBuffers(importlib.import_module(runtime), catalogue.fetch(model), threads)
-    time_round(decoder, CASES["prompt"])  # so that no round is the first to touch its memory
+    for case in ("prompt", "token-512-slots"):  # so that no round is the first to touch its memory
+        time_round(decoder, CASES[case])
     return lambda name: time_round(decoder, CASES[name]), {}
 
 
