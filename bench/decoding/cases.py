@@ -30,7 +30,7 @@ class Case:
         return range(self.past, self.past + (TOKENS if self.length == 1 else 1))
 
 
-# Prompts and tokens alternate, as in a chat, so no prompt finds the memory of the last one's logits.
+# Prompts and tokens alternate, as in a chat, so no prompt reuses the last one's logits.
 CASES = {
     "prompt": Case(PROMPT, 0, targets=(1.6, 1.5), small_twin="prompt-512-slots"),
     "token": Case(1, PROMPT, targets=(1.6, 1.8), small_twin="token-512-slots"),

@@ -6,13 +6,17 @@ import statistics
 from collections import defaultdict
 from typing import Any
 
-from bench import agreement, catalogue, measure, report, rows
+from bench import agreement, catalogue, measure, report
 from bench.decoding import llama_cpp_peer
 from bench.decoding.cases import CASES, MOST_COST_OF_SLOTS, SLOTS
 from bench.runtimes import JUDGE
 
 LLAMA_CPP = llama_cpp_peer.NAME
 ROUNDS = 3
+
+# Relative L2. Both runtimes round their activations to 8 bits, and on SmolLM2-360M that puts a
+# token's logits 0.02 to 0.08 away from those of float32 arithmetic, in each of them.
+TOLERANCE = 0.1
 
 # The names of the cases to time, by model.
 Selection = dict[str, list[str]]
@@ -122,5 +126,5 @@ def problems(results: list[dict[str, Any]]) -> list[str]:
     return [
         f"{result['row']}: Sard's logits differ from {JUDGE}'s by {result['difference']:.2g}"
         for result in results
-        if result["difference"] > rows.ROUNDED
+        if result["difference"] > TOLERANCE
     ]

@@ -1,7 +1,7 @@
 """One runtime with one language model, in a process of its own.
 
 Arguments: RUNTIME MODEL THREADS. Each line of input names a case. The answer is the median time of
-a round's calls in seconds, and the logits of its last token.
+a round's calls in seconds, and the logits of each call's last token.
 """
 
 import functools
@@ -71,13 +71,14 @@ class SharedBuffers:
 
 def time_round(decoder: Decoder, case: Case) -> tuple[float, Any]:
     decoder.rewind(case)
-    timings = []
+    timings, logits = [], []
     for start in case.starts():
         ids = token_ids(start, case.length)
         before = time.perf_counter()
         decoder.decode(ids, start)
         timings.append(time.perf_counter() - before)
-    return statistics.median(timings), decoder.last_logits()
+        logits.append(decoder.last_logits())
+    return statistics.median(timings), np.stack(logits)
 
 
 def start() -> tuple[Callable[[str], Any], dict[str, Any]]:

@@ -221,6 +221,14 @@ def test_the_sum_may_broadcast_and_be_read_before_the_normalisation(shape):
     check_fast(model, {"x": random_array([2, 5, 75]), "r": random_array(shape, seed=1)}, "rms_norm")
 
 
+def test_a_normalisation_over_two_axes_of_an_unknown_rank():
+    text = """g (float[] x, float[] r) => (y) {
+        sum = Add(x, r) y = RMSNormalization<axis=-2>(sum, scale) }"""
+    model = parse_model(text, {"scale": random_array([5, 75])})
+    feeds = {"x": random_array([2, 5, 75]), "r": random_array([2, 5, 75], seed=1)}
+    check_fast(model, feeds, ["elementwise", "rms_norm"])
+
+
 def rotary_model(shape, pairs, positions, **settings):
     table = [9, pairs] if positions is not None else [shape[0], shape[-2], pairs]
     inputs = {

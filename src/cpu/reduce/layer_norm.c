@@ -125,7 +125,7 @@ static bool layer_accepts(const node *n) {
 
 static bool acts_on_last_axis(const node *n) {
     int64_t axis = node_int(n, "axis");
-    return axis == -1 || axis == n->inputs[0]->facts.rank - 1;
+    return axis == -1 || (axis >= 0 && axis == n->inputs[0]->facts.rank - 1);
 }
 
 /* Whether a normalisation can run as soon as its input is there, and loses no epilogue by it. */

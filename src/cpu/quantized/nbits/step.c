@@ -9,7 +9,7 @@ enum {
     LEAST_PIECE_ROWS = 48,   /* so that unpacking the weights pays */
     MOST_PIECE_ROWS = 384,
     MOST_STREAMED_COLUMNS = 2048,
-    MOST_STREAMED_SUMS = 8192, /* so that they stay in a near cache */
+    MOST_STREAMED_SUMS = 8192,  /* so that they stay in a near cache */
     LEAST_SHARED_WORK = 1 << 15 /* multiply-adds */
 };
 
@@ -125,7 +125,8 @@ static int64_t split_few_rows(nbits_task *task, int threads) {
     int64_t ranges = round_up(divide_up(columns, widest), threads);
     task->tile_rows = task->piece_rows = task->rows;
     task->range_columns = round_up(
-        max_i64(divide_up(columns, ranges), LEAST_SHARED_WORK / (task->rows * layout->depth)), layout->panel);
+        max_i64(divide_up(columns, ranges), LEAST_SHARED_WORK / (task->rows * layout->depth)),
+        layout->panel);
     return task->rows * task->range_columns * (int64_t)sizeof(float);
 }
 
