@@ -76,6 +76,7 @@ SEEDED_CLASSIFIERS = {
 }
 
 BERT = "google-bert/bert-base-uncased"
+FLAN_T5 = "google/flan-t5-small"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 WHISPER = "openai/whisper-tiny"
 
@@ -83,6 +84,8 @@ OTHER_MODELS = {
     "minilm": recipe("torch", "published.minilm"),
     "bert-base": recipe("torch", "text.encoder", name=BERT, dynamo=True),
     "bert-base-legacy": recipe("torch", "text.encoder", name=BERT, dynamo=False),
+    "flan-t5-encoder": recipe("torch", "text.t5", name=FLAN_T5, part="encoder"),
+    "flan-t5-decoder": recipe("torch", "text.t5", name=FLAN_T5, part="decoder"),
     "light-resnet50": recipe("dev", "published.light_resnet50"),
     "linear": recipe("torch", "vision.linear"),
     "piper": recipe("torch", "published.piper"),

@@ -133,9 +133,7 @@ def test_products_stay_on_the_device(network, conversion):
     (_, feeds), (precision, path) = network, conversion
     # The device has no float8, so the host widens the rows of an embedding.
     widens_rows = precision == "fp8" and "Gather" in operators(path)
-    # Unlike the CPU, the device rounds activations too, and bfloat16 has only 8 bits for them.
-    cosine = 0.9995 if precision == "bf16" else 0.9999
-    assert check_on_device(path, feeds(0), cosine) == ["Cast"] * widens_rows
+    assert check_on_device(path, feeds(0), 0.9999) == ["Cast"] * widens_rows
 
 
 @pytest.mark.parametrize("number", [0, 1, -1])

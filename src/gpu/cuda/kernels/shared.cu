@@ -12,8 +12,11 @@ KERNEL(epilogue_in_place, parts_arguments) {
     float4 x = load_four(POINTER(0), at, 1, count, p.type);
     /* The library may have overflowed, and an activation could hide that. */
     const gpu_epilogue_op *last = &p.epilogue.ops[p.epilogue.count - 1];
-    if (last->code == EPILOGUE_CHECK_RANGE)
+    if (last->code == EPILOGUE_CHECK_RANGE) {
         check_range(pick_operand(OPERANDS, last->operand), count, x);
+        if (p.epilogue.count == 1)
+            return;
+    }
     store_four(POINTER(0), at, count, p.type,
                epilogue_four(&p.epilogue, OPERANDS, row, column, count, x));
 }
