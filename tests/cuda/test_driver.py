@@ -1,5 +1,6 @@
 """Opening a device, streams, staging, graphs, and every way that they fail."""
 
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +17,7 @@ WEIGHTS = RANDOM.standard_normal((24, 8), np.float32)
 MODEL = parse_model(
     "m (float[n, 24] x) => (float[n, 8] y) { h = MatMul(x, w) y = Softmax(h) }", {"w": WEIGHTS}
 ).SerializeToString()
+ONE_BUCKET = {"shape:x": "3x24", "min_shape:x": "3x24"}
 
 
 def sample(rows=3):
@@ -235,12 +237,14 @@ def test_threads_share_a_session(driver):
 @pytest.mark.parametrize("tactics", ["tiled", "tiled,cublaslt"])
 def test_every_call_may_fail(driver, tactics):
     """A failure is an error or is worked around. It never gives a wrong answer or a leak."""
+    driver["cost:gemm_64"] = 9
+    make_session(MODEL, provider="cuda", tactics=tactics, **ONE_BUCKET)  # fills the cache
     errors = 0
     for call in range(1, 10_000):
         driver["fail:any"] = call
         session = None
         try:
-            session = make_session(MODEL, provider="cuda", tactics=tactics)
+            session = make_session(MODEL, provider="cuda", tactics=tactics, **ONE_BUCKET)
             for _ in range(3):
                 run_and_check(session)
         except EPFail as error:
@@ -252,3 +256,14 @@ def test_every_call_may_fail(driver, tactics):
             run_and_check(session)
         assert driver.take_violations() == "", f"after call {call} failed"
     assert errors > 10
+
+
+def test_a_failure_while_tuning_costs_no_load(driver, monkeypatch):
+    """How many calls tuning makes depends on the clock, so this takes a sample of them."""
+    monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
+    driver["withholds:cublaslt"] = 2
+    for call in range(10, 150, 4):
+        driver["fail:any"] = call
+        session = make_session(MODEL, provider="cuda", tactics="cublaslt", **ONE_BUCKET)
+        assert driver["fail:any"] == 0
+        run_and_check(session)

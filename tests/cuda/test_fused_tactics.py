@@ -109,7 +109,7 @@ def test_a_view_that_is_not_aligned_is_left_to_sards_kernels(driver):
 @pytest.mark.parametrize(("capability", "mebibytes"), [(80, 4), (90, 32)])
 def test_cublaslt_gets_the_workspace_that_nvidia_advises(fresh_process, capability, mebibytes):
     model = layer("cublaslt", "Relu(s)")[0].SerializeToString()
-    program = f"import support; support.make_session({model}, provider='cuda', tactics='cublaslt')"
+    program = f"sard.InferenceSession({model}, providers=['CUDAExecutionProvider'])"
     counts = fresh_process(program, {"capability": capability}, ["workspace:cublaslt"])[1]
     assert counts == {"workspace:cublaslt": mebibytes << 20}
 

@@ -163,7 +163,7 @@ def test_a_verdict_holds_for_one_library_and_set_of_options(driver, tmp_path, se
 
 def test_a_verdict_holds_for_one_card_and_driver(fresh_process, tmp_path):
     sard.build(layer(), tmp_path / "m.sard", provider="cuda")
-    program = f"import support; support.make_session('{tmp_path}/m.sard', provider='cuda')"
+    program = f"sard.InferenceSession('{tmp_path}/m.sard', providers=['CUDAExecutionProvider'])"
     timed = [
         fresh_process(program, settings, [TIMED])[1][TIMED] > 0
         for settings in ({}, {"capability": 86}, {"version": 99000})

@@ -1,7 +1,7 @@
 // The calls of cuBLASLt that Sard makes, as its header describes them. The variable
 // "error:cublaslt" is added to every result, and "loses NaN:cublaslt" makes its ReLU fmax(x, 0).
-// Its heuristic suggests three algorithms. The second clears its workspace first, as a split depth
-// does, and "cost:cublaslt:N" is the extra time of algorithm N.
+// Its heuristic suggests three algorithms, less "withholds:cublaslt". The second clears its
+// workspace first, as a split depth does, and "cost:cublaslt:N" is the extra time of algorithm N.
 #include "numbers.h"
 
 #include <cublasLt.h>
@@ -179,7 +179,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
                                               cublasLtMatmulHeuristicResult_t results[],
                                               int *count) {
     ENTER_LIBRARY(CONTEXT);
-    *count = variable("declines:cublaslt") ? 0 : std::min(requested, 3);
+    *count = variable("declines:cublaslt")
+                 ? 0
+                 : std::min(requested, 3 - int(variable("withholds:cublaslt")));
     int64_t workspace = of(preference)[CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES];
     int64_t bias = of(operation)[CUBLASLT_MATMUL_DESC_BIAS_POINTER] | 256;
     variable("workspace:cublaslt") = workspace;
