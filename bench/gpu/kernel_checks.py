@@ -13,7 +13,7 @@ from pathlib import Path
 import sard
 from bench.gpu.report import Check, SkippedError
 from scripts.environment import ROOT
-from support import make_session, parse_model
+from support import kernels_run, make_session, parse_model
 from support import mixed_precision as mixed
 from support.tactics import CASES, check_case, tactics_for
 
@@ -159,8 +159,12 @@ def check_recording(name: str, library: str) -> str:
 
 
 def mixed_precision_checks(provider: str, tactics: list[str]) -> Iterator[Check]:
-    def check(function: Callable[..., None], *arguments: str, tactic: str) -> str:
-        function(*arguments, provider, tactics=tactic)
+    def check(function: Callable[..., tuple[object, ...]], *arguments: str, tactic: str) -> str:
+        case = function(*arguments, provider, tactics=tactic)
+        if tactic in LIBRARIES and tactic not in kernels_run(
+            *case, provider=provider, tactics=tactic
+        ):
+            raise SkippedError("the library is missing, or takes none of these layers")
         return "agrees with the CPU"
 
     for tactic in tactics:

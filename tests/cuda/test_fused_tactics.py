@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from support import assert_close, kernels_run, make_session, parse_model, random_array, run_sard
+from support.mixed_precision import check_mixed
 from support.tactics import no_warnings
 
 TYPES = {"float": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
@@ -89,6 +90,15 @@ def test_an_activation_is_fused_only_if_nan_and_infinity_survive(driver, tactic,
     names = [tactic, "epilogue_in_place"]
     counts = counts_of_a_run(driver, model, feeds, "float16", names, tactics=tactic)
     assert counts == [1, loses_nan]
+
+
+def test_in_mixed_precision_cublaslt_gets_a_rounded_bias(driver):
+    driver["cost:epilogue_in_place"] = 9
+    model, feeds = check_mixed("mlp", "bf16", "cuda", tactics="cublaslt")
+    session = make_session(model, provider="cuda", tactics="cublaslt")
+    driver.count("ran:add_parts", "ran:cublaslt")
+    session.run(None, feeds)
+    assert 0 < driver["ran:add_parts"] <= driver["ran:cublaslt"]
 
 
 def test_a_later_engine_of_cudnn_wins_if_it_is_faster(driver):

@@ -125,12 +125,13 @@ def make_overflow(name):
 
 
 def check_mixed(name, precision, provider, **options):
-    """Runs the case three times, so that the last is a CUDA graph."""
+    """Runs the case three times, so that the last is a CUDA graph. Returns its model and feeds."""
     model, feeds = make_case(CASES[name], precision)
     session = make_session(model, provider=provider, **options)
     expected = run_sard(model, feeds, "none")
     for _ in range(3):
         assert_agrees(session.run(None, feeds), expected, TOLERANCES[precision])
+    return model, feeds
 
 
 def check_overflow(name, provider, **options):
@@ -140,3 +141,4 @@ def check_overflow(name, provider, **options):
     expected = run_sard(model, feeds, "none")
     for _ in range(3):
         assert_agrees(session.run(None, feeds), expected)
+    return model, feeds

@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/os/cache.h"
 #include "base/os/machine.h"
-#include "engine/prepared.h"
 #include "gpu/tactics/saved.h"
 #include "gpu/tactics/trial.h"
 
@@ -29,7 +28,7 @@ static uint64_t verdict_key(const tactic_table *choices, const gpu_matmul *work)
     }
     const char *card = choices->gpu->description;
     uint64_t hash = hash_bytes(card, strlen(card), (uint64_t)choices->gpu->processors);
-    hash = hash_bytes(build_fingerprint, strlen(build_fingerprint), hash);
+    hash = hash_bytes(choices->build, strlen(choices->build), hash);
     hash = hash_bytes(versions, sizeof versions, hash);
     return has_rival ? hash_bytes(work, PROBLEM_BYTES, hash) : 0;
 }

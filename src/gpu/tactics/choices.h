@@ -45,6 +45,7 @@ typedef struct tuned_problem {
 /* Set the fields up to `may_capture`, the arena's account, and the tables' arena. */
 typedef struct tactic_table {
     const gpu_device *gpu;
+    const char *build; /* tells this build of Sard from any other */
     unsigned excluded; /* a bit for each tactic_number */
     bool allows_tf32;
     bool may_capture; /* a run may capture a library's launches */

@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "base/log.h"
+#include "engine/prepared.h"
 #include "gpu/tactics/autotune.h"
 #include "gpu/tactics/saved.h"
 #include "plan/bind/rehearse.h"
@@ -119,6 +120,7 @@ sard_status model_choose_tactics(sard_model *model, const opened_source *opened,
     if (!choices)
         return fail_memory(error);
     *choices = (tactic_table){.gpu = gpu,
+                              .build = build_fingerprint,
                               .excluded = options->excluded_tactics,
                               .allows_tf32 = options->allows_tf32,
                               .may_capture = options->may_capture,
