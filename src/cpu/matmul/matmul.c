@@ -29,8 +29,7 @@ typedef struct matmul_task {
 } matmul_task;
 
 /* Uses attention's kernels, with the rows of B as the values, or its columns as the keys. */
-static void multiply_in_place(const matmul_task *task, const gemm_block *block, const float *b,
-                              float *spare) {
+static void multiply_in_place(const matmul_task *task, const gemm_block *block, const float *b) {
     const struct few_queries_kernels *kernels = KERNELS(few_queries, task->cpu);
     b += block->column * task->b_column_stride;
     if (task->b_column_stride == 1) {
@@ -54,7 +53,6 @@ static void multiply_in_place(const matmul_task *task, const gemm_block *block, 
                                     .data = keys,
                                     .size = block->depth,
                                     .byte_stride = 4 * task->b_column_stride},
-                           .spare = spare,
                            .scores = scores[0],
                            .score_stride = SCORED_COLUMNS};
         kernels->score(&job, block->a, block->a_stride);
@@ -86,11 +84,11 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
         return;
     }
     const float *b = (float *)task->b->data + mat_mul_offset(geometry, 1, batch);
-    float *panel = worker_memory(task->scratch, worker);
     if (task->reads_in_place) {
-        multiply_in_place(task, &block, b, panel);
+        multiply_in_place(task, &block, b);
         return;
     }
+    float *panel = worker_memory(task->scratch, worker);
     block.next = block.b = panel;
     for (int64_t end = block.column + block.columns; block.column < end;) {
         block.columns = min_i64(kernels->panel, end - block.column);
@@ -170,10 +168,9 @@ static sard_status matmul_bind(binder *b, const step *s) {
                                  geometry->depth, binder_threads(b));
     task.reads_in_place = !task.packed && geometry->rows <= FEW_ROWS && geometry->depth > 0 &&
                           (task.b_depth_stride == 1 || task.b_column_stride == 1);
-    int64_t scratch_rows = task.reads_in_place ? FEW_ROWS : KERNELS(gemm, s->provider)->panel;
-    if (!task.packed)
-        task.scratch =
-            binder_worker_space(b, (size_t)(geometry->depth * scratch_rows) * sizeof(float));
+    if (!task.packed && !task.reads_in_place)
+        task.scratch = binder_worker_space(
+            b, (size_t)(geometry->depth * KERNELS(gemm, s->provider)->panel) * sizeof(float));
     binder_emit(b, task.packed ? "gemm" : "gemm_unpacked", run_matmul, &task, sizeof task,
                 2 * (double)tensor_count(task.y) * (double)geometry->depth);
     return binder_bind_unfused(b, s, fused_nodes);
