@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import sard
 from sard import OrtValue
 from support.compare import assert_same_bits
 from support.gpu import PROVIDER, assert_agrees, kernels_by_place
@@ -107,6 +108,32 @@ def test_a_state_that_is_bound_as_input_and_output_survives_a_second_run():
         session.run_with_iobinding(binding)
         (state,) = run_sard(model, {"x": state}, "none")
         assert_agrees([value.numpy()], [state], 1e-4)
+
+
+@pytest.mark.parametrize("place", ["cpu", PROVIDER])
+def test_a_cache_in_place_gets_only_the_second_runs_row(place, caplog):
+    text = """m (float[1, 1, 16] x, float[1, 4, 16] past, int64[1] at) => (float[1, 4, 16] present) {
+        a = MatMul(x, w)  row = MatMul(a, v)  present = TensorScatter(past, row, at) }"""
+    weights = {"w": 1000 * random_array((16, 16)), "v": random_array((16, 16), seed=1)}
+    model = with_narrow_weights(parse_model(text, weights, opset=24), "fp16")
+    session, expected = make_session(model, provider=PROVIDER), np.zeros((1, 4, 16), np.float32)
+    cache, binding = OrtValue.ortvalue_from_numpy(expected.copy(), place), session.io_binding()
+    binding.bind_ortvalue_input("past", cache)
+    binding.bind_ortvalue_output("present", cache)
+    for at in range(4):
+        feeds = {"x": 1000 * random_array((1, 1, 16), seed=at), "at": np.int64([at])}
+        for name, array in feeds.items():
+            binding.bind_cpu_input(name, array)
+        session.run_with_iobinding(binding)
+        (expected,) = run_sard(model, feeds | {"past": expected}, "none")
+        assert_agrees([cache.numpy()], [expected])
+    assert WARNING in caplog.text
+
+
+def test_a_layer_whose_weights_overflow_stays_float32(tmp_path):
+    model, feeds = make_case(CASES["convolutions"], None, point=1e6)
+    sard.build(model.SerializeToString(), path := tmp_path / "fp16.onnx", precision="fp16")
+    assert_agrees(on_gpu(path, feeds), run_sard(model, feeds, "none"), 4e-3)
 
 
 @pytest.mark.parametrize("table", [np.arange(8.0), np.array(list("abcdefgh"))], ids=["gpu", "host"])
