@@ -76,6 +76,12 @@ def test_a_variant_that_fails_is_dropped_and_logged(driver, caplog):
     assert re.search("the tactic cublaslt is dropped in variant 0.*status", caplog.text)
 
 
+def test_a_library_that_declined_while_loading_is_not_asked_again(driver, caplog):
+    driver["declines:cublaslt"] = 1
+    assert chosen(*product(), tactics="cublaslt") == "tiled"
+    assert caplog.messages == []
+
+
 def test_a_shape_that_a_library_declines_runs_on_the_tiled_kernel(driver, caplog):
     model, feeds = product(np.float32)
     session = make_session(model, provider="cuda", tactics="cublaslt")

@@ -93,9 +93,11 @@ static const tuned_problem *find_nearest(const tactic_table *choices, const gpu_
     return nearest;
 }
 
+/* The tiled kernel remains even if it is excluded: a verdict names it when all others failed. */
 static bool suits(const tactic_table *choices, const gpu_matmul *work, tactic_choice choice,
                   unsigned avoided) {
-    return tactic_table_offers(choices, work, choice, NULL) && !(avoided >> choice.tactic & 1);
+    return choice.tactic == TACTIC_TILED ||
+           (tactic_table_offers(choices, work, choice, NULL) && !(avoided >> choice.tactic & 1));
 }
 
 tactic_choice tactic_table_choose(const tactic_table *choices, const gpu_matmul *work,
