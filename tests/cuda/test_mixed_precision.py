@@ -24,7 +24,7 @@ def test_products_run_on_tensor_cores(driver, caplog, name, precision):
 @pytest.mark.parametrize("name", OVERFLOWS)
 def test_no_tactic_hides_an_overflow(driver, caplog, name, tactics):
     check_overflow(name, "cuda", tactics=tactics)
-    assert caplog.text.count("does not fit float16") == 1
+    assert ["does not fit float16" in message for message in caplog.messages] == [True]
 
 
 @pytest.fixture(scope="module", params=BUILDERS)

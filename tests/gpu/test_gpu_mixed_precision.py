@@ -112,7 +112,7 @@ def test_a_state_that_is_bound_as_input_and_output_survives_a_second_run():
 
 @pytest.mark.parametrize("place", ["cpu", PROVIDER])
 def test_a_cache_in_place_gets_only_the_second_runs_row(place, caplog):
-    text = """m (float[1, 1, 16] x, float[1, 4, 16] past, int64[1] at) => (float[1, 4, 16] present) {
+    text = """m (float[1, 1, 16] x, float[1, 4, 16] past, int64[1] at) => (float[] present) {
         a = MatMul(x, w)  row = MatMul(a, v)  present = TensorScatter(past, row, at) }"""
     weights = {"w": 1000 * random_array((16, 16)), "v": random_array((16, 16), seed=1)}
     model = with_narrow_weights(parse_model(text, weights, opset=24), "fp16")
