@@ -11,7 +11,7 @@ list(REMOVE_ITEM sources ${program_os_sources})
 
 if(SARD_GPU)
   # OpenCL compiles the GPU kernels on the user's machine, so the library holds their text.
-  file(GLOB gpu_kernel_sources CONFIGURE_DEPENDS gpu/kernels/* fuse/epilogue_code.h)
+  file(GLOB_RECURSE gpu_kernel_sources CONFIGURE_DEPENDS gpu/kernels/* fuse/epilogue_code.h)
   add_custom_command(
     OUTPUT gpu_kernel_text.c
     COMMAND ${CMAKE_COMMAND} -DINPUT=${CMAKE_CURRENT_SOURCE_DIR}/gpu/kernels/kernels.cl

@@ -10,14 +10,20 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
+import onnx
+
 import sard
 from bench.gpu.report import Check, SkippedError
 from scripts.environment import ROOT
-from support import kernels_run, make_session, parse_model
+from support import kernels_run, make_session, parse_model, run_sard
 from support import mixed_precision as mixed
+from support.gpu import assert_agrees
+from support.quantized import integer_cases, narrow_weight_cases
 from support.tactics import CASES, check_case, tactics_for
 
 Case = tuple[str, dict[str, tuple[int, ...]]]
+Feeds = dict[str, np.ndarray]
 PRECISIONS = ("float32", "float16")
 LIBRARIES = ("cublaslt", "cudnn")
 
@@ -109,6 +115,21 @@ def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
                 functools.partial(check, case, precision, tactic),
             )
 
+    def check_model(model: onnx.ModelProto, feeds: Feeds, precision: str, tactic: str) -> str:
+        options = {"provider": provider, "tactics": tactic}
+        assert_agrees(run_sard(model, feeds, **options), run_sard(model, feeds, "none"))
+        kernels = kernels_run(model, feeds, **options)
+        launched[precision].update(kernels)
+        return f"ran {', '.join(dict.fromkeys(kernels))}"
+
+    def quantised(precision: str) -> Iterator[Check]:
+        for name, case in (integer_cases() | narrow_weight_cases(np.dtype(precision))).items():
+            for tactic in ("tiled", *({"mma"} & set(tactics))):
+                yield (
+                    f"{name}, {precision}, {tactic}",
+                    functools.partial(check_model, *case, precision, tactic),
+                )
+
     def check_coverage(precision: str) -> str:
         listing = (ROOT / "src/gpu/kernels/list.h").read_text().split("only CUDA")[0]
         wanted = set(re.findall(r"^GPU_KERNEL\((\w+)", listing, re.M))
@@ -123,6 +144,7 @@ def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
         for name, case in OTHER_CASES.items():
             is_fused = name == "attention" and precision == "float16"
             yield from listed(name, case, precision, ["cudnn"] * is_fused)
+        yield from quantised(precision)
         for kernel, case in LARGE_CASES.items():
             if kernel not in launched[precision]:
                 yield from listed(kernel, case, precision, ["mma"] * (precision == "float16"))

@@ -56,11 +56,13 @@ static inline bool gpu_can_multiply(const gpu_device *gpu, gpu_kernel kernel, in
 }
 
 static inline gpu_type gpu_type_of(const tensor *t) {
-    return t->type == SARD_FLOAT16    ? GPU_FLOAT16
-           : t->type == SARD_BFLOAT16 ? GPU_BFLOAT16
-           : t->type == SARD_INT8     ? GPU_INT8
-           : t->type == SARD_UINT8    ? GPU_UINT8
-                                      : GPU_FLOAT32;
+    return t->type == SARD_FLOAT16         ? GPU_FLOAT16
+           : t->type == SARD_BFLOAT16      ? GPU_BFLOAT16
+           : t->type == SARD_INT8          ? GPU_INT8
+           : t->type == SARD_UINT8         ? GPU_UINT8
+           : t->type == SARD_FLOAT8_E4M3FN ? GPU_FLOAT8_E4M3
+           : t->type == SARD_FLOAT8_E5M2   ? GPU_FLOAT8_E5M2
+                                           : GPU_FLOAT32;
 }
 
 /* Each opens a device, or finds it open already. The message of a failure says what is missing and

@@ -1,18 +1,40 @@
 #include "gpu/gpu.h"
 
 #include "gpu/steps/image.h"
+#include "gpu/steps/quantized/quantized.h"
 #include "gpu/tactics/choices.h"
 
 /* The step kinds, in order of preference. */
 static const step_kind *const kinds[] = {
-    &gpu_attention.base,   &gpu_conv.base,        &gpu_matmul_kind.base,
-    &gpu_pool.base,        &gpu_reduce.base,      &gpu_normalize.base,
-    &gpu_softmax.base,     &gpu_elementwise.base, &gpu_map.base,
-    &gpu_gather.base,      &gpu_concat.base,      &gpu_channels.base,
-    &gpu_scan.base,        &gpu_top_k.base,       &gpu_scatter.base,
-    &gpu_triangle.base,    &gpu_recurrent.base,   &gpu_conv_transpose.base,
-    &gpu_resize.base,      &gpu_pad.base,         &gpu_depth_to_space.base,
-    &gpu_grid_sample.base, &gpu_roi_align.base,   NULL,
+    &gpu_integer_matmul.base,
+    &gpu_weight_only.base,
+    &gpu_embedding.base,
+    &gpu_dynamic_quantize.base,
+    &gpu_attention.base,
+    &gpu_conv.base,
+    &gpu_matmul_kind.base,
+    &gpu_pool.base,
+    &gpu_reduce.base,
+    &gpu_normalize.base,
+    &gpu_softmax.base,
+    &gpu_elementwise.base,
+    &gpu_map.base,
+    &gpu_gather.base,
+    &gpu_concat.base,
+    &gpu_channels.base,
+    &gpu_scan.base,
+    &gpu_top_k.base,
+    &gpu_scatter.base,
+    &gpu_triangle.base,
+    &gpu_recurrent.base,
+    &gpu_conv_transpose.base,
+    &gpu_resize.base,
+    &gpu_pad.base,
+    &gpu_depth_to_space.base,
+    &gpu_grid_sample.base,
+    &gpu_roi_align.base,
+    &gpu_convert.base,
+    NULL,
 };
 
 bool gpu_knows(const gpu_step_kind *kind, const op_definition *op) {

@@ -102,7 +102,7 @@ sard_status gather_compressed(rewriter *r, node *n) {
     if (n->op != &op_gather || !compressed_weight_describe(n->inputs[0]->producer, &weight) ||
         !is_large_constant(&weight))
         return SARD_OK;
-    if (!can_gather(&weight, n, r->is_for_cpu))
+    if (!can_gather(&weight, n, r->is_for_provider))
         return decline(r, "the rows cannot be widened by themselves");
     builder b = builder_before(n, r->error);
     value *rows = gather_rows(&b, &weight, n->inputs[1]);

@@ -83,6 +83,15 @@ static bool holds_bytes(const value *v) {
     return type_in(v->facts.type, TYPES_BYTE);
 }
 
+bool quantizes_halves(const module *unit) {
+    for (const graph *g = unit->graphs; g; g = g->next_in_module)
+        for (const node *n = g->first; n; n = n->next)
+            if (n->op == &op_quantize_linear && holds_bytes(n->outputs[0]) &&
+                type_in(n->inputs[0]->facts.type, TYPES_HALF) && !is_fixed(n->inputs[0]))
+                return true;
+    return false;
+}
+
 static bool is_list(const value *v) {
     return is_single(v) || v->facts.rank == 1;
 }
@@ -236,7 +245,7 @@ static bool read_number(const value *v, double *number) {
     return !v || is_known(v);
 }
 
-bool undoes_quantization(const node *quantize, const node *dequantize) {
+static bool undoes_quantization(const node *quantize, const node *dequantize) {
     double numbers[4];
     for (int i = 0; i < 4; i++)
         if (!read_number(node_input(i < 2 ? quantize : dequantize, 1 + i % 2), &numbers[i]))

@@ -21,7 +21,7 @@ static const rewrite half_fusions[] = {
     {0},
 };
 
-/* These run for the CPU, before folding would turn quantised weights into floats. */
+/* These run for a provider, before folding would turn quantised weights into floats. */
 static const rewrite lowerings[] = {
     REWRITE(transpose_compressed),
     REWRITE(gather_compressed),
@@ -32,7 +32,8 @@ static const rewrite lowerings[] = {
     {0},
 };
 
-/* This runs for a device, before folding would turn small 16-bit weights into float32. */
+/* This runs for a device, before folding would turn small 16-bit weights into float32, and again
+ * for the large ones that were transposed meanwhile. */
 static const rewrite narrowings[] = {
     REWRITE(keep_weights_narrow),
     {0},
@@ -40,12 +41,6 @@ static const rewrite narrowings[] = {
 
 static const rewrite device_fusions[] = {
     REWRITE(merge_sibling_matmuls),
-    {0},
-};
-
-static const rewrite device_lowerings[] = {
-    REWRITE(widen_for_device),
-    REWRITE(round_in_floats),
     {0},
 };
 
@@ -102,7 +97,7 @@ static sard_status sweep(const rewriter *outer, graph *g, const rewrite *list, b
     rewriter r = {.unit = outer->unit,
                   .left = outer->left,
                   .error = outer->error,
-                  .is_for_cpu = outer->is_for_cpu,
+                  .is_for_provider = outer->is_for_provider,
                   .keeps_compressed = outer->keeps_compressed,
                   .scratch.account = outer->unit->memory.account};
     r.seen.memory = &r.scratch;
@@ -167,22 +162,21 @@ sard_status optimize_module(module *unit, optimize_level level, sard_error *erro
     return changed ? simplify(&start) : SARD_OK;
 }
 
-sard_status lower_for_cpu(module *unit, optimize_level level, sard_error *error) {
+sard_status lower_for_provider(module *unit, optimize_level level, bool is_gpu, sard_error *error) {
     if (level == OPTIMIZE_NONE)
         return SARD_OK;
     budget left = budget_of(unit);
-    rewriter start = {.unit = unit, .left = &left, .error = error, .is_for_cpu = true};
+    rewriter start = {.unit = unit, .left = &left, .error = error, .is_for_provider = true};
     bool changed = false;
-    if (level == OPTIMIZE_ALL && computes_in_halves(unit))
-        TRY(sweep(&start, unit->main, half_fusions, &changed));
-    TRY(widen_halves(unit, error));
+    /* A GPU computes in half types too, but integer layers need float32 scales. */
+    if (!is_gpu || quantizes_halves(unit)) {
+        if (level == OPTIMIZE_ALL && computes_in_halves(unit))
+            TRY(sweep(&start, unit->main, half_fusions, &changed));
+        TRY(widen_halves(unit, error));
+    }
+    if (is_gpu)
+        TRY(sweep(&start, unit->main, narrowings, &changed));
     return sweep(&start, unit->main, lowerings, &changed);
-}
-
-sard_status narrow_for_device(module *unit, optimize_level level, sard_error *error) {
-    rewriter start = {.unit = unit, .error = error};
-    bool changed = false;
-    return level == OPTIMIZE_NONE ? SARD_OK : sweep(&start, unit->main, narrowings, &changed);
 }
 
 sard_status lower_for_device(module *unit, optimize_level level, sard_error *error) {
@@ -191,7 +185,7 @@ sard_status lower_for_device(module *unit, optimize_level level, sard_error *err
     budget left = budget_of(unit);
     rewriter start = {.unit = unit, .left = &left, .error = error};
     bool changed = false;
-    TRY(sweep(&start, unit->main, device_lowerings, &changed));
+    TRY(sweep(&start, unit->main, narrowings, &changed));
     if (level == OPTIMIZE_BASIC)
         return SARD_OK;
     TRY(sweep(&start, unit->main, device_fusions, &changed));

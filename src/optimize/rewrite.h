@@ -22,7 +22,7 @@ typedef struct rewriter {
     module *unit;
     budget *left;
     sard_error *error;
-    bool is_for_cpu;       /* com.microsoft operators may be built too */
+    bool is_for_provider;  /* com.microsoft operators may be built too */
     bool keeps_compressed; /* see stays_compressed */
     arena scratch;         /* lasts for the sweep */
     table seen;            /* the subexpressions that duplicates.c has seen */
@@ -49,14 +49,9 @@ rewrite_function fuse_normalization;                                        /* n
 rewrite_function fuse_group_normalization;                                  /* groups.c */
 rewrite_function lower_qlinear, lower_dequantized_layer;                    /* integers.c */
 rewrite_function skip_requantization, delay_dequantization;                 /* integers.c */
-rewrite_function widen_for_device, round_in_floats;                         /* device.c */
 rewrite_function keep_weights_narrow;                                       /* mixed_precision.c */
 rewrite_function merge_sibling_matmuls;                                     /* siblings.c */
 rewrite_function transpose_compressed, gather_compressed; /* compressed_weights.c */
-
-/* Whether a per-tensor QuantizeLinear and DequantizeLinear have the same known type, scale and zero
- * point. In integers.c. */
-bool undoes_quantization(const node *quantize, const node *dequantize);
 
 /* Whether the node converts large half or quantized weights to a wider type, and its readers can
  * take the weights unconverted. Such a node is not folded. In compressed_weights.c. */
@@ -70,6 +65,9 @@ sard_status choose_narrow_values(module *unit, sard_error *error);
 
 /* Whether any node gives float16 or bfloat16. In widen.c. */
 bool computes_in_halves(const module *unit);
+
+/* Whether a QuantizeLinear turns activations of those types into bytes. In integers.c. */
+bool quantizes_halves(const module *unit);
 
 /* Makes the whole module compute in float32 in place of those types. In widen.c. */
 sard_status widen_halves(module *unit, sard_error *error);

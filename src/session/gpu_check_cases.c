@@ -6,16 +6,17 @@
 #include "ops/core/registry.h"
 #include "plan/run/executor.h"
 #include "session/gpu_check.h"
+#include "session/gpu_check_quantized.h"
 
 #include <math.h>
 
 /* The cases ---------------------------------------------------------------------------------- */
 
-/* Numbers from -1 to 1 that depend only on the seed. */
-static void fill_randomly(const tensor *t, uint32_t seed) {
+void fill_randomly(const tensor *t, uint32_t seed) {
+    double range = type_is_float(t->type) ? 1 : 128;
     for (int64_t i = 0, count = tensor_count(t); i < count; i++) {
         seed = seed * 1664525U + 1013904223U;
-        elements_write_float64(t->type, t->data, i, 1, &(double){seed * 0x1p-31 - 1});
+        elements_write_float64(t->type, t->data, i, 1, &(double){(seed * 0x1p-31 - 1) * range});
     }
 }
 
@@ -201,10 +202,12 @@ typedef struct check_case {
     /* The large tiles run only where they fill the device, so the first axis is then multiplied by
      * its number of processors. */
     bool fills_device;
-    bool tries_bfloat16; /* for kernels that are compiled once for each type */
-    bool tries_variants; /* every tile of the tactic `mma`, with the depth whole and split */
-    bool tries_fusion;   /* the library's first variant that fuses the activation */
-    unsigned tactics;    /* a bit for each that is tried after the tiled kernel */
+    bool tries_bfloat16;       /* for kernels that are compiled once for each type */
+    bool is_quantized;         /* it rounds its input to bytes, so it runs only in float32 */
+    bool tries_variants;       /* every tile of the tactic `mma`, with the depth whole and split */
+    bool tries_fusion;         /* the library's first variant that fuses the activation */
+    unsigned skipped_variants; /* a bit for each that has no kernel of its own */
+    unsigned tactics;          /* a bit for each that is tried after the tiled kernel */
 } check_case;
 
 enum {
@@ -231,6 +234,32 @@ static const check_case cases[] = {
     {.name = "Trilu", .make = make_triangle, .shape = {7, 33}},
     {.name = "AveragePool", .make = make_pool, .shape = {2, 12, 9, 7}},
     {.name = "a depthwise Conv", .make = make_depthwise, .shape = {2, 12, 9, 7}},
+    {.name = "a depthwise ConvInteger",
+     .make = make_integer_depthwise,
+     .shape = {1, 6, 3, 5},
+     .is_quantized = true},
+    {.name = "ConvInteger",
+     .make = make_integer_conv,
+     .shape = {1, 32, 3, 4},
+     .is_quantized = true,
+     .tries_variants = true,
+     .skipped_variants = ~(1U << 1 | 1U << 2 | 1U << 7),
+     .tactics = MMA},
+    {.name = "MatMulInteger",
+     .make = make_dynamic_mat_mul,
+     .shape = {9, 21},
+     .is_quantized = true,
+     .tactics = MMA},
+    {.name = "MatMulNBits of one row", .make = make_mat_mul_nbits, .shape = {1, 96}},
+    {.name = "MatMulNBits of few rows", .make = make_mat_mul_nbits, .shape = {3, 96}},
+    {.name = "MatMulNBits",
+     .make = make_mat_mul_nbits,
+     .shape = {19, 64},
+     .tries_variants = true,
+     .skipped_variants = ~(1U << 2 | 1U << 4),
+     .tactics = MMA},
+    {.name = "GatherBlockQuantized", .make = make_embedding, .shape = {3, 64}},
+    {.name = "a MatMul of one row", .make = make_mat_mul, .shape = {1, 140}},
     {.name = "Attention",
      .make = make_attention,
      .shape = {1, 2, 70, 32},
@@ -263,7 +292,7 @@ static const check_case cases[] = {
     {.name = "a large Conv", .make = make_conv, .shape = {1, 8, 8, 16}, .fills_device = true},
     {.name = "a deep MatMul",
      .make = make_mat_mul,
-     .shape = {3, 264},
+     .shape = {5, 264},
      .tries_bfloat16 = true,
      .tries_variants = true,
      .tactics = MMA},
@@ -392,7 +421,8 @@ static sard_status check_variants(checker *c, tactic_number tactic) {
     if (tactic != TACTIC_MMA || !c->current->tries_variants)
         return check_tactic(c, tactic, 0);
     for (int variant = 1; variant < c->gpu->tactics[tactic]->variant_count; variant++)
-        TRY(check_tactic(c, tactic, variant));
+        if (!(c->current->skipped_variants >> variant & 1))
+            TRY(check_tactic(c, tactic, variant));
     return SARD_OK;
 }
 
@@ -401,7 +431,8 @@ static sard_status check_type(checker *c, sard_type type) {
     TRY(check_tactic(c, TACTIC_TILED, 0));
     unsigned others = c->gpu->tactics ? c->current->tactics & ~c->excluded_tactics : 0;
     for (int tactic = 0; tactic < TACTIC_COUNT; tactic++)
-        if (others >> tactic & 1 && (tactic != TACTIC_MMA || type != SARD_FLOAT32))
+        if (others >> tactic & 1 &&
+            (tactic != TACTIC_MMA || type != SARD_FLOAT32 || c->current->is_quantized))
             TRY(check_variants(c, tactic));
     return SARD_OK;
 }
@@ -410,7 +441,8 @@ static sard_status check_current_case(checker *c) {
     TRY(prepare(c, SARD_FLOAT32, c->providers + 1));
     TRY(run(c, &c->expected));
     TRY(check_type(c, SARD_FLOAT32));
-    TRY(check_type(c, SARD_FLOAT16));
+    if (!c->current->is_quantized)
+        TRY(check_type(c, SARD_FLOAT16));
     return c->current->tries_bfloat16 ? check_type(c, SARD_BFLOAT16) : SARD_OK;
 }
 

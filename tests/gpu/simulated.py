@@ -9,6 +9,7 @@ import sard
 from support import mixed_precision
 from support.gpu import assert_agrees
 from support.models import node_model, parse_model, random_array
+from support.quantized import integer_cases, narrow_weight_cases
 from support.runtimes import make_session, run_sard
 
 
@@ -60,6 +61,9 @@ def every_kernel(dtype):
     yield node("Less", [(3, 7), (7,)], dtype)
     feeds = {"x": random_array((5, 3), dtype), "indices": np.array([4, -5, 2])}
     yield node_model("Gather", feeds), feeds
+    yield from narrow_weight_cases(dtype).values()
+    if dtype == np.float32:
+        yield from integer_cases().values()
 
 
 # Together these convert in both kinds of copy, add in a normalisation, and set the range flag.

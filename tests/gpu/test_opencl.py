@@ -110,8 +110,8 @@ def test_every_kernel_is_free_of_races_and_stray_accesses(cache):
     report = simulate(
         cache, "float32", "float16", "mixed", data_races=1, check_api=1, inst_counts=1
     )
-    text = "".join(file.read_text() for file in (SOURCE / "gpu/kernels").glob("*.cl"))
-    kernels = re.findall(r"^KERNEL\((\w+)", text, re.M)
+    text = "".join(file.read_text() for file in (SOURCE / "gpu/kernels").rglob("*.cl"))
+    kernels = re.findall(r"^(?:SMALL_)?KERNEL\((\w+)", text, re.M)
     assert set(re.findall(r"for kernel 'sard_(\w+)'", report)) == set(kernels)
 
 

@@ -130,10 +130,8 @@ def test_the_result_is_standard_small_and_close(network, conversion):
 
 
 def test_products_stay_on_the_device(network, conversion):
-    (_, feeds), (precision, path) = network, conversion
-    # The device has no float8, so the host widens the rows of an embedding.
-    widens_rows = precision == "fp8" and "Gather" in operators(path)
-    assert check_on_device(path, feeds(0), 0.9999) == ["Cast"] * widens_rows
+    (_, feeds), (_, path) = network, conversion
+    assert check_on_device(path, feeds(0), 0.9999) == []
 
 
 @pytest.mark.parametrize("number", [0, 1, -1])
@@ -149,7 +147,7 @@ def test_the_device_rounds_as_the_operators_do(quantize, number):
     text = f"net (float[n] x) => (float[n] y) {{ {quantize} y = DequantizeLinear(q, s, z) }}"
     given = {"scale": np.float32(0.25), "unsigned": np.uint8(30), "signed": np.int8(-7)}
     x = np.arange(-100, 411, dtype=np.float32) / 8 * number
-    check_gpu(parse_model(text, given), {"x": x}, "elementwise")
+    check_gpu(parse_model(text, given), {"x": x}, "convert")
 
 
 def test_int8_is_dynamic_only_without_samples(network, tmp_path):

@@ -45,6 +45,27 @@ def check_gpu(model, feeds, kernels, tolerance=None, allow_nan=False):
     assert_agrees(actual, run_sard(model, feeds, "none"), tolerance, allow_nan)
 
 
+def check_tactics(model, feeds, tolerance=None, level="none"):
+    """Runs the model on the shared kernels, and on CUDA also on tensor cores. The results are the
+    CPU's at `level`, and nothing ran on the host. Returns the kernels that each tactic launched.
+
+    `tolerance` is as for assert_agrees, or a dict of one for each tactic. With 0, they are equal.
+    """
+    expected, launched = run_sard(model, feeds, level), {}
+    for tactic in ["tiled", "mma"] if PROVIDER == "cuda" else ["tiled"]:
+        options = {"provider": PROVIDER, "tactics": tactic}
+        steps = [s for s in steps_run(model, feeds, **options) if s["kernel"] not in TRANSFERS]
+        assert [step["op_name"] for step in steps if step["provider"] != PROVIDER] == []
+        launched[tactic] = [step["kernel"] for step in steps]
+        own = tolerance[tactic] if isinstance(tolerance, dict) else tolerance
+        actual = run_sard(model, feeds, **options)
+        if own == 0:
+            assert_close(actual, expected, 0, 0)
+        else:
+            assert_agrees(actual, expected, own)
+    return launched
+
+
 class GpuBackend(SardBackend):
     """Runs the suite's "CPU" cases, which are all of them, on the GPU provider."""
 

@@ -1,10 +1,4 @@
-/* The nodes that follow an integer matmul, done while its sums are in the nearest cache. Each part
- * may be missing:
- *   1. Add of an int32 bias, or a Cast to int64 and Add of an int64 bias, which needs part 2.
- *   2. Cast to float32, and an epilogue that starts with the Mul by the scale.
- *   3. QuantizeLinear.
- *   4. A residual: DequantizeLinear of this and other bytes, Add, Relu or Clip, and QuantizeLinear.
- * The arithmetic is that of the unfused nodes, bit for bit. */
+/* The parts of fuse/integer_epilogue.h, as the kernels take them. */
 #ifndef CPU_QUANTIZED_INTEGER_EPILOGUE_H
 #define CPU_QUANTIZED_INTEGER_EPILOGUE_H
 

@@ -1,6 +1,7 @@
 /* The tactic on tensor cores: chooses a tile and a split of the depth, and launches that kernel. */
+#include "gpu/cuda/mma.h"
+
 #include "base/checked.h"
-#include "gpu/cuda/mma_layout.h"
 #include "gpu/cuda/tactics.h"
 
 #include <math.h>
@@ -22,13 +23,14 @@ typedef struct mma_plan {
 
 /* The kernel with this tile, which copies asynchronously if it may. KERNEL_COUNT if there is none.
  */
-static gpu_kernel choose_kernel(const gpu_device *gpu, const mma_arguments *p, int tile) {
+static gpu_kernel choose_kernel(const gpu_device *gpu, const mma_arguments *p, int factor,
+                                int tile) {
     bool may_be_async = p->a_in_vectors && p->b_in_vectors && p->matmul.a_type != GPU_FLOAT32;
     gpu_kernel chosen = KERNEL_COUNT;
     for (gpu_kernel kernel = SHARED_KERNEL_COUNT; kernel < KERNEL_COUNT; kernel++) {
         const gpu_kernel_entry *entry = &gpu_kernels[kernel];
         if (entry->tile_rows == tiles[tile].rows && entry->tile_columns == tiles[tile].columns &&
-            gpu_can_multiply(gpu, kernel, p->matmul.b_type) &&
+            gpu_can_multiply(gpu, kernel, factor) &&
             (entry->is_async ? may_be_async : chosen == KERNEL_COUNT))
             chosen = kernel;
     }
@@ -66,11 +68,13 @@ static bool uses_parts_pointer(const gpu_epilogue *epilogue) {
 }
 
 /* The plan does not depend on addresses, so neither do the workspace and the result's bits. */
-static mma_plan choose_plan(const gpu_device *gpu, const mma_arguments *p, int variant) {
+static mma_plan choose_plan(const gpu_device *gpu, const mma_arguments *p, mma_choice choice,
+                            bool has_workspace) {
+    int variant = choice.variant;
     const matmul_arguments *m = &p->matmul;
     mma_plan best = {.cycles = INFINITY};
     for (int tile = 0; tile < TILE_COUNT; tile++) {
-        gpu_kernel kernel = choose_kernel(gpu, p, tile);
+        gpu_kernel kernel = choose_kernel(gpu, p, choice.factor, tile);
         if (kernel == KERNEL_COUNT || (variant > 0 && (variant - 1) % TILE_COUNT != tile))
             continue;
         int rows = tiles[tile].rows, columns = tiles[tile].columns;
@@ -78,8 +82,8 @@ static mma_plan choose_plan(const gpu_device *gpu, const mma_arguments *p, int v
         int64_t stages = divide_up(m->depth, stage_depth);
         int64_t count =
             m->batches.count * divide_up(m->rows, rows) * divide_up(m->columns, columns);
-        bool may_split = (variant == 0 || variant > TILE_COUNT) && count <= MMA_MOST_SPLIT_TILES &&
-                         !uses_parts_pointer(&m->epilogue);
+        bool may_split = has_workspace && (variant == 0 || variant > TILE_COUNT) &&
+                         count <= MMA_MOST_SPLIT_TILES && !uses_parts_pointer(&m->epilogue);
         int64_t most_parts = may_split ? clamp_i64(stages, 1, MOST_PARTS) : 1;
         for (int parts = variant > TILE_COUNT ? 2 : 1; parts <= most_parts; parts++) {
             int64_t part_stages = divide_up(stages, parts);
@@ -97,38 +101,57 @@ static mma_plan choose_plan(const gpu_device *gpu, const mma_arguments *p, int v
     return best;
 }
 
-static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
-    mma_arguments p;
-    if (!mma_describe(work, &p))
-        return false;
-    mma_plan plan = choose_plan(gpu, &p, work->variant);
+bool mma_accepts(const gpu_device *gpu, const mma_arguments *p, mma_choice choice,
+                 size_t *workspace) {
+    mma_plan plan = choose_plan(gpu, p, choice, true);
     size_t tile_bytes = sizeof(float) * tiles[plan.tile].rows * tiles[plan.tile].columns;
     *workspace = plan.parts > 1 ? (size_t)plan.blocks * tile_bytes : 0;
     return plan.blocks > 0;
 }
 
-static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error) {
+sard_status mma_launch(stream *queue, mma_arguments *p, size_t size, mma_choice choice,
+                       void *const pointers[MAX_POINTERS], void *workspace, sard_error *error) {
     const gpu_device *gpu = (const gpu_device *)queue->owner;
-    mma_arguments p;
-    mma_plan plan = mma_describe(work, &p) ? choose_plan(gpu, &p, work->variant) : (mma_plan){0};
+    mma_plan plan = choose_plan(gpu, p, choice, true);
+    p->counter_set = ((const cuda_stream *)queue)->counter_set;
+    if (plan.parts > 1 && (!workspace || p->counter_set < 0))
+        plan = choose_plan(gpu, p, (mma_choice){choice.factor, 1 + plan.tile}, false);
+    mma_check_alignment(p, pointers);
+    /* Not every tile of integers has a kernel for unaligned factors, but all give the same bits. */
+    if (choose_kernel(gpu, p, choice.factor, plan.tile) == KERNEL_COUNT)
+        plan = choose_plan(gpu, p, (mma_choice){.factor = choice.factor}, false);
     if (plan.blocks == 0)
         return fail(error, SARD_UNSUPPORTED, "no kernel on tensor cores takes this matmul");
-    p.counter_set = ((const cuda_stream *)queue)->counter_set;
-    if (!work->workspace || p.counter_set < 0)
-        plan = choose_plan(gpu, &p, 1 + plan.tile);
-    p.matmul.parts = plan.parts;
-    p.matmul.part_depth = plan.part_depth;
-    mma_set_tile(&p, tiles[plan.tile].rows, tiles[plan.tile].columns);
-    mma_check_alignment(&p, work->pointers);
+    p->matmul.parts = plan.parts;
+    p->matmul.part_depth = plan.part_depth;
+    mma_set_tile(p, tiles[plan.tile].rows, tiles[plan.tile].columns);
 
-    gpu_launch launch = {.kernel = choose_kernel(gpu, &p, plan.tile),
+    gpu_launch launch = {.kernel = choose_kernel(gpu, p, choice.factor, plan.tile),
                          .groups = (uint32_t)plan.blocks,
-                         .arguments = &p,
-                         .argument_size = sizeof p};
-    memcpy(launch.pointers, work->pointers, sizeof launch.pointers);
+                         .arguments = p,
+                         .argument_size = size};
+    memcpy(launch.pointers, pointers, sizeof launch.pointers);
     if (plan.parts > 1)
-        launch.pointers[MMA_PARTS_POINTER] = work->workspace;
+        launch.pointers[MMA_PARTS_POINTER] = workspace;
     return gpu->launch(queue, &launch, error);
+}
+
+static mma_choice choice_for(const gpu_matmul *work) {
+    return (mma_choice){.factor = work->arguments.b_type, .variant = work->variant};
+}
+
+static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
+    mma_arguments p;
+    return mma_describe(work, &p) && mma_accepts(gpu, &p, choice_for(work), workspace);
+}
+
+static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error) {
+    mma_arguments p;
+    if (!mma_describe(work, &p))
+        return fail(error, SARD_UNSUPPORTED,
+                    "the kernels on tensor cores cannot read these factors");
+    return mma_launch(queue, &p, sizeof p, choice_for(work), work->pointers, work->workspace,
+                      error);
 }
 
 const gpu_tactic mma_tactic = {.variant_count = 1 + 2 * TILE_COUNT, .accepts = accepts, .run = run};

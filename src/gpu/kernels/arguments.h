@@ -14,7 +14,11 @@ typedef enum gpu_type {
     GPU_FLOAT16,
     GPU_BFLOAT16,
     GPU_INT8,
-    GPU_UINT8
+    GPU_UINT8,
+    /* Only the kernels in quantized/ read these. */
+    GPU_FLOAT8_E4M3,
+    GPU_FLOAT8_E5M2,
+    GPU_UINT4
 } gpu_type;
 
 /* The items that a kernel goes over, in row-major order. */
@@ -176,6 +180,9 @@ typedef struct matmul_arguments {
     gpu_window window; /* for a convolution */
     gpu_epilogue epilogue;
 } matmul_arguments;
+
+/* The columns that a work-group of `gemv` takes, by whether B's depth stride is 1. */
+#define GEMV_COLUMNS(along_depth) ((along_depth) ? 8 : 32)
 
 /* Pointer 1 holds the parts, one after the other. */
 typedef struct parts_arguments {

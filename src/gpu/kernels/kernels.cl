@@ -5,18 +5,23 @@
 #include "gpu/kernels/image_arguments.h"
 
 #include "gpu/kernels/axis_arguments.h"
+#include "gpu/kernels/quantized/arguments.h"
 #include "gpu/kernels/recurrent_arguments.h"
 
 #include "gpu/kernels/prelude.cl"
 
 #include "gpu/kernels/epilogue.cl"
 #include "gpu/kernels/output_tile.cl"
+#include "gpu/kernels/quantized/bytes.cl"
+#include "gpu/kernels/quantized/integer_sums.cl"
+#include "gpu/kernels/quantized/weights.cl"
 #include "gpu/kernels/tile.cl"
 
 #include "gpu/kernels/attention.cl"
 #include "gpu/kernels/col2im.cl"
 #include "gpu/kernels/copy.cl"
 #include "gpu/kernels/elementwise.cl"
+#include "gpu/kernels/gemv.cl"
 #include "gpu/kernels/matmul.cl"
 #include "gpu/kernels/reduce.cl"
 #include "gpu/kernels/resample.cl"
@@ -26,6 +31,9 @@
 /* These use functions of the files above, and sort.cl uses those of scan.cl. */
 #include "gpu/kernels/channels.cl"
 #include "gpu/kernels/normalize.cl"
+#include "gpu/kernels/quantized/convert.cl"
+#include "gpu/kernels/quantized/integer_matmul.cl"
+#include "gpu/kernels/quantized/weight_only.cl"
 #include "gpu/kernels/recurrent.cl"
 #include "gpu/kernels/scan.cl"
 #include "gpu/kernels/sort.cl"

@@ -10,6 +10,7 @@ GPU_KERNEL(gemm_64, matmul_arguments)
 GPU_KERNEL(gemm_128, matmul_arguments)
 GPU_KERNEL(conv_64, matmul_arguments)
 GPU_KERNEL(conv_128, matmul_arguments)
+GPU_KERNEL(gemv, matmul_arguments)
 GPU_KERNEL(add_parts, parts_arguments)
 GPU_KERNEL(depthwise, depthwise_arguments)
 GPU_KERNEL(pool, pool_arguments)
@@ -30,6 +31,16 @@ GPU_KERNEL(scatter, scatter_arguments)
 GPU_KERNEL(triangle, triangle_arguments)
 GPU_KERNEL(recurrent, recurrent_arguments)
 GPU_KERNEL(attention, attention_arguments)
+GPU_KERNEL(convert, convert_arguments)
+GPU_KERNEL(dynamic_quantize, dynamic_quantize_arguments)
+GPU_KERNEL(integer_gemm, integer_arguments)
+GPU_KERNEL(add_integer_parts, integer_arguments)
+GPU_KERNEL(integer_depthwise, integer_arguments)
+GPU_KERNEL(pack_integers, pack_arguments)
+GPU_KERNEL(weight_only_gemv_1, weight_only_gemv_arguments)
+GPU_KERNEL(weight_only_gemv_4, weight_only_gemv_arguments)
+GPU_KERNEL(weight_only_gemm, weight_only_gemm_arguments)
+GPU_KERNEL(embedding, embedding_arguments)
 /* From here on, only CUDA has them. */
 GPU_KERNEL(epilogue_in_place, parts_arguments)
 /* Those for smaller heads come first. */
@@ -70,3 +81,23 @@ GPU_KERNEL(mma_staged_64x64, mma_arguments, .module = MODULE_matmul_sm80, .facto
            MMA_TILE(64, 64, false))
 GPU_KERNEL(mma_staged_32x32, mma_arguments, .module = MODULE_matmul_sm80, .factors = HALF_FACTORS,
            MMA_TILE(32, 32, false))
+
+GPU_KERNEL(mma_integer_sm75_128x64, integer_mma_arguments, .module = MODULE_quantized_sm75,
+           .factors = FACTOR(INT8), MMA_TILE(128, 64, false))
+GPU_KERNEL(mma_integer_sm75_64x64, integer_mma_arguments, .module = MODULE_quantized_sm75,
+           .factors = FACTOR(INT8), MMA_TILE(64, 64, false))
+GPU_KERNEL(mma_integer_async_128x128, integer_mma_arguments, .module = MODULE_quantized_sm80,
+           .factors = FACTOR(INT8), MMA_TILE(128, 128, true))
+GPU_KERNEL(mma_integer_async_64x64, integer_mma_arguments, .module = MODULE_quantized_sm80,
+           .factors = FACTOR(INT8), MMA_TILE(64, 64, true))
+GPU_KERNEL(mma_integer_staged_64x64, integer_mma_arguments, .module = MODULE_quantized_sm80,
+           .factors = FACTOR(INT8), MMA_TILE(64, 64, false))
+/* The factor of these stands for all packed weights. */
+GPU_KERNEL(mma_weight_only_sm75_128x64, weight_only_mma_arguments, .module = MODULE_quantized_sm75,
+           .factors = FACTOR(UINT4), MMA_TILE(128, 64, false))
+GPU_KERNEL(mma_weight_only_sm75_32x32, weight_only_mma_arguments, .module = MODULE_quantized_sm75,
+           .factors = FACTOR(UINT4), MMA_TILE(32, 32, false))
+GPU_KERNEL(mma_weight_only_128x64, weight_only_mma_arguments, .module = MODULE_quantized_sm80,
+           .factors = FACTOR(UINT4), MMA_TILE(128, 64, false))
+GPU_KERNEL(mma_weight_only_32x32, weight_only_mma_arguments, .module = MODULE_quantized_sm80,
+           .factors = FACTOR(UINT4), MMA_TILE(32, 32, false))

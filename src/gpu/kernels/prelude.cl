@@ -9,6 +9,7 @@
         GLOBAL char *buffer0, GLOBAL char *buffer1, GLOBAL char *buffer2, GLOBAL char *buffer3,    \
         GLOBAL char *buffer4, GLOBAL char *buffer5, GLOBAL char *buffer6, GLOBAL char *buffer7,    \
         const gpu_offsets offsets, const arguments p)
+#define SMALL_KERNEL KERNEL
 #define POINTER(index) (buffer##index + offsets.bytes[index])
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
@@ -19,6 +20,7 @@
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define make_float4(x, y, z, w) ((float4)(x, y, z, w))
 #define make_uint2(x, y) ((uint2)(x, y))
+#define make_uint4(x, y, z, w) ((uint4)(x, y, z, w))
 #define float_bits as_uint
 #define float_from_bits as_float
 #define claim_flag(flag) (atomic_xchg(flag, 1) == 0)
@@ -40,12 +42,18 @@
 /* Without an fma instruction, fma is a slow function. The compiler contracts this form instead. */
 #define fmaf(a, b, c) ((a) * (b) + (c))
 #define exact_fma fma
+#define exact_product(a, b) ((a) * (b))
 
 typedef long wide;
 typedef ulong unsigned_wide;
 typedef struct gpu_offsets {
     ulong bytes[MAX_POINTERS];
 } gpu_offsets;
+
+FUNCTION float from_half(unsigned bits) {
+    ushort low = (ushort)bits;
+    return vload_half(0, (const half *)&low);
+}
 
 FUNCTION float load_half(GLOBAL const char *data, int at) {
     return vload_half(0, (GLOBAL const half *)data + at);
@@ -67,6 +75,8 @@ FUNCTION void store_half4(GLOBAL char *data, int at, float4 x) {
 
 /* Without the 1, ptxas spills registers to fit more thread blocks on a multiprocessor. */
 #define KERNEL(name, arguments) CUDA_KERNEL(name, arguments, GROUP_SIZE, 1)
+/* A kernel that waits for memory needs more thread blocks at once. */
+#define SMALL_KERNEL(name, arguments) CUDA_KERNEL(name, arguments, GROUP_SIZE, 3)
 /* ptxas leaves registers for at least `blocks` thread blocks on a multiprocessor. */
 #define CUDA_KERNEL(name, arguments, threads, blocks)                                              \
     extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
@@ -80,6 +90,7 @@ FUNCTION void store_half4(GLOBAL char *data, int at, float4 x) {
 #define GROUP ((int)blockIdx.x)
 #define BARRIER() __syncthreads()
 #define exact_fma fmaf
+#define exact_product __fmul_rn /* which is never contracted with an addition */
 #define float_bits __float_as_uint
 #define float_from_bits __uint_as_float
 #define claim_flag(flag) (atomicExch(flag, 1) == 0)

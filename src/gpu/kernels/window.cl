@@ -77,9 +77,9 @@ KERNEL(pool, pool_arguments) {
         for (int tap_row = first_row; tap_row < end_row; tap_row++) {
             int start = (image * down->input + top + tap_row * down->dilation) * across->input;
             for (int tap = first; tap < end; tap++) {
-                float4 x = load_four(POINTER(1),
-                                     (start + left + tap * across->dilation) * channels + channel,
-                                     1, channels - channel, p.type);
+                float4 x = load_quantized(
+                    POINTER(1), (start + left + tap * across->dilation) * channels + channel, 1,
+                    channels - channel, quantization_of(p.type, 1, 0));
                 y = p.is_maximum ? larger_four(y, x) : multiply_add(splat(1), x, y);
             }
         }
@@ -95,5 +95,6 @@ KERNEL(pool, pool_arguments) {
         taps = larger(taps, 1); /* a window that holds only padding gives 0 */
         y = make_float4(y.x / taps, y.y / taps, y.z / taps, y.w / taps);
     }
-    store_four(POINTER(0), pixel * channels + channel, channels - channel, p.result_type, y);
+    store_quantized(POINTER(0), pixel * channels + channel, channels - channel,
+                    quantization_of(p.result_type, 1, 0), y);
 }

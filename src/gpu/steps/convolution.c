@@ -72,7 +72,7 @@ static bool is_pointwise(const gpu_window_axis *axis) {
     return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->output == axis->input;
 }
 
-static bool measure_convolution(op_call call, gpu_matmul *result) {
+bool gpu_measure_convolution(op_call call, gpu_matmul *result) {
     const tensor *image = call.inputs[0], *weights = call.inputs[1];
     int groups = (int)node_int(call.node, "group"), pads_after[3];
     matmul_arguments *problem = &result->arguments;
@@ -110,7 +110,7 @@ static sard_status conv_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const tensor *weights = binder_peek(b, n->inputs[1]);
     gpu_matmul measured;
-    if (!measure_convolution(binder_call(b, n), &measured))
+    if (!gpu_measure_convolution(binder_call(b, n), &measured))
         return gpu_bind_elsewhere(b, s, "its input is empty, or its window is too large");
     matmul_arguments problem = measured.arguments;
 
@@ -177,7 +177,8 @@ static sard_status pool_bind(binder *b, const step *s) {
 }
 
 static bool pool_accepts(const node *n) {
-    return gpu_knows(&gpu_pool, n->op) && holds_type(n->inputs[0], GPU_FLOATS) &&
+    return gpu_knows(&gpu_pool, n->op) &&
+           holds_type(n->inputs[0], GPU_FLOATS | (n->op == &op_max_pool ? GPU_BYTES : 0)) &&
            (n->output_count == 1 || n->outputs[1]->use_count == 0) &&
            node_ints(n, "kernel_shape").count <= 3;
 }

@@ -1,8 +1,7 @@
 /* Runs a chain of epilogue operations in one pass, and other elementwise operators singly. */
 #include "gpu/steps/steps.h"
 
-/* The result takes the layout of the first input of its shape, which preserves channels-last. */
-static void strides_like_inputs(const tensor *y, const gpu_task *work, int64_t *strides) {
+void gpu_strides_like_inputs(const tensor *y, const gpu_task *work, int64_t *strides) {
     tensor dense = *y;
     tensor_set_dense_strides(&dense);
     const tensor *model = &dense;
@@ -40,7 +39,7 @@ static sard_status chain_bind(binder *b, const step *s) {
     }
     const value *result = s->nodes[count - 1]->outputs[0];
     int64_t strides[MAX_RANK];
-    strides_like_inputs(binder_peek(b, result), &work, strides);
+    gpu_strides_like_inputs(binder_peek(b, result), &work, strides);
     gpu_write_result(b, result, strides, &arguments.epilogue, &work);
     arguments.result_type = gpu_type_of(work.tensors[0]);
     gpu_space space;
@@ -144,7 +143,7 @@ static sard_status map_bind(binder *b, const step *s) {
     for (int i = 0; i < n->input_count; i++)
         work.tensors[1 + i] = binder_read(b, n->inputs[i]);
     int64_t strides[MAX_RANK];
-    strides_like_inputs(binder_peek(b, n->outputs[0]), &work, strides);
+    gpu_strides_like_inputs(binder_peek(b, n->outputs[0]), &work, strides);
     work.tensors[0] = binder_write(b, n->outputs[0], strides);
     emit_map(b, rule_for(n->op)->code, &work, n->input_count);
     return SARD_OK;

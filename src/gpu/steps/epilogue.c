@@ -38,9 +38,8 @@ sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n,
     return epilogue_extend(p, s, &parameters->chain);
 }
 
-/* The operand's strides over the result's rows and columns, if one stride serves all the rows. */
-static bool strides_in_matrix(const tensor *operand, const tensor *result, int column_axis,
-                              int *row_stride, int *column_stride) {
+bool gpu_strides_in_matrix(const tensor *operand, const tensor *result, int column_axis,
+                           int *row_stride, int *column_stride) {
     tensor rows = *result;
     int own = column_axis - (result->rank - operand->rank), strides[2][SPACE_RANK];
     if (column_axis >= 0)
@@ -67,8 +66,8 @@ int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int
             reason = "it broadcasts the result to a larger shape";
         else if (v && work->tensors[MAX_POINTERS - 1])
             reason = "the kernel takes no more operands";
-        else if (v && !strides_in_matrix(binder_peek(b, v), &output, column_axis, &row_stride,
-                                         &column_stride))
+        else if (v && !gpu_strides_in_matrix(binder_peek(b, v), &output, column_axis, &row_stride,
+                                             &column_stride))
             reason = "the rows of its operand are not evenly spaced";
         if (reason) {
             decline_fusion(s->kind->name, s->nodes[op->node], reason);

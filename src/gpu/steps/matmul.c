@@ -34,10 +34,16 @@ void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments 
     gpu_launch tiles = tiles_choose(gpu_of(s->provider), KERNEL_gemm_64, is_convolution, problem);
     work->kernel = tiles.kernel;
     work->groups = tiles.groups;
+    gpu_emit_in_parts(b, work, problem, is_convolution, problem, sizeof *problem);
+}
+
+void gpu_emit_in_parts(binder *b, gpu_task *work, const matmul_arguments *problem,
+                       bool is_convolution, const void *arguments, size_t size) {
     gpu_task adding = *work;
     if (problem->parts > 1)
-        work->tensors[0] = binder_scratch(b, SARD_FLOAT32, problem->parts * count);
-    gpu_emit(b, work, problem, sizeof *problem);
+        work->tensors[0] =
+            binder_scratch(b, SARD_FLOAT32, problem->parts * tensor_count(work->tensors[0]));
+    gpu_emit(b, work, arguments, size);
     if (problem->parts == 1)
         return;
 
@@ -94,6 +100,11 @@ static void measure_matmul(tensor left, tensor right, matmul_arguments *problem)
     memcpy(problem->b_batch_strides, strides[2], sizeof strides[2]);
 }
 
+void gpu_measure_matmul(const node *n, const tensor *a, const tensor *b,
+                        matmul_arguments *problem) {
+    measure_matmul(rows_of_a(n, a), as_lines(b, !node_int(n, "transB")), problem);
+}
+
 static epilogue gemm_epilogue(const node *n) {
     epilogue chain = {0};
     if (n->op == &op_gemm)
@@ -123,8 +134,7 @@ static sard_status matmul_bind(binder *b, const step *s) {
     gpu_task work = {0};
     gpu_read_factors(b, n, NULL, packed_strides(n->inputs[1], packed) ? packed : NULL, &work);
     matmul_arguments problem = {0};
-    measure_matmul(rows_of_a(n, work.tensors[1]), as_lines(work.tensors[2], !node_int(n, "transB")),
-                   &problem);
+    gpu_measure_matmul(n, work.tensors[1], work.tensors[2], &problem);
     tensor y = *binder_peek(b, n->outputs[0]);
     tensor_set_dense_strides(&y);
     epilogue chain =

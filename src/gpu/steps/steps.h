@@ -37,6 +37,7 @@ static inline const gpu_device *gpu_of(const provider *self) {
 }
 
 #define GPU_FLOATS (TYPE(FLOAT32) | TYPES_HALF)
+#define GPU_BYTES (TYPE(INT8) | TYPE(UINT8))
 #define GPU_MOVABLE (TYPES_REAL & ~TYPES_PACKED)
 /* The kernels compute with int64, which cannot hold every uint64. */
 #define GPU_INTEGERS (TYPES_INTEGER & ~TYPE(UINT64))
@@ -77,6 +78,9 @@ bool gpu_measure_in_order(int count, const tensor *const *tensors, gpu_space *sp
 
 gpu_fours gpu_in_fours(gpu_space space);
 
+/* Gives `y` the layout of the task's first input of its shape, which preserves channels-last. */
+void gpu_strides_like_inputs(const tensor *y, const gpu_task *work, int64_t *strides);
+
 /* Describes the element type to a kernel that takes both integers and floats. */
 map_type map_type_of(const tensor *t);
 
@@ -103,6 +107,10 @@ typedef struct matmul_parameters {
 sard_status gpu_claim_matmul(preparer *p, const gpu_step_kind *kind, node *n,
                              const epilogue *chain);
 
+/* Gives an operand's strides over the result's rows and columns, if one stride serves all rows. */
+bool gpu_strides_in_matrix(const tensor *operand, const tensor *result, int column_axis,
+                           int *row_stride, int *column_stride);
+
 /* Writes the step's result as tensor 0 of the task, with these strides, and appends as much of
  * `chain` as fits. The result is a matrix whose columns are `column_axis`, which lies innermost; -1
  * means one column. Returns the number of fused nodes, to pass to binder_bind_unfused. */
@@ -119,6 +127,17 @@ int gpu_bind_conv_epilogue(binder *b, const step *s, gpu_epilogue *result, gpu_t
  * be rounded to it. NULL strides mean any. */
 void gpu_read_factors(binder *b, const node *n, const int64_t *a_strides, const int64_t *b_strides,
                       gpu_task *work);
+
+/* Fills in the sizes, strides and batches of a MatMul, Gemm or MatMulInteger of these factors. */
+void gpu_measure_matmul(const node *n, const tensor *a, const tensor *b, matmul_arguments *problem);
+
+/* Does the same for a Conv or ConvInteger. Returns false if the input is empty, or the window's
+ * numbers are too large for an int. */
+bool gpu_measure_convolution(op_call call, gpu_matmul *result);
+
+/* Works like gpu_emit for a tiled kernel, and adds the problem's parts if it has several. */
+void gpu_emit_in_parts(binder *b, gpu_task *work, const matmul_arguments *problem,
+                       bool is_convolution, const void *arguments, size_t size);
 
 /* Emits a GEMM or convolution. The task has its tensors, and `problem` all but its types and parts.
  */

@@ -8,7 +8,10 @@ enum {
     SMALL_SIDE = 64,
     LARGE_SIDE = 128,
     LEAST_PART_DEPTH = 128,
-    MOST_PARTS = 32
+    MOST_PARTS = 32,
+    MOST_GEMV_ROWS = 4,
+    LEAST_GEMV_WEIGHTS = 1 << 14,
+    LEAST_GEMV_PART_DEPTH = 1024
 };
 
 static int64_t count_tiles(const matmul_arguments *problem, int side) {
@@ -23,22 +26,47 @@ static bool prefers_large_tile(const matmul_arguments *problem, int processors) 
 }
 
 /* If the tiles do not fill the device, as at batch 1, several work-groups share each one. */
-static void split_depth(matmul_arguments *problem, int64_t tiles, int processors) {
-    int64_t parts = min_i64(2 * (int64_t)processors / tiles, problem->depth / LEAST_PART_DEPTH);
+static void split_depth(matmul_arguments *problem, int64_t tiles, int processors, int least_depth) {
+    int64_t parts = min_i64(2 * (int64_t)processors / tiles, problem->depth / least_depth);
     parts = clamp_i64(parts, 1, MOST_PARTS);
     problem->part_depth = (int)round_up(divide_up(problem->depth, parts), 32);
     problem->parts = parts > 1 ? (int)divide_up(problem->depth, problem->part_depth) : 1;
 }
 
+/* Each row reads B again, though mostly from the cache. A small B costs only its launch anyway. */
+static bool prefers_gemv(const matmul_arguments *problem) {
+    return problem->rows <= MOST_GEMV_ROWS &&
+           (int64_t)problem->depth * problem->columns >= LEAST_GEMV_WEIGHTS &&
+           (problem->b_depth_stride == 1 || problem->b_column_stride == 1);
+}
+
+static gpu_launch choose_gemv(const gpu_device *gpu, matmul_arguments *problem) {
+    int64_t groups = (int64_t)problem->batches.count * problem->rows *
+                     divide_up(problem->columns, GEMV_COLUMNS(problem->b_depth_stride == 1));
+    split_depth(problem, groups, gpu->processors, LEAST_GEMV_PART_DEPTH);
+    return (gpu_launch){.kernel = KERNEL_gemv,
+                        .groups = (uint32_t)(groups * problem->parts),
+                        .arguments = problem,
+                        .argument_size = sizeof *problem};
+}
+
 gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolution,
                         matmul_arguments *problem) {
+    if (first == KERNEL_gemm_64 && !is_convolution && prefers_gemv(problem))
+        return choose_gemv(gpu, problem);
     bool is_large = prefers_large_tile(problem, gpu->processors);
     int64_t tiles = count_tiles(problem, is_large ? LARGE_SIDE : SMALL_SIDE);
-    split_depth(problem, tiles, gpu->processors);
+    split_depth(problem, tiles, gpu->processors, LEAST_PART_DEPTH);
     return (gpu_launch){.kernel = first + 2 * is_convolution + is_large,
                         .groups = (uint32_t)(tiles * problem->parts),
                         .arguments = problem,
                         .argument_size = sizeof *problem};
+}
+
+int64_t tiles_choose_small(const gpu_device *gpu, matmul_arguments *problem) {
+    int64_t tiles = count_tiles(problem, SMALL_SIDE);
+    split_depth(problem, tiles, gpu->processors, LEAST_PART_DEPTH);
+    return tiles * problem->parts;
 }
 
 parts_arguments matmul_as_matrix(const matmul_arguments *problem, bool is_convolution) {

@@ -9,6 +9,9 @@
 gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolution,
                         matmul_arguments *problem);
 
+/* Splits the depth for a kernel that has only small tiles, and gives its work-groups. */
+int64_t tiles_choose_small(const gpu_device *gpu, matmul_arguments *problem);
+
 /* Describes the result as one matrix, for the kernels that apply the epilogue in a second pass. */
 parts_arguments matmul_as_matrix(const matmul_arguments *problem, bool is_convolution);
 

@@ -4,7 +4,6 @@
 #include "ops/core/resolve.h"
 #include "ops/quantized/quantize.h"
 
-#define TYPES_COMMON_FLOAT8 (TYPE(FLOAT8_E4M3FN) | TYPE(FLOAT8_E5M2))
 #define TYPES_SCALED (TYPES_COMMON_FLOAT8 | TYPES_BYTE | (TYPES_PACKED & ~TYPE(FLOAT4_E2M1)))
 
 bool compressed_weight_describe(const node *n, compressed_weight *weight) {

@@ -4,6 +4,8 @@
 
 #include "ops/core/op.h"
 
+#define TYPES_COMMON_FLOAT8 (TYPE(FLOAT8_E4M3FN) | TYPE(FLOAT8_E5M2))
+
 /* Blocks along a matmul's depth must have a length that is a multiple of this. */
 #define COMPRESSED_BLOCK_UNIT 8
 

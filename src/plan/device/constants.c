@@ -12,21 +12,14 @@ enum {
     READ_WIDE = 4 /* on the device, by a step that takes no narrow values */
 };
 
-/* `constant` has the elements of `to`, but may have another shape. */
-static sard_status upload(preparer *p, value *constant, tensor *to) {
+static sard_status upload(preparer *p, const tensor *from, tensor *to) {
     const device *where = p->prepared->device;
     if (!p->queue)
         TRY(where->open_stream(where, NULL, &p->queue, p->error));
-    TRY(value_load(p->unit, constant, p->error));
     TRY(device_buffer_create(where, p->unit->memory.account, tensor_bytes(to), &to->buffer,
                              p->error));
     to->data = to->buffer->data;
-    tensor from = constant->facts;
-    tensor_set_shape(&from, to->rank, to->shape);
-    tensor_set_dense_strides(&from);
-    TRY(device_tensor_copy(p->queue, to, &from, p->error));
-    value_unload(constant);
-    return SARD_OK;
+    return device_tensor_copy(p->queue, to, from, p->error);
 }
 
 /* `source` is the constant itself, or the one that it widens. */
@@ -60,11 +53,46 @@ static sard_status place(preparer *p, value *constant, value *source, const int6
     }
     if (!table_put(&p->placed_constants, &source->stored, sizeof(file_range), contents))
         return fail_memory(p->error);
-    return upload(p, source, contents);
+    TRY(value_load(p->unit, source, p->error));
+    tensor from = source->facts; /* which has the same elements, but may have another shape */
+    tensor_set_shape(&from, contents->rank, contents->shape);
+    tensor_set_dense_strides(&from);
+    TRY(upload(p, &from, contents));
+    value_unload(source);
+    return SARD_OK;
 }
 
 sard_status preparer_place(preparer *p, value *constant, const int64_t *strides) {
     return place(p, constant, constant->narrow ? constant->narrow : constant, strides);
+}
+
+sard_status preparer_place_packed(preparer *p, value *constant, const device_packing *packing,
+                                  const tensor **result) {
+    size_t key_size;
+    const void *key =
+        preparer_packing_key(p, constant, packing->form, packing->form_size, &key_size);
+    device_constant *added = arena_allocate(&p->unit->memory, sizeof *added);
+    if (!key || !added)
+        return fail_memory(p->error);
+    if ((*result = table_find(&p->placed_constants, key, key_size)))
+        return SARD_OK;
+    /* Kernels count a tensor's elements in an int, which reaches further in words than in bytes. */
+    tensor words = {.type = SARD_INT32,
+                    .rank = 1,
+                    .shape = {divide_up(packing->size, sizeof(int32_t))},
+                    .strides = {1}};
+    *added = (device_constant){.contents = words, .next_in_program = p->prepared->device_constants};
+    added->contents.device = p->prepared->device;
+    p->prepared->device_constants = added;
+    *result = &added->contents;
+    TRY(value_load(p->unit, constant, p->error));
+    if (!table_put(&p->placed_constants, key, key_size, &added->contents) ||
+        !(words.data = memory_allocate_zeroed(p->unit->memory.account, tensor_bytes(&words))))
+        return fail_memory(p->error);
+    packing->pack(packing->source, words.data);
+    sard_status status = upload(p, &words, &added->contents);
+    memory_free(words.data);
+    return status;
 }
 
 static bool is_view(const step *s) {
@@ -102,7 +130,8 @@ sard_status place_constants(preparer *p, subgraph_plan *sub) {
         for (int k = 0; k < sub->steps[index]->node_count; k++)
             note_readers(sub->steps[index], sub->steps[index]->nodes[k], readers);
     for (value *v = g->values; v; v = v->next_in_graph) {
-        if (!v->is_constant || !(readers[v->id] & READ_ON_DEVICE))
+        if (!v->is_constant || !(readers[v->id] & READ_ON_DEVICE) ||
+            p->spent_uses[v->id] == v->use_count)
             continue;
         bool is_narrow = v->narrow && !(readers[v->id] & READ_WIDE);
         if (!sub->device_constants[v->id])

@@ -15,6 +15,23 @@ typedef struct device_constant {
  * One that widens a 16-bit constant is stored in that type. */
 sard_status preparer_place(preparer *p, value *constant, const int64_t *strides);
 
+typedef struct device_packing {
+    const void *form; /* describes the packing, in bytes that include no padding */
+    size_t form_size;
+    int64_t size;
+    void (*pack)(const void *source, void *zeros);
+    const void *source;
+} device_packing;
+
+/* Loads the constant, packs it and uploads the block, unless the device has that block already. The
+ * result lasts as long as the program. The caller then spends the constant. */
+sard_status preparer_place_packed(preparer *p, value *constant, const device_packing *packing,
+                                  const tensor **result);
+
+/* For a device step's `bind`: gives a tensor that lasts as long as the program, for tasks to read.
+ */
+const tensor *binder_read_packed(binder *b, const tensor *packed);
+
 /* Uploads the constants that the device reads, and frees the host's copy of those that only the
  * device reads. The steps must be in order. */
 sard_status place_constants(preparer *p, subgraph_plan *sub);

@@ -98,15 +98,25 @@ const tensor *binder_upload(binder *b, void *bytes, size_t size) {
     return &binder_move(b, on_host, b->place, true)->view;
 }
 
+static operand *add_device_constant(binder *b, const tensor *contents) {
+    operand *added = binder_new_operand(b, contents);
+    binder_give_storage(b, added, PLACE_DEVICE_CONSTANT);
+    if (b->status == SARD_OK)
+        added->storage->address = contents->data;
+    return added;
+}
+
+const tensor *binder_read_packed(binder *b, const tensor *packed) {
+    return &add_device_constant(b, packed)->view;
+}
+
 operand *binder_add_device_constants(binder *b, const value *constant, operand *on_host) {
     operand *first = on_host->view.data ? on_host : NULL;
     for (const device_constant *form = b->request->owner->device_constants[constant->id]; form;
          form = form->next_form) {
-        operand *added = binder_new_operand(b, &form->contents);
-        binder_give_storage(b, added, PLACE_DEVICE_CONSTANT);
+        operand *added = add_device_constant(b, &form->contents);
         if (b->status != SARD_OK)
             return on_host;
-        added->storage->address = form->contents.data;
         added->is_narrow = form->contents.type != constant->facts.type;
         if (first == on_host && !b->place) {
             added->copy = first->copy;

@@ -60,21 +60,26 @@ static sard_status add_block(preparer *p, weight_block block, int32_t *number) {
     return SARD_OK;
 }
 
-/* The key is equal for copies of one stored constant, as when two branches capture it. */
-static file_range constant_identity(const value *constant) {
-    return constant->stored.source ? constant->stored : (file_range){.offset = (size_t)constant};
+const void *preparer_packing_key(preparer *p, const value *constant, const void *form,
+                                 size_t form_size, size_t *key_size) {
+    file_range identity =
+        constant->stored.source ? constant->stored : (file_range){.offset = (size_t)constant};
+    *key_size = sizeof identity + form_size;
+    char *key = arena_allocate(&p->temporary, *key_size);
+    if (key) {
+        memcpy(key, &identity, sizeof identity);
+        memcpy(key + sizeof identity, form, form_size);
+    }
+    return key;
 }
 
 static sard_status pack_once(preparer *p, value *constant, const void *form, size_t form_size,
                              size_t size, int32_t *number, void **data) {
-    file_range identity = constant_identity(constant);
-    size_t key_size = sizeof identity + form_size;
-    char *key = arena_allocate(&p->temporary, key_size);
+    size_t key_size;
+    const void *key = preparer_packing_key(p, constant, form, form_size, &key_size);
     int32_t *entry = arena_allocate(&p->temporary, sizeof *entry);
     if (!key || !entry)
         return fail_memory(p->error);
-    memcpy(key, &identity, sizeof identity);
-    memcpy(key + sizeof identity, form, form_size);
     const int32_t *known = table_find(&p->shared_weights, key, key_size);
     if (known && p->prepared->weights[*known].size == size) {
         *number = *known;

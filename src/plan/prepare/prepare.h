@@ -48,6 +48,11 @@ sard_status preparer_take(preparer *p, step *s, node *n);
 sard_status preparer_pack(preparer *p, value *constant, const void *form, size_t form_size,
                           size_t size, int32_t *number, void **data);
 
+/* Gives bytes that are equal for the same form of copies of one stored constant, as when two
+ * branches capture it. If it gives NULL, return fail_memory(). */
+const void *preparer_packing_key(preparer *p, const value *constant, const void *form,
+                                 size_t form_size, size_t *key_size);
+
 static inline const void *preparer_weights(const preparer *p, int32_t number) {
     return p->prepared->weights[number].data;
 }

@@ -61,8 +61,7 @@ static sard_status prepare(sard_model *model, const sard_source *source,
     if (status == SARD_OK && !opens_defaults)
         status = rows_prove(unit, &model->rows, error);
     if (status == SARD_OK)
-        status = (model_has_gpu(model) ? narrow_for_device : lower_for_cpu)(unit, model->optimize,
-                                                                            error);
+        status = lower_for_provider(unit, model->optimize, model_has_gpu(model), error);
     if (status == SARD_OK)
         status = optimize_module(unit, model->optimize, error);
     if (status == SARD_OK && model_has_gpu(model))

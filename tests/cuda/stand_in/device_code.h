@@ -51,6 +51,10 @@ inline void prefetch(const void *place) {
     (void)*static_cast<const volatile char *>(place);
 }
 
+inline float __fmul_rn(float x, float y) {
+    return x * y;
+}
+
 inline unsigned __float_as_uint(float x) {
     return __builtin_bit_cast(unsigned, x);
 }

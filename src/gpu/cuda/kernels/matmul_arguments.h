@@ -52,7 +52,6 @@ typedef struct mma_arguments {
     mma_axes row_axes, depth_axes;
     mma_place origin;
     unsigned top_bits, image_size; /* of the fields of a position */
-    unsigned padding;              /* four bytes of an integer A: its zero point, repeated */
     int b_by_rows;                 /* B is read along its columns, and not along the depth */
     /* These say where pieces of 16 bytes are whole and aligned. The last has a bit for each op. */
     int a_in_vectors, b_in_vectors, y_in_vectors, operands_in_vectors;

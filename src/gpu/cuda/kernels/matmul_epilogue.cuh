@@ -97,7 +97,7 @@ FUNCTION void prefetch_operands(const mma_arguments &p, const gpu_pointers &poin
         const gpu_epilogue_op &op = m.epilogue.ops[i];
         if (!(p.operands_in_vectors >> i & 1) || (op.row_stride == 0 && THREAD > 0))
             continue;
-        int size = op.type == GPU_FLOAT32 ? 4 : 2;
+        int size = op.type == GPU_FLOAT32 ? 4 : op.type < GPU_INT8 ? 2 : 1;
         const char *first =
             pick_operand(OPERANDS, op.operand) + (wide)(row * op.row_stride + column) * size;
         NO_UNROLL
@@ -201,13 +201,17 @@ FUNCTION void check_slab(const char *flag, const slab<shape> &at,
         *(int *)flag = 1;
 }
 
-template <typename shape>
+/* Each operation is first offered to `takes`, with whether its operand is in vectors. */
+template <typename shape, typename function>
 FUNCTION void apply_epilogue(const mma_arguments &p, const gpu_pointers &pointers,
-                             const slab<shape> &at, typename slab<shape>::floats &x) {
+                             const slab<shape> &at, typename slab<shape>::floats &x,
+                             function takes) {
     const int rows = slab<shape>::lane_rows;
     NO_UNROLL
     for (int n = 0; n < p.matmul.epilogue.count; n++) {
         const gpu_epilogue_op &op = p.matmul.epilogue.ops[n];
+        if (takes(op, p.operands_in_vectors >> n & 1))
+            continue;
         const int code = op.code;
         if (code == EPILOGUE_CHECK_RANGE)
             return check_slab(pick_operand(OPERANDS, op.operand), at, x);
@@ -303,6 +307,17 @@ FUNCTION void store_slab(const mma_arguments &p, char *y, const slab<shape> &at,
         store_as(GPU_FLOAT32);
 }
 
+template <typename shape>
+FUNCTION void finish_floats(const mma_arguments &p, const gpu_pointers &pointers,
+                            const block_work &own, typename shape::sums &sums) {
+    if (!join_parts<shape>(p, pointers, own, sums))
+        return;
+    for_each_slab<shape>(p, own, sums, [&](const slab<shape> &at, typename slab<shape>::floats &x) {
+        apply_epilogue(p, pointers, at, x, [](const gpu_epilogue_op &, bool) { return false; });
+        store_slab(p, POINTER(0), at, x);
+    });
+}
+
 /* A whole kernel, for 16-bit floats. */
 template <int architecture, int rows, int columns, bool is_async>
 FUNCTION void float_matmul(const mma_arguments &p, const gpu_pointers &pointers) {
@@ -310,12 +325,7 @@ FUNCTION void float_matmul(const mma_arguments &p, const gpu_pointers &pointers)
     block_work own = work_of_block<shape>(p);
     typename shape::sums sums = {};
     sum_block<shape>(p, pointers, own, sums, [&] { prefetch_operands<shape>(p, pointers, own); });
-    if (!join_parts<shape>(p, pointers, own, sums))
-        return;
-    for_each_slab<shape>(p, own, sums, [&](const slab<shape> &at, typename slab<shape>::floats &x) {
-        apply_epilogue(p, pointers, at, x);
-        store_slab(p, POINTER(0), at, x);
-    });
+    finish_floats<shape>(p, pointers, own, sums);
 }
 
 #endif

@@ -81,17 +81,20 @@ template <typename shape> struct a_reader {
     mma_place rows[shape::a_passes];
     int first, end; /* the thread's depth within a stage, and the end of the depth */
     unsigned target;
+    unsigned padding; /* four bytes: the zero point of integers, repeated, or else 0 */
 };
 
 /* The lowest field of a position is one bit, which is clear for a row past the end. */
 template <typename shape>
-FUNCTION a_reader<shape> start_a(const mma_arguments &p, const char *data, const block_work &own) {
+FUNCTION a_reader<shape> start_a(const mma_arguments &p, const char *data, const block_work &own,
+                                 unsigned padding) {
     unsigned line = threadIdx.x / shape::line_chunks, chunk = threadIdx.x % shape::line_chunks;
     a_reader<shape> a = {data,
                          {},
                          (int)chunk * shape::chunk_elements,
                          own.end,
-                         swizzle(line, chunk, shape::line_chunks)};
+                         swizzle(line, chunk, shape::line_chunks),
+                         padding};
     unsigned start =
         p.origin.offset + offset_in(&p.matmul.batches, p.matmul.a_batch_strides, own.batch);
     UNROLL
@@ -131,9 +134,8 @@ FUNCTION loaded load_or(const stored *from, bool is_there, loaded otherwise) {
     return otherwise;
 }
 
-template <typename shape> FUNCTION uint4 padding_chunk(const mma_arguments &p) {
-    unsigned word = shape::is_integer ? p.padding : 0;
-    return make_uint4(word, word, word, word);
+template <typename shape> FUNCTION uint4 padding_chunk(const a_reader<shape> &a) {
+    return make_uint4(a.padding, a.padding, a.padding, a.padding);
 }
 
 /* B ------------------------------------------------------------------------------------------- */
@@ -210,7 +212,7 @@ FUNCTION void copy_stage(const mma_arguments &p, const a_reader<shape> &a, b_rea
         uint4 *to = shared_chunk(stage + a.target) + i * MMA_THREADS;
         bool is_there = is_inside(p, a.rows[i], at);
         if (shape::is_integer && !is_there)
-            *to = padding_chunk<shape>(p);
+            *to = padding_chunk(a);
         else
             copy_async_or_zero(to, element_at<element>(a.data, a.rows[i].offset + at.offset),
                                is_there);
@@ -234,7 +236,7 @@ FUNCTION void set_words(unsigned *words, uint4 x) {
 template <typename shape, typename stored>
 FUNCTION void fetch_a_as(const mma_arguments &p, const a_reader<shape> &a, int depth,
                          loose_chunk (&chunks)[shape::a_passes]) {
-    const uint4 padding = padding_chunk<shape>(p);
+    const uint4 padding = padding_chunk(a);
     if (p.a_in_vectors) {
         a_depth at = depth_of_a(p, depth + a.first, a.end);
         UNROLL
@@ -354,6 +356,26 @@ FUNCTION void send_b(const mma_arguments &p, const b_reader &b, unsigned stage) 
         fetch_b<shape>(p, b, chunks);
         put_b<shape>(b, chunks, stage);
     }
+}
+
+/* The staged loop starts and ends its loads of B with these two. Packed weights have their own. */
+template <typename shape>
+FUNCTION void start_stage(const mma_arguments &p, b_reader &b, uint4 (&chunks)[shape::b_passes],
+                          unsigned stage) {
+    if constexpr (shape::architecture >= 80)
+        send_b<shape>(p, b, stage);
+    else
+        fetch_b<shape>(p, b, chunks);
+    advance_b<shape>(p, b, is_by_rows<shape>(p));
+}
+
+template <typename shape>
+FUNCTION void end_stage(const mma_arguments &, const b_reader &b,
+                        const uint4 (&chunks)[shape::b_passes], unsigned stage) {
+    if constexpr (shape::architecture >= 80)
+        wait_for_copies<0>();
+    else
+        put_b<shape>(b, chunks, stage);
 }
 
 #endif

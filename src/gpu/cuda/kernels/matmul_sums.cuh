@@ -113,21 +113,17 @@ FUNCTION void sum_async(const mma_arguments &p, const a_reader<shape> &a, b_read
 
 /* Each trip fetches a stage into registers, multiplies the stage before, and then stores the new
  * one in the other half of shared memory. */
-template <typename shape>
-FUNCTION void sum_staged(const mma_arguments &p, const a_reader<shape> &a, b_reader &b,
+template <typename shape, typename chunk, typename reader>
+FUNCTION void sum_staged(const mma_arguments &p, const a_reader<shape> &a, reader &b,
                          const block_work &own, typename shape::sums &sums) {
     unsigned stage = 0;
     NO_UNROLL
     for (int depth = own.begin; depth < own.end + shape::depth; depth += shape::depth) {
         loose_chunk next_a[shape::a_passes] = {};
-        uint4 next_b[shape::b_passes] = {};
+        chunk next_b[shape::b_passes] = {};
         if (depth < own.end) {
             fetch_a(p, a, depth, next_a);
-            if constexpr (shape::architecture >= 80)
-                send_b<shape>(p, b, shape::stage_bytes - stage);
-            else
-                fetch_b<shape>(p, b, next_b);
-            advance_b<shape>(p, b, is_by_rows<shape>(p));
+            start_stage<shape>(p, b, next_b, shape::stage_bytes - stage);
         }
         if (depth > own.begin)
             with_form<shape>(p, [&](auto type, auto b_by_rows) {
@@ -141,10 +137,7 @@ FUNCTION void sum_staged(const mma_arguments &p, const a_reader<shape> &a, b_rea
         stage = shape::stage_bytes - stage;
         if (depth < own.end) {
             put_a<shape>(p, next_a, shared_chunk(stage + a.target));
-            if constexpr (shape::architecture >= 80)
-                wait_for_copies<0>();
-            else
-                put_b<shape>(b, next_b, stage);
+            end_stage<shape>(p, b, next_b, stage);
         }
         BARRIER();
     }
@@ -154,14 +147,14 @@ FUNCTION void sum_staged(const mma_arguments &p, const a_reader<shape> &a, b_rea
  * early on. */
 template <typename shape, typename function>
 FUNCTION void sum_block(const mma_arguments &p, const gpu_pointers &pointers, const block_work &own,
-                        typename shape::sums &sums, function meanwhile) {
-    a_reader<shape> a = start_a<shape>(p, POINTER(1), own);
+                        typename shape::sums &sums, function meanwhile, unsigned padding = 0) {
+    a_reader<shape> a = start_a<shape>(p, POINTER(1), own, padding);
     b_reader b = start_b<shape>(p, POINTER(2), own);
     if constexpr (shape::is_async) {
         sum_async(p, a, b, own, sums, meanwhile);
     } else {
         meanwhile();
-        sum_staged(p, a, b, own, sums);
+        sum_staged<shape, uint4>(p, a, b, own, sums);
     }
 }
 

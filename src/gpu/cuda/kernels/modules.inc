@@ -6,4 +6,6 @@ CUDA_MODULE(attention_sm75, 75, 75)
 CUDA_MODULE(attention_sm80, 80, 999)
 CUDA_MODULE(matmul_sm75, 75, 75)
 CUDA_MODULE(matmul_sm80, 80, 999)
+CUDA_MODULE(quantized_sm75, 75, 75)
+CUDA_MODULE(quantized_sm80, 80, 999)
 #undef CUDA_MODULE
