@@ -115,9 +115,9 @@ def test_a_preloaded_directory_comes_before_pips_copy(site):
 def test_nothing_is_loaded_from_the_working_directory(site, tmp_path):
     here = tmp_path / "here"
     for name, folder in WHEEL_FOLDERS.items():
-        for place in (here, here / folder, here / "lib"):
+        for place in (here, here / folder, here / "cuda"):
             install(place, name)
-    calls = "; ".join(f"sard.preload_dlls(directory={d!r})" for d in (None, "", ".", "lib"))
+    calls = "; ".join(f"sard.preload_dlls(directory={d!r})" for d in (None, "", ".", "cuda"))
     has_run, files, warnings = run_matmul(site, calls, [here], cwd=here)
     assert (has_run, files) == (False, [])
-    assert "sard/lib is not a directory" in warnings
+    assert "sard/cuda is not a directory" in warnings
