@@ -123,11 +123,12 @@ def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
         return f"ran {', '.join(dict.fromkeys(kernels))}"
 
     def quantised(precision: str) -> Iterator[Check]:
-        for name, case in (integer_cases() | narrow_weight_cases(np.dtype(precision))).items():
+        cases = integer_cases() | narrow_weight_cases(np.dtype(precision))
+        for name, (model, feeds) in cases.items():
             for tactic in ("tiled", *({"mma"} & set(tactics))):
                 yield (
                     f"{name}, {precision}, {tactic}",
-                    functools.partial(check_model, *case, precision, tactic),
+                    functools.partial(check_model, model, feeds, precision, tactic),
                 )
 
     def check_coverage(precision: str) -> str:

@@ -28,6 +28,26 @@ def test_calibrated_resnet50_multiplies_in_integers(model, tmp_path):
     assert check_on_device(path, feeds, 0.9999) == []
 
 
+@pytest.mark.parametrize(
+    ("model", "sample"),
+    [
+        ("resnet50-qdq", "one"),
+        ("resnet50-qoperator", "one"),
+        ("mobilenet_v2-qdq", "random"),
+        ("minilm-int8", "tokens16"),
+    ],
+    indirect=["model"],
+)
+def test_onnxruntimes_forms_run_on_the_device(model, sample):
+    feeds = model.inputs(sample)
+    steps = launches(model.path, feeds)
+    ours, theirs = (run_sard(model.path, feeds, provider=name)[0] for name in (PROVIDER, "cpu"))
+    print(f"{len(steps)} launches, and a cosine of {least_cosine(ours, theirs)}")
+    assert [step["op_name"] for step in steps if step["provider"] != PROVIDER] == []
+    assert sum(step["kernel"].startswith("integer_") for step in steps) >= 36
+    assert least_cosine(ours, theirs) >= 0.999
+
+
 @pytest.mark.parametrize("model", ["smollm2-135m-int4"], indirect=True)
 def test_int4_smollm2_multiplies_and_embeds_on_the_device(model):
     feeds = model.inputs("short")

@@ -52,7 +52,7 @@ static gpu_launch choose_gemv(const gpu_device *gpu, matmul_arguments *problem) 
 
 gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolution,
                         matmul_arguments *problem) {
-    if (first == KERNEL_gemm_64 && !is_convolution && prefers_gemv(problem))
+    if (!is_convolution && prefers_gemv(problem))
         return choose_gemv(gpu, problem);
     bool is_large = prefers_large_tile(problem, gpu->processors);
     int64_t tiles = count_tiles(problem, is_large ? LARGE_SIDE : SMALL_SIDE);
