@@ -61,6 +61,7 @@ ENVIRONMENTS = {
     "peers": Environment("peers", TORCH_CONDA, TORCH_PIP),
     "llama": Environment("llama"),
     "abi": Environment("abi", ABI_CONDA),
+    "extensions": Environment("extensions"),
     "manylinux": Environment("manylinux", MANYLINUX_CONDA),
 }
 

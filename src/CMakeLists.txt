@@ -36,7 +36,8 @@ list(APPEND sources build_fingerprint.c)
 
 add_library(sard_objects OBJECT ${sources})
 target_include_directories(sard_objects PUBLIC . ../include)
-set(objects $<TARGET_OBJECTS:sard_objects> ${kernel_objects})
+set(objects $<TARGET_OBJECTS:sard_objects> $<TARGET_OBJECTS:sard_onnxruntime_objects>
+            ${kernel_objects})
 # Masks, indices and rare types run on these files' loops, which -O2 does not vectorise.
 set_source_files_properties(
   base/element.c base/walk.c ops/elementwise/binary.c ops/elementwise/unary.c

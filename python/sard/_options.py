@@ -131,7 +131,7 @@ class SessionOptions:
         return False
 
     def register_custom_ops_library(self, path: str | os.PathLike[str]) -> None:
-        """Sessions with these options get the operators of a plugin written for sard_plugin.h."""
+        """Sessions with these options get the operators of a library for Sard or ONNX Runtime."""
         self._plugins.append(str(Path(os.fsdecode(path)).resolve()))
 
     def add_initializer(self, name: str, value: OrtValue) -> None:

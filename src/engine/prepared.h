@@ -26,8 +26,8 @@ sard_status prepared_save(container_writer *writer, const prepared_model *model,
 /* The result points into the container, and the caller owns it, also after a failure. Sets
  * `*is_damaged` if a checksum is the cause of a failure. */
 sard_status prepared_restore(container *engine, const program_options *options,
-                             const plugin_path *plugins, allocator *account, prepared_model *result,
-                             bool *is_damaged, sard_error *error);
+                             const plugin_setting *plugins, allocator *account,
+                             prepared_model *result, bool *is_damaged, sard_error *error);
 
 /* A hash of which kind of step took which nodes. Restoring compares it with the saved one. */
 uint64_t program_digest(const program *prepared);

@@ -252,7 +252,8 @@ static sard_status take_module(word_reader *in, const module *first, module *uni
 }
 
 static sard_status take_program(word_reader *in, const module *first, program_options options,
-                                const plugin_path *plugins, allocator *account, program **result) {
+                                const plugin_setting *plugins, allocator *account,
+                                program **result) {
     module *unit = module_create(account);
     if (!unit)
         return fail_memory(in->error);
@@ -272,8 +273,8 @@ static sard_status take_program(word_reader *in, const module *first, program_op
 }
 
 sard_status prepared_restore(container *engine, const program_options *options,
-                             const plugin_path *plugins, allocator *account, prepared_model *result,
-                             bool *is_damaged, sard_error *error) {
+                             const plugin_setting *plugins, allocator *account,
+                             prepared_model *result, bool *is_damaged, sard_error *error) {
     *result = (prepared_model){0};
     word_reader in = {.error = error};
     *is_damaged = true;

@@ -23,7 +23,7 @@ typedef struct import_options {
     const char *data_folder;
     /* Makes each input that has a default an input of the graph, not a constant. */
     bool opens_defaults;
-    const struct plugin_path *plugins; /* whose operators the module gets */
+    const struct plugin_setting *plugins; /* whose operators the module gets */
     /* If this is not NULL, it replaces the source, and external data is looked for only here. */
     const attached_model *attached;
     const model_overrides *overrides; /* may be NULL */

@@ -1,8 +1,8 @@
-# libonnxruntime.so.1 holds its own copy of the engine. Programs and wheels take it by copying or
-# linking that one file into a folder of their own, from where it could not find a libsard.
+# These are part of every library, because an operator library for ONNX Runtime needs the table.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/exports.c$")
 add_library(sard_onnxruntime_objects OBJECT ${sources})
-target_link_libraries(sard_onnxruntime_objects PUBLIC sard_internal)
+target_include_directories(sard_onnxruntime_objects PRIVATE .. ../../include)
 
 # A program asks for the symbol version of the exact release that it was linked with. The loader
 # accepts a symbol without a version, as long as the library has a version of that name.
@@ -17,8 +17,10 @@ endforeach()
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "${versions}")
 
-add_library(sard_onnxruntime SHARED)
-target_link_libraries(sard_onnxruntime PRIVATE sard_onnxruntime_objects)
+# libonnxruntime.so.1 holds its own copy of the engine. Programs and wheels take it by copying or
+# linking that one file into a folder of their own, from where it could not find a libsard.
+add_library(sard_onnxruntime SHARED exports.c)
+target_link_libraries(sard_onnxruntime PRIVATE sard_internal)
 target_link_options(sard_onnxruntime PRIVATE -Wl,--version-script=${version_script}
                     -Wl,--exclude-libs,ALL -Wl,--gc-sections -Wl,-z,nodelete)
 set_target_properties(

@@ -20,7 +20,9 @@ struct OrtApi {
 #include "onnxruntime/api.inc"
 };
 
-/* All that the library exports. */
+extern const OrtApiBase api_base;
+
+/* All that libonnxruntime exports. */
 SARD_API const OrtApiBase *OrtGetApiBase(void);
 SARD_API OrtStatus *OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions *options,
                                                                  int uses_arena);

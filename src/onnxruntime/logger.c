@@ -1,5 +1,7 @@
 #include "onnxruntime/logger.h"
 
+#include "base/log.h"
+
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -19,15 +21,20 @@ OrtStatus *logger_check_level(int level, int lowest) {
     return NULL;
 }
 
-static void write_message(void *unused, sard_log_level level, const char *message) {
-    (void)unused;
-    const logger *log = current;
-    if (!log || (int)level < log->level)
+static void write_to(const logger *log, int level, const char *location, const char *message) {
+    static const char letters[] = "VIWEF";
+    if (level < log->level)
         return;
     if (log->function)
-        log->function(log->user, (OrtLoggingLevel)level, "sard", log->id, "", message);
+        log->function(log->user, (OrtLoggingLevel)level, "sard", log->id, location, message);
     else
-        fprintf(stderr, "[%c:sard:%s] %s\n", "VIW"[level], log -> id, message);
+        fprintf(stderr, "[%c:sard:%s] %s\n", letters[level], log->id, message);
+}
+
+static void write_message(void *unused, sard_log_level level, const char *message) {
+    (void)unused;
+    if (current)
+        write_to(current, (int)level, "", message);
 }
 
 static void lower_threshold(int level) {
@@ -47,4 +54,32 @@ const logger *logger_use(const logger *log) {
     const logger *earlier = current;
     current = log;
     return earlier;
+}
+
+static void write_to_sards_log(void *user, OrtLoggingLevel level, const char *category,
+                               const char *id, const char *location, const char *message) {
+    (void)user, (void)category, (void)id, (void)location;
+    log_message(level < ORT_LOGGING_LEVEL_WARNING ? (sard_log_level)level : SARD_LOG_WARNING, "%s",
+                message);
+}
+
+const logger *logger_current(void) {
+    static const logger sards = {.function = write_to_sards_log};
+    return current ? current : &sards;
+}
+
+OrtStatus *Logger_LogMessage(const OrtLogger *log, OrtLoggingLevel level, const char *message,
+                             const char *path, int line, const char *function) {
+    NEED(log, message, path, function);
+    CHECK(logger_check_level((int)level, ORT_LOGGING_LEVEL_VERBOSE));
+    sard_error location;
+    error_write(&location, "%s:%d %s", path, line, function);
+    write_to((const logger *)log, (int)level, location.message, message);
+    return NULL;
+}
+
+OrtStatus *Logger_GetLoggingSeverityLevel(const OrtLogger *log, OrtLoggingLevel *result) {
+    NEED(log, result);
+    *result = (OrtLoggingLevel)((const logger *)log)->level;
+    return NULL;
 }

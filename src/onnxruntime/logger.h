@@ -23,4 +23,8 @@ OrtStatus *logger_check_level(int level, int lowest);
 /* Makes `log`, which may be NULL, this thread's logger. Returns the one to go back to. */
 const logger *logger_use(const logger *log);
 
+/* An OrtLogger is a logger. This gives the thread's, or one that leads to sard_set_log's function
+ * if the call did not come through the C ABI. */
+const logger *logger_current(void);
+
 #endif

@@ -1,5 +1,6 @@
 #include "onnxruntime/status.h"
 
+#include "base/os/exception.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -70,6 +71,35 @@ static OrtErrorCode code_of(sard_status status) {
 
 OrtStatus *status_of(sard_status status, const sard_error *error) {
     return status == SARD_OK ? NULL : CreateStatus(code_of(status), error->message);
+}
+
+sard_status status_take(OrtStatus *status, sard_status kind, sard_error *error) {
+    if (!status)
+        return SARD_OK;
+    error_write(error, "%s", status->message);
+    bool lacks_memory =
+        strncmp(status->message, out_of_memory.message, strlen(out_of_memory.message)) == 0;
+    ReleaseStatus(status);
+    return lacks_memory ? SARD_OUT_OF_MEMORY : kind;
+}
+
+typedef struct guarded_call {
+    OrtStatus *(*function)(void *);
+    void *argument;
+    OrtStatus *result;
+} guarded_call;
+
+static void make_call(void *argument) {
+    guarded_call *call = argument;
+    call->result = call->function(call->argument);
+}
+
+OrtStatus *status_catching(OrtStatus *(*function)(void *), void *argument) {
+    guarded_call call = {.function = function, .argument = argument};
+    sard_error reason;
+    return call_catching(make_call, &call, &reason)
+               ? call.result
+               : CreateStatus(ORT_RUNTIME_EXCEPTION, reason.message);
 }
 
 OrtStatus *status_need(const char *function, const char *names, const void *const *pointers,

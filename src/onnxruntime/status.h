@@ -12,6 +12,12 @@ OrtStatus *status_memory(void);
 /* NULL for SARD_OK. */
 OrtStatus *status_of(sard_status status, const sard_error *error);
 
+/* The other way round: releases the status, and gives `kind` with its message. */
+sard_status status_take(OrtStatus *status, sard_status kind, sard_error *error);
+
+/* Calls a library's code. An exception that it throws becomes a status. */
+OrtStatus *status_catching(OrtStatus *(*function)(void *), void *argument);
+
 #define status_invalid(...) status_format(ORT_INVALID_ARGUMENT, __VA_ARGS__)
 
 /* Returns early with a status that is not NULL. */

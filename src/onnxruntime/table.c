@@ -1,7 +1,9 @@
-/* The library's entry point, and the one table that serves every version of the API. */
+/* The one table that serves every version of the API. */
 #include "onnxruntime/status.h"
+#include "ops/plugin/plugin.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static OrtStatus *absent(const char *name) {
     return status_format(ORT_NOT_IMPLEMENTED, "%s is not implemented in Sard's libonnxruntime",
@@ -72,7 +74,10 @@ const char *GetBuildInfoString(void) {
     return "Sard " SARD_VERSION ", with the C ABI of ONNX Runtime " ONNXRUNTIME_RELEASE;
 }
 
-const OrtApiBase *OrtGetApiBase(void) {
-    static const OrtApiBase base = {.GetApi = api_of_version, .GetVersionString = release};
-    return &base;
+const OrtApiBase api_base = {.GetApi = api_of_version, .GetVersionString = release};
+
+bool api_base_is_sards(const OrtApiBase *base) {
+    return strcmp(base->GetVersionString(), ONNXRUNTIME_RELEASE) == 0 &&
+           strcmp(base->GetApi(ONNXRUNTIME_API_VERSION)->GetBuildInfoString(),
+                  GetBuildInfoString()) == 0;
 }

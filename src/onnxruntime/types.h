@@ -16,22 +16,28 @@ OPAQUE(OrtApi);
 OPAQUE(OrtArenaCfg);
 OPAQUE(OrtCompileApi);
 OPAQUE(OrtCUDAProviderOptionsV2);
+OPAQUE(OrtCustomOpDomain);
 OPAQUE(OrtEnv);
 OPAQUE(OrtEpDevice);
 OPAQUE(OrtHardwareDevice);
 OPAQUE(OrtIoBinding);
+OPAQUE(OrtKernelContext);
+OPAQUE(OrtKernelInfo);
 OPAQUE(OrtKeyValuePairs);
+OPAQUE(OrtLogger);
 OPAQUE(OrtLoraAdapter);
 OPAQUE(OrtMapTypeInfo);
 OPAQUE(OrtMemoryInfo);
 OPAQUE(OrtModelEditorApi);
 OPAQUE(OrtModelMetadata);
+OPAQUE(OrtOpAttr);
 OPAQUE(OrtOptionalTypeInfo);
 OPAQUE(OrtPrepackedWeightsContainer);
 OPAQUE(OrtRunOptions);
 OPAQUE(OrtSequenceTypeInfo);
 OPAQUE(OrtSession);
 OPAQUE(OrtSessionOptions);
+OPAQUE(OrtShapeInferContext);
 OPAQUE(OrtStatus);
 OPAQUE(OrtSyncStream);
 OPAQUE(OrtTensorRTProviderOptionsV2);
@@ -123,10 +129,29 @@ typedef enum OrtExecutionProviderDevicePolicy {
     OrtExecutionProviderDevicePolicy_MAX_PERFORMANCE = 4
 } OrtExecutionProviderDevicePolicy;
 
+typedef enum OrtOpAttrType {
+    ORT_OP_ATTR_UNDEFINED = 0,
+    ORT_OP_ATTR_INT = 1,
+    ORT_OP_ATTR_INTS = 2,
+    ORT_OP_ATTR_FLOAT = 3,
+    ORT_OP_ATTR_FLOATS = 4,
+    ORT_OP_ATTR_STRING = 5,
+    ORT_OP_ATTR_STRINGS = 6,
+    ORT_OP_ATTR_TENSOR = 8
+} OrtOpAttrType;
+
+typedef enum OrtCustomOpInputOutputCharacteristic {
+    INPUT_OUTPUT_REQUIRED = 0,
+    INPUT_OUTPUT_OPTIONAL = 1,
+    INPUT_OUTPUT_VARIADIC = 2
+} OrtCustomOpInputOutputCharacteristic;
+
 typedef void (*OrtLoggingFunction)(void *user, OrtLoggingLevel level, const char *category,
                                    const char *id, const char *location, const char *message);
 /* The function owns the status. */
 typedef void (*RunAsyncCallbackFn)(void *user, OrtValue **outputs, size_t count, OrtStatus *status);
+/* ONNX Runtime has no name for this type. */
+typedef void (*parallel_function)(void *user, size_t index);
 
 typedef struct OrtApiBase {
     const OrtApi *(*GetApi)(uint32_t version);
@@ -144,7 +169,37 @@ typedef struct OrtAllocator {
     void *(*AllocOnStream)(struct OrtAllocator *self, size_t size, OrtSyncStream *queue);
 } OrtAllocator;
 
-/* The next two structs end with the last field that Sard reads. */
+/* The next three structs end with the last field that Sard reads. */
+
+/* One kernel of a custom operator. It too has only the fields that existed in its `version`. */
+typedef struct OrtCustomOp {
+    uint32_t version;
+    void *(*CreateKernel)(const struct OrtCustomOp *, const OrtApi *, const OrtKernelInfo *);
+    const char *(*GetName)(const struct OrtCustomOp *);
+    const char *(*GetExecutionProviderType)(const struct OrtCustomOp *);
+    ONNXTensorElementDataType (*GetInputType)(const struct OrtCustomOp *, size_t);
+    size_t (*GetInputTypeCount)(const struct OrtCustomOp *);
+    ONNXTensorElementDataType (*GetOutputType)(const struct OrtCustomOp *, size_t);
+    size_t (*GetOutputTypeCount)(const struct OrtCustomOp *);
+    void (*KernelCompute)(void *state, OrtKernelContext *);
+    void (*KernelDestroy)(void *state);
+    OrtCustomOpInputOutputCharacteristic (*GetInputCharacteristic)(const struct OrtCustomOp *,
+                                                                   size_t);
+    OrtCustomOpInputOutputCharacteristic (*GetOutputCharacteristic)(const struct OrtCustomOp *,
+                                                                    size_t);
+    OrtMemType (*GetInputMemoryType)(const struct OrtCustomOp *, size_t);
+    int (*GetVariadicInputMinArity)(const struct OrtCustomOp *);
+    int (*GetVariadicInputHomogeneity)(const struct OrtCustomOp *);
+    int (*GetVariadicOutputMinArity)(const struct OrtCustomOp *);
+    int (*GetVariadicOutputHomogeneity)(const struct OrtCustomOp *);
+    OrtStatus *(*CreateKernelV2)(const struct OrtCustomOp *, const OrtApi *, const OrtKernelInfo *,
+                                 void **state);
+    OrtStatus *(*KernelComputeV2)(void *state, OrtKernelContext *);
+    OrtStatus *(*InferOutputShapeFn)(const struct OrtCustomOp *, OrtShapeInferContext *);
+    int (*GetStartVersion)(const struct OrtCustomOp *);
+    int (*GetEndVersion)(const struct OrtCustomOp *);
+} OrtCustomOp;
+
 typedef struct OrtCUDAProviderOptions {
     int device_id;
     int cudnn_conv_algo_search;

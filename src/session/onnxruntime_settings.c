@@ -5,6 +5,7 @@
 #include "session/onnxruntime_settings.h"
 
 #include "base/text.h"
+#include "ops/plugin/plugin.h"
 
 #include <string.h>
 
@@ -98,7 +99,16 @@ sard_status options_set_session_entry(sard_options *options, const char *key, co
     if (row && row->refusal)
         return fail(error, SARD_UNSUPPORTED, "the entry %s=%s is not supported: %s", key, text,
                     row->refusal);
-    return row ? options_set(options, row->option, text, error) : SARD_OK;
+    plugin_setting entry = {.next = options->plugins,
+                            .session_entry = {.key = arena_format(&options->memory, "%s", key),
+                                              .text = arena_format(&options->memory, "%s", text)}};
+    const plugin_setting *kept = arena_copy(&options->memory, &entry, sizeof entry);
+    if (!kept || !entry.session_entry.key || !entry.session_entry.text)
+        return fail_memory(error);
+    if (row)
+        TRY(options_set(options, row->option, text, error));
+    options->plugins = kept;
+    return SARD_OK;
 }
 
 sard_status options_set_provider_entry(sard_options *options, const char *key, const char *text,

@@ -240,9 +240,11 @@ static sard_status parse_nchwc_block(const setting *given, void *field) {
 }
 
 static sard_status parse_plugin(const setting *given, void *field) {
-    const plugin_path **plugins = field;
-    plugin_path added = {.next = *plugins, .path = arena_format(given->memory, "%s", given->text)};
-    const plugin_path *copy = added.path ? arena_copy(given->memory, &added, sizeof added) : NULL;
+    const plugin_setting **plugins = field;
+    plugin_setting added = {.next = *plugins,
+                            .path = arena_format(given->memory, "%s", given->text)};
+    const plugin_setting *copy =
+        added.path ? arena_copy(given->memory, &added, sizeof added) : NULL;
     if (!copy)
         return SARD_OUT_OF_MEMORY;
     *plugins = copy;

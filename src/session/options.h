@@ -82,7 +82,7 @@ struct sard_options {
     bool maps_weights;
     const char *data_folder;
     shape_hint *hints[HINT_KINDS]; /* the latest first */
-    const struct plugin_path *plugins;
+    const struct plugin_setting *plugins;
     model_overrides *overrides; /* NULL without any */
     const char *cuda_refusal;   /* why the model may not be loaded on CUDA, or NULL */
     struct probe *probe;        /* only sard_verify sets it; an engine must then prepare again */

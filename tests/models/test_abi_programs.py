@@ -48,6 +48,7 @@ def test_the_slots_have_the_headers_order_and_signatures(headers, tmp_path):
     entries = re.findall(r"^(?:FUNCTION|STATUS|ABSENT|EMPTY)\([^)]*\)", text, re.MULTILINE)
     program = f"""
         #include <onnxruntime_c_api.h>
+        typedef void (*parallel_function)(void *, size_t);
         static OrtApi api;
         static size_t slot;
         #define CHECK(name, has_type) printf("%s %d %d\\n", #name, has_type, \\
@@ -74,8 +75,8 @@ def test_the_enums_and_structs_are_the_headers(headers, tmp_path):
     facts = re.findall(r"^    (\w+) = ", text, re.MULTILINE)
     facts += [f"sizeof({name})" for name in re.findall(r"typedef enum (\w+)", text)]
     for name, body in re.findall(r"typedef struct (\w+) \{(.*?)\}", text, re.DOTALL):
-        for line in body.strip().splitlines():
-            field = re.search(r"\(\*(\w+)\)|(\w+);", line)
+        for member in re.findall(r"[^;]+;", body):
+            field = re.search(r"\(\*(\w+)\)|(\w+);", member)
             field = field[1] or field[2]
             facts += [f"offsetof({name}, {field})", f"sizeof((({name} *)0)->{field})"]
     assert len(facts) > 80

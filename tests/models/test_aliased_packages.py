@@ -53,3 +53,11 @@ def test_optimum():
     arguments = [catalogue.MINILM, *tokens.SENTENCES]
     shape = agreed_answers("embed_sentences.py", *arguments, place="optimum")
     assert (shape[0], shape[2]) == (len(tokens.SENTENCES), 384)
+
+
+def test_onnxruntime_extensions():
+    answers = agreed_answers("use_extensions.py", place="extensions")
+    assert answers["bert"][0] == [2, 5, 6, 13, 7, 8, 9, 10, 11, 12, 14, 3]
+    assert answers["replace"][0][2] == "the  other heLo"
+    assert answers["python"] == [[17.5, 0, 48]]
+    assert answers["failures"] == [True, True]

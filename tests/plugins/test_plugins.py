@@ -135,7 +135,6 @@ def test_a_timeout_reaches_the_plugin(awkward):
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
-        ("-Dsard_plugin_entry=RegisterCustomOps", "operator library for ONNX Runtime"),
         ("-Dsard_plugin_entry=getCreators", "operator library for TensorRT"),
         ("-Dsard_plugin_entry=other", "does not export sard_plugin_entry"),
         ("-DVERSION=2", "version 2 of the plugin interface, but this Sard has 1"),

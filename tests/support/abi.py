@@ -1,6 +1,7 @@
 """The two libraries with ONNX Runtime's C ABI, and the tour of it in tests/abi/host."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,34 @@ _OTHERS = {
     }""",
     "unknown": "g (float[1] x) => (float[1] y) { y = Unheard(x) }",
 }
+_EVERY_KIND = """<i = -3, f = 0.5, s = "text", is = [4, 5], fs = [1.5, 2.5], ss = ["a", "bc"],
+    t = int64[2] {6, 7}>"""
+_CUSTOM = f"""(float[N] x, string[1] word) =>
+    (int64 states, string[1] report, string[1] shapes, float[N] fourth, string[L] letters,
+     int64 which, float[N] first, float[N] second) <int64[2] pair = {{8, 9}}> {{
+    states = kernels.States()
+    [described] report = kernels.Describe{_EVERY_KIND}(x, , pair)
+    [shaped] shapes = kernels.Shaped{_EVERY_KIND}(x)
+    fourth = kernels.Fourth(x)
+    letters = kernels.Spell(word)
+    which = kernels.Which(pair)
+    first, second = kernels.Copy(fourth, x)
+}}"""
+
+
+def custom_model(text=_CUSTOM, opset=1):
+    """A model that may use the operators of tests/abi/library."""
+    return parse_model(f'<ir_version: 10, opset_import: ["": 21, "kernels": {opset}]> g {text}')
+
+
+def compile_kernels(folder, *flags):
+    """Builds tests/abi/library as kernels.so."""
+    sources = sorted((ROOT / "tests/abi/library").glob("*.c*"))
+    strict = ["-Wall", "-Wextra", "-Werror", "-fvisibility=hidden", "-shared", "-fPIC"]
+    library = folder / "kernels.so"
+    words = [*strict, f"-I{ROOT}/src", f"-I{ROOT}/include", *sources, *flags, "-lstdc++"]
+    subprocess.run(["cc", *words, "-o", library], check=True)
+    return library
 
 
 def slots():
@@ -81,6 +110,8 @@ def write_tour_models(folder):
 
     for name, text in _OTHERS.items():
         onnx.save(parse_model(text), folder / f"{name}.onnx")
+    onnx.save(custom_model(), folder / "custom.onnx")
+    compile_kernels(folder)
     write_adapter(folder / "bias.onnx_adapter", bias=np.float32([100, 200, 300]))
     return folder
 

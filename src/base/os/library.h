@@ -12,6 +12,12 @@
 sard_status library_open(const char *const *files, const char *const *symbols, void *table,
                          const char **missing, sard_error *error);
 
+/* The loader's handle of a library that is open already, for a caller who will close it. */
+void *library_share(const char *name);
+
+/* Finds a symbol among the process's global ones, or gives NULL. */
+void *library_find_global(const char *symbol);
+
 /* Whether the process has already loaded a library of this name, from whatever folder. */
 bool library_is_loaded(const char *name);
 

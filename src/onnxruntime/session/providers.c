@@ -380,18 +380,12 @@ SessionOptionsAppendExecutionProvider_TensorRT_V2(OrtSessionOptions *options,
     return append(options, PROVIDER_CUDA, (const OrtKeyValuePairs *)tensorrt);
 }
 
-OrtStatus *OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions *options,
-                                                        int uses_arena) {
+OrtStatus *session_options_append_cpu(OrtSessionOptions *options, bool has_arena) {
     CHECK(append(options, PROVIDER_CPU, &no_pairs));
-    options->plain.has_arena = uses_arena;
+    options->plain.has_arena = has_arena;
     return NULL;
 }
 
-OrtStatus *OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions *options, int number) {
-    return append_cuda(options, number, 0, NULL);
-}
-
-OrtStatus *OrtSessionOptionsAppendExecutionProvider_Tensorrt(OrtSessionOptions *options,
-                                                             int number) {
+OrtStatus *session_options_append_cuda(OrtSessionOptions *options, int number) {
     return append_cuda(options, number, 0, NULL);
 }

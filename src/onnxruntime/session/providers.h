@@ -8,4 +8,7 @@
  */
 const OrtEpDevice *provider_device(const char *provider_name);
 
+OrtStatus *session_options_append_cpu(OrtSessionOptions *options, bool has_arena);
+OrtStatus *session_options_append_cuda(OrtSessionOptions *options, int number);
+
 #endif

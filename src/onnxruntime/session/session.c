@@ -4,6 +4,7 @@
 #include "base/os/file.h"
 #include "base/text.h"
 #include "onnxruntime/session/session_options.h"
+#include "ops/plugin/plugin.h"
 #include "session/model.h"
 
 #include <stdio.h>
@@ -57,6 +58,15 @@ static sard_status add_weights(sard_options *library, weights_kind kind, const n
                                       error);
 }
 
+static sard_status add_operators(sard_options *library, const OrtSessionOptions *options,
+                                 sard_error *error) {
+    for (size_t i = 0; i < options->plugins.count; i++)
+        TRY(sard_options_set(library, "plugin", options->plugins.keys[i], error));
+    plugin_setting domains = {.next = library->plugins, .registered = options};
+    library->plugins = arena_copy(&library->memory, &domains, sizeof domains);
+    return library->plugins ? SARD_OK : fail_memory(error);
+}
+
 /* The entries come last, so that one called "sard.NAME" has the last word. */
 static sard_status translate(sard_options *library, const OrtSessionOptions *options,
                              const environment_settings *shared, sard_error *error) {
@@ -74,6 +84,7 @@ static sard_status translate(sard_options *library, const OrtSessionOptions *opt
     for (weights_kind kind = 0; kind < WEIGHTS_KIND_COUNT; kind++)
         for (size_t i = 0; i < options->weights[kind].count; i++)
             TRY(add_weights(library, kind, &options->weights[kind].entries[i], error));
+    TRY(add_operators(library, options, error));
     const OrtKeyValuePairs *axes = &options->fixed_axes, *entries = &options->entries;
     for (size_t i = 0; i < axes->count; i++)
         TRY(sard_options_set(library, axes->keys[i], axes->texts[i], error));

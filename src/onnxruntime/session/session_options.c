@@ -20,7 +20,9 @@ static OrtStatus *copy_options(OrtSessionOptions *copy, const OrtSessionOptions 
     CHECK(pairs_copy(&copy->fixed_axes, &options->fixed_axes));
     for (int kind = 0; kind < WEIGHTS_KIND_COUNT; kind++)
         CHECK(named_put_all(&copy->weights[kind], &options->weights[kind]));
-    return NULL;
+    for (size_t i = 0; i < options->domains.count; i++)
+        CHECK(AddCustomOpDomain(copy, options->domains.items[i]));
+    return pairs_copy(&copy->plugins, &options->plugins);
 }
 
 OrtStatus *CloneSessionOptions(const OrtSessionOptions *options, OrtSessionOptions **result) {
@@ -48,6 +50,8 @@ void ReleaseSessionOptions(OrtSessionOptions *options) {
     pairs_clear(&options->fixed_axes);
     for (int kind = 0; kind < WEIGHTS_KIND_COUNT; kind++)
         named_truncate(&options->weights[kind], 0);
+    domains_truncate(&options->domains, 0);
+    pairs_clear(&options->plugins);
     memory_free(options);
 }
 

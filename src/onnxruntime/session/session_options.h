@@ -4,6 +4,7 @@
 #define ONNXRUNTIME_SESSION_OPTIONS_H
 
 #include "onnxruntime/environment.h"
+#include "onnxruntime/operators/domains.h"
 #include "onnxruntime/pairs.h"
 #include "onnxruntime/values/values.h"
 
@@ -32,6 +33,8 @@ struct OrtSessionOptions {
     OrtKeyValuePairs provider_entries;     /* under ONNX Runtime's keys */
     OrtKeyValuePairs fixed_axes;           /* under the names of the library's options */
     named_values weights[WEIGHTS_KIND_COUNT];
+    domain_list domains;
+    OrtKeyValuePairs plugins; /* the keys are the paths of libraries written for sard_plugin.h */
 };
 
 extern const OrtSessionOptions default_session_options;

@@ -104,7 +104,7 @@ OrtStatus *IsSparseTensor(const OrtValue *given, int *result) {
 
 /* Making tensors ----------------------------------------------------------------------------- */
 
-static OrtStatus *describe(const int64_t *shape, size_t rank, ONNXTensorElementDataType type,
+OrtStatus *tensor_from_abi(const int64_t *shape, size_t rank, ONNXTensorElementDataType type,
                            tensor *t) {
     NEED_ARRAY(shape, rank);
     CHECK(element_from_abi(type, &t->type));
@@ -156,7 +156,7 @@ OrtStatus *CreateTensorAsOrtValue(OrtAllocator *from, const int64_t *shape, size
                                   ONNXTensorElementDataType type, OrtValue **result) {
     NEED(from, result);
     tensor t = {0};
-    CHECK(describe(shape, rank, type, &t));
+    CHECK(tensor_from_abi(shape, rank, type, &t));
     return allocate(&t, from, result);
 }
 
@@ -176,7 +176,7 @@ OrtStatus *CreateTensorWithDataAsOrtValue(const OrtMemoryInfo *place, void *data
                                           ONNXTensorElementDataType type, OrtValue **result) {
     NEED(place, result);
     tensor t = {0};
-    CHECK(describe(shape, rank, type, &t));
+    CHECK(tensor_from_abi(shape, rank, type, &t));
     if (t.type == SARD_STRING)
         return status_invalid("strings cannot be in the caller's memory; call "
                               "CreateTensorAsOrtValue and then FillStringTensor");

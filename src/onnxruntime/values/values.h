@@ -32,6 +32,10 @@ static inline bool value_has_numbers(const OrtValue *given) {
     return given->contents->kind == SARD_KIND_TENSOR && given->contents->type != SARD_STRING;
 }
 
+/* Checks a type and a shape from the caller, and gives them to `t`. */
+OrtStatus *tensor_from_abi(const int64_t *shape, size_t rank, ONNXTensorElementDataType type,
+                           tensor *t);
+
 /* A new tensor from the caller's allocator, with the elements of one that is on the host. */
 OrtStatus *value_copy_tensor(OrtAllocator *from, const tensor *source, OrtValue **result);
 

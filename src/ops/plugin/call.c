@@ -92,12 +92,11 @@ static sard_status call_plugin(const op_call *own, bool computes, arena *memory,
     return op_fail(own, "%s", reason.message);
 }
 
-/* The plan relies on the facts, so a run must not contradict them. */
-static bool contradicts(const tensor *facts, const tensor *y) {
-    bool differs = facts->type != SARD_TYPE_UNKNOWN && facts->type != y->type;
-    differs |= facts->rank >= 0 && facts->rank != y->rank;
+bool plugin_contradicts(const tensor *facts, const tensor *found) {
+    bool differs = facts->type != SARD_TYPE_UNKNOWN && facts->type != found->type;
+    differs |= facts->rank >= 0 && facts->rank != found->rank;
     for (int axis = 0; !differs && axis < facts->rank; axis++)
-        differs = dim_differs(facts->shape[axis], y->shape[axis]);
+        differs = dim_differs(facts->shape[axis], found->shape[axis]);
     return differs;
 }
 
@@ -114,7 +113,7 @@ static sard_status adopt_shape(const op_call *call, int index, const sard_plugin
         y->shape[axis] = given->shape[axis] < 0 ? dim_fresh(call->dims) : given->shape[axis];
     }
     const tensor *facts = &call->node->outputs[index]->facts;
-    if (!call->dims && contradicts(facts, y))
+    if (!call->dims && plugin_contradicts(facts, y))
         return op_fail(call,
                        "the plugin's shape rule makes output %d %s %s, but made it %s %s while "
                        "loading; a size that follows from a -1 must be -1",

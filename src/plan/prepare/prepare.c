@@ -2,6 +2,7 @@
 #include "plan/prepare/prepare.h"
 
 #include "ops/core/invoke.h"
+#include "ops/plugin/plugin.h"
 #include "plan/device/constants.h"
 #include "plan/prepare/stages.h"
 
@@ -295,6 +296,8 @@ sard_status program_create(module *unit, const program_options *options, program
     if (p.queue)
         p.queue->owner->close_stream(p.queue);
     arena_destroy(&p.temporary);
+    if (status == SARD_OK)
+        status = plugins_start(unit, error);
     if (status != SARD_OK) {
         program_destroy(prepared);
         return status;
@@ -307,6 +310,7 @@ sard_status program_create(module *unit, const program_options *options, program
 void program_destroy(program *prepared) {
     if (!prepared)
         return;
+    plugins_stop(prepared->unit);
     for (size_t i = 0; i < prepared->weight_count; i++)
         if (!prepared->weights[i].is_borrowed)
             memory_free(prepared->weights[i].data);

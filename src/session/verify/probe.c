@@ -4,7 +4,8 @@
 
 static bool needs_seed(const node *n, const op_definition *op) {
     bool is_inert = op == &op_dropout && !node_input(n, 2);
-    return op && op->flags & OP_RANDOM && !is_inert && !node_attribute(n, "seed");
+    return op && op->flags & OP_RANDOM && !is_inert && !node_attribute(n, "seed") &&
+           !op_find_added(n->owner->module, n->domain, n->op_type);
 }
 
 static sard_status seed_random_nodes(probe *look, const module *unit, sard_error *error) {

@@ -42,7 +42,11 @@ static const char optional[] =
     " CreateSessionWithPrepackedWeightsContainer:2 CreateSessionWithPrepackedWeightsContainer:3"
     " GetSessionConfigEntry:2 ReleaseAvailableProviders:0 Run:1 RunAsync:1 RunAsync:9"
     " RunWithBinding:1 SetUserLoggingFunction:2 UpdateCUDAProviderOptionsWithValue:2"
-    " UpdateTensorRTProviderOptionsWithValue:2 ";
+    " UpdateTensorRTProviderOptionsWithValue:2 KernelContext_ParallelFor:4"
+    " KernelInfoGetAttribute_string:2 KernelInfoGetAttributeArray_float:2"
+    " KernelInfoGetAttributeArray_int64:2 KernelInfoGetAttributeArray_string:3"
+    " KernelInfo_GetInputName:2 KernelInfo_GetOutputName:2 KernelInfo_GetNodeName:1"
+    " KernelInfo_GetOperatorDomain:1 KernelInfo_GetOperatorType:1 KernelContext_GetOutput:2 ";
 
 static call_checks checks;
 static bool was_called[SLOT_COUNT], is_only_sards;
@@ -104,8 +108,14 @@ static word through(size_t slot, arguments given) {
         try_nulls(slot, given);
     else if (checks == CHECKS_NULL && is_first)
         call(slot, (arguments){0});
-    return checks == CHECKS_ALLOCATIONS && gives_status ? fail_each_allocation(slot, given)
-                                                        : call(slot, given);
+    /* A kernel's calls get their failures from the call that runs the kernel. */
+    static _Thread_local bool is_inside_call;
+    if (checks != CHECKS_ALLOCATIONS || !gives_status || is_inside_call)
+        return call(slot, given);
+    is_inside_call = true;
+    word status = fail_each_allocation(slot, given);
+    is_inside_call = false;
+    return status;
 }
 
 #define STATUS(name, ...)                                                                          \

@@ -72,6 +72,7 @@ int main(int count, char **arguments) {
     tour_options();
     tour_providers();
     tour_runs();
+    tour_operators();
     tour_threads();
     ort->ReleaseEnv(env);
     ort->ReleaseMemoryInfo(cpu);

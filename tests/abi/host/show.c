@@ -133,7 +133,7 @@ static void show_elements(const char *label, OrtValue *value) {
     if (type != ELEMENT(STRING))
         OK(GetTensorMutableData, value, &data);
     for (size_t i = 0; i < count; i++) {
-        char text[64] = "";
+        char text[2000] = "";
         if (type == ELEMENT(STRING))
             OK(GetStringTensorElement, value, sizeof text - 1, i, text);
         else

@@ -70,5 +70,6 @@ void show_linear(const char *label, OrtSession *session, const OrtRunOptions *op
 
 void tour_environments(void), tour_memory(void), tour_values(void), tour_sessions(void);
 void tour_options(void), tour_providers(void), tour_runs(void), tour_threads(void), tour_cuda(void);
+void tour_operators(void);
 
 #endif

@@ -26,8 +26,16 @@ sard_status library_open(const char *const *files, const char *const *symbols, v
     return SARD_OK;
 }
 
+void *library_share(const char *name) {
+    return dlopen(name, RTLD_NOW | RTLD_NOLOAD);
+}
+
+void *library_find_global(const char *symbol) {
+    return dlsym(RTLD_DEFAULT, symbol);
+}
+
 bool library_is_loaded(const char *name) {
-    void *library = dlopen(name, RTLD_NOW | RTLD_NOLOAD);
+    void *library = library_share(name);
     if (library)
         dlclose(library);
     return library != NULL;
