@@ -112,7 +112,7 @@ def test_products_and_logarithms(dtype, operator, scale):
 
 
 @numbers
-def test_cum_sum(dtype):
+def test_cum_sum_and_product(dtype):
     for generator, shape, axis in random_cases(8):
         exclusive, reverse = generator.integers(2, size=2).tolist()
         is_float = np.issubdtype(dtype, np.floating)
@@ -120,6 +120,15 @@ def test_cum_sum(dtype):
         feeds = {"x": x, "axis": np.array(axis)}
         settings = {"exclusive": exclusive, "reverse": reverse}
         check_gpu(*strided(generator, "CumSum", feeds, ["axis"], **settings), "scan")
+    x = (
+        1 + random_array((3, 700), np.float32) / 50
+        if is_float
+        else 1 + 2 * tied(generator, (3, 700), dtype)
+    )
+    feeds = {"x": x.astype(dtype), "axis": np.array(1)}
+    check_gpu(
+        node_model("CumProd", feeds, opset=26, constants=["axis"], exclusive=1), feeds, "scan"
+    )
 
 
 def test_a_nan_reaches_only_the_later_sums():

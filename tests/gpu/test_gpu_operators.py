@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx.helper import np_dtype_to_tensor_dtype
 
+from sard.capi.onnxruntime_pybind11_state import InvalidArgument
 from support.compare import assert_same_bits
 from support.fast import transposed_first
 from support.gpu import PROVIDER, check_gpu
@@ -34,7 +35,7 @@ def check_each_element(operator, feeds, kernel, **settings):
         ("elementwise", "Neg Relu LeakyRelu Sigmoid Tanh Gelu Swish HardSigmoid HardSwish"),
         ("elementwise", "Exp Erf Sqrt Reciprocal Abs Round"),
         ("elementwise", "Floor Ceil Sign Log Sin Cos Elu Selu Softplus Softsign Mish"),
-        ("map", "IsNaN"),
+        ("map", "IsNaN IsInf ThresholdedRelu Tan Asin Acos Atan Sinh Cosh"),
     ],
 )
 def test_functions(dtype, kernel, operators):
@@ -55,7 +56,7 @@ def test_functions_with_settings(operator, settings):
     ("kernel", "operators"),
     [
         ("elementwise", "Add Sub Mul Div Max Min Pow"),
-        ("map", "Equal Less LessOrEqual Greater GreaterOrEqual"),
+        ("map", "Equal Less LessOrEqual Greater GreaterOrEqual Mod"),
     ],
 )
 def test_pairs(dtype, kernel, operators):
@@ -77,6 +78,38 @@ def test_integers(dtype):
     feeds = {"a": x[:, None], "b": x}
     for operator in ["Add", "Sub", "Mul", "Max", "Min", "Equal", "Less", "GreaterOrEqual"]:
         check_gpu(node_model(operator, feeds), feeds, ["map"])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64])
+def test_division_bits_and_signs_of_integers(dtype):
+    limits = np.iinfo(dtype)
+    x = np.array([1, -1, 7, -7, 100, limits.min or 3, limits.max, 0]).astype(dtype)
+    pair, limited = {"a": x[:, None], "b": x[:-1]}, {"x": x, "low": dtype(2), "high": dtype(50)}
+    for operator, feeds, settings in [
+        *((name, pair, {}) for name in ("Div", "Mod", "BitwiseAnd", "BitwiseOr", "BitwiseXor")),
+        *((name, {"x": x}, {}) for name in ("Abs", "Sign", "BitwiseNot")),
+        ("Mod", pair, {"fmod": 1}),
+        ("Clip", limited, {}),
+        ("Clip", limited | {"low": None}, {}),
+        ("Clip", {"x": x, "low": dtype(2)}, {}),
+    ]:
+        check_gpu(node_model(operator, feeds, **settings), feeds, ["map"], tolerance=1e-30)
+
+
+@pytest.mark.parametrize("operator", ["Div", "Mod"])
+def test_dividing_an_integer_by_zero_is_an_error(operator):
+    feeds = {"a": np.int32([4, 5]), "b": np.int32([2, 0])}
+    with pytest.raises(InvalidArgument, match=f"{operator}.*an integer is divided by zero"):
+        run_sard(node_model(operator, feeds), feeds, provider=PROVIDER)
+
+
+@floats
+def test_maps_with_settings_or_mixed_types(dtype):
+    x = np.array(SPECIAL, dtype)
+    check_each_element("Mod", {"a": x[:, None], "b": x}, "map", fmod=1)
+    check_each_element("Pow", {"a": x[:, None], "b": np.int64([-2, 0, 1, 3])}, "map")
+    check_each_element("IsInf", {"x": x}, "map", detect_negative=0)
+    check_each_element("ThresholdedRelu", {"x": x}, "map", alpha=-3.0)
 
 
 def test_logic():

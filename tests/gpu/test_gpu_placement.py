@@ -95,9 +95,9 @@ def test_a_step_says_why_it_declines_a_fusion(caplog, nodes, shapes, message):
 def test_a_node_on_the_host_is_reported_once_with_the_reason(caplog):
     text = """g (float[?,64] x, double[?] d) => (float[?,64] y, double[?] e) {
         a = MatMul(x, w)
-        [first] b = Atan(a)
+        [first] b = Asinh(a)
         c = Add(b, w)
-        f = Atan(c)
+        f = Asinh(c)
         g = Asinh(w)
         y = Mul(f, g)
         [wide] e = Relu(d) }"""
@@ -107,7 +107,7 @@ def test_a_node_on_the_host_is_reported_once_with_the_reason(caplog):
     for _ in range(3):
         assert_agrees(session.run(None, feeds), run_sard(model, feeds, "none"))
     assert warnings_in(caplog) == [
-        "Atan 'first' and 1 more like it run on the CPU: "
+        "Asinh 'first' and 1 more like it run on the CPU: "
         "the GPU provider has no kernel for this operator",
         "Relu 'wide' runs on the CPU: the GPU provider's kernel does not take these element types",
     ]

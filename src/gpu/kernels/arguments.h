@@ -112,6 +112,9 @@ typedef enum map_code {
     MAP_LESS_OR_EQUAL,
     MAP_GREATER,
     MAP_GREATER_OR_EQUAL,
+    MAP_CLIP,
+    MAP_MODULO,    /* with the sign of the divisor */
+    MAP_REMAINDER, /* with the sign of the dividend */
 
     /* Of integers and bools only. */
     MAP_MAX,
@@ -119,15 +122,27 @@ typedef enum map_code {
     MAP_ADD,
     MAP_SUBTRACT,
     MAP_MULTIPLY,
+    MAP_DIVIDE,
     MAP_NEGATE,
+    MAP_ABS,
+    MAP_SIGN,
     MAP_AND,
     MAP_OR,
     MAP_XOR,
     MAP_NOT,
+    MAP_BITWISE_NOT,
 
     /* Of floats only. */
-    MAP_CLIP,
-    MAP_IS_NAN
+    MAP_IS_NAN,
+    MAP_IS_INF,
+    MAP_POWER, /* whose exponent may have another type */
+    MAP_THRESHOLDED_RELU,
+    MAP_TAN,
+    MAP_ASIN,
+    MAP_ACOS,
+    MAP_ATAN,
+    MAP_SINH,
+    MAP_COSH
 } map_code;
 
 typedef enum map_class {
@@ -143,10 +158,14 @@ typedef struct map_type {
     int float_type;
 } map_type;
 
-/* Pointers 1 to 3 are the inputs. */
+#define DIVISION_FAULT (-1)
+
+/* Pointers 1 to 3 are the inputs. For a division of integers, 4 is an index_fault. */
 typedef struct map_arguments {
     gpu_space space;
     int code;
+    float threshold;                        /* ThresholdedRelu's */
+    int detects_negative, detects_positive; /* IsInf's */
     map_type types[4];
     int strides[4][SPACE_RANK];
 } map_arguments;

@@ -16,7 +16,7 @@ typedef struct scan_arguments {
     gpu_rows rows;
     int result_step;
     map_type type;
-    int is_exclusive, is_reversed;
+    int is_exclusive, is_reversed, multiplies;
 } scan_arguments;
 
 /* Pointer 1 is the input, and 2 the int64 that shifts the diagonal. The result is dense. */

@@ -22,6 +22,7 @@
 #include "gpu/kernels/copy.cl"
 #include "gpu/kernels/elementwise.cl"
 #include "gpu/kernels/gemv.cl"
+#include "gpu/kernels/map.cl"
 #include "gpu/kernels/matmul.cl"
 #include "gpu/kernels/reduce.cl"
 #include "gpu/kernels/resample.cl"

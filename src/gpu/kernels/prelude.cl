@@ -24,7 +24,15 @@
 #define float_bits as_uint
 #define float_from_bits as_float
 #define claim_flag(flag) (atomic_xchg(flag, 1) == 0)
+#define acosf acos
+#define asinf asin
+#define atanf atan
 #define ceilf ceil
+#define copysignf copysign
+#define coshf cosh
+#define fmodf fmod
+#define sinhf sinh
+#define tanf tan
 #define cosf cos
 #define erfcf erfc
 #define erff erf

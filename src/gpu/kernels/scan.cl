@@ -1,4 +1,5 @@
-/* Searches, integer reductions and running sums. Lanes share a row, as they do in reduce.cl. */
+/* Searches, integer reductions and running sums and products. Lanes share a row, as they do in
+ * reduce.cl. */
 
 #define NAN_KEY 0x7FFFFFFF
 
@@ -80,12 +81,18 @@ typedef struct running_sum {
     float real;
 } running_sum;
 
-FUNCTION running_sum add_element(running_sum sum, GLOBAL const char *data, int at, map_type type) {
-    if (type.kind == CLASS_FLOAT)
-        sum.real += load_float(data, at, type.float_type);
-    else
-        sum.integer += (unsigned_wide)load_integer(data, at, type);
+FUNCTION running_sum accumulate(const scan_arguments *p, running_sum sum, unsigned_wide integer,
+                                float real) {
+    sum.integer = p->multiplies ? sum.integer * integer : sum.integer + integer;
+    sum.real = p->multiplies ? sum.real * real : sum.real + real;
     return sum;
+}
+
+FUNCTION running_sum add_element(const scan_arguments *p, running_sum sum, GLOBAL const char *data,
+                                 int at) {
+    if (p->type.kind == CLASS_FLOAT)
+        return accumulate(p, sum, 0, load_float(data, at, p->type.float_type));
+    return accumulate(p, sum, (unsigned_wide)load_integer(data, at, p->type), 0);
 }
 
 /* Each lane sums one stretch of the row, and then goes over it again, starting from the sum of the
@@ -96,22 +103,20 @@ KERNEL(scan, scan_arguments) {
     row_share own = share_of_thread(&p.rows);
     int stretch = pieces_of(p.rows.length, p.rows.lanes);
     int first = own.lane * stretch, end = min(first + stretch, own.length);
-    running_sum total = {0, 0}, sum = {0, 0};
+    running_sum total = {(unsigned_wide)p.multiplies, (float)p.multiplies}, sum = total;
     for (int i = first; i < end; i++) {
         int at = p.is_reversed ? own.length - 1 - i : i;
-        total = add_element(total, POINTER(1), own.from + at * p.rows.step, p.type);
+        total = add_element(&p, total, POINTER(1), own.from + at * p.rows.step);
     }
     integers[THREAD] = total.integer;
     reals[THREAD] = total.real;
     BARRIER();
-    for (int other = own.first_thread; other < THREAD; other += own.thread_step) {
-        sum.integer += integers[other];
-        sum.real += reals[other];
-    }
+    for (int other = own.first_thread; other < THREAD; other += own.thread_step)
+        sum = accumulate(&p, sum, integers[other], reals[other]);
     for (int i = first; i < end; i++) {
         int at = p.is_reversed ? own.length - 1 - i : i, to = own.to + at * p.result_step;
         running_sum before = sum;
-        sum = add_element(sum, POINTER(1), own.from + at * p.rows.step, p.type);
+        sum = add_element(&p, sum, POINTER(1), own.from + at * p.rows.step);
         if (p.type.kind == CLASS_FLOAT)
             store_float(POINTER(0), to, p.type.float_type, p.is_exclusive ? before.real : sum.real);
         else

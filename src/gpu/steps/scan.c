@@ -1,4 +1,4 @@
-/* CumSum. */
+/* CumSum and CumProd. */
 #include "gpu/steps/rows.h"
 #include "ops/index/positions.h"
 
@@ -15,7 +15,8 @@ static sard_status scan_bind(binder *b, const step *s) {
     scan_arguments arguments = {.result_step = (int)y->strides[axis],
                                 .type = map_type_of(x),
                                 .is_exclusive = node_int(n, "exclusive") != 0,
-                                .is_reversed = node_int(n, "reverse") != 0};
+                                .is_reversed = node_int(n, "reverse") != 0,
+                                .multiplies = n->op == &op_cum_prod};
     gpu_task work = {.kernel = KERNEL_scan, .tensors = {y, x}};
     gpu_measure_row(x, 1U << axis, &arguments.rows);
     gpu_share_rows(y, x, 1U << axis, &arguments.rows, &work);
@@ -24,10 +25,10 @@ static sard_status scan_bind(binder *b, const step *s) {
 }
 
 static bool scan_accepts(const node *n) {
-    return n->op == &op_cum_sum && holds_type(n->inputs[0], GPU_NUMBERS) &&
+    return gpu_knows(&gpu_scan, n->op) && holds_type(n->inputs[0], GPU_NUMBERS) &&
            n->inputs[1]->is_constant;
 }
 
 const gpu_step_kind gpu_scan = {.base = {.name = "scan", .accepts = scan_accepts, .bind = gpu_bind},
                                 .bind = scan_bind,
-                                .ops = {&op_cum_sum}};
+                                .ops = {&op_cum_sum, &op_cum_prod}};

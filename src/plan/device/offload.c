@@ -239,7 +239,13 @@ static sard_status report_faults(const plan *bound, sard_error *error) {
     /* The list has the latest first, and the earliest is the one to name. */
     for (const index_check *check = bound->checks; check; check = check->next) {
         const index_fault *fault = &bound->faults_seen[check->number];
-        if (fault->is_set && !check->is_overflow)
+        if (!fault->is_set || check->is_overflow)
+            continue;
+        if (fault->size == FAULT_OF_DIVISION)
+            status = op_blame(check->node,
+                              fail(error, SARD_INVALID_ARGUMENT, "an integer is divided by zero"),
+                              error);
+        else
             status = op_blame(check->node,
                               fail(error, SARD_INVALID_ARGUMENT,
                                    "index %" PRId64 " is out of range for an axis of size %d",

@@ -5,6 +5,9 @@
 #include "plan/bind/plan.h"
 #include "plan/run/profile.h"
 
+/* The `size` of an index_fault that stands for an integer divided by zero. */
+#define FAULT_OF_DIVISION (-1)
+
 typedef struct offload {
     const device *where;
     op_runtime *runtime;
