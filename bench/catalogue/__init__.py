@@ -79,6 +79,7 @@ BERT = "google-bert/bert-base-uncased"
 FLAN_T5 = "google/flan-t5-small"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 WHISPER = "openai/whisper-tiny"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 OTHER_MODELS = {
     "minilm": recipe("torch", "published.minilm"),
@@ -97,6 +98,7 @@ OTHER_MODELS = {
     "whisper-decoder": recipe("optimum", "hub.whisper_decoder", name=WHISPER),
     "distilgpt2": recipe("optimum", "hub.language_model", name="distilbert/distilgpt2"),
     "gpt2": recipe("optimum", "hub.language_model", name="openai-community/gpt2"),
+    "smollm2-135m": recipe("optimum", "hub.language_model", name=SMOLLM2),
     "wav2vec2": recipe("optimum", "hub.wav2vec2"),
     "keras-mobilenet": recipe("tensorflow", "channels_last.mobilenet"),
     "random-forest": recipe("torch", "classical.random_forest"),
