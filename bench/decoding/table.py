@@ -14,9 +14,8 @@ from bench.runtimes import JUDGE
 LLAMA_CPP = llama_cpp_peer.NAME
 ROUNDS = 3
 
-# Relative L2. Both runtimes round their activations to 8 bits, and on SmolLM2-360M that puts a
-# token's logits 0.02 to 0.08 away from those of float32 arithmetic, in each of them.
-TOLERANCE = 0.1
+# Relative L2, over the logits of a whole round. Both runtimes round their activations to 8 bits.
+TOLERANCE = 0.05
 
 # The names of the cases to time, by model.
 Selection = dict[str, list[str]]
