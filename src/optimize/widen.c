@@ -3,6 +3,7 @@
  * any reader that still needs it, and is dead between two widened nodes. The graph's own Casts to a
  * half type stay and still round, except those of a key-value cache. */
 #include "ops/transformer/attention.h"
+#include "ops/transformer/moe.h"
 #include "optimize/rewrite.h"
 
 static bool is_half(const value *v) {
@@ -100,6 +101,14 @@ static bool can_widen(const node *n) {
     return true;
 }
 
+/* MoE reads its constant weights in their own type, which halves its memory traffic. */
+static bool is_expert_weights(const node *n, int place) {
+    for (int layer = 0; n->op == &op_moe && layer < MOE_LAYERS; layer++)
+        if (place == moe_places_of(n)->weights[layer])
+            return n->inputs[place]->is_constant;
+    return false;
+}
+
 static void exchange_outputs(node *a, int index, node *b) {
     value *from_a = a->outputs[index];
     a->outputs[index] = b->outputs[0];
@@ -135,7 +144,8 @@ static sard_status widen_node(node *n, value **twins, bool *is_fed, arena *scrat
     builder b = builder_before(n, error);
     for (int i = 0; i < n->input_count; i++) {
         value *input = n->inputs[i];
-        if (!is_half(input) || (takes_either && (!twins[input->id] || is_fed[input->id])))
+        if (!is_half(input) || is_expert_weights(n, i) ||
+            (takes_either && (!twins[input->id] || is_fed[input->id])))
             continue;
         int role = is_fed[input->id] ? cache_role(n, i) : 0;
         if (role && role < n->output_count)

@@ -1,5 +1,7 @@
 /* MatMulNBits, and a MatMul or Gemm whose B is a Cast or DequantizeLinear of a constant. With few
  * rows the weights widen in registers; with many, a panel at a time for the float GEMM. */
+#include "cpu/quantized/weight_only.h"
+
 #include "cpu/matmul/gemm.h"
 #include "cpu/quantized/weight_only_pack.h"
 #include "cpu/steps.h"
@@ -24,12 +26,11 @@ typedef struct weight_only_task {
     bound_epilogue epilogue;
 } weight_only_task;
 
-static void multiply_widened(const weight_only_task *task, const weight_only_block *block,
-                             int worker) {
-    const struct gemm_kernels *kernels = KERNELS(gemm, task->cpu);
-    const weight_only_layout *layout = task->layout;
-    float *panel = worker_memory(task->panels, worker);
-    int64_t done = KERNELS(weight_only, task->cpu)->widen(block, kernels->panel, panel);
+void weight_only_multiply_widened(const provider *cpu, const weight_only_block *block,
+                                  float *scratch, bool is_cold) {
+    const struct gemm_kernels *kernels = KERNELS(gemm, cpu);
+    const weight_only_layout *layout = block->layout;
+    int64_t done = KERNELS(weight_only, cpu)->widen(block, kernels->panel, scratch);
     int64_t row = block->row + done;
     if (done == block->rows)
         return;
@@ -39,7 +40,7 @@ static void multiply_widened(const weight_only_task *task, const weight_only_blo
                                     .depth = layout->depth,
                                     .a = block->a + done * layout->depth,
                                     .a_stride = layout->depth,
-                                    .b = panel,
+                                    .b = scratch,
                                     .c = block->c + row * layout->columns + block->column,
                                     .c_stride = layout->columns,
                                     .epilogue = block->epilogue,
@@ -47,7 +48,7 @@ static void multiply_widened(const weight_only_task *task, const weight_only_blo
                                     .column = block->column,
                                     .next = block->panel + weight_only_panel_bytes(layout),
                                     .next_bytes = weight_only_panel_bytes(layout),
-                                    .is_cold = task->is_cold});
+                                    .is_cold = is_cold});
 }
 
 static void multiply_panels(const void *arguments, int64_t begin, int64_t end, int worker) {
@@ -69,7 +70,8 @@ static void multiply_panels(const void *arguments, int64_t begin, int64_t end, i
                                    .row = row,
                                    .column = column};
         if (task->panels)
-            multiply_widened(task, &block, worker);
+            weight_only_multiply_widened(task->cpu, &block, worker_memory(task->panels, worker),
+                                         task->is_cold);
         else
             KERNELS(weight_only, task->cpu)->multiply(&block);
     }
@@ -157,7 +159,8 @@ static sard_status claim_nbits(preparer *p, node *n) {
     if (!nbits_can_pack(n))
         return SARD_OK;
     weight_only_parameters packed = {0};
-    TRY(weight_only_pack_nbits(p, n, &packed.layout, &packed.weights));
+    quantized_matrix matrix = matrix_of_nbits(n);
+    TRY(weight_only_pack(p, &matrix, &packed.layout, &packed.weights));
     return add_step(p, n, NBITS_WEIGHTS, NBITS_GROUPS, n, &packed);
 }
 
@@ -172,8 +175,8 @@ static sard_status weight_only_claim(preparer *p, node *n) {
         !compressed_weight_suits(&weight, matmul) || matmul->inputs[1] != n->outputs[0])
         return SARD_OK;
     weight_only_parameters packed = {0};
-    TRY(weight_only_pack_weight(p, &weight, node_int(matmul, "transB"), &packed.layout,
-                                &packed.weights));
+    quantized_matrix matrix = matrix_of_weight(&weight, node_int(matmul, "transB"));
+    TRY(weight_only_pack(p, &matrix, &packed.layout, &packed.weights));
     return add_step(p, n, 0, n->input_count, matmul, &packed);
 }
 

@@ -1,7 +1,5 @@
 #include "cpu/quantized/weight_only_pack.h"
 
-#include "ops/quantized/quantized_matrix.h"
-
 #include <math.h>
 #include <string.h>
 
@@ -50,10 +48,10 @@ static void keep_e4m3_nan(const uint8_t *row, float *scales) {
 }
 
 static void pack_panels(const quantized_matrix *source, const weight_only_layout *layout,
-                        uint8_t *packed) {
-    int64_t together = layout->bits == 4 ? 8 : 1;
-    for (int64_t first = 0; first < layout->columns; first += WEIGHT_ONLY_PANEL) {
-        int64_t columns = min_i64(WEIGHT_ONLY_PANEL, layout->columns - first);
+                        int64_t matrix, uint8_t *packed) {
+    int64_t together = layout->bits == 4 ? 8 : 1, end = (matrix + 1) * layout->columns;
+    for (int64_t first = matrix * layout->columns; first < end; first += WEIGHT_ONLY_PANEL) {
+        int64_t columns = min_i64(WEIGHT_ONLY_PANEL, end - first);
         uint8_t *header = memset(packed, 0, (size_t)weight_only_panel_bytes(layout));
         for (int64_t k = 0; k < layout->depth; k += together) {
             if (layout->format >= WEIGHT_ONLY_FLOAT8 && k % layout->block_size == 0) {
@@ -83,8 +81,8 @@ static void choose_format(const quantized_matrix *source, weight_only_layout *la
     layout->mask = is_e4m3 ? 0xbf80 : 0xff00;
 }
 
-static sard_status pack(preparer *p, const quantized_matrix *source, weight_only_layout *layout,
-                        int32_t *number) {
+sard_status weight_only_pack(preparer *p, const quantized_matrix *source,
+                             weight_only_layout *layout, int32_t *number) {
     *layout = (weight_only_layout){
         .depth = source->depth, .columns = source->columns, .block_size = source->block_size};
     choose_format(source, layout);
@@ -102,23 +100,10 @@ static sard_status pack(preparer *p, const quantized_matrix *source, weight_only
     layout->zero_size = matrix_zero_size(source);
     if (layout->zero_size && factor_of(source) != 1)
         layout->zero_size = sizeof(float);
-    size_t size =
-        (size_t)(divide_up(layout->columns, WEIGHT_ONLY_PANEL) * weight_only_panel_bytes(layout));
+    size_t size = (size_t)(source->count * weight_only_matrix_bytes(layout));
     void *packed;
     TRY(preparer_pack(p, source->codes, form, sizeof form, size, number, &packed));
-    if (packed)
-        pack_panels(source, layout, packed);
+    for (int64_t i = 0; packed && i < source->count; i++)
+        pack_panels(source, layout, i, (uint8_t *)packed + i * weight_only_matrix_bytes(layout));
     return SARD_OK;
-}
-
-sard_status weight_only_pack_weight(preparer *p, const compressed_weight *weight, bool flips,
-                                    weight_only_layout *layout, int32_t *number) {
-    quantized_matrix source = matrix_of_weight(weight, flips);
-    return pack(p, &source, layout, number);
-}
-
-sard_status weight_only_pack_nbits(preparer *p, const node *n, weight_only_layout *layout,
-                                   int32_t *number) {
-    quantized_matrix source = matrix_of_nbits(n);
-    return pack(p, &source, layout, number);
 }

@@ -3,13 +3,17 @@
 #define CPU_QUANTIZED_WEIGHT_ONLY_PACK_H
 
 #include "cpu/quantized/weight_only_kernels.h"
-#include "ops/quantized/compressed_weight.h"
+#include "ops/quantized/quantized_matrix.h"
 #include "plan/prepare/prepare.h"
 
-/* Both functions fill `layout`, and leave it to the caller to call preparer_spend. */
-sard_status weight_only_pack_weight(preparer *p, const compressed_weight *weight, bool flips,
-                                    weight_only_layout *layout, int32_t *number);
-sard_status weight_only_pack_nbits(preparer *p, const node *n, weight_only_layout *layout,
-                                   int32_t *number);
+/* The size of a packed matrix. */
+static inline int64_t weight_only_matrix_bytes(const weight_only_layout *layout) {
+    return divide_up(layout->columns, WEIGHT_ONLY_PANEL) * weight_only_panel_bytes(layout);
+}
+
+/* Fills `layout` and packs the matrices, one after another. The caller then calls preparer_spend.
+ */
+sard_status weight_only_pack(preparer *p, const quantized_matrix *source,
+                             weight_only_layout *layout, int32_t *number);
 
 #endif

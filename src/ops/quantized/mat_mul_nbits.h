@@ -16,6 +16,9 @@ enum {
     NBITS_BIAS
 };
 
+/* The accuracy_level that lets the input be rounded to 8 bits. */
+#define NBITS_ACCURACY_INT8 4
+
 typedef struct nbits_parameters {
     int64_t K, N, bits, block_size, accuracy_level, weight_prepacked;
     int64_t blocks; /* in a column */

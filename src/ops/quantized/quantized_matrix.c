@@ -12,6 +12,7 @@ quantized_matrix matrix_of_weight(const compressed_weight *weight, bool flips) {
                           .depth = codes->shape[flips],
                           .columns = codes->shape[!flips],
                           .block_size = codes->shape[flips],
+                          .count = 1,
                           .bits = (int)sard_type_bits(codes->type),
                           .depth_stride = codes->strides[flips],
                           .column_stride = codes->strides[!flips],
@@ -34,6 +35,7 @@ quantized_matrix matrix_of_nbits(const node *n) {
                               .depth = given->K,
                               .columns = given->N,
                               .block_size = given->block_size,
+                              .count = 1,
                               .bits = (int)given->bits,
                               .depth_stride = 1,
                               .column_stride = given->blocks * given->block_size,
@@ -51,10 +53,18 @@ float matrix_scale(const quantized_matrix *m, int64_t block, int64_t column) {
     return m->scales ? number_at(m, m->scales, block, column) : 1;
 }
 
+float matrix_nbits_zero_point(const quantized_matrix *m, const tensor *zero_points, int64_t block,
+                              int64_t column) {
+    if (m->packs_zeros_by_column)
+        return nbits_zero_point(zero_points, m->bits, m->columns, column / m->columns,
+                                column % m->columns);
+    return nbits_zero_point(zero_points, m->bits, m->channel_stride, column, block);
+}
+
 float matrix_zero_point(const quantized_matrix *m, int64_t block, int64_t column) {
     const value *v = m->zero_points;
     if (m->is_nbits)
-        return nbits_zero_point(v ? &v->facts : NULL, m->bits, m->channel_stride, column, block);
+        return matrix_nbits_zero_point(m, v ? &v->facts : NULL, block, column);
     return (float)m->offset + (v ? number_at(m, v, block, column) : 0);
 }
 
@@ -62,7 +72,7 @@ int matrix_zero_size(const quantized_matrix *m) {
     float first = matrix_zero_point(m, 0, 0);
     bool differ = false, are_bytes = true;
     int64_t blocks = m->zero_points ? divide_up(m->depth, m->block_size) : 0;
-    for (int64_t column = 0; column < m->columns; column++) {
+    for (int64_t column = 0; column < m->count * m->columns; column++) {
         for (int64_t block = 0; block < blocks; block++) {
             float zero = matrix_zero_point(m, block, column);
             differ |= zero != first;

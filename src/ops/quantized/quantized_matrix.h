@@ -8,11 +8,16 @@
 typedef struct quantized_matrix {
     value *codes, *scales, *zero_points; /* the last two may be NULL */
     int64_t depth, columns, block_size;
+    /* QMoE stacks a matrix for each expert, and the columns are numbered through all of them. Any
+     * other operator has one. */
+    int64_t count;
     int bits;
     int offset;                           /* which makes a signed code unsigned */
     int64_t depth_stride, column_stride;  /* in codes */
     int64_t block_stride, channel_stride; /* in scales */
     bool is_nbits;                        /* its zero points are those of nbits_zero_point */
+    /* With `is_nbits`: a column is one block, and a matrix's zero points are packed as one row. */
+    bool packs_zeros_by_column;
 } quantized_matrix;
 
 /* With `flips`, the rows of the codes are the matrix's columns. */
@@ -28,6 +33,11 @@ static inline unsigned matrix_code(const quantized_matrix *m, int64_t index) {
 
 float matrix_scale(const quantized_matrix *m, int64_t block, int64_t column);
 float matrix_zero_point(const quantized_matrix *m, int64_t block, int64_t column);
+
+/* matrix_zero_point with `is_nbits`, for zero points that need not be constants. They may be NULL.
+ */
+float matrix_nbits_zero_point(const quantized_matrix *m, const tensor *zero_points, int64_t block,
+                              int64_t column);
 
 /* The bytes that each zero point needs: 4 unless all are bytes, and 0 if they are one byte. */
 int matrix_zero_size(const quantized_matrix *m);

@@ -1,15 +1,13 @@
 /* Forms the step that step.h describes. */
 #include "cpu/quantized/nbits/step.h"
-#include "ops/quantized/mat_mul_nbits.h"
 
 enum {
-    ACCURACY_INT8 = 4, /* the accuracy_level that lets the input be rounded to 8 bits */
-    MOST_READERS = 32  /* of one input, that are searched for more matmuls */
+    MOST_READERS = 32 /* of one input, that are searched for more matmuls */
 };
 
 static bool rounds_input(const node *n) {
     const nbits_parameters *given = n->parameters;
-    return n->op == &op_mat_mul_nbits && given->accuracy_level == ACCURACY_INT8 &&
+    return n->op == &op_mat_mul_nbits && given->accuracy_level == NBITS_ACCURACY_INT8 &&
            is_float32(n->outputs[0]) && is_float32(n->inputs[NBITS_SCALES]) && nbits_can_pack(n);
 }
 
@@ -79,7 +77,8 @@ static sard_status add_matmul(preparer *p, step *s) {
     nbits_matmul *matmul = &parameters->matmuls[parameters->count++];
     const node *n = step_last_node(s);
     matmul->first_node = s->node_count - 1;
-    TRY(nbits_pack(p, n, &matmul->layout, &matmul->weights));
+    quantized_matrix matrix = matrix_of_nbits(n);
+    TRY(nbits_pack(p, &matrix, &matmul->layout, &matmul->weights));
     for (int i = NBITS_WEIGHTS; i <= NBITS_ZERO_POINTS; i++)
         if (node_input(n, i))
             preparer_spend(p, n->inputs[i]);

@@ -1,7 +1,6 @@
 /* Packs MatMulNBits' weights as nbits_kernels.h describes. Codes of 2 bits become nibbles. */
 #include "base/minifloat.h"
 #include "cpu/quantized/nbits/step.h"
-#include "ops/quantized/mat_mul_nbits.h"
 
 #include <math.h>
 #include <string.h>
@@ -33,18 +32,14 @@ static void store_scale(sard_type type, float scale, uint8_t *to) {
         *(uint16_t *)to = (uint16_t)minifloat_encode(type, scale, false);
 }
 
-static void pack_header(const node *n, const nbits_layout *layout, int64_t column, int64_t block,
-                        uint8_t *header) {
-    const nbits_parameters *given = n->parameters;
-    int64_t place = column % layout->panel;
-    const float *scales = n->inputs[NBITS_SCALES]->facts.data;
-    store_scale(layout->scale_type, scales[column * given->blocks + block],
+static void pack_header(const quantized_matrix *given, const nbits_layout *layout, int64_t column,
+                        int64_t block, uint8_t *header) {
+    int64_t place = column % layout->columns % layout->panel;
+    store_scale(layout->scale_type, matrix_scale(given, block, column),
                 header + place * nbits_scale_size(layout));
     if (!layout->zero_size)
         return;
-    float zero = nbits_zero_point(&n->inputs[NBITS_ZERO_POINTS]->facts, given->bits, given->blocks,
-                                  column, block) -
-                 (float)(1 << (given->bits - 1));
+    float zero = matrix_zero_point(given, block, column) - (float)(1 << (given->bits - 1));
     void *zeros = header + layout->panel * nbits_scale_size(layout);
     if (layout->zero_size == 1)
         ((int8_t *)zeros)[place] = (int8_t)zero;
@@ -77,47 +72,51 @@ static void pack_codes(const uint8_t *codes, int64_t count, int64_t bits, uint8_
     }
 }
 
-static void pack_column(const node *n, const nbits_layout *layout, int64_t column, uint8_t *to) {
-    const nbits_parameters *given = n->parameters;
-    const uint8_t *codes = n->inputs[NBITS_WEIGHTS]->facts.data;
-    for (int64_t block = 0; block < given->blocks; block++) {
+static void pack_column(const quantized_matrix *given, const nbits_layout *layout, int64_t column,
+                        uint8_t *to) {
+    const uint8_t *codes = given->codes->facts.data;
+    for (int64_t block = 0; block * given->block_size < given->depth; block++) {
         int64_t count =
             min_i64(given->block_size, layout->spans * layout->span - block * given->block_size);
-        pack_header(n, layout, column, block, to);
+        pack_header(given, layout, column, block, to);
         to += nbits_header_bytes(layout);
-        pack_codes(codes + (column * given->blocks + block) * (given->block_size * given->bits / 8),
-                   count, given->bits, to + 4 * (column % layout->panel), 4 * layout->panel);
+        pack_codes(codes + (column * given->column_stride + block * given->block_size) *
+                               given->bits / 8,
+                   count, given->bits, to + 4 * (column % layout->columns % layout->panel),
+                   4 * layout->panel);
         to += count * layout->panel * layout->bits / 8;
     }
 }
 
-sard_status nbits_pack(preparer *p, const node *n, nbits_layout *layout, int32_t *number) {
-    const nbits_parameters *given = n->parameters;
-    value *zeros = node_input(n, NBITS_ZERO_POINTS);
-    int64_t form[] = {given->bits, given->K, given->block_size, 0, 0};
-    TRY(preparer_digest(p, n->inputs[NBITS_SCALES], &form[3]));
+sard_status nbits_pack(preparer *p, const quantized_matrix *given, nbits_layout *layout,
+                       int32_t *number) {
+    value *zeros = given->zero_points;
+    int64_t form[] = {given->bits, given->depth, given->block_size, 0, 0};
+    TRY(preparer_digest(p, given->scales, &form[3]));
     TRY(preparer_digest(p, zeros, &form[4]));
     int64_t span = min_i64(given->block_size, NBITS_SPAN);
-    *layout = (nbits_layout){.depth = given->K,
-                             .columns = given->N,
+    *layout = (nbits_layout){.depth = given->depth,
+                             .columns = given->columns,
                              .block_size = given->block_size,
                              .panel = KERNELS(nbits, p->provider)->panel,
                              .span = span,
-                             .spans = divide_up(given->K, span),
+                             .spans = divide_up(given->depth, span),
                              .bits = given->bits == 8 ? 8 : 4,
-                             .scale_type = narrowest_exact_type(&n->inputs[NBITS_SCALES]->facts)};
+                             .scale_type = narrowest_exact_type(&given->scales->facts)};
     if (zeros)
         layout->zero_size = zeros->facts.type == SARD_UINT8 ? 1 : (int)sizeof(float);
-    layout->panel_bytes = given->blocks * nbits_header_bytes(layout) +
+    layout->panel_bytes = divide_up(given->depth, given->block_size) * nbits_header_bytes(layout) +
                           layout->spans * span * layout->panel * layout->bits / 8;
-    size_t size = (size_t)(divide_up(given->N, layout->panel) * layout->panel_bytes);
+    size_t size = (size_t)(given->count * nbits_matrix_bytes(layout));
     void *packed;
-    TRY(preparer_pack(p, n->inputs[NBITS_WEIGHTS], form, sizeof form, size, number, &packed));
-    if (!packed)
-        return SARD_OK;
-    memset((uint8_t *)packed + size - layout->panel_bytes, 0, (size_t)layout->panel_bytes);
-    for (int64_t column = 0; column < given->N; column++)
-        pack_column(n, layout, column,
-                    (uint8_t *)packed + column / layout->panel * layout->panel_bytes);
+    TRY(preparer_pack(p, given->codes, form, sizeof form, size, number, &packed));
+    for (int64_t i = 0; packed && i < given->count; i++) {
+        uint8_t *matrix = (uint8_t *)packed + i * nbits_matrix_bytes(layout);
+        memset(matrix + nbits_matrix_bytes(layout) - layout->panel_bytes, 0,
+               (size_t)layout->panel_bytes);
+        for (int64_t column = 0; column < given->columns; column++)
+            pack_column(given, layout, i * given->columns + column,
+                        matrix + column / layout->panel * layout->panel_bytes);
+    }
     return SARD_OK;
 }

@@ -1,8 +1,6 @@
 /* Binds and runs the step that step.h describes. */
 #include "cpu/quantized/nbits/step.h"
 
-#include "ops/quantized/mat_mul_nbits.h"
-
 enum {
     LINE = 64,
     PIECE_BYTES = 256 << 10, /* of the rounded input, so that it stays in the second-level cache */

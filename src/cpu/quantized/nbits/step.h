@@ -8,6 +8,8 @@
 
 #include "cpu/quantized/nbits/nbits_kernels.h"
 #include "cpu/steps.h"
+#include "ops/quantized/mat_mul_nbits.h"
+#include "ops/quantized/quantized_matrix.h"
 
 #define NBITS_MOST_MATMULS 4
 
@@ -29,7 +31,14 @@ typedef struct nbits_step {
 
 sard_status nbits_claim(preparer *p, node *n);
 
-/* Fills `layout` and packs the node's weights. The caller then calls preparer_spend. */
-sard_status nbits_pack(preparer *p, const node *n, nbits_layout *layout, int32_t *number);
+/* The size of a packed matrix. */
+static inline int64_t nbits_matrix_bytes(const nbits_layout *layout) {
+    return divide_up(layout->columns, layout->panel) * layout->panel_bytes;
+}
+
+/* Fills `layout` and packs the matrices, one after another. The caller then calls preparer_spend.
+ */
+sard_status nbits_pack(preparer *p, const quantized_matrix *given, nbits_layout *layout,
+                       int32_t *number);
 
 #endif

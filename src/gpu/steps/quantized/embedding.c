@@ -37,6 +37,7 @@ static bool describe_table(const node *n, quantized_matrix *m) {
     int64_t bits = is_nbits ? node_int(n, "bits") : 4, block_size = node_int(n, "block_size");
     int64_t depth = table->shape[1] * (is_nbits ? 8 / bits : 1);
     *m = (quantized_matrix){.codes = n->inputs[0],
+                            .count = 1,
                             .scales = n->inputs[2],
                             .zero_points = node_input(n, 3),
                             .depth = depth,
