@@ -274,3 +274,47 @@ def test_microsofts_rotary_embedding():
     model = node_model("RotaryEmbedding", inputs, domain="com.microsoft")
     check_fast(model, inputs, ["rotary_embedding"])
     assert_close(run_sard(model, inputs)[0], run_onnxruntime(model, inputs)[0], 0, 1e-5)
+
+
+def rotate_half_model(table, cut=None, outputs="y", total="Add(straight, crossed)", size=38):
+    """As Hugging Face spells it out. `table` is the shape of the cosines and the sines."""
+    axes = ", ".join(f"axis{i}" for i in range(len(table)))
+    text = f"""g (float[B, H, T, D] x, float[{axes}] cosines, float[{axes}] sines) => ({outputs}) {{
+        straight = Mul(x, cosines)
+        first = Slice(x, start, cut, last)
+        second = Slice(x, cut, end, last)
+        negated = Neg(second)
+        rotated = Concat<axis = -1>(negated, first)
+        crossed = Mul(rotated, sines)
+        y = {total}
+    }}"""
+    bounds = {"start": 0, "cut": cut or size // 2, "end": size, "last": -1}
+    feeds = {
+        "x": random_array([2, 3, 5, size]),
+        "cosines": random_array(table, seed=1),
+        "sines": random_array(table, seed=2),
+    }
+    return parse_model(text, {name: np.int64([at]) for name, at in bounds.items()}), feeds
+
+
+@pytest.mark.parametrize("table", [[2, 1, 5, 38], [1, 3, 1, 38], [5, 38], [38]])
+def test_spelled_out_rotary_embedding(table):
+    check_fast(*rotate_half_model(table), ["rotate_half"], tolerance=0)
+
+
+def test_spelled_out_rotary_embedding_takes_transposed_heads():
+    model, feeds = rotate_half_model([2, 1, 5, 38], total="Add(crossed, straight)")
+    order = [0, 2, 1, 3]
+    check_fast(*transposed_first(transposed_last(model, order), feeds, order), ["rotate_half"], 0)
+    check_fast(*transposed_first(model, feeds, [0, 1, 3, 2]), "rotate_half", 0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"cut": 18}, {"table": [5, 1]}, {"outputs": "y, rotated"}, {"table": [2, 1, 1, 1, 38]}],
+    ids=["unequal halves", "broadcast along a head", "another reader", "five axes"],
+)
+def test_near_misses_of_spelled_out_rotary_embedding(change):
+    model, feeds = rotate_half_model(**{"table": [38]} | change)
+    assert "rotate_half" not in kernels_run(model, feeds)
+    assert_same_bits(run_sard(model, feeds), run_sard(model, feeds, "none"))

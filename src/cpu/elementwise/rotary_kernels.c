@@ -50,4 +50,25 @@ static void rotate(const rotary_heads *token) {
     }
 }
 
-DEFINE_KERNELS(rotary) = {.rotate = rotate};
+static void rotate_half(const rotate_half_heads *token) {
+    const int64_t pairs = token->pairs;
+    for (int64_t head = 0; head < token->heads; head++) {
+        const float *in[ROTATE_HALF_OPERANDS];
+        for (int i = 0; i < ROTATE_HALF_OPERANDS; i++)
+            in[i] = token->operands[i] + head * token->strides[i];
+        float *y = token->y + head * token->y_stride;
+        for (int half = 0; half < 2; half++) {
+            const float *partners = in[half ? ROTATE_HALF_FIRST : ROTATE_HALF_SECOND];
+            for (int64_t i = 0, at = half * pairs; i < pairs; i += VEC_LANES, at += VEC_LANES) {
+                int64_t lanes = pairs - i;
+                vec straight = vec_load_some(in[ROTATE_HALF_X] + at, lanes) *
+                               vec_load_some(in[ROTATE_HALF_COSINES] + at, lanes);
+                vec crossed = vec_load_some(partners + i, lanes) *
+                              vec_load_some(in[ROTATE_HALF_SINES] + at, lanes);
+                vec_store_some(y + at, half ? straight + crossed : straight - crossed, lanes);
+            }
+        }
+    }
+}
+
+DEFINE_KERNELS(rotary) = {.rotate = rotate, .rotate_half = rotate_half};
