@@ -79,6 +79,8 @@ BERT = "google-bert/bert-base-uncased"
 FLAN_T5 = "google/flan-t5-small"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 WHISPER = "openai/whisper-tiny"
+GPT2 = "openai-community/gpt2"
+T5 = "google-t5/t5-small"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 OTHER_MODELS = {
@@ -97,8 +99,9 @@ OTHER_MODELS = {
     "whisper-encoder": recipe("optimum", "hub.whisper_encoder", name=WHISPER),
     "whisper-decoder": recipe("optimum", "hub.whisper_decoder", name=WHISPER),
     "distilgpt2": recipe("optimum", "hub.language_model", name="distilbert/distilgpt2"),
-    "gpt2": recipe("optimum", "hub.language_model", name="openai-community/gpt2"),
+    "gpt2": recipe("optimum", "hub.language_model", name=GPT2),
     "smollm2-135m": recipe("optimum", "hub.language_model", name=SMOLLM2),
+    "t5-small": recipe("optimum", "hub.translator", name=T5),
     "wav2vec2": recipe("optimum", "hub.wav2vec2"),
     "keras-mobilenet": recipe("tensorflow", "channels_last.mobilenet"),
     "random-forest": recipe("torch", "classical.random_forest"),
@@ -141,10 +144,37 @@ LANGUAGE_MODELS = {
     for size in ("135M", "360M")
 }
 
+SEEDED_DECODERS = {
+    f"small-{family}{exporter}": recipe("torch", "decoders.seeded", family=family, dynamo=dynamo)
+    for family in ("llama", "gemma", "qwen", "phi", "mixtral")
+    for exporter, dynamo in EXPORTERS.items()
+}
+
+
+def built(model_type: str, precision: str, **settings: Any) -> Recipe:
+    return recipe("torch", "genai.seeded", model_type=model_type, precision=precision, **settings)
+
+
+# LFM2's first layer is a convolution, whose state is a past without slots.
+LFM2 = {
+    "layer_types": ["conv", "full_attention"],
+    "num_dense_layers": 0,
+    "num_experts": 6,
+    "moe_intermediate_size": 128,
+}
+
+SEEDED_EXPERTS = {
+    "small-gpt-oss": built("gpt_oss", "fp32", num_local_experts=6, sliding_window=11),
+    "small-lfm2": built("lfm2_moe", "fp32", **LFM2),
+    "small-lfm2-int4": built("lfm2_moe", "int4", **LFM2),
+}
+
 RECIPES = (
     PRETRAINED_RESNETS
     | SEEDED_CLASSIFIERS
     | SEEDED_TASKS
+    | SEEDED_DECODERS
+    | SEEDED_EXPERTS
     | OTHER_MODELS
     | LOWER_PRECISION
     | LANGUAGE_MODELS

@@ -1,4 +1,4 @@
-"""Language models in int4, made by onnxruntime-genai's builder as its users do.
+"""Language models made by onnxruntime-genai's builder as its users do.
 
 The folder is the builder's own, so it also holds genai_config.json and the tokenizer.
 """
@@ -6,6 +6,7 @@ The folder is the builder's own, so it also holds genai_config.json and the toke
 import runpy
 import sys
 import tempfile
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -13,7 +14,7 @@ import onnx
 import torch  # noqa: F401 (it needs a newer C++ library than the one that the builder would load)
 import transformers
 
-from bench.catalogue import Arrays, Model, tokens
+from bench.catalogue import Arrays, Model, decoders, tokens
 
 
 def empty_past(model: Model, config: transformers.PretrainedConfig, batch: int) -> Arrays:
@@ -23,15 +24,33 @@ def empty_past(model: Model, config: transformers.PretrainedConfig, batch: int) 
     return {name: np.zeros(shape, np.float32) for name in names}
 
 
-def language_model(model: Model, name: str) -> None:
-    options = ["-p", "int4", "-e", "cpu", "--extra_options", "hf_token=false"]
+def build(model: Model, source: list[str], precision: str) -> None:
+    options = ["-p", precision, "-e", "cpu", "--extra_options", "hf_token=false"]
     with tempfile.TemporaryDirectory() as downloads:
-        arguments = ["builder", "-m", name, "-o", str(model.folder), "-c", downloads, *options]
+        arguments = ["builder", *source, "-o", str(model.folder), "-c", downloads, *options]
         with mock.patch.object(sys, "argv", arguments):
             runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
+
+
+def language_model(model: Model, name: str) -> None:
+    build(model, ["-m", name], "int4")
     tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder)
     config = transformers.AutoConfig.from_pretrained(name)
     prompts = {"short": "Once upon a time", "long": " ".join(tokens.SENTENCES)}
     for sample, text in prompts.items():
         inputs = dict(tokenizer([text], return_tensors="np"))
         model.add_sample(sample, inputs | empty_past(model, config, 1))
+
+
+def seeded(model: Model, model_type: str, precision: str, **settings: Any) -> None:
+    """A small decoder, with the sample and the answers that decoders.py describes."""
+    ends = {"bos_token_id": 1, "eos_token_id": 2}
+    decoder = decoders.seeded_decoder(model_type, ends | settings)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=decoders.number_tokenizer())
+    with tempfile.TemporaryDirectory() as source:
+        decoder.save_pretrained(source)
+        tokenizer.save_pretrained(source)
+        build(model, ["-i", source], precision)
+    inputs = decoders.padded_inputs([8])
+    del inputs["position_ids"]
+    decoders.add_sample(model, decoder, "one", inputs)

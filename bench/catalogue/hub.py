@@ -14,10 +14,15 @@ from bench import catalogue
 from bench.catalogue import Arrays, Model, photos, speech, tokens
 
 
-def export(model: Model, name: str, task: str, keep: str = "model.onnx") -> None:
+def export(
+    model: Model, name: str, task: str, keep: str = "model.onnx", also: tuple[str, ...] = ()
+) -> None:
+    """The file `keep` becomes the model, and those in `also` keep their names."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         main_export(name, folder, task=task, do_validation=False)
         shutil.move(Path(folder, keep), model.path)
+        for file in also:
+            shutil.move(Path(folder, file), model.folder)
 
 
 def distilbert_sst2(model: Model) -> None:
@@ -102,3 +107,10 @@ def language_model(model: Model, name: str) -> None:
         inputs = dict(tokenizer(texts, return_tensors="np"))
         inputs["position_ids"] = inputs["attention_mask"].cumsum(axis=1) - 1
         model.add_sample(sample, inputs | empty_past(model, len(texts)))
+
+
+def translator(model: Model, name: str) -> None:
+    """T5's merged decoder. Its encoder is in the same folder, as encoder_model.onnx."""
+    task = "text2text-generation-with-past"
+    export(model, name, task, keep="decoder_model_merged.onnx", also=("encoder_model.onnx",))
+    transformers.AutoTokenizer.from_pretrained(name).save_pretrained(model.folder)

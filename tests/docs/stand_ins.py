@@ -36,6 +36,22 @@ MODELS = {
         }""",
         {"table": (16, 64), "w": (64, 16)},
     ),
+    "smollm2-int4.onnx": (
+        """g (int64[N, T] input_ids, int64[N, L] attention_mask,
+              float[N, 3, P, 64] "past_key_values.0.key",
+              float[N, 3, P, 64] "past_key_values.0.value")
+            => (float[N, T, 192] logits, "present.0.key", "present.0.value") {
+            x = Gather(table, input_ids)
+            mask = Cast<to = 6>(attention_mask)
+            total = ReduceSum<keepdims = 0>(mask)
+            one = Constant<value = int32[1] {1}>()
+            last = Sub(total, one)
+            logits, "present.0.key", "present.0.value" =
+                com.microsoft.GroupQueryAttention<num_heads = 3, kv_num_heads = 3>(
+                    x, x, x, "past_key_values.0.key", "past_key_values.0.value", last, total)
+        }""",
+        {"table": (192, 192)},
+    ),
 }
 
 # Defined before a page's Python, unless that begins with imports of its own.

@@ -7,6 +7,7 @@ from transformers import AutoTokenizer
 
 import sard
 from bench import agreement
+from support.decoding import generate
 
 MODELS = [
     "minilm",
@@ -45,27 +46,6 @@ def test_several_sizes_through_one_session(model):
 def test_repeated_runs_in_a_process_of_their_own(model, report_time):
     for sample in model.samples():
         assert report_time(model, sample)["sard"]["difference"] <= agreement.TOLERANCE, sample
-
-
-def generate(session, inputs, count):
-    """Greedy decoding with the key-value cache. Returns the logits: (step, batch, vocabulary)."""
-    names = [port.name for port in session.get_outputs()]
-    inputs, steps = dict(inputs), []
-    for step in range(count):
-        outputs = dict(zip(names, session.run(None, inputs), strict=True))
-        steps.append(outputs.pop("logits")[:, -1])
-        inputs["input_ids"] = steps[-1].argmax(axis=1)[:, None]
-        for name, cache in outputs.items():
-            # Only the first step computes the keys and values of an encoder's states.
-            if step == 0 or ".encoder." not in name:
-                inputs[name.replace("present", "past_key_values")] = cache
-        for name in inputs.keys() & {"position_ids", "cache_position"}:
-            inputs[name] = inputs[name][..., -1:] + 1
-        if "attention_mask" in inputs:
-            inputs["attention_mask"] = np.pad(inputs["attention_mask"], ((0, 0), (0, 1)), "edge")
-        if "use_cache_branch" in inputs:
-            inputs["use_cache_branch"] = np.array([True])
-    return np.stack(steps)
 
 
 def checked_tokens(model, sample, count):

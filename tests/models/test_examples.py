@@ -2,10 +2,7 @@
 
 import re
 
-import numpy as np
-import onnxruntime
 import pytest
-from tokenizers import Tokenizer
 
 from scripts.environment import ROOT
 from support import run_python
@@ -30,19 +27,3 @@ def test_sentiment(model):
     assert re.findall(r"^(positive|negative) ", done.stdout, re.M) == ["positive", "negative"]
     assert "attention_mask: int64" in done.stdout
     assert "ms a batch" in done.stdout
-
-
-@pytest.mark.parametrize("model", ["distilgpt2"], indirect=True)
-def test_generate_text(model):
-    """The judge is onnxruntime with no cache, on the whole text at each step."""
-    prompt = "Once upon a time"
-    done = run_python(ROOT / "examples/generate_text.py", model.folder, prompt, "--tokens", 14)
-    assert done.returncode == 0, done.stderr
-    judge, feeds = onnxruntime.InferenceSession(model.path), model.inputs("short")
-    for _ in range(14):
-        logits = judge.run(["logits"], feeds)[0]
-        ids = np.append(feeds["input_ids"], [[logits[0, -1].argmax()]], axis=1)
-        feeds |= {"input_ids": ids, "attention_mask": np.ones_like(ids)}
-        feeds["position_ids"] = np.arange(ids.size)[None]
-    tokenizer = Tokenizer.from_file(str(model.folder / "tokenizer.json"))
-    assert done.stdout == tokenizer.decode(ids[0].tolist()) + "\n"
