@@ -356,6 +356,21 @@ typedef enum sard_rows {
  * as long as the model: the node or port that stopped the proof, or "". */
 SARD_API sard_rows sard_model_rows(const sard_model *model, const char **reason);
 
+typedef enum sard_completion {
+    SARD_COMPLETE_DERIVED =
+        0,                /* only what follows from the others: empty caches, masks and so on */
+    SARD_COMPLETE_ALL = 1 /* the rest too, with seeded random values of the right kind */
+} sard_completion;
+
+/* Makes values for required inputs that are NULL in `inputs`, which has an entry for each of the
+ * model's. The caller releases them. Their contents follow from the nodes that read them. A size
+ * that varies comes from the given inputs, or from "shape:NAME" or "fix_axis:NAME" in `sizes`, or
+ * else is one that the graph accepts. Unless `notes` is NULL, the same entry there gets a static
+ * text that says what was made, such as "mask of ones". After a failure, `inputs` is as it was. */
+SARD_API sard_status sard_model_complete_inputs(const sard_model *model, const sard_options *sizes,
+                                                sard_completion extent, sard_tensor **inputs,
+                                                const char **notes, sard_error *error);
+
 /* A JSON object about a loaded model:
  *   "ir_version", "model_version", "producer_name", "producer_version", "domain", "graph_name",
  *   "description", "graph_description", "metadata": {key: text}, "opsets": {domain: version},
@@ -491,10 +506,13 @@ SARD_API sard_status sard_pool_profile(sard_pool *pool, char **json, sard_error 
 
 /* Runs the model as the options say and on the CPU's plain kernels, with inputs as for sard_run. A
  * value's error is its largest difference over its largest finite magnitude. A floating-point value
- * agrees if that is within `tolerance`, and any other if it is equal. Disagreement is no failure:
+ * agrees if that is within `tolerance`, and any other if it is equal. An output also agrees if
+ * rounding steps and near ties explain its error, and "rounding" is then true. Disagreement is no
+ * failure:
  *   "agrees": bool, "provider", "outputs": [VALUE],
  *   "node": null, or the first node that diverges: {"name", "operator", "values": [VALUE]}
- * where VALUE is {"name", "agrees": bool, "error": number, or null for no bound, "detail"}. */
+ * where VALUE is
+ *   {"name", "agrees": bool, "rounding": bool, "error": number, or null for no bound, "detail"}. */
 SARD_API sard_status sard_verify(const sard_source *source, const sard_options *options,
                                  const sard_tensor *const *inputs, size_t input_count,
                                  double tolerance, char **json, sard_error *error);
@@ -504,6 +522,11 @@ SARD_API sard_status sard_verify_agrees(const sard_source *source, const sard_op
                                         const sard_tensor *const *inputs, size_t input_count,
                                         double tolerance, int *agrees, char **json,
                                         sard_error *error);
+
+/* Compares two dense values on the host as sard_verify does, and gives a VALUE called `name`. */
+SARD_API sard_status sard_tensor_compare(const char *name, const sard_tensor *got,
+                                         const sard_tensor *wanted, double tolerance, char **json,
+                                         sard_error *error);
 
 #ifdef __cplusplus
 }

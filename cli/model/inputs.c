@@ -1,7 +1,9 @@
 #include "model/inputs.h"
 
 #include "base/os/path.h"
+#include "formats/arrays.h"
 #include "formats/npy.h"
+#include "formats/npz.h"
 #include "formats/tensor_proto.h"
 #include "frontend/failure.h"
 #include "frontend/files.h"
@@ -98,20 +100,60 @@ static sard_status store_document(session *loaded, size_t index, json_t *json, s
     return SARD_OK;
 }
 
+static array_targets targets_of(const session *loaded) {
+    return (array_targets){.model = loaded->model, .values = loaded->inputs};
+}
+
+/* The arrays of a .npz file that NAME= stands before. */
+typedef struct named_archive {
+    const session *loaded;
+    size_t index, array_count;
+} named_archive;
+
+static sard_status count_array(void *user, const char *name, const uint8_t *data, size_t size,
+                               sard_error *error) {
+    (void)name, (void)data, (void)size, (void)error;
+    ((named_archive *)user)->array_count++;
+    return SARD_OK;
+}
+
+static sard_status pick_array(void *user, const char *name, const uint8_t *data, size_t size,
+                              sard_error *error) {
+    const named_archive *named = user;
+    array_targets targets = targets_of(named->loaded);
+    bool is_wanted =
+        named->array_count == 1 || find_input(named->loaded, name, strlen(name)) == named->index;
+    return is_wanted ? arrays_read_npy(&targets, named->index, data, size, error) : SARD_OK;
+}
+
+/* After NAME=, the archive gives that input alone: its only array, or the one of that name. */
+static sard_status store_archive(session *loaded, size_t index, file_contents file,
+                                 sard_error *error) {
+    array_targets targets = targets_of(loaded);
+    loaded->has_sample |= index == no_input;
+    if (index == no_input)
+        return arrays_read_npz(&targets, file, error);
+    named_archive named = {.loaded = loaded, .index = index};
+    TRY(npz_visit(file.data, file.size, count_array, &named, error));
+    TRY(npz_visit(file.data, file.size, pick_array, &named, error));
+    if (!loaded->inputs[index])
+        return fail(error, SARD_INVALID_ARGUMENT, "none of its %zu arrays is named '%s'",
+                    named.array_count, sard_model_input(loaded->model, index)->name);
+    return SARD_OK;
+}
+
 /* `index` is the input that the command line names, if any. */
 static sard_status store_contents(session *loaded, size_t index, const char *path,
                                   file_contents file, sard_error *error) {
     size_t target = index != no_input ? index : sole_input(loaded);
     sard_tensor *value = NULL;
-    if (file.size >= 4 && memcmp(file.data, "PK\x03\x04", 4) == 0)
-        return fail(error, SARD_UNSUPPORTED,
-                    "this is a zip archive, such as .npz; save each array with numpy.save");
+    if (npz_matches(file.data, file.size) || path_has_extension(path, ".npz"))
+        return store_archive(loaded, index, file, error);
     if (npy_matches(file.data, file.size) || path_has_extension(path, ".npy")) {
         if (target == no_input)
             return needs_name(loaded, error);
-        sard_type expected = sard_model_input(loaded->model, target)->type;
-        TRY(npy_read(file.data, file.size, expected, &value, error));
-        return store(loaded, target, value, error);
+        array_targets targets = targets_of(loaded);
+        return arrays_read_npy(&targets, target, file.data, file.size, error);
     }
     /* A TensorProto starts with the tag of its shape or its type; neither byte is text. */
     if (file.data[0] == 0x08 || file.data[0] == 0x10 || path_has_extension(path, ".pb")) {
@@ -123,7 +165,7 @@ static sard_status store_contents(session *loaded, size_t index, const char *pat
     json_t *json = NULL;
     sard_status status = document_parse(file.data, file.size, &json, error);
     if (status != SARD_OK && !path_has_extension(path, ".json"))
-        error_prefix(error, "not a .npy, .pb or .json file");
+        error_prefix(error, "not a .npy, .npz, .pb or .json file");
     if (status == SARD_OK)
         status = store_document(loaded, index, json, error);
     json_decref(json);
@@ -151,16 +193,43 @@ static sard_status split_name(const session *loaded, const char **text, size_t *
     return status;
 }
 
+static sard_status store_path(session *loaded, size_t index, const char *path, sard_error *error) {
+    if (index == no_input && path_examine(path).kind == PATH_FOLDER) {
+        array_targets targets = targets_of(loaded);
+        loaded->has_sample = true;
+        return arrays_read(&targets, path, error);
+    }
+    file_contents file;
+    sard_status status = file_read_all(path, &file, error);
+    if (status == SARD_OK)
+        status = store_contents(loaded, index, path, file, error);
+    free(file.data);
+    return status;
+}
+
+sard_status inputs_read_sample(session *loaded, const char *path, sard_error *error) {
+    for (size_t i = 0; i < loaded->input_count; i++) {
+        sard_tensor_release(loaded->inputs[i]);
+        loaded->inputs[i] = NULL;
+        loaded->notes[i] = NULL;
+    }
+    TRY(store_path(loaded, no_input, path, error));
+    TRY(inputs_derive(loaded, error));
+    for (size_t i = 0; i < loaded->input_count; i++) {
+        const sard_port *port = sard_model_input(loaded->model, i);
+        if (!loaded->inputs[i] && port_is_required(port))
+            return fail(error, SARD_INVALID_ARGUMENT, "the sample lacks input '%s', a %s",
+                        port->name, port->type_text);
+    }
+    return SARD_OK;
+}
+
 sard_status inputs_read(session *loaded, sard_error *error) {
     size_t position = 0;
     for (const char *path; (path = arguments_next(loaded->given, "--input", &position));) {
         size_t index = no_input;
         TRY(split_name(loaded, &path, &index, error));
-        file_contents file;
-        sard_status status = file_read_all(path, &file, error);
-        if (status == SARD_OK)
-            status = store_contents(loaded, index, path, file, error);
-        free(file.data);
+        sard_status status = store_path(loaded, index, path, error);
         if (status != SARD_OK) {
             error_prefix(error, "%s", path);
             return status;

@@ -28,6 +28,13 @@ static const char *check_shape(const char *value) {
                                                          : "NAME=SIZES, such as x=1x3x224x224";
 }
 
+static const char *check_axis(const char *value) {
+    size_t name_length = 0;
+    tensor_shape shape;
+    bool is_valid = shape_flag_parse(value, &name_length, &shape) && shape.rank == 1;
+    return is_valid ? NULL : "NAME=SIZE, such as batch=8";
+}
+
 static const char *check_option(const char *value) {
     return strchr(value, '=') ? NULL : "NAME=VALUE, such as tf32=1";
 }
@@ -42,7 +49,7 @@ void model_flags_initialize(void) {
     static char helps[MODEL_FLAG_CAPACITY][160];
     size_t count = 0;
     const sard_option *option = NULL;
-    for (size_t i = 0; (option = sard_option_at(i)) && count + 4 < MODEL_FLAG_CAPACITY; i++) {
+    for (size_t i = 0; (option = sard_option_at(i)) && count + 5 < MODEL_FLAG_CAPACITY; i++) {
         if (!option->flag)
             continue;
         if (option->placeholder && option->default_text)
@@ -58,6 +65,11 @@ void model_flags_initialize(void) {
                    .check = is_shape(option) ? check_shape : NULL};
         count++;
     }
+    model_flags[count++] =
+        (flag){.name = "--axis",
+               .placeholder = "NAME=SIZE",
+               .help = "The size of a named axis, in every input that has it; repeatable",
+               .check = check_axis};
     model_flags[count++] =
         (flag){.name = "--option",
                .placeholder = "NAME=VALUE",
@@ -102,5 +114,16 @@ sard_status model_options_create(const arguments *given, sard_options **result, 
              option->flag && (text = arguments_next(given, option->flag, &position));)
             TRY(set_from_flag(*result, option, text, error));
     }
+    return SARD_OK;
+}
+
+sard_status size_options_create(const arguments *given, sard_options **result, sard_error *error) {
+    TRY(sard_options_create(result, error));
+    size_t position = 0;
+    for (const char *text; (text = arguments_next(given, "--shape", &position));)
+        TRY(set_named(*result, "shape:", text, strrchr(text, '='), error));
+    position = 0;
+    for (const char *text; (text = arguments_next(given, "--axis", &position));)
+        TRY(set_named(*result, "fix_axis:", text, strrchr(text, '='), error));
     return SARD_OK;
 }

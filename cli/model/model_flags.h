@@ -16,6 +16,10 @@ void model_flags_initialize(void);
 /* The caller releases *result after a failure too. */
 sard_status model_options_create(const arguments *given, sard_options **result, sard_error *error);
 
+/* Gives --shape and --axis as the `sizes` of sard_model_complete_inputs. The caller releases
+ * *result after a failure too. */
+sard_status size_options_create(const arguments *given, sard_options **result, sard_error *error);
+
 /* Splits "NAME=1x3x224x224" at its last '=', since a name may hold one. */
 bool shape_flag_parse(const char *text, size_t *name_length, tensor_shape *shape);
 

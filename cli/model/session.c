@@ -17,11 +17,12 @@ bool port_is_required(const sard_port *port) {
     return !port->is_optional && !port->has_default;
 }
 
-/* Finds the last --shape that names an input. */
-static bool find_hint(const arguments *given, const char *name, tensor_shape *result) {
+/* Finds the last --shape for an input, or the last --axis for an axis. */
+static bool find_hint(const arguments *given, const char *flag_name, const char *name,
+                      tensor_shape *result) {
     bool is_found = false;
     size_t position = 0;
-    for (const char *text; (text = arguments_next(given, "--shape", &position));) {
+    for (const char *text; (text = arguments_next(given, flag_name, &position));) {
         size_t length = 0;
         tensor_shape shape;
         if (shape_flag_parse(text, &length, &shape) && strlen(name) == length &&
@@ -34,10 +35,12 @@ static bool find_hint(const arguments *given, const char *name, tensor_shape *re
 }
 
 static int64_t hinted_size(const session *loaded, const char *axis_name) {
+    tensor_shape hint;
+    if (axis_name && find_hint(loaded->given, "--axis", axis_name, &hint))
+        return hint.sizes[0];
     for (size_t i = 0; axis_name && i < loaded->input_count; i++) {
         const sard_port *port = sard_model_input(loaded->model, i);
-        tensor_shape hint;
-        if (!find_hint(loaded->given, port->name, &hint))
+        if (!find_hint(loaded->given, "--shape", port->name, &hint))
             continue;
         for (int axis = 0; axis < port->rank; axis++)
             if (port->axis_names[axis] && strcmp(port->axis_names[axis], axis_name) == 0)
@@ -49,7 +52,7 @@ static int64_t hinted_size(const session *loaded, const char *axis_name) {
 tensor_shape session_input_shape(const session *loaded, size_t index) {
     const sard_port *port = sard_model_input(loaded->model, index);
     tensor_shape shape = {.rank = port->rank};
-    if (find_hint(loaded->given, port->name, &shape))
+    if (find_hint(loaded->given, "--shape", port->name, &shape))
         return shape;
     for (int axis = 0; axis < port->rank; axis++)
         shape.sizes[axis] = port->shape[axis] >= 0 ? port->shape[axis]
@@ -61,6 +64,43 @@ sard_status session_describe(const session *loaded, json_t **result, sard_error 
     char *text = NULL;
     TRY(sard_model_describe(loaded->model, &text, error));
     return document_adopt(text, result, error);
+}
+
+/* Whether an input has an axis of this name. Each name is added to `known` once. */
+static bool has_axis(const session *loaded, const char *name, size_t length, json_t *known) {
+    bool is_found = false;
+    for (size_t i = 0; i < loaded->input_count; i++) {
+        const sard_port *port = sard_model_input(loaded->model, i);
+        for (int axis = 0; axis < port->rank; axis++) {
+            const char *own = port->axis_names[axis];
+            if (own)
+                json_object_set_new_nocheck(known, own, json_null());
+            is_found |= own && strlen(own) == length && memcmp(own, name, length) == 0;
+        }
+    }
+    return is_found;
+}
+
+static sard_status check_axes(const session *loaded, sard_error *error) {
+    size_t position = 0;
+    sard_status status = SARD_OK;
+    json_t *known = json_object(), *unused = NULL;
+    for (const char *text;
+         status == SARD_OK && (text = arguments_next(loaded->given, "--axis", &position));) {
+        int length = (int)(strrchr(text, '=') - text);
+        if (has_axis(loaded, text, (size_t)length, known))
+            continue;
+        status = fail(error, SARD_INVALID_ARGUMENT, "--axis: no input has an axis named '%.*s'",
+                      length, text);
+        const char *name = NULL, *gap = "; the names are ";
+        json_object_foreach(known, name, unused) {
+            sard_error start = *error;
+            error_write(error, "%s%s'%s'", start.message, gap, name);
+            gap = ", ";
+        }
+    }
+    json_decref(known);
+    return status;
 }
 
 /* Tells a person which provider `auto` took. A script's standard error stays quiet. */
@@ -80,7 +120,8 @@ sard_status session_open_path(const arguments *given, const char *path, session 
     TRY(sard_context_create(result->model, &result->context, error));
     result->inputs = calloc(sard_model_input_count(result->model) + 1, sizeof(sard_tensor *));
     result->outputs = calloc(sard_model_output_count(result->model) + 1, sizeof(sard_tensor *));
-    if (!result->inputs || !result->outputs)
+    result->notes = calloc(sard_model_input_count(result->model) + 1, sizeof(char *));
+    if (!result->inputs || !result->outputs || !result->notes)
         return OUT_OF_MEMORY(error);
     result->input_count = sard_model_input_count(result->model);
     result->output_count = sard_model_output_count(result->model);
@@ -90,7 +131,7 @@ sard_status session_open_path(const arguments *given, const char *path, session 
 sard_status session_open(const arguments *given, session *result, sard_error *error) {
     TRY(session_open_path(given, model_path(given), result, error));
     announce_provider(result);
-    return SARD_OK;
+    return check_axes(result, error);
 }
 
 static void release_all(sard_tensor **values, size_t count) {
@@ -124,6 +165,7 @@ void session_close(session *loaded) {
     release_all(loaded->inputs, loaded->input_count);
     release_all(loaded->outputs, loaded->output_count);
     free(loaded->inputs);
+    free(loaded->notes);
     free(loaded->outputs);
     session_unload(loaded);
 }

@@ -19,6 +19,8 @@ typedef struct session {
     sard_model *model;
     sard_context *context;
     sard_tensor **inputs; /* owned, in the model's order; NULL until set */
+    const char **notes;   /* for each input that was made and not given, what it holds */
+    bool has_sample;      /* a .npz file or a folder gave inputs */
     sard_tensor **outputs;
     size_t input_count, output_count;
     double load_seconds;
@@ -46,8 +48,8 @@ sard_status session_check_json(const session *loaded, sard_error *error);
 sard_status session_describe(const session *loaded, json_t **result, sard_error *error);
 
 /* Returns an input's shape from --shape, or else as the model declares it. A size that varies is
- * -1, and so is the rank when no shape is declared. A size that --shape gives to a named axis holds
- * for every input. */
+ * -1, and so is the rank when no shape is declared. A size that --shape or --axis gives to a named
+ * axis holds for every input. */
 tensor_shape session_input_shape(const session *loaded, size_t index);
 
 /* Whether a run needs a value for this input. */

@@ -1,24 +1,15 @@
 /* `sard run` runs a model once, and prints or saves its outputs. */
 #include "base/os/process.h"
+#include "formats/arrays.h"
 #include "formats/npy.h"
 #include "frontend/console.h"
 #include "frontend/files.h"
 #include "frontend/json_document.h"
 #include "frontend/json_tensor.h"
-#include "frontend/text.h"
 #include "model/inputs.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-    STEM_LIMIT = 200 /* bytes; file systems allow 255 in a name */
-};
-
-typedef struct file_stem {
-    char text[STEM_LIMIT + 24];
-} file_stem;
 
 typedef struct saved_output {
     char *path;
@@ -37,47 +28,6 @@ static sard_status print_outputs(const session *loaded, sard_error *error) {
     }
     puts("\n}");
     return SARD_OK;
-}
-
-/* Keeps letters, digits and what is harmless in a file name; all else becomes '_'. */
-static file_stem make_stem(const char *name) {
-    file_stem stem = {"_"};
-    size_t length = 0;
-    for (const char *end = name + strlen(name); name < end && length < STEM_LIMIT;) {
-        int32_t code = utf8_next(&name, end);
-        bool is_safe = code > 0xA0 || (code > 0 && code < 0x80 && isalnum(code)) ||
-                       (length > 0 && (code == '.' || code == '-'));
-        length += (size_t)utf8_encode(is_safe ? (uint32_t)code : '_', stem.text + length);
-    }
-    return stem;
-}
-
-/* Ignores case, as some file systems do. */
-static bool is_taken(const file_stem *stems, size_t count, const file_stem *stem) {
-    for (size_t i = 0; i < count; i++)
-        if (strcasecmp(stems[i].text, stem->text) == 0)
-            return true;
-    return false;
-}
-
-/* Names that are safe as they stand go first, so that they never lose their file to another. */
-static void choose_stems(const session *loaded, file_stem *stems) {
-    size_t count = loaded->output_count;
-    for (size_t i = 0; i < count; i++) {
-        const char *name = sard_model_output(loaded->model, i)->name;
-        file_stem stem = make_stem(name);
-        if (strcmp(stem.text, name) == 0 && !is_taken(stems, count, &stem))
-            stems[i] = stem;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (stems[i].text[0] != '\0')
-            continue;
-        file_stem stem = make_stem(sard_model_output(loaded->model, i)->name);
-        size_t length = strlen(stem.text);
-        for (unsigned copy = 2; is_taken(stems, count, &stem); copy++)
-            snprintf(stem.text + length, sizeof stem.text - length, "-%u", copy);
-        stems[i] = stem;
-    }
 }
 
 /* Writes an output's whole file, but does not replace an earlier one yet. */
@@ -139,7 +89,7 @@ static sard_status save_outputs(const session *loaded, const char *folder, sard_
     saved_output *saved = calloc(count + 1, sizeof *saved);
     sard_status status = stems && saved ? SARD_OK : OUT_OF_MEMORY(error);
     if (status == SARD_OK)
-        choose_stems(loaded, stems);
+        arrays_choose_stems(&(array_targets){.model = loaded->model, .are_outputs = true}, stems);
     for (size_t i = 0; i < count && status == SARD_OK; i++)
         status = write_output(loaded, i, folder, stems[i].text, &saved[i], error);
     for (size_t i = 0; saved && i < count; i++)
@@ -157,6 +107,10 @@ static sard_status save_outputs(const session *loaded, const char *folder, sard_
 
 static sard_status run_once(session *loaded, sard_error *error) {
     TRY(inputs_read(loaded, error));
+    if (loaded->has_sample) {
+        TRY(inputs_derive(loaded, error));
+        inputs_print_made(loaded);
+    }
     TRY(inputs_check_complete(loaded, error));
     TRY(session_run(loaded, error));
     const char *folder = arguments_value(loaded->given, "--output");
@@ -173,7 +127,8 @@ static sard_status run(const arguments *given, sard_error *error) {
 }
 
 static const flag flags[] = {
-    {"--input", "[NAME=]FILE", "A .npy, .pb or .json file, or - to read a pipe; repeatable"},
+    {"--input", "[NAME=]FILE",
+     "A .npy, .npz, .pb or .json file, a folder, or - for a pipe; repeatable"},
     {"--output", "DIR", "Write each output to DIR/NAME.npy", .alias = "-o"},
     {"--json", NULL, "With --output, list the files as JSON"},
     {0},
@@ -184,7 +139,8 @@ const command command_run = {
     .summary = "Run a model once on inputs from files",
     .usage = "MODEL --input [NAME=]FILE... [--output DIR]",
     .details = "Without --output, it prints the outputs as JSON.\n"
-               "NAME= is optional when the model has one input.\n",
+               "NAME= is optional when the model has one input.\n"
+               "A .npz file or a folder may leave out masks, positions and empty caches.\n",
     .example = "sard run model.onnx --input x=x.npy --output results",
     .flags = flags,
     .operands = {"MODEL"},

@@ -9,32 +9,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-static sard_status complete_shape(translation *translated, const session *loaded, size_t index,
-                                  sard_error *error) {
+/* A raw file does not tell its shape. As in TensorRT, a size that is not set is 1. */
+static sard_status find_shape(const session *loaded, size_t index, tensor_shape *shape,
+                              sard_error *error) {
     const char *name = sard_model_input(loaded->model, index)->name;
-    tensor_shape shape = session_input_shape(loaded, index);
-    if (shape.rank < 0)
+    *shape = session_input_shape(loaded, index);
+    if (shape->rank < 0)
         return fail(error, SARD_INVALID_ARGUMENT,
                     "the model does not declare the shape of input '%s'; add --shapes=%s:SIZES",
                     name, name);
     bool is_unset = false;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        is_unset |= shape.sizes[axis] < 0;
-        shape.sizes[axis] = shape.sizes[axis] < 0 ? 1 : shape.sizes[axis];
+    for (int axis = 0; axis < shape->rank; axis++) {
+        is_unset |= shape->sizes[axis] < 0;
+        shape->sizes[axis] = shape->sizes[axis] < 0 ? 1 : shape->sizes[axis];
     }
-    if (!is_unset)
-        return SARD_OK;
-    dimensions_text sizes = shape_format(shape.rank, shape.sizes);
-    console_line(stderr,
-                 "warning: the shape of input '%s' varies and is not set; using --shapes=%s:%s",
-                 name, name, sizes.text);
-    return translation_add(translated, "--shape", error, "%s=%s", name, sizes.text);
+    if (is_unset)
+        console_line(stderr,
+                     "warning: the shape of input '%s' varies and is not set; using --shapes=%s:%s",
+                     name, name, shape_format(shape->rank, shape->sizes).text);
+    return SARD_OK;
 }
 
 static sard_status adopt_bytes(session *loaded, size_t index, file_contents *contents,
                                sard_error *error) {
     sard_type type = sard_model_input(loaded->model, index)->type;
-    tensor_shape shape = session_input_shape(loaded, index);
+    tensor_shape shape;
+    TRY(find_shape(loaded, index, &shape, error));
     size_t count = 0;
     TRY(shape_count(&shape, &count, error));
     size_t size = (count * (size_t)sard_type_bits(type) + 7) / 8;
@@ -50,14 +50,13 @@ static sard_status adopt_bytes(session *loaded, size_t index, file_contents *con
                               error);
 }
 
-static sard_status load_input(translation *translated, session *loaded, const char *name,
-                              const char *path, sard_error *error) {
+static sard_status load_input(session *loaded, const char *name, const char *path,
+                              sard_error *error) {
     size_t index = 0;
     TRY(sard_model_find_input(loaded->model, name, &index, error));
     const sard_port *port = sard_model_input(loaded->model, index);
     if (port->kind != SARD_KIND_TENSOR || port->type == SARD_STRING)
         return fail(error, SARD_INVALID_ARGUMENT, "raw bytes cannot give a %s", port->type_text);
-    TRY(complete_shape(translated, loaded, index, error));
     file_contents contents = {0};
     TRY(file_read_all(path, &contents, error));
     sard_status status = adopt_bytes(loaded, index, &contents, error);
@@ -65,12 +64,11 @@ static sard_status load_input(translation *translated, session *loaded, const ch
     return status;
 }
 
-static sard_status load_item(translation *translated, session *loaded, const named_item *item,
-                             sard_error *error) {
+static sard_status load_item(session *loaded, const named_item *item, sard_error *error) {
     char *name = strndup(item->name, (size_t)item->name_length);
     char *path = strndup(item->text, (size_t)item->text_length);
     sard_status status =
-        name && path ? load_input(translated, loaded, name, path, error) : OUT_OF_MEMORY(error);
+        name && path ? load_input(loaded, name, path, error) : OUT_OF_MEMORY(error);
     if (status != SARD_OK && name && path)
         error_prefix(error, "--loadInputs=%s:%s", name, path);
     free(name);
@@ -78,16 +76,11 @@ static sard_status load_item(translation *translated, session *loaded, const nam
     return status;
 }
 
-sard_status trtexec_fill_inputs(translation *translated, session *loaded, sard_error *error) {
+sard_status trtexec_fill_inputs(session *loaded, sard_error *error) {
     size_t position = 0;
-    for (const char *list; (list = arguments_next(&translated->given, "--loadInputs", &position));)
+    for (const char *list; (list = arguments_next(loaded->given, "--loadInputs", &position));)
         for (named_item item; named_item_next(&list, &item);)
-            TRY(load_item(translated, loaded, &item, error));
-    for (size_t i = 0; i < loaded->input_count; i++) {
-        const sard_port *port = sard_model_input(loaded->model, i);
-        if (port_is_required(port) && port->kind == SARD_KIND_TENSOR)
-            TRY(complete_shape(translated, loaded, i, error));
-    }
+            TRY(load_item(loaded, &item, error));
     TRY(inputs_randomise(loaded, error));
     for (size_t i = 0; i < loaded->input_count; i++)
         if (loaded->inputs[i])

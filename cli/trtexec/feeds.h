@@ -2,10 +2,9 @@
 #ifndef CLI_TRTEXEC_FEEDS_H
 #define CLI_TRTEXEC_FEEDS_H
 
-#include "trtexec/setup.h"
+#include "model/session.h"
 
-/* Fills the inputs from --loadInputs, and the others with random values. A size that neither the
- * model nor a flag sets is 1. */
-sard_status trtexec_fill_inputs(translation *translated, session *loaded, sard_error *error);
+/* Fills the inputs from --loadInputs, and makes up the others. */
+sard_status trtexec_fill_inputs(session *loaded, sard_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/os/path.h"
 #include "frontend/console.h"
+#include "frontend/failure.h"
 #include "frontend/files.h"
 #include "trtexec/flags.h"
 #include "trtexec/report.h"
@@ -11,8 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-sard_status translation_add(translation *translated, const char *name, sard_error *error,
-                            const char *format, ...) {
+/* Appends a flag with a formatted value, or an operand if `name` is NULL. */
+PRINTF_LIKE(4)
+static sard_status translation_add(translation *translated, const char *name, sard_error *error,
+                                   const char *format, ...) {
     argument *items =
         realloc(translated->given.items, (translated->given.count + 1) * sizeof *items);
     if (!items)

@@ -2,7 +2,6 @@
 #ifndef CLI_TRTEXEC_SETUP_H
 #define CLI_TRTEXEC_SETUP_H
 
-#include "frontend/failure.h"
 #include "model/session.h"
 
 /* The command line, followed by what it means in the flags of Sard's other commands. */
@@ -16,10 +15,6 @@ typedef struct translation {
 sard_status trtexec_open(const arguments *given, translation *translated, session *loaded,
                          sard_error *error);
 
-/* Appends a flag with a formatted value, or an operand if `name` is NULL. */
-PRINTF_LIKE(4)
-sard_status translation_add(translation *translated, const char *name, sard_error *error,
-                            const char *format, ...);
 void translation_free(translation *translated);
 
 #endif

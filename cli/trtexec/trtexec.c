@@ -3,6 +3,7 @@
 #include "trtexec/feeds.h"
 #include "trtexec/flags.h"
 #include "trtexec/report.h"
+#include "trtexec/setup.h"
 
 #include <string.h>
 
@@ -21,7 +22,7 @@ static sard_status build_and_time(const arguments *given, job *state, sard_error
     if (arguments_value(given, "--skipInference"))
         return SARD_OK;
 
-    TRY(trtexec_fill_inputs(&state->translated, loaded, error));
+    TRY(trtexec_fill_inputs(loaded, error));
     stream_settings settings = {.count = arguments_count(given, "--infStreams", 1),
                                 .least_runs = arguments_count(given, "--iterations", 10),
                                 .warm_up_seconds = arguments_number(given, "--warmUp", 200) / 1e3,

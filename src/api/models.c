@@ -1,6 +1,7 @@
 /* The public functions for loaded models. */
 #include "api/require.h"
 #include "session/describe.h"
+#include "session/inputs/inputs.h"
 #include "session/load/load.h"
 
 const char *sard_version(void) {
@@ -23,6 +24,15 @@ const char *sard_model_provider(const sard_model *model, int *number) {
     if (number)
         *number = chosen->device ? chosen->device->number : 0;
     return chosen->name;
+}
+
+sard_status sard_model_complete_inputs(const sard_model *model, const sard_options *sizes,
+                                       sard_completion extent, sard_tensor **inputs,
+                                       const char **notes, sard_error *error) {
+    REQUIRE(model);
+    REQUIRE(inputs);
+    return inputs_complete_missing(model->prepared->unit, sizes, extent == SARD_COMPLETE_ALL,
+                                   inputs, notes, error);
 }
 
 sard_rows sard_model_rows(const sard_model *model, const char **reason) {

@@ -1,8 +1,10 @@
-/* The public functions that read a source and give no model. */
+/* The public functions that read a source and give no model, and the comparison that
+ * sard_verify makes. */
 #include "api/require.h"
 #include "engine/permanent.h"
 #include "session/describe.h"
 #include "session/save/build.h"
+#include "session/verify/difference.h"
 #include "session/verify/verify.h"
 
 sard_status sard_build(const sard_source *source, const sard_options *options, const char *path,
@@ -73,4 +75,13 @@ sard_status sard_verify(const sard_source *source, const sard_options *options,
     REQUIRE(json);
     return sard_verify_agrees(source, options, inputs, input_count, tolerance, &(int){0}, json,
                               error);
+}
+
+sard_status sard_tensor_compare(const char *name, const sard_tensor *got, const sard_tensor *wanted,
+                                double tolerance, char **json, sard_error *error) {
+    REQUIRE(name);
+    REQUIRE(got);
+    REQUIRE(wanted);
+    REQUIRE(json);
+    return difference_report(name, got, wanted, tolerance, json, error);
 }

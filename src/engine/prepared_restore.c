@@ -97,6 +97,7 @@ static void take_node(graph_reader *here) {
         return;
     n->domain = take_text(in);
     n->op_type = take_text(in);
+    n->origin_type = take_text(in);
     n->opset = (int)take_between(in, 0, INT32_MAX);
     n->capture_count = (int)take_between(in, 0, input_count);
     /* With its operator set, the node counts as upgraded. */

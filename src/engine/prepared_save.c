@@ -129,6 +129,7 @@ static sard_status put_node(saver *out, numbering *numbers, const node *n) {
     put(out, n->output_count);
     put_text(out, n->domain);
     put_text(out, n->op_type);
+    put_text(out, node_origin_type(n));
     put(out, n->opset);
     put(out, n->capture_count);
     put_inputs(out, numbers, n);

@@ -52,6 +52,8 @@ struct node {
     const char *name;   /* never empty, but not unique */
     const char *domain; /* "" for ai.onnx */
     const char *op_type;
+    /* For a node that Sard made, the operator of the file's node that it is named after. */
+    const char *origin_type;
     int opset;
     const struct op_definition *op; /* NULL until resolved */
     const void *parameters;         /* the operator's own struct, filled from the attributes */
@@ -170,6 +172,11 @@ bool node_resize_inputs(node *n, int count);
 /* Returns NULL for an input that is omitted or past the end. */
 static inline value *node_input(const node *n, int index) {
     return index < n->input_count ? n->inputs[index] : NULL;
+}
+
+/* The operator that the user knows the node by. */
+static inline const char *node_origin_type(const node *n) {
+    return n->origin_type ? n->origin_type : n->op_type;
 }
 
 /* Which input of its reader the use is. */

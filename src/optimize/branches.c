@@ -21,6 +21,7 @@ static node *copy_node(const inliner *move, const node *original) {
         return NULL;
     n->domain = original->domain;
     n->op_type = original->op_type;
+    n->origin_type = original->origin_type;
     n->opset = original->opset;
     n->op = original->op;
     n->parameters = original->parameters;

@@ -72,6 +72,7 @@ static sard_status replace_requantized(rewriter *r, node *n, const integer_layer
                                        value *y_scale, value *y_zero_point) {
     builder b = builder_before(n, r->error);
     b.name = layer->source->name;
+    b.origin_type = node_origin_type(layer->source);
     value *y = scaled_sums(&b, layer, y_scale);
     y = build(&b, &op_quantize_linear,
               VALUES(y, build_scalar(&b, SARD_FLOAT32, 1), reshaped(&b, y_zero_point, 0)),
@@ -287,6 +288,7 @@ sard_status delay_dequantization(rewriter *r, node *n) {
             continue;
         builder b = builder_before(n, r->error);
         b.name = early->name;
+        b.origin_type = node_origin_type(early);
         value *late = build(&b, &op_dequantize_linear, early->inputs, early->input_count, NULL);
         TRY(b.status);
         change_input(n, i, late);

@@ -28,7 +28,7 @@ def test_report():
 
 def test_a_size_that_varies_is_chosen_aloud():
     result = sard("bench", MODEL, "--runs", 3)
-    assert "using --shape picture=1x1x8x8" in result.stderr
+    assert result.stderr.splitlines()[-1].split() == ["picture", "float32", "1x1x8x8", "random"]
     assert "the median of 3 runs" in result.stdout
 
 
@@ -67,7 +67,7 @@ def test_the_trace_cannot_replace_the_model(tmp_path):
 def test_a_signal_leaves_no_partial_file(tmp_path):
     command = [PROGRAM, "bench", MODEL, "--runs=999999999", "--profile", tmp_path / "trace.json"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-        process.stderr.readline()  # the warning about the shape comes after the file is opened
+        process.stderr.readline()  # the table of inputs comes after the file is opened
         unfinished = [
             link
             for link in Path(f"/proc/{process.pid}/fd").iterdir()

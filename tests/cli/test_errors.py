@@ -44,7 +44,7 @@ def test_an_unsupported_operator(save_model, command):
     ("name", "array", "words"),
     [
         ("image", np.zeros((1, 1, 8, 8), np.float32), ["image", "picture"]),
-        ("picture", np.zeros((1, 1, 8, 8), np.float64), ["picture", "float64", "float32"]),
+        ("picture", np.zeros((1, 1, 8, 8), np.int64), ["picture", "int64", "float32"]),
         ("picture", np.zeros((1, 1, 8, 9), np.float32), ["picture", "axis 3", "9", "8"]),
         ("picture", np.zeros((8, 8), np.float32), ["picture", "2", "4"]),
     ],

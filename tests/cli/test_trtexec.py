@@ -33,7 +33,7 @@ def test_build_then_load_with_the_engines_own_shapes(tmp_path):
 def test_the_summary_agrees_with_the_exported_times(tmp_path):
     words = ["--iterations=7", "--infStreams=3", "--percentile=50,99.5", "--exportTimes=times.json"]
     result = trtexec(f"--onnx={MODEL}", *words, cwd=tmp_path)
-    assert "using --shapes=picture:1x1x8x8" in result.stderr
+    assert "picture  float32  1x1x8x8  random" in result.stderr
     runs = json.loads((tmp_path / "times.json").read_text())
     times = [run["latencyMs"] for run in runs]
     assert len(times) == 21

@@ -110,6 +110,14 @@ def arrays(folder):
             save(folder, file.getvalue())
 
 
+def archives(folder):
+    for write in (np.savez, np.savez_compressed):
+        for count in (0, 1, 3):
+            file = io.BytesIO()
+            write(file, *ARRAYS[:count])
+            save(folder, file.getvalue())
+
+
 def tensor_protos(folder):
     for array in ARRAYS:
         save(folder, numpy_helper.from_array(array, "x").SerializeToString())
@@ -269,6 +277,7 @@ WRITERS = {
     "graph": models,
     "engine": engines,
     "npy": arrays,
+    "npz": archives,
     "pb": tensor_protos,
     "json": documents,
     "http": requests,

@@ -176,3 +176,20 @@ def save_small_model(name, folder):
         location=f"{name}.data",
     )
     return path
+
+
+# One layer of attention with a cache. The names of its ids, mask and cache do not tell their roles.
+TINY_DECODER = """
+g (int64[n, new] a, int64[n, total] b, int64[n, new] position_ids, float[n, past, width] d)
+  => (float[n, new, 8] y, float[n, total, 8] present) {
+    words = Gather(vocabulary, a) places = Gather(table, position_ids) x = Add(words, places)
+    present = Concat<axis = 1>(d, x) keys = Transpose<perm = [0, 2, 1]>(present)
+    scores = MatMul(x, keys) open = Cast<to = 9>(b) rows = Unsqueeze(open, second)
+    masked = Where(rows, scores, low) weights = Softmax(masked) y = MatMul(weights, present)
+}"""
+TINY_DECODER_WEIGHTS = {
+    "vocabulary": random_array((50, 8)),
+    "table": random_array((40, 8)),
+    "second": np.int64([1]),
+    "low": np.float32(-1e9),
+}

@@ -14,6 +14,7 @@ static node *append(builder *b, const char *op_type, value *const *inputs, int i
         return NULL;
     }
     n->op_type = op_type;
+    n->origin_type = b->origin_type;
     n->opset = OPSET_NEWEST;
     for (int i = 0; i < input_count; i++)
         node_set_input(n, i, inputs[i]);
@@ -93,7 +94,8 @@ sard_status scan_upgrade_batches(builder *b, node *n) {
     for (; sample->input_count < n->input_count; sample->input_count++)
         if (!(sample->inputs[sample->input_count] = graph_add_value(sample, n->name)))
             return fail_memory(b->error);
-    builder inside = {.owner = sample, .name = n->name, .error = b->error};
+    builder inside = {
+        .owner = sample, .name = n->name, .origin_type = b->origin_type, .error = b->error};
     TRY(fill_sample_graph(&inside, n, has_lengths, (int)scanned->integer));
 
     n->attribute_count = 0;

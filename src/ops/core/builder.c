@@ -5,7 +5,11 @@
 #include <string.h>
 
 builder builder_before(node *n, sard_error *error) {
-    return (builder){.owner = n->owner, .before = n, .name = n->name, .error = error};
+    return (builder){.owner = n->owner,
+                     .before = n,
+                     .name = n->name,
+                     .origin_type = node_origin_type(n),
+                     .error = error};
 }
 
 static bool add_attribute(node *n, attribute setting) {
@@ -29,6 +33,7 @@ static sard_status add_node(builder *b, const op_definition *op, value *const *i
         return fail_memory(b->error);
     n->op = op;
     n->op_type = op->name;
+    n->origin_type = b->origin_type;
     n->domain = op->domain ? op->domain : "";
     n->opset = op->domain ? (op->since ? op->since : 1) : OPSET_NEWEST;
     for (int i = 0; i < input_count; i++)

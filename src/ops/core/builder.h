@@ -12,8 +12,9 @@
 
 struct builder {
     graph *owner;
-    node *before;     /* new nodes go before this one, or last when it is NULL */
-    const char *name; /* the name that new nodes and values get */
+    node *before;            /* new nodes go before this one, or last when it is NULL */
+    const char *name;        /* the name that new nodes and values get */
+    const char *origin_type; /* and the operator of the node that has this name in the file */
     sard_status status;
     sard_error *error;
 };

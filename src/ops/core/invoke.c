@@ -2,9 +2,16 @@
 
 #include "base/text.h"
 
+#include <string.h>
+
 sard_status op_blame(const node *n, sard_status status, sard_error *error) {
-    if (status != SARD_OK && status != SARD_TIMEOUT && status != SARD_CANCELLED)
-        error_prefix(error, "%s '%s'", n->op_type, n->name);
+    if (!error || status == SARD_OK || status == SARD_TIMEOUT || status == SARD_CANCELLED)
+        return status;
+    /* A node of an expansion has already named the node that it came from. */
+    sard_error blame;
+    error_write(&blame, "%s '%s': ", node_origin_type(n), n->name);
+    if (strncmp(error->message, blame.message, strlen(blame.message)) != 0)
+        error_prefix(error, "%s '%s'", node_origin_type(n), n->name);
     return status;
 }
 

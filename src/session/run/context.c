@@ -1,6 +1,7 @@
 #include "session/run/context.h"
 
 #include "base/float_mode.h"
+#include "session/inputs/inputs.h"
 #include "session/run/devices.h"
 #include "session/run/feeds.h"
 #include "session/run/handle.h"
@@ -274,6 +275,8 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
         executor_run(*chosen, context->inputs, context->output_buffers, context->results, error);
     if (flushes)
         adopt_float_mode(callers_mode);
+    if (status == SARD_INVALID_ARGUMENT)
+        inputs_explain_mismatch(model->prepared->unit, context->inputs, error);
     context->device_milliseconds = status == SARD_OK ? executor_device_milliseconds(*chosen) : -1;
     if (status == SARD_OK)
         status = deliver(context, executor_stream(*chosen), outputs, output_count, error);

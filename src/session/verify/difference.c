@@ -98,3 +98,36 @@ difference difference_measure(const tensor *fast, const tensor *plain, double to
     return plain->type == SARD_STRING ? compare_strings(fast, plain)
                                       : compare_numbers(fast, plain, tolerance);
 }
+
+void difference_write(const char *name, const difference *found, text *out) {
+    char number[32] = "null";
+    if (isfinite(found->relative))
+        number_format(number, sizeof number, "%.6g", found->relative);
+    text_format(out, "{");
+    text_json_field(out, "name", name);
+    text_format(out, ",\"agrees\":%s,\"rounding\":%s,\"error\":%s",
+                found->diverges ? "false" : "true", found->is_rounding ? "true" : "false", number);
+    text_json_field(out, "detail", found->detail);
+    text_format(out, "}");
+}
+
+static bool is_dense_on_host(const tensor *t) {
+    if (t->kind == SARD_KIND_TENSOR)
+        return !t->device && tensor_is_dense(t);
+    for (int64_t i = 0; t->kind != SARD_KIND_NONE && i < t->shape[0]; i++)
+        if (!is_dense_on_host(&tensor_items(t)[i]))
+            return false;
+    return true;
+}
+
+sard_status difference_report(const char *name, const tensor *got, const tensor *wanted,
+                              double tolerance, char **json, sard_error *error) {
+    if (!(tolerance >= 0))
+        return fail(error, SARD_INVALID_ARGUMENT, "the tolerance must be 0 or more");
+    if (!is_dense_on_host(got) || !is_dense_on_host(wanted))
+        return fail(error, SARD_INVALID_ARGUMENT, "only dense values on the host can be compared");
+    difference found = difference_measure(got, wanted, tolerance);
+    text out = {0};
+    difference_write(name, &found, &out);
+    return text_finish(&out, json, error);
+}

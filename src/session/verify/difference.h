@@ -3,9 +3,11 @@
 #define SESSION_DIFFERENCE_H
 
 #include "base/tensor.h"
+#include "base/text.h"
 
 typedef struct difference {
     bool diverges;
+    bool is_rounding; /* it is past the tolerance, but rounding steps or near ties explain that */
     /* The largest error, over the largest finite plain magnitude. Infinite where the kinds, types,
      * shapes or strings differ, and where only one side is not finite. */
     double relative;
@@ -15,5 +17,12 @@ typedef struct difference {
 /* Both values are dense and on the host. Only floating-point numbers get the tolerance. For a type
  * of 16 bits or fewer, it is at least a few rounding errors. */
 difference difference_measure(const tensor *fast, const tensor *plain, double tolerance);
+
+/* Appends the JSON that sard_verify calls a VALUE. */
+void difference_write(const char *name, const difference *found, text *out);
+
+/* As sard_tensor_compare describes. */
+sard_status difference_report(const char *name, const tensor *got, const tensor *wanted,
+                              double tolerance, char **json, sard_error *error);
 
 #endif

@@ -1,0 +1,122 @@
+#include "session/inputs/dry_run.h"
+
+#include "ops/core/invoke.h"
+#include "ops/core/resolve.h"
+
+#include <string.h>
+
+typedef struct walker {
+    arena memory;
+    dim_table dims; /* for the sizes that depend on data */
+    const tensor *inputs;
+    int input_count;
+    bool *is_read;
+    dry_run_result *result;
+} walker;
+
+/* `known` has the facts of a graph's values by id, except for its constants. */
+static const tensor *facts_of(const tensor *const *known, const value *v) {
+    return !v ? NULL : known[v->id] ? known[v->id] : &v->facts;
+}
+
+static void note_read(const walker *w, const tensor *facts) {
+    uintptr_t offset = (uintptr_t)facts - (uintptr_t)w->inputs;
+    if (offset < (size_t)w->input_count * sizeof *facts)
+        w->is_read[offset / sizeof *facts] = true;
+}
+
+static sard_status walk_graph(walker *w, const graph *g, const tensor *const *inputs,
+                              const tensor **outputs, double weight);
+
+/* Follows an If whose condition is known. Of other subgraphs' results, only the types are. */
+static sard_status pass_subgraphs(walker *w, const op_call *call, const tensor **known,
+                                  double weight) {
+    const node *n = call->node;
+    if (strcmp(n->op_type, "If") != 0 || !op_known(call, 0) || tensor_count(call->inputs[0]) != 1) {
+        for (int i = 0; i < n->input_count; i++)
+            note_read(w, call->inputs[i]);
+        for (int i = 0; i < n->output_count; i++) {
+            const tensor *general = &n->outputs[i]->facts;
+            *call->outputs[i] = (tensor){.kind = general->kind, .type = general->type, .rank = -1};
+        }
+        return SARD_OK;
+    }
+    note_read(w, call->inputs[0]);
+    bool holds = *(const uint8_t *)call->inputs[0]->data;
+    const graph *branch = node_attribute(n, holds ? "then_branch" : "else_branch")->graph;
+    const tensor **results = arena_array(&w->memory, (size_t)n->output_count, sizeof(tensor *));
+    if (!results)
+        return fail_memory(call->error);
+    TRY(walk_graph(w, branch, call->inputs + n->input_count - branch->input_count, results,
+                   weight / (branch->value_count + 1)));
+    for (int i = 0; i < n->output_count; i++)
+        known[n->outputs[i]->id] = results[i];
+    return SARD_OK;
+}
+
+static sard_status pass_node(walker *w, const node *n, const tensor **known, double weight) {
+    const tensor **inputs = arena_array(&w->memory, (size_t)n->input_count, sizeof(tensor *));
+    tensor **outputs = arena_array(&w->memory, (size_t)n->output_count, sizeof(tensor *));
+    tensor *made = arena_array(&w->memory, (size_t)n->output_count, sizeof *made);
+    if (!inputs || !outputs || !made)
+        return fail_memory(&w->result->refusal);
+    for (int i = 0; i < n->input_count; i++)
+        inputs[i] = facts_of(known, n->inputs[i]);
+    for (int i = 0; i < n->output_count; i++)
+        known[n->outputs[i]->id] = outputs[i] = &made[i];
+    op_call call = {.node = n,
+                    .parameters = n->parameters,
+                    .inputs = inputs,
+                    .outputs = outputs,
+                    .input_count = n->input_count,
+                    .output_count = n->output_count,
+                    .dims = &w->dims,
+                    .error = &w->result->refusal};
+    w->result->node_count++;
+    if (node_subgraph(n, 0))
+        return pass_subgraphs(w, &call, known, weight);
+    for (int i = 0; i < n->input_count; i++)
+        note_read(w, inputs[i]);
+    TRY(op_infer(&call));
+    return op_infer_contents(&call, &w->memory);
+}
+
+/* Each node that is passed adds `weight` to the progress. */
+static sard_status walk_graph(walker *w, const graph *g, const tensor *const *inputs,
+                              const tensor **outputs, double weight) {
+    const tensor **known = arena_array(&w->memory, (size_t)g->value_count, sizeof(tensor *));
+    if (!known)
+        return fail_memory(&w->result->refusal);
+    for (int i = 0; i < g->input_count; i++)
+        known[g->inputs[i]->id] = inputs[i];
+    for (const node *n = g->first; n; n = n->next) {
+        double before = w->result->progress;
+        TRY(pass_node(w, n, known, weight));
+        w->result->progress = before + weight;
+    }
+    for (int i = 0; i < g->results->input_count; i++) {
+        const tensor *facts = facts_of(known, g->results->inputs[i]);
+        note_read(w, facts);
+        if (outputs)
+            outputs[i] = facts;
+    }
+    return SARD_OK;
+}
+
+sard_status dry_run(const module *unit, const tensor *inputs, bool *is_read, dry_run_result *result,
+                    sard_error *error) {
+    int count = unit->main->input_count;
+    walker w = {.inputs = inputs, .input_count = count, .is_read = is_read, .result = result};
+    w.dims.interned.memory = &w.memory;
+    *result = (dry_run_result){0};
+    const tensor **pointers = arena_array(&w.memory, (size_t)count, sizeof(tensor *));
+    for (int i = 0; pointers && i < count; i++) {
+        pointers[i] = &inputs[i];
+        is_read[i] = false;
+    }
+    sard_status status =
+        pointers ? walk_graph(&w, unit->main, pointers, NULL, 1) : SARD_OUT_OF_MEMORY;
+    arena_destroy(&w.memory);
+    result->is_accepted = status == SARD_OK;
+    return status == SARD_OUT_OF_MEMORY ? fail_memory(error) : SARD_OK;
+}

@@ -1,0 +1,21 @@
+/* A dry run applies the shape rules of a resolved module to one set of inputs, and computes only
+ * small values. It leaves the module as it is, so it may be used on a loaded model. */
+#ifndef SESSION_INPUTS_DRY_RUN_H
+#define SESSION_INPUTS_DRY_RUN_H
+
+#include "graph/graph.h"
+
+typedef struct dry_run_result {
+    bool is_accepted;
+    /* How far it came: the nodes passed in the main graph, and then in each If that it was in. */
+    double progress;
+    int64_t node_count; /* of all that it tried */
+    sard_error refusal;
+} dry_run_result;
+
+/* `inputs` has the facts of each input of the main graph. `is_read` gets, for each, whether a node
+ * needed it: the branch of an If that is not taken reads nothing. Fails only for lack of memory. */
+sard_status dry_run(const module *unit, const tensor *inputs, bool *is_read, dry_run_result *result,
+                    sard_error *error);
+
+#endif
