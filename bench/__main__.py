@@ -15,14 +15,14 @@ from typing import Any
 from bench import catalogue, chart, engines, machine, measure, neighbours, report, rows, serving
 from bench.decoding import chat
 from bench.decoding import table as decoding
-from bench.runtimes import JUDGE, RUNTIMES
+from bench.runtimes import EXACT_JUDGE, JUDGE, RUNTIMES
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    peers = [name for name in RUNTIMES if name not in {"sard", "sard-mapped", JUDGE}]
+    peers = [name for name in RUNTIMES if name not in {"sard", "sard-mapped", JUDGE, EXACT_JUDGE}]
     peers.append(decoding.LLAMA_CPP)
     parser.add_argument(
         "rows",

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bench import agreement, catalogue
-from bench.runtimes import JUDGE, RUNTIMES
+from bench.runtimes import EXACT_JUDGE, JUDGE, RUNTIMES
 from scripts import environment
 
 # A runtime's threads spin for some milliseconds after its last call, and would slow the next one.
@@ -103,10 +103,16 @@ def compare(
                 worker.time_round(effort.seconds)
 
     outputs = {name: worker.facts.pop("outputs") for name, worker in ready.items()}
+    expected = outputs.get(JUDGE)
+    if JUDGE in ready and model in catalogue.INT8:
+        with Worker(EXACT_JUDGE, model, sample, threads) as judge:
+            expected = judge.facts.get("outputs")
+        if expected is None:
+            workers[JUDGE].facts["failure"] = f"in its exact mode, {judge.facts['failure']}"
     for name, worker in ready.items():
         worker.facts |= {"ms": statistics.median(worker.rounds), "rounds_ms": worker.rounds}
-        if JUDGE in ready:
-            worker.facts["difference"] = agreement.difference(outputs[name], outputs[JUDGE])
+        if expected is not None:
+            worker.facts["difference"] = agreement.difference(outputs[name], expected)
         if "sard" in ready:
             pairs = zip(worker.rounds, ready["sard"].rounds, strict=True)
             worker.facts["ratio"] = statistics.median(theirs / ours for theirs, ours in pairs)

@@ -32,6 +32,7 @@ MAIN = [
     Row("mobilenet_v2", "mobilenet_v2", gflop=0.60, target=1.25),
     Row("efficientnet_b0", "efficientnet_b0", gflop=0.77, target=1.5),
     Row("convnext_tiny", "convnext_tiny", gflop=8.91, target=1.25),
+    Row("regnet_y_400mf", "regnet_y_400mf", gflop=0.80, target=1.2),
     Row("minilm-128", "minilm", "tokens128", gflop=2.87, target=1.2),
     Row("minilm-16", "minilm", "tokens16", gflop=0.34, target=1.25),
     Row("bert-base-128", "bert-base", "tokens128", gflop=22.3, target=1.1),
@@ -46,8 +47,13 @@ MAIN = [
 # Models that the kernels were not tuned for.
 WIDER = [
     Row("resnet50-batch32", "resnet50", "many", gflop=32 * 8.18),
+    Row("regnet_y_400mf-batch32", "regnet_y_400mf", "many@32", gflop=32 * 0.80, target=1.2),
     Row("bert-base-legacy-128", "bert-base-legacy", "tokens128", gflop=22.3),
-    *(Row(name, name) for name in catalogue.CLASSIFIER_FAMILIES[3:]),
+    *(
+        Row(name, name)
+        for name in catalogue.CLASSIFIER_FAMILIES
+        if name not in {row.model for row in MAIN}
+    ),
     Row("distilbert-sst2", "distilbert-sst2", "tokens128"),
     Row("vit", "vit", "one"),
     Row("detr", "detr", "one"),
@@ -76,10 +82,10 @@ WIDER = [
 ROUNDED = 5e-2
 HALF = 5e-3
 PRECISION = [
-    Row("resnet50-qdq", "resnet50-qdq", "one", target=1.15, tolerance=ROUNDED),
-    Row("resnet50-qoperator", "resnet50-qoperator", "one", target=1.15, tolerance=ROUNDED),
-    Row("mobilenet_v2-qdq", "mobilenet_v2-qdq", tolerance=ROUNDED),
-    Row("minilm-int8-128", "minilm-int8", "tokens128", target=1.15, tolerance=ROUNDED),
+    Row("resnet50-qdq", "resnet50-qdq", "one", target=1.1, tolerance=ROUNDED),
+    Row("resnet50-qoperator", "resnet50-qoperator", "one", target=1.1, tolerance=ROUNDED),
+    Row("mobilenet_v2-qdq", "mobilenet_v2-qdq", target=1.1, tolerance=ROUNDED),
+    Row("minilm-int8-128", "minilm-int8", "tokens128", target=1.3, tolerance=ROUNDED),
     Row("resnet50-fp16", "resnet50-fp16", "one", tolerance=HALF),
     Row("minilm-fp16-128", "minilm-fp16", "tokens128", tolerance=HALF),
     Row("gpt2-fp16", "gpt2-fp16", "decoding"),

@@ -4,7 +4,7 @@ import functools
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,15 +29,14 @@ class Runtime:
 
 
 def open_session(
-    module: Any, path: Path, threads: int, maps_weights: bool = False, **settings: object
+    module: Any, path: Path, threads: int, entries: Sequence[str] = (), **settings: object
 ) -> Any:
+    """`entries` names the session entries to turn on."""
     options = module.SessionOptions()
-    if maps_weights:
-        options.add_session_config_entry("sard.map_weights", "1")
+    for entry in entries:
+        options.add_session_config_entry(entry, "1")
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    if module.__name__ == "onnxruntime":  # without VNNI, its default int8 kernel saturates
-        options.add_session_config_entry("session.x64quantprecision", "1")
     for name, value in settings.items():
         setattr(options, name, value)
     return module.InferenceSession(str(path), options, ["CPUExecutionProvider"])
@@ -48,7 +47,15 @@ def load_session(module: Any, path: Path, inputs: Arrays, threads: int) -> Call:
 
 
 def load_mapped(module: Any, path: Path, inputs: Arrays, threads: int) -> Call:
-    return functools.partial(open_session(module, path, threads, True).run, None, inputs)
+    return functools.partial(
+        open_session(module, path, threads, ["sard.map_weights"]).run, None, inputs
+    )
+
+
+def load_exact(module: Any, path: Path, inputs: Arrays, threads: int) -> Call:
+    """Without VNNI, onnxruntime's default int8 kernel saturates. This slower mode does not."""
+    session = open_session(module, path, threads, ["session.x64quantprecision"])
+    return functools.partial(session.run, None, inputs)
 
 
 def fuse_transformer(source: Path, inputs: Arrays, result: Path) -> None:
@@ -111,10 +118,12 @@ RUNTIMES = {
     "sard": Runtime("sard", load_session),
     "sard-mapped": Runtime("sard", load_mapped),
     "onnxruntime": Runtime("onnxruntime", load_session),
+    "ort-exact": Runtime("onnxruntime", load_exact),
     "ort-fused": Runtime("onnxruntime", load_session, "peers", fuse_transformer),
     "openvino": Runtime("openvino", load_openvino, "peers"),
     "ncnn": Runtime("ncnn", load_ncnn, "peers", convert_to_ncnn),
 }
 
-# Every other runtime's outputs are checked against this one's.
+# Every other runtime's outputs are checked against this one's, or for int8 against the second's.
 JUDGE = "onnxruntime"
+EXACT_JUDGE = "ort-exact"

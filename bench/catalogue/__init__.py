@@ -125,11 +125,14 @@ def lowered(source: str, function: str, **arguments: Any) -> Recipe:
     return recipe("dev", f"lower_precision.{function}", source=source, **arguments)
 
 
-LOWER_PRECISION = {
+INT8 = {
     "resnet50-qdq": lowered("resnet50", "static", form="QDQ", activations="QInt8"),
     "resnet50-qoperator": lowered("resnet50", "static", form="QOperator", activations="QUInt8"),
     "mobilenet_v2-qdq": lowered("mobilenet_v2", "static", form="QDQ", activations="QUInt8"),
     "minilm-int8": lowered("minilm", "dynamic"),
+}
+
+LOWER_PRECISION = INT8 | {
     "resnet50-fp16": lowered("resnet50", "half"),
     "minilm-fp16": lowered("minilm", "half"),
     "gpt2-fp16": lowered("gpt2", "half_weights"),
@@ -193,7 +196,12 @@ class Model:
         return sorted(file.name.split(".")[0] for file in self.folder.glob("*.inputs.npz"))
 
     def inputs(self, sample: str) -> Arrays:
-        return read_arrays(self.folder / f"{sample}.inputs.npz")
+        """A name such as `many@32` repeats a sample's rows to make a batch of that size."""
+        name, _, batch = sample.partition("@")
+        arrays = read_arrays(self.folder / f"{name}.inputs.npz")
+        if batch:
+            return {key: np.resize(x, (int(batch), *x.shape[1:])) for key, x in arrays.items()}
+        return arrays
 
     def expected(self, sample: str) -> Arrays:
         return read_arrays(self.folder / f"{sample}.expected.npz")

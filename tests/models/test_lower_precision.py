@@ -1,13 +1,11 @@
 """Files in lower precision, as onnxruntime's tools write them, run on the narrow kernels."""
 
-from collections import Counter
-
 import onnxruntime
 import pytest
 
 import sard
 from bench import agreement, rows
-from bench.runtimes import open_session
+from bench.runtimes import load_exact, load_session
 from support import kernels_run
 
 # A sample, the kernel that takes the weights, and how many layers have them.
@@ -25,7 +23,8 @@ EXPECTED = {
 def test_every_layer_is_narrow_and_the_answers_are_onnxruntimes(model):
     sample, kernel, layers = EXPECTED[model.folder.name]
     inputs = model.inputs(sample)
-    assert Counter(kernels_run(model.path, inputs))[kernel] == layers
-    ours, theirs = (open_session(m, model.path, 2).run(None, inputs) for m in (sard, onnxruntime))
+    assert sum(name.startswith(kernel) for name in kernels_run(model.path, inputs)) == layers
+    ours = load_session(sard, model.path, inputs, 2)()
+    theirs = load_exact(onnxruntime, model.path, inputs, 2)()
     (row,) = [row for row in rows.PRECISION if row.model == model.folder.name]
     assert agreement.difference(ours, theirs) <= row.tolerance
