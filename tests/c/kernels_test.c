@@ -35,6 +35,7 @@ static void convolutions(void **state) {
         {"conv_indirect", 9, 3, 21, 1, 7, 2},
         {"conv_indirect", 6, 38, 10, 2, 3, 2},
         {"conv_grouped", 11, 38, 38, 19, 3, 1},
+        {"conv_grouped_sliding", 16, 42, 42, 2, 3, 1},
         {"conv_winograd_4", 23, 35, 35, 1, 3, 1},
         {"conv_winograd_2|conv_winograd_derived", 6, 131, 131, 1, 3, 1},
         {"conv_winograd_3", 45, 3, 70, 1, 7, 2},

@@ -1,4 +1,4 @@
-"""Convolutions whose groups are narrower than a vector."""
+"""Convolutions whose groups are narrower than a vector, or about as wide."""
 
 import numpy as np
 import pytest
@@ -36,7 +36,34 @@ def test_narrow_groups(operator, x, w, attributes):
 def test_the_vector_width_decides_for_wider_groups(width):
     attributes = {"group": 7, "pads": [1] * 4}
     model, feeds = convolution("Conv", (2, 7 * width, 6, 17), (7 * width, width, 3, 3), attributes)
-    check_fast(model, feeds, {"conv_grouped", "conv_indirect"}, batched=["x"], allow_nan=True)
+    kernels = {"conv_grouped", "conv_grouped_sliding", "conv_indirect"}
+    check_fast(model, feeds, kernels, batched=["x"], allow_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "attributes"),
+    [
+        ((2, 48, 9, 28), (48, 16, 3, 3), {"group": 3, "pads": [1, 1, 1, 1]}),
+        ((2, 48, 9, 30), (48, 24, 3, 3), {"group": 2, "pads": [1, 1, 1, 1], "strides": [2, 2]}),
+        ((2, 42, 7, 3), (42, 21, 2, 3), {"group": 2, "pads": [3, 12, 2, 9], "dilations": [2, 1]}),
+        ((2, 27, 500), (27, 9, 3), {"group": 3, "strides": [2]}),
+    ],
+)
+def test_windows_slide_over_groups_of_about_a_vector(x, w, attributes):
+    model, feeds = convolution("Conv", x, w, attributes)
+    check_fast(model, feeds, ["conv_grouped_sliding"], batched=["x"], allow_nan=True)
+
+
+def test_a_bottleneck_with_groups_runs_over_bands():
+    shapes = {"we": [32, 20, 1, 1], "wg": [32, 16, 3, 3], "wp": [20, 32, 1, 1]}
+    model = parse_model(
+        """g (float[N, 20, H, W] x) => (float[N, 20, H, W] y) {
+            e = Conv(x, we)  r = Relu(e)  m = Conv<group = 2, pads = [1, 1, 1, 1]>(r, wg)
+            p = Conv(m, wp)  y = Add(p, x)
+        }""",
+        {name: random_array(shape, seed=i) for i, (name, shape) in enumerate(shapes.items())},
+    )
+    check_fast(model, {"x": random_array([2, 20, 17, 23])}, "conv_block", batched=["x"])
 
 
 def test_the_epilogue_is_fused():

@@ -1,7 +1,7 @@
-/* A depthwise convolution with the pointwise ones before and after it, as in an inverted residual
- * block, run over bands of rows. The wide activations between them then never leave the cache. The
- * arithmetic and the packed weights are those of the separate steps, which run when a guard fails
- * or the image is small. */
+/* A depthwise or grouped convolution with the pointwise ones before and after it, as in an inverted
+ * residual block, run over bands of rows. The wide activations between them then never leave the
+ * cache. The arithmetic and the packed weights are those of the separate steps, which run when a
+ * guard fails or the image is small. */
 #include "cpu/conv/convolution.h"
 #include "cpu/conv/depthwise_kernels.h"
 #include "cpu/matmul/gemm_kernels.h"
@@ -29,7 +29,7 @@ typedef struct block_task {
     const tensor *x, *y;
     const tensor *buffers;  /* for each worker: a ring of expanded lines, then a band to project */
     conv_geometry geometry; /* of the depthwise convolution */
-    int64_t input_channels, output_channels;
+    int64_t input_channels, output_channels, group_size;
     int64_t band_rows, ring_lines, buffer_size, shares;
     const float *weights[PARTS];
     bound_epilogue epilogues[PARTS];
@@ -76,6 +76,8 @@ static void run_share(const void *arguments, int64_t index, int worker) {
     depthwise_row job = {.width = width,
                          .end = width->output,
                          .channels = task->geometry.channels,
+                         .group_size = task->group_size,
+                         .weights = task->weights[DEPTHWISE],
                          .y = task->weights[PROJECT] ? band : y,
                          .epilogue = &task->epilogues[DEPTHWISE]};
     for (int64_t row = height->output * share / task->shares, rows; row < last; row += rows) {
@@ -89,13 +91,13 @@ static void run_share(const void *arguments, int64_t index, int worker) {
             expanded = max_i64(end, 0);
         }
         for (int64_t i = 0; i < rows; i++) {
-            int64_t top = depthwise_row_start(&job, height, task->weights[DEPTHWISE], row + i);
+            int64_t top = depthwise_row_start(&job, height, row + i);
             for (int64_t r = 0; r < job.kernel_rows; r++)
                 job.lines[r] = task->weights[EXPAND]
                                    ? ring + (top + r) % task->ring_lines * line_size
                                    : x + (top + r) * line_size;
             job.first_pixel = (task->weights[PROJECT] ? 0 : first_pixel) + i * width->output;
-            KERNELS(depthwise, task->cpu)->row(&job);
+            depthwise_run_row(KERNELS(depthwise, task->cpu), &job);
         }
         if (task->weights[PROJECT])
             multiply(task, PROJECT, band, task->geometry.channels,
@@ -172,7 +174,8 @@ static sard_status block_bind(binder *b, const step *s) {
     bool expands = parts[EXPAND].node_count, projects = parts[PROJECT].node_count;
     const node *middle = parts[DEPTHWISE].nodes[0];
     const step *last = &parts[projects ? PROJECT : DEPTHWISE];
-    block_task task = {.cpu = s->provider};
+    block_task task = {.cpu = s->provider,
+                       .group_size = binder_peek(b, middle->inputs[1])->shape[1]};
     TRY(conv_geometry_measure(b, middle, binder_peek(b, middle->inputs[1])->shape + 2,
                               &task.geometry));
     bool fits = (!expands || can_stay_in_bands(b, &parts[EXPAND])) &&

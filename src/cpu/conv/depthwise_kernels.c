@@ -5,32 +5,69 @@
 /* Output pixels side by side. Common image widths are multiples of it. */
 #define PIXELS 7
 #define WIDEST 7
+#define PANEL ((int64_t)VEC_REGISTERS / 8 * VEC_LANES) /* as in gemm_kernels.c */
 #define HOT_FLOATS 1024 /* results that are gathered before the rest of the epilogue runs */
 
-/* For a kernel of this width and stride, with no dilation. Each input vector is loaded once. Bit i
- * of `inside` says that the tile's input column i exists, and `first` is the lowest that does. */
-ALWAYS_INLINE void dense_tile(const depthwise_row *job, int kernel, int stride, uint32_t inside,
-                              int64_t first, int64_t channel, int64_t lanes, vec *sums) {
+/* A kernel with no dilation, over one tile. Bit i of `inside` says that the tile's input column i
+ * exists, and `first` is the lowest that does. */
+typedef struct tile_window {
+    int kernel, stride;
+    uint32_t inside;
+    int64_t first;
+} tile_window;
+
+/* Adds one row of the kernel. Each input is loaded once: `lanes` of it, or one number for all
+ * lanes. */
+ALWAYS_INLINE void add_line(tile_window w, const vec *taps, const float *line, int64_t step,
+                            bool broadcasts, int64_t lanes, vec *sums) {
+    uintptr_t x = (uintptr_t)line;
+    _Pragma("GCC unroll 32") for (int i = 0; i < (PIXELS - 1) * w.stride + w.kernel; i++) {
+        if (!(w.inside >> i & 1))
+            continue;
+        vec pixel;
+        if (broadcasts)
+            pixel = vec_broadcast(*(const float *)x);
+        else
+            pixel = vec_load_some((const float *)x, lanes);
+        x += (uintptr_t)step * sizeof(float);
+        KEEP_WALKING(x);
+        UNROLL
+        for (int k = 0; k < w.kernel; k++)
+            if (i >= k && (i - k) % w.stride == 0 && (i - k) / w.stride < PIXELS)
+                sums[(i - k) / w.stride] = vec_fma(pixel, taps[k], sums[(i - k) / w.stride]);
+    }
+}
+
+ALWAYS_INLINE void dense_tile(const depthwise_row *job, tile_window w, int64_t channel,
+                              int64_t lanes, vec *sums) {
     int64_t step = job->channels;
-    const float *weights = job->weights + channel;
+    const float *weights = job->weights + job->first_row * w.kernel * step + channel;
     for (int64_t r = 0; r < job->kernel_rows; r++) {
-        uintptr_t x = (uintptr_t)(job->lines[r] + first * step + channel);
         vec taps[WIDEST];
         UNROLL
-        for (int k = 0; k < kernel; k++, weights += step) {
+        for (int k = 0; k < w.kernel; k++, weights += step) {
             KEEP_WALKING(weights);
             taps[k] = vec_load_some(weights, lanes);
         }
-        _Pragma("GCC unroll 32") for (int i = 0; i < (PIXELS - 1) * stride + kernel; i++) {
-            if (!(inside >> i & 1))
-                continue;
-            vec pixel = vec_load_some((const float *)x, lanes);
-            x += (uintptr_t)step * sizeof(float);
-            KEEP_WALKING(x);
+        add_line(w, taps, job->lines[r] + w.first * step + channel, step, false, lanes, sums);
+    }
+}
+
+/* For a vector of outputs from number `output` of the group that starts at `channel`. */
+ALWAYS_INLINE void grouped_tile(const depthwise_row *job, tile_window w, const float *group,
+                                int64_t channel, int64_t output, vec *sums) {
+    int64_t size = job->group_size, step = job->channels, panel = output - output % PANEL;
+    int64_t width = min_i64(PANEL, round_up(size, VEC_LANES) - panel), tap_size = size * width;
+    const float *weights = group + panel * job->kernel_height * w.kernel * size + output % PANEL +
+                           job->first_row * w.kernel * tap_size;
+    for (int64_t r = 0; r < job->kernel_rows; r++, weights += (w.kernel - 1) * tap_size) {
+        const float *x = job->lines[r] + w.first * step + channel;
+        for (const float *end = x + size; x < end; x++, weights += width) {
+            vec taps[WIDEST];
             UNROLL
-            for (int k = 0; k < kernel; k++)
-                if (i >= k && (i - k) % stride == 0 && (i - k) / stride < PIXELS)
-                    sums[(i - k) / stride] = vec_fma(pixel, taps[k], sums[(i - k) / stride]);
+            for (int k = 0; k < w.kernel; k++)
+                taps[k] = vec_load(weights + k * tap_size);
+            add_line(w, taps, x, step, true, VEC_LANES, sums);
         }
     }
 }
@@ -38,7 +75,7 @@ ALWAYS_INLINE void dense_tile(const depthwise_row *job, int kernel, int stride, 
 ALWAYS_INLINE void general_tile(const depthwise_row *job, int64_t start, int64_t channel,
                                 int64_t lanes, vec *sums) {
     const window_axis *width = job->width;
-    const float *weights = job->weights + channel;
+    const float *weights = job->weights + job->first_row * width->kernel * job->channels + channel;
     for (int64_t r = 0; r < job->kernel_rows; r++) {
         const float *x = job->lines[r] + channel;
         for (int64_t k = 0; k < width->kernel; k++, weights += job->channels) {
@@ -78,35 +115,71 @@ static void general_channels(const depthwise_row *job, int64_t column) {
     }
 }
 
-ALWAYS_INLINE void dense_channels(const depthwise_row *job, int kernel, int stride, uint32_t inside,
-                                  int64_t first, int64_t column, int64_t pixels) {
+ALWAYS_INLINE void dense_channels(const depthwise_row *job, tile_window w, int64_t column,
+                                  int64_t pixels) {
     int64_t channel = 0;
     for (; channel + VEC_LANES <= job->channels; channel += VEC_LANES) {
         vec sums[PIXELS] = {0};
-        dense_tile(job, kernel, stride, inside, first, channel, VEC_LANES, sums);
+        dense_tile(job, w, channel, VEC_LANES, sums);
         store_tile(job, sums, column, pixels, channel, VEC_LANES);
     }
     int64_t lanes = job->channels & (VEC_LANES - 1);
     if (lanes > 0) {
         vec sums[PIXELS] = {0};
-        dense_tile(job, kernel, stride, inside, first, channel, lanes, sums);
+        dense_tile(job, w, channel, lanes, sums);
         store_tile(job, sums, column, pixels, channel, lanes);
     }
 }
 
+ALWAYS_INLINE void grouped_channels(const depthwise_row *job, tile_window w, int64_t column,
+                                    int64_t pixels) {
+    int64_t size = job->group_size;
+    const float *group = job->weights;
+    for (int64_t channel = 0; channel < job->channels; channel += size) {
+        for (int64_t output = 0; output < size; output += VEC_LANES) {
+            vec sums[PIXELS] = {0};
+            grouped_tile(job, w, group, channel, output, sums);
+            store_tile(job, sums, column, pixels, channel + output, size - output);
+        }
+        group += job->kernel_height * w.kernel * size * round_up(size, VEC_LANES);
+    }
+}
+
+/* Most tiles lack at most their outermost columns, and need no branch for the others. */
+ALWAYS_INLINE void any_grouped_channels(const depthwise_row *job, tile_window w, int64_t column,
+                                        int64_t pixels) {
+    uint32_t middle = (1U << ((PIXELS - 1) * w.stride + w.kernel - 1)) - 2;
+    tile_window usual = w;
+    usual.inside |= middle;
+    if (usual.inside == w.inside) {
+        KEEP_WALKING(usual.inside); /* or the compiler puts the equal mask in its place */
+        usual.inside |= middle;
+        grouped_channels(job, usual, column, pixels);
+    } else {
+        grouped_channels(job, w, column, pixels);
+    }
+}
+
 /* A `kernel` of 0 means any. */
-ALWAYS_INLINE void run_row(const depthwise_row *job, int kernel, int stride) {
+ALWAYS_INLINE void run_row(const depthwise_row *job, int kernel, int stride, bool is_grouped) {
     int64_t span = (int64_t)(PIXELS - 1) * stride + kernel, done = job->begin;
     for (int64_t column = job->begin; column < job->end; column += PIXELS) {
         int64_t start = column * stride - job->width->pad_begin;
         int64_t low = clamp_i64(-start, 0, span);
         int64_t high = clamp_i64(job->width->input - start, low, span);
         int64_t pixels = min_i64(PIXELS, job->end - column);
-        if (kernel && high - low == span && pixels == PIXELS)
-            dense_channels(job, kernel, stride, UINT32_MAX, start, column, PIXELS);
+        tile_window whole = {
+            .kernel = kernel, .stride = stride, .inside = UINT32_MAX, .first = start};
+        tile_window part = {.kernel = kernel,
+                            .stride = stride,
+                            .inside = (1U << high) - (1U << low),
+                            .first = high > low ? start + low : 0};
+        if (is_grouped)
+            any_grouped_channels(job, part, column, pixels);
+        else if (kernel && high - low == span && pixels == PIXELS)
+            dense_channels(job, whole, column, PIXELS);
         else if (kernel && high > low)
-            dense_channels(job, kernel, stride, (1U << high) - (1U << low), start + low, column,
-                           pixels);
+            dense_channels(job, part, column, pixels);
         else
             general_channels(job, column);
         int64_t pixel = job->first_pixel + done, waiting = column + pixels - done;
@@ -118,21 +191,28 @@ ALWAYS_INLINE void run_row(const depthwise_row *job, int kernel, int stride) {
     }
 }
 
+static void grouped(const depthwise_row *job) {
+    if (job->width->stride == 1)
+        run_row(job, 3, 1, true);
+    else
+        run_row(job, 3, 2, true);
+}
+
 static void depthwise(const depthwise_row *job) {
     const window_axis *width = job->width;
     int64_t kernel = width->dilation == 1 ? width->kernel : 0;
     if (kernel == 3 && width->stride == 1)
-        run_row(job, 3, 1);
+        run_row(job, 3, 1, false);
     else if (kernel == 3 && width->stride == 2)
-        run_row(job, 3, 2);
+        run_row(job, 3, 2, false);
     else if (kernel == 5 && width->stride == 1)
-        run_row(job, 5, 1);
+        run_row(job, 5, 1, false);
     else if (kernel == 5 && width->stride == 2)
-        run_row(job, 5, 2);
+        run_row(job, 5, 2, false);
     else if (kernel == 7 && width->stride == 1)
-        run_row(job, 7, 1);
+        run_row(job, 7, 1, false);
     else
-        run_row(job, 0, 0);
+        run_row(job, 0, 0, false);
 }
 
-DEFINE_KERNELS(depthwise) = {.row = depthwise};
+DEFINE_KERNELS(depthwise) = {.lanes = VEC_LANES, .row = depthwise, .grouped_row = grouped};
