@@ -1,6 +1,9 @@
 """Products and convolutions of bytes, and the quantised forms that the optimiser brings to them."""
 
 import itertools
+import os
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from support.fast import check_fast
 
 BYTES = [np.uint8, np.int8]
 SIGNS = list(itertools.product(BYTES, BYTES))
+DEPTHWISE = {"integer_depthwise", "integer_depthwise_sliding"}
 
 
 def random_bytes(shape, dtype, seed=0):
@@ -22,6 +26,12 @@ def scales(shape, size, seed=0):
 
 def check_exact(model, feeds, kernels, batched=()):
     check_fast(model, feeds, kernels, tolerance=0, batched=batched)
+
+
+def check_on_avx2(model, feeds, kernel):
+    if "avx2" in Path("/proc/cpuinfo").read_text():
+        with mock.patch.dict(os.environ, SARD_ISA="avx2"):
+            assert kernel in kernels_run(model, feeds)
 
 
 @pytest.mark.parametrize(("a_type", "b_type"), SIGNS)
@@ -75,6 +85,30 @@ def test_inputs_near_their_zero_point_with_a_share_far_from_it(share, zero, a_ty
     check_exact(node_model("MatMulInteger", feeds, constants=["b"]), feeds, ["integer_gemm"])
 
 
+@pytest.mark.parametrize("chain", [8, 16, 32])
+@pytest.mark.parametrize(("zero", "limit"), [(0, 256), (128, 127), (140, -127)])
+def test_chains_of_each_length_at_their_limit(zero, limit, chain):
+    """Each half of each chain adds up to the most that 16 bits hold, so AVX2 takes chains of just
+    this length. One in 150 is larger. The depth ends within a chain."""
+    draw = np.random.default_rng(chain)
+    totals = abs(limit) + draw.choice(
+        [0, 1, 2], (70, 320 // chain, 2), p=[148 / 150, *[1 / 150] * 2]
+    )
+    parts = draw.multinomial(totals, [2 / chain] * (chain // 2)).reshape(*totals.shape, -1, 2)
+    a = zero + np.sign(limit) * parts.swapaxes(2, 3).reshape(70, 320)[:, :299]
+    b = draw.integers(-128, 128, (299, 85))
+    b[:, :2] = [-128, 127]
+    feeds = {"a": a.astype(np.uint8), "b": b.astype(np.int8), "za": np.array(zero, np.uint8)}
+    check_exact(node_model("MatMulInteger", feeds, constants=["b"]), feeds, ["integer_gemm"])
+
+
+def test_large_inputs_in_the_rows_that_are_not_sampled():
+    a = random_bytes([66, 100], np.uint8)
+    a[::11] = 0
+    feeds = {"a": a, "b": random_bytes([100, 24], np.int8)}
+    check_exact(node_model("MatMulInteger", feeds, constants=["b"]), feeds, ["integer_gemm"])
+
+
 def test_a_zero_point_for_each_row_runs_plain():
     feeds = {"a": random_bytes([9, 8], np.uint8), "b": random_bytes([8, 9], np.int8)}
     feeds["za"] = random_bytes([9], np.uint8)
@@ -112,6 +146,30 @@ def test_qlinear_conv(x_shape, w_shape, settings, x_type, w_type):
     check_exact(model, feeds, kernel, batched=["x"])
     sums = {name: feeds[name] for name in ("x", "w", "x_zero", "w_zero")}
     check_exact(node_model("ConvInteger", sums, **settings), sums, kernel)
+
+
+@pytest.mark.parametrize("x_type", BYTES)
+@pytest.mark.parametrize(
+    ("size", "kernel", "settings"),
+    [
+        ((19, 30), (3, 3), {"pads": [1, 1, 1, 1]}),
+        ((9, 28), (3, 3), {"pads": [1, 1, 1, 1], "strides": [2, 2]}),
+        ((5, 3), (2, 3), {"pads": [4, 20, 3, 9], "dilations": [2, 1]}),
+        ((9, 16), (5, 5), {"pads": [2, 2, 2, 2]}),
+        ((9, 31), (8, 5), {"pads": [2, 1, 2, 2], "strides": [3, 2]}),
+        ((300,), (7,), {"pads": [3, 3]}),
+    ],
+)
+def test_depthwise_windows_that_slide(size, kernel, settings, x_type):
+    feeds = {
+        "x": random_bytes([2, 72, *size], x_type),
+        "w": random_bytes([72, 1, *kernel], np.uint8, 1),
+        "x_zero": random_bytes((), x_type, 2),
+        "w_zero": random_bytes([72], np.uint8, 3),
+    }
+    model = node_model("ConvInteger", feeds, constants=list(feeds)[1:], group=72, **settings)
+    check_exact(model, feeds, DEPTHWISE)
+    check_on_avx2(model, feeds, "integer_depthwise_sliding")
 
 
 @pytest.mark.parametrize("w_type", BYTES)
@@ -228,4 +286,4 @@ def test_random_windows(seed):
     settings = {name: numbers.tolist() for name, numbers in window.items()}
     model = node_model("ConvInteger", feeds, constants=["w"], group=int(groups), **settings)
     is_depthwise = groups > 1 and inputs == outputs == 1
-    check_exact(model, feeds, "integer_depthwise" if is_depthwise else "integer_conv")
+    check_exact(model, feeds, DEPTHWISE if is_depthwise else "integer_conv")

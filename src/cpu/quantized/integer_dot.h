@@ -12,9 +12,9 @@ typedef struct left_rows {
     int32_t offset, tallest;
 } left_rows;
 
-ALWAYS_INLINE void integer_gemm_tile(const tile_job *job, int rows, int vectors) {
+ALWAYS_INLINE void integer_gemm_tile(tile_job *job, int rows, int vectors) {
     vec_bits sums[ROWS][VECTORS];
-    EACH_SUM sums[r][v] = (vec_bits){0};
+    EACH_SUM sums[r][v] = (vec_bits)vec_load_int(job->offsets + v * VEC_LANES);
     const dot_input *a = job->a;
     const uint8_t *b = job->b;
     int64_t a_stride = job->a_stride;
@@ -28,8 +28,9 @@ ALWAYS_INLINE void integer_gemm_tile(const tile_job *job, int rows, int vectors)
         ahead += ahead_step;
         EACH_SUM sums[r][v] = dot_add(sums[r][v], dot_broadcast(a + r * a_stride), weights[v]);
     }
+    job->ahead = ahead;
     float *out = job->sums;
-    EACH_SUM vec_store(out + r * PANEL + v * VEC_LANES, (vec)sums[r][v]);
+    EACH_SUM vec_store(out + r * STRIP + v * VEC_LANES, (vec)sums[r][v]);
 }
 
 SIX_TILES(integer_gemm, 1)
@@ -66,20 +67,26 @@ static uint32_t sum_row(const dot_input *row, int64_t depth) {
     return sum;
 }
 
-static left_rows ready_rows(const integer_block *block, const dot_input *rows, void *spare,
+static left_rows ready_rows(const integer_block *block, dot_input *rows, void *spare,
                             uint32_t *row_sums) {
     (void)spare;
     int64_t stride = row_stride(block->depth);
+    pack_patches(block, rows, stride);
     for (int64_t r = 0; block->b_has_zero_points && r < block->rows; r++)
         row_sums[r] = sum_row(rows + r * stride, block->depth);
     return (left_rows){.a = rows, .stride = stride, .offset = DOT_OFFSET, .tallest = ROWS};
 }
 
-ALWAYS_INLINE void multiply_rows(left_rows *left, tile_job *job, int64_t first, int64_t rows,
+ALWAYS_INLINE int64_t ready_strip(const left_rows *left, const sum_strip *strip, int64_t depth,
+                                  const uint8_t **b) {
+    (void)left, (void)strip, (void)b;
+    return depth;
+}
+
+ALWAYS_INLINE void multiply_band(const left_rows *left, tile_job *job, int64_t first, int64_t rows,
                                  int64_t vectors) {
-    job->a = left->a + first * left->stride;
-    job->a_stride = left->stride;
-    tile_functions[vectors - 1][rows - 1](job);
+    (void)left, (void)first;
+    run_tiles(tile_functions[vectors - 1], ROWS, job, rows);
 }
 
 #endif

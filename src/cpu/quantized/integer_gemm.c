@@ -13,6 +13,13 @@
 /* This many multiply-adds of bytes take about the time and memory of one of floats. */
 #define BYTES_PER_FLOAT 4
 
+/* A piece of a depthwise convolution is read once for each strip of its channels, so it should stay
+ * in cache, but have enough pixels to pay for starting a strip. */
+enum {
+    DEPTHWISE_PIECE_BYTES = 32 << 10,
+    DEPTHWISE_PIECE_PIXELS = 256
+};
+
 typedef struct integer_parameters {
     int32_t weights; /* -1 when B is not packed ahead */
     int32_t has_zero_points;
@@ -20,6 +27,7 @@ typedef struct integer_parameters {
 } integer_parameters;
 
 typedef struct integer_task {
+    void (*kernel)(const integer_block *block);
     const tensor *a, *scratch;
     byte_operand a_scale;
     integer_source b;
@@ -62,7 +70,7 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
     }
     block.b = task->packed ? task->packed : task->repacked->data;
     block.b += matrix * integer_packed_bytes(b);
-    (b->is_depthwise ? b->kernels->depthwise : b->kernels->multiply)(&block);
+    task->kernel(&block);
 }
 
 static void pack_part(const void *arguments, int64_t index, int worker) {
@@ -98,7 +106,8 @@ static void measure_matrices(integer_task *task) {
                                      .channels = task->b.depth};
 }
 
-static void split_work(binder *b, const provider *cpu, integer_task *task) {
+/* Also chooses the kernel, and returns the name of the task. */
+static const char *split_work(binder *b, const provider *cpu, integer_task *task) {
     const conv_geometry *g = &task->geometry;
     const integer_source *source = &task->b;
     int64_t rows = g->batch * g->depth.output * g->height.output * g->width.output;
@@ -106,6 +115,8 @@ static void split_work(binder *b, const provider *cpu, integer_task *task) {
     int threads = binder_threads(b);
     if (source->is_depthwise) {
         int64_t grain = grain_for(rows, source->columns * depth / BYTES_PER_FLOAT, threads);
+        grain = min_i64(grain,
+                        max_i64(DEPTHWISE_PIECE_PIXELS, DEPTHWISE_PIECE_BYTES / source->columns));
         task->split = (gemm_split){.rows = rows,
                                    .columns = source->columns,
                                    .piece_rows = grain,
@@ -118,9 +129,18 @@ static void split_work(binder *b, const provider *cpu, integer_task *task) {
             gemm_split_work(cpu, task->batches.batches ? task->batches.batches : source->matrices,
                             rows, source->columns, divide_up(depth, BYTES_PER_FLOAT), threads);
     }
-    int64_t bytes = source->kernels->scratch_bytes(task->split.piece_rows, depth,
-                                                   source->is_depthwise * source->columns);
+    const struct integer_gemm_kernels *kernels = source->kernels;
+    bool slides = source->is_depthwise && kernels->slide && kernels->can_slide(g);
+    int64_t bytes = slides ? SLIDE_PADDING_PIXELS * source->columns
+                           : kernels->scratch_bytes(task->split.piece_rows, depth,
+                                                    source->is_depthwise * source->columns);
     task->scratch = binder_worker_space(b, (size_t)bytes);
+    task->kernel = slides                 ? kernels->slide
+                   : source->is_depthwise ? kernels->depthwise
+                                          : kernels->multiply;
+    return slides                 ? "integer_depthwise_sliding"
+           : source->is_depthwise ? "integer_depthwise"
+                                  : "integer_conv";
 }
 
 /* Whether B's zero points, if any, are one number or one for each of `count` columns. */
@@ -178,13 +198,10 @@ static sard_status integer_bind(binder *b, const step *s) {
     } else {
         measure_matrices(&task);
     }
-    split_work(b, s->provider, &task);
+    const char *name = split_work(b, s->provider, &task);
     int fused_nodes = integer_epilogue_bind(b, s, &parameters->epilogue, convolves ? strides : NULL,
                                             convolves ? 1 : sums->rank - 1, &task.epilogue);
-    const char *name = task.b.is_depthwise ? "integer_depthwise"
-                       : convolves         ? "integer_conv"
-                                           : "integer_gemm";
-    binder_emit(b, name, run_integer, &task, sizeof task,
+    binder_emit(b, convolves ? name : "integer_gemm", run_integer, &task, sizeof task,
                 2 * (double)tensor_count(sums) * (double)(task.b.taps * task.b.depth));
     return binder_bind_unfused(b, s, fused_nodes);
 }

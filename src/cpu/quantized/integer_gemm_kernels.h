@@ -28,6 +28,8 @@ typedef struct integer_block {
     const integer_epilogue *epilogue;
 } integer_block;
 
+#define SLIDE_PADDING_PIXELS 17
+
 struct integer_gemm_kernels {
     int64_t lanes, panel, group;
     int64_t depth_unit; /* to which a panel's rows are padded with zeros */
@@ -35,6 +37,10 @@ struct integer_gemm_kernels {
     void (*multiply)(const integer_block *block);
     /* Each column has its own channel, and `depth` is the window's size. */
     void (*depthwise)(const integer_block *block);
+    /* A faster `depthwise` for the usual windows, or NULL. Its scratch memory holds
+     * SLIDE_PADDING_PIXELS pixels. */
+    bool (*can_slide)(const conv_geometry *g);
+    void (*slide)(const integer_block *block);
 };
 
 DECLARE_KERNELS(integer_gemm);

@@ -17,6 +17,18 @@ static inline pixel pixel_at(const conv_geometry *g, int64_t index) {
                    .across = index % g->width.output};
 }
 
+/* Moves on by `count` pixels, which reach at most to the end of the line. */
+ALWAYS_INLINE void move_pixel(const conv_geometry *g, pixel *p, int64_t count) {
+    if ((p->across += count) < g->width.output)
+        return;
+    p->across = 0;
+    if (++p->down < g->height.output)
+        return;
+    p->down = 0;
+    if (++p->deep == g->depth.output)
+        *p = (pixel){.sample = p->sample + 1};
+}
+
 /* The kernel positions from `first` up to `end` lie inside; position 0 reads input `start`. */
 typedef struct overlap {
     int64_t start, first, end;
@@ -52,14 +64,7 @@ static pixel_run next_pixel_run(const conv_geometry *g, pixel *p, int64_t most) 
     }
     s.has_padding |= s.depth.end - s.depth.first < g->depth.kernel ||
                      s.height.end - s.height.first < g->height.kernel;
-    if ((p->across += s.count) < width->output)
-        return s;
-    p->across = 0;
-    if (++p->down < g->height.output)
-        return s;
-    p->down = 0;
-    if (++p->deep == g->depth.output)
-        *p = (pixel){.sample = p->sample + 1};
+    move_pixel(g, p, s.count);
     return s;
 }
 
@@ -72,23 +77,31 @@ ALWAYS_INLINE void copy_inputs(dot_input *to, const uint8_t *from, int64_t count
     _mm512_mask_storeu_epi8(to, last, _mm512_maskz_loadu_epi8(last, from) ^ flips);
 }
 #else
-/* The compiler makes a vector of a run of a fixed length. The last may overlap another. */
-ALWAYS_INLINE void copy_runs(dot_input *restrict to, const uint8_t *restrict from, int64_t count,
-                             int32_t flip, int run) {
-    for (int64_t done = 0; done < count; done += run) {
-        int64_t first = min_i64(done, count - run);
-        for (int64_t i = 0; i < run; i++)
-            to[first + i] = (dot_input)(from[first + i] ^ (uint8_t)(flip ^ DOT_OFFSET));
-    }
-}
-
+/* In runs of a fixed length, of which the last may overlap another. */
 ALWAYS_INLINE void copy_inputs(dot_input *to, const uint8_t *from, int64_t count, int32_t flip) {
-    if (count >= 4 * (int64_t)VEC_LANES)
-        copy_runs(to, from, count, flip, 4 * VEC_LANES);
-    else if (count >= 8)
-        copy_runs(to, from, count, flip, 8);
-    else
-        copy_runs(to, from, count, flip, 1);
+    uint64_t flips = (uint64_t)(flip ^ DOT_OFFSET) * 0x0101010101010101U;
+    if (count >= 4 * (int64_t)VEC_LANES) {
+        for (int64_t done = 0; done < count; done += 4 * (int64_t)VEC_LANES) {
+            int64_t first = min_i64(done, count - 4 * (int64_t)VEC_LANES);
+            vec_int run;
+            memcpy(&run, from + first, sizeof run);
+            run ^= (int32_t)flips;
+            memcpy(to + first, &run, sizeof run);
+        }
+    } else if (count >= 8) {
+        UNROLL
+        for (int64_t done = 0; done < 4 * (int64_t)VEC_LANES; done += 8) {
+            int64_t first = min_i64(done, count - 8);
+            uint64_t run;
+            memcpy(&run, from + first, sizeof run);
+            run ^= flips;
+            if (done < count)
+                memcpy(to + first, &run, sizeof run);
+        }
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            to[i] = (dot_input)(from[i] ^ (uint8_t)flips);
+    }
 }
 #endif
 

@@ -1,4 +1,4 @@
-/* Turns a block of raw sums into the step's result. See cpu/quantized/integer_epilogue.h. */
+/* Turns blocks of sums into the step's result. See cpu/quantized/integer_epilogue.h. */
 #ifndef CPU_QUANTIZED_INTEGER_SUMS_H
 #define CPU_QUANTIZED_INTEGER_SUMS_H
 
@@ -10,12 +10,52 @@
 #define VECTORS (VEC_REGISTERS / 8)
 #define PANEL ((int64_t)VECTORS * VEC_LANES)
 
-typedef struct sum_block {
-    float *sums; /* PANEL for each row; int32 at first */
-    int64_t rows, columns, row, column;
-    const int32_t *column_sums;
-    int32_t a_zero;
-} sum_block;
+/* The sums of this many columns and rows go through the epilogue together. A row of a strip fills
+ * a cache line of the result. */
+#define STRIP ((int64_t)64)
+#define BAND ((int64_t)48)
+
+/* The scales on the way from a sum to a byte. Without a residual, `last` is `quantized`. */
+typedef struct level_scales {
+    vec_scale quantized, others, last;
+    vec own_scale;
+} level_scales;
+
+typedef struct sum_strip {
+    level_scales levels;
+    int32_t offsets[STRIP]; /* every sum starts from these: the bias, less A's zero point's share */
+    float scales[STRIP];
+    const integer_epilogue *epilogue;
+    int64_t column, columns; /* in the result */
+    int64_t largest_bias;    /* that cannot overflow a sum */
+    uint32_t wide_vectors;   /* a bit for each vector whose bias is not in its offsets */
+    bool divides;            /* QuantizeLinear's scale is not 1 */
+    bool has_floats;         /* the result is of 32 bits, or more happens than a multiplication */
+} sum_strip;
+
+typedef struct sum_band {
+    float *sums; /* STRIP for each row; int32 at first */
+    int64_t row, rows;
+} sum_band;
+
+static void start_strips(sum_strip *strip, const integer_block *block) {
+    const integer_epilogue *bound = block->epilogue;
+    const bound_epilogue *floats = &bound->floats;
+    level_scales *s = &strip->levels;
+    s->last = s->others = s->quantized = vec_scale_of(byte_scale_of(&bound->quantized));
+    s->own_scale = vec_broadcast(byte_scale_of(&bound->dequantized).scale);
+    if (bound->other) {
+        s->others = vec_scale_of(byte_scale_of(&bound->other_scale));
+        s->last = vec_scale_of(byte_scale_of(&bound->requantized));
+        s->last.lowest = vec_bound(&s->last, vec_broadcast(bound->low) / s->last.scale);
+        s->last.highest = vec_bound(&s->last, vec_broadcast(bound->high) / s->last.scale);
+    }
+    strip->epilogue = bound;
+    strip->largest_bias = INT32_MAX - block->depth * 255 * 255;
+    strip->divides = s->quantized.scale[0] != 1;
+    strip->has_floats = !bound->quantized.scale || floats->bias || floats->residual ||
+                        floats->clamps || floats->rest_count;
+}
 
 /* `absent` is the bits of the number that changes nothing. */
 ALWAYS_INLINE vec load_columns(const column_operand *operand, int64_t column, int64_t lanes,
@@ -26,156 +66,170 @@ ALWAYS_INLINE vec load_columns(const column_operand *operand, int64_t column, in
                            : (vec)dot_broadcast(operand->numbers->data);
 }
 
-/* What one vector of columns adds to its sums, and multiplies them by. */
-typedef struct column_factors {
-    vec_bits offsets;
-    vec scales;
-} column_factors;
+ALWAYS_INLINE int64_t wide_bias_at(const sum_strip *strip, int64_t column) {
+    const column_operand *bias = &strip->epilogue->wide_bias;
+    return ((const int64_t *)bias->numbers->data)[bias->varies ? strip->column + column : 0];
+}
 
-ALWAYS_INLINE column_factors column_factors_of(const integer_epilogue *bound,
-                                               const sum_block *block, int64_t column) {
-    int64_t lanes = block->columns - column;
-    return (column_factors){(vec_bits)load_columns(&bound->bias, block->column + column, lanes, 0) -
-                                (vec_bits)vec_load_int(block->column_sums + column) *
-                                    (uint32_t)block->a_zero,
-                            load_columns(&bound->scale, block->column + column, lanes, 0x3f800000)};
+/* A layer has an int64 bias if any column needs one, but few columns do. */
+static void narrow_biases(sum_strip *strip) {
+    for (int64_t n = 0; n < strip->columns; n++)
+        if (wide_bias_at(strip, n) > strip->largest_bias ||
+            wide_bias_at(strip, n) < -strip->largest_bias)
+            strip->wide_vectors |= 1U << n / VEC_LANES;
+    for (int64_t n = 0; n < strip->columns; n++)
+        if (!(strip->wide_vectors >> n / VEC_LANES & 1))
+            strip->offsets[n] =
+                (int32_t)((uint32_t)strip->offsets[n] + (uint32_t)wide_bias_at(strip, n));
+}
+
+/* Moves to the strip that starts at this column of the block. The kernel multiplies each byte of A
+ * less `a_offset`. */
+static void move_strip(sum_strip *strip, const integer_block *block, int64_t column,
+                       int32_t a_offset) {
+    const integer_epilogue *bound = block->epilogue;
+    const int32_t *column_sums = (const int32_t *)block->b + block->b_column + column;
+    uint32_t a_zero = (uint32_t)(block->a_scale.zero - a_offset);
+    int64_t first = block->column + column, columns = min_i64(STRIP, block->columns - column);
+    for (int64_t n = 0; n < columns; n += VEC_LANES) {
+        vec_bits bias = (vec_bits)load_columns(&bound->bias, first + n, columns - n, 0);
+        vec_store((float *)strip->offsets + n,
+                  (vec)(bias - (vec_bits)vec_load_int(column_sums + n) * a_zero));
+        vec_store(strip->scales + n,
+                  load_columns(&bound->scale, first + n, columns - n, 0x3f800000));
+    }
+    strip->column = first;
+    strip->columns = columns;
+    strip->wide_vectors = 0;
+    if (bound->wide_bias.numbers)
+        narrow_biases(strip);
+}
+
+ALWAYS_INLINE vec scaled_sums(const sum_strip *strip, const float *row, int64_t column) {
+    return vec_from_int(vec_load_int(row + column)) * vec_load(strip->scales + column);
 }
 
 typedef double vec_double __attribute__((vector_size(VEC_LANES * sizeof(double))));
 
 /* Replaces the sums with the floats nearest to their totals with an int64 bias, times the scale. A
  * double holds those totals exactly. */
-static void add_wide_bias(const integer_epilogue *bound, const sum_block *block) {
-    const int64_t *biases = bound->wide_bias.numbers->data;
-    for (int64_t column = 0; column < block->columns; column += VEC_LANES) {
-        column_factors factors = column_factors_of(bound, block, column);
+static void add_wide_bias(const sum_strip *strip, sum_band band) {
+    float *end = band.sums + band.rows * STRIP;
+    for (int64_t column = 0; column < strip->columns; column += VEC_LANES) {
+        if (!(strip->wide_vectors >> column / VEC_LANES & 1)) {
+            for (float *row = band.sums; row < end; row += STRIP)
+                vec_store(row + column, scaled_sums(strip, row, column));
+            continue;
+        }
         vec_double bias = {0};
-        for (int64_t i = 0; i < min_i64(VEC_LANES, block->columns - column); i++)
-            bias[i] = (double)biases[bound->wide_bias.varies ? block->column + column + i : 0];
-        float *sums = block->sums + column;
-        for (int64_t rows = block->rows; rows > 0; rows--, sums += PANEL) {
-            vec_int sum = (vec_int)((vec_bits)vec_load(sums) + factors.offsets);
-            vec_double total = __builtin_convertvector(sum, vec_double) + bias;
-            vec_store(sums, __builtin_convertvector(total, vec) * factors.scales);
+        for (int64_t i = 0; i < min_i64(VEC_LANES, strip->columns - column); i++)
+            bias[i] = (double)wide_bias_at(strip, column + i);
+        vec scales = vec_load(strip->scales + column);
+        for (float *row = band.sums; row < end; row += STRIP) {
+            vec_double total = __builtin_convertvector(vec_load_int(row + column), vec_double);
+            vec_store(row + column, __builtin_convertvector(total + bias, vec) * scales);
         }
     }
-}
-
-ALWAYS_INLINE vec scaled_sums(const column_factors *factors, const float *sums) {
-    return vec_from_int((vec_int)((vec_bits)vec_load(sums) + factors->offsets)) * factors->scales;
 }
 
 /* Stores 32-bit numbers: in the result, or over the sums if the result is bytes. */
-static void store_wide(const integer_epilogue *bound, const sum_block *shared) {
-    const sum_block block = *shared;
-    int64_t columns = bound->columns, first = block.row * columns + block.column;
-    bool is_final = type_size(bound->y->type) == sizeof(float),
-         is_integer = bound->y->type == SARD_INT32, is_scaled = bound->wide_bias.numbers;
-    float *y = is_final ? (float *)bound->y->data + first : block.sums;
-    int64_t stride = is_final ? columns : PANEL;
-    for (int64_t column = 0; column < block.columns; column += VEC_LANES) {
-        int64_t lanes = block.columns - column;
-        column_factors factors = column_factors_of(bound, &block, column);
-        vec_epilogue floats = vec_epilogue_start(&bound->floats, block.column + column, lanes);
-        for (int64_t r = 0; r < block.rows; r++) {
-            const float *sums = block.sums + r * PANEL + column;
-            vec x = vec_load(sums);
-            if (!is_scaled)
-                x = scaled_sums(&factors, sums);
-            x += floats.bias;
+ALWAYS_INLINE void store_words(const sum_strip *strip, sum_band band, int64_t columns,
+                               bool is_scaled) {
+    const integer_epilogue *bound = strip->epilogue;
+    int64_t first = band.row * bound->columns + strip->column, y_stride = bound->columns;
+    bool is_final = !bound->quantized.scale, is_integer = bound->y->type == SARD_INT32;
+    float *y = is_final ? (float *)bound->y->data + first : band.sums;
+    int64_t stride = is_final ? y_stride : STRIP;
+    vec biases[STRIP / VEC_LANES];
+    for (int64_t n = 0; n < columns; n += VEC_LANES)
+        biases[n / VEC_LANES] =
+            vec_epilogue_start(&bound->floats, strip->column + n, columns - n).bias;
+    vec_epilogue floats = vec_epilogue_start(&bound->floats, strip->column, columns);
+    for (int64_t r = 0; r < band.rows; r++, first += y_stride) {
+        const float *row = band.sums + r * STRIP;
+        UNROLL
+        for (int64_t n = 0; n < columns; n += VEC_LANES) {
+            vec x = is_scaled ? vec_load(row + n) : scaled_sums(strip, row, n);
+            x += biases[n / VEC_LANES];
             if (floats.residual)
-                x += vec_load_some(floats.residual + first + r * columns + column, lanes);
-            x = is_integer ? (vec)((vec_bits)vec_load(sums) + factors.offsets)
-                           : vec_clamp(x, floats.low, floats.high);
-            vec_store_some(y + r * stride + column, x, lanes);
+                x += vec_load_some(floats.residual + first + n, columns - n);
+            x = is_integer ? vec_load(row + n) : vec_clamp(x, floats.low, floats.high);
+            vec_store_some(y + r * stride + n, x, columns - n);
         }
     }
-    epilogue_apply_rest(&bound->floats, y, stride, block.row, block.column, block.rows,
-                        block.columns);
+    epilogue_apply_rest(&bound->floats, y, stride, band.row, strip->column, band.rows, columns);
 }
 
-/* The scales on the way from a sum to a byte. Without a residual, `last` is `quantized`. */
-typedef struct level_scales {
-    vec_scale quantized, others, last;
-    vec own_scale;
-} level_scales;
-
-ALWAYS_INLINE level_scales level_scales_of(const integer_epilogue *bound, bool adds) {
-    level_scales s = {.quantized = vec_scale_of(byte_scale_of(&bound->quantized))};
-    s.last = s.quantized;
-    if (adds) {
-        s.own_scale = vec_broadcast(byte_scale_of(&bound->dequantized).scale);
-        s.others = vec_scale_of(byte_scale_of(&bound->other_scale));
-        s.last = vec_scale_of(byte_scale_of(&bound->requantized));
-        s.last.lowest = vec_bound(&s.last, vec_broadcast(bound->low) / s.last.scale);
-        s.last.highest = vec_bound(&s.last, vec_broadcast(bound->high) / s.last.scale);
-    }
-    return s;
+/* The residual's sum, ready to be rounded. */
+ALWAYS_INLINE vec add_residual(const level_scales *s, vec x, const uint8_t *other, int64_t lanes) {
+    vec own = vec_round(vec_bound(&s->quantized, x)) * s->own_scale;
+    return vec_max((own + vec_dequantize(&s->others, other, lanes)) / s->last.scale,
+                   s->last.lowest);
 }
 
-/* Without `factors`, the sums are floats already. `other` is read if it `adds`. */
-ALWAYS_INLINE vec_int levels_of(const level_scales *s, const column_factors *factors,
-                                const float *sums, bool adds, const uint8_t *other, int64_t lanes) {
-    vec x = vec_load(sums) / s->quantized.scale;
-    if (factors)
-        x = scaled_sums(factors, sums);
-    if (adds)
-        x = (vec_round(vec_bound(&s->quantized, x)) * s->own_scale +
-             vec_dequantize(&s->others, other, lanes)) /
-            s->last.scale;
-    return vec_nearest(vec_bound(&s->last, x));
+/* Unless `from_sums`, the band holds floats already. */
+ALWAYS_INLINE vec unrounded_levels(const sum_strip *strip, const float *row, int64_t column,
+                                   bool from_sums) {
+    if (from_sums)
+        return scaled_sums(strip, row, column);
+    vec x = vec_load(row + column);
+    if (strip->divides)
+        x /= strip->levels.quantized.scale;
+    return x;
 }
 
-ALWAYS_INLINE void store_levels(const integer_epilogue *bound, const sum_block *shared,
-                                bool from_sums, bool adds) {
-    const sum_block block = *shared;
-    const level_scales s = level_scales_of(bound, adds);
-    int64_t stride = bound->columns, first = block.row * stride + block.column, column = 0;
+/* Two rows at once hide the latency of the conversions. An odd row is done twice. */
+ALWAYS_INLINE void store_levels(const sum_strip *strip, sum_band band, bool from_sums, bool adds) {
+    const integer_epilogue *bound = strip->epilogue;
+    const level_scales s = strip->levels;
+    int64_t stride = bound->columns, first = band.row * stride + strip->column;
+    int64_t columns = strip->columns, whole = columns - columns % FOUR_VECTORS;
     uint8_t *y = (uint8_t *)bound->y->data + first;
     const uint8_t *other = adds ? (uint8_t *)bound->other->data + first : y;
-    for (; column + 2 * (int64_t)VEC_LANES <= block.columns; column += 2 * (int64_t)VEC_LANES) {
-        const column_factors factors[2] = {column_factors_of(bound, &block, column),
-                                           column_factors_of(bound, &block, column + VEC_LANES)};
-        for (int64_t r = 0; r < block.rows; r++) {
-            vec_int levels[2];
+    for (int64_t r = 0; r < band.rows && whole > 0; r += 2) {
+        int64_t rows[2] = {r, min_i64(r + 1, band.rows - 1)};
+        for (int64_t n = 0; n < whole; n += FOUR_VECTORS) {
+            vec x[8];
             UNROLL
-            for (int64_t v = 0; v < 2; v++)
-                levels[v] = levels_of(&s, from_sums ? &factors[v] : NULL,
-                                      block.sums + r * PANEL + column + v * VEC_LANES, adds,
-                                      other + r * stride + column + v * VEC_LANES, VEC_LANES);
-            vec_store_two_of_bytes(y + r * stride + column, levels[0], levels[1],
-                                   s.last.stored_zero);
+            for (int64_t v = 0; v < 8; v++) {
+                int64_t row = rows[v / 4], column = n + v % 4 * VEC_LANES;
+                x[v] = unrounded_levels(strip, band.sums + row * STRIP, column, from_sums);
+                if (adds)
+                    x[v] = add_residual(&s, x[v], other + row * stride + column, VEC_LANES);
+            }
+            vec_store_four_bounded(&s.last, y + rows[0] * stride + n, x);
+            vec_store_four_bounded(&s.last, y + rows[1] * stride + n, x + 4);
         }
     }
-    for (; column < block.columns; column += VEC_LANES) {
-        int64_t lanes = block.columns - column;
-        const column_factors factors = column_factors_of(bound, &block, column);
-        for (int64_t r = 0; r < block.rows; r++) {
-            vec_int levels =
-                levels_of(&s, from_sums ? &factors : NULL, block.sums + r * PANEL + column, adds,
-                          other + r * stride + column, lanes);
-            vec_store_some_bytes(y + r * stride + column, levels + s.last.stored_zero, lanes);
+    for (int64_t n = whole; n < columns; n += VEC_LANES) {
+        for (int64_t r = 0; r < band.rows; r++) {
+            vec x = unrounded_levels(strip, band.sums + r * STRIP, n, from_sums);
+            if (adds)
+                x = add_residual(&s, x, other + r * stride + n, columns - n);
+            vec_store_bounded(&s.last, y + r * stride + n, x, columns - n);
         }
     }
 }
 
-static void store_sums(const integer_epilogue *bound, const sum_block *block) {
-    const bound_epilogue *floats = &bound->floats;
-    bool is_direct = bound->quantized.scale && byte_scale_of(&bound->quantized).scale == 1 &&
-                     !floats->bias && !floats->residual && !floats->clamps && !floats->rest_count;
-    if (bound->wide_bias.numbers)
-        add_wide_bias(bound, block);
-    if (!is_direct)
-        store_wide(bound, block);
-    bool from_sums = is_direct && !bound->wide_bias.numbers;
+static void store_sums(const sum_strip *strip, float *sums, int64_t row, int64_t rows) {
+    sum_band band = {.sums = sums, .row = row, .rows = rows};
+    const integer_epilogue *bound = strip->epilogue;
+    bool is_wide = strip->wide_vectors != 0;
+    bool from_sums = !is_wide && !strip->has_floats && !strip->divides;
+    if (is_wide)
+        add_wide_bias(strip, band);
+    if (!from_sums && !is_wide && strip->columns == STRIP)
+        store_words(strip, band, STRIP, false);
+    else if (is_wide ? strip->has_floats : !from_sums)
+        store_words(strip, band, strip->columns, is_wide);
     if (from_sums && bound->other)
-        store_levels(bound, block, true, true);
+        store_levels(strip, band, true, true);
     else if (from_sums)
-        store_levels(bound, block, true, false);
+        store_levels(strip, band, true, false);
     else if (bound->other)
-        store_levels(bound, block, false, true);
+        store_levels(strip, band, false, true);
     else if (bound->quantized.scale)
-        store_levels(bound, block, false, false);
+        store_levels(strip, band, false, false);
 }
 
 #endif

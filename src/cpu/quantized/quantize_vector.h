@@ -29,6 +29,29 @@ ALWAYS_INLINE void vec_store_bounded(const vec_scale *s, uint8_t *y, vec x, int6
     vec_store_some_bytes(y, vec_nearest(vec_bound(s, x)) + s->stored_zero, count);
 }
 
+#define FOUR_VECTORS (4 * (int64_t)VEC_LANES)
+
+/* vec_store_bounded of four vectors. If `lowest` has been raised, the caller must apply it. */
+ALWAYS_INLINE void vec_store_four_bounded(const vec_scale *s, uint8_t *y, const vec x[4]) {
+#if defined(SIMD_AVX2)
+    /* NaN becomes the lowest int32, and packing saturates. */
+    __m256i zero = _mm256_broadcastw_epi16(_mm256_castsi256_si128((__m256i)s->zero)), halves[2];
+    UNROLL
+    for (int64_t i = 0; i < 2; i++)
+        halves[i] = _mm256_adds_epi16(
+            _mm256_packs_epi32((__m256i)vec_nearest(vec_min(s->highest, x[2 * i])),
+                               (__m256i)vec_nearest(vec_min(s->highest, x[2 * i + 1]))),
+            zero);
+    __m256i bytes = _mm256_packus_epi16(halves[0], halves[1]) ^
+                    _mm256_broadcastb_epi8(_mm256_castsi256_si128((__m256i)s->flip));
+    vec_store((float *)y, vec_permute((vec)bytes, ((vec_int){0, 4, 1, 5, 2, 6, 3, 7})));
+#else
+    UNROLL
+    for (int64_t v = 0; v < 4; v++)
+        vec_store_bounded(s, y + v * VEC_LANES, x[v], VEC_LANES);
+#endif
+}
+
 ALWAYS_INLINE vec vec_dequantize(const vec_scale *s, const uint8_t *x, int64_t count) {
     return vec_from_int((vec_load_some_bytes(x, count) ^ s->flip) - s->zero) * s->scale;
 }
