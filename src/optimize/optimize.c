@@ -23,13 +23,10 @@ static const rewrite half_fusions[] = {
 
 /* These run for a provider, before folding would turn quantised weights into floats. */
 static const rewrite lowerings[] = {
-    REWRITE(transpose_compressed),
-    REWRITE(gather_compressed),
-    REWRITE(lower_qlinear),
-    REWRITE(lower_dequantized_layer),
-    REWRITE(skip_requantization),
-    REWRITE(delay_dequantization),
-    {0},
+    REWRITE(widen_experts),           REWRITE(transpose_compressed),
+    REWRITE(gather_compressed),       REWRITE(lower_qlinear),
+    REWRITE(lower_dequantized_layer), REWRITE(skip_requantization),
+    REWRITE(delay_dequantization),    {0},
 };
 
 /* This runs for a device, before folding would turn small 16-bit weights into float32, and again

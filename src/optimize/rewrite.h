@@ -72,6 +72,10 @@ bool quantizes_halves(const module *unit);
 /* Makes the whole module compute in float32 in place of those types. In widen.c. */
 sard_status widen_halves(module *unit, sard_error *error);
 
+/* Makes a MoE or QMoE compute in float32, although the rest of a GPU's graph keeps its half types.
+ * The node runs on the CPU, whose fast path needs that. In widen.c. */
+rewrite_function widen_experts;
+
 /* Logs the reason at debug level, and returns SARD_OK. */
 sard_status decline(const rewriter *r, const char *reason);
 

@@ -198,6 +198,22 @@ static sard_status widen_graph(graph *g, arena *scratch, sard_error *error) {
     return SARD_OK;
 }
 
+sard_status widen_experts(rewriter *r, node *n) {
+    if ((n->op != &op_moe && n->op != &op_qmoe) || !is_half(n->outputs[0]))
+        return SARD_OK;
+    value **inputs = arena_array(&r->scratch, (size_t)n->input_count, sizeof(value *));
+    if (!inputs)
+        return fail_memory(r->error);
+    builder b = builder_before(n, r->error);
+    for (int i = 0; i < n->input_count; i++) {
+        bool widens = is_half(n->inputs[i]) && !is_expert_weights(n, i);
+        inputs[i] = widens ? compose_cast(&b, n->inputs[i], SARD_FLOAT32) : n->inputs[i];
+    }
+    value *y;
+    TRY(compose_like(&b, n, n->op, inputs, n->input_count, &y, 1));
+    return replace_with_built(r, &b, n, compose_cast(&b, y, n->outputs[0]->facts.type));
+}
+
 bool computes_in_halves(const module *unit) {
     for (const graph *g = unit->graphs; g; g = g->next_in_module)
         for (const value *v = g->values; v; v = v->next_in_graph)

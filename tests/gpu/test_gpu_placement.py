@@ -195,3 +195,19 @@ def test_a_run_times_out_between_launches():
     session = make_session(model, provider=PROVIDER, timeout=0.001)
     with pytest.raises(TimeoutExceeded):
         session.run(None, {"y0": np.eye(400, dtype=np.float32)})
+
+
+@pytest.mark.parametrize("operator", ["MoE", "QMoE"])
+def test_half_precision_experts_take_the_fast_path_of_the_cpu(operator):
+    feeds = {"x": random_array((3, 32), np.float16), "logits": random_array((3, 4), np.float16, 1)}
+    constants = {}
+    for seed in (2, 3):
+        if operator == "MoE":
+            constants[f"w{seed}"] = random_array((4, 32, 32), np.float16, seed)
+        else:
+            constants[f"w{seed}"] = random_array((4, 32, 16), np.uint8, seed)
+            constants[f"scales{seed}"] = random_array((4, 32), np.float16, seed) / 16
+        constants[f"bias{seed}"] = random_array((4, 32), np.float16, seed + 2)
+    model = node_model(operator, feeds | constants, constants=constants, domain="com.microsoft")
+    assert kernels_by_place(model, feeds)[1] == ["moe"]
+    agrees(model, feeds)
