@@ -1,13 +1,19 @@
 find_package(JPEG QUIET)
 find_package(PNG QUIET)
+find_package(TIFF QUIET)
+find_path(WEBP_INCLUDE_DIR webp/demux.h)
+find_library(WEBP_LIBRARY webp)
+find_library(WEBP_DEMUX_LIBRARY webpdemux)
 find_path(JANSSON_INCLUDE_DIR jansson.h)
 find_library(JANSSON_LIBRARY jansson)
 find_path(EVENT_INCLUDE_DIR event2/http.h)
 find_library(EVENT_LIBRARY event)
-if(NOT (JPEG_FOUND AND PNG_FOUND AND JANSSON_INCLUDE_DIR AND JANSSON_LIBRARY AND EVENT_INCLUDE_DIR
+if(NOT (JPEG_FOUND AND PNG_FOUND AND TIFF_FOUND AND WEBP_INCLUDE_DIR AND WEBP_LIBRARY
+        AND WEBP_DEMUX_LIBRARY AND JANSSON_INCLUDE_DIR AND JANSSON_LIBRARY AND EVENT_INCLUDE_DIR
         AND EVENT_LIBRARY))
-  message(WARNING "Skipping the sard command, which needs jansson, libjpeg-turbo, libpng and libevent. "
-                  "On Debian or Ubuntu: apt install libjansson-dev libjpeg-dev libpng-dev libevent-dev")
+  message(WARNING "Skipping the sard command, which needs jansson, libjpeg-turbo, libpng, libtiff, "
+                  "libwebp and libevent. On Debian or Ubuntu: apt install libjansson-dev "
+                  "libjpeg-dev libpng-dev libtiff-dev libwebp-dev libevent-dev")
   return()
 endif()
 
@@ -18,8 +24,9 @@ add_subdirectory(../server ../server)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
 add_library(sard_cli_parts STATIC ${sources})
-target_include_directories(sard_cli_parts PUBLIC .)
-target_link_libraries(sard_cli_parts PUBLIC sard_server JPEG::JPEG PNG::PNG)
+target_include_directories(sard_cli_parts PUBLIC . PRIVATE ${WEBP_INCLUDE_DIR})
+target_link_libraries(sard_cli_parts PUBLIC sard_server JPEG::JPEG PNG::PNG TIFF::TIFF
+                      ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY})
 
 add_executable(sard_cli main.c)
 target_link_libraries(sard_cli PRIVATE sard_cli_parts)
@@ -28,7 +35,10 @@ set_target_properties(sard_cli PROPERTIES OUTPUT_NAME sard RUNTIME_OUTPUT_DIRECT
 
 if(NOT SKBUILD)
   install(TARGETS sard_cli)
-  # For tests/cli. `make test-python` builds it.
+  # For tests/cli. `make test-python` builds them.
   add_executable(picture_tool EXCLUDE_FROM_ALL ../tests/cli/picture_tool.c)
   target_link_libraries(picture_tool PRIVATE sard_cli_parts)
+  add_executable(faulty_sard EXCLUDE_FROM_ALL main.c ../tests/cli/faulty_kernels.c)
+  target_link_libraries(faulty_sard PRIVATE sard_cli_parts)
+  target_link_options(faulty_sard PRIVATE LINKER:--wrap=gemm_variants,--wrap=integer_gemm_variants)
 endif()

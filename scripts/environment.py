@@ -47,6 +47,9 @@ MANYLINUX_CONDA = (
     "libevent=2.1.12",
     "libjpeg-turbo=3.2.0",
     "libpng=1.6.58",
+    "libtiff=4.7.1",
+    "lerc=4.0.0=*_0",  # for libtiff; later builds need a newer libstdc++ than manylinux_2_28 has
+    "libwebp-base=1.6.0",
     "zlib",
 )
 

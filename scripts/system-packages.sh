@@ -32,6 +32,8 @@ for group in "$@"; do
         need libjansson-dev pkg-config --exists jansson
         need libjpeg-dev pkg-config --exists libjpeg
         need libpng-dev pkg-config --exists libpng
+        need libtiff-dev pkg-config --exists libtiff-4
+        need libwebp-dev pkg-config --exists libwebpdemux
         need libevent-dev pkg-config --exists libevent
         ;;
     test)

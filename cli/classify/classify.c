@@ -67,7 +67,7 @@ static sard_status find_pictures(classifier *state, sard_error *error) {
             console_line(stderr, "warning: %s has no pictures", path);
     }
     if (state->pictures.count == 0)
-        return fail(error, SARD_INVALID_ARGUMENT, "found no JPEG or PNG pictures");
+        return fail(error, SARD_INVALID_ARGUMENT, "found no " IMAGE_FORMATS " pictures");
     return SARD_OK;
 }
 

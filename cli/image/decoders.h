@@ -15,6 +15,12 @@ sard_status decode_jpeg(const uint8_t *data, size_t size, image *result, int *or
                         sard_error *error);
 sard_status decode_png(const uint8_t *data, size_t size, image *result, int *orientation,
                        sard_error *error);
+sard_status decode_webp(const uint8_t *data, size_t size, image *result, int *orientation,
+                        sard_error *error);
+sard_status decode_bmp(const uint8_t *data, size_t size, image *result, int *orientation,
+                       sard_error *error);
+sard_status decode_tiff(const uint8_t *data, size_t size, image *result, int *orientation,
+                        sard_error *error);
 
 sard_status png_orientation(const uint8_t *data, size_t size, int *orientation, sard_error *error);
 

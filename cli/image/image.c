@@ -25,37 +25,56 @@ void image_free(image *picture) {
     *picture = (image){0};
 }
 
-const char *image_format(const uint8_t *data, size_t size) {
-    static const struct {
-        const char *name;
-        size_t offset;
-        const char *signature;
-    } formats[] = {
-        {"JPEG", 0, "\xFF\xD8\xFF"}, {"PNG", 0, "\x89PNG"},  {"GIF", 0, "GIF8"},
-        {"WebP", 8, "WEBP"},         {"HEIC", 4, "ftyphei"}, {"AVIF", 4, "ftypavi"},
+typedef struct file_format {
+    const char *name;
+    size_t offset, length;
+    const char *signature;
+    sard_status (*decode)(const uint8_t *, size_t, image *, int *, sard_error *); /* may be NULL */
+} file_format;
+
+/* Text can start with "BM" too, so the size of the header that follows must be a known one. */
+static bool has_bmp_header(const uint8_t *data, size_t size) {
+    static const uint8_t sizes[] = {12, 40, 52, 56, 64, 108, 124};
+    return size >= 16 && data[15] == 0 && memchr(sizes, data[14], sizeof sizes);
+}
+
+static const file_format *find_format(const uint8_t *data, size_t size) {
+    static const file_format formats[] = {
+        {"JPEG", 0, 3, "\xFF\xD8\xFF", decode_jpeg},
+        {"PNG", 0, 4, "\x89PNG", decode_png},
+        {"WebP", 8, 4, "WEBP", decode_webp},
+        {"BMP", 0, 2, "BM", decode_bmp},
+        {"TIFF", 0, 4, "II*\0", decode_tiff},
+        {"TIFF", 0, 4, "MM\0*", decode_tiff},
+        {"TIFF", 0, 4, "II+\0", decode_tiff},
+        {"TIFF", 0, 4, "MM\0+", decode_tiff},
+        {"GIF", 0, 4, "GIF8"},
+        {"HEIC", 4, 7, "ftyphei"},
+        {"AVIF", 4, 7, "ftypavi"},
     };
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        size_t length = strlen(formats[i].signature);
-        if (size >= formats[i].offset + length &&
-            memcmp(data + formats[i].offset, formats[i].signature, length) == 0)
-            return formats[i].name;
-    }
+    for (const file_format *format = formats; format < formats + COUNT_OF(formats); format++)
+        if (size >= format->offset + format->length &&
+            memcmp(data + format->offset, format->signature, format->length) == 0 &&
+            (format->decode != decode_bmp || has_bmp_header(data, size)))
+            return format;
     return NULL;
+}
+
+const char *image_format(const uint8_t *data, size_t size) {
+    const file_format *format = find_format(data, size);
+    return format ? format->name : NULL;
 }
 
 sard_status image_decode(const uint8_t *data, size_t size, image *result, sard_error *error) {
     *result = (image){0};
-    const char *format = image_format(data, size);
-    int orientation = ORIENTATION_ABSENT;
-    sard_status status = SARD_OK;
+    const file_format *format = find_format(data, size);
     if (!format)
-        status = fail(error, SARD_INVALID_FILE, "this is not a JPEG or PNG picture");
-    else if (strcmp(format, "JPEG") == 0)
-        status = decode_jpeg(data, size, result, &orientation, error);
-    else if (strcmp(format, "PNG") == 0)
-        status = decode_png(data, size, result, &orientation, error);
-    else
-        status = fail(error, SARD_UNSUPPORTED, "the format is %s; save it as JPEG or PNG", format);
+        return fail(error, SARD_INVALID_FILE, "this is not a " IMAGE_FORMATS " picture");
+    if (!format->decode)
+        return fail(error, SARD_UNSUPPORTED, "the format is %s; save it as " IMAGE_FORMATS,
+                    format->name);
+    int orientation = ORIENTATION_ABSENT;
+    sard_status status = format->decode(data, size, result, &orientation, error);
     if (status == SARD_OK)
         status = image_turn_upright(result, orientation, error);
     if (status != SARD_OK)

@@ -12,6 +12,9 @@ enum {
     IMAGE_SIGNATURE_SIZE = 16
 };
 
+/* What image_decode reads, for messages. */
+#define IMAGE_FORMATS "JPEG, PNG, WebP, BMP or TIFF"
+
 /* Dense rows of 8-bit samples: grey, or red, green and blue. */
 typedef struct image {
     int width, height, channels;
@@ -32,7 +35,7 @@ void image_free(image *picture);
  * some formats that image_decode does not read. */
 const char *image_format(const uint8_t *data, size_t size);
 
-/* Decodes a JPEG or PNG to RGB, turned upright as its EXIF or XMP data says. Alpha is dropped,
+/* Decodes a picture to RGB, turned upright as its EXIF or XMP data says. Alpha is dropped,
  * and 16-bit samples keep their high byte. After a failure there is nothing to free. */
 sard_status image_decode(const uint8_t *data, size_t size, image *result, sard_error *error);
 

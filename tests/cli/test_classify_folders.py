@@ -59,7 +59,7 @@ def test_a_bad_file_is_reported_and_the_rest_go_on(model):
 
 
 def test_a_folder_without_pictures(model):
-    assert "no JPEG or PNG" in sard_error("classify", model, ".")
+    assert "no JPEG, PNG, WebP, BMP or TIFF" in sard_error("classify", model, ".")
 
 
 def test_accuracy_from_folder_names(model):

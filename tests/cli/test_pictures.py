@@ -56,11 +56,25 @@ def png(width, height, depth, colour, rows, interlaced=False, before=b"", after=
     )
 
 
+def bmp(width, height, bits, method, pixels, table=b""):
+    header = struct.pack("<IiiHHI20x", 40, width, height, 1, bits, method) + table
+    return b"BM" + struct.pack("<I4xI", 0, 14 + len(header)) + header + pixels
+
+
+def tiff(width, height, samples, tags):
+    """One strip, which follows the header."""
+    tags = {256: width, 257: height, 273: 8, 279: len(samples)} | tags
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, tags[tag]) for tag in sorted(tags))
+    directory = struct.pack("<H", len(tags)) + entries + bytes(4)
+    return b"II*\0" + struct.pack("<I", 8 + len(samples)) + samples + directory
+
+
 def with_alpha(picture):
     picture.putalpha(noise().getchannel(0))
     return picture
 
 
+BYTES = noise().tobytes()
 PICTURES = {
     "png": lambda: encode(noise(), "PNG"),
     "png grey": lambda: encode(noise().convert("L"), "PNG"),
@@ -85,6 +99,32 @@ PICTURES = {
     "jpeg cmyk": lambda: encode(noise(channels=4), "JPEG"),
     "jpeg with a trailer": lambda: encode(noise(), "JPEG") + b"a phone's video clip",
     "jpeg with two frames": lambda: encode(noise(), "MPO", save_all=True, append_images=[noise()]),
+    "webp": lambda: encode(noise(), "WEBP"),
+    "webp lossless": lambda: encode(noise(), "WEBP", lossless=True),
+    "webp alpha": lambda: encode(with_alpha(noise()), "WEBP"),
+    "webp animated": lambda: encode(
+        noise(), "WEBP", save_all=True, append_images=[noise().rotate(9)]
+    ),
+    "bmp": lambda: encode(noise(), "BMP"),
+    "bmp 1-bit": lambda: encode(noise().convert("1"), "BMP"),
+    "bmp palette": lambda: encode(noise().quantize(200), "BMP"),
+    "bmp alpha": lambda: encode(with_alpha(noise()), "BMP"),
+    "bmp 4-bit": lambda: bmp(7, 3, 4, 0, BYTES[:12], BYTES[:64]),
+    "bmp 16-bit from the top": lambda: bmp(3, -4, 16, 0, BYTES[:32]),
+    "bmp bit fields": lambda: bmp(4, 4, 16, 3, BYTES[:32], struct.pack("<3I", 0xF800, 0x7E0, 0x1F)),
+    "bmp 8-bit runs": lambda: bmp(5, 2, 8, 1, b"\2\7\0\3abc\0\0\0\5z\0\1", BYTES[:1024]),
+    "bmp 4-bit runs": lambda: bmp(7, 2, 4, 2, b"\3a\0\4bc\0\0\7z\0\1", BYTES[:64]),
+    "tiff": lambda: encode(noise(), "TIFF"),
+    "tiff big": lambda: encode(noise(), "TIFF", big_tiff=True),
+    "tiff lzw": lambda: encode(noise(), "TIFF", compression="tiff_lzw"),
+    "tiff jpeg": lambda: encode(noise(), "TIFF", compression="jpeg"),
+    "tiff fax": lambda: encode(noise().convert("1"), "TIFF", compression="group4"),
+    "tiff palette": lambda: encode(noise().quantize(200), "TIFF"),
+    "tiff alpha": lambda: encode(with_alpha(noise()), "TIFF"),
+    "tiff grey alpha": lambda: encode(with_alpha(noise().convert("L")), "TIFF"),
+    "tiff premultiplied": lambda: tiff(5, 4, BYTES[:80], {258: 8, 262: 2, 277: 4, 338: 1}),
+    "tiff 16-bit": lambda: tiff(5, 4, BYTES[:120], {258: 16, 262: 2, 277: 3}),
+    "tiff with two pages": lambda: encode(noise(), "TIFF", save_all=True, append_images=[noise(5)]),
 }
 
 
@@ -230,7 +270,17 @@ def test_a_picture_that_is_cut_short_is_refused(tool, name):
         assert "cut short" in tool(data[:length])
 
 
-@pytest.mark.parametrize("name", ["png palette", "jpeg cmyk", "jpeg progressive"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "png palette",
+        "jpeg cmyk",
+        "jpeg progressive",
+        "webp animated",
+        "bmp 4-bit runs",
+        "tiff 16-bit",
+    ],
+)
 def test_damage_gives_a_picture_or_a_message(tool, name):
     data = PICTURES[name]()
     generator = np.random.default_rng(0)
@@ -242,7 +292,35 @@ def test_damage_gives_a_picture_or_a_message(tool, name):
     assert any(isinstance(outcome, str) for outcome in outcomes)
 
 
+@pytest.mark.parametrize("name", ["webp", "bmp", "bmp 8-bit runs", "tiff", "tiff lzw"])
+def test_other_pictures_that_are_cut_short_are_refused(tool, name):
+    data = PICTURES[name]()
+    for length in (20, len(data) // 2, len(data) - (5 if "bmp" in name else 100)):
+        assert "cut short" in tool(data[:length])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation_of_a_webp_and_a_tiff(tool, orientation):
+    expected = pillow(encode(noise(), "PNG", exif=exif(orientation, "<")))
+    for data in [
+        encode(noise(), "WEBP", lossless=True, exif=exif(orientation, "<")),
+        encode(noise(), "WEBP", lossless=True, xmp=xmp(orientation)),
+        tiff(37, 23, BYTES + b"\0", {258: 8, 262: 2, 274: orientation, 277: 3}),
+    ]:
+        np.testing.assert_array_equal(tool(data), expected)
+
+
+def test_16_bit_grey_and_floats_in_a_tiff(tool):
+    grey = tool(tiff(5, 4, BYTES[:40], {258: 16, 262: 1}))
+    assert grey[..., 0].tobytes() == BYTES[1:40:2]
+    assert "32-bit samples" in tool(encode(noise().convert("F"), "TIFF"))
+
+
 def test_size_limits(tool):
+    assert "past the limit" in tool(bmp(20000, -20000, 24, 0, b""))
+    assert "past the limit" in tool(tiff(20000, 20000, BYTES[:2], {258: 8, 259: 5, 262: 1}))
+    animation = PICTURES["webp animated"]()
+    assert "past the limit" in tool(animation[:24] + b"\0\x50\0" * 2 + animation[30:])
     assert "20000x20000 pixels is past the limit" in tool(png(20000, 20000, 8, 0, [b""]))
     assert "past the limit" in tool(png(2**31 - 1, 1, 8, 0, [b""]))
     data = encode(noise(), "JPEG")
@@ -259,5 +337,5 @@ def test_scan_limit(tool):
 
 def test_other_formats_are_named(tool):
     assert "the format is GIF" in tool(encode(noise(), "GIF"))
-    assert "the format is WebP" in tool(encode(noise(), "WEBP"))
-    assert "not a JPEG or PNG" in tool(b"<html>")
+    for text in (b"<html>", b"BMW and other makes of car"):
+        assert "not a JPEG, PNG, WebP, BMP or TIFF" in tool(text)

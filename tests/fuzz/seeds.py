@@ -238,7 +238,9 @@ def pictures(folder):
             save(folder, file.getvalue())
     xmp = '<x tiff:Orientation="6"><tiff:Orientation>3</tiff:Orientation></x>'
     texts = {"XML:com.adobe.xmp": xmp, "Raw profile type exif": f"\n\n\n{turned.tobytes().hex()}"}
-    files = [("JPEG", {"xmp": xmp.encode()})]
+    files = [("JPEG", {"xmp": xmp.encode()}), ("BMP", {})]
+    files += [("WEBP", {"lossless": lossless, "exif": turned}) for lossless in (False, True)]
+    files += [("TIFF", {"compression": name}) for name in ("raw", "tiff_lzw", "packbits", "jpeg")]
     for key, text in texts.items():
         for add in (PngInfo.add_text, PngInfo.add_itxt):
             for compressed in (False, True):
@@ -249,6 +251,15 @@ def pictures(folder):
         file = io.BytesIO()
         picture.save(file, kind, **options)
         save(folder, file.getvalue())
+
+
+def bitmaps(folder):
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8))
+    for mode in ("1", "P", "RGB", "RGBA"):
+        file = io.BytesIO()
+        picture.convert(mode).save(file, "BMP")
+        for method in range(4):  # the pixels pass for runs or bit fields too
+            save(folder, file.getvalue()[:30] + bytes([method]) + file.getvalue()[31:])
 
 
 def adapters(folder):
@@ -284,6 +295,7 @@ WRITERS = {
     "http_parser": request_streams,
     "labels": label_files,
     "picture": pictures,
+    "bmp": bitmaps,
     "adapter": adapters,
     "tactics": verdicts,
 }

@@ -25,7 +25,7 @@ def test_the_wheel_runs_on_its_own_libraries(tmp_path):
     installation.check_command()
     (program,) = tmp_path.glob("venv/lib/*/site-packages/sard/bin/sard")
     found = dict(re.findall(r"(lib[a-z]+)\S* => (\S+)", subprocess.getoutput(f"ldd '{program}'")))
-    for library in ("libjansson", "libjpeg", "libpng"):
+    for library in ("libjansson", "libjpeg", "libpng", "libtiff", "libwebp"):
         assert found[library].startswith(str(tmp_path))
 
 

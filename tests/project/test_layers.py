@@ -36,7 +36,7 @@ ISO_C = (
 COMPILERS = "arm_neon cuda_fp16 immintrin sanitizer/asan_interface"
 # The headers of the libraries that each folder depends on, as patterns.
 LIBRARIES = {
-    "cli": "jansson jerror jpeglib png zlib",
+    "cli": "jansson jerror jpeglib png tiffio webp/* zlib",
     "frontend": "iconv jansson",
     "server": "event2/* jansson",
     "python": "Python numpy/* structmember",
