@@ -79,7 +79,7 @@ test-cross:
 	scripts/test-cross.sh "$(CACHE)"
 
 test-python: dev-environment all
-	@cmake --build build --target picture_tool
+	@cmake --build build --target picture_tool faulty_sard
 	$(PYTEST) tests --ignore=tests/models --ignore=tests/install --ignore=tests/cuda \
 	  --ignore=tests/reliability --ignore=tests/abi $(ARGS)
 

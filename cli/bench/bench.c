@@ -12,7 +12,8 @@
 enum {
     DEFAULT_WARMUP_RUNS = 3,
     DEFAULT_LEAST_RUNS = 10,
-    DEFAULT_SECONDS = 2
+    DEFAULT_SECONDS = 2,
+    MOST_SHOWN_INPUTS = 6
 };
 
 typedef struct benchmark {
@@ -88,7 +89,7 @@ static sard_status print_json(const benchmark *state, sard_error *error) {
     const timings *timed = &state->timed;
     // clang-format off
     json_t *report = json_pack(
-        "{so ss ss si so sf sf sI sI s{sf sf sf sf sf sf sf} sf s{sI sI} sO*}",
+        "{so ss ss si so sf sf sI sI s{sf sf sf sf sf sf sf} sf s{sI sI} so* sO*}",
         "model", document_text(model_path(state->loaded.given)),
         "provider", member_text(state->description, "provider"),
         "isa", member_text(state->description, "isa"),
@@ -110,6 +111,7 @@ static sard_status print_json(const benchmark *state, sard_error *error) {
         "peak_memory_bytes",
             "model", (json_int_t)model_peak_bytes(state),
             "process", (json_int_t)(double)process_peak_memory(),
+        "operators", state->steps ? profile_by_operator(state->steps) : NULL,
         "steps", state->steps);
     // clang-format on
     return document_print(report, error);
@@ -123,12 +125,15 @@ static void print_text(const benchmark *state) {
     console_line(stdout, "Provider     %s, %s, %d thread%s",
                  member_text(state->description, "provider"),
                  member_text(state->description, "isa"), threads, threads == 1 ? "" : "s");
+    size_t shown = 0;
     for (size_t i = 0; i < loaded->input_count; i++) {
         const sard_tensor *input = loaded->inputs[i];
-        if (input && sard_tensor_kind(input) == SARD_KIND_TENSOR)
+        if (input && sard_tensor_kind(input) == SARD_KIND_TENSOR && shown++ < MOST_SHOWN_INPUTS)
             console_line(stdout, "Input        %s: %s %s", sard_model_input(loaded->model, i)->name,
                          sard_type_name(sard_tensor_type(input)), dimensions_of(input).text);
     }
+    if (shown > MOST_SHOWN_INPUTS)
+        printf("             and %zu more\n", shown - MOST_SHOWN_INPUTS);
     printf("Load         %.3f ms\n", 1e3 * loaded->load_seconds);
     printf("First run    %.3f ms\n", timings_mean(&state->first));
     printf("Latency      %.3f ms, the median of %zu run%s\n", timings_percentile(timed, 50),
@@ -165,8 +170,8 @@ static sard_status run(const arguments *given, sard_error *error) {
 static const flag flags[] = {
     {"--runs", "N", "Timed runs (default: 2 seconds' worth, at least 10)", check_positive_count},
     {"--warmup", "N", "Untimed runs after the first (default 3)", check_count},
-    {"--input", "[NAME=]FILE", "Use a file instead of random values; repeatable"},
-    {"--profile", "TRACE.json", "Time each step, and write a Chrome trace"},
+    {"--input", "[NAME=]FILE", "As for run; other inputs are made up; repeatable"},
+    {"--profile", "TRACE.json", "Time each operator and step, and write a Chrome trace"},
     {"--json", NULL, "Print the report as JSON"},
     {0},
 };

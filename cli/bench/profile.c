@@ -85,7 +85,77 @@ sard_status profile_collect(session *loaded, size_t *runs, FILE *trace_stream, j
     return *steps ? SARD_OK : OUT_OF_MEMORY(error);
 }
 
+static int by_falling_time(const void *left, const void *right) {
+    double gap =
+        member_number(*(json_t *const *)right, "ms") - member_number(*(json_t *const *)left, "ms");
+    return (gap > 0) - (gap < 0);
+}
+
+/* Takes over an object of totals, and returns its values as a sorted array. */
+static json_t *sort_totals(json_t *totals) {
+    json_t **items = calloc(json_object_size(totals) + 1, sizeof(json_t *));
+    json_t *sorted = items ? json_array() : NULL, *total = NULL;
+    size_t count = 0;
+    const char *key = NULL;
+    json_object_foreach(items ? totals : NULL, key, total) {
+        items[count++] = total;
+    }
+    if (count > 0)
+        qsort(items, count, sizeof(json_t *), by_falling_time);
+    for (size_t i = 0; i < count; i++)
+        json_array_append(sorted, items[i]);
+    free(items);
+    json_decref(totals);
+    return sorted;
+}
+
+json_t *profile_by_operator(const json_t *steps) {
+    json_t *totals = json_object();
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const json_t *step = json_array_get(steps, i);
+        const char *name = member_text(step, "operator");
+        const json_t *so_far = json_object_get(totals, name);
+        double before = member_number(so_far, "ms"), added = member_number(step, "ms");
+        double operations =
+            before * member_number(so_far, "gflops") + added * member_number(step, "gflops");
+        json_object_set_new(
+            totals, name,
+            json_pack("{ss sI sf sf sf}", "operator", name, "steps",
+                      (json_int_t)member_number(so_far, "steps") + 1, "ms", before + added,
+                      "percent", member_number(so_far, "percent") + member_number(step, "percent"),
+                      "gflops", operations > 0 ? operations / (before + added) : 0));
+    }
+    return sort_totals(totals);
+}
+
+typedef struct figures {
+    char text[96];
+} figures;
+
+/* The three columns with which both tables start. */
+static figures figures_of(const json_t *row) {
+    char rate[32] = "-";
+    if (member_number(row, "gflops") > 0)
+        snprintf(rate, sizeof rate, "%.1f", member_number(row, "gflops"));
+    figures result;
+    snprintf(result.text, sizeof result.text, "%9.3f  %5.1f  %8s", member_number(row, "ms"),
+             member_number(row, "percent"), rate);
+    return result;
+}
+
+static void print_totals(const json_t *steps) {
+    json_t *totals = profile_by_operator(steps);
+    printf("\n%9s  %5s  %8s  %5s  %s\n", "ms", "%", "GFLOP/s", "Steps", "Operator");
+    for (size_t i = 0; i < json_array_size(totals); i++) {
+        const json_t *total = json_array_get(totals, i);
+        console_line(stdout, "%s  %5.0f  %s", figures_of(total).text, member_number(total, "steps"),
+                     member_text(total, "operator"));
+    }
+    json_decref(totals);
+}
+
 void profile_print(const json_t *steps) {
+    print_totals(steps);
     int operator_width = console_widen(0, "Operator");
     int kernel_width = console_widen(0, "Kernel");
     for (size_t i = 0; i < json_array_size(steps); i++) {
@@ -97,11 +167,7 @@ void profile_print(const json_t *steps) {
            kernel_width, "Kernel", "Step");
     for (size_t i = 0; i < json_array_size(steps); i++) {
         const json_t *step = json_array_get(steps, i);
-        char rate[32] = "-";
-        if (member_number(step, "gflops") > 0)
-            snprintf(rate, sizeof rate, "%.1f", member_number(step, "gflops"));
-        console_line(stdout, "%9.3f  %5.1f  %8s  %-*s  %-*s  %s", member_number(step, "ms"),
-                     member_number(step, "percent"), rate, operator_width,
+        console_line(stdout, "%s  %-*s  %-*s  %s", figures_of(step).text, operator_width,
                      member_text(step, "operator"), kernel_width, member_text(step, "kernel"),
                      member_text(step, "name"));
     }

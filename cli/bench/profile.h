@@ -11,6 +11,11 @@
 sard_status profile_collect(session *loaded, size_t *runs, FILE *trace_stream, json_t **steps,
                             sard_error *error);
 
+/* Sums the steps by operator, the slowest first: [{"operator", "steps", "ms", "percent", "gflops"}]
+ */
+json_t *profile_by_operator(const json_t *steps);
+
+/* Prints the totals by operator, and then every step. */
 void profile_print(const json_t *steps);
 
 #endif

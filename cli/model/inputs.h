@@ -18,6 +18,9 @@ sard_status inputs_read_sample(session *loaded, const char *path, sard_error *er
 /* Sets the unset inputs that follow from the others: empty caches, masks, positions and so on. */
 sard_status inputs_derive(session *loaded, sard_error *error);
 
+/* Fails if an input is missing. A sample is completed first, and what was added is printed. */
+sard_status inputs_require(session *loaded, sard_error *error);
+
 /* Gives every required input that is unset a value that suits the nodes that read it, the same on
  * each call. It obeys --shape and --axis, and calls inputs_print_made if it had a choice. */
 sard_status inputs_randomise(session *loaded, sard_error *error);

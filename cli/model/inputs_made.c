@@ -26,6 +26,14 @@ sard_status inputs_derive(session *loaded, sard_error *error) {
     return complete(loaded, SARD_COMPLETE_DERIVED, error);
 }
 
+sard_status inputs_require(session *loaded, sard_error *error) {
+    if (loaded->has_sample)
+        TRY(inputs_derive(loaded, error));
+    TRY(inputs_check_complete(loaded, error));
+    inputs_print_made(loaded);
+    return SARD_OK;
+}
+
 /* Random numbers in a shape that is set leave nothing to tell. */
 static bool has_chosen(const session *loaded) {
     for (size_t i = 0; i < loaded->input_count; i++) {

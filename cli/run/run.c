@@ -107,11 +107,7 @@ static sard_status save_outputs(const session *loaded, const char *folder, sard_
 
 static sard_status run_once(session *loaded, sard_error *error) {
     TRY(inputs_read(loaded, error));
-    if (loaded->has_sample) {
-        TRY(inputs_derive(loaded, error));
-        inputs_print_made(loaded);
-    }
-    TRY(inputs_check_complete(loaded, error));
+    TRY(inputs_require(loaded, error));
     TRY(session_run(loaded, error));
     const char *folder = arguments_value(loaded->given, "--output");
     return folder ? save_outputs(loaded, folder, error) : print_outputs(loaded, error);

@@ -1,7 +1,8 @@
-/* `sard verify` compares a model's outputs with those of the plain kernels. */
+/* `sard verify` compares a model's outputs with those of the plain kernels, or with others. */
 #include "frontend/console.h"
 #include "frontend/json_document.h"
 #include "model/inputs.h"
+#include "verify/against.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -23,61 +24,85 @@ static void print_value(const json_t *entry, int width) {
     char error[32] = "";
     if (json_is_number(json_object_get(entry, "error")))
         snprintf(error, sizeof error, "  error %.2g", member_number(entry, "error"));
+    const char *remark = json_is_true(json_object_get(entry, "rounding"))
+                             ? "from rounding steps or near ties"
+                         : agrees(entry) ? ""
+                                         : member_text(entry, "detail");
     console_line(stdout, "  %-*s  %s%s%s%s", width, member_text(entry, "name"),
-                 agrees(entry) ? "agrees" : "DIVERGES", error, agrees(entry) ? "" : "  ",
-                 agrees(entry) ? "" : member_text(entry, "detail"));
+                 agrees(entry) ? "agrees" : "DIVERGES", error, *remark ? "  " : "", remark);
 }
 
-static void print_values(const json_t *values, bool only_divergent) {
+static void print_values(const json_t *values) {
     int width = 0;
     size_t index = 0;
     const json_t *entry = NULL;
     json_array_foreach(values, index, entry) {
-        if (!only_divergent || !agrees(entry))
-            width = console_widen(width, member_text(entry, "name"));
+        width = console_widen(width, member_text(entry, "name"));
     }
     json_array_foreach(values, index, entry) {
-        if (!only_divergent || !agrees(entry))
-            print_value(entry, width);
+        print_value(entry, width);
     }
 }
 
-static void print_report(const json_t *report, const char *tolerance) {
-    console_line(stdout, "Outputs on %s against the plain kernels, with a tolerance of %s:",
-                 member_text(report, "provider"), tolerance);
-    print_values(json_object_get(report, "outputs"), false);
-    const json_t *node = json_object_get(report, "node");
+static void print_report(const json_t *report, const char *against, const char *tolerance) {
+    console_line(stdout, "Outputs on %s against %s, with a tolerance of %s:",
+                 member_text(report, "provider"), against ? against : "the plain kernels",
+                 tolerance);
+    print_values(json_object_get(report, "outputs"));
+    const json_t *node = json_object_get(report, "node"),
+                 *others = json_object_get(report, "not_compared");
+    if (json_array_size(others) > 0)
+        console_line(
+            stdout,
+            "Not compared, because the other side lacks them: %zu of the outputs, from '%s' on",
+            json_array_size(others), json_string_value(json_array_get(others, 0)));
     if (json_is_object(node)) {
         console_line(stdout,
                      "The first node that diverges is %s '%s':", member_text(node, "operator"),
                      member_text(node, "name"));
-        print_values(json_object_get(node, "values"), true);
-    } else if (!agrees(report)) {
+        print_values(json_object_get(node, "values"));
+    } else if (!agrees(report) && !against) {
         console_line(stdout, "No node diverges when the model is prepared afresh.");
     }
 }
 
-static sard_status verify(session *loaded, sard_error *error) {
-    TRY(inputs_read(loaded, error));
-    TRY(inputs_randomise(loaded, error));
+static sard_status verify_kernels(session *loaded, double tolerance, json_t **report,
+                                  sard_error *error) {
     session_unload(loaded);
+    char *text = NULL;
+    TRY(sard_verify(&(sard_source){.path = model_path(loaded->given)}, loaded->given->options,
+                    (const sard_tensor *const *)loaded->inputs, loaded->input_count, tolerance,
+                    &text, error));
+    return document_adopt(text, report, error);
+}
+
+/* Saved outputs mean something only beside the inputs that gave them. */
+static sard_status fill_inputs(session *loaded, const char *against, sard_error *error) {
+    TRY(inputs_read(loaded, error));
+    if (!against || !against_is_saved(against))
+        return inputs_randomise(loaded, error);
+    return inputs_require(loaded, error);
+}
+
+static sard_status verify(session *loaded, sard_error *error) {
     const arguments *given = loaded->given;
+    const char *against = arguments_value(given, "--against");
     const char *tolerance = arguments_value(given, "--tolerance");
     tolerance = tolerance ? tolerance : DEFAULT_TOLERANCE;
-    char *text = NULL;
+    TRY(fill_inputs(loaded, against, error));
     json_t *report = NULL;
-    int verdict = 0;
-    TRY(sard_verify_agrees(&(sard_source){.path = model_path(given)}, given->options,
-                           (const sard_tensor *const *)loaded->inputs, loaded->input_count,
-                           strtod(tolerance, NULL), &verdict, &text, error));
-    TRY(document_adopt(text, &report, error));
-    sard_status status = SARD_OK;
-    if (arguments_value(given, "--json"))
+    double bound = strtod(tolerance, NULL);
+    sard_status status = against ? verify_against(loaded, against, bound, &report, error)
+                                 : verify_kernels(loaded, bound, &report, error);
+    if (status == SARD_OK && arguments_value(given, "--json"))
         status = document_print(json_incref(report), error);
-    else
-        print_report(report, tolerance);
-    if (status == SARD_OK && !verdict)
-        status = fail(error, SARD_PROVIDER_ERROR, "the fast path diverges from the plain one");
+    else if (status == SARD_OK)
+        print_report(report, against, tolerance);
+    if (status == SARD_OK && !agrees(report))
+        status =
+            against
+                ? fail(error, SARD_PROVIDER_ERROR, "the outputs diverge from those of %s", against)
+                : fail(error, SARD_PROVIDER_ERROR, "the fast path diverges from the plain one");
     json_decref(report);
     return status;
 }
@@ -92,7 +117,8 @@ static sard_status run(const arguments *given, sard_error *error) {
 }
 
 static const flag flags[] = {
-    {"--input", "[NAME=]FILE", "As for run; other inputs get seeded random values"},
+    {"--input", "[NAME=]FILE", "As for run; other inputs are made up as for bench"},
+    {"--against", "MODEL|FOLDER", "Compare with another model, or with saved .npy or .npz outputs"},
     {"--tolerance", "X",
      "The error allowed, over a value's largest magnitude (default " DEFAULT_TOLERANCE ")",
      check_tolerance},
@@ -103,8 +129,9 @@ static const flag flags[] = {
 const command command_verify = {
     .name = "verify",
     .summary = "Check the fast path against the plain one, and find where they part",
-    .usage = "MODEL [--input [NAME=]FILE]... [--tolerance X]",
-    .details = "The exit status is 1 when an output diverges.\n",
+    .usage = "MODEL [--input [NAME=]FILE]... [--against MODEL|FOLDER] [--tolerance X]",
+    .details = "The exit status is 1 when an output diverges. Rounding steps and near ties do not "
+               "count.\n",
     .example = "sard verify resnet50.onnx --shape image=1x3x224x224",
     .flags = flags,
     .operands = {"MODEL"},

@@ -54,8 +54,19 @@ def test_profile(tmp_path):
     flops = 2 * 64 * 4 * 4 * 32 * 16 * 9
     assert convolution["gflops"] == pytest.approx(flops / convolution["ms"] / 1e6, rel=1e-5)
     assert sum(step["percent"] for step in steps) == pytest.approx(100, rel=1e-5)
-    table = sard(*arguments).stdout.split("GFLOP/s")[1]
+    _, totals, table = sard(*arguments).stdout.split("GFLOP/s")
     assert convolution["kernel"] in table
+    assert totals.count(f" {convolution['operator']}\n") == 1
+
+
+def test_totals_by_operator(tmp_path):
+    report = sard_json("bench", MODEL, "--runs", 2, "--profile", tmp_path / "trace.json")
+    times = [total["ms"] for total in report["operators"]]
+    assert times == sorted(times, reverse=True)
+    assert sum(total["steps"] for total in report["operators"]) == len(report["steps"]) > len(times)
+    for total in report["operators"]:
+        own = [step for step in report["steps"] if step["operator"] == total["operator"]]
+        assert total["ms"] == pytest.approx(sum(step["ms"] for step in own), rel=1e-4)
 
 
 def test_the_trace_cannot_replace_the_model(tmp_path):

@@ -86,3 +86,33 @@ def test_an_engine(save_model, tmp_path):
     assert sard_json("verify", tmp_path / "wrong.sard", status=1)["node"]["name"] == "down"
     sard("build", DEMO / "digits.onnx", "-o", tmp_path / "sound.sard")
     assert sard_json("verify", tmp_path / "sound.sard")["agrees"]
+
+
+SCALED = "g (float[n, 3] x) => (float[n, 3] y, float[n, 3] z) { y = Mul(x, k) z = Neg(x) }"
+
+
+def test_against_another_model(save_model):
+    model, near, far = (save_model(SCALED, {"k": np.float32(k)}) for k in (2, 2.0001, 2.1))
+    assert sard_json("verify", model, "--against", near)["agrees"]
+    outputs = sard_json("verify", model, "--against", far, status=1)["outputs"]
+    assert [output["agrees"] for output in outputs] == [False, True]
+    assert outputs[0]["error"] == pytest.approx(0.1 / 2.1, rel=1e-4)
+    halves = save_model("g (float16[n, 3] a) => (float16[n, 3] z) { z = Neg(a) }")
+    report = sard_json("verify", model, "--against", halves)
+    assert (report["agrees"], report["not_compared"]) == (True, ["y"])
+    unrelated = save_model("g (float[n, 3] x) => (float[n, 3] w) { w = Neg(x) }")
+    assert "none of the model's outputs" in sard_error("verify", model, "--against", unrelated)
+
+
+def test_against_saved_outputs(save_model, tmp_path):
+    model, x = save_model(SCALED, {"k": np.float32(2)}), random_array((2, 3))
+    np.save(tmp_path / "x.npy", x)
+    given, folder = ["--input", tmp_path / "x.npy"], tmp_path / "saved"
+    sard("run", model, *given, "--output", folder)
+    assert len(sard_json("verify", model, *given, "--against", folder)["outputs"]) == 2
+    assert "input 'x'" in sard_error("verify", model, "--against", folder)
+    np.save(folder / "z.npy", x)
+    assert "z  DIVERGES" in sard("verify", model, *given, "--against", folder, status=1).stdout
+    np.savez(tmp_path / "saved.npz", y=np.float64(x) * 2)
+    printed = sard("verify", model, *given, "--against", tmp_path / "saved.npz").stdout
+    assert "1 of the outputs, from 'z' on" in printed

@@ -11,13 +11,13 @@ PROGRAM = BUILD / "bin/sard"
 DEMO = ROOT / "examples/demo"
 
 
-def sard(*arguments, status=0, **options):
+def sard(*arguments, status=0, timeout=120, **options):
     """The finished process, whose exit status must be `status`."""
     result = subprocess.run(
         [PROGRAM, *map(str, arguments)],
         capture_output=True,
         encoding="utf-8",
-        timeout=120,
+        timeout=timeout,
         check=False,
         **options,
     )

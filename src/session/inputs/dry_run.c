@@ -19,10 +19,23 @@ static const tensor *facts_of(const tensor *const *known, const value *v) {
     return !v ? NULL : known[v->id] ? known[v->id] : &v->facts;
 }
 
+static bool is_model_input(const walker *w, const tensor *facts) {
+    return (uintptr_t)facts - (uintptr_t)w->inputs < (size_t)w->input_count * sizeof *facts;
+}
+
 static void note_read(const walker *w, const tensor *facts) {
-    uintptr_t offset = (uintptr_t)facts - (uintptr_t)w->inputs;
-    if (offset < (size_t)w->input_count * sizeof *facts)
-        w->is_read[offset / sizeof *facts] = true;
+    if (is_model_input(w, facts))
+        w->is_read[facts - w->inputs] = true;
+}
+
+/* Concat passes over an empty tensor of any shape, but an empty cache should have the right one. */
+static sard_status check_empty_cache(const walker *w, const op_call *call) {
+    const tensor *past = call->inputs[0], *present = call->outputs[0];
+    int differing = 0;
+    for (int axis = 0; is_model_input(w, past) && past->rank == present->rank && axis < past->rank;
+         axis++)
+        differing += dim_differs(past->shape[axis], present->shape[axis]);
+    return differing > 1 ? SARD_INVALID_ARGUMENT : SARD_OK;
 }
 
 static sard_status walk_graph(walker *w, const graph *g, const tensor *const *inputs,
@@ -59,7 +72,7 @@ static sard_status pass_node(walker *w, const node *n, const tensor **known, dou
     tensor **outputs = arena_array(&w->memory, (size_t)n->output_count, sizeof(tensor *));
     tensor *made = arena_array(&w->memory, (size_t)n->output_count, sizeof *made);
     if (!inputs || !outputs || !made)
-        return fail_memory(&w->result->refusal);
+        return fail_memory(NULL);
     for (int i = 0; i < n->input_count; i++)
         inputs[i] = facts_of(known, n->inputs[i]);
     for (int i = 0; i < n->output_count; i++)
@@ -71,13 +84,15 @@ static sard_status pass_node(walker *w, const node *n, const tensor **known, dou
                     .input_count = n->input_count,
                     .output_count = n->output_count,
                     .dims = &w->dims,
-                    .error = &w->result->refusal};
+                    .error = NULL};
     w->result->node_count++;
     if (node_subgraph(n, 0))
         return pass_subgraphs(w, &call, known, weight);
     for (int i = 0; i < n->input_count; i++)
         note_read(w, inputs[i]);
     TRY(op_infer(&call));
+    if (strcmp(n->op_type, "Concat") == 0)
+        TRY(check_empty_cache(w, &call));
     return op_infer_contents(&call, &w->memory);
 }
 
@@ -86,7 +101,7 @@ static sard_status walk_graph(walker *w, const graph *g, const tensor *const *in
                               const tensor **outputs, double weight) {
     const tensor **known = arena_array(&w->memory, (size_t)g->value_count, sizeof(tensor *));
     if (!known)
-        return fail_memory(&w->result->refusal);
+        return fail_memory(NULL);
     for (int i = 0; i < g->input_count; i++)
         known[g->inputs[i]->id] = inputs[i];
     for (const node *n = g->first; n; n = n->next) {

@@ -10,7 +10,6 @@ typedef struct dry_run_result {
     /* How far it came: the nodes passed in the main graph, and then in each If that it was in. */
     double progress;
     int64_t node_count; /* of all that it tried */
-    sard_error refusal;
 } dry_run_result;
 
 /* `inputs` has the facts of each input of the main graph. `is_read` gets, for each, whether a node

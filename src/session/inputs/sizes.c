@@ -103,12 +103,16 @@ static int64_t batch_size(const completion *c) {
     return 1;
 }
 
-/* No sequence is longer than a table of positions. */
+/* A sequence and its past are not longer than a table of positions. */
 static int64_t usual_length(const completion *c) {
-    int64_t length = USUAL_LENGTH;
+    int64_t length = USUAL_LENGTH, past = 0;
+    for (const variable *v = c->variables; v; v = v->next)
+        if (v->is_given && c->roles[v->input].kind == ROLE_CACHE &&
+            v->axis == c->roles[v->input].axis)
+            past = max_i64(past, v->size);
     for (int i = 0; i < c->count; i++)
         if (c->roles[i].kind == ROLE_POSITIONS && c->roles[i].bound > 0)
-            length = min_i64(length, c->roles[i].bound);
+            length = min_i64(length, max_i64(1, c->roles[i].bound - past));
     return length;
 }
 
@@ -150,6 +154,15 @@ static int64_t named_sum(const completion *c, const char *name) {
     return sum;
 }
 
+/* The past is what a mask of a set length covers beyond the new tokens. */
+static int64_t masked_past(const completion *c) {
+    for (const variable *v = c->variables; v && c->invents; v = v->next)
+        if (v->is_given && role_is_mask(c->roles[v->input].kind) && v->axis > 0 &&
+            v->axis == c->facts[v->input].rank - 1)
+            return max_i64(0, v->size - completion_sequence_length(c, v->input));
+    return 0;
+}
+
 /* The size of an axis that only derived inputs have. */
 static int64_t following_size(const completion *c, const variable *v) {
     role_kind kind = c->roles[v->input].kind;
@@ -162,7 +175,7 @@ static int64_t following_size(const completion *c, const variable *v) {
     if (is_sequence)
         return completion_sequence_length(c, v->input);
     if (kind == ROLE_CACHE && v->axis == c->roles[v->input].axis)
-        return v->size;
+        return masked_past(c);
     if (v->axis == 0 || (kind == ROLE_STATE && v->axis == 1))
         return batch_size(c);
     return role_is_mask(kind) ? 1 : v->size;

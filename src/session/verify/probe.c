@@ -33,14 +33,28 @@ static bool is_read_after(const value *v, int cut) {
     return false;
 }
 
-static sard_status expose(probe *look, module *unit, sard_error *error) {
-    graph *g = unit->main;
-    size_t most = unit->output_count + (size_t)g->value_count;
-    sard_port *ports = arena_array(&unit->memory, most, sizeof *ports);
-    value **values = arena_array(&unit->memory, most, sizeof(value *));
-    if (!ports || !values)
+sard_status probe_add_outputs(module *unit, value *const *values, size_t count, sard_error *error) {
+    size_t first = unit->output_count;
+    sard_port *ports = arena_array(&unit->memory, first + count, sizeof *ports);
+    if (!ports || !node_resize_inputs(unit->main->results, (int)(first + count)))
         return fail_memory(error);
-    size_t count = unit->output_count;
+    for (size_t i = 0; i < first; i++)
+        ports[i] = unit->outputs[i];
+    for (size_t i = 0; i < count; i++) {
+        ports[first + i] = (sard_port){.name = values[i]->name, .type_text = "", .rank = -1};
+        node_set_input(unit->main->results, (int)(first + i), values[i]);
+    }
+    unit->outputs = ports;
+    unit->output_count = first + count;
+    return SARD_OK;
+}
+
+static sard_status expose(probe *look, module *unit, sard_error *error) {
+    const graph *g = unit->main;
+    value **values = arena_array(&unit->memory, (size_t)g->value_count, sizeof(value *));
+    if (!values)
+        return fail_memory(error);
+    size_t count = 0;
     for (const node *n = g->first; n && n->position < look->cut; n = n->next) {
         look->last_name = n->name;
         look->last_type = n->op_type;
@@ -48,17 +62,7 @@ static sard_status expose(probe *look, module *unit, sard_error *error) {
             if (is_read_after(n->outputs[i], look->cut))
                 values[count++] = n->outputs[i];
     }
-    if (!node_resize_inputs(g->results, (int)count))
-        return fail_memory(error);
-    for (size_t i = 0; i < count; i++) {
-        ports[i] = values[i] ? (sard_port){.name = values[i]->name, .type_text = "", .rank = -1}
-                             : unit->outputs[i];
-        if (values[i])
-            node_set_input(g->results, (int)i, values[i]);
-    }
-    unit->outputs = ports;
-    unit->output_count = count;
-    return SARD_OK;
+    return probe_add_outputs(unit, values, count, error);
 }
 
 sard_status probe_apply(probe *look, module *unit, sard_error *error) {
@@ -68,5 +72,11 @@ sard_status probe_apply(probe *look, module *unit, sard_error *error) {
     look->node_count = graph_number_nodes(unit->main);
     look->own_output_count = unit->output_count;
     TRY(seed_random_nodes(look, unit, error));
-    return look->cut == NO_CUT ? SARD_OK : expose(look, unit, error);
+    if (look->cut != NO_CUT)
+        TRY(expose(look, unit, error));
+    look->cut_output_end = unit->output_count;
+    if (!look->has_checkpoints)
+        return SARD_OK;
+    return checkpoints_insert(unit, look->fast_outputs, look->fast_output_count, &look->checkpoints,
+                              error);
 }

@@ -1,16 +1,19 @@
-/* Compares the fast path with the plain one. If the outputs differ, it finds the first node that
- * diverges by bisection: it cuts the graph, and makes outputs of the values that are read after the
- * cut. Making every value an output would prevent fusion, and so hide what is being tested. */
+/* Compares the fast path with the plain one. If the outputs differ, it runs both again with
+ * checkpoints, to see whether rounding explains that. If not, it finds the first node that diverges
+ * by bisection: it cuts the graph, and makes outputs of the values that are read after the cut.
+ * Making every value an output would prevent fusion, and so hide what is being tested. */
 #include "session/verify/verify.h"
 
-#include "base/text.h"
 #include "session/load/load.h"
 #include "session/run/context.h"
 #include "session/run/handle.h"
-#include "session/verify/difference.h"
 #include "session/verify/probe.h"
 
 #include <math.h>
+
+/* Checkpoints can undo a fusion, and so change which way the ties fall. The usual run may then be
+ * this many times as far from the plain one as the run in which only rounding was found. */
+#define ROUNDING_SPREAD 3
 
 typedef struct request {
     const sard_source *source;
@@ -18,6 +21,7 @@ typedef struct request {
     const sard_tensor *const *inputs;
     size_t input_count;
     double tolerance;
+    bool has_checkpoints;
     sard_error *error;
 } request;
 
@@ -60,57 +64,79 @@ static sard_status run_path(const request *asked, const sard_options *options, p
     return status;
 }
 
-/* The caller releases the pair after a failure too. */
-static sard_status pair_run(const request *asked, int cut, path_pair *both) {
-    *both = (path_pair){.plain.look.cut = cut, .fast.look.cut = cut};
-    sard_options plain = *asked->options, fast = *asked->options;
+static sard_status run_plain(const request *asked, int cut, path_pair *both) {
+    both->plain.look = (probe){.cut = cut,
+                               .has_checkpoints = asked->has_checkpoints,
+                               .fast_outputs = both->fast.outputs,
+                               .fast_output_count = both->fast.output_count};
+    sard_options plain = *asked->options;
     plain.providers = (provider_list){.entries = {{.kind = PROVIDER_CPU}}, .count = 1};
     plain.device = 0;
     plain.optimize = OPTIMIZE_NONE;
     plain.probe = &both->plain.look;
-    TRY(run_path(asked, &plain, &both->plain));
-    /* Without a probe, an engine runs as it was prepared. */
-    fast.probe = cut != NO_CUT || both->plain.look.has_seeded ? &both->fast.look : NULL;
+    return run_path(asked, &plain, &both->plain);
+}
+
+/* Without a probe, an engine runs as it was prepared. */
+static sard_status run_fast(const request *asked, int cut, bool has_probe, path_pair *both) {
+    both->fast.look = (probe){.cut = cut, .has_checkpoints = asked->has_checkpoints};
+    sard_options fast = *asked->options;
+    fast.probe = has_probe ? &both->fast.look : NULL;
     sard_status status = run_path(asked, &fast, &both->fast);
     if (status != SARD_OK)
         error_prefix(asked->error, "only the fast path failed");
     return status;
 }
 
-/* Writes a JSON object for each output from `first` on, and returns whether any diverges. */
-static bool write_values(const request *asked, const path_pair *both, size_t first, text *out) {
-    bool diverges = false;
-    text_format(out, "[");
-    for (size_t i = first; i < both->plain.output_count; i++) {
-        difference found =
-            difference_measure(both->fast.outputs[i], both->plain.outputs[i], asked->tolerance);
-        diverges |= found.diverges;
-        char number[32] = "null";
-        if (isfinite(found.relative))
-            number_format(number, sizeof number, "%.6g", found.relative);
+static double tolerance_of(const request *asked, const path_pair *both) {
+    return fmax(asked->tolerance, both->plain.look.checkpoints.least_tolerance);
+}
+
+/* Adds a value to `out`, unless that is NULL, and returns whether it diverges. */
+static bool note_value(const char *name, const difference *found, text *out) {
+    if (out) {
         text_json_next(out, NULL);
-        text_format(out, "{");
-        text_json_field(out, "name", sard_model_output(both->plain.model, i)->name);
-        text_format(out, ",\"agrees\":%s,\"error\":%s", found.diverges ? "false" : "true", number);
-        text_json_field(out, "detail", found.detail);
-        text_format(out, "}");
+        difference_write(name, found, out);
     }
-    text_format(out, "]");
+    return found->diverges;
+}
+
+/* Whether a checkpoint before the cut diverges. Those that do are added to `out`. */
+static bool check_checkpoints(const request *asked, const path_pair *both, int cut, text *out) {
+    const checkpoint_list *list = &both->plain.look.checkpoints;
+    bool diverges = false;
+    for (const checkpoint *point = list->items; point != list->items + list->count; point++) {
+        if (point->position >= cut)
+            continue;
+        difference found = checkpoint_measure(point, both->fast.outputs, both->plain.outputs,
+                                              tolerance_of(asked, both));
+        if (found.diverges)
+            diverges = note_value(point->name, &found, out);
+    }
     return diverges;
 }
 
 /* If a value diverges at the cut, `culprit` becomes the JSON for the node just before it. */
 static sard_status try_cut(const request *asked, int cut, text *culprit, bool *diverges) {
-    path_pair both;
-    sard_status status = pair_run(asked, cut, &both);
+    path_pair both = {0};
+    sard_status status = run_fast(asked, cut, true, &both);
+    if (status == SARD_OK)
+        status = run_plain(asked, cut, &both);
     text found = {0};
     if (status == SARD_OK) {
+        const probe *look = &both.plain.look;
         text_format(&found, "{");
-        text_json_field(&found, "name", both.plain.look.last_name);
-        text_json_field(&found, "operator", both.plain.look.last_type);
-        text_json_next(&found, "values");
-        *diverges = write_values(asked, &both, both.plain.look.own_output_count, &found);
-        text_format(&found, "}");
+        text_json_field(&found, "name", look->last_name);
+        text_json_field(&found, "operator", look->last_type);
+        text_format(&found, ",\"values\":[");
+        *diverges = check_checkpoints(asked, &both, cut, &found);
+        for (size_t i = look->own_output_count; i < look->cut_output_end; i++) {
+            difference gap = difference_measure(both.fast.outputs[i], both.plain.outputs[i],
+                                                tolerance_of(asked, &both));
+            if (gap.diverges)
+                *diverges = note_value(sard_model_output(both.plain.model, i)->name, &gap, &found);
+        }
+        text_format(&found, "]}");
     }
     pair_release(&both);
     memory_free(*diverges ? culprit->data : found.data);
@@ -136,22 +162,80 @@ static sard_status write_culprit(const request *asked, int node_count, text *out
     return status;
 }
 
-static sard_status write_report(const request *asked, bool finds_node, int *agrees, text *out) {
-    path_pair both;
-    sard_status status = pair_run(asked, NO_CUT, &both);
-    int node_count = both.plain.look.node_count;
-    bool diverges = false;
-    if (status == SARD_OK) {
-        text_format(out, "{");
-        text_json_field(out, "provider", both.fast.model->providers[0]->name);
-        text_json_next(out, "outputs");
-        diverges = write_values(asked, &both, 0, out);
-        text_format(out, ",\"agrees\":%s,\"node\":", diverges ? "false" : "true");
+/* Whether the usual run's output is as good as that of the run with checkpoints. */
+static bool is_rounding(const path_pair *usual, const path_pair *checked, size_t i, double error,
+                        double tolerance) {
+    if (difference_measure(checked->fast.outputs[i], checked->plain.outputs[i], tolerance).diverges)
+        return false;
+    if (!difference_measure(usual->fast.outputs[i], checked->plain.outputs[i], tolerance).diverges)
+        return true;
+    double shown =
+        difference_measure(checked->fast.outputs[i], usual->plain.outputs[i], 0).relative;
+    return isfinite(shown) && error <= ROUNDING_SPREAD * shown;
+}
+
+/* Clears the outputs whose errors come from rounding. `has_checkpoints` stays set if they work. */
+static sard_status explain(request *asked, const path_pair *usual, difference *found) {
+    path_pair checked = {0};
+    asked->has_checkpoints = true;
+    sard_status status = run_fast(asked, NO_CUT, true, &checked);
+    const checkpoint_list *list = &checked.fast.look.checkpoints;
+    asked->has_checkpoints = status == SARD_OK && (list->count > 0 || list->least_tolerance > 0);
+    if (asked->has_checkpoints)
+        status = run_plain(asked, NO_CUT, &checked);
+    /* A fault can give values that the plain path cannot go on from. */
+    if (status == SARD_INVALID_MODEL || status == SARD_INVALID_ARGUMENT) {
+        asked->has_checkpoints = false;
+        status = SARD_OK;
     }
+    bool is_sound = status == SARD_OK && asked->has_checkpoints &&
+                    !check_checkpoints(asked, &checked, INT32_MAX, NULL);
+    for (size_t i = 0; is_sound && i < usual->plain.output_count; i++) {
+        found[i].is_rounding =
+            found[i].diverges &&
+            is_rounding(usual, &checked, i, found[i].relative, tolerance_of(asked, &checked));
+        found[i].diverges &= !found[i].is_rounding;
+    }
+    pair_release(&checked);
+    return status;
+}
+
+static sard_status write_outputs(request *asked, const path_pair *both, int *agrees, text *out) {
+    size_t count = both->plain.output_count;
+    difference *found = memory_allocate_zeroed(NULL, count * sizeof *found);
+    if (!found)
+        return fail_memory(asked->error);
+    bool diverges = false;
+    for (size_t i = 0; i < count; i++) {
+        found[i] =
+            difference_measure(both->fast.outputs[i], both->plain.outputs[i], asked->tolerance);
+        diverges |= found[i].diverges;
+    }
+    sard_status status = diverges ? explain(asked, both, found) : SARD_OK;
+    text_format(out, "{");
+    text_json_field(out, "provider", both->fast.model->providers[0]->name);
+    text_format(out, ",\"outputs\":[");
+    diverges = false;
+    for (size_t i = 0; i < count; i++)
+        diverges |= note_value(sard_model_output(both->plain.model, i)->name, &found[i], out);
+    text_format(out, "],\"agrees\":%s,\"node\":", diverges ? "false" : "true");
+    memory_free(found);
+    if (status == SARD_OK)
+        *agrees = !diverges;
+    return status;
+}
+
+static sard_status write_report(request *asked, bool finds_node, int *agrees, text *out) {
+    path_pair both = {0};
+    sard_status status = run_plain(asked, NO_CUT, &both);
+    if (status == SARD_OK)
+        status = run_fast(asked, NO_CUT, both.plain.look.has_seeded, &both);
+    if (status == SARD_OK)
+        status = write_outputs(asked, &both, agrees, out);
+    int node_count = both.plain.look.node_count;
     pair_release(&both);
     TRY(status);
-    *agrees = !diverges;
-    TRY(write_culprit(asked, diverges && finds_node ? node_count : 0, out));
+    TRY(write_culprit(asked, !*agrees && finds_node ? node_count : 0, out));
     text_format(out, "}");
     return SARD_OK;
 }

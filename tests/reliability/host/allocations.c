@@ -197,7 +197,8 @@ static sard_status attempt_report(trial *t, sard_error *error) {
 }
 
 static void check_report(trial *t, sard_status status) {
-    require(status != SARD_OK || !strstr(t->json, "false"), "a false verdict: %s", t->json);
+    require(status != SARD_OK || !strstr(t->json, "\"agrees\":false"), "a false verdict: %s",
+            t->json);
 }
 
 static const struct action {
