@@ -172,6 +172,25 @@ def test_depthwise_windows_that_slide(size, kernel, settings, x_type):
     check_on_avx2(model, feeds, "integer_depthwise_sliding")
 
 
+@pytest.mark.parametrize("x_type", BYTES)
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "settings"),
+    [
+        ((2, 32, 23, 27), (80, 32, 3, 3), {"pads": [1, 1, 1, 1]}),
+        ((1, 272, 14, 11), (32, 272, 3, 3), {"pads": [0, 5, 4, 0]}),
+        ((3, 96, 10, 10), (64, 48, 3, 3), {"group": 2}),
+    ],
+)
+def test_winograd_is_exact(x_shape, w_shape, settings, x_type):
+    """The top lines by the first two filters give the largest sums that there are."""
+    x, w = random_bytes(x_shape, x_type), random_bytes(w_shape, np.int8, 1)
+    x[:, :, :3], x[:, :, 3:6], w[0], w[1] = np.iinfo(x_type).min, np.iinfo(x_type).max, -128, 127
+    feeds = {"x": x, "w": w, "zero": random_bytes((), x_type, 2)}
+    model = node_model("ConvInteger", feeds, constants=["w"], dynamic=True, **settings)
+    check_exact(model, feeds, {"integer_conv", "integer_conv_winograd"}, batched=["x"])
+    check_on_avx2(model, feeds, "integer_conv_winograd")
+
+
 @pytest.mark.parametrize("w_type", BYTES)
 def test_dynamic_quantization_is_two_kernels(w_type):
     model = parse_model(
@@ -244,6 +263,12 @@ def test_qdq_layers_pass_bytes_to_each_other(dtype, channels):
     assert ran[-2:] == ["quantize", "integer_gemm"]
     for got, wanted in zip(run_sard(model, feeds), run_onnxruntime(model, feeds), strict=True):
         np.testing.assert_array_equal(got, wanted)
+
+
+def test_winograd_with_a_residual():
+    model, feeds = residual_block(np.int8, 48), {"x": random_array([9, 48, 8, 8])}
+    check_exact(model, feeds, {"integer_conv", "integer_conv_winograd"}, batched=["x"])
+    check_on_avx2(model, feeds, "integer_conv_winograd")
 
 
 def test_a_residual_that_broadcasts_runs_unfused():

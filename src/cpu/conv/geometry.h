@@ -15,6 +15,21 @@ static inline window_axis pointwise_axis(int64_t size) {
     return (window_axis){.input = size, .output = size, .kernel = 1, .stride = 1, .dilation = 1};
 }
 
+static inline bool is_pointwise_axis(const window_axis *axis) {
+    return axis->kernel == 1 && axis->stride == 1 && axis->input == axis->output;
+}
+
+/* Whether the window has at most two axes. */
+static inline bool is_flat(const conv_geometry *g) {
+    return g->depth.input == 1 && is_pointwise_axis(&g->depth);
+}
+
+/* Whether each output pixel reads just the input pixel of its number. */
+static inline bool reads_each_pixel(const conv_geometry *g) {
+    return is_pointwise_axis(&g->depth) && is_pointwise_axis(&g->height) &&
+           is_pointwise_axis(&g->width);
+}
+
 /* What one output position sees along one axis. */
 typedef struct window_reach {
     int64_t first, count; /* in the input */

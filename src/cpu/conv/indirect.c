@@ -167,10 +167,6 @@ static void read_padded_lines(binder *b, const value *input, conv_task *task) {
                            .dilation = 1};
 }
 
-static bool is_pointwise(const window_axis *axis) {
-    return axis->kernel == 1 && axis->stride == 1 && axis->input == axis->output;
-}
-
 static void plan_tables(binder *b, conv_task *task) {
     const conv_geometry *g = &task->geometry;
     int64_t *offsets = binder_allocate(b, (size_t)task->taps, sizeof *offsets);
@@ -216,7 +212,7 @@ static sard_status conv_bind(binder *b, const step *s) {
     task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
     task.split = gemm_split_work(s->provider, task.groups, tensor_count(task.y) / weights->shape[0],
                                  task.group_outputs, task.taps * task.depth, binder_threads(b));
-    if (!is_pointwise(&g->depth) || !is_pointwise(&g->height) || !is_pointwise(width))
+    if (!reads_each_pixel(g))
         plan_tables(b, &task);
     binder_emit(b, task.tap_offsets ? "conv_indirect" : "conv_pointwise", run_convolution, &task,
                 sizeof task, convolution_flops(task.y, weights));

@@ -13,11 +13,16 @@
 /* This many multiply-adds of bytes take about the time and memory of one of floats. */
 #define BYTES_PER_FLOAT 4
 
-/* A piece of a depthwise convolution is read once for each strip of its channels, so it should stay
- * in cache, but have enough pixels to pay for starting a strip. */
 enum {
+    /* A piece of a depthwise convolution is read once for each strip of its channels, so it should
+     * stay in cache, but have enough pixels to pay for starting a strip. */
     DEPTHWISE_PIECE_BYTES = 32 << 10,
-    DEPTHWISE_PIECE_PIXELS = 256
+    DEPTHWISE_PIECE_PIXELS = 256,
+    /* A piece's transformed inputs should stay in cache, but each piece transforms the weights. */
+    WINOGRAD_PIECE_INPUTS = 3584, /* tiles times channels */
+    LEAST_PIECE_TILES = 18,
+    MOST_PIECE_TILES = 42,
+    LEAST_WINOGRAD_CHANNELS = 32
 };
 
 typedef struct integer_parameters {
@@ -106,41 +111,83 @@ static void measure_matrices(integer_task *task) {
                                      .channels = task->b.depth};
 }
 
-/* Also chooses the kernel, and returns the name of the task. */
-static const char *split_work(binder *b, const provider *cpu, integer_task *task) {
+static int64_t output_pixels(const conv_geometry *g) {
+    return g->batch * g->depth.output * g->height.output * g->width.output;
+}
+
+static gemm_split split_into(int64_t matrices, int64_t rows, int64_t piece_rows, int64_t columns,
+                             int64_t piece_columns) {
+    gemm_split split = {.rows = rows,
+                        .columns = columns,
+                        .piece_rows = piece_rows,
+                        .piece_columns = piece_columns,
+                        .row_pieces = divide_up(rows, piece_rows),
+                        .column_pieces = divide_up(columns, piece_columns),
+                        .shares_by_rows = true};
+    split.count = matrices * split.row_pieces * split.column_pieces;
+    return split;
+}
+
+/* This and the next two functions set the task's kernel, split and scratch, and return its name. */
+static const char *plan_depthwise(binder *b, integer_task *task) {
+    const integer_source *source = &task->b;
+    const struct integer_gemm_kernels *kernels = source->kernels;
+    int64_t rows = output_pixels(&task->geometry), columns = source->columns;
+    int64_t grain =
+        min_i64(grain_for(rows, columns * source->taps / BYTES_PER_FLOAT, binder_threads(b)),
+                max_i64(DEPTHWISE_PIECE_PIXELS, DEPTHWISE_PIECE_BYTES / columns));
+    task->split = split_into(1, rows, grain, columns, columns);
+    bool slides = kernels->slide && kernels->can_slide(&task->geometry);
+    int64_t bytes = slides ? SLIDE_PADDING_PIXELS * columns
+                           : kernels->scratch_bytes(grain, source->taps, columns);
+    task->scratch = binder_worker_space(b, (size_t)bytes);
+    task->kernel = slides ? kernels->slide : kernels->depthwise;
+    return slides ? "integer_depthwise_sliding" : "integer_depthwise";
+}
+
+static bool is_dense_three(const window_axis *axis) {
+    return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+/* Returns NULL if Winograd cannot take the layer, or would be slower. The sums are the same either
+ * way, so the choice may depend on the batch and the threads. */
+static const char *plan_winograd(binder *b, integer_task *task) {
     const conv_geometry *g = &task->geometry;
     const integer_source *source = &task->b;
-    int64_t rows = g->batch * g->depth.output * g->height.output * g->width.output;
+    int64_t channels = source->depth, columns = source->columns, threads = binder_threads(b);
+    if (!source->kernels->winograd || task->has_zero_points || !is_dense_three(&g->height) ||
+        !is_dense_three(&g->width) || !is_flat(g) || channels % WINOGRAD_UNIT != 0 ||
+        columns % WINOGRAD_UNIT != 0 || min_i64(channels, columns) < LEAST_WINOGRAD_CHANNELS)
+        return NULL;
+    int64_t tiles = g->batch * divide_up(g->height.output, WINOGRAD_SIDE) *
+                    divide_up(g->width.output, WINOGRAD_SIDE);
+    int64_t pieces = divide_up(
+        tiles, clamp_i64(WINOGRAD_PIECE_INPUTS / channels, LEAST_PIECE_TILES, MOST_PIECE_TILES));
+    if (pieces >= threads)
+        pieces = round_up(pieces, threads);
+    /* Cycles on a Zen 3, for two channels by a vector of columns. */
+    if (26 * tiles + 50 * pieces >= 3 * output_pixels(g))
+        return NULL;
+    int64_t column_pieces = divide_up(threads, pieces * source->matrices);
+    task->split = split_into(source->matrices, tiles, divide_up(tiles, pieces), columns,
+                             round_up(divide_up(columns, column_pieces), WINOGRAD_UNIT));
+    task->scratch = binder_worker_space(
+        b, (size_t)source->kernels->winograd_scratch_bytes(task->split.piece_rows, channels));
+    task->kernel = source->kernels->winograd;
+    return "integer_conv_winograd";
+}
+
+static const char *plan_products(binder *b, const step *s, integer_task *task) {
+    const integer_source *source = &task->b;
     int64_t depth = source->taps * source->depth;
-    int threads = binder_threads(b);
-    if (source->is_depthwise) {
-        int64_t grain = grain_for(rows, source->columns * depth / BYTES_PER_FLOAT, threads);
-        grain = min_i64(grain,
-                        max_i64(DEPTHWISE_PIECE_PIXELS, DEPTHWISE_PIECE_BYTES / source->columns));
-        task->split = (gemm_split){.rows = rows,
-                                   .columns = source->columns,
-                                   .piece_rows = grain,
-                                   .piece_columns = source->columns,
-                                   .row_pieces = divide_up(rows, grain),
-                                   .column_pieces = 1,
-                                   .count = divide_up(rows, grain)};
-    } else {
-        task->split =
-            gemm_split_work(cpu, task->batches.batches ? task->batches.batches : source->matrices,
-                            rows, source->columns, divide_up(depth, BYTES_PER_FLOAT), threads);
-    }
-    const struct integer_gemm_kernels *kernels = source->kernels;
-    bool slides = source->is_depthwise && kernels->slide && kernels->can_slide(g);
-    int64_t bytes = slides ? SLIDE_PADDING_PIXELS * source->columns
-                           : kernels->scratch_bytes(task->split.piece_rows, depth,
-                                                    source->is_depthwise * source->columns);
-    task->scratch = binder_worker_space(b, (size_t)bytes);
-    task->kernel = slides                 ? kernels->slide
-                   : source->is_depthwise ? kernels->depthwise
-                                          : kernels->multiply;
-    return slides                 ? "integer_depthwise_sliding"
-           : source->is_depthwise ? "integer_depthwise"
-                                  : "integer_conv";
+    task->split = gemm_split_work(s->provider,
+                                  task->batches.batches ? task->batches.batches : source->matrices,
+                                  output_pixels(&task->geometry), source->columns,
+                                  divide_up(depth, BYTES_PER_FLOAT), binder_threads(b));
+    task->scratch = binder_worker_space(
+        b, (size_t)source->kernels->scratch_bytes(task->split.piece_rows, depth, 0));
+    task->kernel = source->kernels->multiply;
+    return s->nodes[0]->op == &op_conv_integer ? "integer_conv" : "integer_gemm";
 }
 
 /* Whether B's zero points, if any, are one number or one for each of `count` columns. */
@@ -198,10 +245,12 @@ static sard_status integer_bind(binder *b, const step *s) {
     } else {
         measure_matrices(&task);
     }
-    const char *name = split_work(b, s->provider, &task);
+    const char *name = task.b.is_depthwise ? plan_depthwise(b, &task) : plan_winograd(b, &task);
+    if (!name)
+        name = plan_products(b, s, &task);
     int fused_nodes = integer_epilogue_bind(b, s, &parameters->epilogue, convolves ? strides : NULL,
                                             convolves ? 1 : sums->rank - 1, &task.epilogue);
-    binder_emit(b, convolves ? name : "integer_gemm", run_integer, &task, sizeof task,
+    binder_emit(b, name, run_integer, &task, sizeof task,
                 2 * (double)tensor_count(sums) * (double)(task.b.taps * task.b.depth));
     return binder_bind_unfused(b, s, fused_nodes);
 }

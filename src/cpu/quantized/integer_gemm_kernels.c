@@ -3,6 +3,7 @@
 #if defined(DOT_SATURATES)
 #include "cpu/quantized/integer_chains.h"
 #include "cpu/quantized/integer_windows.h"
+#include "cpu/quantized/integer_winograd.h"
 #else
 #include "cpu/quantized/integer_dot.h"
 #endif
@@ -173,5 +174,7 @@ DEFINE_KERNELS(integer_gemm) = {.lanes = VEC_LANES,
 #if defined(DOT_SATURATES)
                                 .can_slide = can_slide,
                                 .slide = slide,
+.winograd_scratch_bytes = winograd_scratch_bytes,
+.winograd = winograd,
 #endif
                                 .depthwise = depthwise};

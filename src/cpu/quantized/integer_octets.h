@@ -213,19 +213,13 @@ static void widen_rows(const byte_rows *shared, dot_input *to, int64_t stride, u
     }
 }
 
-static bool reads_each_pixel(const window_axis *axis) {
-    return axis->kernel == 1 && axis->stride == 1 && axis->input == axis->output;
-}
-
 /* The rows of A where they lie if that is possible, or else copied to `patches`. */
 static byte_rows find_rows(const integer_block *block, dot_input *patches) {
     const conv_geometry *g = block->geometry;
     byte_rows rows = {.count = block->rows, .depth = block->depth};
     int64_t later_rows = g->batch * g->depth.output * g->height.output * g->width.output -
                          block->first_row - block->rows;
-    if (reads_each_pixel(&g->depth) && reads_each_pixel(&g->height) &&
-        reads_each_pixel(&g->width) &&
-        block->depth + later_rows * g->channels >= round_up(block->depth, STEP_BYTES)) {
+    if (reads_each_pixel(g) && block->depth + later_rows * g->channels >= round_up(block->depth, STEP_BYTES)) {
         rows.flips = every_byte(block->a_scale.flip);
         rows.bytes = block->a + block->first_row * g->channels;
         rows.stride = g->channels;

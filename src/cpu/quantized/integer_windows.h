@@ -27,8 +27,7 @@ typedef struct window_job {
 
 static bool can_slide(const conv_geometry *g) {
     const window_axis *width = &g->width;
-    return g->depth.kernel == 1 && g->depth.input == 1 && g->depth.output == 1 &&
-           g->depth.pad_begin == 0 && g->height.kernel <= TALLEST_WINDOW && width->dilation == 1 &&
+    return is_flat(g) && g->height.kernel <= TALLEST_WINDOW && width->dilation == 1 &&
            g->channels % VEC_LANES == 0 &&
            (width->kernel == 3 || width->kernel == 5 ? width->stride <= 2
                                                      : width->kernel == 7 && width->stride == 1);
