@@ -3,6 +3,7 @@
 /* convolutions and matmuls */
 STEP_KIND(conv_planar)
 STEP_KIND(conv_block)
+STEP_KIND(conv_scaled)
 STEP_KIND(conv_depthwise)
 STEP_KIND(conv_grouped)
 STEP_KIND(conv_scatter)

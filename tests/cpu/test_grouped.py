@@ -63,7 +63,7 @@ def test_a_bottleneck_with_groups_runs_over_bands():
         }""",
         {name: random_array(shape, seed=i) for i, (name, shape) in enumerate(shapes.items())},
     )
-    check_fast(model, {"x": random_array([2, 20, 17, 23])}, "conv_block", batched=["x"])
+    check_fast(model, {"x": random_array([2, 20, 45, 9])}, "conv_block", batched=["x"])
 
 
 def test_the_epilogue_is_fused():

@@ -31,7 +31,7 @@ def check_exact(model, feeds, kernels, batched=()):
 def check_on_avx2(model, feeds, kernel):
     if "avx2" in Path("/proc/cpuinfo").read_text():
         with mock.patch.dict(os.environ, SARD_ISA="avx2"):
-            assert kernel in kernels_run(model, feeds)
+            assert kernel in kernels_run(model, feeds, threads=1)
 
 
 @pytest.mark.parametrize(("a_type", "b_type"), SIGNS)

@@ -1,16 +1,17 @@
 /* A depthwise or grouped convolution with the pointwise ones before and after it, as in an inverted
  * residual block, run over bands of rows. The wide activations between them then never leave the
- * cache. The arithmetic and the packed weights are those of the separate steps, which run when a
- * guard fails or the image is small. */
+ * cache. A mean over the image may stand in place of the last. The arithmetic and the packed
+ * weights are those of the separate steps, which run when a guard fails or the image is small. */
 #include "cpu/conv/convolution.h"
 #include "cpu/conv/depthwise_kernels.h"
-#include "cpu/matmul/gemm_kernels.h"
+#include "cpu/matmul/gemm.h"
 #include "cpu/steps.h"
 
 enum {
     EXPAND,
     DEPTHWISE,
     PROJECT,
+    SQUEEZE,
     PARTS
 };
 
@@ -27,28 +28,28 @@ typedef struct block_parameters {
 typedef struct block_task {
     const provider *cpu;
     const tensor *x, *y;
-    const tensor *buffers;  /* for each worker: a ring of expanded lines, then a band to project */
-    conv_geometry geometry; /* of the depthwise convolution */
+    const tensor *line_sums; /* for the mean, or NULL */
+    const tensor *buffers;   /* for each worker: a ring of expanded lines, then a band to project */
+    conv_geometry geometry;  /* of the depthwise convolution */
     int64_t input_channels, output_channels, group_size;
     int64_t band_rows, ring_lines, buffer_size, shares;
     const float *weights[PARTS];
     bound_epilogue epilogues[PARTS];
 } block_task;
 
-static void multiply(const block_task *task, int part, const float *a, int64_t depth, float *c,
-                     int64_t columns, int64_t first_row, int64_t rows) {
-    KERNELS(gemm, task->cpu)
-        ->multiply(&(gemm_block){.rows = rows,
-                                 .columns = columns,
-                                 .taps = 1,
-                                 .depth = depth,
-                                 .a = a,
-                                 .a_stride = depth,
-                                 .b = task->weights[part],
-                                 .c = c,
-                                 .c_stride = columns,
-                                 .epilogue = &task->epilogues[part],
-                                 .row = first_row});
+/* The caller adds where A and C lie. */
+static gemm_block pointwise_block(const block_task *task, int part, int64_t row, int64_t rows) {
+    int64_t depth = part == EXPAND ? task->input_channels : task->geometry.channels;
+    int64_t columns = part == EXPAND ? task->geometry.channels : task->output_channels;
+    return (gemm_block){.rows = rows,
+                        .columns = columns,
+                        .taps = 1,
+                        .depth = depth,
+                        .a_stride = depth,
+                        .b = task->weights[part],
+                        .c_stride = columns,
+                        .epilogue = &task->epilogues[part],
+                        .row = row};
 }
 
 /* Expands the sample's lines from `line` up to `end` into the ring. */
@@ -58,8 +59,11 @@ static void expand_lines(const block_task *task, const float *x, float *ring, in
     for (int64_t count; line < end; line += count) {
         int64_t place = line % task->ring_lines;
         count = min_i64(end - line, task->ring_lines - place);
-        multiply(task, EXPAND, x + line * width * task->input_channels, task->input_channels,
-                 ring + place * width * channels, channels, 0, count * width);
+        gemm_block block = pointwise_block(task, EXPAND, line * width, count * width);
+        block.a = x + line * width * task->input_channels;
+        block.c = ring + place * width * channels;
+        gemm_fetch_next_rows(&block, block.a, task->geometry.height.input * width);
+        KERNELS(gemm, task->cpu)->multiply(&block);
     }
 }
 
@@ -98,11 +102,18 @@ static void run_share(const void *arguments, int64_t index, int worker) {
                                    : x + (top + r) * line_size;
             job.first_pixel = (task->weights[PROJECT] ? 0 : first_pixel) + i * width->output;
             depthwise_run_row(KERNELS(depthwise, task->cpu), &job);
+            if (task->line_sums)
+                KERNELS(depthwise, task->cpu)
+                    ->sum_pixels(y + job.first_pixel * job.channels, width->output, job.channels, 1,
+                                 (float *)task->line_sums->data +
+                                     job.first_pixel / width->output * job.channels);
         }
-        if (task->weights[PROJECT])
-            multiply(task, PROJECT, band, task->geometry.channels,
-                     y + first_pixel * task->output_channels, task->output_channels, first_pixel,
-                     rows * width->output);
+        if (!task->weights[PROJECT])
+            continue;
+        gemm_block block = pointwise_block(task, PROJECT, first_pixel, rows * width->output);
+        block.a = band;
+        block.c = y + first_pixel * task->output_channels;
+        KERNELS(gemm, task->cpu)->multiply(&block);
     }
 }
 
@@ -164,10 +175,12 @@ static sard_status bind_separately(binder *b, const step *parts) {
 
 static sard_status block_bind(binder *b, const step *s) {
     block_parameters *parameters = s->parameters;
+    static const step_kind *const kinds[PARTS] = {&cpu_conv, &cpu_conv_depthwise, &cpu_conv,
+                                                  &cpu_squeeze};
     step parts[PARTS];
     for (int i = 0, used = 0; i < PARTS; used += parameters->node_counts[i++])
         parts[i] = (step){.provider = s->provider,
-                          .kind = i == DEPTHWISE ? &cpu_conv_depthwise : &cpu_conv,
+                          .kind = kinds[i],
                           .nodes = s->nodes + used,
                           .node_count = parameters->node_counts[i],
                           .parameters = &parameters->parts[i]};
@@ -191,7 +204,7 @@ static sard_status block_bind(binder *b, const step *s) {
     task.buffers = binder_worker_space(b, (size_t)task.buffer_size * sizeof(float));
     int fused_nodes = 0;
     double flops = 0;
-    for (int i = 0; i < PARTS; i++) {
+    for (int i = 0; i <= PROJECT; i++) {
         if (!parts[i].node_count)
             continue;
         const node *n = parts[i].nodes[0];
@@ -204,43 +217,41 @@ static sard_status block_bind(binder *b, const step *s) {
     }
     task.input_channels = task.x->shape[1];
     task.output_channels = binder_peek(b, last->nodes[0]->outputs[0])->shape[1];
+    const node *pool = parts[SQUEEZE].node_count ? parts[SQUEEZE].nodes[0] : NULL;
+    if (pool && fused_nodes == last->node_count && can_squeeze(b, pool))
+        task.line_sums = binder_scratch(b, SARD_FLOAT32, tensor_span(task.y, 0, 3));
     binder_emit(b, "conv_block", run_block, &task, sizeof task, flops);
-    return binder_bind_unfused(b, last, fused_nodes);
-}
-
-static bool has_constant_weights(const node *n) {
-    return is_fast_convolution(n, 4) && n->inputs[1]->is_constant &&
-           n->inputs[1]->facts.rank == 4 && tensor_count(&n->inputs[1]->facts) > 0;
-}
-
-static bool is_pointwise(const node *n) {
-    return has_constant_weights(n) && tensor_span(&n->inputs[1]->facts, 2, 4) == 1 &&
-           node_int(n, "group") == 1 && list_is_all(node_ints(n, "strides"), 1) &&
-           list_is_all(node_ints(n, "pads"), 0);
+    if (task.line_sums)
+        squeeze_lines(b, s->provider, pool, task.line_sums);
+    TRY(binder_bind_unfused(b, last, fused_nodes));
+    return pool && !task.line_sums ? binder_bind_part(b, &parts[SQUEEZE]) : SARD_OK;
 }
 
 static bool is_grouped(const node *n) {
-    return has_constant_weights(n) && node_int(n, "group") > 1;
+    return is_constant_convolution(n) && node_int(n, "group") > 1;
 }
 
 /* The convolution that could be the block's next part after part number `index`, or NULL. */
 static node *next_convolution(const preparer *p, const step *part, int index) {
     const value *result = step_last_node(part)->outputs[0];
-    node *next =
-        fusible_reader(p, cpu_conv_block.name, result, index == EXPAND ? is_grouped : is_pointwise);
+    node *next = fusible_reader(p, cpu_conv_block.name, result,
+                                index == EXPAND ? is_grouped : is_pointwise_convolution);
     return next && next->inputs[0] == result ? next : NULL;
 }
 
 /* Lets the separate step kinds claim the parts, then takes their nodes into one step. */
 static sard_status block_claim(preparer *p, node *n) {
     const step *parts[PARTS] = {0};
-    node *next = p->fuses && has_constant_weights(n) ? n : NULL;
-    for (int i = is_pointwise(n) ? EXPAND : DEPTHWISE; next && i < PARTS; i++) {
+    node *next = p->fuses && is_constant_convolution(n) ? n : NULL;
+    for (int i = is_pointwise_convolution(n) ? EXPAND : DEPTHWISE; next && i <= PROJECT; i++) {
         TRY((i == DEPTHWISE ? &cpu_conv_depthwise : &cpu_conv)->claim(p, next));
         parts[i] = preparer_step_of(p, next);
         next = parts[i] && i < PROJECT ? next_convolution(p, parts[i], i) : NULL;
     }
-    if (!parts[DEPTHWISE] || (!parts[EXPAND] && !parts[PROJECT]))
+    node *pool = parts[DEPTHWISE] && !parts[PROJECT]
+                     ? squeeze_of(p, step_last_node(parts[DEPTHWISE])->outputs[0])
+                     : NULL;
+    if (!parts[DEPTHWISE] || (!parts[EXPAND] && !parts[PROJECT] && !pool))
         return SARD_OK;
     step *s = preparer_add_step(p, &cpu_conv_block, n, sizeof(block_parameters));
     if (!s)
@@ -254,7 +265,8 @@ static sard_status block_claim(preparer *p, node *n) {
         for (int k = parts[i]->nodes[0] == n; k < parts[i]->node_count; k++)
             TRY(preparer_take(p, s, parts[i]->nodes[k]));
     }
-    return SARD_OK;
+    parameters->node_counts[SQUEEZE] = pool != NULL;
+    return pool ? preparer_take(p, s, pool) : SARD_OK;
 }
 
 const step_kind cpu_conv_block = {.name = "conv_block", .claim = block_claim, .bind = block_bind};

@@ -30,6 +30,17 @@ bool is_fast_convolution(const node *n, int most_rank) {
     return n->inputs[1]->facts.rank >= 3 && n->inputs[1]->facts.rank <= most_rank;
 }
 
+bool is_constant_convolution(const node *n) {
+    return is_fast_convolution(n, 4) && n->inputs[1]->is_constant &&
+           n->inputs[1]->facts.rank == 4 && tensor_count(&n->inputs[1]->facts) > 0;
+}
+
+bool is_pointwise_convolution(const node *n) {
+    return is_constant_convolution(n) && tensor_span(&n->inputs[1]->facts, 2, 4) == 1 &&
+           node_int(n, "group") == 1 && list_is_all(node_ints(n, "strides"), 1) &&
+           list_is_all(node_ints(n, "pads"), 0);
+}
+
 sard_status convolution_claim(preparer *p, const step_kind *kind, node *n,
                               convolution_parameters **parameters) {
     step *s = preparer_add_step(p, kind, n, sizeof **parameters);

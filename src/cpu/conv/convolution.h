@@ -24,6 +24,10 @@ const tensor *write_channels_last(binder *b, const value *v);
 /* Whether the node is a float32 Conv whose weights have a known rank from 3 to `most_rank`. */
 bool is_fast_convolution(const node *n, int most_rank);
 
+/* Whether it is one over two axes, with constant weights; and then a plain 1x1. */
+bool is_constant_convolution(const node *n);
+bool is_pointwise_convolution(const node *n);
+
 typedef struct convolution_parameters {
     int32_t weights; /* -1 when they are not constant */
     int32_t variant; /* each step kind gives it a meaning */
@@ -41,6 +45,15 @@ sard_status pack_filters(preparer *p, const node *n, int32_t *number);
 /* epilogue_bind for a step from convolution_claim, with its bias and a channels-last result. */
 const tensor *convolution_bind_epilogue(binder *b, const step *s, bound_epilogue *result,
                                         int *fused_nodes);
+
+/* The mean that is the first reader of a convolution's result, if it is free, or NULL. */
+node *squeeze_of(const preparer *p, const value *image);
+
+/* Whether that mean is over the image, and may be taken line by line. If so, squeeze_lines finishes
+ * it from the sum of each line. cpu_squeeze binds the whole of it, with the same bits. */
+bool can_squeeze(binder *b, const node *pool);
+void squeeze_lines(binder *b, const provider *cpu, const node *pool, const tensor *line_sums);
+extern const step_kind cpu_squeeze;
 
 /* The operations that the direct algorithm would take, whichever algorithm runs. */
 double convolution_flops(const tensor *y, const tensor *weights);

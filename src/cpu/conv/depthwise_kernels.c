@@ -95,6 +95,16 @@ ALWAYS_INLINE void store_tile(const depthwise_row *job, const vec *sums, int64_t
     vec_epilogue epilogue = vec_epilogue_start(job->epilogue, channel, lanes);
     float *y = job->y;
     int64_t step = job->channels, offset = (job->first_pixel + column) * step + channel;
+    /* A clamp takes the ports that multiply, so it pays to leave out one that does nothing. */
+    bool only_biases = !epilogue.residual && !job->epilogue->clamps;
+    if (only_biases && pixels >= PIXELS && lanes >= VEC_LANES) {
+        UNROLL
+        for (int p = 0; p < PIXELS; p++, offset += step) {
+            KEEP_WALKING(offset);
+            vec_store(y + offset, sums[p] + epilogue.bias);
+        }
+        return;
+    }
     UNROLL
     for (int p = 0; p < PIXELS; p++, offset += step) {
         KEEP_WALKING(offset);
@@ -145,21 +155,6 @@ ALWAYS_INLINE void grouped_channels(const depthwise_row *job, tile_window w, int
     }
 }
 
-/* Most tiles lack at most their outermost columns, and need no branch for the others. */
-ALWAYS_INLINE void any_grouped_channels(const depthwise_row *job, tile_window w, int64_t column,
-                                        int64_t pixels) {
-    uint32_t middle = (1U << ((PIXELS - 1) * w.stride + w.kernel - 1)) - 2;
-    tile_window usual = w;
-    usual.inside |= middle;
-    if (usual.inside == w.inside) {
-        KEEP_WALKING(usual.inside); /* or the compiler puts the equal mask in its place */
-        usual.inside |= middle;
-        grouped_channels(job, usual, column, pixels);
-    } else {
-        grouped_channels(job, w, column, pixels);
-    }
-}
-
 /* A `kernel` of 0 means any. */
 ALWAYS_INLINE void run_row(const depthwise_row *job, int kernel, int stride, bool is_grouped) {
     int64_t span = (int64_t)(PIXELS - 1) * stride + kernel, done = job->begin;
@@ -168,18 +163,24 @@ ALWAYS_INLINE void run_row(const depthwise_row *job, int kernel, int stride, boo
         int64_t low = clamp_i64(-start, 0, span);
         int64_t high = clamp_i64(job->width->input - start, low, span);
         int64_t pixels = min_i64(PIXELS, job->end - column);
-        tile_window whole = {
-            .kernel = kernel, .stride = stride, .inside = UINT32_MAX, .first = start};
-        tile_window part = {.kernel = kernel,
-                            .stride = stride,
-                            .inside = (1U << high) - (1U << low),
-                            .first = high > low ? start + low : 0};
-        if (is_grouped)
-            any_grouped_channels(job, part, column, pixels);
-        else if (kernel && high - low == span && pixels == PIXELS)
-            dense_channels(job, whole, column, PIXELS);
+        tile_window w = {.kernel = kernel,
+                         .stride = stride,
+                         .inside = (1U << high) - (1U << low),
+                         .first = high > low ? start + low : 0};
+        /* Most tiles lack only the usual padding, and need no branch for their other columns. */
+        uint32_t middle = (1U << (span - kernel / 2)) - (1U << kernel / 2);
+        bool is_usual = kernel && (w.inside & middle) == middle && pixels == PIXELS;
+        tile_window usual = w;
+        KEEP_WALKING(usual.inside); /* or the compiler puts the equal mask in its place */
+        usual.inside |= middle;
+        if (is_grouped && is_usual)
+            grouped_channels(job, usual, column, PIXELS);
+        else if (is_grouped)
+            grouped_channels(job, w, column, pixels);
+        else if (is_usual)
+            dense_channels(job, usual, column, PIXELS);
         else if (kernel && high > low)
-            dense_channels(job, part, column, pixels);
+            dense_channels(job, w, column, pixels);
         else
             general_channels(job, column);
         int64_t pixel = job->first_pixel + done, waiting = column + pixels - done;
@@ -215,4 +216,45 @@ static void depthwise(const depthwise_row *job) {
         run_row(job, 0, 0, false);
 }
 
-DEFINE_KERNELS(depthwise) = {.lanes = VEC_LANES, .row = depthwise, .grouped_row = grouped};
+ALWAYS_INLINE void sum_vectors(const float *x, int64_t pixels, int64_t channels, float divisor,
+                               float *y, int64_t vectors, int64_t lanes) {
+    vec sums[4] = {0};
+    for (int64_t p = 0; p < pixels; p++) {
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++)
+            sums[v] += vec_load_some(x + p * channels + v * VEC_LANES, lanes);
+    }
+    UNROLL
+    for (int64_t v = 0; v < vectors; v++)
+        vec_store_some(y + v * VEC_LANES, sums[v] / divisor, lanes);
+}
+
+static void sum_pixels(const float *x, int64_t pixels, int64_t channels, float divisor, float *y) {
+    int64_t n = 0, four = 4 * (int64_t)VEC_LANES;
+    for (; n + four <= channels; n += four)
+        sum_vectors(x + n, pixels, channels, divisor, y + n, 4, VEC_LANES);
+    for (; n < channels; n += VEC_LANES)
+        sum_vectors(x + n, pixels, channels, divisor, y + n, 1, channels - n);
+}
+
+static void scale_pixels(const float *x, int64_t pixels, int64_t channels, const float *scales,
+                         float *y) {
+    int64_t two = 2 * (int64_t)VEC_LANES;
+    for (; pixels > 0; pixels--, x += channels, y += channels) {
+        int64_t n = 0;
+        for (; n + two <= channels; n += two) {
+            UNROLL
+            for (int64_t v = 0; v < two; v += VEC_LANES)
+                vec_store(y + n + v, vec_load(x + n + v) * vec_load(scales + n + v));
+        }
+        for (int64_t lanes; (lanes = channels - n) > 0; n += VEC_LANES)
+            vec_store_some(y + n, vec_load_some(x + n, lanes) * vec_load_some(scales + n, lanes),
+                           lanes);
+    }
+}
+
+DEFINE_KERNELS(depthwise) = {.lanes = VEC_LANES,
+                             .row = depthwise,
+                             .grouped_row = grouped,
+                             .sum_pixels = sum_pixels,
+                             .scale_pixels = scale_pixels};

@@ -29,6 +29,10 @@ struct depthwise_kernels {
     int64_t lanes;
     void (*row)(const depthwise_row *job);
     void (*grouped_row)(const depthwise_row *job); /* for a group_size above 1 */
+    /* For squeeze-and-excitation. The first adds up each channel in order, and divides its sum. */
+    void (*sum_pixels)(const float *x, int64_t pixels, int64_t channels, float divisor, float *y);
+    void (*scale_pixels)(const float *x, int64_t pixels, int64_t channels, const float *scales,
+                         float *y);
 };
 
 DECLARE_KERNELS(depthwise);

@@ -87,6 +87,7 @@ static void convolve_piece(const void *arguments, int64_t index, int worker) {
         block.zeros = task->zeros;
     } else {
         block.a = x + block.row * block.a_stride;
+        gemm_fetch_next_rows(&block, block.a, task->split.rows);
     }
     const float *packed = task->packed ? task->packed : task->repacked->data;
     block.b = packed + group * task->group_size + block.column * block.taps * block.depth;

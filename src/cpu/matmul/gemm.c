@@ -86,6 +86,15 @@ void gemm_multiply(const provider *cpu, gemm_block block) {
         kernels->multiply(&block);
 }
 
+/* The first block fetches B itself, and the last the weights of the next step. */
+void gemm_fetch_next_rows(gemm_block *block, const float *a, int64_t rows) {
+    int64_t next_rows = min_i64(block->rows, rows - block->row - block->rows);
+    bool fetches = block->row > 0 && next_rows > 0 && block->a_stride == block->depth &&
+                   block->depth * block->columns <= GEMM_CACHED_FLOATS;
+    block->next = fetches ? a + block->rows * block->depth : NULL;
+    block->next_bytes = next_rows * block->depth * (int64_t)sizeof *a;
+}
+
 /* The size, a multiple of `unit`, that cuts `total` into at most `pieces` nearly equal ones. */
 static int64_t even_size(int64_t total, int64_t pieces, int64_t unit) {
     return round_up(divide_up(total, max_i64(pieces, 1)), unit);

@@ -31,6 +31,13 @@ sard_status gemm_pack_constant(preparer *p, value *weights, bool flips, int32_t 
 /* The block must have an epilogue. One row takes the kernel that reads several panels at once. */
 void gemm_multiply(const provider *cpu, gemm_block block);
 
+/* The largest B that stays in the second-level cache while blocks of A pass through. */
+#define GEMM_CACHED_FLOATS ((int64_t)32 << 10)
+
+/* If B stays in cache, has the tiles fetch the rows of A that follow the block's. `a` is the
+ * block's first row in a matrix of `rows`, which may be the source of the block's own A. */
+void gemm_fetch_next_rows(gemm_block *block, const float *a, int64_t rows);
+
 /* `batches` matmuls of one size, cut into pieces for parallel_for. */
 typedef struct gemm_split {
     int64_t rows, columns;

@@ -174,7 +174,7 @@ DEFINE_KERNELS(integer_gemm) = {.lanes = VEC_LANES,
 #if defined(DOT_SATURATES)
                                 .can_slide = can_slide,
                                 .slide = slide,
-.winograd_scratch_bytes = winograd_scratch_bytes,
-.winograd = winograd,
+                                .winograd_scratch_bytes = winograd_scratch_bytes,
+                                .winograd = winograd,
 #endif
                                 .depthwise = depthwise};

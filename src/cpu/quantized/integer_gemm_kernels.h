@@ -43,8 +43,8 @@ struct integer_gemm_kernels {
      * SLIDE_PADDING_PIXELS pixels. */
     bool (*can_slide)(const conv_geometry *g);
     void (*slide)(const integer_block *block);
-    /* `multiply` for a dense 3x3 window with stride 1, or NULL. The block's rows are tiles. Channels
-     * and columns are multiples of WINOGRAD_UNIT, and B has no zero points. */
+    /* `multiply` for a dense 3x3 window with stride 1, or NULL. The block's rows are tiles.
+     * Channels and columns are multiples of WINOGRAD_UNIT, and B has no zero points. */
     int64_t (*winograd_scratch_bytes)(int64_t tiles, int64_t channels);
     void (*winograd)(const integer_block *block);
 };

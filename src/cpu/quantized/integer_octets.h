@@ -219,7 +219,8 @@ static byte_rows find_rows(const integer_block *block, dot_input *patches) {
     byte_rows rows = {.count = block->rows, .depth = block->depth};
     int64_t later_rows = g->batch * g->depth.output * g->height.output * g->width.output -
                          block->first_row - block->rows;
-    if (reads_each_pixel(g) && block->depth + later_rows * g->channels >= round_up(block->depth, STEP_BYTES)) {
+    if (reads_each_pixel(g) &&
+        block->depth + later_rows * g->channels >= round_up(block->depth, STEP_BYTES)) {
         rows.flips = every_byte(block->a_scale.flip);
         rows.bytes = block->a + block->first_row * g->channels;
         rows.stride = g->channels;

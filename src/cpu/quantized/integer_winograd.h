@@ -72,8 +72,9 @@ static void transform_inputs(const integer_block *block, const winograd_layout *
         int64_t column = corner.across - g->width.pad_begin + i % SIDE;
         pixels[i] = (uint8_t *)block->scratch + l->padding;
         if (line >= 0 && line < g->height.input && column >= 0 && column < g->width.input)
-            pixels[i] = block->a + ((corner.sample * g->height.input + line) * g->width.input +
-                                    column) * g->channels;
+            pixels[i] =
+                block->a +
+                ((corner.sample * g->height.input + line) * g->width.input + column) * g->channels;
     }
     vec_bits order = (vec_bits){0, 1, 4, 5, 8, 9, 12, 13} * 0x10001 + 0x80028000;
     int64_t channels = block->channels, stride = l->input_stride;
@@ -85,7 +86,8 @@ static void transform_inputs(const integer_block *block, const winograd_layout *
             UNROLL
             for (int64_t i = 0; i < POINTS; i += SIDE) {
                 __m256i bytes = _mm256_broadcastsi128_si256(load_128(pixels[i + column] + k));
-                d[i + column] = ((vec_shorts)_mm256_shuffle_epi8(bytes, (__m256i)order) ^ flip) - 128;
+                d[i + column] =
+                    ((vec_shorts)_mm256_shuffle_epi8(bytes, (__m256i)order) ^ flip) - 128;
             }
             transform_six_inputs(d + column, SIDE);
         }
@@ -254,8 +256,8 @@ static void winograd(const integer_block *block) {
     memset(scratch + l.padding, block->a_scale.zero ^ block->a_scale.flip, (size_t)block->channels);
     for (int64_t tile = 0; tile < block->rows; tile++)
         transform_inputs(block, &l, tile);
-    const uint8_t *panel = block->b + 2 * block->b_columns * (int64_t)sizeof(int32_t) +
-                           block->b_column * block->depth;
+    const uint8_t *panel =
+        block->b + 2 * block->b_columns * (int64_t)sizeof(int32_t) + block->b_column * block->depth;
     float *sums = (float *)(scratch + l.sums);
     tile_job job = {.a_stride = block->channels * 2,
                     .ahead_step = (uintptr_t)divide_up(PANEL, divide_up(block->rows, ROWS))};
