@@ -16,6 +16,7 @@ from bench import catalogue, chart, engines, machine, measure, neighbours, repor
 from bench.decoding import chat
 from bench.decoding import table as decoding
 from bench.runtimes import EXACT_JUDGE, JUDGE, RUNTIMES
+from bench.sweep import table as sweep
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -46,6 +47,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--chat", action="store_true", help="only onnxruntime-genai's chat, on both C libraries"
     )
+    parser.add_argument(
+        "--sweep",
+        nargs="*",
+        metavar="PATTERN",
+        help="only the table of single operators, or its cases that match, such as 'Reduce*'",
+    )
+    parser.add_argument(
+        "--cpu-time",
+        action="store_true",
+        help="time the sweep at one thread by that thread's CPU clock, for a busy machine",
+    )
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"), metavar="FILE")
     arguments = parser.parse_args()
@@ -57,6 +69,7 @@ def parse_arguments() -> argparse.Namespace:
     try:
         arguments.rows = rows.select(arguments.rows)
         arguments.decoding_rows = decoding.select(arguments.decoding or ["*"])
+        arguments.sweep_cases = sweep.select(arguments.sweep or ["*"])
     except ValueError as failure:
         parser.error(str(failure))
     return arguments
@@ -120,6 +133,13 @@ def main() -> None:
         results = run_decoding(arguments)
         write_results({"processor": machine.processor(), "decoding": results}, arguments.json)
         sys.exit("\n".join(decoding.problems(results)) or None)
+    if arguments.sweep is not None:
+        print(machine.processor())
+        threads = [1] if arguments.cpu_time else arguments.threads
+        rounds = arguments.rounds or (1 if arguments.quick else sweep.ROUNDS)
+        results = sweep.run_table(arguments.sweep_cases, threads, rounds, arguments.cpu_time)
+        write_results({"processor": machine.processor(), "sweep": results}, arguments.json)
+        sys.exit("\n".join(sweep.problems(results)) or None)
     if arguments.chat:
         print(machine.processor())
         write_results(
