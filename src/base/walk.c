@@ -81,6 +81,7 @@ static inline void copy_each(char *to, int64_t to_step, const char *from, int64_
             memcpy(to + i * size, element, (size_t)size);
         return;
     }
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i * to_step * size, from + i * from_step * size, (size_t)size);
 }
@@ -94,6 +95,8 @@ void copy_strided(void *to, int64_t to_step, const void *from, int64_t from_step
         copy_each(to, to_step, from, from_step, count, 1);
     else if (size == 2)
         copy_each(to, to_step, from, from_step, count, 2);
+    else if (size == 4 && to_step == 1 && from_step == 2) /* which vectorises */
+        copy_each(to, 1, from, 2, count, 4);
     else if (size == 4)
         copy_each(to, to_step, from, from_step, count, 4);
     else if (size == 8)

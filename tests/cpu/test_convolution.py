@@ -157,6 +157,12 @@ def test_depthwise(kernel, stride, dilation, sizes):
     check_fast(model, feeds, "conv_depthwise", batched=["x"])
 
 
+@pytest.mark.parametrize("sizes", [[40], [9, 11]])
+def test_depthwise_with_weights_that_are_inputs(sizes):
+    _, feeds = conv([2, 37, *sizes], [37, 1, *[3, 5][: len(sizes)]])
+    check_fast(node_model("Conv", feeds, group=37), feeds, "conv_depthwise")
+
+
 WEIGHTS = {
     "conv_pointwise": ([64, 64, 1, 1], "pads=[0,0,0,0]"),
     "conv_winograd_4": ([64, 64, 3, 3], "pads=[1,1,1,1]"),

@@ -21,7 +21,7 @@ def samples():
     return np.concatenate([any_bits[~np.isnan(any_bits)], *others, SPECIAL], dtype=np.float32)
 
 
-def assert_accurate(model, feeds, ulps, absolute=0.0):
+def assert_accurate(model, feeds, ulps, absolute=0.0, kernel="elementwise"):
     """The plain kernels work in float64, so they are right to half a unit in the last place."""
     (wanted,) = run_sard(model, feeds, "none")
     finite = np.isfinite(wanted)
@@ -29,7 +29,7 @@ def assert_accurate(model, feeds, ulps, absolute=0.0):
     allowed = np.maximum(ulps * np.spacing(size).astype(np.float64), absolute)
     for isa in ISAS:
         with mock.patch.dict(os.environ, SARD_ISA=isa):
-            assert kernels_run(model, feeds) == ["elementwise"]
+            assert kernels_run(model, feeds) == [kernel]
             (got,) = run_sard(model, feeds)
         np.testing.assert_array_equal(got[~finite], wanted[~finite], isa)
         excess = np.abs(got[finite].astype(np.float64) - wanted[finite]) - allowed
@@ -67,6 +67,17 @@ def assert_accurate(model, feeds, ulps, absolute=0.0):
 def test_function(operator, attributes, ulps, absolute):
     feeds = {"x": samples()}
     assert_accurate(node_model(operator, feeds, **attributes), feeds, ulps, absolute)
+
+
+@pytest.mark.parametrize("operator", ["Atan", "Asin", "Acos"])
+def test_inverse_function(operator):
+    feeds = {"x": np.concatenate([samples(), np.linspace(-1, 1, 20001, dtype=np.float32)])}
+    assert_accurate(node_model(operator, feeds), feeds, 1, kernel="typed")
+
+
+def test_tanh_of_float64():
+    feeds = {"x": samples() * np.float64(np.pi)}
+    assert_accurate(node_model("Tanh", feeds), feeds, 3, kernel="typed")
 
 
 def test_power():

@@ -98,7 +98,8 @@ def test_resize(attributes, scales):
     feeds = {"x": x, "roi": None, "scales": np.array([1, 1, *scales], np.float32)}
     model = node_model("Resize", feeds, constants=["scales"], dynamic=True, **attributes)
     kernels = ["resize_nearest" if attributes["mode"] == "nearest" else "resize"] * 2
-    check_fast(model, feeds, kernels, batched=["x"])
+    # Nearest stretches row-major planes in one pass.
+    check_fast(model, feeds, kernels[attributes["mode"] == "nearest" :], batched=["x"])
     check_fast(*channels_last(model, feeds), kernels, batched=["x"])
     (moved,) = run_sard(*channels_last(model, feeds))
     np.testing.assert_array_equal(moved.transpose(0, 3, 1, 2), run_sard(model, feeds)[0])

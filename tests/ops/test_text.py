@@ -87,6 +87,17 @@ def test_random_patterns(seed):
         tokenize([subject + "!" for subject in subjects], tokenexp=f"({pattern})[ab]")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_many_subjects_share_states(seed):
+    """After some hundred characters the matcher builds an automaton, until that grows too large."""
+    generator = random.Random(seed)
+    subjects = ["".join(generator.choices("aaabb \né", k=n % 7)) for n in range(800)]
+    for flags in ["", "(?m)", "(?ms)"] * 3:
+        agree("RegexFullMatch", strings(subjects), pattern=flags + random_pattern(generator))
+    subjects = ["".join(generator.choices("ab", k=200)) for _ in range(40)]
+    agree("RegexFullMatch", strings(subjects), pattern="[ab]*a[ab]{13}")
+
+
 def test_matching_does_not_backtrack():
     feeds = strings(["a" * 50000, "a" * 50000 + "b"])
     model = node_model("RegexFullMatch", feeds, pattern="((a*)*|a+a+)*b")

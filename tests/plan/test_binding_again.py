@@ -19,7 +19,7 @@ LAYER = """
     k4@ = Reshape(k@, heads) turned@ = Transpose<perm=[0,2,1,3]>(k4@)
     present@ = Concat<axis=2>(past@, turned@) kt@ = Transpose<perm=[0,1,3,2]>(present@)
     size@ = Shape<start=2, end=3>(present@) length@ = Cast<to=1>(size@)
-    rest@ = Mod<fmod=1>(turned@, length@) bent@ = Atan(turned@)
+    rest@ = Mod<fmod=1>(turned@, length@) bent@ = Asinh(turned@)
     s@ = MatMul(qt@, kt@) p@ = Softmax(s@) o@ = MatMul(p@, present@) mixed@ = Sum(o@, rest@, bent@)
     back@ = Transpose<perm=[0,2,1,3]>(mixed@) batch@ = Shape<end=1>(present@)
     tokens@ = Shape<start=1>(x@) target@ = Concat<axis=0>(batch@, tokens@)

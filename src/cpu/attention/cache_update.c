@@ -60,9 +60,10 @@ static void store_narrow(const attention_task *task, const cache_half *half, int
     }
     memmove(spare, x, (size_t)size * sizeof *x);
     memset(spare + size, 0, (size_t)(padded - size) * sizeof *x);
-    KERNELS(typed, task->cpu)
-        ->apply(TYPED_FROM_FLOAT32, half->cache->type, converted, spare, NULL, NULL,
-                padded / TYPED_BLOCK);
+    typed_operation rounding = {
+        .code = TYPED_CAST, .type = SARD_FLOAT32, .result_type = half->cache->type};
+    KERNELS(cast, task->cpu)
+        ->apply(&rounding, converted, spare, spare, spare, padded / TYPED_BLOCK);
     memcpy(to, converted, row_bytes(half->cache));
 }
 

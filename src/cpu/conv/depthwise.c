@@ -4,6 +4,7 @@
 #include "cpu/conv/depthwise_kernels.h"
 #include "cpu/movement/copy_kernels.h"
 #include "cpu/steps.h"
+#include "ops/core/resolve.h"
 
 enum {
     PIECE_COLUMNS = 224, /* so that a long signal is shared too */
@@ -14,6 +15,7 @@ typedef struct depthwise_task {
     const struct depthwise_kernels *kernels;
     const tensor *x, *y;
     const float *weights;
+    const tensor *fed_weights; /* in their place, where they are not constant */
     conv_geometry geometry;
     int64_t group_size, row_pieces;
     bound_epilogue epilogue;
@@ -27,7 +29,7 @@ static void convolve_rows(const void *arguments, int64_t begin, int64_t end, int
     depthwise_row job = {.width = &g->width,
                          .channels = g->channels,
                          .group_size = task->group_size,
-                         .weights = task->weights,
+                         .weights = task->fed_weights ? task->fed_weights->data : task->weights,
                          .y = task->y->data,
                          .epilogue = &task->epilogue};
     for (int64_t index = begin; index < end; index++) {
@@ -43,13 +45,26 @@ static void convolve_rows(const void *arguments, int64_t begin, int64_t end, int
     }
 }
 
+/* Reads weights in the order of their packing: by tap, then by channel. */
+static const tensor *read_by_tap(binder *b, const value *v) {
+    const tensor *weights = binder_peek(b, v);
+    int64_t strides[MAX_RANK] = {1};
+    for (int axis = 1; axis < weights->rank; axis++)
+        strides[axis] = weights->shape[0] * tensor_span(weights, axis + 1, weights->rank);
+    return binder_read_as(b, v, strides);
+}
+
 static sard_status depthwise_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const tensor *weights = binder_peek(b, n->inputs[1]);
     depthwise_task task = {.kernels = KERNELS(depthwise, s->provider),
                            .x = read_channels_last(b, n->inputs[0]),
                            .group_size = weights->shape[1]};
-    task.weights = binder_weights(b, ((const convolution_parameters *)s->parameters)->weights);
+    int32_t number = ((const convolution_parameters *)s->parameters)->weights;
+    if (number >= 0)
+        task.weights = binder_weights(b, number);
+    else
+        task.fed_weights = read_by_tap(b, n->inputs[1]);
     TRY(conv_geometry_measure(b, n, weights->shape + 2, &task.geometry));
     task.row_pieces = divide_up(task.geometry.width.output, PIECE_COLUMNS);
     int fused_nodes;
@@ -80,12 +95,14 @@ static sard_status depthwise_claim(preparer *p, node *n) {
     value *weights = n->inputs[1];
     const tensor *facts = &weights->facts;
     int64_t groups = node_int(n, "group"), channels = facts->shape[0], size = facts->shape[1];
-    if (!weights->is_constant || groups < 2 || channels % groups != 0 ||
+    if (facts_count(facts) <= 0 || groups < 2 || channels % groups != 0 ||
         channels / groups != size || (facts->rank == 4 && facts->shape[2] > DEPTHWISE_MOST_ROWS) ||
-        (size != 1 && !groups_can_slide(p->provider, n, facts)))
+        (size != 1 && !(weights->is_constant && groups_can_slide(p->provider, n, facts))))
         return SARD_OK;
     convolution_parameters *parameters;
     TRY(convolution_claim(p, &cpu_conv_depthwise, n, &parameters));
+    if (!weights->is_constant)
+        return SARD_OK;
     if (size > 1)
         return pack_filters(p, n, &parameters->weights);
     void *packed;

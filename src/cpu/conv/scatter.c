@@ -114,6 +114,11 @@ static int64_t crop_axis(window_axis *axis, int64_t first, int64_t count) {
     return begin;
 }
 
+/* The matmul stores its padding too, because whole vectors are much faster to store. */
+static int64_t product_columns(const scatter_task *task, int64_t width) {
+    return round_up(task->slabs.taps * width, KERNELS(gemm, task->cpu)->lanes);
+}
+
 static void scatter_piece(const void *arguments, int64_t index, int worker) {
     const scatter_task *task = arguments;
     const slab_layout *slabs = &task->slabs;
@@ -121,7 +126,8 @@ static void scatter_piece(const void *arguments, int64_t index, int worker) {
     int64_t slab = index % (slabs->groups * slabs->count), group = slab / slabs->count;
     int64_t band = index / (slabs->groups * slabs->count), sample = band / task->bands;
     int64_t first = slab % slabs->count * slabs->width, channel = group * slabs->outputs + first;
-    int64_t width = min_i64(slabs->width, slabs->outputs - first), columns = slabs->taps * width;
+    int64_t width = min_i64(slabs->width, slabs->outputs - first);
+    int64_t columns = product_columns(task, width);
     int64_t x_line = tensor_span(x, 3, x->rank), y_line = tensor_span(y, 3, y->rank);
 
     window w = task->window;
@@ -211,7 +217,7 @@ static sard_status scatter_bind(binder *b, const step *s) {
     task.bias = binder_read_dense(b, node_input(n, 2));
     task.y = write_channels_last(b, n->outputs[0]);
     int64_t pixels = plan_bands(&task) * tensor_span(task.x, 3, task.x->rank);
-    if (!checked_multiply(pixels, task.slabs.taps * task.slabs.width, &task.product_size) ||
+    if (!checked_multiply(pixels, product_columns(&task, task.slabs.width), &task.product_size) ||
         task.product_size > MAX_ELEMENTS)
         task.product_size = MAX_ELEMENTS; /* which cannot be allocated */
     task.products = binder_scratch(b, SARD_FLOAT32, binder_threads(b) * task.product_size);

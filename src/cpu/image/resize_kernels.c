@@ -2,6 +2,8 @@
 
 #include "cpu/simd/vector.h"
 
+#include <string.h>
+
 #define VECTORS 4
 
 /* The lanes are neighbours at one position. */
@@ -59,4 +61,17 @@ static void interpolate(const resize_pass *pass, const float *x, float *y, int64
     }
 }
 
-DEFINE_KERNELS(resize) = {.interpolate = interpolate};
+static void stretch(const float *x, int64_t length, const int32_t *places, float *y,
+                    int64_t count) {
+    int64_t i = 0;
+    for (; length >= VEC_LANES && i + VEC_LANES <= count; i += VEC_LANES) {
+        int32_t first = (int32_t)min_i64(places[i], length - VEC_LANES);
+        vec_int lanes = (vec_int)vec_load((const void *)(places + i)) - first;
+        vec near = vec_load(x + first);
+        vec_store(y + i, vec_permute(near, lanes));
+    }
+    for (; i < count; i++)
+        memcpy(y + i, x + places[i], sizeof *y);
+}
+
+DEFINE_KERNELS(resize) = {.interpolate = interpolate, .stretch = stretch};

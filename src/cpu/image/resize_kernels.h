@@ -16,6 +16,9 @@ struct resize_kernels {
      * multiply-adds over its taps, whatever `inner` is. */
     void (*interpolate)(const resize_pass *pass, const float *x, float *y, int64_t begin,
                         int64_t end, int64_t width);
+    /* y[i] = x[places[i]], for any elements of four bytes. From one place to the next is a step of
+     * 0 or 1, and all are below `length`. */
+    void (*stretch)(const float *x, int64_t length, const int32_t *places, float *y, int64_t count);
 };
 
 DECLARE_KERNELS(resize);

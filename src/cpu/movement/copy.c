@@ -9,7 +9,8 @@
 enum {
     TILE = 64,
     LEAST_TILE = 4,
-    PIECE = 16384 /* of a long row */
+    LEAST_SMALL_TILE = 8, /* for elements of 1 or 2 bytes */
+    PIECE = 16384         /* of a long row */
 };
 
 typedef struct copy_task {
@@ -19,7 +20,7 @@ typedef struct copy_task {
     walk rows;      /* in the order in which `to` lies */
     int64_t pieces; /* in each row */
     /* For tiles: an axis left out of the walk, along which `from` is contiguous. */
-    int64_t across, across_stride, across_pieces;
+    int64_t across, across_stride, across_pieces, tile_rows;
 } copy_task;
 
 static void copy_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
@@ -46,31 +47,41 @@ static void copy_tiles(const void *arguments, int64_t begin, int64_t end, int wo
     const copy_task *task = arguments;
     walk rows = task->rows;
     for (int64_t index = begin; index < end; index++) {
-        int64_t along = index % task->pieces * TILE, outer = index / task->pieces;
+        int64_t along = index % task->pieces * task->tile_rows, outer = index / task->pieces;
         int64_t across = outer % task->across_pieces * TILE;
         if (index == begin || (along == 0 && across == 0))
             walk_seek(&rows, outer / task->across_pieces);
-        task->kernels->transpose(
-            (float *)task->to->data + rows.offsets[0] + across * task->across_stride + along,
-            task->across_stride,
-            (float *)task->from->data + rows.offsets[1] + along * rows.steps[1] + across,
-            rows.steps[1], min_i64(TILE, rows.row_length - along),
-            min_i64(TILE, task->across - across));
+        void *to = (char *)task->to->data +
+                   (rows.offsets[0] + across * task->across_stride + along) * task->size;
+        void *from = (char *)task->from->data +
+                     (rows.offsets[1] + along * rows.steps[1] + across) * task->size;
+        int64_t height = min_i64(task->tile_rows, rows.row_length - along);
+        int64_t width = min_i64(TILE, task->across - across);
+        if (task->size == 4)
+            task->kernels->transpose(to, task->across_stride, from, rows.steps[1], height, width);
+        else
+            task->kernels->transpose_small(to, task->across_stride, from, rows.steps[1], height,
+                                           width, task->size);
     }
 }
 
 /* Takes the axis along which `from` is contiguous out of the walk, if tiles would pay. */
 static void look_for_tiles(copy_task *task) {
     walk *rows = &task->rows;
-    if (task->size != 4 || rows->steps[0] != 1 || llabs(rows->steps[1]) <= 1)
+    if (task->size > 4 || rows->steps[0] != 1 || llabs(rows->steps[1]) <= 1)
         return;
+    if (task->size < 4 && rows->row_length < LEAST_SMALL_TILE)
+        return;
+    bool is_picture = task->size == 1 && rows->steps[1] == 3;
+    int64_t least = is_picture ? 3 : task->size < 4 ? LEAST_SMALL_TILE : LEAST_TILE;
     for (int axis = 0; axis < rows->rank && !task->across; axis++) {
-        if (rows->strides[axis][1] != 1 || rows->shape[axis] < LEAST_TILE)
+        if (rows->strides[axis][1] != 1 || rows->shape[axis] < least)
             continue;
         task->across = rows->shape[axis];
         task->across_stride = rows->strides[axis][0];
         task->across_pieces = divide_up(task->across, TILE);
-        task->pieces = divide_up(rows->row_length, TILE);
+        task->tile_rows = is_picture ? TILE * TILE : TILE;
+        task->pieces = divide_up(rows->row_length, task->tile_rows);
         rows->row_count /= task->across;
         rows->shape[axis] = 1;
     }

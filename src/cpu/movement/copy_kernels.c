@@ -1,9 +1,12 @@
 #include "cpu/movement/copy_kernels.h"
 
+#include "base/walk.h"
 #include "cpu/simd/vector.h"
 
 #include <math.h>
 #include <string.h>
+
+#define CLOSE_ROWS 64
 
 ALWAYS_INLINE void transpose_square(float *to, int64_t to_stride, const float *from,
                                     int64_t from_stride, int64_t rows, int64_t columns) {
@@ -29,8 +32,12 @@ static void transpose(float *to, int64_t to_stride, const float *from, int64_t f
         }
         return;
     }
-    for (int64_t c = 0; c < columns; c += VEC_LANES) {
-        for (int64_t r = 0; r < rows; r += VEC_LANES) {
+    /* Rows that lie far apart compete for a few places in the cache, so the squares go along them.
+     * Those are the target's rows, unless they are close together. */
+    bool follows_source = to_stride <= CLOSE_ROWS;
+    for (int64_t i = 0; i < (follows_source ? rows : columns); i += VEC_LANES) {
+        for (int64_t j = 0; j < (follows_source ? columns : rows); j += VEC_LANES) {
+            int64_t r = follows_source ? i : j, c = follows_source ? j : i;
             float *target = to + c * to_stride + r;
             const float *source = from + r * from_stride + c;
             if (r + VEC_LANES <= rows && c + VEC_LANES <= columns)
@@ -39,6 +46,95 @@ static void transpose(float *to, int64_t to_stride, const float *from, int64_t f
                 transpose_square(target, to_stride, source, from_stride, rows - r, columns - c);
         }
     }
+}
+
+#define SQUARE_BYTES 16
+#define PICTURE_RUN 32
+
+#ifndef SIMD_PORTABLE
+
+typedef uint8_t square_row __attribute__((vector_size(SQUARE_BYTES)));
+
+/* Interleaves the elements of the first or the second halves of two rows. */
+ALWAYS_INLINE square_row interleave(square_row a, square_row b, int half, int size) {
+#if defined(SIMD_AVX2) || defined(SIMD_AVX512)
+    __m128i p = (__m128i)a, q = (__m128i)b;
+    if (size == 1)
+        return (square_row)(half ? _mm_unpackhi_epi8(p, q) : _mm_unpacklo_epi8(p, q));
+    return (square_row)(half ? _mm_unpackhi_epi16(p, q) : _mm_unpacklo_epi16(p, q));
+#else
+    uint16x8_t p = (uint16x8_t)a, q = (uint16x8_t)b;
+    if (size == 1)
+        return half ? vzip2q_u8(a, b) : vzip1q_u8(a, b);
+    return (square_row)(half ? vzip2q_u16(p, q) : vzip1q_u16(p, q));
+#endif
+}
+
+/* Each round moves one bit of an element's row number into its column number, and the reverse. */
+ALWAYS_INLINE void transpose_small_square(uint8_t *to, int64_t to_stride, const uint8_t *from,
+                                          int64_t from_stride, int size) {
+    const int side = SQUARE_BYTES / size;
+    square_row rounds[5][SQUARE_BYTES];
+    UNROLL
+    for (int64_t r = 0; r < side; r++)
+        memcpy(&rounds[0][r], from + r * from_stride * size, SQUARE_BYTES);
+    int round = 0;
+    UNROLL
+    for (; 1 << round < side; round++) {
+        UNROLL
+        for (int r = 0; r < side; r++)
+            rounds[round + 1][r] =
+                interleave(rounds[round][r / 2], rounds[round][r / 2 + side / 2], r % 2, size);
+    }
+    UNROLL
+    for (int64_t c = 0; c < side; c++)
+        memcpy(to + c * to_stride * size, &rounds[round][c], SQUARE_BYTES);
+}
+
+#endif
+
+/* Gives each colour of some pixels its own plane. The compiler makes shuffles of this loop. */
+static void split_colours(uint8_t *restrict first, uint8_t *restrict second,
+                          uint8_t *restrict third, const uint8_t *restrict pixels) {
+    for (int64_t i = 0; i < PICTURE_RUN; i++) {
+        first[i] = pixels[3 * i];
+        second[i] = pixels[3 * i + 1];
+        third[i] = pixels[3 * i + 2];
+    }
+}
+
+static void transpose_small(void *target, int64_t to_stride, const void *source,
+                            int64_t from_stride, int64_t rows, int64_t columns, int64_t size) {
+    uint8_t *to = target;
+    const uint8_t *from = source;
+    int64_t done_rows = 0;
+    if (size == 1 && columns == 3 && from_stride == 3) {
+        for (; done_rows + PICTURE_RUN <= rows; done_rows += PICTURE_RUN)
+            split_colours(to + done_rows, to + to_stride + done_rows,
+                          to + 2 * to_stride + done_rows, from + 3 * done_rows);
+    }
+#ifndef SIMD_PORTABLE
+    int64_t side = SQUARE_BYTES / size;
+    if (rows >= side && columns >= side) {
+        /* The last square of a row or a column may overlap the one before it. */
+        for (int64_t column = 0; column < columns; column += side) {
+            for (int64_t row = 0; row < rows; row += side) {
+                int64_t r = min_i64(row, rows - side), c = min_i64(column, columns - side);
+                uint8_t *corner = to + (c * to_stride + r) * size;
+                const uint8_t *start = from + (r * from_stride + c) * size;
+                if (size == 1)
+                    transpose_small_square(corner, to_stride, start, from_stride, 1);
+                else
+                    transpose_small_square(corner, to_stride, start, from_stride, 2);
+            }
+        }
+        return;
+    }
+#endif
+    for (int64_t c = 0; done_rows < rows && c < columns; c++)
+        copy_strided(to + (c * to_stride + done_rows) * size, 1,
+                     from + (done_rows * from_stride + c) * size, from_stride, rows - done_rows,
+                     (size_t)size);
 }
 
 static void drop_tiny(float *x, int64_t count, float tiny, float ordinary) {
@@ -54,4 +150,5 @@ static void drop_tiny(float *x, int64_t count, float tiny, float ordinary) {
     }
 }
 
-DEFINE_KERNELS(copy) = {.transpose = transpose, .drop_tiny = drop_tiny};
+DEFINE_KERNELS(copy) = {
+    .transpose = transpose, .transpose_small = transpose_small, .drop_tiny = drop_tiny};

@@ -91,13 +91,17 @@ ALWAYS_INLINE vec vec_gated(vec x, vec exponent) {
 #endif
 }
 
+/* h / (h + 1) for h = expm1(2 |x|) / 2. The power of two is found as in vec_exp2_split. */
 ALWAYS_INLINE vec vec_tanh(vec x) {
-    vec size = vec_abs(x), square = x * x;
-    /* |x| < 0.625 */
-    vec near = size * POLYNOMIAL(square, -0.00571704796F, 0.0206505898F, -0.0537435003F,
-                                 0.133314908F, -0.333332837F, 1);
-    vec far = 1 - 2 / (1 + vec_exp(size + size));
-    return vec_with_sign(vec_select(vec_less(size, vec_broadcast(0.625F)), near, far), x);
+    vec size = vec_min(vec_broadcast(10), vec_abs(x)), rounder = vec_broadcast(0x1.8p23F + 127);
+    vec shifted = vec_fma(size, vec_broadcast(2.88539008F), rounder);
+    vec power = (vec)((vec_bits)shifted << 23);
+    vec r = vec_fma(shifted - rounder, vec_broadcast(-0.346573591F), size);
+    /* |r| <= ln 2 / 4 */
+    vec near =
+        vec_fma(r * r, POLYNOMIAL(r, 0.044628838F, 0.133865935F, 0.33333025F, 0.666661709F, 1), r);
+    vec h = vec_fma(power, near, vec_fma(power, vec_broadcast(0.5F), vec_broadcast(-0.5F)));
+    return vec_with_sign(h / (h + 1), x);
 }
 
 ALWAYS_INLINE vec vec_erf(vec x) {

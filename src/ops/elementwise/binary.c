@@ -143,8 +143,8 @@ static const char *combine_integers(binary_operation operation, sard_type type,
     return NULL;
 }
 
-void binary_combine(binary_operation operation, sard_type type, void *y, const void *a,
-                    const void *b, int64_t count) {
+const char *binary_combine(binary_operation operation, sard_type type, void *y, const void *a,
+                           const void *b, int64_t count) {
     lanes first, second;
     for (int64_t done = 0; done < count; done += BLOCK_LENGTH) {
         int64_t part = min_i64(BLOCK_LENGTH, count - done);
@@ -156,10 +156,13 @@ void binary_combine(binary_operation operation, sard_type type, void *y, const v
         } else {
             elements_read_int64(type, a, done, part, first.integer);
             elements_read_int64(type, b, done, part, second.integer);
-            combine_integers(operation, type, &first, &second, part);
+            const char *fault = combine_integers(operation, type, &first, &second, part);
+            if (fault)
+                return fault;
             elements_write_int64(type, y, done, part, first.integer);
         }
     }
+    return NULL;
 }
 
 static binary_operation operation_of(const op_call *call) {

@@ -31,9 +31,9 @@ typedef enum binary_operation {
 sard_status binary_compute(const op_call *call);
 
 /* Sets each of `count` elements of `y` to a combination of those of `a` and `b`, all of one real
- * type. `y` may be `a`. The operation must be one that cannot fail: no division or power. */
-void binary_combine(binary_operation operation, sard_type type, void *y, const void *a,
-                    const void *b, int64_t count);
+ * type. `y` may be `a`. Returns NULL, or for a division or power of integers that fails, why. */
+const char *binary_combine(binary_operation operation, sard_type type, void *y, const void *a,
+                           const void *b, int64_t count);
 
 /* The parameters of Mod and of BitShift, each of which has two operations. */
 typedef struct binary_parameters {

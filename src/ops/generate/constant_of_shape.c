@@ -1,6 +1,8 @@
 #include "base/walk.h"
 #include "ops/core/op.h"
 
+#include <string.h>
+
 typedef struct fill_parameters {
     const tensor *value;
 } fill_parameters;
@@ -37,11 +39,14 @@ static void fill_range(const void *arguments, int64_t begin, int64_t end, int wo
     (void)worker;
     const op_call *call = arguments;
     const tensor *given = ((const fill_parameters *)call->parameters)->value, *y = call->outputs[0];
-    double element = 0; /* room for any real type; a packed value is widened, as the output is */
+    uint64_t element = 0; /* room for any real type; a packed value is widened, as the output is */
     if (given)
         elements_convert(y->type, &element, given->type, given->data, 1);
-    copy_strided((char *)y->data + type_bytes(y->type, begin), 1, &element, 0, end - begin,
-                 type_size(y->type));
+    char *to = (char *)y->data + type_bytes(y->type, begin);
+    if (element == 0)
+        memset(to, 0, type_bytes(y->type, end - begin));
+    else
+        copy_strided(to, 1, &element, 0, end - begin, type_size(y->type));
 }
 
 static sard_status fill_compute(const op_call *call) {

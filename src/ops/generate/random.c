@@ -62,14 +62,21 @@ sard_status random_next_stream(const op_call *call, uint64_t *stream) {
     return SARD_OK;
 }
 
-double random_unit(uint64_t stream, int64_t position) {
-    return (double)(scramble(stream + (uint64_t)(position + 1) * 0x9e3779b97f4a7c15U) >> 11) *
-           0x1p-53;
+/* A fraction below 1 with this many bits, at most 53. */
+static double fraction_at(uint64_t stream, int64_t position, int bits) {
+    uint64_t number = scramble(stream + (uint64_t)(position + 1) * 0x9e3779b97f4a7c15U);
+    return (double)(int64_t)(number >> (64 - bits) << (53 - bits)) * 0x1p-53;
 }
 
-/* A definition's `detail`: one element of the output. */
+double random_unit(uint64_t stream, int64_t position) {
+    return fraction_at(stream, position, 53);
+}
+
+/* A definition's `detail`: `count` elements of the output, from an even `first` on. `numbers` has
+ * room for one more if `count` is odd. */
 typedef struct distribution {
-    double (*draw)(const op_call *call, uint64_t stream, int64_t index);
+    void (*draw)(const op_call *call, uint64_t stream, int64_t first, int64_t count,
+                 double *numbers);
 } distribution;
 
 typedef struct draw_job {
@@ -82,9 +89,11 @@ static void draw_range(const void *arguments, int64_t begin, int64_t end, int wo
     const draw_job *job = arguments;
     const distribution *source = job->call->node->op->detail;
     const tensor *y = job->call->outputs[0];
-    for (int64_t i = begin; i < end; i++) {
-        double number = source->draw(job->call, job->stream, i);
-        elements_write_float64(y->type, y->data, i, 1, &number);
+    double numbers[256];
+    for (int64_t count; begin < end; begin += count) {
+        count = min_i64(COUNT_OF(numbers), end - begin);
+        source->draw(job->call, job->stream, begin, count, numbers);
+        elements_write_float64(y->type, y->data, begin, count, numbers);
     }
 }
 
@@ -121,28 +130,47 @@ static sard_status random_infer(const op_call *call) {
     return SARD_OK;
 }
 
-static double draw_uniform(const op_call *call, uint64_t stream, int64_t index) {
+static void draw_uniform(const op_call *call, uint64_t stream, int64_t first, int64_t count,
+                         double *numbers) {
     const random_parameters *given = call->parameters;
     /* Cut to the type's precision, so that rounding does not turn the fraction into 1. */
     sard_type type = call->outputs[0]->type;
-    double steps = type == SARD_FLOAT64   ? 0x1p53
-                   : type == SARD_FLOAT32 ? 0x1p24
-                   : type == SARD_FLOAT16 ? 0x1p11
-                                          : 0x1p8;
-    double fraction = floor(random_unit(stream, index) * steps) / steps;
-    return given->low + ((double)given->high - given->low) * fraction;
+    int bits = type == SARD_FLOAT64   ? 53
+               : type == SARD_FLOAT32 ? 24
+               : type == SARD_FLOAT16 ? 11
+                                      : 8;
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] =
+            given->low + ((double)given->high - given->low) * fraction_at(stream, first + i, bits);
 }
 
-/* The Box-Muller transform. */
-static double draw_normal(const op_call *call, uint64_t stream, int64_t index) {
+/* Marsaglia's polar method: a point in the unit disc gives two numbers. A point that misses the
+ * disc is drawn again from another stream. */
+static void draw_normal(const op_call *call, uint64_t stream, int64_t first, int64_t count,
+                        double *numbers) {
     const random_parameters *given = call->parameters;
-    double radius = sqrt(-2 * log(1 - random_unit(stream, 2 * index)));
-    return given->mean + given->scale * radius * cos(2 * M_PI * random_unit(stream, 2 * index + 1));
+    for (int64_t i = 0; i < count; i += 2) {
+        double square = 0;
+        for (uint64_t own = stream; !(square > 0 && square < 1); own = scramble(own + 1)) {
+            numbers[i] = 2 * random_unit(own, first + i) - 1;
+            numbers[i + 1] = 2 * random_unit(own, first + i + 1) - 1;
+            square = numbers[i] * numbers[i] + numbers[i + 1] * numbers[i + 1];
+        }
+    }
+    for (int64_t i = 0; i < count; i += 2) {
+        double square = numbers[i] * numbers[i] + numbers[i + 1] * numbers[i + 1];
+        double factor = given->scale * sqrt(-2 * log(square) / square);
+        numbers[i] = given->mean + factor * numbers[i];
+        numbers[i + 1] = given->mean + factor * numbers[i + 1];
+    }
 }
 
-static double draw_bernoulli(const op_call *call, uint64_t stream, int64_t index) {
+static void draw_bernoulli(const op_call *call, uint64_t stream, int64_t first, int64_t count,
+                           double *numbers) {
     const tensor *x = call->inputs[0];
-    return random_unit(stream, index) < element_float64(x->type, x->data, index);
+    elements_read_float64(x->type, x->data, first, count, numbers);
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] = random_unit(stream, first + i) < numbers[i];
 }
 
 #define RANDOM(onnx_name, default_type, ...)                                                       \

@@ -94,9 +94,12 @@ static void count_block(const op_call *call, int64_t begin, int64_t end) {
     } else {
         uint64_t start = (uint64_t)integer_input(call, START);
         uint64_t delta = (uint64_t)integer_input(call, DELTA);
-        for (int64_t i = begin; i < end; i++)
-            numbers.bits[i - begin] = start + (uint64_t)i * delta;
-        elements_write_int64(y->type, y->data, begin, end - begin, numbers.integer);
+        uint64_t *to = y->type == SARD_INT64 ? (uint64_t *)y->data + begin : numbers.bits;
+        uint64_t next = start + (uint64_t)begin * delta;
+        for (int64_t i = 0; i < end - begin; i++, next += delta)
+            to[i] = next;
+        if (to == numbers.bits)
+            elements_write_int64(y->type, y->data, begin, end - begin, numbers.integer);
     }
 }
 

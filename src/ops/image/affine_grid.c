@@ -24,32 +24,56 @@ static sard_status affine_grid_infer(const op_call *call) {
     return SARD_OK;
 }
 
-static void transform_points(const void *arguments, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const op_call *call = arguments;
-    const tensor *theta = call->inputs[0], *y = call->outputs[0];
+enum {
+    CHUNK = 128 /* points of one row */
+};
+
+static double coordinate(const op_call *call, int64_t position, int64_t size) {
     bool aligns = ((const affine_grid_parameters *)call->parameters)->align_corners;
+    double at = 2 * (double)position;
+    return (aligns ? at / (double)max_i64(size - 1, 1) : (at + 1) / (double)size) - 1;
+}
+
+/* Transforms `count` points of a row, whose last coordinates are `across`. */
+static void transform_points(const op_call *call, int64_t row, const double *across, int64_t count,
+                             double *points) {
+    const tensor *theta = call->inputs[0], *y = call->outputs[0];
     int rank = y->rank - 2;
     int64_t position[MAX_RANK] = {0};
-    index_split(rank + 1, y->shape, begin, position);
-    for (int64_t point = begin; point < end; point++, index_next(rank + 1, y->shape, position)) {
-        for (int i = 0; i < rank; i++) {
-            int64_t row = (position[0] * rank + i) * (rank + 1);
-            double sum = real_at(theta, row + rank);
-            for (int j = 0; j < rank; j++) {
-                double at = 2 * (double)position[rank - j], size = (double)y->shape[rank - j];
-                sum += real_at(theta, row + j) *
-                       ((aligns ? at / fmax(size - 1, 1) : (at + 1) / size) - 1);
-            }
-            set_real(y, point * rank + i, sum);
+    index_split(rank, y->shape, row, position);
+    for (int i = 0; i < rank; i++) {
+        int64_t first = (position[0] * rank + i) * (rank + 1);
+        double slope = real_at(theta, first), start = real_at(theta, first + rank);
+        for (int j = 1; j < rank; j++)
+            start += real_at(theta, first + j) *
+                     coordinate(call, position[rank - j], y->shape[rank - j]);
+        for (int64_t k = 0; k < count; k++)
+            points[k * rank + i] = start + slope * across[k];
+    }
+}
+
+static void transform_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const op_call *call = arguments;
+    const tensor *y = call->outputs[0];
+    int64_t rank = y->rank - 2, width = y->shape[rank];
+    double across[CHUNK], points[3 * CHUNK];
+    for (int64_t column = 0; column < width; column += CHUNK) {
+        int64_t count = min_i64(CHUNK, width - column);
+        for (int64_t k = 0; k < count; k++)
+            across[k] = coordinate(call, column + k, width);
+        for (int64_t row = begin; row < end; row++) {
+            transform_points(call, row, across, count, points);
+            elements_write_float64(y->type, y->data, (row * width + column) * rank, count * rank,
+                                   points);
         }
     }
 }
 
 static sard_status affine_grid_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
-    parallel_ranges(call->runtime->pool, tensor_span(y, 0, y->rank - 1), 4096, transform_points,
-                    call);
+    parallel_ranges(call->runtime->pool, tensor_span(y, 0, y->rank - 2),
+                    divide_up(8192, y->shape[y->rank - 2]), transform_rows, call);
     return SARD_OK;
 }
 

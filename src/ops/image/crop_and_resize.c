@@ -79,7 +79,7 @@ static double blend(double low, double high, double weight) {
     return weight == 0 ? low : low * (1 - weight) + high * weight;
 }
 
-static double sample_row(const tensor *x, int64_t row, sample_axis across) {
+static inline double sample_row(const tensor *x, int64_t row, sample_axis across) {
     return blend(real_at(x, row * x->shape[3] + across.low),
                  real_at(x, row * x->shape[3] + across.high), across.weight);
 }

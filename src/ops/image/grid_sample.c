@@ -73,6 +73,12 @@ typedef struct footprint {
     double weights[MAX_RANK][4];
 } footprint;
 
+/* The position in pixels that a number of the grid stands for. */
+static double position_of(const grid_sample_parameters *parameters, double number, int64_t size) {
+    return parameters->align_corners ? (number + 1) / 2 * (double)(size - 1)
+                                     : ((number + 1) * (double)size - 1) / 2;
+}
+
 static void find_footprint(const op_call *call, int64_t point, footprint *result) {
     const grid_sample_parameters *parameters = call->parameters;
     const tensor *x = call->inputs[0], *grid = call->inputs[1];
@@ -81,8 +87,7 @@ static void find_footprint(const op_call *call, int64_t point, footprint *result
     result->is_empty = result->is_nan = false;
     for (int axis = 0; axis < rank; axis++) {
         int64_t size = x->shape[2 + axis], count = 0;
-        double at = real_at(grid, point * rank + rank - 1 - axis) + 1;
-        at = parameters->align_corners ? at / 2 * (double)(size - 1) : (at * (double)size - 1) / 2;
+        double at = position_of(parameters, real_at(grid, point * rank + rank - 1 - axis), size);
         result->is_nan |= isnan(at);
         at = grid->type == SARD_FLOAT64 ? at : (float)at;
         at = at > 0x1p52 ? 0x1p52 : at > -0x1p52 ? at : -0x1p52;
@@ -100,7 +105,35 @@ static void find_footprint(const op_call *call, int64_t point, footprint *result
     }
 }
 
+/* Does what grid_sample_weigh does in the usual case: a linear point between four pixels of an
+ * image. Returns false for any other. */
+static bool weigh_inner_point(const op_call *call, int64_t point, int64_t *pixels, float *weights) {
+    const grid_sample_parameters *parameters = call->parameters;
+    const tensor *x = call->inputs[0], *grid = call->inputs[1];
+    if (x->rank != 4 || grid->type != SARD_FLOAT32 || parameters->mode != SAMPLE_LINEAR)
+        return false;
+    const float *numbers = (const float *)grid->data + 2 * point;
+    int64_t height = x->shape[2], width = x->shape[3];
+    double across = (float)position_of(parameters, numbers[0], width);
+    double down = (float)position_of(parameters, numbers[1], height);
+    if (!(across >= 0 && across < (double)(width - 1) && down >= 0 && down < (double)(height - 1)))
+        return false;
+    int64_t column = (int64_t)across, row = (int64_t)down;
+    double right = across - (double)column, lower = down - (double)row;
+    pixels[0] = row * width + column;
+    pixels[1] = pixels[0] + width;
+    pixels[2] = pixels[0] + 1;
+    pixels[3] = pixels[1] + 1;
+    weights[0] = (float)((1 - lower) * (1 - right));
+    weights[1] = (float)(lower * (1 - right));
+    weights[2] = (float)((1 - lower) * right);
+    weights[3] = (float)(lower * right);
+    return true;
+}
+
 int64_t grid_sample_weigh(const op_call *call, int64_t point, int64_t *pixels, float *weights) {
+    if (weigh_inner_point(call, point, pixels, weights))
+        return 4;
     footprint under;
     find_footprint(call, point, &under);
     int64_t count = 1;

@@ -1,4 +1,3 @@
-#include "base/walk.h"
 #include "ops/image/sampling.h"
 
 typedef struct max_roi_pool_parameters {
@@ -37,24 +36,30 @@ static void bin_range(const op_call *call, int64_t roi, int axis, int64_t bin, i
     range[1] = clamp_real(start + ceilf((float)(bin + 1) * width), 0, size);
 }
 
-static void pool_bins(const void *arguments, int64_t begin, int64_t end, int worker) {
+/* Pools one bin of one region, in every channel. */
+static void pool_bin(const void *arguments, int64_t index, int worker) {
     (void)worker;
     const op_call *call = arguments;
     const tensor *x = call->inputs[0], *y = call->outputs[0];
-    int64_t place[4], rows[2], columns[2];
-    index_split(4, y->shape, begin, place);
-    for (int64_t index = begin; index < end; index++, index_next(4, y->shape, place)) {
-        int64_t plane = (int64_t)real_at(call->inputs[1], place[0] * 5) * x->shape[1] + place[1];
-        bin_range(call, place[0], 0, place[2], rows);
-        bin_range(call, place[0], 1, place[3], columns);
+    int64_t bins = y->shape[2] * y->shape[3], roi = index / bins, bin = index % bins;
+    int64_t sample = (int64_t)real_at(call->inputs[1], roi * 5), rows[2], columns[2];
+    int64_t width = x->shape[3], plane_size = x->shape[2] * width;
+    const float *floats = x->type == SARD_FLOAT32 ? x->data : NULL;
+    bin_range(call, roi, 0, bin / y->shape[3], rows);
+    bin_range(call, roi, 1, bin % y->shape[3], columns);
+    for (int64_t channel = 0; channel < y->shape[1]; channel++) {
+        int64_t plane = (sample * x->shape[1] + channel) * plane_size;
         double largest = rows[0] < rows[1] && columns[0] < columns[1] ? -INFINITY : 0;
+        bool has_nan = false;
         for (int64_t row = rows[0]; row < rows[1]; row++) {
             for (int64_t column = columns[0]; column < columns[1]; column++) {
-                double number = real_at(x, (plane * x->shape[2] + row) * x->shape[3] + column);
-                largest = number > largest || isnan(number) ? number : largest;
+                int64_t at = plane + row * width + column;
+                double number = floats ? floats[at] : real_at(x, at);
+                largest = number > largest ? number : largest;
+                has_nan |= isnan(number) != 0;
             }
         }
-        set_real(y, index, largest);
+        set_real(y, (roi * y->shape[1] + channel) * bins + bin, has_nan ? NAN : largest);
     }
 }
 
@@ -71,7 +76,7 @@ static sard_status max_roi_pool_compute(const op_call *call) {
             return op_fail(call, "a region has the batch index %g, but the batch size is %" PRId64,
                            index, batch);
     }
-    parallel_ranges(call->runtime->pool, tensor_count(y), 64, pool_bins, call);
+    parallel_for(call->runtime->pool, tensor_count(y) / y->shape[1], pool_bin, call);
     return SARD_OK;
 }
 

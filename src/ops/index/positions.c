@@ -135,8 +135,24 @@ typedef struct take_job {
 
 static inline void take_each(char *to, const char *from, const int64_t *positions, int64_t count,
                              int64_t bytes) {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i * bytes, from + positions[i] * bytes, (size_t)bytes);
+}
+
+void copy_positions(char *to, const char *from, const int64_t *positions, int64_t count,
+                    int64_t bytes) {
+    /* A constant size turns each memcpy into one move. */
+    if (bytes == 1)
+        take_each(to, from, positions, count, 1);
+    else if (bytes == 2)
+        take_each(to, from, positions, count, 2);
+    else if (bytes == 4)
+        take_each(to, from, positions, count, 4);
+    else if (bytes == 8)
+        take_each(to, from, positions, count, 8);
+    else
+        take_each(to, from, positions, count, bytes);
 }
 
 static void take_range(const void *arguments, int64_t begin, int64_t end, int worker) {
@@ -148,13 +164,7 @@ static void take_range(const void *arguments, int64_t begin, int64_t end, int wo
         run = min_i64(end - begin, count - first);
         const char *from = job->from + outer * job->chosen.size * bytes;
         const int64_t *positions = job->chosen.positions + first;
-        /* A constant size turns each memcpy into one move. */
-        if (bytes == 4)
-            take_each(job->to + begin * bytes, from, positions, run, 4);
-        else if (bytes == 8)
-            take_each(job->to + begin * bytes, from, positions, run, 8);
-        else
-            take_each(job->to + begin * bytes, from, positions, run, bytes);
+        copy_positions(job->to + begin * bytes, from, positions, run, bytes);
     }
 }
 

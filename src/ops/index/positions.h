@@ -23,6 +23,10 @@ sard_status shape_of_slices(const op_call *call, int64_t batch_axes, tensor *res
 sard_status positions_of_slices(const op_call *call, int batch_axes, int64_t **positions,
                                 int64_t *count, int64_t *length);
 
+/* Copies the items of `bytes` bytes at these positions of `from`, one after another. */
+void copy_positions(char *to, const char *from, const int64_t *positions, int64_t count,
+                    int64_t bytes);
+
 /* With input 0 as [outer, size, inner], fills output 0 as [outer, count, inner]. */
 typedef struct selection {
     int64_t outer, size, inner, count;

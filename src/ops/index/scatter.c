@@ -5,12 +5,14 @@
 #include "ops/elementwise/binary.h"
 #include "ops/index/positions.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
     REDUCTION_NONE,
     REDUCTION_ADD,
-    REDUCTION_MULTIPLY
+    REDUCTION_MULTIPLY,
+    REDUCTION_MAX
 };
 
 typedef struct scatter_parameters {
@@ -52,6 +54,18 @@ static void reduce_complex(int reduction, sard_type type, void *to, const void *
     }
 }
 
+static float reduce_float(int reduction, float a, float b) {
+    if (reduction == REDUCTION_ADD)
+        return a + b;
+    if (reduction == REDUCTION_MULTIPLY)
+        return a * b;
+    if (isnan(a))
+        return a;
+    if (reduction == REDUCTION_MAX)
+        return a > b ? a : b;
+    return a < b ? a : b;
+}
+
 /* Copies the data, then applies `count` updates of `length` elements each. */
 static sard_status apply_updates(const op_call *call, const int64_t *positions, int64_t count,
                                  int64_t length) {
@@ -66,8 +80,10 @@ static sard_status apply_updates(const op_call *call, const int64_t *positions, 
         const char *from = (const char *)call->inputs[2]->data + i * bytes;
         if (reduction == REDUCTION_NONE && bytes == sizeof(float))
             memcpy(to, from, sizeof(float));
-        else if (reduction == REDUCTION_ADD && y->type == SARD_FLOAT32 && length == 1)
-            *(float *)to += *(const float *)from;
+        else if (y->type == SARD_FLOAT32 && length == 1)
+            *(float *)to = reduce_float(reduction, *(float *)to, *(const float *)from);
+        else if (reduction == REDUCTION_ADD && y->type == SARD_INT64 && length == 1)
+            *(uint64_t *)to += *(const uint64_t *)from;
         else if (reduction == REDUCTION_NONE)
             memcpy(to, from, (size_t)bytes);
         else if (type_in(y->type, TYPES_COMPLEX))

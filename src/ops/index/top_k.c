@@ -50,13 +50,15 @@ typedef struct candidate {
 
 /* Of equal elements, the earlier one ranks higher. */
 static bool ranks_lower(candidate a, candidate b) {
-    return (a.key < b.key) | ((a.key == b.key) & (a.index > b.index));
+    /* Ties are rare enough for a branch, and the other outcome then needs none. */
+    return __builtin_expect(a.key == b.key, 0) ? a.index > b.index : a.key < b.key;
 }
 
 /* Puts `item` at `place` or below, in a heap whose root ranks lowest. */
 static void sift_down(candidate *heap, int64_t count, int64_t place, candidate item) {
     for (int64_t child; (child = 2 * place + 1) < count; place = child) {
-        child += child + 1 < count && ranks_lower(heap[child + 1], heap[child]);
+        if (child + 1 < count)
+            child += ranks_lower(heap[child + 1], heap[child]);
         if (!ranks_lower(heap[child], item))
             break;
         heap[place] = heap[child];
@@ -84,6 +86,20 @@ static bool may_improve(const top_k_job *job, const float *numbers, int64_t coun
     return found != 0;
 }
 
+/* Offers the heap a chunk of float32, of which only those that may beat its root get a key. */
+static void offer_floats(const top_k_job *job, const float *row, const float *numbers,
+                         int64_t first, int64_t count, candidate *heap) {
+    float sign = job->flip ? -1 : 1, bar = sign * row[heap[0].index * job->inner];
+    for (int64_t i = 0, key; i < count; i++) {
+        if (sign * numbers[i] <= bar)
+            continue;
+        order_keys(SARD_FLOAT32, &numbers[i], 1, &key);
+        if ((key ^ job->flip) > heap[0].key)
+            sift_down(heap, job->k, 0, (candidate){key ^ job->flip, first + i});
+        bar = sign * row[heap[0].index * job->inner];
+    }
+}
+
 /* One long row can take seconds. */
 static bool must_stop(const top_k_job *job, int64_t position, int worker) {
     return position > 0 && position % ((int64_t)KEY_CHUNK * 64) == 0 &&
@@ -105,10 +121,12 @@ static bool select_best(const top_k_job *job, const char *row, candidate *heap, 
         } staged;
         copy_strided(&staged, 1, row + type_bytes(type, first * job->inner), job->inner, count,
                      type_size(type));
-        if (first >= k && type == SARD_FLOAT32 &&
-            !may_improve(job, staged.floats, count,
-                         row + type_bytes(type, heap[0].index * job->inner)))
+        if (first >= k && type == SARD_FLOAT32) {
+            if (may_improve(job, staged.floats, count,
+                            row + type_bytes(type, heap[0].index * job->inner)))
+                offer_floats(job, (const float *)row, staged.floats, first, count, heap);
             continue;
+        }
         order_keys(type, &staged, count, keys);
         for (; i < count && first + i < k; i++) /* the heap is built from its leaves up */
             sift_down(heap, k, k - 1 - first - i, (candidate){keys[i] ^ job->flip, first + i});

@@ -73,6 +73,13 @@ static int compare_slices(const slices *all, int64_t a, int64_t b) {
     return order;
 }
 
+/* Whether slice `a` may stay before slice `b`. Slices of one number are by far the most common. */
+static inline bool is_in_order(const slices *all, int64_t a, int64_t b) {
+    if (all->keys && all->layout.outer == 1 && all->layout.inner == 1)
+        return all->keys[a] <= all->keys[b];
+    return compare_slices(all, a, b) <= 0;
+}
+
 /* A stable merge sort of the slices' numbers. The two arrays may change places. */
 static sard_status sort_slices(const op_call *call, const slices *all, int64_t **order,
                                int64_t **spare) {
@@ -85,8 +92,10 @@ static sard_status sort_slices(const op_call *call, const slices *all, int64_t *
         for (int64_t start = 0; start < size; start += 2 * width) {
             int64_t middle = min_i64(start + width, size), end = min_i64(middle + width, size);
             for (int64_t i = start, a = start, b = middle; i < end; i++) {
-                bool left = b == end || (a < middle && compare_slices(all, from[a], from[b]) <= 0);
-                to[i] = from[left ? a++ : b++];
+                bool left = b == end || (a < middle && is_in_order(all, from[a], from[b]));
+                to[i] = from[left ? a : b];
+                a += left;
+                b += !left;
             }
         }
         *order = to;

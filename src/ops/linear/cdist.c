@@ -1,12 +1,9 @@
 /* ONNX Runtime's CDist: the distance from each row of one matrix to each row of another. */
+#include "ops/linear/cdist.h"
+
 #include "ops/core/op.h"
 
 #include <math.h>
-
-enum {
-    SQUARED_EUCLIDEAN,
-    EUCLIDEAN
-};
 
 typedef struct cdist_parameters {
     int metric;
@@ -34,7 +31,7 @@ static sard_status cdist_infer(const op_call *call) {
 static void measure_pairs(const void *arguments, int64_t first, int64_t end, int worker) {
     (void)worker;
     const op_call *call = arguments;
-    bool takes_root = ((const cdist_parameters *)call->parameters)->metric == EUCLIDEAN;
+    bool takes_root = ((const cdist_parameters *)call->parameters)->metric == CDIST_EUCLIDEAN;
     int64_t columns = call->inputs[1]->shape[0], length = call->inputs[1]->shape[1];
     const double *a = call->inputs[0]->data, *b = call->inputs[1]->data;
     for (int64_t pair = first; pair < end; pair++) {

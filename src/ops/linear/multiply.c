@@ -52,12 +52,19 @@ static void add_reals(tile *sums, const tile *left, const tile *right) {
 }
 
 static void add_integers(tile *sums, const tile *left, const tile *right) {
-    for (int64_t i = 0; i < sums->rows; i++)
-        for (int64_t k = 0; k < left->columns; k++)
-            for (int64_t j = 0; j < sums->columns; j++)
-                sums->integers[i][j] =
-                    (int64_t)((uint64_t)sums->integers[i][j] +
-                              (uint64_t)left->integers[i][k] * (uint64_t)right->integers[k][j]);
+    for (int64_t column = 0; column < sums->columns; column += STRIP) {
+        for (int64_t i = 0; i < sums->rows; i++) {
+            uint64_t strip[STRIP];
+            memcpy(strip, &sums->integers[i][column], sizeof strip);
+            for (int64_t k = 0; k < left->columns; k++) {
+#pragma GCC unroll 8
+                for (int j = 0; j < STRIP; j++)
+                    strip[j] +=
+                        (uint64_t)left->integers[i][k] * (uint64_t)right->integers[k][column + j];
+            }
+            memcpy(&sums->integers[i][column], strip, sizeof strip);
+        }
+    }
 }
 
 static void place(tile *part, int64_t batch, int64_t row, int64_t column, int64_t all_rows,

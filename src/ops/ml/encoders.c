@@ -1,13 +1,18 @@
 /* The operators that look each element up in a list of categories. */
+#include "ops/index/positions.h"
 #include "ops/ml/scores.h"
 
 #include <string.h>
 
 #define TYPES_CATEGORY (TYPES_FEATURE | TYPE(INT16) | TYPE(STRING))
 
+enum {
+    CHUNK = 256 /* elements that are looked up at once */
+};
+
 typedef struct translation {
     lookup keys;
-    column values, otherwise;
+    column values; /* the default lies before them, at place -1 */
 } translation;
 
 typedef struct encoder_parameters {
@@ -30,22 +35,22 @@ static sard_status add_way(encoder_parameters *encoder, int index, column keys, 
         return fail(error, SARD_INVALID_MODEL,
                     "it has %" PRId64 " keys, but %" PRId64 " values of type %s", keys.count,
                     values.count, sard_type_name(values.type));
-    way->values = values;
-    way->otherwise = column_of_tensor(encoder->default_tensor);
-    if (encoder->default_tensor &&
-        (way->otherwise.type != values.type || way->otherwise.count != 1))
+    column otherwise = column_of_tensor(encoder->default_tensor);
+    if (encoder->default_tensor && (otherwise.type != values.type || otherwise.count != 1))
         return fail(error, SARD_INVALID_MODEL, "default_tensor must be a single %s",
                     sard_type_name(values.type));
-    if (!encoder->default_tensor) {
-        void *item = arena_copy(memory, &encoder->default_string, sizeof(sard_string));
-        if (!item)
-            return fail_memory(error);
-        if (type_is_float(values.type))
-            elements_convert(values.type, item, SARD_FLOAT32, &encoder->default_float, 1);
-        else if (values.type != SARD_STRING)
-            elements_convert(values.type, item, SARD_INT64, &encoder->default_int64, 1);
-        way->otherwise = (column){.type = values.type, .data = item, .count = 1};
-    }
+    size_t size = type_size(values.type);
+    char *items = arena_array(memory, (size_t)values.count + 1, size);
+    if (!items)
+        return fail_memory(error);
+    if (encoder->default_tensor || values.type == SARD_STRING)
+        memcpy(items, encoder->default_tensor ? otherwise.data : &encoder->default_string, size);
+    else if (type_is_float(values.type))
+        elements_convert(values.type, items, SARD_FLOAT32, &encoder->default_float, 1);
+    else
+        elements_convert(values.type, items, SARD_INT64, &encoder->default_int64, 1);
+    elements_convert(values.type, items + size, values.type, values.data, values.count);
+    way->values = (column){.type = values.type, .data = items + size, .count = values.count};
     return lookup_build(&way->keys, keys, memory, error);
 }
 
@@ -73,10 +78,12 @@ static void translate_range(const void *arguments, int64_t begin, int64_t end, i
     (void)worker;
     const op_call *call = arguments;
     const translation *way = way_of(call);
-    for (int64_t i = begin; i < end; i++) {
-        int64_t found = lookup_find(&way->keys, call->inputs[0], i);
-        column_copy(found < 0 ? way->otherwise : way->values, max_i64(found, 0), call->outputs[0],
-                    i);
+    int64_t size = (int64_t)type_size(way->values.type), places[CHUNK];
+    for (int64_t count; begin < end; begin += count) {
+        count = min_i64(CHUNK, end - begin);
+        lookup_find_all(&way->keys, call->inputs[0], begin, count, places);
+        copy_positions((char *)call->outputs[0]->data + begin * size, way->values.data, places,
+                       count, size);
     }
 }
 
@@ -198,8 +205,11 @@ static sard_status one_hot_infer(const op_call *call) {
 static sard_status one_hot_compute(const op_call *call) {
     const lookup *categories = &way_of(call)->keys;
     float *y = memset(call->outputs[0]->data, 0, tensor_bytes(call->outputs[0]));
+    int64_t places[CHUNK] = {0};
     for (int64_t i = 0, count = tensor_count(call->inputs[0]); i < count; i++) {
-        int64_t found = lookup_find(categories, call->inputs[0], i);
+        if (i % CHUNK == 0)
+            lookup_find_all(categories, call->inputs[0], i, min_i64(CHUNK, count - i), places);
+        int64_t found = places[i % CHUNK];
         if (found >= 0)
             y[i * categories->keys.count + found] = 1;
         else if (!((const encoder_parameters *)call->parameters)->zeros)

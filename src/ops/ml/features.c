@@ -1,5 +1,5 @@
 /* Picking columns of features, and joining them. */
-#include "base/walk.h"
+#include "ops/index/positions.h"
 #include "ops/ml/scores.h"
 
 #include <string.h>
@@ -20,17 +20,11 @@ static sard_status extractor_compute(const op_call *call) {
     const tensor *x = call->inputs[0], *y = call->outputs[0];
     const int64_t *indices = call->inputs[1]->data;
     int64_t width = x->shape[x->rank - 1], count = y->shape[y->rank - 1];
-    int64_t rows = tensor_span(x, 0, x->rank - 1);
-    size_t size = type_size(x->type);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count; i++)
         if (indices[i] < 0 || indices[i] >= width)
             return op_fail(call, "index %" PRId64 " is out of range for %" PRId64 " features",
                            indices[i], width);
-        copy_strided((char *)y->data + (size_t)i * size, count,
-                     (const char *)x->data + (size_t)indices[i] * size, width, rows, size);
-        if (i % 256 == 255)
-            TRY(op_poll(call));
-    }
+    take_positions(call, select_on_axis(x, x->rank - 1, indices, count));
     return SARD_OK;
 }
 

@@ -35,7 +35,7 @@ void column_copy(column from, int64_t index, const tensor *to, int64_t place) {
 
 static int64_t code_of(sard_type key_type, sard_type type, const void *data, int64_t i) {
     if (!type_is_float(key_type))
-        return type == SARD_INT64 ? ((const int64_t *)data)[i] : element_int64(type, data, i);
+        return element_int64(type, data, i);
     double number = element_float64(type, data, i) + 0.0; /* -0 becomes 0 */
     int64_t bits = -1;
     if (!isnan(number))
@@ -43,35 +43,72 @@ static int64_t code_of(sard_type key_type, sard_type type, const void *data, int
     return bits;
 }
 
+typedef struct number_slot {
+    int64_t code, place_after; /* the key's place plus 1, or 0 in an empty slot */
+} number_slot;
+
+/* The slot that has the code, or the empty one that it would take. The secret keeps a file from
+ * choosing keys that collide. */
+static inline number_slot *slot_of(const lookup *index, int64_t code) {
+    uint64_t hash = ((uint64_t)code ^ index->secret) * 0x9e3779b97f4a7c15U;
+    hash = (hash ^ hash >> 32) * index->secret >> 32;
+    for (;; hash++) {
+        number_slot *slot = &index->slots[hash & index->mask];
+        /* As one test, so that whether a key is there costs no branch. */
+        if (((uint64_t)(slot->code ^ code) & -(uint64_t)(slot->place_after != 0)) == 0)
+            return slot;
+    }
+}
+
+static sard_status index_numbers(lookup *index, arena *memory, sard_error *error) {
+    column keys = index->keys;
+    /* A short list can afford to make collisions rare. */
+    int64_t wanted = max_i64(2 * keys.count, min_i64(16 * keys.count, 4096)), size = 1;
+    while (size < wanted)
+        size *= 2;
+    index->mask = (uint64_t)size - 1;
+    index->secret = hash_secretly("", 0) | 1;
+    if (!(index->slots = arena_array(memory, (size_t)size, sizeof *index->slots)))
+        return fail_memory(error);
+    for (int64_t i = 0; i < keys.count; i++) {
+        int64_t code = code_of(keys.type, keys.type, keys.data, i);
+        *slot_of(index, code) = (number_slot){.code = code, .place_after = i + 1};
+    }
+    return SARD_OK;
+}
+
 sard_status lookup_build(lookup *index, column keys, arena *memory, sard_error *error) {
     *index = (lookup){.places.memory = memory, .keys = keys};
     if (!type_in(keys.type, TYPES_NUMERIC | TYPE(STRING)))
         return fail(error, SARD_INVALID_MODEL, "it needs a list of numbers or strings to look up");
-    const sard_string *strings = keys.type == SARD_STRING ? keys.data : NULL;
-    int64_t *codes = arena_array(memory, strings ? 0 : (size_t)keys.count, sizeof *codes);
-    bool fits = codes != NULL;
-    for (int64_t i = 0; fits && i < keys.count; i++) {
-        if (strings) {
-            fits =
-                table_put(&index->places, strings[i].data, strings[i].length, (void *)&strings[i]);
-        } else {
-            codes[i] = code_of(keys.type, keys.type, keys.data, i);
-            fits = table_put(&index->places, &codes[i], sizeof *codes, &codes[i]);
-        }
-    }
-    index->codes = codes;
-    return fits ? SARD_OK : fail_memory(error);
+    if (keys.type != SARD_STRING)
+        return index_numbers(index, memory, error);
+    const sard_string *strings = keys.data;
+    for (int64_t i = 0; i < keys.count; i++)
+        if (!table_put(&index->places, strings[i].data, strings[i].length, (void *)&strings[i]))
+            return fail_memory(error);
+    return SARD_OK;
 }
 
 int64_t lookup_find(const lookup *index, const tensor *x, int64_t i) {
-    if (index->keys.type == SARD_STRING) {
-        sard_string key = ((const sard_string *)x->data)[i];
-        const sard_string *found = table_find(&index->places, key.data, key.length);
-        return found ? found - (const sard_string *)index->keys.data : -1;
+    if (index->keys.type != SARD_STRING)
+        return slot_of(index, code_of(index->keys.type, x->type, x->data, i))->place_after - 1;
+    sard_string key = ((const sard_string *)x->data)[i];
+    const sard_string *found = table_find(&index->places, key.data, key.length);
+    return found ? found - (const sard_string *)index->keys.data : -1;
+}
+
+void lookup_find_all(const lookup *index, const tensor *x, int64_t first, int64_t count,
+                     int64_t *places) {
+    if (!type_in(index->keys.type, TYPES_INTEGER)) {
+        for (int64_t i = 0; i < count; i++)
+            places[i] = lookup_find(index, x, first + i);
+        return;
     }
-    int64_t code = code_of(index->keys.type, x->type, x->data, i);
-    const int64_t *found = table_find(&index->places, &code, sizeof code);
-    return found ? found - index->codes : -1;
+    const lookup numbers = *index;
+    elements_read_int64(x->type, x->data, first, count, places);
+    for (int64_t i = 0; i < count; i++)
+        places[i] = slot_of(&numbers, places[i])->place_after - 1;
 }
 
 sard_status lookup_expect(const op_call *call, const lookup *index, const tensor *x) {

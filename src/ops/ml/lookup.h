@@ -25,9 +25,11 @@ column column_or(column first, column second);
 void column_copy(column from, int64_t index, const tensor *to, int64_t place);
 
 typedef struct lookup {
-    table places;
     column keys;
-    const int64_t *codes; /* of keys that are numbers */
+    table places; /* of keys that are strings */
+    /* Keys that are numbers have a hash table of their own, whose size is a power of two. */
+    struct number_slot *slots;
+    uint64_t mask, secret;
 } lookup;
 
 /* Of keys that repeat, the last counts. */
@@ -36,6 +38,10 @@ sard_status lookup_build(lookup *index, column keys, arena *memory, sard_error *
 /* The place among the keys of element `i` of `x`, or -1. `x` has strings only if the keys are.
  * Every NaN is the same key, and a float is cut to an integer where the keys are integers. */
 int64_t lookup_find(const lookup *index, const tensor *x, int64_t i);
+
+/* Does what lookup_find does for `count` elements, from `first` on. */
+void lookup_find_all(const lookup *index, const tensor *x, int64_t first, int64_t count,
+                     int64_t *places);
 
 /* Fails unless `x`, if its type is known, may be looked up. */
 sard_status lookup_expect(const op_call *call, const lookup *index, const tensor *x);

@@ -1,4 +1,5 @@
 /* The operators that change each feature's number and keep the shape. */
+#include "ops/elementwise/blocks.h"
 #include "ops/ml/scores.h"
 
 #include <math.h>
@@ -216,29 +217,62 @@ static sard_status imputer_infer(const op_call *call) {
     return op_infer_same(call);
 }
 
-static void impute_floats(const imputer_parameters *imputer, const tensor *y) {
-    float replaced = imputer->replaced_value_float;
-    float *floats = y->type == SARD_FLOAT32 ? y->data : NULL;
-    float_list fills = imputer->imputed_value_floats;
-    for (int64_t i = 0, count = tensor_count(y); i < count; i++) {
-        double x = floats ? floats[i] : ((const double *)y->data)[i];
-        if (x == replaced || (isnan(x) && isnan(replaced)))
-            elements_write_float64(y->type, y->data, i, 1, &(double){fills.items[i % fills.count]});
+/* Imputes the elements from `first` on that take `count` consecutive fills, or all one fill. */
+static void impute_run(const op_call *call, int64_t first, int64_t count, int64_t fill) {
+    const imputer_parameters *imputer = call->parameters;
+    const tensor *x = call->inputs[0], *y = call->outputs[0];
+    lanes run;
+    if (type_is_float(x->type)) {
+        float_list fills = imputer->imputed_value_floats;
+        double replaced = imputer->replaced_value_float;
+        bool replaces_nan = isnan(replaced);
+        elements_read_float64(x->type, x->data, first, count, run.real);
+        for (int64_t i = 0; i < count; i++)
+            if (replaces_nan ? isnan(run.real[i]) : run.real[i] == replaced)
+                run.real[i] = fills.items[fills.count > 1 ? fill + i : 0];
+        elements_write_float64(y->type, y->data, first, count, run.real);
+        return;
+    }
+    int_list fills = imputer->imputed_value_int64s;
+    int64_t replaced = imputer->replaced_value_int64, step = fills.count > 1;
+    elements_read_int64(x->type, x->data, first, count, run.integer);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t number = run.integer[i], other = fills.items[(fill + i) * step];
+        run.integer[i] = number ^ ((number ^ other) & -(int64_t)(number == replaced));
+    }
+    elements_write_int64(y->type, y->data, first, count, run.integer);
+}
+
+/* The usual case, in a loop that the compiler vectorises. */
+static void impute_row(const float *restrict x, float *restrict y, const float *restrict fills,
+                       int64_t width, float replaced) {
+    bool replaces_nan = isnan(replaced);
+    for (int64_t i = 0; i < width; i++) {
+        float number = x[i], fill = fills[i];
+        y[i] = (number == replaced) | (replaces_nan & (isnan(number) != 0)) ? fill : number;
+    }
+}
+
+static void impute_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const op_call *call = arguments;
+    const imputer_parameters *imputer = call->parameters;
+    const tensor *x = call->inputs[0];
+    int64_t width = last_size(x);
+    for (int64_t first = begin * width; first < end * width; first += width) {
+        if (x->type == SARD_FLOAT32 && imputer->imputed_value_floats.count == width)
+            impute_row((float *)x->data + first, (float *)call->outputs[0]->data + first,
+                       imputer->imputed_value_floats.items, width, imputer->replaced_value_float);
+        else
+            for (int64_t i = 0; i < width; i += BLOCK_LENGTH)
+                impute_run(call, first + i, min_i64(BLOCK_LENGTH, width - i), i);
     }
 }
 
 static sard_status imputer_compute(const op_call *call) {
-    const imputer_parameters *imputer = call->parameters;
-    const tensor *y = call->outputs[0];
-    tensor_copy(y, call->inputs[0]);
-    if (type_is_float(y->type)) {
-        impute_floats(imputer, y);
-        return SARD_OK;
-    }
-    int_list fills = imputer->imputed_value_int64s;
-    for (int64_t i = 0, count = tensor_count(y); i < count; i++)
-        if (element_int64(y->type, y->data, i) == imputer->replaced_value_int64)
-            elements_write_int64(y->type, y->data, i, 1, &fills.items[i % fills.count]);
+    int64_t width = last_size(call->inputs[0]);
+    parallel_ranges(call->runtime->pool, tensor_count(call->inputs[0]) / width,
+                    divide_up(1 << 15, width), impute_rows, call);
     return SARD_OK;
 }
 

@@ -72,13 +72,32 @@ static sard_status svm_infer(const op_call *call) {
                         svm->score_count);
 }
 
+/* With the linear kernel, the weighted sum of the support vectors is a linear model. */
+static sard_status sum_support_vectors(svm_parameters *svm, arena *memory, sard_error *error) {
+    float *weights = arena_array(memory, (size_t)svm->feature_count, sizeof *weights);
+    if (!weights)
+        return fail_memory(error);
+    for (int64_t feature = 0; feature < svm->feature_count; feature++) {
+        double sum = 0;
+        for (int64_t i = 0; i < svm->n_supports; i++)
+            sum += (double)svm->coefficients.items[i] *
+                   svm->support_vectors.items[i * svm->feature_count + feature];
+        weights[feature] = (float)sum;
+    }
+    svm->coefficients = (float_list){.items = weights, .count = svm->feature_count};
+    svm->support_vectors.count = svm->n_supports = 0;
+    return SARD_OK;
+}
+
 static sard_status regressor_setup(const node *n, void *parameters, arena *memory,
                                    sard_error *error) {
-    (void)n, (void)memory;
+    (void)n;
     svm_parameters *svm = parameters;
     svm->score_count = 1;
     TRY(count_features(svm, 1, error));
-    return expect_count(svm->coefficients, "coefficients", svm->n_supports, error);
+    TRY(expect_count(svm->coefficients, "coefficients", svm->n_supports, error));
+    bool is_linear = svm->n_supports && svm->kernel_type == KERNEL_LINEAR;
+    return is_linear ? sum_support_vectors(svm, memory, error) : SARD_OK;
 }
 
 static int64_t regressor_score(const void *parameters, const float *features, double *work) {

@@ -36,6 +36,13 @@ static sard_status measure(const op_call *call, col2im_job *job) {
     return SARD_OK;
 }
 
+sard_status col2im_window(const op_call *call, window *result) {
+    col2im_job job;
+    TRY(measure(call, &job));
+    *result = job.w;
+    return SARD_OK;
+}
+
 static sard_status col2im_infer(const op_call *call) {
     const tensor *x = call->inputs[0];
     TRY(op_expect_rank(call, 0, 3, 3));

@@ -15,6 +15,9 @@ typedef struct conv_transpose_parameters {
 sard_status conv_transpose_measure(const op_call *call, const tensor *x, const dim *kernel,
                                    window *result);
 
+/* The window by which a call of Col2Im scatters its blocks. */
+sard_status col2im_window(const op_call *call, window *result);
+
 /* The output's size before any padding is taken off. */
 dim scatter_extent(dim_table *dims, const window_axis *axis);
 

@@ -34,8 +34,8 @@ static sard_status likelihood_compute(const op_call *call) {
     const loss_parameters *parameters = call->parameters;
     const tensor *x = call->inputs[0];
     const int64_t *targets = call->inputs[1]->data;
-    const double *weights = op_input(call, 2) ? call->inputs[2]->data : NULL, *scores = x->data;
-    double *y = call->outputs[0]->data, total = 0, total_weight = 0;
+    const tensor *weights = op_input(call, 2), *y = call->outputs[0];
+    double total = 0, total_weight = 0;
     int64_t classes = x->shape[1], inner = tensor_span(x, 2, x->rank);
     for (int64_t i = 0; i < x->shape[0] * inner; i++) {
         double loss = 0;
@@ -43,16 +43,20 @@ static sard_status likelihood_compute(const op_call *call) {
             if (targets[i] < 0 || targets[i] >= classes)
                 return op_fail(call, "a target is %" PRId64 ", but there are %" PRId64 " classes",
                                targets[i], classes);
-            double weight = weights ? weights[targets[i]] : 1;
-            loss = -weight * scores[(i / inner * classes + targets[i]) * inner + i % inner];
+            double weight = weights ? element_float64(x->type, weights->data, targets[i]) : 1;
+            loss =
+                -weight * element_float64(x->type, x->data,
+                                          (i / inner * classes + targets[i]) * inner + i % inner);
             total_weight += weight;
         }
         total += loss;
         if (parameters->reduction == LOSS_EACH)
-            y[i] = loss;
+            elements_write_float64(y->type, y->data, i, 1, &loss);
     }
+    if (parameters->reduction == LOSS_MEAN)
+        total /= total_weight;
     if (parameters->reduction != LOSS_EACH)
-        *y = parameters->reduction == LOSS_MEAN ? total / total_weight : total;
+        elements_write_float64(y->type, y->data, 0, 1, &total);
     return SARD_OK;
 }
 
@@ -70,7 +74,7 @@ const op_definition op_negative_log_likelihood_loss = {
     .inputs = {2, 3},
     .outputs = {1, 1},
     .input_types = {TYPES_FLOAT, TYPES_INDEX, LIKE(0)},
-    .flags = OP_IN_FLOAT64 | OP_IN_INT64,
+    .flags = OP_IN_INT64,
     .attributes = loss_attributes,
     .infer = likelihood_infer,
     .compute = likelihood_compute,

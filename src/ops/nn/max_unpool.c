@@ -41,8 +41,12 @@ static sard_status max_unpool_compute(const op_call *call) {
         if (indices[i] < 0 || indices[i] >= limit)
             return op_fail(call, "the index %" PRId64 " is out of range for the shape %s",
                            indices[i], SHAPE_OF(y));
-        memcpy((char *)y->data + (size_t)indices[i] * size,
-               (const char *)x->data + (size_t)i * size, size);
+        char *to = (char *)y->data + (size_t)indices[i] * size;
+        const char *from = (const char *)x->data + (size_t)i * size;
+        if (size == 4) /* a constant size turns the memcpy into one move */
+            memcpy(to, from, 4);
+        else
+            memcpy(to, from, size);
     }
     return SARD_OK;
 }

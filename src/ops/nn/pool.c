@@ -117,7 +117,9 @@ static double reduce_patch(const pooling *job, const patch *under, int64_t *best
             double number = x->type == SARD_FLOAT64 ? ((const double *)x->data)[at]
                                                     : element_float64(x->type, x->data, at);
             if (op != &op_max_pool) {
-                result += op == &op_lp_pool ? pow(fabs(number), p) : number;
+                result += op != &op_lp_pool ? number
+                          : p == 2          ? number * number
+                                            : pow(fabs(number), p);
             } else if (*best < 0 || (!(number <= result) && !isnan(result))) {
                 result = number;
                 *best = at;
@@ -145,7 +147,7 @@ static void pool_one(const pooling *job, const int64_t *position, int64_t index)
     int64_t best = -1;
     double result = under.size > 0 ? reduce_patch(job, &under, &best) : 0;
     if (call->node->op == &op_lp_pool)
-        result = pow(result, 1 / (double)parameters->p);
+        result = parameters->p == 2 ? sqrt(result) : pow(result, 1 / (double)parameters->p);
     else if (call->node->op == &op_average_pool && under.size > 0)
         result /= parameters->count_include_pad ? under.padded_size : under.size;
     else if (call->node->op == &op_max_pool && best < 0)

@@ -88,8 +88,14 @@ static int64_t dequantize_run(const block_gather *g, int64_t index, int64_t coun
     if (table->type == SARD_UINT8) {
         zero_point =
             nbits_zero_point(zero_points, given->bits, blocks, place / blocks, place % blocks);
-        for (int64_t i = 0; i < count; i++)
-            out[i] = packed_code(table->data, given->bits, index + i);
+        const uint8_t *bytes = table->data;
+        int64_t i = 0;
+        for (; given->bits == 4 && index % 2 == 0 && i + 2 <= count; i += 2) {
+            out[i] = bytes[index / 2 + i / 2] & 15;
+            out[i + 1] = bytes[index / 2 + i / 2] >> 4;
+        }
+        for (; i < count; i++)
+            out[i] = packed_code(bytes, given->bits, index + i);
     } else {
         zero_point = zero_points ? element_float64(table->type, zero_points->data, place) : 0;
         elements_read_float64(table->type, table->data, index, count, out);

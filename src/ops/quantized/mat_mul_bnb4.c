@@ -1,14 +1,10 @@
 /* ONNX Runtime's MatMulBnb4, a matmul with bitsandbytes' 4-bit weights. They are an [N, K] matrix,
  * flattened, with the first code in a byte's high half. A weight is the level that its code names,
  * times the `absmax` of its block. Blocks run on across the ends of rows. */
+#include "ops/quantized/mat_mul_bnb4.h"
+
 #include "ops/linear/multiply.h"
 #include "ops/quantized/mat_mul_nbits.h"
-
-enum {
-    BNB4_INPUT,
-    BNB4_CODES,
-    BNB4_ABSMAX
-};
 
 enum {
     FP4,
@@ -68,20 +64,39 @@ static void load_input(const tiled_matmul *job, tile *part) {
     tile_load(part, job->call->inputs[BNB4_INPUT], 0, job->depth, false);
 }
 
-/* Writes `count` weights, from number `first` on, to places that are `step` apart. */
-static void dequantize(const op_call *call, int64_t first, int64_t count, double *to,
-                       int64_t step) {
+void bnb4_dequantize(const op_call *call, int64_t first, int64_t count, float *to) {
     const bnb4_parameters *given = call->parameters;
     const tensor *absmax = call->inputs[BNB4_ABSMAX];
     const uint8_t *codes = call->inputs[BNB4_CODES]->data;
-    for (int64_t at = first; at < first + count;) {
-        int64_t block = at / given->block_size;
+    for (int64_t at = first, block = first / given->block_size; at < first + count; block++) {
         int64_t end = min_i64(first + count, (block + 1) * given->block_size);
-        float scale = (float)element_float64(absmax->type, absmax->data, block);
-        for (; at < end; at++)
-            to[(at - first) * step] =
-                levels[given->quant_type][packed_code(codes, 4, at ^ 1)] * scale;
+        float scale = (float)element_float64(absmax->type, absmax->data, block), weights[16];
+        for (int code = 0; code < 16; code++)
+            weights[code] = levels[given->quant_type][code] * scale;
+        const uint8_t *pair = codes + at / 2;
+        if (at % 2) {
+            *to++ = weights[*pair++ & 15];
+            at++;
+        }
+        for (; at + 2 <= end; at += 2, pair++) {
+            unsigned both = *pair;
+            *to++ = weights[both >> 4];
+            *to++ = weights[both & 15];
+        }
+        if (at < end) {
+            *to++ = weights[*pair >> 4];
+            at++;
+        }
     }
+}
+
+/* Writes up to TILE_SIZE weights to places that are `step` apart. */
+static void dequantize(const op_call *call, int64_t first, int64_t count, double *to,
+                       int64_t step) {
+    float weights[TILE_SIZE] = {0};
+    bnb4_dequantize(call, first, count, weights);
+    for (int64_t i = 0; i < count; i++)
+        to[i * step] = weights[i];
 }
 
 static void load_weights(const tiled_matmul *job, tile *part) {

@@ -25,11 +25,15 @@ static value *dequantized(builder *b, const node *n, int first) {
 }
 
 /* Input `scale` is followed by the zero point. Without that, the type is that of input 0. */
-static sard_status replace_quantized(builder *b, node *n, value *y, int scale) {
+static value *quantized(builder *b, const node *n, value *y, int scale) {
     value *zero_point = node_input(n, scale + 1);
     if (!zero_point)
         zero_point = compose_number(b, n->inputs[0], 0);
-    return build_replace(b, n, BUILD(b, op_quantize_linear, y, node_input(n, scale), zero_point));
+    return BUILD(b, op_quantize_linear, y, node_input(n, scale), zero_point);
+}
+
+static sard_status replace_quantized(builder *b, node *n, value *y, int scale) {
+    return build_replace(b, n, quantized(b, n, y, scale));
 }
 
 static sard_status binary_expand(builder *b, node *n) {
@@ -113,6 +117,7 @@ const op_definition op_qlinear_where = {
     QLINEAR_FIELDS(op_where, where_expand),
 };
 
+/* Each part takes the output's scale first, so that bytes are joined. */
 static sard_status concat_expand(builder *b, node *n) {
     if (n->input_count % 3 != 2)
         return fail(b->error, SARD_INVALID_MODEL, "each tensor needs a scale and a zero point");
@@ -121,9 +126,9 @@ static sard_status concat_expand(builder *b, node *n) {
     if (!parts)
         return fail_memory(b->error);
     for (int i = 0; i < count; i++)
-        parts[i] = dequantized(b, n, 2 + 3 * i);
+        parts[i] = quantized(b, n, dequantized(b, n, 2 + 3 * i), 0);
     compose_like(b, n, &op_concat, parts, count, &y, 1);
-    return replace_quantized(b, n, y, 0);
+    return build_replace(b, n, y);
 }
 
 const op_definition op_qlinear_concat = {

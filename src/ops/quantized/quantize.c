@@ -4,6 +4,7 @@
 #include "base/minifloat.h"
 #include "ops/core/compose.h"
 #include "ops/core/resolve.h"
+#include "ops/quantized/scale_layout.h"
 
 #include <math.h>
 
@@ -81,14 +82,7 @@ bool converts_bytes_per_tensor(const node *n) {
            (!node_input(n, 2) || facts_count(&n->inputs[2]->facts) == 1);
 }
 
-/* The input as [outer, length, inner], around the quantised axis. */
-typedef struct scale_layout {
-    int64_t length, inner; /* a length of 0: one scale for the whole tensor */
-    int64_t block_size;    /* 0: a scale for each position on the axis */
-} scale_layout;
-
-/* For a call of either operator that has passed its shape rule. */
-static scale_layout scale_layout_of(const op_call *call) {
+scale_layout scale_layout_of(const op_call *call) {
     const quantize_parameters *given = call->parameters;
     const tensor *x = call->inputs[0];
     if (tensor_count(call->inputs[1]) == 1)
@@ -99,9 +93,7 @@ static scale_layout scale_layout_of(const op_call *call) {
                           .block_size = given->block_size};
 }
 
-/* Where the scales for the elements from `index` on begin, and for how many elements they either
- * stay the same or follow one another. */
-static int64_t find_scales(scale_layout layout, int64_t index, int64_t *run, bool *stays) {
+int64_t find_scales(scale_layout layout, int64_t index, int64_t *run, bool *stays) {
     *run = INT64_MAX;
     *stays = true;
     if (layout.length == 0)

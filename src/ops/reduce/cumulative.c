@@ -2,11 +2,6 @@
 #include "ops/core/registry.h"
 #include "ops/reduce/lanes.h"
 
-enum {
-    LEAST_STRIP = 8,
-    STRIP = 128
-};
-
 typedef struct cumulative_parameters {
     int64_t exclusive, reverse;
 } cumulative_parameters;
@@ -42,46 +37,10 @@ static void accumulate(lane *current) {
     }
 }
 
-typedef struct strip_job {
-    const op_call *call;
-    int64_t length, inner, strips;
-} strip_job;
-
-/* Computes CumSum for lanes that lie side by side, a strip of them at a time. */
-static void add_strips(const void *arguments, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const strip_job *job = arguments;
-    const cumulative_parameters *parameters = job->call->parameters;
-    const tensor *x = job->call->inputs[0], *y = job->call->outputs[0];
-    for (int64_t index = begin; index < end; index++) {
-        int64_t column = index % job->strips * STRIP, count = min_i64(STRIP, job->inner - column);
-        double sums[STRIP] = {0}, next[STRIP];
-        for (int64_t step = 0; step < job->length; step++) {
-            int64_t place = parameters->reverse ? job->length - 1 - step : step;
-            int64_t first = (index / job->strips * job->length + place) * job->inner + column;
-            elements_read_float64(x->type, x->data, first, count, next);
-            if (parameters->exclusive)
-                elements_write_float64(y->type, y->data, first, count, sums);
-            for (int64_t i = 0; i < count; i++)
-                sums[i] += next[i];
-            if (!parameters->exclusive)
-                elements_write_float64(y->type, y->data, first, count, sums);
-        }
-    }
-}
-
 static sard_status cumulative_compute(const op_call *call) {
     const tensor *x = call->inputs[0], *given = call->inputs[1];
     int axis;
     TRY(op_axis(call, element_int64(given->type, given->data, 0), x->rank, &axis));
-    strip_job job = {
-        .call = call, .length = x->shape[axis], .inner = tensor_span(x, axis + 1, x->rank)};
-    if (call->node->op == &op_cum_sum && type_is_float(x->type) && job.inner >= LEAST_STRIP) {
-        job.strips = divide_up(job.inner, STRIP);
-        parallel_ranges(call->runtime->pool, tensor_span(x, 0, axis) * job.strips,
-                        divide_up(STRIP, job.length + 1), add_strips, &job);
-        return SARD_OK;
-    }
     return lanes_run(call, &(lane_job){.x = x,
                                        .axes = 1U << axis,
                                        .visit = accumulate,

@@ -33,8 +33,8 @@ static sard_status window_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
     int64_t period = y->shape[0] - !((const weights_parameters *)call->parameters)->periodic;
     for (int64_t i = 0; i < y->shape[0]; i++) {
-        double angle = 2 * M_PI * (double)i / (double)period;
-        double weight = terms[0] - terms[1] * cos(angle) + terms[2] * cos(2 * angle);
+        double cosine = cos(2 * M_PI * (double)i / (double)period);
+        double weight = terms[0] - terms[1] * cosine + terms[2] * (2 * cosine * cosine - 1);
         elements_write_float64(y->type, y->data, i, 1, &weight);
         if (i % 65536 == 0)
             TRY(op_poll(call));
@@ -88,9 +88,11 @@ static double mel_corner(const op_call *call, int64_t index) {
 static sard_status mel_compute(const op_call *call) {
     const tensor *y = call->outputs[0];
     memset(y->data, 0, tensor_bytes(y));
+    double peak = mel_corner(call, 0), right = mel_corner(call, 1);
     for (int64_t filter = 0; filter < y->shape[1]; filter++) {
-        double left = mel_corner(call, filter), peak = mel_corner(call, filter + 1);
-        double right = mel_corner(call, filter + 2);
+        double left = peak;
+        peak = right;
+        right = mel_corner(call, filter + 2);
         if (!(0 <= left && left <= peak && peak <= right && right < (double)y->shape[0]))
             return op_fail(call, "the edges %g and %g Hz must ascend from 0 to half of %g Hz",
                            scalar_input(call, 3), scalar_input(call, 4), scalar_input(call, 2));

@@ -4,7 +4,7 @@
 #ifndef OPS_TEXT_REGEX_H
 #define OPS_TEXT_REGEX_H
 
-#include "base/arena.h"
+#include "base/table.h"
 #include "base/thread_pool.h"
 #include "ops/text/unicode.h"
 
@@ -71,6 +71,11 @@ typedef struct regex_matcher {
     struct regex_thread *threads[2];
     int32_t *pending;
     uint64_t *visited, round;
+    /* The states that whole matches have met, which makes them one look-up for each character. */
+    table states;
+    struct regex_state *first_state;
+    int32_t *key;
+    size_t state_bytes;
 } regex_matcher;
 
 /* After false, return fail_memory(). */

@@ -1,6 +1,13 @@
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
 
+#include <string.h>
+
+enum {
+    ROUNDS_BEFORE_STATES = 512, /* fewer characters do not repay building them */
+    MOST_STATE_BYTES = 1 << 20
+};
+
 /* A path that waits at a step for the next character. Lists are in the order of `start`. */
 typedef struct regex_thread {
     int32_t step;
@@ -56,8 +63,11 @@ bool regex_matcher_start(regex_matcher *matcher, const regex *pattern, thread_po
                                .threads = {arena_array(memory, count, sizeof(regex_thread)),
                                            arena_array(memory, count, sizeof(regex_thread))},
                                .pending = arena_array(memory, count, sizeof(int32_t)),
-                               .visited = arena_array(memory, count, sizeof(uint64_t))};
-    return matcher->threads[0] && matcher->threads[1] && matcher->pending && matcher->visited;
+                               .visited = arena_array(memory, count, sizeof(uint64_t)),
+                               .states.memory = memory,
+                               .key = arena_array(memory, count + 1, sizeof(int32_t))};
+    return matcher->key && matcher->threads[0] && matcher->threads[1] && matcher->pending &&
+           matcher->visited;
 }
 
 static bool is_word_at(sard_string subject, size_t at) {
@@ -166,9 +176,97 @@ bool regex_search(regex_matcher *matcher, sard_string subject, size_t from, sard
     return match->length > 0;
 }
 
+/* A state of the deterministic automaton. Its key is the kind of the last character, which is all
+ * that the assertions need of the past, and then the steps that the character has led to. */
+typedef struct regex_state {
+    struct regex_state *next[128]; /* for each ASCII character; NULL until it is known */
+    bool is_judged, accepts;       /* at the end of the text */
+    int32_t step_count;
+    int32_t key[];
+} regex_state;
+
+typedef enum character_kind {
+    KIND_TEXT_START,
+    KIND_NEWLINE,
+    KIND_WORD,
+    KIND_OTHER
+} character_kind;
+
+/* The state of the matcher's key. NULL when there is no room for another. */
+static regex_state *state_of_key(regex_matcher *matcher, int32_t step_count) {
+    size_t size = (size_t)(step_count + 1) * sizeof *matcher->key;
+    regex_state *state = table_find(&matcher->states, matcher->key, size);
+    if (state || (matcher->state_bytes += sizeof *state + size) > MOST_STATE_BYTES)
+        return state;
+    if (!(state = arena_allocate(matcher->states.memory, sizeof *state + size)))
+        return NULL;
+    state->step_count = step_count;
+    memcpy(state->key, matcher->key, size);
+    return table_put(&matcher->states, state->key, size, state) ? state : NULL;
+}
+
+/* Follows a state's steps at a place in the text, as far as they go without a character. */
+static search follow_state(regex_matcher *matcher, const regex_state *from, sard_string subject,
+                           size_t at) {
+    search paths = {.matcher = matcher,
+                    .subject = subject,
+                    .at = at,
+                    .waiting = matcher->threads[0],
+                    .start = SIZE_MAX};
+    matcher->round++;
+    for (int32_t i = 1; i <= from->step_count; i++)
+        follow(&paths, from->key[i], 0);
+    return paths;
+}
+
+/* Takes the ASCII character at `at`. Returns NULL when there is no room for the state after it. */
+static regex_state *find_next_state(regex_matcher *matcher, regex_state *from, sard_string subject,
+                                    size_t at) {
+    search paths = follow_state(matcher, from, subject, at);
+    uint32_t character = (unsigned char)subject.data[at];
+    matcher->key[0] = character == '\n'         ? KIND_NEWLINE
+                      : is_word_at(subject, at) ? KIND_WORD
+                                                : KIND_OTHER;
+    int32_t count = 0;
+    for (int32_t i = 0; i < paths.waiting_count; i++)
+        if (takes(matcher->pattern->steps[paths.waiting[i].step].set, character))
+            matcher->key[++count] = paths.waiting[i].step + 1;
+    return from->next[character] = state_of_key(matcher, count);
+}
+
+/* Returns false, and leaves `*matches`, at a character beyond ASCII, when there is no room for a
+ * state, or when the run must stop. */
+static bool match_by_states(regex_matcher *matcher, sard_string subject, bool *matches) {
+    if (!matcher->first_state) {
+        matcher->key[0] = KIND_TEXT_START;
+        matcher->key[1] = 0;
+        matcher->first_state = state_of_key(matcher, 1);
+    }
+    regex_state *state = matcher->first_state;
+    for (size_t at = 0; state && state->step_count > 0 && at < subject.length; at++) {
+        unsigned char byte = (unsigned char)subject.data[at];
+        regex_state *next = byte < 128 ? state->next[byte] : NULL;
+        if (byte >= 128 ||
+            ((!next || at % 65536 == 65535) && thread_pool_should_stop(matcher->pool)))
+            return false;
+        state = next ? next : find_next_state(matcher, state, subject, at);
+    }
+    if (!state)
+        return false;
+    if (!state->is_judged)
+        state->accepts = follow_state(matcher, state, subject, subject.length).start != SIZE_MAX;
+    state->is_judged = true;
+    *matches = state->accepts;
+    return true;
+}
+
 bool regex_matches_whole(regex_matcher *matcher, sard_string subject) {
     sard_string match;
+    bool matches;
     if (subject.length == 0)
         subject.data = "";
+    if (matcher->round + subject.length > ROUNDS_BEFORE_STATES &&
+        matcher->state_bytes <= MOST_STATE_BYTES && match_by_states(matcher, subject, &matches))
+        return matches;
     return run(matcher, subject, 0, true, &match) && match.length == subject.length;
 }

@@ -163,8 +163,7 @@ static void count_rows(const void *arguments, int64_t begin, int64_t end, int wo
     for (int64_t row = begin; row < end; row++) {
         float *y = (float *)call->outputs[0]->data + row * given->width;
         memset(y, 0, (size_t)given->width * sizeof *y);
-        for (int64_t i = 0; i < job->length; i++)
-            tokens[i] = lookup_find(&given->tokens, call->inputs[0], row * job->length + i);
+        lookup_find_all(&given->tokens, call->inputs[0], row * job->length, job->length, tokens);
         for (int64_t skip = 0; skip <= most_skips; skip++) {
             if (skip > 0 && task_should_stop(call->runtime->pool, worker))
                 return;

@@ -1,13 +1,7 @@
 #include "ops/core/op.h"
+#include "ops/transformer/linear_attention.h"
 
 #include <math.h>
-
-enum {
-    SIGNAL,
-    WEIGHTS,
-    BIAS,
-    PAST_STATE
-};
 
 typedef struct causal_conv_parameters {
     int activation; /* 0 for none; the others are names for one function */
@@ -19,16 +13,16 @@ static const attribute_rule causal_conv_attributes[] = {
 };
 
 static sard_status causal_conv_infer(const op_call *call) {
-    const tensor *x = call->inputs[SIGNAL];
-    TRY(op_expect_rank(call, SIGNAL, 3, 3));
-    TRY(op_expect_rank(call, WEIGHTS, 3, 3));
-    dim taps = call->inputs[WEIGHTS]->shape[2];
+    const tensor *x = call->inputs[CAUSAL_SIGNAL];
+    TRY(op_expect_rank(call, CAUSAL_SIGNAL, 3, 3));
+    TRY(op_expect_rank(call, CAUSAL_WEIGHTS, 3, 3));
+    dim taps = call->inputs[CAUSAL_WEIGHTS]->shape[2];
     if (taps == 0)
         return op_fail(call, "the kernel has the size 0");
     dim state[] = {x->shape[0], x->shape[1], dim_add(call->dims, taps, -1)};
-    TRY(op_expect_shape(call, WEIGHTS, 3, (dim[]){x->shape[1], 1, taps}));
-    TRY(op_expect_shape(call, BIAS, 1, x->shape + 1));
-    TRY(op_expect_shape(call, PAST_STATE, 3, state));
+    TRY(op_expect_shape(call, CAUSAL_WEIGHTS, 3, (dim[]){x->shape[1], 1, taps}));
+    TRY(op_expect_shape(call, CAUSAL_BIAS, 1, x->shape + 1));
+    TRY(op_expect_shape(call, CAUSAL_PAST_STATE, 3, state));
     tensor_set_shape(call->outputs[0], 3, x->shape);
     tensor_set_shape(call->outputs[1], 3, state);
     return SARD_OK;
@@ -36,7 +30,7 @@ static sard_status causal_conv_infer(const op_call *call) {
 
 /* An element of the past state followed by the input. A row is one channel of one sample. */
 static double joined_element(const op_call *call, int64_t row, int64_t position) {
-    const tensor *x = call->inputs[SIGNAL], *past = op_input(call, PAST_STATE);
+    const tensor *x = call->inputs[CAUSAL_SIGNAL], *past = op_input(call, CAUSAL_PAST_STATE);
     int64_t kept = call->outputs[1]->shape[2];
     if (position >= kept)
         return ((const double *)x->data)[row * x->shape[2] + position - kept];
@@ -46,8 +40,8 @@ static double joined_element(const op_call *call, int64_t row, int64_t position)
 static void convolve_range(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const op_call *call = arguments;
-    const tensor *y = call->outputs[0], *weights = call->inputs[WEIGHTS];
-    const tensor *bias = op_input(call, BIAS);
+    const tensor *y = call->outputs[0], *weights = call->inputs[CAUSAL_WEIGHTS];
+    const tensor *bias = op_input(call, CAUSAL_BIAS);
     bool is_gated = ((const causal_conv_parameters *)call->parameters)->activation != 0;
     int64_t taps = weights->shape[2];
     for (int64_t index = begin; index < end; index++) {
@@ -61,7 +55,7 @@ static void convolve_range(const void *arguments, int64_t begin, int64_t end, in
 }
 
 static double causal_conv_work(const op_call *call) {
-    return (double)tensor_count(call->outputs[0]) * (double)call->inputs[WEIGHTS]->shape[2];
+    return (double)tensor_count(call->outputs[0]) * (double)call->inputs[CAUSAL_WEIGHTS]->shape[2];
 }
 
 static sard_status causal_conv_compute(const op_call *call) {

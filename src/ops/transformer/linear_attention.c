@@ -1,16 +1,9 @@
+#include "ops/transformer/linear_attention.h"
+
 #include "ops/transformer/heads.h"
 
 #include <math.h>
 #include <string.h>
-
-enum {
-    QUERY,
-    KEY,
-    VALUE,
-    PAST_STATE,
-    DECAY,
-    BETA
-};
 
 /* The bits of update_rule. */
 enum {
@@ -42,10 +35,10 @@ static sard_status linear_attention_setup(const node *n, void *parameters, arena
         return fail(error, SARD_INVALID_MODEL,
                     "%" PRId64 " query heads do not split among %" PRId64 " key heads",
                     given->q_num_heads, given->kv_num_heads);
-    if (!node_input(n, DECAY) != ((given->update_rule & UPDATE_LACKS_DECAY) != 0))
+    if (!node_input(n, LINEAR_DECAY) != ((given->update_rule & UPDATE_LACKS_DECAY) != 0))
         return fail(error, SARD_INVALID_MODEL,
                     "decay goes with the gated update rules, and no other");
-    if (!node_input(n, BETA) != ((given->update_rule & UPDATE_LACKS_DELTA) != 0))
+    if (!node_input(n, LINEAR_BETA) != ((given->update_rule & UPDATE_LACKS_DELTA) != 0))
         return fail(error, SARD_INVALID_MODEL,
                     "beta goes with the delta update rules, and no other");
     return SARD_OK;
@@ -53,7 +46,7 @@ static sard_status linear_attention_setup(const node *n, void *parameters, arena
 
 /* A gate has the shape [batch, tokens, coarse] or [batch, tokens, fine]. */
 static sard_status check_gate(const op_call *call, int index, dim coarse, dim fine) {
-    const tensor *gate = op_input(call, index), *query = call->inputs[QUERY];
+    const tensor *gate = op_input(call, index), *query = call->inputs[LINEAR_QUERY];
     bool is_coarse = gate && gate->rank == 3 && !dim_differs(gate->shape[2], coarse);
     return op_expect_shape(call, index, 3,
                            (dim[]){query->shape[0], query->shape[1], is_coarse ? coarse : fine});
@@ -63,19 +56,21 @@ static sard_status linear_attention_infer(const op_call *call) {
     const linear_attention_parameters *given = call->parameters;
     int64_t heads = given->kv_num_heads;
     dim q[4], v[4];
-    TRY(op_expect_rank(call, QUERY, 3, 3));
-    TRY(heads_shape(call, QUERY, "q_num_heads", given->q_num_heads, q));
-    TRY(heads_shape(call, VALUE, "kv_num_heads", heads, v));
+    TRY(op_expect_rank(call, LINEAR_QUERY, 3, 3));
+    TRY(heads_shape(call, LINEAR_QUERY, "q_num_heads", given->q_num_heads, q));
+    TRY(heads_shape(call, LINEAR_VALUE, "kv_num_heads", heads, v));
     dim key_width = dim_multiply(call->dims, heads, q[3]), state[] = {q[0], heads, q[3], v[3]};
-    TRY(op_expect_shape(call, KEY, 3, (dim[]){q[0], q[2], key_width}));
-    TRY(op_expect_shape(call, VALUE, 3, (dim[]){q[0], q[2], call->inputs[VALUE]->shape[2]}));
-    TRY(op_expect_shape(call, PAST_STATE, 4, state));
-    TRY(check_gate(call, DECAY, heads, key_width));
-    TRY(check_gate(call, BETA, 1, heads));
+    TRY(op_expect_shape(call, LINEAR_KEY, 3, (dim[]){q[0], q[2], key_width}));
+    TRY(op_expect_shape(call, LINEAR_VALUE, 3,
+                        (dim[]){q[0], q[2], call->inputs[LINEAR_VALUE]->shape[2]}));
+    TRY(op_expect_shape(call, LINEAR_PAST_STATE, 4, state));
+    TRY(check_gate(call, LINEAR_DECAY, heads, key_width));
+    TRY(check_gate(call, LINEAR_BETA, 1, heads));
     tensor_set_shape(call->outputs[0], 3,
                      (dim[]){q[0], q[2], dim_multiply(call->dims, q[1], v[3])});
     tensor_set_shape(call->outputs[1], 4, state);
-    call->outputs[1]->type = call->inputs[op_input(call, PAST_STATE) ? PAST_STATE : QUERY]->type;
+    call->outputs[1]->type =
+        call->inputs[op_input(call, LINEAR_PAST_STATE) ? LINEAR_PAST_STATE : LINEAR_QUERY]->type;
     return SARD_OK;
 }
 
@@ -102,13 +97,13 @@ static void read_state(const double *state, const double *vector, int64_t rows, 
 static void advance_head(const void *arguments, int64_t index, int worker) {
     const linear_attention_job *job = arguments;
     const op_call *call = job->call;
-    const tensor *states = call->outputs[1], *decay = op_input(call, DECAY);
-    const tensor *beta = op_input(call, BETA);
+    const tensor *states = call->outputs[1], *decay = op_input(call, LINEAR_DECAY);
+    const tensor *beta = op_input(call, LINEAR_BETA);
     int64_t heads = states->shape[1], rows = states->shape[2], columns = states->shape[3];
     int64_t sample = index / heads, head = index % heads, token = job->token;
     double *state = (double *)states->data + index * rows * columns;
-    const double *key = token_row(call->inputs[KEY], sample, token) + head * rows;
-    const double *update = token_row(call->inputs[VALUE], sample, token) + head * columns;
+    const double *key = token_row(call->inputs[LINEAR_KEY], sample, token) + head * rows;
+    const double *update = token_row(call->inputs[LINEAR_VALUE], sample, token) + head * columns;
 
     for (int64_t row = 0; decay && row < rows; row++) {
         int64_t place = decay->shape[2] == heads ? head : head * rows + row;
@@ -130,8 +125,8 @@ static void advance_head(const void *arguments, int64_t index, int worker) {
 
     int64_t group = ((const linear_attention_parameters *)call->parameters)->q_num_heads / heads;
     for (int64_t reader = head * group; reader < (head + 1) * group; reader++)
-        read_state(state, token_row(call->inputs[QUERY], sample, token) + reader * rows, rows,
-                   columns, job->scale,
+        read_state(state, token_row(call->inputs[LINEAR_QUERY], sample, token) + reader * rows,
+                   rows, columns, job->scale,
                    token_row(call->outputs[0], sample, token) + reader * columns);
 }
 
@@ -142,7 +137,7 @@ static double linear_attention_work(const op_call *call) {
 
 static sard_status linear_attention_compute(const op_call *call) {
     const linear_attention_parameters *given = call->parameters;
-    const tensor *states = call->outputs[1], *past = op_input(call, PAST_STATE);
+    const tensor *states = call->outputs[1], *past = op_input(call, LINEAR_PAST_STATE);
     thread_pool *pool = call->runtime->pool;
     linear_attention_job job = {
         .call = call,
@@ -155,7 +150,7 @@ static sard_status linear_attention_compute(const op_call *call) {
         tensor_copy(states, past);
     else
         memset(states->data, 0, tensor_bytes(states));
-    for (; job.token < call->inputs[QUERY]->shape[1]; job.token++) {
+    for (; job.token < call->inputs[LINEAR_QUERY]->shape[1]; job.token++) {
         parallel_for(pool, tensor_span(states, 0, 2), advance_head, &job);
         TRY(op_poll(call));
     }
