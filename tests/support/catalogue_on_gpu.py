@@ -13,7 +13,7 @@ from support.runtimes import make_session
 
 SMALL_SIDE = 64
 # The sizes of their results depend on data, or they draw from the host's random generator.
-HOST_OPERATORS = {"NonZero", "Range", "RandomNormalLike", "ConstantOfShape", "If"}
+HOST_OPERATORS = {"NonZero", "Range", "RandomNormalLike"}
 
 
 def smallest_inputs(model, session):
@@ -36,11 +36,14 @@ def check(provider, name):
         actual = session.run(None, inputs)
         events = json.loads(Path(session.end_profiling()).read_text())
     steps = [event["args"] for event in events if event["cat"] == "Node"]
-    computing = [step for step in steps if step["kernel"] not in TRANSFERS]
+    # A strided value is copied on the host before its upload.
+    computing = [step for step in steps if step["kernel"] not in {*TRANSFERS, "copy"}]
     on_host = {step["op_name"] for step in computing if step["provider"] != provider}
     assert on_host <= HOST_OPERATORS, f"these ran on the host: {on_host - HOST_OPERATORS}"
     assert any(step["provider"] == provider for step in computing)
     tolerance = max(row.tolerance for row in rows.GROUPS["all"] if row.model == name)
+    if name.endswith("fp16"):  # a GPU rounds the activations too
+        tolerance = rows.HALF
     error = agreement.difference(actual, judge.run(None, inputs))
     assert error <= tolerance, f"it differs by {error:.1e}"
     print(f"{name}: {len(computing)} steps, differs by {error:.1e}, on the host: {sorted(on_host)}")
