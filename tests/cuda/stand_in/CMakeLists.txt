@@ -10,12 +10,15 @@ add_library(cuda_stand_in SHARED EXCLUDE_FROM_ALL driver.cpp fibres.cpp instruct
                                                   ${modules})
 target_include_directories(cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(cuda_stand_in SYSTEM PRIVATE ${SARD_CUDA_HEADERS})
-target_compile_options(cuda_stand_in PRIVATE -std=c++17 -O1 -fno-strict-aliasing
+target_compile_options(cuda_stand_in PRIVATE -std=c++17 -O1 -march=native -fno-strict-aliasing
                                              -Wno-unknown-pragmas)
 # A GPU faults on a misaligned load, which most hosts allow.
 set(module_options -fsanitize=alignment -fsanitize-undefined-trap-on-error -Wno-unused-function
                    -include ${CMAKE_CURRENT_SOURCE_DIR}/device_code.h)
 set_source_files_properties(${modules} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${module_options}")
+# The tiled products judge all the others, so their speed repays the longer compilation.
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/gpu/cuda/kernels/shared.cu APPEND
+             PROPERTY COMPILE_OPTIONS -O2)
 set_source_files_properties(fibres.cpp instructions.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 # The same library stands in for those whose headers are here.
