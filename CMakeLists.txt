@@ -11,7 +11,7 @@ option(SARD_GPU "Build the CUDA and OpenCL providers" ON)
 option(SARD_VECTORS "Build the CPU kernels for vector instruction sets too" ON)
 set(SARD_CUDA AUTO CACHE STRING
     "Compile the CUDA kernels: ON, OFF, or AUTO, which asks the variable SARD_CUDA, then for nvcc")
-set(SARD_CUDA_ARCHITECTURES "75;80;86;89;90" CACHE STRING "The cards to compile machine code for")
+set(SARD_CUDA_ARCHITECTURES "75;80;86;90" CACHE STRING "The cards to compile machine code for")
 set(SARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(SARD_FUZZ "Instrument the library for the fuzzers, which need clang and the sanitizers" OFF)
 

@@ -19,7 +19,9 @@ if(SARD_GPU)
             -DNAME=gpu_kernel_text -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
     DEPENDS ${gpu_kernel_sources} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
   include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)
-  list(APPEND sources gpu_kernel_text.c ${cuda_images})
+  list(APPEND sources gpu_kernel_text.c)
+  add_library(sard_cuda_images OBJECT ${cuda_images})
+  set(image_objects $<TARGET_OBJECTS:sard_cuda_images>)
   set_source_files_properties(session/providers.c session/load/tactics.c
                               PROPERTIES COMPILE_DEFINITIONS HAVE_GPU)
 else()
@@ -47,7 +49,7 @@ set_source_files_properties(
 
 set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
-add_library(sard SHARED ${objects})
+add_library(sard SHARED ${objects} ${image_objects})
 target_link_libraries(sard PRIVATE ${system_libraries})
 # The pool's threads outlive every model, so their code must stay mapped after dlclose.
 target_link_options(sard PRIVATE -Wl,-z,nodelete)
@@ -57,6 +59,15 @@ set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 add_library(sard_internal STATIC ${objects})
 target_link_libraries(sard_internal PUBLIC ${system_libraries})
 target_include_directories(sard_internal PUBLIC . ../include)
+if(SKBUILD AND CUDA_TOOLKIT_MAJOR)
+  # CUDA's code is most of a wheel, so its extension and its command share one copy.
+  set_target_properties(sard_cuda_images PROPERTIES C_VISIBILITY_PRESET default)
+  add_library(sard_cuda_kernels SHARED ${image_objects})
+  target_link_libraries(sard_internal PUBLIC sard_cuda_kernels)
+  install(TARGETS sard_cuda_kernels LIBRARY DESTINATION sard/lib)
+else()
+  target_sources(sard_internal PRIVATE ${image_objects})
+endif()
 
 add_library(sard_program_os STATIC ${program_os_sources})
 target_link_libraries(sard_program_os PUBLIC sard_internal)

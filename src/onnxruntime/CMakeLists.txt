@@ -19,10 +19,10 @@ file(CONFIGURE OUTPUT ${version_script} CONTENT "${versions}")
 
 # libonnxruntime.so.1 holds its own copy of the engine. Programs and wheels take it by copying or
 # linking that one file into a folder of their own, from where it could not find a libsard.
-add_library(sard_onnxruntime SHARED exports.c)
+add_library(sard_onnxruntime SHARED exports.c $<$<TARGET_EXISTS:sard_cuda_kernels>:${image_objects}>)
 target_link_libraries(sard_onnxruntime PRIVATE sard_internal)
 target_link_options(sard_onnxruntime PRIVATE -Wl,--version-script=${version_script}
-                    -Wl,--exclude-libs,ALL -Wl,--gc-sections -Wl,-z,nodelete)
+                    -Wl,--exclude-libs,ALL -Wl,--as-needed -Wl,--gc-sections -Wl,-z,nodelete)
 set_target_properties(
   sard_onnxruntime PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1 LINK_DEPENDS ${version_script}
                               LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sard)
