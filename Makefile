@@ -109,7 +109,7 @@ test-cuda: dev-environment
 	  $(PYTEST) tests/gpu/test_gpu_operators.py tests/gpu/test_gpu_products.py \
 	    tests/gpu/test_gpu_axes.py tests/gpu/test_gpu_images.py \
 	    tests/gpu/test_gpu_mixed_precision.py tests/gpu/test_gpu_fusions.py \
-	    tests/gpu/test_gpu_bfloat16.py \
+	    tests/gpu/test_gpu_bfloat16.py tests/gpu/test_gpu_cached_attention.py \
 	    tests/gpu/test_gpu_integers.py tests/gpu/test_gpu_weight_only.py \
 	    tests/gpu/test_device_tensors.py tests/gpu/test_gpu_trtexec.py tests/cuda $(ARGS); \
 	fi

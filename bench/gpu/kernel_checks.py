@@ -18,6 +18,7 @@ from bench.gpu.report import Check, SkippedError
 from scripts.environment import ROOT
 from support import kernels_run, make_session, parse_model, run_sard
 from support import mixed_precision as mixed
+from support.decoder import cache_cases
 from support.gpu import assert_agrees
 from support.quantized import integer_cases, narrow_weight_cases
 from support.tactics import CASES, check_case, tactics_for
@@ -122,8 +123,9 @@ def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
         launched[precision].update(kernels)
         return f"ran {', '.join(dict.fromkeys(kernels))}"
 
-    def quantised(precision: str) -> Iterator[Check]:
-        cases = integer_cases() | narrow_weight_cases(np.dtype(precision))
+    def whole_models(precision: str) -> Iterator[Check]:
+        dtype = np.dtype(precision)
+        cases = integer_cases() | narrow_weight_cases(dtype) | cache_cases(dtype)
         for name, (model, feeds) in cases.items():
             for tactic in ("tiled", *({"mma"} & set(tactics))):
                 yield (
@@ -145,7 +147,7 @@ def checks(provider: str, tactics: list[str]) -> Iterator[Check]:
         for name, case in OTHER_CASES.items():
             is_fused = name == "attention" and precision == "float16"
             yield from listed(name, case, precision, ["cudnn"] * is_fused)
-        yield from quantised(precision)
+        yield from whole_models(precision)
         for kernel, case in LARGE_CASES.items():
             if kernel not in launched[precision]:
                 yield from listed(kernel, case, precision, ["mma"] * (precision == "float16"))

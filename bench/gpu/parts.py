@@ -15,6 +15,8 @@ NAMES = (
     "kernels",
     "self-check",
     *SANITIZERS,
+    "decode:int4",
+    "decode:float16",
     *NETWORKS,
     *(f"{network}:{peer}" for peer in PEERS for network in TIMED),
 )

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import sard
-from bench.gpu import kernel_checks
+from bench.gpu import decoding, kernel_checks
 from bench.gpu.report import SkippedError, print_result, run_checks
 
 
@@ -44,6 +44,8 @@ def main(provider: str, listed_tactics: str, size: str, folder: str, part: str) 
         run_checks(kernel_checks.checks(provider, tactics))
     elif part == "self-check":
         run_checks([(part, lambda: kernel_checks.check_automatic_choice(provider, tactics))])
+    elif part.startswith("decode:"):
+        decoding.time_decoders(provider, part.partition(":")[2], size == "small", Path(folder))
     else:
         try:
             run_network(part, provider, tactics, size == "small", Path(folder))

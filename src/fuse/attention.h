@@ -21,9 +21,9 @@
  * window` on. The slots past the count may hold anything, even NaN, and must not be used.
  *
  * The host finds the spans with attention_span. A device's kernels read the same tensors, keep
- * within the capacity whatever those hold, and report a bad length through binder_index_check.
+ * within the capacity whatever those hold, and report a bad length through binder_range_checks.
  *
- * A step kind calls one of the claims from its `claim_ahead`. Its `bind` calls attention_bind,
+ * A step kind calls attention_claim from its `claim_ahead`. Its `bind` calls attention_bind,
  * emits its tasks if that succeeds, and always ends with binder_bind_unfused from `fused_nodes` on.
  */
 #ifndef FUSE_ATTENTION_H
@@ -87,7 +87,7 @@ typedef struct attention_problem {
      * not from 0 to `all_keys` is an error. */
     const tensor *key_counts;
     int64_t heads, all_keys;
-    /* The next seven count only in a step of cached_attention_claim. */
+    /* The next seven count only for an attention operator. */
     int64_t key_heads;
     cache_lengths lengths;
     cache_update update; /* `keys.cache` is NULL if there is none */
@@ -101,14 +101,10 @@ typedef struct attention_problem {
     int fused_nodes;
 } attention_problem;
 
-/* Takes `n` with the nodes around it, if it is an Attention, a MultiHeadAttention or the first
- * MatMul of an attention. The binder's own copies append to any cache. */
+/* Takes `n` with the nodes around it, if it is an attention operator or the first MatMul of an
+ * attention. Those include the TensorScatters that write an Attention's cache. On a device, all the
+ * tensors of numbers are declared with one type, and no cache evicts. */
 sard_status attention_claim(preparer *p, const step_kind *kind, node *n);
-
-/* Does the same for a step kind that takes the whole of an attention_problem. It also takes
- * GroupQueryAttention, and the TensorScatters that write an Attention's cache. On a device, all the
- * tensors of numbers have one type, and no cache evicts. */
-sard_status cached_attention_claim(preparer *p, const step_kind *kind, node *n);
 
 /* Reads the operands as they lie, and writes the output so that a Transpose that follows leaves it
  * dense. When a guard fails, binds nothing, sets `fused_nodes` to 0 and returns false. */
@@ -133,7 +129,6 @@ typedef struct attention_pattern {
     int32_t starts[4];
     int32_t softmax, second_matmul;
     int32_t zeroes;
-    int32_t updates_cache; /* the step is from cached_attention_claim */
 } attention_pattern;
 
 /* Which input a Mul or Div scales by one number, or -1 for any other node. */

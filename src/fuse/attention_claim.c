@@ -193,7 +193,7 @@ static bool can_cache_in(const preparer *p, sard_type type, sard_type computed) 
 }
 
 /* Returns NULL for an attention operator that the step can take. */
-static const char *why_not_operator(const preparer *p, const node *n, bool updates_cache) {
+static const char *why_not_operator(const preparer *p, const node *n) {
     const value *mask = attention_input(n, ATTENTION_MASK);
     const value *values = attention_input(n, ATTENTION_VALUE);
     sard_type type = n->inputs[ATTENTION_QUERY]->facts.type;
@@ -203,10 +203,9 @@ static const char *why_not_operator(const preparer *p, const node *n, bool updat
     for (int role = ATTENTION_KEY; role <= ATTENTION_VALUE; role++) {
         const value *past = attention_input(n, past_of(role));
         sard_type held = past ? past->facts.type : type;
-        has_types &= updates_cache ? can_cache_in(p, held, type) ||
-                                         (is_grouped && !p->provider->device &&
-                                          type_in(held, TYPE(INT8) | TYPE(UINT8) | TYPES_FLOAT8))
-                                   : held == type;
+        has_types &=
+            can_cache_in(p, held, type) || (is_grouped && !p->provider->device &&
+                                            type_in(held, TYPE(INT8) | TYPE(UINT8) | TYPES_FLOAT8));
     }
     if (!has_types)
         return "there is no kernel for its types";
@@ -232,7 +231,7 @@ static node *find_scatter(const preparer *p, const value *v, sard_type computed)
     return readers == 1 && (axis == -2 || (axis > 0 && axis == v->facts.rank - 2)) ? n : NULL;
 }
 
-static void find_cache_leads(const preparer *p, const node *n, bool updates_cache, path leads[3]) {
+static void find_cache_leads(const preparer *p, const node *n, path leads[3]) {
     node *scatters[3] = {0};
     for (int role = ATTENTION_KEY; role <= ATTENTION_VALUE; role++) {
         const value *v = n->inputs[role];
@@ -244,30 +243,24 @@ static void find_cache_leads(const preparer *p, const node *n, bool updates_cach
         scatters[role] = find_scatter(p, v, n->inputs[ATTENTION_QUERY]->facts.type);
     }
     const node *keys = scatters[ATTENTION_KEY], *values = scatters[ATTENTION_VALUE];
-    if (!updates_cache || !keys || !values || node_input(keys, 2) != node_input(values, 2))
+    if (!keys || !values || node_input(keys, 2) != node_input(values, 2))
         return;
     for (int role = ATTENTION_KEY; role <= ATTENTION_VALUE; role++)
         leads[role].nodes[leads[role].count++] = scatters[role];
 }
 
-static sard_status claim_operator(preparer *p, const step_kind *kind, node *n, bool updates_cache) {
-    const char *reason = why_not_operator(p, n, updates_cache);
+static sard_status claim_operator(preparer *p, const step_kind *kind, node *n) {
+    const char *reason = why_not_operator(p, n);
     if (reason)
         return decline_fusion("attention", n, reason);
     path leads[3] = {0};
     if (p->fuses && n->op != &op_group_query_attention && n->output_count == 1)
-        find_cache_leads(p, n, updates_cache, leads);
-    return add_step(p, kind, leads, &(path){{n}, 1},
-                    (attention_pattern){.updates_cache = updates_cache});
+        find_cache_leads(p, n, leads);
+    return add_step(p, kind, leads, &(path){{n}, 1}, (attention_pattern){0});
 }
 
 sard_status attention_claim(preparer *p, const step_kind *kind, node *n) {
     if (n->op == &op_mat_mul)
         return claim_spelled_out(p, kind, n);
-    bool is_taken = is_attention(n) && n->op != &op_group_query_attention;
-    return is_taken ? claim_operator(p, kind, n, false) : SARD_OK;
-}
-
-sard_status cached_attention_claim(preparer *p, const step_kind *kind, node *n) {
-    return is_attention(n) ? claim_operator(p, kind, n, true) : attention_claim(p, kind, n);
+    return is_attention(n) ? claim_operator(p, kind, n) : SARD_OK;
 }

@@ -74,11 +74,7 @@ static bool skips_casts(const operator_binding *o) {
 
 static const tensor *bind_scattered(const operator_binding *o, int role) {
     const node *scatter = lead_node(o, role, &op_tensor_scatter);
-    const tensor *cache = binder_write_in_place(o->b, scatter->outputs[0], scatter->inputs[0]);
-    if (!cache) {
-        const tensor *past = binder_read(o->b, scatter->inputs[0]);
-        binder_copy(o->b, cache = binder_write(o->b, scatter->outputs[0], NULL), past);
-    }
+    const tensor *cache = binder_write_over(o->b, scatter->outputs[0], scatter->inputs[0]);
     cache_half *half = half_of(o, role);
     half->recent = heads_in(o, read_rows(o->b, scatter->inputs[1]), role);
     o->problem->update.write_indices = binder_read_dense(o->b, node_input(scatter, 2));
@@ -87,14 +83,12 @@ static const tensor *bind_scattered(const operator_binding *o, int role) {
 
 static const tensor *bind_appended(const operator_binding *o, int role, const value *recent) {
     const value *past = attention_input(o->n, past_of(role));
-    if (past && ((const attention_pattern *)o->s->parameters)->updates_cache) {
+    if (past) {
         cache_half *half = half_of(o, role);
         half->recent = read_heads(o, role);
         return half->cache = binder_extend(o->b, o->n->outputs[role], past, 2, NULL);
     }
     const tensor *rows = heads_in(o, binder_read(o->b, recent), role);
-    if (past)
-        return binder_join(o->b, o->n->outputs[role], past, rows, 2);
     if (role < o->n->output_count)
         binder_write_view(o->b, o->n->outputs[role], rows, rows->strides, 0);
     return rows;

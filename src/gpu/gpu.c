@@ -11,6 +11,8 @@ static const step_kind *const kinds[] = {
     &gpu_embedding.base,
     &gpu_dynamic_quantize.base,
     &gpu_attention.base,
+    &gpu_rotary_embedding.base,
+    &gpu_tensor_scatter.base,
     &gpu_conv.base,
     &gpu_matmul_kind.base,
     &gpu_pool.base,

@@ -5,6 +5,8 @@
 #include "gpu/cuda/kernels/matmul_arguments.h"
 #include "gpu/kernels/arguments.h"
 
+#include "gpu/kernels/attention/arguments.h"
+
 #include <stdbool.h>
 
 typedef enum gpu_kernel {

@@ -175,6 +175,26 @@ static value *make_attention(builder *b, value *x) {
     return build(b, &op_attention, VALUES(x, keys, values), WITH(SET_INT("is_causal", 1)));
 }
 
+/* Two samples of different lengths continue a cache. The input packs four heads of queries, and two
+ * each of keys and values. */
+static value *make_cached_attention(builder *b, value *x) {
+    int64_t size = x->facts.shape[2] / 8;
+    value *last_keys = build_constant(b, SARD_INT32, 1, LIST(2), (const int32_t[]){139, 20});
+    value *keys = RANDOM(b, x, 2, 2, 150, size), *values = RANDOM(b, x, 2, 2, 150, size);
+    value *cosines = RANDOM(b, x, 150, size / 2), *sines = RANDOM(b, x, 150, size / 2);
+    value *sinks = RANDOM(b, x, 4), *total = build_scalar(b, SARD_INT32, 140);
+    return build(
+        b, &op_group_query_attention,
+        VALUES(x, NULL, NULL, keys, values, last_keys, total, cosines, sines, NULL, NULL, sinks),
+        WITH(SET_INT("num_heads", 4), SET_INT("kv_num_heads", 2), SET_INT("do_rotary", 1),
+             SET_INT("local_window_size", 40)));
+}
+
+static value *make_tensor_scatter(builder *b, value *x) {
+    value *cache = RANDOM(b, x, 2, 7, x->facts.shape[2]);
+    return BUILD(b, op_tensor_scatter, cache, x, build_ints(b, LIST(0, 4), 2));
+}
+
 static value *make_elementwise(builder *b, value *x) {
     value *factors = RANDOM(b, x, x->facts.shape[1]), *product = BUILD(b, op_mul, x, factors);
     return BUILD(b, op_tanh, product);
@@ -269,6 +289,12 @@ static const check_case cases[] = {
      .make = make_attention,
      .shape = {1, 1, 70, 80},
      .tries_bfloat16 = true,
+     .tactics = MMA},
+    {.name = "TensorScatter", .make = make_tensor_scatter, .shape = {2, 3, 5}},
+    {.name = "GroupQueryAttention of a token", .make = make_cached_attention, .shape = {2, 1, 640}},
+    {.name = "GroupQueryAttention",
+     .make = make_cached_attention,
+     .shape = {2, 9, 128},
      .tactics = MMA},
     {.name = "MatMul", .make = make_mat_mul, .shape = {67, 40}, .tactics = MMA | CUBLASLT},
     {.name = "LSTM", .make = make_recurrent, .shape = {3, 2, 5}},

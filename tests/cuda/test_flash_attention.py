@@ -44,7 +44,7 @@ def attention(dtype, queries, keys, depth, size, mask_type, is_causal):
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize(
     "sizes",
-    [(1, 5, 3, 2), (70, 135, 64, 64), (129, 129, 32, 40), (17, 64, 128, 72), (9, 65, 9, 99)],
+    [(2, 5, 3, 2), (70, 135, 64, 64), (129, 129, 32, 40), (17, 64, 128, 72), (9, 65, 9, 99)],
 )
 @pytest.mark.parametrize(("mask_type", "is_causal"), [(None, 1), (bool, 1), ("real", 0)])
 def test_sizes_and_masks(driver, dtype, sizes, mask_type, is_causal):

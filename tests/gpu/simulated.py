@@ -7,6 +7,7 @@ import numpy as np
 
 import sard
 from support import mixed_precision
+from support.decoder import cache_cases
 from support.gpu import assert_agrees
 from support.models import node_model, parse_model, random_array
 from support.quantized import integer_cases, narrow_weight_cases
@@ -62,6 +63,7 @@ def every_kernel(dtype):
     feeds = {"x": random_array((5, 3), dtype), "indices": np.array([4, -5, 2])}
     yield node_model("Gather", feeds), feeds
     yield from narrow_weight_cases(dtype).values()
+    yield from cache_cases(dtype).values()
     if dtype == np.float32:
         yield from integer_cases().values()
 

@@ -156,7 +156,8 @@ def test_attention(dtype, queries, keys, depth, size, mask_type, is_causal):
         feeds["mask"] = random_array((2, 1, queries, keys), bool if mask_type is bool else dtype)
         feeds["mask"][0, 0, 0] = False if mask_type is bool else -np.inf
     model = node_model("Attention", feeds, opset=23, is_causal=is_causal, softcap=3.0 * is_causal)
-    check_gpu(model, feeds, ["attention"])
+    split = ["split_attention", "combine_attention"]
+    check_gpu(model, feeds, split if queries == 1 else ["attention"])
 
 
 @pytest.mark.parametrize("clears", [True, False])

@@ -111,7 +111,7 @@ def test_every_kernel_is_free_of_races_and_stray_accesses(cache):
         cache, "float32", "float16", "mixed", data_races=1, check_api=1, inst_counts=1
     )
     text = "".join(file.read_text() for file in (SOURCE / "gpu/kernels").rglob("*.cl"))
-    kernels = re.findall(r"^(?:SMALL_)?KERNEL\((\w+)", text, re.M)
+    kernels = re.findall(r"^(?:SMALL_|MEDIUM_)?KERNEL\((\w+)", text, re.M)
     assert set(re.findall(r"for kernel 'sard_(\w+)'", report)) == set(kernels)
 
 

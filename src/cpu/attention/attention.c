@@ -227,7 +227,7 @@ static sard_status attention_step_bind(binder *b, const step *s) {
 }
 
 static sard_status attention_step_claim(preparer *p, node *n) {
-    return cached_attention_claim(p, &cpu_attention, n);
+    return attention_claim(p, &cpu_attention, n);
 }
 
 /* Behind a GPU, the CPU is offered only single nodes. */

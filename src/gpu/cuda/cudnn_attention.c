@@ -137,7 +137,7 @@ static bool has_only_a_bias(const attention_arguments *p) {
 static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
     const attention_arguments *p = &work->attention;
     int type = p->matrices[0].type;
-    if (gpu->architecture < 80 || (type != GPU_FLOAT16 && type != GPU_BFLOAT16) ||
+    if (gpu->architecture < 80 || (type != GPU_FLOAT16 && type != GPU_BFLOAT16) || p->has_spans ||
         work->misaligned || !has_only_a_bias(p) || (p->is_causal && p->past_keys != 0) ||
         p->depth % VECTOR != 0 || p->value_size % VECTOR != 0 || p->depth > LARGEST_HEAD ||
         p->value_size > LARGEST_HEAD || p->keys == 1)

@@ -294,35 +294,4 @@ typedef struct layer_norm_arguments {
     int keeps_sum, sum_type;
 } layer_norm_arguments;
 
-/* See `matrices` and `score_op` in fuse/attention.h. */
-typedef struct gpu_matrices {
-    int type, row_stride, column_stride;
-    gpu_space batches;
-    int batch_strides[SPACE_RANK];
-} gpu_matrices;
-
-#define FIRST_SCORE_POINTER 4
-#define GPU_MAX_SCORE_OPS 8
-
-typedef struct gpu_score_op {
-    gpu_epilogue_op op; /* its operand, like the condition, is the number of a pointer, or -1 */
-    int condition;
-    int keeps_if; /* the value of the condition that leaves the score unchanged */
-} gpu_score_op;
-
-/* A work-group of flash attention takes this many queries, and as many keys at a time. */
-#define FLASH_SIDE 64
-#define FLASH_THREADS 128
-
-/* Pointers 1 to 3 are the query, key and value. */
-typedef struct attention_arguments {
-    int queries, keys, depth, value_size;
-    float scale;
-    int is_causal, past_keys;
-    int zeroes_hidden_rows, zeroes_nan_rows;
-    int score_op_count;
-    gpu_score_op score_ops[GPU_MAX_SCORE_OPS];
-    gpu_matrices matrices[MAX_POINTERS];
-} attention_arguments;
-
 #endif

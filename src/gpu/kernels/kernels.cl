@@ -4,12 +4,14 @@
 #include "gpu/kernels/arguments.h"
 #include "gpu/kernels/image_arguments.h"
 
+#include "gpu/kernels/attention/arguments.h"
 #include "gpu/kernels/axis_arguments.h"
 #include "gpu/kernels/quantized/arguments.h"
 #include "gpu/kernels/recurrent_arguments.h"
 
 #include "gpu/kernels/prelude.cl"
 
+#include "gpu/kernels/attention/keys.cl"
 #include "gpu/kernels/epilogue.cl"
 #include "gpu/kernels/output_tile.cl"
 #include "gpu/kernels/quantized/bytes.cl"
@@ -17,7 +19,7 @@
 #include "gpu/kernels/quantized/weights.cl"
 #include "gpu/kernels/tile.cl"
 
-#include "gpu/kernels/attention.cl"
+#include "gpu/kernels/attention/tiled.cl"
 #include "gpu/kernels/col2im.cl"
 #include "gpu/kernels/copy.cl"
 #include "gpu/kernels/elementwise.cl"
@@ -30,6 +32,9 @@
 #include "gpu/kernels/window.cl"
 
 /* These use functions of the files above, and sort.cl uses those of scan.cl. */
+#include "gpu/kernels/attention/cache.cl"
+#include "gpu/kernels/attention/split.cl"
+#include "gpu/kernels/attention/token_table.cl"
 #include "gpu/kernels/channels.cl"
 #include "gpu/kernels/normalize.cl"
 #include "gpu/kernels/quantized/convert.cl"

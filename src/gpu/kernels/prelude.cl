@@ -10,6 +10,7 @@
         GLOBAL char *buffer4, GLOBAL char *buffer5, GLOBAL char *buffer6, GLOBAL char *buffer7,    \
         const gpu_offsets offsets, const arguments p)
 #define SMALL_KERNEL KERNEL
+#define MEDIUM_KERNEL KERNEL
 #define POINTER(index) (buffer##index + offsets.bytes[index])
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
@@ -85,6 +86,7 @@ FUNCTION void store_half4(GLOBAL char *data, int at, float4 x) {
 #define KERNEL(name, arguments) CUDA_KERNEL(name, arguments, GROUP_SIZE, 1)
 /* A kernel that waits for memory needs more thread blocks at once. */
 #define SMALL_KERNEL(name, arguments) CUDA_KERNEL(name, arguments, GROUP_SIZE, 3)
+#define MEDIUM_KERNEL(name, arguments) CUDA_KERNEL(name, arguments, GROUP_SIZE, 2)
 /* ptxas leaves registers for at least `blocks` thread blocks on a multiprocessor. */
 #define CUDA_KERNEL(name, arguments, threads, blocks)                                              \
     extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \

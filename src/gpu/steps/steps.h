@@ -23,6 +23,7 @@ extern const gpu_step_kind gpu_attention, gpu_concat, gpu_conv, gpu_elementwise,
     gpu_map, gpu_matmul_kind, gpu_normalize, gpu_pool, gpu_reduce, gpu_softmax;
 extern const gpu_step_kind gpu_channels, gpu_recurrent, gpu_scan, gpu_scatter, gpu_top_k,
     gpu_triangle;
+extern const gpu_step_kind gpu_rotary_embedding, gpu_tensor_scatter;
 
 bool gpu_knows(const gpu_step_kind *kind, const op_definition *op);
 sard_status gpu_bind(binder *b, const step *s);

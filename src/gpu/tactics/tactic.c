@@ -106,7 +106,8 @@ bool gpu_emit_tactic(binder *b, const step *s, const gpu_task *work, const gpu_m
             task.work.misaligned |= 1 << i;
     }
     if (choices->is_collecting) {
-        collect(b, choices, &task);
+        if (!problem->attention.has_spans) /* a trial could not make up its lengths */
+            collect(b, choices, &task);
         return false;
     }
     task.choice = tactic_table_choose(choices, &task.work, 0);

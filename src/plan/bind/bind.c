@@ -320,6 +320,7 @@ static binder binder_start(const bind_request *request, plan *bound) {
     return (binder){.request = request,
                     .plan = bound,
                     .memory = &bound->memory,
+                    .shared.memory = &bound->memory,
                     .task_tail = &bound->tasks,
                     .storage_tail = &bound->storages};
 }

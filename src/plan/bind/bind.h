@@ -96,6 +96,10 @@ typedef struct index_fault {
 /* Gives a zeroed index_fault on the device. If a kernel sets it, the run fails, naming the node. */
 const tensor *binder_index_check(binder *b, const node *n);
 
+/* Gives `count` of those side by side, for numbers that must be from 0 to the fault's `size`. Each
+ * subject is a constant text that names its number in the error. */
+const tensor *binder_range_checks(binder *b, const node *n, const char *const *subjects, int count);
+
 /* Gives a zeroed int32 on the device, which a kernel sets if an element that it stores in `written`
  * does not fit. The stage then runs again without narrow activations. Gives NULL unless `written`
  * holds a float32 value in float16. */
@@ -106,10 +110,6 @@ const tensor *binder_overflow_check(binder *b, const tensor *written);
 void binder_copy(binder *b, const tensor *to, const tensor *from);
 /* Adds a copy of `part` into `whole`, from position `start` of `axis` on. */
 void binder_copy_part(binder *b, const tensor *whole, const tensor *part, int axis, int64_t start);
-
-/* Writes `present` by concatenating `past` and `recent` along `axis`, as a key-value cache does. */
-const tensor *binder_join(binder *b, const value *present, const value *past, const tensor *recent,
-                          int axis);
 
 /* Gives zeroed memory that lasts as long as the plan. If it gives NULL, the caller just returns. */
 void *binder_allocate(binder *b, size_t count, size_t item_size);

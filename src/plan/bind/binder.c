@@ -1,4 +1,5 @@
 /* Implements most of bind.h: operands, their storage, and tasks. */
+#include "plan/bind/cache.h"
 #include "plan/bind/journal.h"
 
 #include <stdlib.h>
@@ -234,6 +235,20 @@ const tensor *binder_scratch(binder *b, sard_type type, int64_t count) {
     scratch->view.device = b->place;
     binder_give_storage(b, scratch, PLACE_SLAB);
     return &scratch->view;
+}
+
+void binder_share(binder *b, const void *key, size_t key_size, const tensor *scratch) {
+    void *copy = binder_allocate(b, 1, key_size);
+    if (copy && !table_put(&b->shared, memcpy(copy, key, key_size), key_size, (void *)scratch))
+        binder_fail_memory(b);
+    journal_give_up_step(b);
+}
+
+const tensor *binder_find_shared(binder *b, const void *key, size_t key_size) {
+    operand *found = table_find(&b->shared, key, key_size);
+    if (found)
+        journal_give_up_step(b);
+    return found ? binder_touch(b, found) : NULL;
 }
 
 const tensor *binder_worker_space(binder *b, size_t bytes) {

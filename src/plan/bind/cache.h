@@ -10,6 +10,9 @@
  * and the step writes the present as it does any output. */
 const tensor *binder_write_in_place(binder *b, const value *present, const value *past);
 
+/* Gives the memory of `present`, which holds `past`: in place if that is possible, or as a copy. */
+const tensor *binder_write_over(binder *b, const value *present, const value *past);
+
 /* Writes `present`, which starts with `past` along `axis`. The step fills the rest. Where the cache
  * can grow in place, the present is strided, and continues the past's own memory.
  *
@@ -29,5 +32,15 @@ int64_t binder_accept_longer_pasts(binder *b, const value *total);
  * this int32 host input. If all its readers do so, the plan serves any value that suits them all,
  * and the tensor from binder_peek holds that of the present run. */
 void binder_accept_range(binder *b, const value *number, int64_t least, int64_t most);
+
+/* Gives such an input on the device, to which each run uploads it. */
+const tensor *binder_read_in_each_run(binder *b, const value *number);
+
+/* Lets the plan's later steps find scratch memory that this step fills, such as a table that every
+ * layer needs. The key is copied, and its bytes are compared. */
+void binder_share(binder *b, const void *key, size_t key_size, const tensor *scratch);
+
+/* Gives what an earlier step has shared under this key, or NULL. */
+const tensor *binder_find_shared(binder *b, const void *key, size_t key_size);
 
 #endif

@@ -61,3 +61,12 @@ const tensor *binder_write_in_place(binder *b, const value *present, const value
     b->plan->outputs[output] = after;
     return &after->view;
 }
+
+const tensor *binder_write_over(binder *b, const value *present, const value *past) {
+    const tensor *memory = binder_write_in_place(b, present, past);
+    if (!memory) {
+        const tensor *before = binder_read(b, past);
+        binder_copy(b, memory = binder_write(b, present, NULL), before);
+    }
+    return memory;
+}

@@ -79,13 +79,6 @@ const tensor *binder_extend(binder *b, const value *present, const value *past, 
     return whole;
 }
 
-const tensor *binder_join(binder *b, const value *present, const value *past, const tensor *recent,
-                          int axis) {
-    const tensor *whole = binder_extend(b, present, past, axis, NULL);
-    binder_copy_part(b, whole, recent, axis, binder_peek(b, past)->shape[axis]);
-    return whole;
-}
-
 bool binder_grow_concat(binder *b, const step *s) {
     const node *n = s->nodes[0];
     if (!b->request->grows || n->op != &op_concat || s->node_count != 1 || n->input_count != 2)
@@ -94,7 +87,9 @@ bool binder_grow_concat(binder *b, const step *s) {
     axis += axis < 0 ? binder_peek(b, n->outputs[0])->rank : 0;
     if (!find_growth(b, n->outputs[0], n->inputs[0], axis).past)
         return false;
-    binder_join(b, n->outputs[0], n->inputs[0], binder_read(b, n->inputs[1]), axis);
+    const tensor *recent = binder_read(b, n->inputs[1]);
+    const tensor *whole = binder_extend(b, n->outputs[0], n->inputs[0], axis, NULL);
+    binder_copy_part(b, whole, recent, axis, binder_peek(b, n->inputs[0])->shape[axis]);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* Outputs that grow in place. Internal to the planner; steps call binder_join or binder_extend. */
+/* Outputs that grow in place. Internal to the planner; steps call binder_extend. */
 #ifndef PLAN_BIND_JOIN_H
 #define PLAN_BIND_JOIN_H
 

@@ -59,7 +59,8 @@ typedef struct task {
 typedef struct index_check {
     const node *node;
     int number;
-    bool is_overflow; /* it is for binder_overflow_check */
+    const char *subject; /* set by binder_range_checks */
+    bool is_overflow;    /* it is for binder_overflow_check */
     struct index_check *next;
 } index_check;
 
@@ -127,6 +128,7 @@ struct binder {
     storage **storage_tail;
     const tensor **call_tensors; /* for binder_call */
     size_t call_capacity;
+    table shared;  /* for binder_share */
     operand spare; /* stands in after a failure */
     sard_status status;
 };

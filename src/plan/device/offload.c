@@ -234,23 +234,26 @@ static sard_status run_tasks(offload *self, plan *bound, sard_error *error) {
     return SARD_OK;
 }
 
+static sard_status describe_fault(const index_check *check, const index_fault *fault,
+                                  sard_error *error) {
+    if (check->subject)
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "%s is %" PRId64 ", which is out of range: it must be from 0 to %d",
+                    check->subject, fault->index, (int)fault->size);
+    if (fault->size == FAULT_OF_DIVISION)
+        return fail(error, SARD_INVALID_ARGUMENT, "an integer is divided by zero");
+    return fail(error, SARD_INVALID_ARGUMENT,
+                "index %" PRId64 " is out of range for an axis of size %d", fault->index,
+                (int)fault->size);
+}
+
 static sard_status report_faults(const plan *bound, sard_error *error) {
     sard_status status = SARD_OK;
     /* The list has the latest first, and the earliest is the one to name. */
     for (const index_check *check = bound->checks; check; check = check->next) {
         const index_fault *fault = &bound->faults_seen[check->number];
-        if (!fault->is_set || check->is_overflow)
-            continue;
-        if (fault->size == FAULT_OF_DIVISION)
-            status = op_blame(check->node,
-                              fail(error, SARD_INVALID_ARGUMENT, "an integer is divided by zero"),
-                              error);
-        else
-            status = op_blame(check->node,
-                              fail(error, SARD_INVALID_ARGUMENT,
-                                   "index %" PRId64 " is out of range for an axis of size %d",
-                                   fault->index, (int)fault->size),
-                              error);
+        if (fault->is_set && !check->is_overflow)
+            status = op_blame(check->node, describe_fault(check, fault, error), error);
     }
     return status;
 }

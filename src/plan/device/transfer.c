@@ -1,5 +1,6 @@
 /* The binder's work where there is a device: it brings each value to the memory of the step that
  * reads it. A transfer moves the bytes that a view covers, so the strides stay as they were. */
+#include "plan/bind/cache.h"
 #include "plan/bind/plan.h"
 #include "plan/device/constants.h"
 
@@ -40,8 +41,19 @@ operand *binder_move(binder *b, operand *source, const device *where, bool may_s
     return moved;
 }
 
+const tensor *binder_read_in_each_run(binder *b, const value *number) {
+    if (number->is_constant)
+        return binder_read(b, number);
+    return &binder_move(b, binder_operand(b, number), b->place, false)->view;
+}
+
 static storage *storage_of(const tensor *t) {
     return ((const operand *)t)->storage;
+}
+
+/* Whether the memory has its contents before the plan's first task runs. */
+static bool is_at_hand(const storage *memory) {
+    return (memory->entering && !memory->is_updated_in_place) || memory->place == PLACE_FIXED;
 }
 
 /* Moves the storages whose first use is now 0 to the front, which keeps the list in order. */
@@ -71,8 +83,7 @@ void plan_gather_transfers(plan *bound) {
     for (task *work = bound->tasks; work; work = work->next) {
         const transfer *moved = work->run == run_transfer ? work->arguments : NULL;
         int list = OTHERS;
-        if (moved && moved->to->device && storage_of(moved->from)->entering &&
-            !storage_of(moved->from)->is_updated_in_place) {
+        if (moved && moved->to->device && is_at_hand(storage_of(moved->from))) {
             storage_of(moved->to)->first_use = 0;
             list = UPLOADS;
         } else if (moved && !moved->to->device && storage_of(moved->to)->place == PLACE_CALLER) {
@@ -144,6 +155,18 @@ const tensor *binder_index_check(binder *b, const node *n) {
     bound->faults->storage->size = (size_t)(check->number + 1) * sizeof(index_fault);
     return binder_view(b, &bound->faults->view, &bound->faults->view,
                        check->number * (int64_t)sizeof(index_fault));
+}
+
+const tensor *binder_range_checks(binder *b, const node *n, const char *const *subjects,
+                                  int count) {
+    const tensor *first = NULL;
+    for (int i = 0; i < count; i++) {
+        const tensor *fault = binder_index_check(b, n);
+        first = first ? first : fault;
+        if (b->status == SARD_OK)
+            b->plan->checks->subject = subjects[i];
+    }
+    return first;
 }
 
 static bool is_in_block(const storage *memory) {

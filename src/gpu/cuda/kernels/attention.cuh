@@ -6,6 +6,8 @@
 
 #include <cuda_bf16.h>
 
+#include "gpu/kernels/attention/arguments.h"
+#include "gpu/kernels/attention/keys.cl"
 #include "gpu/kernels/epilogue.cl"
 
 #define LANE (THREAD % 32)
@@ -175,6 +177,20 @@ FUNCTION void apply_score_ops(const attention_arguments *p, const gpu_pointers &
     }
 }
 
+/* `row` and `key` are those of the lane's first score. */
+FUNCTION void hide_unseen(const attention_arguments *p, sample_keys seen, int row, int key,
+                          block_scores &scores) {
+    UNROLL
+    for (int half = 0; half < 2; half++) {
+        int from = first_key(p, seen, row + 8 * half) - key;
+        int to = end_key(p, seen, row + 8 * half) - key;
+        UNROLL
+        for (int i = 0; i < FLASH_SIDE / 4; i++)
+            if (i / 2 * 8 + i % 2 < from || i / 2 * 8 + i % 2 >= to)
+                scores[i / 2][2 * half + i % 2] = -INFINITY;
+    }
+}
+
 template <int architecture, int type, int size>
 FUNCTION void multiply_keys(const unsigned (&queries)[size / 16][4], uint4 *keys, int depth,
                             block_scores &scores) {
@@ -218,7 +234,7 @@ FUNCTION void multiply_values(const block_scores &weights, uint4 *values, int va
 
 /* The running softmax of a lane's two rows. Four lanes share a row, and each sums its own part. */
 template <int size> struct running_softmax {
-    float largest[2] = {-INFINITY, -INFINITY}, totals[2] = {}, sums[size / 8][4] = {};
+    float largest[2], totals[2], sums[size / 8][4];
 
     /* Turns scores into weights. A NaN is never the largest, but it reaches the total. */
     __device__ __forceinline__ void weigh(block_scores &scores) {
@@ -230,8 +246,7 @@ template <int size> struct running_softmax {
                 best = fmaxf(best, fmaxf(scores[j][2 * row], scores[j][2 * row + 1]));
             best = fmaxf(best, __shfl_xor_sync(~0U, best, 1));
             best = fmaxf(best, __shfl_xor_sync(~0U, best, 2));
-            /* While every score so far is hidden, the weights are zeros. */
-            float base = best == -INFINITY ? 0 : best;
+            float base = softmax_base(best);
             float correction = exponential(largest[row] - base);
             largest[row] = best;
             totals[row] *= correction;
@@ -259,7 +274,7 @@ FUNCTION void store_rows(const attention_arguments *p, const gpu_pointers &point
         float total = softmax.totals[half];
         total += __shfl_xor_sync(~0U, total, 1);
         total += __shfl_xor_sync(~0U, total, 2);
-        bool is_zero = total == 0 ? p->zeroes_hidden_rows : total != total && p->zeroes_nan_rows;
+        bool is_zero = gives_zeros(p, total);
         float factor = 1 / total;
         int row = LANE / 4 + 8 * half;
         UNROLL
@@ -287,14 +302,16 @@ FUNCTION void flash_attention(const attention_arguments *p, const gpu_pointers &
     /* Under a causal mask the last queries have the most work, so they start first. */
     int down = pieces_of(p->queries, FLASH_SIDE), batch = GROUP / down;
     int first_row = (down - 1 - GROUP % down) * FLASH_SIDE, own_row = first_row + 16 * WARP;
-    int end = p->is_causal ? min(p->keys, p->past_keys + first_row + FLASH_SIDE) : p->keys;
+    sample_keys seen = keys_of(p, POINTER(SPANS_POINTER), batch);
+    int begin = first_key(p, seen, first_row);
+    int end = seen.count = end_key(p, seen, first_row + FLASH_SIDE - 1);
     head_lines keys = lines_of(POINTER(2), &p->matrices[2], batch, true, end, p->depth);
     head_lines values = lines_of(POINTER(3), &p->matrices[3], batch, false, end, p->value_size);
 
     fetch_tile<architecture, size>(
         value_tile, lines_of(POINTER(1), &p->matrices[1], batch, false, p->queries, p->depth),
         first_row);
-    fetch_tile<architecture, size>(key_tile, keys, 0);
+    fetch_tile<architecture, size>(key_tile, keys, begin);
     wait_for_tiles<architecture>();
     unsigned queries[size / 16][4];
     UNROLL
@@ -305,9 +322,10 @@ FUNCTION void flash_attention(const attention_arguments *p, const gpu_pointers &
     int row = own_row + LANE / 4;
     score_place own = {
         batch, {min(row, p->queries - 1), min(row + 8, p->queries - 1)}, 0, p->keys - 1};
-    running_softmax<size> softmax;
+    float sink = sink_of(p, POINTER(SINKS_POINTER), batch), total = p->has_sinks && LANE % 4 == 0;
+    running_softmax<size> softmax = {{sink, sink}, {total, total}, {}};
     NO_UNROLL
-    for (int key = 0; key < end; key += FLASH_SIDE) {
+    for (int key = begin; key < end; key += FLASH_SIDE) {
         wait_for_tiles<architecture>();
         fetch_tile<architecture, size>(value_tile, values, key);
         block_scores scores = {};
@@ -317,14 +335,8 @@ FUNCTION void flash_attention(const attention_arguments *p, const gpu_pointers &
             scores[i / 4][i % 4] *= p->scale;
         own.key = key + LANE % 4 * 2;
         apply_score_ops(p, pointers, own, scores);
-        if (key + FLASH_SIDE > (p->is_causal ? min(end, p->past_keys + own_row + 1) : end)) {
-            UNROLL
-            for (int i = 0; i < FLASH_SIDE / 2; i++) {
-                int seen = p->is_causal ? min(end, p->past_keys + row + i / 2 % 2 * 8 + 1) : end;
-                if (own.key + i / 4 * 8 + i % 2 >= seen)
-                    scores[i / 4][i % 4] = -INFINITY;
-            }
-        }
+        if (key + FLASH_SIDE > end_key(p, seen, own_row) || key < first_key(p, seen, own_row + 15))
+            hide_unseen(p, seen, row, own.key, scores);
         wait_for_tiles<architecture>();
         if (key + FLASH_SIDE < end)
             fetch_tile<architecture, size>(key_tile, keys, key + FLASH_SIDE);

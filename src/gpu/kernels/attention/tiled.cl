@@ -5,15 +5,10 @@
 #define QUARTER_KEYS (BLOCK_LINES / 4)
 #define SCORE(scores, key, query) (((LOCAL float *)(scores))[(key)*4 * PITCH(1) + (query)])
 
-FUNCTION int place_in(const gpu_matrices *m, int batch, int row, int column) {
-    return offset_in(&m->batches, m->batch_strides, batch) + row * m->row_stride +
-           column * m->column_stride;
-}
-
-/* Applies the score operations to this thread's `count` scores, from the block's key `first`. */
-FUNCTION void apply_score_ops(const attention_arguments *p, OPERAND_PARAMETERS,
-                              LOCAL float4 *scores, int batch, int query, int key, int first,
-                              int count) {
+/* Applies the score operations to one query's scores for the keys from `key + from` up to `key +
+ * to`. `scores` is that for `key`, and the next ones are `pitch` apart. */
+FUNCTION void apply_score_ops(const attention_arguments *p, OPERAND_PARAMETERS, LOCAL float *scores,
+                              int pitch, int batch, int query, int key, int from, int to) {
     NO_UNROLL
     for (int t = 0; t < p->score_op_count; t++) {
         const gpu_score_op *score = &p->score_ops[t];
@@ -26,8 +21,8 @@ FUNCTION void apply_score_ops(const attention_arguments *p, OPERAND_PARAMETERS,
         int operand_start = place_in(operand, batch, query, 0);
         int condition_start = place_in(condition, batch, query, 0);
         NO_UNROLL
-        for (int i = first; i < first + count; i++) {
-            float x = SCORE(scores, i, query % BLOCK_LINES), y = score->op.alpha;
+        for (int i = from; i < to; i++) {
+            float x = scores[i * pitch], y = score->op.alpha;
             if (score->op.operand >= 0)
                 y = load_float(operands, operand_start + (key + i) * operand->column_stride,
                                operand->type);
@@ -36,7 +31,7 @@ FUNCTION void apply_score_ops(const attention_arguments *p, OPERAND_PARAMETERS,
             else if ((conditions[condition_start + (key + i) * condition->column_stride] != 0) !=
                      score->keeps_if)
                 x = y;
-            SCORE(scores, i, query % BLOCK_LINES) = x;
+            scores[i * pitch] = x;
         }
     }
 }
@@ -75,36 +70,37 @@ KERNEL(attention, attention_arguments) {
                                  q->column_stride};
     strided_lines value_lines = {place_in(v, batch, 0, column), p.value_size - column,
                                  v->column_stride, v->row_stride};
-    int group_keys = p.is_causal ? min(p.keys, p.past_keys + row + BLOCK_LINES) : p.keys;
-    int own_keys = p.is_causal ? min(p.keys, p.past_keys + row + own + 1) : p.keys;
-    own_keys = row + own < p.queries ? own_keys : 0;
+    sample_keys keys = keys_of(&p, POINTER(6), batch);
+    int end = end_key(&p, keys, row + BLOCK_LINES - 1), own_first = first_key(&p, keys, row + own);
+    int own_end = row + own < p.queries ? end_key(&p, keys, row + own) : 0;
 
-    float largest = -INFINITY, total = 0;
+    float largest = sink_of(&p, POINTER(5), batch), total = quarter == 0 && p.has_sinks;
     float4 sums[4] = {splat(0), splat(0), splat(0), splat(0)};
     NO_UNROLL
-    for (int key = 0; key < group_keys; key += BLOCK_LINES) {
-        strided_lines key_lines = {place_in(k, batch, 0, key), p.keys - key, k->column_stride,
+    for (int key = first_key(&p, keys, row); key < end; key += BLOCK_LINES) {
+        strided_lines key_lines = {place_in(k, batch, 0, key), end - key, k->column_stride,
                                    k->row_stride};
         score_block(&p, POINTER(1), query_lines, POINTER(2), key_lines, tiles, scores);
         BARRIER();
 
-        int first = quarter * QUARTER_KEYS, count = min(own_keys - key - first, QUARTER_KEYS);
-        if (count > 0)
-            apply_score_ops(&p, OPERANDS, scores, batch, row + own, key, first, count);
+        int first = quarter * QUARTER_KEYS, from = max(own_first - key, first);
+        int to = min(own_end - key, first + QUARTER_KEYS);
+        if (from < to)
+            apply_score_ops(&p, OPERANDS, &SCORE(scores, 0, own), 4 * PITCH(1), batch, row + own,
+                            key, from, to);
         float best = largest;
-        for (int i = first; i < first + count; i++)
+        for (int i = from; i < to; i++)
             best = larger(best, SCORE(scores, i, own));
         quarters[quarter][own] = best;
         BARRIER();
 
         best = larger(larger(quarters[0][own], quarters[1][own]),
                       larger(quarters[2][own], quarters[3][own]));
-        /* While every score so far is hidden, the weights are zeros. */
-        float base = best == -INFINITY ? 0 : best, correction = expf(largest - base);
+        float base = softmax_base(best), correction = expf(largest - base);
         largest = best;
         total *= correction;
         for (int i = first; i < first + QUARTER_KEYS; i++) {
-            float weight = i < first + count ? expf(SCORE(scores, i, own) - base) : 0;
+            float weight = i >= from && i < to ? expf(SCORE(scores, i, own) - base) : 0;
             SCORE(scores, i, own) = weight;
             total += weight;
         }
@@ -118,7 +114,7 @@ KERNEL(attention, attention_arguments) {
         NO_UNROLL
         for (int depth = 0; depth < BLOCK_LINES; depth += TILE_DEPTH) {
             put_in_tile(tiles, 1, 0, value_lines.depth_stride == 1,
-                        fetch_lines(POINTER(3), value_lines, 0, key + depth, p.keys, v->type));
+                        fetch_lines(POINTER(3), value_lines, 0, key + depth, end, v->type));
             BARRIER();
             multiply_tiles(scores + depth * PITCH(1), tiles, 1, sums);
             BARRIER();
@@ -131,11 +127,10 @@ KERNEL(attention, attention_arguments) {
     NO_UNROLL
     for (int i = THREAD_ROW * 4; i < THREAD_ROW * 4 + 4; i++) {
         total = quarters[0][i] + quarters[1][i] + quarters[2][i] + quarters[3][i];
-        int is_zero = total == 0 ? p.zeroes_hidden_rows : total != total && p.zeroes_nan_rows;
         if (row + i < p.queries && column < p.value_size)
             store_four(POINTER(0), place_in(&p.matrices[0], batch, row + i, column),
                        p.value_size - column, p.matrices[0].type,
-                       is_zero ? splat(0) : times(sums[0], splat(1 / total)));
+                       gives_zeros(&p, total) ? splat(0) : times(sums[0], splat(1 / total)));
         shift_down(sums, 4, 1);
     }
 }
