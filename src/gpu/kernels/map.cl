@@ -82,8 +82,8 @@ FUNCTION wide map_integers(int code, wide x, wide y) {
         return (wide)((unsigned_wide)x * (unsigned_wide)y);
     case MAP_NEGATE:
         return (wide)(0 - (unsigned_wide)x);
-    case MAP_ABS:
-        return x < 0 ? (wide)(0 - (unsigned_wide)x) : x;
+    case MAP_ABS: /* a negation would become an intrinsic that Oclgrind lacks */
+        return (wide)((unsigned_wide)x * (unsigned_wide)((x > 0) - (x < 0)));
     case MAP_SIGN:
         return (x > 0) - (x < 0);
     case MAP_AND:
