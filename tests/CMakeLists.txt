@@ -23,6 +23,10 @@ foreach(source ${test_sources})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT UBSAN_OPTIONS=print_stacktrace=1)
 endforeach()
 
+set(counted_pool ${PROJECT_SOURCE_DIR}/src/base/thread_pool.c)
+target_sources(thread_pool_test PRIVATE ${counted_pool})
+set_source_files_properties(${counted_pool} PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=trace-pc)
+
 add_subdirectory(abi/host)
 add_subdirectory(reliability/host)
 

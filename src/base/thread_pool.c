@@ -1,3 +1,6 @@
+/* A caller describes its loop in a slot, announces it in the one word that idle workers watch, and
+ * wakes at most two sleepers. Each worker that joins wakes two more. At the end, the caller waits
+ * on one counter. So its work does not depend on the number of threads. */
 #include "base/thread_pool.h"
 
 #include "base/checked.h"
@@ -7,7 +10,9 @@
 #include "base/os/thread.h"
 
 enum {
-    MAX_SHARES = 32,
+    MAX_LOOPS = 32,  /* that have workers at one time */
+    MAX_SHARES = 64, /* one for each bit of a word */
+    WAKES_PER_THREAD = 2,
     SPIN_NANOSECONDS = 200000,
 #ifdef FOR_FUZZING
     POLL_INTERVAL_NANOSECONDS = 0 /* so that a fuzzer can cancel at any one poll, and do so again */
@@ -16,31 +21,54 @@ enum {
 #endif
 };
 
-/* The indices that one thread starts on. It has a cache line to itself. */
-typedef struct share {
-    _Alignas(64) _Atomic int64_t next;
-    int64_t end;
-} share;
+/* A slot's state holds these flags, the range of workers that may join, and a count of those that
+ * have. An announcement holds that range too. */
+enum {
+    FIELD = (1 << 9) - 1,
+    JOINED = FIELD,
+    FIRST_SHIFT = 9,
+    END_SHIFT = 18,
+    IS_OPEN = 1 << 27,
+    IS_TAKEN = 1 << 28
+};
+
+_Static_assert(MAX_THREADS <= FIELD && MAX_THREADS % 64 == 0, "the workers must fit their bits");
 
 typedef struct job {
     thread_pool *pool;
     parallel_task *task;
     const void *arguments;
+    int64_t count;
+    /* The value of a share's counter at its first index. No earlier loop has left a higher one, so
+     * nobody has to reset the counters. */
+    uint64_t base;
+    uint32_t float_mode; /* the caller's, or results would depend on who computed them */
     int share_count;
-    uint64_t float_mode; /* the caller's, or results would depend on who computed them */
-    atomic_int joined, finished;
-    share shares[MAX_SHARES];
 } job;
 
+/* It counts through the indices that one thread starts on, and has a cache line to itself. */
+typedef struct share {
+    _Alignas(64) _Atomic uint64_t next;
+} share;
+
+typedef struct slot {
+    _Alignas(64) atomic_uint state;
+    _Atomic uint64_t unclaimed; /* a bit for each share that has indices left */
+    job work;
+    uint64_t next_base, serial;
+    share shares[MAX_SHARES];
+} slot;
+
 typedef struct worker {
-    _Alignas(64) _Atomic(job *) mailbox; /* NULL when idle, then an offer, then `working` */
-    atomic_bool is_asleep;
     mutex lock;
     condition_variable wake;
 } worker;
 
-static job working;
+static slot slots[MAX_LOOPS];
 static worker workers[MAX_THREADS - 1];
+static struct { _Alignas(64) _Atomic uint64_t latest; } announcement;
+static _Alignas(64) _Atomic uint64_t sleepers[MAX_THREADS / 64]; /* a bit for each worker */
+static atomic_uint used_slots;                                   /* a bit for each, for good */
 static atomic_int worker_count;
 static atomic_uint fork_count; /* of those that led to this process */
 static mutex growth_lock = MUTEX_INITIALIZER;
@@ -95,46 +123,124 @@ static inline void relax(void) {
 #endif
 }
 
-static void work_on(job *work, int worker_id) {
-    for (int i = 0; i < work->share_count; i++) {
-        share *part = &work->shares[(worker_id + i) % work->share_count];
-        int64_t index;
-        while ((index = atomic_fetch_add_explicit(&part->next, 1, memory_order_relaxed)) <
-               part->end) {
-            if (worker_id == 0 ? thread_pool_should_stop(work->pool) : work->pool->stop != SARD_OK)
-                return;
-            work->task(work->arguments, index, worker_id);
+static uint64_t low_bits(int64_t count) {
+    return count >= 64 ? UINT64_MAX : count <= 0 ? 0 : (UINT64_C(1) << count) - 1;
+}
+
+static int first_worker(uint64_t range) {
+    return (int)(range >> FIRST_SHIFT & FIELD);
+}
+
+static int end_worker(uint64_t range) {
+    return (int)(range >> END_SHIFT & FIELD);
+}
+
+static bool invites(uint64_t range, int self) {
+    return self >= first_worker(range) && self < end_worker(range);
+}
+
+/* Runs what is left of one share. Returns false if the loop must stop. */
+static bool run_share(slot *place, const job *work, int part, int worker_id) {
+    int64_t size = work->count / work->share_count, longer = work->count % work->share_count;
+    int64_t begin = part * size + min_i64(part, longer);
+    uint64_t end = work->base + (uint64_t)size + (part < longer);
+    _Atomic uint64_t *counter = &place->shares[part].next;
+    uint64_t seen = atomic_load_explicit(counter, memory_order_relaxed);
+    while (work->pool->stop == SARD_OK) {
+        uint64_t next = seen > work->base ? seen : work->base;
+        if (next == end)
+            return true;
+        if (!atomic_compare_exchange_weak_explicit(counter, &seen, next + 1, memory_order_relaxed,
+                                                   memory_order_relaxed))
+            continue;
+        seen = next + 1;
+        if (seen == end)
+            place->unclaimed &= ~(UINT64_C(1) << part);
+        if (worker_id > 0 || !thread_pool_should_stop(work->pool))
+            work->task(work->arguments, begin + (int64_t)(next - work->base), worker_id);
+    }
+    return false;
+}
+
+/* Runs the thread's own share, and then the unclaimed ones that follow it. */
+static bool work_on(slot *place, job work, int worker_id) {
+    uint64_t unvisited = UINT64_MAX;
+    for (int part = worker_id % MAX_SHARES; run_share(place, &work, part, worker_id);) {
+        unvisited &= ~(UINT64_C(1) << part) & place->unclaimed;
+        if (!unvisited)
+            return true;
+        uint64_t following = unvisited & ~low_bits(part);
+        part = __builtin_ctzll(following ? following : unvisited);
+    }
+    return false;
+}
+
+static void wake_sleepers(unsigned range) {
+    int left = WAKES_PER_THREAD;
+    for (int first = 0; first < end_worker(range); first += 64) {
+        _Atomic uint64_t *word = &sleepers[first / 64];
+        uint64_t invited =
+            low_bits(end_worker(range) - first) & ~low_bits(first_worker(range) - first);
+        for (uint64_t asleep; left > 0 && (asleep = *word & invited);) {
+            uint64_t bit = asleep & -asleep;
+            if (!(atomic_fetch_and(word, ~bit) & bit))
+                continue;
+            worker *sleeper = &workers[first + __builtin_ctzll(bit)];
+            mutex_lock(&sleeper->lock);
+            condition_signal(&sleeper->wake);
+            mutex_unlock(&sleeper->lock);
+            left--;
         }
     }
 }
 
-static void await_offer(worker *self) {
-    int64_t until = clock_nanoseconds() + SPIN_NANOSECONDS;
-    for (unsigned spins = 1; !atomic_load_explicit(&self->mailbox, memory_order_relaxed); spins++) {
-        relax();
-        if (spins % 64 == 0 && clock_nanoseconds() > until) {
-            mutex_lock(&self->lock);
-            self->is_asleep = true;
-            if (!self->mailbox)
-                condition_wait(&self->wake, &self->lock);
-            self->is_asleep = false;
-            mutex_unlock(&self->lock);
-            return; /* spin afresh even if the offer is gone: more are likely to follow */
-        }
+/* Helps with the slot's loop, if it has work for this worker. */
+static bool help(slot *place, int self) {
+    unsigned state = place->state;
+    if (!(state & IS_OPEN) || !invites(state, self) || !place->unclaimed)
+        return false;
+    state = place->state++; /* by now it may hold another loop, or none */
+    if (state & IS_OPEN && invites(state, self)) {
+        wake_sleepers(state);
+        adopt_float_mode(place->work.float_mode);
+        if (!work_on(place, place->work, self - first_worker(state) + 1))
+            place->unclaimed = 0;
     }
+    place->state--;
+    return true;
+}
+
+/* Returns whether it slept, which it does not if there has been another announcement. */
+static bool sleep_after(uint64_t seen, int self) {
+    uint64_t bit = UINT64_C(1) << self % 64;
+    mutex_lock(&workers[self].lock);
+    sleepers[self / 64] |= bit;
+    bool sleeps = announcement.latest == seen;
+    if (sleeps)
+        condition_wait(&workers[self].wake, &workers[self].lock);
+    sleepers[self / 64] &= ~bit;
+    mutex_unlock(&workers[self].lock);
+    return sleeps;
 }
 
 static void *worker_main(void *argument) {
-    worker *self = argument;
-    for (;;) {
-        await_offer(self);
-        job *work = self->mailbox;
-        if (!work || !atomic_compare_exchange_strong(&self->mailbox, &work, &working))
-            continue;
-        adopt_float_mode(work->float_mode);
-        work_on(work, ++work->joined);
-        self->mailbox = NULL;
-        work->finished++; /* the job may be gone after this */
+    int self = (int)((worker *)argument - workers);
+    int64_t awake_until = 0;
+    bool is_wanted = true;
+    for (unsigned spins = 0;;) {
+        uint64_t seen = announcement.latest;
+        for (unsigned left = used_slots; left; left &= left - 1)
+            is_wanted |= help(&slots[__builtin_ctz(left)], self);
+        /* Even if it came too late for a loop, more are likely to follow. */
+        if (is_wanted)
+            awake_until = clock_nanoseconds() + SPIN_NANOSECONDS;
+        is_wanted = false;
+        do {
+            relax();
+            if (++spins % 64 == 0 && clock_nanoseconds() > awake_until)
+                is_wanted |= sleep_after(seen, self);
+        } while (atomic_load_explicit(&announcement.latest, memory_order_relaxed) == seen);
+        is_wanted |= invites(announcement.latest, self);
     }
     return NULL;
 }
@@ -143,6 +249,11 @@ static void *worker_main(void *argument) {
 static void forget_workers(void) {
     worker_count = 0;
     fork_count++;
+    for (size_t i = 0; i < COUNT_OF(sleepers); i++)
+        sleepers[i] = 0;
+    for (size_t i = 0; i < COUNT_OF(slots); i++)
+        if (slots[i].state)
+            slots[i].state = 0;
     mutex_init(&growth_lock);
 }
 
@@ -155,8 +266,6 @@ static void grow_pool(int wanted) {
     mutex_lock(&growth_lock);
     while (worker_count < wanted) {
         worker *fresh = &workers[worker_count];
-        fresh->mailbox = NULL;
-        fresh->is_asleep = false;
         mutex_init(&fresh->lock);
         condition_init(&fresh->wake);
         if (!thread_start(worker_main, fresh))
@@ -166,64 +275,74 @@ static void grow_pool(int wanted) {
     mutex_unlock(&growth_lock);
 }
 
-static bool offer(worker *candidate, job *work) {
-    job *idle = NULL;
-    if (!atomic_compare_exchange_strong(&candidate->mailbox, &idle, work))
-        return false;
-    if (candidate->is_asleep) {
-        mutex_lock(&candidate->lock);
-        condition_signal(&candidate->wake);
-        mutex_unlock(&candidate->lock);
+/* Takes the first free slot, or returns NULL. */
+static slot *take_slot(void) {
+    for (int i = 0; i < MAX_LOOPS; i++) {
+        if (atomic_fetch_or(&slots[i].state, IS_TAKEN) & IS_TAKEN)
+            continue;
+        if (!(used_slots >> i & 1))
+            used_slots |= 1U << i;
+        return &slots[i];
     }
-    return true;
+    return NULL;
 }
 
-static void run_with_workers(job *work, int threads) {
+/* A lone caller always invites the same workers, under the same numbers. Callers that overlap
+ * invite different ones, as far as there are enough. */
+static unsigned invited_range(int slot_index, int pool_threads, int threads) {
+    int teams = (int)max_i64(worker_count / (pool_threads - 1), 1);
+    unsigned first = (unsigned)(slot_index % teams * (pool_threads - 1));
+    return first << FIRST_SHIFT | (first + (unsigned)threads - 1) << END_SHIFT;
+}
+
+static void run_with_workers(slot *place, job work, int threads) {
     if (worker_count < threads - 1)
         grow_pool(threads - 1);
-    worker *offered[MAX_THREADS];
-    int offer_count = 0, accepted = 0;
-    for (int i = 0, count = worker_count; i < count && offer_count < threads - 1; i++)
-        if (offer(&workers[i], work))
-            offered[offer_count++] = &workers[i];
-    unsigned forks = fork_count;
-    work_on(work, 0);
+    if (place->next_base > INT64_MAX) {
+        for (int i = 0; i < MAX_SHARES; i++)
+            place->shares[i].next = 0;
+        place->next_base = 0;
+    }
+    work.base = place->next_base;
+    place->next_base += (uint64_t)(work.count / work.share_count) + 1;
+    place->work = work;
+    atomic_store_explicit(&place->unclaimed, low_bits(work.share_count), memory_order_relaxed);
+    int index = (int)(place - slots);
+    unsigned range = invited_range(index, work.pool->threads, threads), forks = fork_count;
+    uint64_t serial = ++place->serial * MAX_LOOPS + (uint64_t)index;
+    place->state += IS_OPEN | range;
+    announcement.latest = serial << 32 | range;
+    wake_sleepers(range);
+    work_on(place, work, 0);
     if (fork_count != forks)
         return;
-    /* A worker that has not woken yet is not waited for. */
-    for (int i = 0; i < offer_count; i++) {
-        job *unanswered = work;
-        accepted += !atomic_compare_exchange_strong(&offered[i]->mailbox, &unanswered, NULL);
-    }
-    for (unsigned spins = 0; work->finished < accepted; spins++) {
+    /* A worker that has not joined yet is not waited for. */
+    place->state -= IS_OPEN | range;
+    for (unsigned spins = 0; place->state & JOINED; spins++) {
         if (spins < 4096)
             relax();
         else
             thread_yield();
     }
+    place->state -= IS_TAKEN;
 }
 
 void parallel_for(thread_pool *pool, int64_t count, parallel_task *task, const void *arguments) {
     int threads = (int)min_i64(pool->threads, count);
-    if (threads <= 1) {
-        for (int64_t index = 0; index < count && (index == 0 || !thread_pool_should_stop(pool));
-             index++)
-            task(arguments, index, 0);
+    slot *place = threads > 1 ? take_slot() : NULL;
+    if (place) {
+        job work = {.pool = pool,
+                    .task = task,
+                    .arguments = arguments,
+                    .count = count,
+                    .float_mode = (uint32_t)float_mode(),
+                    .share_count = (int)min_i64(threads, MAX_SHARES)};
+        run_with_workers(place, work, threads);
         return;
     }
-    job work;
-    work.pool = pool;
-    work.task = task;
-    work.arguments = arguments;
-    work.float_mode = float_mode();
-    work.share_count = (int)min_i64(threads, MAX_SHARES);
-    atomic_init(&work.joined, 0);
-    atomic_init(&work.finished, 0);
-    for (int i = 0; i < work.share_count; i++) {
-        atomic_init(&work.shares[i].next, count * i / work.share_count);
-        work.shares[i].end = count * (i + 1) / work.share_count;
-    }
-    run_with_workers(&work, threads);
+    for (int64_t index = 0; index < count && (index == 0 || !thread_pool_should_stop(pool));
+         index++)
+        task(arguments, index, 0);
 }
 
 typedef struct range_job {

@@ -10,14 +10,20 @@ typedef enum machine_feature {
     FEATURE_AVX512_VNNI = 1 << 2,
     FEATURE_NEON = 1 << 3,
     FEATURE_NEON_DOT = 1 << 4,
+    FEATURE_AVX_VNNI = 1 << 5,
+    FEATURE_NEON_I8MM = 1 << 6,
     FEATURE_CRC32 = 1 << 8
 } machine_feature;
 
 /* The features that both the processor and the operating system support. */
 unsigned machine_features(void);
 
-/* The processors that this process may use: its affinity mask, capped by its cgroup's quota. */
+/* The physical cores in this process's affinity mask, capped by its cgroup's quota. */
 int machine_processors(void);
+
+/* The bytes of second-level cache for each core, from 256 KiB to 2 MiB. It is for blocking, and no
+ * result or packing may depend on it. */
+int64_t machine_cache_size(void);
 
 /* Whether /dev shows a GPU of any vendor to this process. */
 bool machine_has_gpu(void);

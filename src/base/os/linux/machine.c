@@ -1,21 +1,24 @@
 #include "base/os/machine.h"
 
-#include "base/checked.h"
-#include "base/os/linux/cgroup.h"
-
 #include <dirent.h>
-#include <sched.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
-#if defined(__aarch64__)
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
 
-unsigned machine_features(void) {
+#ifndef HWCAP2_I8MM
+#define HWCAP2_I8MM (1 << 13) /* since Linux 5.6 */
+#endif
+
+static unsigned detect_features(void) {
     unsigned features = 0;
 #if defined(__x86_64__)
     /* Every processor with AVX2 and FMA has F16C. */
@@ -26,6 +29,10 @@ unsigned machine_features(void) {
         features |= FEATURE_AVX512;
     if (__builtin_cpu_supports("avx512vnni"))
         features |= FEATURE_AVX512_VNNI;
+    /* Clang's __builtin_cpu_supports knows AVX-VNNI only from version 18. */
+    unsigned extensions, ignored;
+    if (__get_cpuid_count(7, 1, &extensions, &ignored, &ignored, &ignored) && extensions & 1 << 4)
+        features |= FEATURE_AVX_VNNI;
     if (__builtin_cpu_supports("sse4.2"))
         features |= FEATURE_CRC32;
 #elif defined(__aarch64__)
@@ -34,16 +41,18 @@ unsigned machine_features(void) {
         features |= FEATURE_CRC32;
     if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
         features |= FEATURE_NEON_DOT;
+    if (getauxval(AT_HWCAP2) & HWCAP2_I8MM)
+        features |= FEATURE_NEON_I8MM;
 #endif
     return features;
 }
 
-int machine_processors(void) {
-    cpu_set_t mask;
-    int count = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
-                                                              : (int)sysconf(_SC_NPROCESSORS_ONLN);
-    int quota = cgroup_processors();
-    return (int)max_i64(quota && quota < count ? quota : count, 1);
+/* They are kept, since a virtual machine takes many microseconds over each cpuid. */
+unsigned machine_features(void) {
+    static atomic_uint known;
+    if (!known)
+        known = detect_features();
+    return known;
 }
 
 static bool has_entry(const char *folder, const char *const *prefixes) {
