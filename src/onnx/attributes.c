@@ -55,7 +55,8 @@ static sard_status read_type_attribute(importer *in, span message, attribute *re
 }
 
 sard_status read_attribute(importer *in, span message, uint32_t field, attribute *result) {
-    wire_field single = wire_find(message, field, &in->is_malformed);
+    bool is_list = field >= SETTING_FLOATS && field <= SETTING_STRINGS;
+    wire_field single = is_list ? (wire_field){0} : wire_find(message, field, &in->is_malformed);
     switch (field) {
     case SETTING_INT:
         result->kind = ATTRIBUTE_INT;

@@ -61,6 +61,15 @@ static sard_status fetch(outliner *in, const unsigned char *start, size_t size) 
         in->out + begin, in->error);
 }
 
+static void skip_fetched_run(const outliner *in, wire_field *field) {
+    size_t fetched = in->reached - (size_t)(field->rest.data - in->out);
+    wire_field part = *field;
+    part.rest.size = fetched < part.rest.size ? fetched : part.rest.size;
+    wire_skip_run(&part);
+    field->rest.size -= (size_t)(part.rest.data - field->rest.data);
+    field->rest.data = part.rest.data;
+}
+
 /* Stops at a malformed field, as the reader will. */
 static sard_status fetch_message(outliner *in, span message, content kind, int depth) {
     if (message.size < OUTLINE_LEAST_GAP || kind == CONTENT_OTHER || depth > MAX_DEPTH)
@@ -72,6 +81,8 @@ static sard_status fetch_message(outliner *in, span message, content kind, int d
             break;
         if (field.type == WIRE_BYTES)
             TRY(fetch_message(in, field.bytes, content_of(kind, field.number), depth + 1));
+        else
+            skip_fetched_run(in, &field);
     }
     return SARD_OK;
 }

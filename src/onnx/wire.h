@@ -39,6 +39,9 @@ bool wire_next(wire_field *field, bool *is_malformed);
 #define FOR_EACH_FIELD(field, message, is_malformed)                                               \
     for (wire_field field = {.rest = (message)}; wire_next(&field, is_malformed);)
 
+/* Quickly passes over some or all of the numbers that repeat the field that was just read. */
+void wire_skip_run(wire_field *field);
+
 /* The last field with this number; zeros when there is none. */
 wire_field wire_find(span message, uint32_t number, bool *is_malformed);
 

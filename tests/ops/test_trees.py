@@ -97,6 +97,23 @@ def test_classifiers(labels, targets, base, low, transform, dtype):
     check(model, feeds, expected)
 
 
+def test_nodes_that_are_numbered_in_order_give_the_same_bits():
+    """Such nodes are found without a table."""
+    given = random_trees("target", [0]) | {"n_targets": 1}
+    numbers, counts = {}, {}
+    for tree, node in zip(given["nodes_treeids"], given["nodes_nodeids"], strict=True):
+        numbers[tree, node] = counts[tree] = counts.get(tree, -1) + 1
+    ordered = dict(given)
+    for name, items in given.items():
+        trees = given.get(f"{name.split('_')[0]}_treeids")
+        if name.endswith("nodeids"):
+            ordered[name] = [numbers[place] for place in zip(trees, items, strict=True)]
+        elif name.endswith("treeids"):
+            ordered[name] = [tree // 3 for tree in items]
+    feeds = features(50)
+    assert_same_bits(*(run_sard(regressor(feeds, **lists), feeds) for lists in (ordered, given)))
+
+
 def test_the_same_bits_for_any_batch_threads_and_walk():
     feeds = features(500)
     trees = random_trees("target", [0, 1], INEQUALITIES, 0.5, count=70) | {"n_targets": 2}

@@ -26,10 +26,11 @@ typedef struct tree_parameters {
     bool is_probability;
 } tree_parameters;
 
-/* Finds a node by its two numbers, in a table with open addressing. */
+/* Finds a node by its two numbers. Exporters mostly number the trees, and each tree's nodes, in
+ * order from 0. Any other numbers go into a table with open addressing. */
 typedef struct node_finder {
     const tree_parameters *given;
-    uint32_t *slots; /* a node's index plus 1 */
+    uint32_t *slots; /* a node's index plus 1; NULL if the numbers are in order */
     size_t mask;
 } node_finder;
 
@@ -42,9 +43,29 @@ static uint32_t *slot_of(const node_finder *finder, int64_t tree, int64_t id) {
     }
 }
 
+static bool is_numbered_in_order(const tree_parameters *given) {
+    const int64_t *trees = given->nodes_treeids.items, *ids = given->nodes_nodeids.items;
+    for (int64_t i = 0, tree = -1, id = -1; i < given->nodes_treeids.count; i++) {
+        tree += ids[i] == 0;
+        id = ids[i] == 0 ? 0 : id + 1;
+        if (trees[i] != tree || ids[i] != id)
+            return false;
+    }
+    return true;
+}
+
+/* Returns -1 if there is no such node. */
+static int64_t index_in_order(const forest *trees, int64_t tree, int64_t id) {
+    if (tree < 0 || tree >= trees->tree_count)
+        return -1;
+    int64_t end = tree + 1 < trees->tree_count ? trees->roots[tree + 1] : trees->node_count;
+    return id >= 0 && id < end - trees->roots[tree] ? trees->roots[tree] + id : -1;
+}
+
 static sard_status find_node(const node_finder *finder, int64_t tree, int64_t id, int64_t *index,
                              sard_error *error) {
-    *index = (int64_t)*slot_of(finder, tree, id) - 1;
+    *index = finder->slots ? (int64_t)*slot_of(finder, tree, id) - 1
+                           : index_in_order(&finder->given->trees, tree, id);
     if (*index < 0)
         return fail(error, SARD_INVALID_MODEL, "tree %" PRId64 " has no node %" PRId64, tree, id);
     return SARD_OK;
@@ -74,15 +95,16 @@ static sard_status add_nodes(tree_parameters *given, const node_finder *finder, 
     column thresholds = numbers_of(given->nodes_values, given->nodes_values_as_tensor);
     int_list missing = given->nodes_missing_value_tracks_true;
     const int64_t *tree_ids = given->nodes_treeids.items;
-    for (int64_t i = 0; i < trees->node_count; i++) {
+    for (int64_t i = 0; finder->slots && i < trees->node_count; i++) {
         uint32_t *slot = slot_of(finder, tree_ids[i], given->nodes_nodeids.items[i]);
         if (*slot)
             return fail(error, SARD_INVALID_MODEL, "tree %" PRId64 " has node %" PRId64 " twice",
                         tree_ids[i], given->nodes_nodeids.items[i]);
         *slot = (uint32_t)i + 1;
+    }
+    for (int64_t i = 0; i < trees->node_count; i++)
         if (i == 0 || tree_ids[i] != tree_ids[i - 1])
             trees->roots[trees->tree_count++] = (uint32_t)i;
-    }
     for (int64_t i = 0; i < trees->node_count; i++) {
         branch test = {.threshold = element_float64(thresholds.type, thresholds.data, i),
                        .takes_missing = i < missing.count && missing.items[i]};
@@ -165,8 +187,11 @@ static sard_status regressor_setup(const node *n, void *parameters, arena *memor
     node_finder finder = {.given = given, .mask = 1};
     while (finder.mask < 2 * (size_t)count)
         finder.mask = 2 * finder.mask + 1;
-    finder.slots = memory_allocate_zeroed(memory->account, (finder.mask + 1) * sizeof(uint32_t));
-    sard_status status = finder.slots ? add_nodes(given, &finder, error) : fail_memory(error);
+    if (!is_numbered_in_order(given) &&
+        !(finder.slots =
+              memory_allocate_zeroed(memory->account, (finder.mask + 1) * sizeof(uint32_t))))
+        return fail_memory(error);
+    sard_status status = add_nodes(given, &finder, error);
     if (status == SARD_OK)
         status = add_votes(given, &finder, error);
     memory_free(finder.slots);
