@@ -1,5 +1,6 @@
 # Compiles the CPU's kernels as src/cpu/variants.cmake lists them. Sets `kernel_targets`,
 # `kernel_objects` and `kernel_sources`, and writes their tables to cpu_variants.c.
+include(CheckCCompilerFlag)
 string(REGEX REPLACE "^AMD64$" x86_64 processor ${CMAKE_SYSTEM_PROCESSOR})
 string(REGEX REPLACE "^arm64$" aarch64 processor ${processor})
 set(kernel_targets "")
@@ -10,9 +11,17 @@ set(kernel_tables "#include \"base/os/machine.h\"\n#include \"cpu/kernels.h\"\n"
 macro(instruction_set name)
   cmake_parse_arguments(isa "" "PROCESSOR;VECTORS" "NEEDS;FLAGS" ${ARGN})
   set(${name}_is_known ON)
-  if(NOT isa_PROCESSOR OR (SARD_VECTORS AND isa_PROCESSOR STREQUAL processor))
-    if(SARD_SIMDE AND isa_VECTORS STREQUAL "avx512")
-      set(isa_FLAGS -mavx2 -mfma -mf16c -O1 -DUNROLL= -Wno-psabi -include
+  set(is_compiled OFF)
+  if(NOT isa_PROCESSOR)
+    set(is_compiled ON)
+  elseif(SARD_VECTORS AND isa_PROCESSOR STREQUAL processor)
+    string(JOIN " " flags ${isa_FLAGS})
+    check_c_compiler_flag("${flags}" compiles_${name})
+    set(is_compiled ${compiles_${name}})
+  endif()
+  if(is_compiled)
+    if(SARD_SIMDE AND "${name}" MATCHES "^avx512|^avx_vnni")
+      set(isa_FLAGS -mavx2 -mfma -mf16c -O1 -DUNROLL= -DEMULATES_VNNI -Wno-psabi -include
                     ${PROJECT_SOURCE_DIR}/tests/simde/intrinsics.h)
     endif()
     string(TOUPPER ${isa_VECTORS} vectors)

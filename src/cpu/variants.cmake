@@ -2,9 +2,11 @@
 # compiles what this file lists, and writes the tables that KERNELS searches.
 #
 # NEEDS names the machine_feature bits that the processor must have. VECTORS names the header in
-# simd/ that the kernels are written over.
+# simd/ that the kernels are written over. A set is left out if the compiler lacks its FLAGS.
 instruction_set(portable VECTORS portable)
 instruction_set(avx2 PROCESSOR x86_64 VECTORS avx2 NEEDS FEATURE_AVX2 FLAGS -mavx2 -mfma -mf16c)
+instruction_set(avx_vnni PROCESSOR x86_64 VECTORS avx2 NEEDS FEATURE_AVX2 FEATURE_AVX_VNNI
+                FLAGS -mavx2 -mfma -mf16c -mavxvnni)
 set(avx512_flags -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c)
 instruction_set(avx512 PROCESSOR x86_64 VECTORS avx512 NEEDS FEATURE_AVX2 FEATURE_AVX512
                 FLAGS ${avx512_flags})
@@ -14,6 +16,9 @@ instruction_set(avx512_vnni PROCESSOR x86_64 VECTORS avx512
 instruction_set(neon PROCESSOR aarch64 VECTORS neon NEEDS FEATURE_NEON)
 instruction_set(neon_dot PROCESSOR aarch64 VECTORS neon NEEDS FEATURE_NEON FEATURE_NEON_DOT
                 FLAGS -march=armv8.2-a+dotprod)
+instruction_set(neon_i8mm PROCESSOR aarch64 VECTORS neon
+                NEEDS FEATURE_NEON FEATURE_NEON_DOT FEATURE_NEON_I8MM
+                FLAGS -march=armv8.2-a+dotprod+i8mm)
 
 # A family lists its variants best first, and ends with the portable one. FOLDER/NAME stands for
 # FOLDER/NAME_kernels.c. The kernels of one family share a tile and a packing, so they always come
@@ -22,8 +27,8 @@ kernel_family(matmul/gemm matmul/gemv quantized/weight_only attention/attention
               attention/few_queries conv/winograd conv/winograd_derived conv/winograd_outliers
               VARIANTS avx512 avx2 neon portable)
 kernel_family(attention/cache VARIANTS avx512 avx2 neon portable)
-kernel_family(quantized/integer_gemm VARIANTS avx512_vnni avx2 neon_dot portable)
-kernel_family(quantized/nbits/nbits VARIANTS avx512_vnni avx2 neon_dot portable)
+kernel_family(quantized/integer_gemm VARIANTS avx512_vnni avx_vnni avx2 neon_i8mm neon_dot portable)
+kernel_family(quantized/nbits/nbits VARIANTS avx512_vnni avx_vnni avx2 neon_dot portable)
 kernel_family(quantized/quantize VARIANTS avx512 avx2 neon portable)
 kernel_family(quantized/scaling/scaling VARIANTS avx512 avx2 neon portable)
 kernel_family(matmul/float64 VARIANTS avx512 avx2 neon portable)

@@ -1,5 +1,5 @@
-/* AVX-512 on a processor with only AVX2, for `make test-simde`. It is included before each kernel.
- * Here are the intrinsics that SIMDe 0.7 lacks. */
+/* AVX-512 and AVX-VNNI on a processor with only AVX2, for `make test-simde`. It is included before
+ * each kernel. Here are the intrinsics that SIMDe 0.7 lacks. */
 #ifndef TESTS_SIMDE_INTRINSICS_H
 #define TESTS_SIMDE_INTRINSICS_H
 

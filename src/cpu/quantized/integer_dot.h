@@ -4,7 +4,7 @@
 
 #include "cpu/quantized/integer_tile.h"
 
-#define DEPTH_UNIT DOT_GROUP
+#define DEPTH_UNIT PACKED_GROUP
 
 typedef struct left_rows {
     const dot_input *a;
@@ -12,6 +12,9 @@ typedef struct left_rows {
     int32_t offset, tallest;
 } left_rows;
 
+#if PACKED_GROUP == 8
+#include "cpu/quantized/integer_mmla.h"
+#else
 ALWAYS_INLINE void integer_gemm_tile(tile_job *job, int rows, int vectors) {
     vec_bits sums[ROWS][VECTORS];
     EACH_SUM sums[r][v] = (vec_bits)vec_load_int(job->offsets + v * VEC_LANES);
@@ -32,6 +35,7 @@ ALWAYS_INLINE void integer_gemm_tile(tile_job *job, int rows, int vectors) {
     float *out = job->sums;
     EACH_SUM vec_store(out + r * STRIP + v * VEC_LANES, (vec)sums[r][v]);
 }
+#endif
 
 SIX_TILES(integer_gemm, 1)
 SIX_TILES(integer_gemm, 2)

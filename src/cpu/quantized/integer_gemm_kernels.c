@@ -167,7 +167,7 @@ static void depthwise(const integer_block *block) {
 
 DEFINE_KERNELS(integer_gemm) = {.lanes = VEC_LANES,
                                 .panel = PANEL,
-                                .group = DOT_GROUP,
+                                .group = PACKED_GROUP,
                                 .depth_unit = DEPTH_UNIT,
                                 .scratch_bytes = scratch_bytes,
                                 .multiply = multiply,

@@ -16,6 +16,13 @@
 
 #define STEP_BYTES ((int64_t)VEC_LANES * DOT_GROUP) /* of one vector of B */
 
+/* The rows of B whose bytes lie together for each column. */
+#if defined(SIMD_NEON) && defined(__ARM_FEATURE_MATMUL_INT8)
+#define PACKED_GROUP 8
+#else
+#define PACKED_GROUP DOT_GROUP
+#endif
+
 /* Whole cache lines. */
 static inline int64_t row_stride(int64_t depth) {
     return round_up(depth, 64);

@@ -1,4 +1,4 @@
-/* Exact integer products, for the kernels that are compiled with VNNI on AVX-512 and with the dot
+/* Exact integer products, for the kernels that are compiled with VNNI on x86 and with the dot
  * product on NEON.
  *
  * A lane multiplies DOT_GROUP inputs, which fill 32 bits, by as many signed weights of 8 bits:
@@ -7,7 +7,7 @@
  *   dot_add_short       the same for two inputs by two weights, all of 16 bits; x86 only
  *   dot_add_taps        the same for two weights of 16 bits by a byte from each of two places
  *
- * AVX2 has no dot_add. It defines DOT_SATURATES, and the parts that its kernels build one from. */
+ * AVX2 alone has no dot_add. It defines DOT_SATURATES, and the parts to build one from. */
 #ifndef CPU_SIMD_DOT_H
 #define CPU_SIMD_DOT_H
 
@@ -26,13 +26,20 @@ ALWAYS_INLINE vec_shorts odd_bytes(vec_int v) {
     return (vec_shorts)v >> 8;
 }
 
-#if defined(SIMD_AVX512)
+#if defined(SIMD_AVX512) || defined(SIMD_AVX2) && (defined(__AVXVNNI__) || defined(EMULATES_VNNI))
 
+#define DOT_VNNI
 #define DOT_OFFSET 0
 typedef uint8_t dot_input;
 
 /* GCC 12 copies the sums between registers around the intrinsics, which only SIMDe needs. */
-#ifdef __AVX512VNNI__
+#if !defined(SIMD_AVX512) && defined(__AVXVNNI__)
+#define ACCUMULATE(name, sums, a, b)                                                               \
+    __asm__("%{vex%} vp" #name " %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b))
+#elif !defined(SIMD_AVX512)
+#define ACCUMULATE(name, sums, a, b)                                                               \
+    ((sums) = (vec_bits)_mm256_##name##_epi32((__m256i)(sums), (__m256i)(a), (__m256i)(b)))
+#elif defined(__AVX512VNNI__)
 #define ACCUMULATE(name, sums, a, b) __asm__("vp" #name " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
 #else
 #define ACCUMULATE(name, sums, a, b)                                                               \
@@ -47,14 +54,6 @@ ALWAYS_INLINE vec_bits dot_add(vec_bits sums, vec_int inputs, vec_int weights) {
 ALWAYS_INLINE vec_bits dot_add_short(vec_bits sums, vec_int inputs, vec_int weights) {
     ACCUMULATE(dpwssd, sums, inputs, weights);
     return sums;
-}
-
-ALWAYS_INLINE vec_int interleave_bytes(const uint8_t *first, const uint8_t *second) {
-    vec_bits lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    __m512i lows =
-        _mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(first)), (__m512i)(lanes | 0x80808000));
-    return (vec_int)_mm512_mask_shuffle_epi8(
-        lows, 0x4444444444444444, _mm512_broadcast_i32x4(load_128(second)), (__m512i)(lanes << 16));
 }
 
 #elif defined(SIMD_AVX2)
@@ -109,13 +108,6 @@ ALWAYS_INLINE vec_bits dot_add_nibbles(vec_bits sums, vec_int low, vec_int first
     return dot_add_short(sums, (vec_int)quads, vec_broadcast_int(0x10001));
 }
 
-ALWAYS_INLINE vec_int interleave_bytes(const uint8_t *first, const uint8_t *second) {
-    vec_bits lanes = {0, 1, 2, 3, 4, 5, 6, 7};
-    __m256i both = _mm256_blend_epi32(_mm256_broadcastq_epi64(load_64(first)),
-                                      _mm256_broadcastq_epi64(load_64(second)), 0xcc);
-    return (vec_int)_mm256_shuffle_epi8(both, (__m256i)(lanes * 0x10001 + 0x80088000));
-}
-
 /* By how much each unsigned byte of `a` exceeds that of `b`, or 0. */
 #define bytes_above(a, b) ((vec_int)_mm256_subs_epu8((__m256i)(a), (__m256i)(b)))
 #define bytes_subtract(a, b) ((vec_int)_mm256_sub_epi8((__m256i)(a), (__m256i)(b)))
@@ -160,6 +152,23 @@ ALWAYS_INLINE vec_bits dot_add_taps(vec_bits sums, const uint8_t *first, const u
            (vec_bits)((vec_load_some_bytes(second, count) ^ flip) * high);
 }
 
+#endif
+
+#if defined(SIMD_AVX512)
+ALWAYS_INLINE vec_int interleave_bytes(const uint8_t *first, const uint8_t *second) {
+    vec_bits lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    __m512i lows =
+        _mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(first)), (__m512i)(lanes | 0x80808000));
+    return (vec_int)_mm512_mask_shuffle_epi8(
+        lows, 0x4444444444444444, _mm512_broadcast_i32x4(load_128(second)), (__m512i)(lanes << 16));
+}
+#elif defined(SIMD_AVX2)
+ALWAYS_INLINE vec_int interleave_bytes(const uint8_t *first, const uint8_t *second) {
+    vec_bits lanes = {0, 1, 2, 3, 4, 5, 6, 7};
+    __m256i both = _mm256_blend_epi32(_mm256_broadcastq_epi64(load_64(first)),
+                                      _mm256_broadcastq_epi64(load_64(second)), 0xcc);
+    return (vec_int)_mm256_shuffle_epi8(both, (__m256i)(lanes * 0x10001 + 0x80088000));
+}
 #endif
 
 #if defined(SIMD_AVX512) || defined(SIMD_AVX2)

@@ -24,7 +24,7 @@
     ((layout)->bits == 4 ? function(layout, __VA_ARGS__, 4) : function(layout, __VA_ARGS__, 8))
 
 /* Codes of 8 bits are made signed, except for VNNI, which multiplies unsigned bytes by signed. */
-#if defined(SIMD_AVX512)
+#if defined(DOT_VNNI)
 #define BYTE_FLIP 0U
 #else
 #define BYTE_FLIP 0x80808080U
