@@ -148,6 +148,8 @@ bench: dev-environment all
 test-models: dev-environment all
 	@scripts/system-packages.sh models
 	@$(ENVIRONMENT) torch >/dev/null
+	@cmake -S . -B build --log-level=WARNING -DSARD_TESTS=ON
+	@cmake --build build --target reliability_host
 	PYTHONPATH=$(CURDIR)/build/python $(CACHE)/torch/bin/python -m pytest tests/models $(ARGS)
 
 wheel:

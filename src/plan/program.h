@@ -83,6 +83,7 @@ typedef struct program_options {
     /* Packed blocks from an engine, or NULL. They must outlive the program. */
     const packed_block *ready;
     size_t ready_count;
+    int threads; /* that may pack weights; 0 is the same as 1 */
 } program_options;
 
 /* Prepares a resolved module and closes its files. Takes ownership of it, even on failure. */

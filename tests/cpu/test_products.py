@@ -1,7 +1,8 @@
 import numpy as np
+import onnx
 import pytest
 
-from support import kernels_run, node_model, parse_model, random_array, run_sard
+from support import assert_same_bits, kernels_run, node_model, parse_model, random_array, run_sard
 from support.fast import check_fast
 
 
@@ -181,3 +182,32 @@ def test_a_few_rows_read_a_variable_matrix_in_place_and_give_the_same_bits(rows,
     shapes = {"a": [rows, 70], "b": [601, 70] if flips else [70, 601], "c": [601], "r": [rows, 601]}
     feeds = {name: random_array(s, seed=i) / 4 for i, (name, s) in enumerate(shapes.items())}
     check_fast(parse_model(text), feeds, ["gemm_unpacked"], batched=["a", "r"])
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 8192, 1), (7, 9001, 37)])
+def test_a_deep_and_narrow_product_is_split_along_its_depth(rows, depth, columns):
+    text = f"""g (float[2,M,{depth}] a, float[M,2,{columns}] r) => (y) {{
+        t = Transpose<perm=[1,0,2]>(a)  p = MatMul(t, w)  q = Add(p, c)  s = Add(q, r)
+        y = Tanh(s) }}"""
+    constants = {"w": random_array([depth, columns]) / 100, "c": random_array([columns])}
+    model = parse_model(text, constants)
+    feeds = {"a": random_array([2, rows, depth], seed=1), "r": random_array([rows, 2, columns])}
+    check_fast(model, feeds, ["gemm_deep"])
+    last = {"a": feeds["a"][:, -1:], "r": feeds["r"][-1:]}
+    assert_same_bits(run_sard(model, last, threads=32), [run_sard(model, feeds)[0][-1:]])
+
+
+@pytest.mark.parametrize("flips", [0, 1])
+@pytest.mark.parametrize("faint_rows", [0, 500, 701])
+def test_weights_are_packed_from_their_file_as_they_are_from_memory(tmp_path, flips, faint_rows):
+    """The subnormal weights go unless all are such, even from slices that hold no others."""
+    weights = random_array([701, 333])
+    weights[:faint_rows] *= np.float32(1e-39)
+    text = f"g (float[M,K] a) => (y) {{ y = Gemm<transB={flips}>(a, w) }}"
+    feeds = {"a": np.eye(weights.shape[flips], dtype=np.float32)[::7]}
+    onnx.save(parse_model(text, {"w": weights}), tmp_path / "m.onnx", save_as_external_data=True)
+    if faint_rows < len(weights):
+        weights[:faint_rows] = 0
+    for threads in (1, 3):
+        (y,) = run_sard(tmp_path / "m.onnx", feeds, threads=threads)
+        np.testing.assert_array_equal(y, (weights.T if flips else weights)[::7])

@@ -1,7 +1,10 @@
-"""Threads, children of fork, and the CPU quota of a container."""
+"""Threads, children of fork, and a machine's quota, cores and caches."""
 
+import numpy as np
+import onnx
 import pytest
 
+from support import parse_model, random_array
 from support.host import ENDURES, PLAIN, THREADS, host
 from support.small_models import SMALL_MODELS, save_small_model
 
@@ -101,13 +104,67 @@ MACHINES = {
 }
 
 
+def run_on(root, files, model=None, **options):
+    """Runs a model on a machine of 16 CPUs, whose /proc and /sys hold these files."""
+    for name, text in files.items():
+        path = root / name.lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return host(PLAIN, "quota", model or save_small_model("convolutions", root), root, **options)
+
+
 @pytest.mark.parametrize("machine", MACHINES)
 def test_a_quota_sets_the_thread_count(tmp_path, machine):
     membership, mounts, files, threads = MACHINES[machine]
-    files = files | {"/proc/self/cgroup": membership, "/proc/self/mountinfo": mounts}
-    for name, text in files.items():
-        path = tmp_path / name.lstrip("/")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-    report = host(PLAIN, "quota", save_small_model("convolutions", tmp_path), tmp_path)
+    report = run_on(
+        tmp_path, files | {"/proc/self/cgroup": membership, "/proc/self/mountinfo": mounts}
+    )
     assert (report["model"]["threads"], report["workers"]) == (threads, threads - 1)
+
+
+CPUS = "/sys/devices/system/cpu"
+
+
+def siblings(of_cpu):
+    return {f"{CPUS}/cpu{n}/topology/thread_siblings_list": f"{of_cpu(n)}\n" for n in range(16)}
+
+
+PAIRS = siblings(lambda n: f"{n % 8},{n % 8 + 8}")
+QUOTA = {"/proc/self/cgroup": "0::/\n", "/proc/self/mountinfo": UNIFIED}
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        (PAIRS, 8),
+        (siblings(lambda n: f"{n // 4 * 4}-{n // 4 * 4 + 3}"), 4),
+        (siblings(lambda n: f"{n & ~1}-{n | 1}" if n < 8 else n), 12),
+        (siblings(lambda n: f"{n},{n + 16}"), 16),  # The mask has one CPU of each core.
+        (siblings(lambda n: "unknown"), 16),
+        (PAIRS | QUOTA | {f"{TOP}/cpu.max": "300000 100000\n"}, 3),
+        (PAIRS | QUOTA | {f"{TOP}/cpu.max": "1200000 100000\n"}, 8),
+    ],
+)
+def test_there_is_one_thread_for_each_physical_core(tmp_path, files, threads):
+    assert run_on(tmp_path, files)["model"]["threads"] == threads
+
+
+def test_the_size_of_the_cache_changes_no_bit(tmp_path):
+    text = """g (float[2, 64, 48, 48] x) => (y) {
+        c = Conv<pads = [1, 1, 1, 1]>(x, filters)  r = Reshape(c, rows)  y = MatMul(r, w) }"""
+    weights = {"filters": random_array([64, 64, 3, 3]), "w": random_array([512, 40])}
+    onnx.save(parse_model(text, weights | {"rows": np.int64([-1, 512])}), tmp_path / "m.onnx")
+    hashes = set()
+    for size, sharers, kibibytes in [
+        ("", "", 512),
+        ("64K", "0", 256),
+        ("1280K", "0,8", 1280),
+        ("4096K", "0-3", 1024),
+        ("32768K", "0", 2048),
+    ]:
+        facts = {"level": "2", "size": size, "shared_cpu_list": sharers}
+        cache = {f"{CPUS}/cpu0/cache/index2/{name}": f"{fact}\n" for name, fact in facts.items()}
+        report = run_on(tmp_path, PAIRS | cache, tmp_path / "m.onnx", threads=2)
+        assert report["cache"] == kibibytes * 1024
+        hashes.add(report["hash"])
+    assert len(hashes) == 1

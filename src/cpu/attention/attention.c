@@ -3,9 +3,11 @@
 
 #include "cpu/attention/cache_update.h"
 #include "cpu/matmul/gemm.h"
+#include "cpu/sharing.h"
 #include "cpu/steps.h"
 #include "ops/transformer/attention.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -184,6 +186,24 @@ static int64_t even_part(int64_t count, int64_t most, int64_t unit) {
     return round_up(divide_up(count, divide_up(count, most)), unit);
 }
 
+/* Chooses among equal items, down to a few tiles each, for a problem that is too small to give
+ * every thread several. */
+static void split_for_many(attention_task *task, int64_t tallest, int threads) {
+    const int64_t packing_rows = 12; /* that cost as much as packing the keys and values does */
+    const attention_problem *p = &task->problem;
+    int64_t tile = KERNELS(gemm, task->cpu)->tile_rows;
+    double least = INFINITY;
+    for (int64_t rows = round_up(task->item_rows, tile); rows > 0; rows -= tile) {
+        int64_t count = p->batches / task->group * divide_up(p->queries, rows);
+        double time = loop_time(count, (double)(task->group * rows + packing_rows), threads);
+        if (time < least) {
+            least = time;
+            task->item_rows = rows;
+        }
+    }
+    task->block_rows = even_part(task->item_rows, tallest, tile);
+}
+
 static void plan_blocks(attention_task *task, int threads) {
     const attention_problem *p = &task->problem;
     int64_t keys = min_i64(p->keys, CHUNK_KEYS);
@@ -203,6 +223,8 @@ static void plan_blocks(attention_task *task, int threads) {
     if (threads > 1)
         rows = clamp_i64(all_rows / (ITEMS_PER_THREAD * (int64_t)threads), LEAST_ITEM_ROWS, rows);
     task->item_rows = even_part(p->queries, divide_up(rows, task->group), task->block_rows);
+    if (threads >= MANY_THREADS && rows == LEAST_ITEM_ROWS && !p->is_causal)
+        split_for_many(task, tallest, threads);
 }
 
 static sard_status attention_step_bind(binder *b, const step *s) {

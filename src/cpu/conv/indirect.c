@@ -101,7 +101,8 @@ static int64_t packed_group_size(const provider *cpu, const tensor *weights, int
                             weights->shape[0] / groups);
 }
 
-static void pack_groups(const provider *cpu, const tensor *weights, int64_t groups, float *packed) {
+static void pack_groups(const provider *cpu, thread_pool *pool, const tensor *weights,
+                        int64_t groups, float *packed) {
     int64_t taps = tensor_span(weights, 2, weights->rank), inputs = weights->shape[1];
     gemm_source source = {.data = weights->data,
                           .taps = taps,
@@ -111,7 +112,8 @@ static void pack_groups(const provider *cpu, const tensor *weights, int64_t grou
                           .depth_stride = taps,
                           .column_stride = inputs * taps};
     for (int64_t group = 0; group < groups; group++) {
-        gemm_pack(cpu, &source, packed + group * packed_group_size(cpu, weights, groups));
+        gemm_pack_in_parallel(cpu, pool, &source,
+                              packed + group * packed_group_size(cpu, weights, groups));
         source.data += source.columns * source.column_stride;
     }
 }
@@ -120,7 +122,7 @@ static sard_status run_convolution(const void *arguments, op_runtime *runtime, s
     (void)error;
     const conv_task *task = arguments;
     if (task->repacked)
-        pack_groups(task->cpu, task->weights, task->groups, task->repacked->data);
+        pack_groups(task->cpu, runtime->pool, task->weights, task->groups, task->repacked->data);
     parallel_for(runtime->pool, task->split.count, convolve_piece, task);
     return SARD_OK;
 }
@@ -233,7 +235,7 @@ sard_status pack_filters(preparer *p, const node *n, int32_t *number) {
     void *packed;
     TRY(pack_float_weights(p, weights, &groups, sizeof groups, size, number, &packed));
     if (packed)
-        pack_groups(p->provider, &weights->facts, groups, packed);
+        pack_groups(p->provider, p->pool, &weights->facts, groups, packed);
     preparer_spend(p, weights);
     return SARD_OK;
 }

@@ -2,19 +2,21 @@
  * multiply matrices for each point of the tile, and transform back. Tiles are anchored in each
  * sample. With few channels, a larger kernel with a stride is run over the input's phases.
  * A tile with an outlier is computed directly: see winograd_outliers_kernels.h. */
+#include "base/os/machine.h"
 #include "cpu/conv/phases.h"
 #include "cpu/conv/winograd_derived_kernels.h"
 #include "cpu/conv/winograd_weights.h"
+#include "cpu/sharing.h"
 #include "cpu/steps.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
     GROUP = WINOGRAD_GROUP,
     /* Added to the stride between points, so that they do not share a cache set. */
     SKEW = 16,
-    LEAST_OWN_TILES = 24, /* for each thread to take its own tiles, rather than its own groups */
-    CACHED_FLOATS = 96 << 10
+    LEAST_OWN_TILES = 24 /* for each thread to take its own tiles, rather than its own groups */
 };
 
 typedef struct winograd_task {
@@ -28,8 +30,9 @@ typedef struct winograd_task {
     winograd_weights weights;
     conv_geometry geometry;
     bool derives;
-    int64_t size, points, output_channels, groups;
-    int64_t depth; /* the channels, in whole vectors */
+    int64_t size, points, output_channels;
+    int64_t groups, group_channels; /* of the output; the second divides GROUP */
+    int64_t depth;                  /* the channels, in whole vectors */
     int64_t tiles_across, sample_tiles, tiles, block_tiles;
     int64_t input_stride, product_stride; /* between points */
     int64_t *held_blocks;                 /* during a run, by worker */
@@ -97,14 +100,22 @@ static void multiply_stored(const winograd_task *task, int64_t tiles, const floa
                             int64_t channel, int64_t channels, float *products) {
     const struct gemm_kernels *kernels = KERNELS(gemm, task->cpu);
     int64_t depth = task->geometry.channels;
+    int64_t packed_first = channel / GROUP * GROUP;
+    int64_t point_floats =
+        depth * round_up(min_i64(GROUP, task->output_channels - packed_first), kernels->lanes);
     gemm_block block = {.rows = tiles,
                         .columns = round_up(channels, kernels->lanes),
                         .taps = 1,
                         .depth = depth,
                         .a_stride = task->depth,
-                        .b = task->weights.points + channel * task->points * depth,
+                        .b = task->weights.points +
+                             (packed_first * task->points + channel - packed_first) * depth,
                         .c_stride = GROUP};
-    for (int64_t point = 0; point < task->points; point++, block.b += block.depth * block.columns) {
+    for (int64_t point = 0; point < task->points; point++, block.b += point_floats) {
+        if (task->group_channels < GROUP) { /* other threads read the weights in between */
+            block.next = block.b + point_floats;
+            block.next_bytes = depth * block.columns * (int64_t)sizeof(float);
+        }
         block.a = inputs + point * task->input_stride;
         block.c = products + point * task->product_stride;
         kernels->multiply(&block);
@@ -169,8 +180,8 @@ static void run_group(const void *arguments, int64_t index, int worker) {
     task->held_blocks[worker] = block;
     float *products = inputs + task->points * task->input_stride;
     int64_t tiles = min_i64(task->block_tiles, task->tiles - first);
-    int64_t channel = index % task->groups * GROUP;
-    int64_t count = min_i64(GROUP, task->output_channels - channel);
+    int64_t channel = index % task->groups * task->group_channels;
+    int64_t count = min_i64(task->group_channels, task->output_channels - channel);
     (task->derives ? multiply_derived : multiply_stored)(task, tiles, inputs, channel, count,
                                                          products);
     for (int64_t i = 0; i < tiles; i++)
@@ -195,14 +206,36 @@ static sard_status run_winograd(const void *arguments, op_runtime *runtime, sard
 /* A block should fit in cache, but have enough tiles to be worth fetching the weights for. */
 static int64_t choose_block_tiles(const winograd_task *task, int threads) {
     int64_t weight_floats = task->points * task->depth * task->output_channels;
-    int64_t fitting = CACHED_FLOATS / (task->points * (task->depth + GROUP));
-    int64_t least = task->derives                                ? WINOGRAD_QUAD
-                    : weight_floats > 2 * (int64_t)CACHED_FLOATS ? 54
-                                                                 : 18;
+    int64_t cached_floats = machine_cache_size() * 3 / 4 / (int64_t)sizeof(float);
+    int64_t fitting = cached_floats / (task->points * (task->depth + GROUP));
+    int64_t least = task->derives ? WINOGRAD_QUAD : weight_floats > 2 * cached_floats ? 54 : 18;
     int64_t blocks = divide_up(task->tiles, clamp_i64(fitting, least, 96));
     if (task->tiles >= LEAST_OWN_TILES * (int64_t)threads || blocks * task->groups < threads)
         blocks = round_up(blocks, threads);
     return round_up(divide_up(task->tiles, blocks), task->derives ? WINOGRAD_QUAD : 1);
+}
+
+/* Narrower groups repeat the input's transform, and smaller blocks the fetching of the weights. */
+static void split_for_many(winograd_task *task, int threads) {
+    const double transform_channels = 10, fetch_tiles = 2; /* that cost as much as these do */
+    int64_t unit = task->derives ? WINOGRAD_QUAD : 1, most_tiles = choose_block_tiles(task, 1);
+    double least = INFINITY;
+    for (int64_t channels = GROUP; channels >= KERNELS(gemm, task->cpu)->panel; channels /= 2) {
+        int64_t groups = divide_up(task->output_channels, channels);
+        for (int64_t tiles = most_tiles; tiles > 0; tiles -= unit) {
+            int64_t count = divide_up(task->tiles, tiles) * groups;
+            int64_t groups_per_transform = min_i64(divide_up(count, threads), groups);
+            double cost = ((double)tiles + fetch_tiles) * (double)channels +
+                          (double)tiles * transform_channels / (double)groups_per_transform;
+            double time = loop_time(count, cost, threads);
+            if (time >= least)
+                continue;
+            least = time;
+            task->block_tiles = tiles;
+            task->groups = groups;
+            task->group_channels = channels;
+        }
+    }
 }
 
 static sard_status winograd_bind(binder *b, const step *s) {
@@ -215,7 +248,8 @@ static sard_status winograd_bind(binder *b, const step *s) {
                                                      binder_weights(b, parameters->weights)),
                           .derives = parameters->variant == WINOGRAD_DERIVED,
                           .output_channels = weights->shape[0],
-                          .groups = divide_up(weights->shape[0], GROUP)};
+                          .groups = divide_up(weights->shape[0], GROUP),
+                          .group_channels = GROUP};
     conv_geometry *g = &task.geometry;
     TRY(conv_geometry_measure(b, n, weights->shape + 2, g));
     task.x =
@@ -237,6 +271,9 @@ static sard_status winograd_bind(binder *b, const step *s) {
     task.zeros = binder_allocate(b, (size_t)g->channels, sizeof(float));
     task.tiles = g->batch * task.sample_tiles;
     task.block_tiles = choose_block_tiles(&task, binder_threads(b));
+    double work = (double)(task.tiles * task.points) * (double)(task.depth * task.output_channels);
+    if (binder_threads(b) >= MANY_THREADS && work >= 1 << 19)
+        split_for_many(&task, binder_threads(b));
     task.input_stride = round_up(task.block_tiles * task.depth, 2 * (int64_t)SKEW) + SKEW;
     task.product_stride = task.block_tiles * GROUP + SKEW;
     task.space = binder_worker_space(

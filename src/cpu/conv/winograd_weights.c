@@ -131,33 +131,56 @@ int32_t winograd_choose(const preparer *p, const node *n) {
     return variant;
 }
 
+typedef struct points_job {
+    const provider *cpu;
+    const winograd_form *form;
+    const filter_shape *shape;
+    const float *filters;
+    float *taps, *packed; /* there is a panel of taps for each worker */
+} points_job;
+
+static void pack_panel_of_points(const void *arguments, int64_t channel, int64_t end, int worker) {
+    const points_job *job = arguments;
+    const provider *cpu = job->cpu;
+    const winograd_form *form = job->form;
+    const filter_shape *shape = job->shape;
+    int64_t inputs = shape->inputs, area = shape->taps * shape->taps, filter = inputs * area;
+    int64_t group = channel / GROUP * GROUP, columns = end - channel;
+    float *taps = job->taps + worker * KERNELS(gemm, cpu)->panel * filter;
+    gemm_pack(cpu,
+              &(gemm_source){.data = job->filters + channel * filter,
+                             .taps = area,
+                             .depth = inputs,
+                             .columns = columns,
+                             .tap_stride = 1,
+                             .depth_stride = area,
+                             .column_stride = filter},
+              taps);
+    form->weights(taps, job->packed + (group * form->side * form->side + channel - group) * inputs,
+                  gemm_packed_size(cpu, inputs, min_i64(GROUP, shape->outputs - group)),
+                  gemm_packed_size(cpu, inputs, columns));
+}
+
 static sard_status pack_points(preparer *p, const winograd_form *form, const tensor *weights,
                                const filter_shape *shape, float *packed) {
-    const provider *cpu = p->provider;
-    int64_t inputs = shape->inputs, area = shape->taps * shape->taps, filter = inputs * area;
-    int64_t panel = KERNELS(gemm, cpu)->panel, phased = shape->stride > 1 ? shape->outputs : 0;
+    int64_t filter = shape->inputs * shape->taps * shape->taps;
+    int64_t panel = KERNELS(gemm, p->provider)->panel;
+    int64_t columns = panel * min_i64(p->pool->threads, divide_up(shape->outputs, panel));
+    int64_t phased = shape->stride > 1 ? shape->outputs : 0;
     float *taps = memory_allocate(p->unit->memory.account,
-                                  (size_t)((panel + phased) * filter) * sizeof *taps);
+                                  (size_t)((columns + phased) * filter) * sizeof *taps);
     if (!taps)
         return fail_memory(p->error);
-    float *filters = phased ? taps + panel * filter : weights->data;
+    float *filters = phased ? taps + columns * filter : weights->data;
     if (phased)
         phase_weights(weights, shape->stride, filters);
-    for (int64_t channel = 0; channel < shape->outputs; channel += panel) {
-        int64_t group = channel / GROUP * GROUP, columns = min_i64(panel, shape->outputs - channel);
-        gemm_pack(cpu,
-                  &(gemm_source){.data = filters + channel * filter,
-                                 .taps = area,
-                                 .depth = inputs,
-                                 .columns = columns,
-                                 .tap_stride = 1,
-                                 .depth_stride = area,
-                                 .column_stride = filter},
-                  taps);
-        form->weights(taps, packed + (group * form->side * form->side + channel - group) * inputs,
-                      gemm_packed_size(cpu, inputs, min_i64(GROUP, shape->outputs - group)),
-                      gemm_packed_size(cpu, inputs, columns));
-    }
+    points_job job = {.cpu = p->provider,
+                      .form = form,
+                      .shape = shape,
+                      .filters = filters,
+                      .taps = taps,
+                      .packed = packed};
+    parallel_ranges(p->pool, shape->outputs, panel, pack_panel_of_points, &job);
     memory_free(taps);
     return SARD_OK;
 }

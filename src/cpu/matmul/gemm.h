@@ -20,6 +20,8 @@ typedef struct gemm_source {
 } gemm_source;
 
 void gemm_pack(const provider *cpu, const gemm_source *source, float *packed);
+void gemm_pack_in_parallel(const provider *cpu, thread_pool *pool, const gemm_source *source,
+                           float *packed);
 
 /* gemm_pack for a B of one tap, which is a plain matrix with these strides. */
 void gemm_pack_matrix(const provider *cpu, const float *data, int64_t depth, int64_t columns,

@@ -1,6 +1,7 @@
 /* MatMul and Gemm. A constant B is packed once; any other is packed a piece at a time in the run,
  * or for a few rows is read where it lies. */
 #include "cpu/attention/few_queries_kernels.h"
+#include "cpu/matmul/deep_matmul.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/steps.h"
 #include "ops/linear/mat_mul.h"
@@ -164,6 +165,16 @@ static sard_status matmul_bind(binder *b, const step *s) {
     int fused_nodes, rank = binder_peek(b, n->outputs[0])->rank;
     task.y = epilogue_bind(b, s, &parameters->chain, NULL, NULL, right.rank > 1 ? rank - 1 : -1,
                            &task.epilogue, &fused_nodes);
+    if (task.packed && is_deep_matmul(geometry->depth, geometry->columns)) {
+        deep_matmul_emit(b, &(deep_matmul){.cpu = s->provider,
+                                           .a = task.a,
+                                           .y = task.y,
+                                           .packed = task.packed,
+                                           .geometry = *geometry,
+                                           .a_stride = task.a_stride,
+                                           .epilogue = task.epilogue});
+        return binder_bind_unfused(b, s, fused_nodes);
+    }
     task.split = gemm_split_work(s->provider, geometry->batches, geometry->rows, geometry->columns,
                                  geometry->depth, binder_threads(b));
     task.reads_in_place = !task.packed && geometry->rows <= FEW_ROWS && geometry->depth > 0 &&

@@ -10,9 +10,15 @@ static sard_status pack_floats(preparer *p, const quantized_matrix *m, packed_ex
     TRY(pack_float_weights(p, m->codes, form, sizeof form, m->count * floats, &packed->weights,
                            &data));
     for (int64_t expert = 0; data && expert < m->count; expert++)
-        gemm_pack_matrix(p->provider,
-                         (const float *)m->codes->facts.data + expert * m->columns * m->depth,
-                         m->depth, m->columns, 1, m->depth, (float *)data + expert * floats);
+        gemm_pack_in_parallel(p->provider, p->pool,
+                              &(gemm_source){.data = (const float *)m->codes->facts.data +
+                                                     expert * m->columns * m->depth,
+                                             .taps = 1,
+                                             .depth = m->depth,
+                                             .columns = m->columns,
+                                             .depth_stride = 1,
+                                             .column_stride = m->depth},
+                              (float *)data + expert * floats);
     packed->format = EXPERTS_FLOAT32;
     packed->expert_bytes = floats * (int64_t)sizeof(float);
     return SARD_OK;

@@ -3,7 +3,6 @@
 #include "base/walk.h"
 #include "cpu/simd/vector.h"
 
-#include <math.h>
 #include <string.h>
 
 #define CLOSE_ROWS 64
@@ -137,11 +136,8 @@ static void transpose_small(void *target, int64_t to_stride, const void *source,
                      (size_t)size);
 }
 
-static void drop_tiny(float *x, int64_t count, float tiny, float ordinary) {
-    int64_t first = 0;
-    while (first < count && !(fabsf(x[first]) > ordinary))
-        first++;
-    for (int64_t i = 0; first < count && i < count; i += VEC_LANES) {
+static void drop_tiny(float *x, int64_t count, float tiny) {
+    for (int64_t i = 0; i < count; i += VEC_LANES) {
         vec v = vec_load_some(x + i, count - i);
         vec_store_some(
             x + i,

@@ -10,8 +10,8 @@ struct copy_kernels {
     /* The same for elements of 1 or 2 bytes. */
     void (*transpose_small)(void *to, int64_t to_stride, const void *from, int64_t from_stride,
                             int64_t rows, int64_t columns, int64_t size);
-    /* Zeroes the numbers whose size is below `tiny`, if that of some number is above `ordinary`. */
-    void (*drop_tiny)(float *x, int64_t count, float tiny, float ordinary);
+    /* Zeroes the numbers whose size is below `tiny`. */
+    void (*drop_tiny)(float *x, int64_t count, float tiny);
 };
 
 DECLARE_KERNELS(copy);

@@ -275,10 +275,10 @@ static sard_status pack_weights(preparer *p, const node *n, integer_parameters *
                       0};
     TRY(preparer_digest(p, zero_points, &form[6]));
     TRY(preparer_pack(p, weights, form, sizeof form, size, &parameters->weights, &packed));
-    if (packed)
-        memset(packed, 0, size);
-    for (int64_t part = 0; packed && part < integer_pack_parts(&source); part++)
-        integer_pack(&source, part, packed);
+    if (packed) {
+        integer_task task = {.b = source, .repacked = &(tensor){.data = memset(packed, 0, size)}};
+        parallel_for(p->pool, integer_pack_parts(&source), pack_part, &task);
+    }
     parameters->has_zero_points = integer_has_zero_points(&source);
     preparer_spend(p, weights);
     if (zero_points)

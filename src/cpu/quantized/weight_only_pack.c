@@ -47,24 +47,35 @@ static void keep_e4m3_nan(const uint8_t *row, float *scales) {
         scales[i] = (row[i] & 0x7f) == 0x7f ? NAN : scales[i];
 }
 
-static void pack_panels(const quantized_matrix *source, const weight_only_layout *layout,
-                        int64_t matrix, uint8_t *packed) {
-    int64_t together = layout->bits == 4 ? 8 : 1, end = (matrix + 1) * layout->columns;
-    for (int64_t first = matrix * layout->columns; first < end; first += WEIGHT_ONLY_PANEL) {
-        int64_t columns = min_i64(WEIGHT_ONLY_PANEL, end - first);
-        uint8_t *header = memset(packed, 0, (size_t)weight_only_panel_bytes(layout));
-        for (int64_t k = 0; k < layout->depth; k += together) {
-            if (layout->format >= WEIGHT_ONLY_FLOAT8 && k % layout->block_size == 0) {
-                header = packed;
-                pack_header(source, layout, k / layout->block_size, first, columns, header);
-                packed += weight_only_header_bytes(layout);
-            }
-            for (int64_t row = k; row < k + together; row++)
-                pack_row(source, layout, row, first, columns, packed);
-            if (source->codes->facts.type == SARD_FLOAT8_E4M3FN)
-                keep_e4m3_nan(packed, (float *)header);
-            packed += together * WEIGHT_ONLY_PANEL * layout->bits / 8;
+typedef struct pack_job {
+    const quantized_matrix *source;
+    const weight_only_layout *layout;
+    uint8_t *packed;
+} pack_job;
+
+/* The panels of all the matrices are numbered together. */
+static void pack_panel(const void *arguments, int64_t index, int worker) {
+    (void)worker;
+    const pack_job *job = arguments;
+    const quantized_matrix *source = job->source;
+    const weight_only_layout *layout = job->layout;
+    int64_t panels = divide_up(layout->columns, WEIGHT_ONLY_PANEL);
+    int64_t column = index % panels * WEIGHT_ONLY_PANEL, together = layout->bits == 4 ? 8 : 1;
+    int64_t first = index / panels * layout->columns + column;
+    int64_t columns = min_i64(WEIGHT_ONLY_PANEL, layout->columns - column);
+    uint8_t *packed = job->packed + index * weight_only_panel_bytes(layout);
+    uint8_t *header = memset(packed, 0, (size_t)weight_only_panel_bytes(layout));
+    for (int64_t k = 0; k < layout->depth; k += together) {
+        if (layout->format >= WEIGHT_ONLY_FLOAT8 && k % layout->block_size == 0) {
+            header = packed;
+            pack_header(source, layout, k / layout->block_size, first, columns, header);
+            packed += weight_only_header_bytes(layout);
         }
+        for (int64_t row = k; row < k + together; row++)
+            pack_row(source, layout, row, first, columns, packed);
+        if (source->codes->facts.type == SARD_FLOAT8_E4M3FN)
+            keep_e4m3_nan(packed, (float *)header);
+        packed += together * WEIGHT_ONLY_PANEL * layout->bits / 8;
     }
 }
 
@@ -103,7 +114,8 @@ sard_status weight_only_pack(preparer *p, const quantized_matrix *source,
     size_t size = (size_t)(source->count * weight_only_matrix_bytes(layout));
     void *packed;
     TRY(preparer_pack(p, source->codes, form, sizeof form, size, number, &packed));
-    for (int64_t i = 0; packed && i < source->count; i++)
-        pack_panels(source, layout, i, (uint8_t *)packed + i * weight_only_matrix_bytes(layout));
+    if (packed)
+        parallel_for(p->pool, source->count * divide_up(layout->columns, WEIGHT_ONLY_PANEL),
+                     pack_panel, &(pack_job){.source = source, .layout = layout, .packed = packed});
     return SARD_OK;
 }

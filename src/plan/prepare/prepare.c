@@ -1,12 +1,17 @@
 /* Creates a program: offers each node to the providers, and loads the constants that remain. */
 #include "plan/prepare/prepare.h"
 
+#include "base/os/pages.h"
 #include "ops/core/invoke.h"
 #include "ops/plugin/plugin.h"
 #include "plan/device/constants.h"
 #include "plan/prepare/stages.h"
 
 #include <string.h>
+
+enum {
+    HUGE_PAGE = 2 << 20
+};
 
 step *preparer_add_step(preparer *p, const step_kind *kind, node *n, size_t parameter_size) {
     arena *memory = &p->unit->memory;
@@ -74,6 +79,21 @@ const void *preparer_packing_key(preparer *p, const value *constant, const void 
     return key;
 }
 
+static void populate_range(const void *supply, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    pages_populate((page_supply *)supply, (size_t)begin, (size_t)(end - begin));
+}
+
+/* Faulting a large block in, a small page at a time, would take longer than packing it. */
+static void populate(thread_pool *pool, void *block, size_t size) {
+    if (size < HUGE_PAGE / 8)
+        return;
+    if (size >= 2 * (size_t)HUGE_PAGE)
+        memory_expect_filling(block);
+    parallel_ranges(pool, (int64_t)size, HUGE_PAGE, populate_range,
+                    &(page_supply){.block = block, .size = size});
+}
+
 static sard_status pack_once(preparer *p, value *constant, const void *form, size_t form_size,
                              size_t size, int32_t *number, void **data) {
     size_t key_size;
@@ -87,12 +107,12 @@ static sard_status pack_once(preparer *p, value *constant, const void *form, siz
         *data = NULL;
         return SARD_OK;
     }
-    TRY(value_load(p->unit, constant, p->error));
     TRY(add_block(p, (weight_block){.size = size}, number));
     *data = p->prepared->weights[*number].data =
         memory_allocate_lasting(p->unit->memory.account, size);
     if (!*data)
         return fail_memory(p->error);
+    populate(p->pool, *data, size);
     *entry = *number;
     return table_put(&p->shared_weights, key, key_size, entry) ? SARD_OK : fail_memory(p->error);
 }
@@ -109,8 +129,8 @@ static sard_status record_packing(preparer *p, packed_block made) {
     return SARD_OK;
 }
 
-sard_status preparer_pack(preparer *p, value *constant, const void *form, size_t form_size,
-                          size_t size, int32_t *number, void **data) {
+sard_status preparer_pack_unloaded(preparer *p, value *constant, const void *form, size_t form_size,
+                                   size_t size, int32_t *number, void **data) {
     const program_options *options = p->options;
     uint64_t form_hash = hash_bytes(form, form_size, 0);
     if (options->ready) {
@@ -122,12 +142,19 @@ sard_status preparer_pack(preparer *p, value *constant, const void *form, size_t
         return add_block(p, (weight_block){.data = next->data, .size = size, .is_borrowed = true},
                          number);
     }
-    p->unit->pins_loads = false;
     TRY(pack_once(p, constant, form, form_size, size, number, data));
-    p->unit->pins_loads = options->records_packing;
     packed_block made = {
         .form_hash = form_hash, .size = size, .data = p->prepared->weights[*number].data};
     return options->records_packing ? record_packing(p, made) : SARD_OK;
+}
+
+sard_status preparer_pack(preparer *p, value *constant, const void *form, size_t form_size,
+                          size_t size, int32_t *number, void **data) {
+    TRY(preparer_pack_unloaded(p, constant, form, form_size, size, number, data));
+    p->unit->pins_loads = false;
+    sard_status status = *data ? value_load(p->unit, constant, p->error) : SARD_OK;
+    p->unit->pins_loads = p->options->records_packing;
+    return status;
 }
 
 sard_status preparer_digest(preparer *p, value *constant, int64_t *digest) {
@@ -285,6 +312,7 @@ sard_status program_create(module *unit, const program_options *options, program
     preparer p = {.fuses = options->fuses,
                   .unit = unit,
                   .error = error,
+                  .pool = &(thread_pool){.threads = (int)max_i64(options->threads, 1)},
                   .prepared = prepared,
                   .options = options,
                   .temporary.account = unit->memory.account,

@@ -9,6 +9,7 @@ struct preparer {
     bool fuses;               /* see program_options */
     module *unit;
     sard_error *error;
+    thread_pool *pool; /* for packing; it never stops early */
 
     /* The remaining fields are mainly for the planner. */
     program *prepared;
@@ -47,6 +48,10 @@ sard_status preparer_take(preparer *p, step *s, node *n);
  * Opening an engine repeats every claim, so do slow work and value_load only if `*data` is set. */
 sard_status preparer_pack(preparer *p, value *constant, const void *form, size_t form_size,
                           size_t size, int32_t *number, void **data);
+
+/* Works like preparer_pack, for a caller that reads the constant from its file by itself. */
+sard_status preparer_pack_unloaded(preparer *p, value *constant, const void *form, size_t form_size,
+                                   size_t size, int32_t *number, void **data);
 
 /* Gives bytes that are equal for the same form of copies of one stored constant, as when two
  * branches capture it. If it gives NULL, return fail_memory(). */

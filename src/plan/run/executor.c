@@ -149,6 +149,9 @@ static void guard_slab(const executor *self, const plan *bound) {
             guard_allow(self->slab + memory->offset, memory->size);
 }
 
+/* From this size on, huge pages save more than their first touch costs. */
+#define HUGE_SLAB ((size_t)16 << 20)
+
 static sard_status enter_slab(executor *self, plan *bound, sard_error *error) {
     if (bound->slab_size > self->slab_size) {
         /* A slab that is only just too small will be so again: decoding adds a little each run. */
@@ -160,6 +163,8 @@ static sard_status enter_slab(executor *self, plan *bound, sard_error *error) {
             self->slab = memory_allocate_lasting(self->runtime.account, size = bound->slab_size);
         if (!self->slab)
             return fail_memory(error);
+        if (size >= HUGE_SLAB)
+            memory_expect_filling(self->slab);
         self->slab_size = size;
     }
     if (bound->slab != self->slab)

@@ -72,6 +72,7 @@ static sard_status prepare(sard_model *model, const sard_source *source,
     }
     program_options preparing = model_program_options(model);
     preparing.records_packing = options->records_packing;
+    preparing.threads = run_settings_threads(&options->run);
     if (preparing.providers[0] && preparing.providers[0]->device)
         follow_hints(unit, options->hints[HINT_EXPECTED]);
     return program_create(unit, &preparing, result, error);

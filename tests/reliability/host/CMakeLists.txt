@@ -2,8 +2,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(reliability_host EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(reliability_host PRIVATE sard_internal)
 
-# allocations.c and quota.c stand between the library and these.
-foreach(name arena_allocate arena_array arena_copy arena_text arena_format fopen sched_getaffinity)
+# allocations.c, quota.c and balance.c stand between the library and these.
+foreach(name arena_allocate arena_array arena_copy arena_text arena_format fopen sched_getaffinity
+             parallel_for parallel_ranges)
   target_link_options(reliability_host PRIVATE -Wl,--wrap=${name})
 endforeach()
 

@@ -24,6 +24,7 @@ void repeat_runs(const request *asked);
 void vary_shapes(const request *asked);
 void run_sizes(const request *asked);
 void measure_growth(const request *asked);
+void measure_balance(const request *asked);
 
 _Noreturn void give_up(const char *format, ...) PRINTF_LIKE(1);
 

@@ -16,6 +16,7 @@ static const struct {
     {"shapes", 2, vary_shapes},
     {"sizes", 2, run_sizes},
     {"growth", 3, measure_growth},
+    {"balance", 2, measure_balance},
 };
 
 void give_up(const char *format, ...) {

@@ -1,4 +1,6 @@
 /* quota MODEL ROOT: runs on a machine of 16 processors whose /proc and /sys lie under ROOT. */
+#include "base/os/machine.h"
+#include "base/table.h"
 #include "host.h"
 
 #include <limits.h>
@@ -34,7 +36,11 @@ void obey_quota(const request *asked) {
     values feeds = make_feeds(model, 32, 128), results = answer(model, &feeds);
     char *json;
     require_ok(sard_model_describe(model, &json, &error));
-    printf("{\"workers\": %d, \"model\": %s}\n", count_entries("/proc/self/task") - before, json);
+    printf("{\"workers\": %d, \"cache\": %" PRId64 ", \"hash\": %" PRIu64 ", \"model\": %s}\n",
+           count_entries("/proc/self/task") - before, machine_cache_size(),
+           hash_bytes(sard_tensor_data(results.items[0]),
+                      sard_tensor_count(results.items[0]) * sizeof(float), 0),
+           json);
     sard_text_free(json);
     values_release(&results);
     values_release(&feeds);

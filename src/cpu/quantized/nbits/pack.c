@@ -88,6 +88,29 @@ static void pack_column(const quantized_matrix *given, const nbits_layout *layou
     }
 }
 
+typedef struct pack_job {
+    const quantized_matrix *given;
+    const nbits_layout *layout;
+    uint8_t *packed;
+} pack_job;
+
+/* The panels of all the matrices are numbered together. */
+static void pack_panels(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const pack_job *job = arguments;
+    const nbits_layout *layout = job->layout;
+    int64_t panels = divide_up(layout->columns, layout->panel);
+    for (int64_t index = begin; index < end; index++) {
+        uint8_t *panel = job->packed + index * layout->panel_bytes;
+        int64_t first = index % panels * layout->panel;
+        int64_t count = min_i64(layout->panel, layout->columns - first);
+        if (count < layout->panel)
+            memset(panel, 0, (size_t)layout->panel_bytes);
+        for (int64_t column = first; column < first + count; column++)
+            pack_column(job->given, layout, index / panels * layout->columns + column, panel);
+    }
+}
+
 sard_status nbits_pack(preparer *p, const quantized_matrix *given, nbits_layout *layout,
                        int32_t *number) {
     value *zeros = given->zero_points;
@@ -110,13 +133,10 @@ sard_status nbits_pack(preparer *p, const quantized_matrix *given, nbits_layout 
     size_t size = (size_t)(given->count * nbits_matrix_bytes(layout));
     void *packed;
     TRY(preparer_pack(p, given->codes, form, sizeof form, size, number, &packed));
-    for (int64_t i = 0; packed && i < given->count; i++) {
-        uint8_t *matrix = (uint8_t *)packed + i * nbits_matrix_bytes(layout);
-        memset(matrix + nbits_matrix_bytes(layout) - layout->panel_bytes, 0,
-               (size_t)layout->panel_bytes);
-        for (int64_t column = 0; column < given->columns; column++)
-            pack_column(given, layout, i * given->columns + column,
-                        matrix + column / layout->panel * layout->panel_bytes);
-    }
+    int64_t panels = given->count * divide_up(given->columns, layout->panel);
+    if (packed)
+        parallel_ranges(p->pool, panels, grain_for(panels, layout->panel_bytes, p->pool->threads),
+                        pack_panels,
+                        &(pack_job){.given = given, .layout = layout, .packed = packed});
     return SARD_OK;
 }

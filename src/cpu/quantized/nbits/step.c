@@ -1,10 +1,12 @@
 /* Binds and runs the step that step.h describes. */
 #include "cpu/quantized/nbits/step.h"
 
+#include "base/os/machine.h"
+#include "cpu/sharing.h"
+
 enum {
     LINE = 64,
-    PIECE_BYTES = 256 << 10, /* of the rounded input, so that it stays in the second-level cache */
-    LEAST_PIECE_ROWS = 48,   /* so that unpacking the weights pays */
+    LEAST_PIECE_ROWS = 48, /* so that unpacking the weights pays */
     MOST_PIECE_ROWS = 384,
     MOST_STREAMED_COLUMNS = 2048,
     MOST_STREAMED_SUMS = 8192,  /* so that they stay in a near cache */
@@ -113,6 +115,24 @@ static sard_status run_nbits(const void *arguments, op_runtime *runtime, sard_er
     return SARD_OK;
 }
 
+static double time_of_ranges(const nbits_task *task, int64_t width, int threads) {
+    const int64_t start_columns = 4; /* that cost as much as starting a range */
+    int64_t count = 0;
+    for (int i = 0; i < task->count; i++)
+        count += divide_up(task->matmuls[i].layout->columns, width);
+    return loop_time(count, (double)(width + start_columns), threads);
+}
+
+/* Each matmul's last range may be short, so the widest ranges may need a round more. */
+static void narrow_ranges(nbits_task *task, int threads) {
+    const nbits_layout *layout = task->matmuls->layout;
+    int64_t least = LEAST_SHARED_WORK / 4 / (task->rows * layout->depth);
+    for (int64_t width = task->range_columns; width > least; width -= layout->panel)
+        if (time_of_ranges(task, width, threads) <
+            time_of_ranges(task, task->range_columns, threads))
+            task->range_columns = width;
+}
+
 /* A few rows wait for memory, which long ranges read fastest. Returns a worker's bytes. */
 static int64_t split_few_rows(nbits_task *task, int threads) {
     const nbits_layout *layout = task->matmuls->layout;
@@ -125,14 +145,17 @@ static int64_t split_few_rows(nbits_task *task, int threads) {
     task->range_columns = round_up(
         max_i64(divide_up(columns, ranges), LEAST_SHARED_WORK / (task->rows * layout->depth)),
         layout->panel);
+    if (threads >= MANY_THREADS)
+        narrow_ranges(task, threads);
     return task->rows * task->range_columns * (int64_t)sizeof(float);
 }
 
 /* With rows enough, each thread has pieces of its own. Returns a worker's bytes. */
 static int64_t split_many_rows(nbits_task *task, int threads) {
     int64_t row_bytes = task->matmuls->layout->spans * (int64_t)sizeof(nbits_span);
+    int64_t cached_bytes = machine_cache_size() / 2; /* of the rounded input */
     int64_t tallest =
-        clamp_i64(PIECE_BYTES / row_bytes, 2 * (int64_t)LEAST_PIECE_ROWS, MOST_PIECE_ROWS);
+        clamp_i64(cached_bytes / row_bytes, 2 * (int64_t)LEAST_PIECE_ROWS, MOST_PIECE_ROWS);
     int64_t pieces = divide_up(task->rows, tallest);
     pieces = max_i64(pieces, min_i64(round_up(pieces, threads), task->rows / LEAST_PIECE_ROWS));
     task->tile_rows = NBITS_TILE_ROWS;
