@@ -12,7 +12,18 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bench import catalogue, chart, engines, machine, measure, neighbours, report, rows, serving
+from bench import (
+    catalogue,
+    chart,
+    engines,
+    machine,
+    measure,
+    neighbours,
+    report,
+    rows,
+    scaling,
+    serving,
+)
 from bench.decoding import chat
 from bench.decoding import table as decoding
 from bench.runtimes import EXACT_JUDGE, JUDGE, RUNTIMES
@@ -31,13 +42,16 @@ def parse_arguments() -> argparse.Namespace:
         default=["main"],
         help=f"{', '.join(rows.GROUPS)}, a row's name, or MODEL:SAMPLE",
     )
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--threads", nargs="+", type=int, help="default: 1 and 2")
     parser.add_argument(
         "--peers", nargs="*", choices=peers, help=f"beside {JUDGE}; default: all, or none if quick"
     )
     parser.add_argument("--rounds", type=int, help="in place of the usual number")
     parser.add_argument("--serving", action="store_true", help="only the table for sard serve")
     parser.add_argument("--starting", action="store_true", help="only the table of starting times")
+    parser.add_argument(
+        "--scaling", action="store_true", help="only the speed-up from one thread to all the CPUs"
+    )
     parser.add_argument(
         "--decoding",
         nargs="*",
@@ -62,6 +76,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"), metavar="FILE")
     arguments = parser.parse_args()
     arguments.is_whole = arguments.rows == ["main"] and not (arguments.quick or arguments.starting)
+    arguments.threads = arguments.threads or (
+        scaling.thread_counts() if arguments.scaling else [1, 2]
+    )
+    if arguments.rows == ["main"] and (arguments.scaling or arguments.starting):
+        arguments.rows = scaling.ROWS if arguments.scaling else ["starting"]
     if arguments.peers is None:
         arguments.peers = [] if arguments.quick else peers
     if min(arguments.threads) < 1 or (arguments.rounds is not None and arguments.rounds < 1):
@@ -75,14 +94,18 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def effort_of(arguments: argparse.Namespace) -> measure.Effort:
+    effort = measure.QUICK if arguments.quick else measure.FULL
+    return measure.Effort(arguments.rounds or effort.rounds, effort.seconds)
+
+
 def run_table(arguments: argparse.Namespace, threads: int) -> dict[str, Any]:
     ceilings = machine.ceilings(threads)
     print(
         f"\nThreads: {threads}. Ceilings: {ceilings['gflops']} GFLOP/s with "
         f"{ceilings['vector_bits']}-bit vectors, {ceilings['memory_gb_per_s']} GB/s from memory.\n"
     )
-    effort = measure.QUICK if arguments.quick else measure.FULL
-    effort = measure.Effort(arguments.rounds or effort.rounds, effort.seconds)
+    effort = effort_of(arguments)
     names = ["sard", JUDGE, *(peer for peer in arguments.peers if peer in RUNTIMES)]
     results: list[dict[str, Any]] = []
     for row in [] if arguments.starting else arguments.rows:
@@ -101,7 +124,10 @@ def run_table(arguments: argparse.Namespace, threads: int) -> dict[str, Any]:
         results.append(result)
     for note in report.notes(results):
         print(f"\n{note}")
-    usual = [row for row in arguments.rows if row.model in engines.MODELS and not arguments.quick]
+    usual = [
+        row for row in arguments.rows if row in rows.GROUPS["starting"] and not arguments.quick
+    ]
+    usual += rows.SLOW_TO_LOAD if arguments.is_whole else []
     starts = engines.run_table(arguments.rows if arguments.starting else usual, threads, effort)
     table = {"threads": threads, "ceilings": ceilings, "results": results, "starts": starts}
     if {row.name for row in arguments.rows} >= set(neighbours.ROWS) and not arguments.starting:
@@ -151,6 +177,10 @@ def main() -> None:
         return
     catalogue.export_missing([row.model for row in arguments.rows])
     print(machine.processor())
+    if arguments.scaling:
+        results = scaling.run_table(arguments.rows, arguments.threads, effort_of(arguments))
+        write_results({"processor": machine.processor(), "scaling": results}, arguments.json)
+        sys.exit("\n".join(fault for row in results for fault in report.problems(row)) or None)
     tables = [run_table(arguments, threads) for threads in arguments.threads]
 
     document: dict[str, Any] = {
@@ -168,7 +198,9 @@ def main() -> None:
     results = [result for table in tables for result in table["results"]]
     problems = [problem for result in results for problem in report.problems(result)]
     starts = [start for table in tables for start in table["starts"]]
-    problems += [f"{s['row']}: the engine gives other bits" for s in starts if not s["same_bits"]]
+    problems += [
+        f"{s['row']}: the engine gives other bits" for s in starts if s.get("same_bits") is False
+    ]
     problems += decoding.problems(document.get("decoding", []))
     if problems:
         sys.exit("\n".join(problems))

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from bench import catalogue, measure, report
-from bench.rows import Row
+from bench.rows import SLOW_TO_LOAD, Row
 from bench.runtimes import JUDGE
 
-MODELS = ("resnet50", "bert-base")
 LEAST_OPEN_RATIO = 5
 LEAST_MAPPED_RATIO = 8
 MOST_FIRST_RUN_RATIO = 1.5
@@ -50,6 +49,16 @@ def sharing(row: Row, engine: Path) -> dict[str, float]:
         }
 
 
+def measure_onnx_alone(row: Row, threads: int, effort: measure.Effort) -> dict[str, Any]:
+    catalogue.fetch(row.model)
+    rounds = [
+        [start_once(runtime, row, threads)["load_ms"] for runtime in ("sard", JUDGE)]
+        for _ in range(effort.rounds)
+    ]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    return {"row": row.name, "onnx_ms": ours, "judge_ms": theirs}
+
+
 def measure_row(row: Row, threads: int, effort: measure.Effort) -> dict[str, Any]:
     import sard
 
@@ -82,15 +91,18 @@ def cells(result: dict[str, Any]) -> dict[str, str]:
     def marked(ratio: float, is_met: bool) -> str:
         return f"{ratio:.2f}" + ("" if is_met else " miss")
 
-    engine, mapped, onnx = (
-        result["judge_ms"] / result[name] for name in ("engine_ms", "mapped_ms", "onnx_ms")
-    )
-    first = result["first_run_ratio"]
-    return {
+    onnx = result["judge_ms"] / result["onnx_ms"]
+    shown = {
         "Starting".rjust(20): result["row"],
         f"{JUDGE} ms": f"{result['judge_ms']:.0f}",
         "ONNX ms": f"{result['onnx_ms']:.0f}",
         "ONNX ratio": marked(onnx, onnx >= 1),
+    }
+    if "engine_ms" not in result:
+        return shown
+    engine, mapped = (result["judge_ms"] / result[name] for name in ("engine_ms", "mapped_ms"))
+    first = result["first_run_ratio"]
+    return shown | {
         "Engine ms": f"{result['engine_ms']:.1f}",
         "Engine ratio": marked(engine, engine >= LEAST_OPEN_RATIO),
         "Mapped ms": f"{result['mapped_ms']:.1f}",
@@ -104,9 +116,11 @@ def cells(result: dict[str, Any]) -> dict[str, str]:
 
 def run_table(rows: list[Row], threads: int, effort: measure.Effort) -> list[dict[str, Any]]:
     results: list[dict[str, Any]] = []
-    for row in rows:
-        results.append(measure_row(row, threads, effort))
-        shown = cells(results[-1])
+    # Those without an engine come last, so that the first row has every column.
+    for row in sorted(rows, key=SLOW_TO_LOAD.__contains__):
+        measured = measure_onnx_alone if row in SLOW_TO_LOAD else measure_row
+        results.append(measured(row, threads, effort))
+        shown = dict.fromkeys(cells(results[0]), "-") | cells(results[-1])
         if len(results) == 1:
             print("\n" + report.head_of(shown))
         print(report.line_of(shown), flush=True)

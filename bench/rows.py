@@ -93,12 +93,21 @@ PRECISION = [
     Row("gpt2-int4-exact", "gpt2-int4-exact", "decoding", target=1.2),
 ]
 
-GROUPS = {"main": MAIN, "precision": PRECISION, "wider": WIDER, "all": MAIN + PRECISION + WIDER}
+# Only their loading from ONNX is timed.
+SLOW_TO_LOAD = [Row(name, name, "one") for name in ("large-perceptron", "deep-forest")]
+
+GROUPS = {
+    "main": MAIN,
+    "precision": PRECISION,
+    "wider": WIDER,
+    "all": MAIN + PRECISION + WIDER,
+    "starting": [row for row in MAIN if row.model in ("resnet50", "bert-base")] + SLOW_TO_LOAD,
+}
 
 
 def select(names: list[str]) -> list[Row]:
     """Each name is a group, a row, or MODEL:SAMPLE from the catalogue."""
-    known = GROUPS | {row.name: [row] for row in GROUPS["all"]}
+    known = GROUPS | {row.name: [row] for row in GROUPS["all"] + SLOW_TO_LOAD}
     rows = []
     for name in names:
         model, _, sample = name.partition(":")

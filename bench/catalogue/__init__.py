@@ -105,6 +105,8 @@ OTHER_MODELS = {
     "wav2vec2": recipe("optimum", "hub.wav2vec2"),
     "keras-mobilenet": recipe("tensorflow", "channels_last.mobilenet"),
     "random-forest": recipe("torch", "classical.random_forest"),
+    "deep-forest": recipe("dev", "slow_to_load.deep_forest"),
+    "large-perceptron": recipe("dev", "slow_to_load.large_perceptron"),
     "gradient-boosting": recipe("torch", "classical.gradient_boosting"),
     "tfidf-logistic": recipe("torch", "classical.tfidf_logistic"),
     "lraspp": recipe("torch", "vision.seeded_segmenter", name="lraspp_mobilenet_v3_large"),
