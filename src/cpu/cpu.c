@@ -23,7 +23,8 @@ static cpu_provider providers[] = {
      .isa_name = "avx512",
      .needs = FEATURE_AVX2 | FEATURE_AVX512,
      .allows = FEATURE_AVX512_VNNI},
-    {.base = BASE, .isa_name = "avx2", .needs = FEATURE_AVX2, .allows = FEATURE_AVX_VNNI},
+    {.base = BASE, .isa_name = "avx_vnni", .needs = FEATURE_AVX2 | FEATURE_AVX_VNNI},
+    {.base = BASE, .isa_name = "avx2", .needs = FEATURE_AVX2},
 #elif defined(HAVE_VECTORS) && defined(__aarch64__)
     {.base = BASE,
      .isa_name = "neon",
@@ -49,8 +50,8 @@ sard_status cpu_provider_open(const provider **result, sard_error *error) {
         }
     }
     return fail(error, SARD_INVALID_ARGUMENT,
-                "SARD_ISA is '%s', but must be portable, avx2 or avx512 on x86-64, and portable or "
-                "neon on AArch64",
+                "SARD_ISA is '%s', but must be portable, avx2, avx_vnni or avx512 on x86-64, and "
+                "portable or neon on AArch64",
                 cap);
 }
 

@@ -90,7 +90,7 @@ static void assert_near(const tensor *actual, const tensor *expected, const char
 
 void assert_like_plain(graph_function *make, const void *settings, int rank, const int64_t *shape,
                        const char *kernel) {
-    static const char *const isas[] = {"portable", "neon", "avx2", "avx512"};
+    static const char *const isas[] = {"portable", "neon", "avx2", "avx_vnni", "avx512"};
     sard_error error;
     tensor x = {.type = SARD_FLOAT32};
     tensor_set_shape(&x, rank, shape);

@@ -2,10 +2,13 @@
 
 #if defined(DOT_SATURATES)
 #include "cpu/quantized/integer_chains.h"
-#include "cpu/quantized/integer_windows.h"
 #include "cpu/quantized/integer_winograd.h"
 #else
 #include "cpu/quantized/integer_dot.h"
+#endif
+
+#if defined(SIMD_AVX2)
+#include "cpu/quantized/integer_windows.h"
 #endif
 
 #define DEPTHWISE_ROWS 4
@@ -171,9 +174,11 @@ DEFINE_KERNELS(integer_gemm) = {.lanes = VEC_LANES,
                                 .depth_unit = DEPTH_UNIT,
                                 .scratch_bytes = scratch_bytes,
                                 .multiply = multiply,
-#if defined(DOT_SATURATES)
+#if defined(SIMD_AVX2)
                                 .can_slide = can_slide,
                                 .slide = slide,
+#endif
+#if defined(DOT_SATURATES)
                                 .winograd_scratch_bytes = winograd_scratch_bytes,
                                 .winograd = winograd,
 #endif
