@@ -42,3 +42,10 @@ def test_conv_with_one_output_channel(x, w, attributes):
     feeds["x"][0, 3, 50] = np.inf
     model = node_model("Conv", feeds, constants=["w"], dynamic=True, **attributes)
     check_fast(*channels_last(model, feeds), ["conv_scatter"], batched=["x"], allow_nan=True)
+
+
+def test_threads_share_one_short_signal():
+    """One thread takes this as one band, and three take a band each."""
+    feeds = {"x": random_array([1, 20, 90]), "w": random_array([20, 1, 64], seed=1)}
+    model = node_model("ConvTranspose", feeds, constants=["w"], strides=[16])
+    check_fast(model, feeds, "conv_scatter")

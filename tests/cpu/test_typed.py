@@ -124,7 +124,9 @@ def edge_values(dtype):
         return np.arange(1 << 8 * size).astype(f"u{size}").view(dtype)
     bits = np.random.default_rng(0).integers(0, 256, 20000 * size).astype(np.uint8).view(dtype)
     if bits.dtype.kind != "f":
-        return np.concatenate([bits, bits >> 24, np.array([0, 1 << 30, -1, 256], dtype)])
+        return np.concatenate(
+            [bits, bits >> 11, bits >> 12, bits >> 24, np.array([0, 1 << 30, -1, 256], dtype)]
+        )
     # Tiles in which every number fits int32, and then int64, but for one just beyond.
     fitting = np.random.default_rng(0).normal(size=4096) * 2.0 ** (np.arange(4096) % 29)
     beyond = [np.append(fitting, 2.0**power) * scale for power, scale in [(31, 1), (31, 2.0**32)]]

@@ -176,14 +176,18 @@ static sard_status run_scatter(const void *arguments, op_runtime *runtime, sard_
 
 /* Neighbouring bands both multiply the input lines that they share, so a band takes several times
  * that many lines. Returns the most input lines that a band can have. */
-static int64_t plan_bands(scatter_task *task) {
+static int64_t plan_bands(scatter_task *task, int threads) {
     const window_axis *axis = task->window.axes;
     int64_t line = max_i64(1, tensor_span(task->x, 3, task->x->rank));
     int64_t shared = min_i64((axis->kernel - 1) * axis->dilation / axis->stride, axis->input);
     int64_t pixels = max_i64(BAND_PIXELS, BAND_FLOATS / (task->slabs.taps * task->slabs.width));
     int64_t lines = max_i64(divide_up(pixels, line), 8 * shared);
-    task->bands = max_i64(1, divide_up(axis->output, axis->stride) / lines);
-    lines = divide_up(divide_up(axis->output, axis->stride), task->bands);
+    /* Smaller bands are better than idle threads. The bands do not change the order of any sum. */
+    int64_t all_lines = divide_up(axis->output, axis->stride);
+    int64_t wanted = divide_up(threads, task->y->shape[0] * task->slabs.groups * task->slabs.count);
+    int64_t fewest_lines = max_i64(divide_up(BAND_PIXELS / 4, line), 4 * shared);
+    task->bands = max_i64(max_i64(1, all_lines / lines), min_i64(wanted, all_lines / fewest_lines));
+    lines = divide_up(all_lines, task->bands);
     task->band_lines = lines * axis->stride;
     task->bands = divide_up(axis->output, task->band_lines);
     return min_i64(axis->input, lines + shared + 1);
@@ -216,7 +220,7 @@ static sard_status scatter_bind(binder *b, const step *s) {
     }
     task.bias = binder_read_dense(b, node_input(n, 2));
     task.y = write_channels_last(b, n->outputs[0]);
-    int64_t pixels = plan_bands(&task) * tensor_span(task.x, 3, task.x->rank);
+    int64_t pixels = plan_bands(&task, binder_threads(b)) * tensor_span(task.x, 3, task.x->rank);
     if (!checked_multiply(pixels, product_columns(&task, task.slabs.width), &task.product_size) ||
         task.product_size > MAX_ELEMENTS)
         task.product_size = MAX_ELEMENTS; /* which cannot be allocated */

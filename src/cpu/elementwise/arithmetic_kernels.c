@@ -126,11 +126,11 @@ static bool apply_to_integers(const typed_operation *what, void *restrict y, con
 }
 
 ALWAYS_INLINE vec_double larger_or_nan(vec_double p, vec_double q) {
-    return SELECT_LANES(doubles_are_nan(p), p, LARGER(p, q));
+    return SELECT_LANES(doubles_are_nan(p), p, doubles_max(p, q));
 }
 
 ALWAYS_INLINE vec_double smaller_or_nan(vec_double p, vec_double q) {
-    return SELECT_LANES(doubles_are_nan(p), p, SMALLER(p, q));
+    return SELECT_LANES(doubles_are_nan(p), p, doubles_min(p, q));
 }
 
 static bool apply_to_float64(typed_code code, void *restrict y, const void *restrict a,

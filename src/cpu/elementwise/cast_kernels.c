@@ -1,6 +1,7 @@
 /* Cast. A pair of types without a loop of its own goes through float32 or int32. */
 #include "cpu/elementwise/typed_loops.h"
 #include "cpu/simd/convert.h"
+#include "cpu/simd/doubles.h"
 
 ALWAYS_INLINE uint32_t bits_of(float number) {
     uint32_t bits;
@@ -90,6 +91,26 @@ static void from_int32(sard_type type, void *restrict y, const void *restrict a,
     }
 }
 
+/* Few processors convert vectors of int64. But a number below 2^51 in size, added to the bits of
+ * 1.5 * 2^52, adds itself to that float64. Returns false if some number is larger. */
+ALWAYS_INLINE bool from_small_int64(sard_type to, void *restrict y, const void *restrict a,
+                                    int64_t blocks) {
+    const vec_double offset = doubles_broadcast(0x1.8p52);
+    vec_long_bits changed = {0};
+    for (int64_t i = 0; i < blocks * TYPED_BLOCK; i += DOUBLE_LANES) {
+        vec_long_bits sum = (vec_long_bits)doubles_load(&A(int64_t)) + (vec_long_bits)offset;
+        changed |= sum ^ (vec_long_bits)offset;
+        if (to == SARD_FLOAT32)
+            doubles_store_floats(&Y(float), (vec_double)sum - offset);
+        else
+            doubles_store(&Y(double), (vec_double)sum - offset);
+    }
+    uint64_t exponent_changes = 0;
+    for (int i = 0; i < DOUBLE_LANES; i++)
+        exponent_changes |= changed[i] >> 52;
+    return exponent_changes == 0;
+}
+
 #define PAIR(from, to) (SARD_##from * TYPE_COUNT + SARD_##to)
 
 /* Returns false, having done nothing, unless the pair has a loop that does without int32. */
@@ -117,8 +138,12 @@ static bool convert_directly(sard_type to, void *restrict y, sard_type from, con
     case PAIR(FLOAT64, INT64):
         EACH(Y(int64_t) = (int64_t)A(double));
     case PAIR(INT64, FLOAT32):
+        if (from_small_int64(SARD_FLOAT32, y, a, blocks))
+            break;
         EACH(Y(float) = (float)A(int64_t));
     case PAIR(INT64, FLOAT64):
+        if (from_small_int64(SARD_FLOAT64, y, a, blocks))
+            break;
         EACH(Y(double) = (double)A(int64_t));
     case PAIR(UINT8, FLOAT32):
         EACH(Y(float) = A(uint8_t));

@@ -61,11 +61,12 @@ ALWAYS_INLINE vec_double identity(sard_type type, wide_code code) {
 
 ALWAYS_INLINE vec_double combine(sard_type type, wide_code code, vec_double a, vec_double b) {
     if (code == WIDE_MAX || code == WIDE_MIN) {
-        vec_double high = code == WIDE_MAX ? b : a, low = code == WIDE_MAX ? a : b;
+        vec_long p = (vec_long)a, q = (vec_long)b;
         if (!is_real(type))
-            return SELECT_LANES((vec_long)high > (vec_long)low, b, a);
+            return SELECT_LANES(code == WIDE_MAX ? q > p : q < p, b, a);
         /* A mask of all ones is a NaN, which no later element beats. */
-        return (vec_double)((vec_long)SELECT_LANES(high > low, b, a) | doubles_are_nan(b));
+        vec_double extreme = code == WIDE_MAX ? doubles_max(b, a) : doubles_min(b, a);
+        return (vec_double)((vec_long)extreme | doubles_are_nan(b));
     }
     if (is_real(type))
         return code == WIDE_PRODUCT ? a * b : a + b;

@@ -15,13 +15,18 @@ typedef uint64_t vec_long_bits __attribute__((vector_size(VEC_LANES * 4)));
 typedef float half_of_floats __attribute__((vector_size(VEC_LANES * 2)));
 typedef int32_t half_of_ints __attribute__((vector_size(VEC_LANES * 2)));
 
-/* doubles_fma is fused, except in the portable build. */
+/* doubles_fma is fused, except in the portable build. doubles_max(a, b) and doubles_min(a, b) give
+ * b when either is NaN. */
 #if defined(SIMD_AVX512)
 #define doubles_fma _mm512_fmadd_pd
 #define doubles_sqrt _mm512_sqrt_pd
+#define doubles_max _mm512_max_pd
+#define doubles_min _mm512_min_pd
 #elif defined(SIMD_AVX2)
 #define doubles_fma _mm256_fmadd_pd
 #define doubles_sqrt _mm256_sqrt_pd
+#define doubles_max _mm256_max_pd
+#define doubles_min _mm256_min_pd
 #elif defined(SIMD_NEON)
 #define doubles_fma(a, b, c) vfmaq_f64(c, a, b)
 #define doubles_sqrt vsqrtq_f64
@@ -78,6 +83,16 @@ ALWAYS_INLINE void longs_store_ints(int32_t *y, vec_long v) {
 /* `a` where the mask is set, and else `b`, for two compiler vectors of any one type. */
 #define SELECT_LANES(mask, a, b)                                                                   \
     ((__typeof__(a))(((vec_long)(mask) & (vec_long)(a)) | (~(vec_long)(mask) & (vec_long)(b))))
+
+#ifndef doubles_max
+ALWAYS_INLINE vec_double doubles_max(vec_double a, vec_double b) {
+    return SELECT_LANES(a > b, a, b);
+}
+
+ALWAYS_INLINE vec_double doubles_min(vec_double a, vec_double b) {
+    return SELECT_LANES(a < b, a, b);
+}
+#endif
 
 ALWAYS_INLINE vec_double doubles_abs(vec_double x) {
     return (vec_double)((vec_long)x & INT64_MAX);
