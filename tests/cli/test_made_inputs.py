@@ -60,6 +60,14 @@ def test_sizes_come_from_the_graph(save_model, port, nodes, weights, shape):
     assert shapes(model) == {"x": shape}
 
 
+def test_a_sequence_fits_a_table_that_is_read_in_order(save_model):
+    text = """g (float[n, t, 4] x) => (float[n, t, 4] y) {
+        sizes = Shape(x) t = Gather(sizes, one) steps = Range(zero, t, one)
+        places = Gather(table, steps) y = Add(x, places) }"""
+    constants = {"zero": np.int64(0), "one": np.int64(1), "table": random_array((77, 4))}
+    assert shapes(save_model(text, constants)) == {"x": [1, 77, 4]}
+
+
 def test_lengths_scales_and_rates_get_their_values(save_model):
     """The second model gives what the first should."""
     ports = (

@@ -42,6 +42,7 @@ static sard_status complete(completion *c, const sard_options *sizes, tensor **i
         !(c->is_read = arena_array(&c->memory, count, sizeof *c->is_read)))
         return fail_memory(c->error);
     roles_find(c->unit, c->roles);
+    c->most_positions = roles_most_positions(c->unit, c->roles);
     TRY(completion_choose_sizes(c, sizes));
     sard_status status = make_missing(c, made, texts);
     for (size_t i = 0; i < count; i++) {

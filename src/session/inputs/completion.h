@@ -24,6 +24,7 @@ typedef struct completion {
     bool invents; /* without this, the given inputs are real, and no past may be made up */
     arena memory;
     role *roles;
+    int64_t most_positions; /* 0 for no limit */
     tensor *facts;
     variable *(*axes)[MAX_RANK]; /* NULL for a size that is settled */
     variable *variables;

@@ -55,6 +55,10 @@ static const struct {
     {"RotaryEmbedding", true, INPUT(1), ROLE_POSITIONS},
     {"TensorScatter", false, INPUT(0), ROLE_STATE},
     {"TensorScatter", false, INPUT(2), ROLE_PAST_LENGTH},
+    {"CausalConvWithState", false, INPUT(3), ROLE_STATE},
+    {"CausalConvWithState", true, INPUT(3), ROLE_STATE},
+    {"LinearAttention", false, INPUT(3), ROLE_STATE},
+    {"LinearAttention", true, INPUT(3), ROLE_STATE},
     {"LSTM", false, INPUT(4), ROLE_LENGTH},
     {"LSTM", false, INPUT(5) | INPUT(6), ROLE_STATE},
     {"GRU", false, INPUT(4), ROLE_LENGTH},
@@ -91,8 +95,7 @@ static bool moves_input(const node *n, int index) {
 }
 
 static int64_t axis_attribute(const node *n, int rank) {
-    const attribute *given = node_attribute(n, "axis");
-    int64_t axis = given && given->kind == ATTRIBUTE_INT ? given->integer : 0;
+    int64_t axis = node_int(n, "axis");
     return axis < 0 ? axis + rank : axis;
 }
 
@@ -127,10 +130,14 @@ static bool is_random(const value *v, int depth) {
     return false;
 }
 
-static void note_table(trace *t, const tensor *table_facts, int64_t axis) {
-    dim rows = axis >= 0 && axis < table_facts->rank ? table_facts->shape[axis] : 0;
+static void note_rows(trace *t, dim rows) {
     if (dim_is_constant(rows) && rows > 0 && (t->found.bound == 0 || rows < t->found.bound))
         t->found.bound = rows;
+}
+
+static void note_table(trace *t, const tensor *table_facts, int64_t axis) {
+    if (axis >= 0 && axis < table_facts->rank)
+        note_rows(t, table_facts->shape[axis]);
 }
 
 /* A cache is the start of a Concat whose result is both returned and used. Its axis is counted
@@ -151,6 +158,8 @@ static void note_specified(trace *t, const node *n, int index) {
             t->found.kind = specified[i].kind;
             t->found.axis = -2;
         }
+    if (t->found.kind == ROLE_CACHE && node_int(n, "sliding_window_cache"))
+        t->found.window = node_int(n, "local_window_size");
 }
 
 static void note_reader(trace *t, const node *n, int index, route way) {
@@ -274,7 +283,7 @@ static role find_role(const value *input, const sard_port *port) {
         /* An integer that is appended to is a mask or a list of tokens. */
         if (t.found.axis < 0 || type_in(port->type, TYPES_INDEX | TYPE(BOOL)))
             kind = ROLE_DATA;
-        else if (port->shape[t.found.axis] >= 0)
+        else if (port->shape[t.found.axis] >= 0 || t.found.window > 0)
             kind = ROLE_STATE;
     }
     if (kind == ROLE_DATA && is_float)
@@ -290,7 +299,7 @@ static role find_role(const value *input, const sard_port *port) {
 /* A state that no recurrent operator reads is known by its name, and by coming back as an output.
  */
 static bool is_carried(const module *unit, const sard_port *port) {
-    bool has_name = name_has(port->name, "cache") ||
+    bool has_name = name_has(port->name, "cache") || name_has(port->name, "past") ||
                     (name_has(port->name, "state") && !name_has(port->name, "hidden_states"));
     for (size_t i = 0; has_name && unit->main->input_count > 1 && i < unit->output_count; i++) {
         const sard_port *output = &unit->outputs[i];
@@ -328,4 +337,44 @@ void roles_find(const module *unit, role *roles) {
         else if (*kind == ROLE_DATA && type_in(port->type, TYPES_INDEX | TYPE(BOOL)))
             *kind = ROLE_MASK;
     }
+}
+
+static bool counts_up(const value *v) {
+    for (int depth = 0; depth < MOST_DEPTH && v->producer; depth++, v = v->producer->inputs[0]) {
+        if (is_among(v->producer, " Range "))
+            return true;
+        if (!is_among(v->producer, " Unsqueeze Reshape Expand Cast "))
+            break;
+    }
+    return false;
+}
+
+/* Returns the table with a row for each position that the node reads, or NULL. */
+static const value *position_table(const node *n) {
+    if (is_among(n, " GroupQueryAttention "))
+        return node_input(n, 7);
+    if (is_among(n, " RotaryEmbedding "))
+        return node_input(n, *n->domain ? 2 : 1);
+    bool is_lookup =
+        is_among(n, " Gather ") && n->inputs[0]->is_constant && node_int(n, "axis") == 0;
+    return is_lookup && counts_up(n->inputs[1]) ? n->inputs[0] : NULL;
+}
+
+static void note_position_tables(trace *t, const graph *g) {
+    for (const node *n = g->first; n; n = n->next) {
+        const value *rows = position_table(n);
+        if (rows && rows->facts.rank == 2)
+            note_table(t, &rows->facts, 0);
+        for (int i = 0; node_subgraph(n, i); i++)
+            note_position_tables(t, node_subgraph(n, i));
+    }
+}
+
+int64_t roles_most_positions(const module *unit, const role *roles) {
+    trace t = {0};
+    for (int i = 0; i < unit->main->input_count; i++)
+        if (roles[i].kind == ROLE_POSITIONS)
+            note_rows(&t, roles[i].bound);
+    note_position_tables(&t, unit->main);
+    return t.found.bound;
 }

@@ -32,6 +32,7 @@ typedef struct role {
     role_kind kind;
     int axis;       /* along which a cache grows */
     int64_t bound;  /* the rows of the smallest table that it indexes, or 0 */
+    int64_t window; /* the slots along `axis` of a cache that slides; it counts as a state */
     int64_t choice; /* for ROLE_CHOICE */
     uint32_t noise; /* for ROLE_SCALES: a bit for each element that multiplies random numbers */
 } role;
@@ -46,6 +47,9 @@ static inline bool role_is_mask(role_kind kind) {
 
 /* Fills one role for each input of the resolved module's main graph. */
 void roles_find(const module *unit, role *roles);
+
+/* Returns the rows of the shortest table of positions, or 0 if there is none. */
+int64_t roles_most_positions(const module *unit, const role *roles);
 
 /* Whether `name` holds the lower-case `word`, in any case. */
 bool name_has(const char *name, const char *word);

@@ -105,15 +105,13 @@ static int64_t batch_size(const completion *c) {
 
 /* A sequence and its past are not longer than a table of positions. */
 static int64_t usual_length(const completion *c) {
-    int64_t length = USUAL_LENGTH, past = 0;
+    int64_t past = 0;
     for (const variable *v = c->variables; v; v = v->next)
         if (v->is_given && c->roles[v->input].kind == ROLE_CACHE &&
             v->axis == c->roles[v->input].axis)
             past = max_i64(past, v->size);
-    for (int i = 0; i < c->count; i++)
-        if (c->roles[i].kind == ROLE_POSITIONS && c->roles[i].bound > 0)
-            length = min_i64(length, max_i64(1, c->roles[i].bound - past));
-    return length;
+    return c->most_positions ? min_i64(USUAL_LENGTH, max_i64(1, c->most_positions - past))
+                             : USUAL_LENGTH;
 }
 
 static int64_t usual_size(const completion *c, const variable *v) {
@@ -122,6 +120,8 @@ static int64_t usual_size(const completion *c, const variable *v) {
     int last = port->rank - 1;
     if (kind == ROLE_CACHE && v->axis == c->roles[v->input].axis)
         return 0;
+    if (c->roles[v->input].window > 0 && v->axis == c->roles[v->input].axis)
+        return c->roles[v->input].window;
     if (kind == ROLE_WAVEFORM)
         return v->axis == last ? USUAL_SAMPLES : 1;
     if (v->axis == 0 || kind == ROLE_STATE || (v->name && name_has(v->name, "batch")))

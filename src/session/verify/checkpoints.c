@@ -39,24 +39,11 @@ static bool is_approximate(const node *n) {
 
 /* Whether a small change of an input can change the result by much. */
 static bool is_discontinuous(const node *n) {
-    static const char *const names[] = {"ArgMax",
-                                        "ArgMin",
-                                        "Binarizer",
-                                        "Ceil",
-                                        "Equal",
-                                        "Floor",
-                                        "Greater",
-                                        "GreaterOrEqual",
-                                        "Hardmax",
-                                        "Less",
-                                        "LessOrEqual",
-                                        "Mod",
-                                        "NonMaxSuppression",
-                                        "Round",
-                                        "Shrink",
-                                        "Sign",
-                                        "ThresholdedRelu",
-                                        "TopK"};
+    static const char *const names[] = {"ArgMax",  "ArgMin", "Binarizer",         "Ceil",
+                                        "Equal",   "Floor",  "Greater",           "GreaterOrEqual",
+                                        "Hardmax", "Less",   "LessOrEqual",       "Mod",
+                                        "MoE",     "QMoE",   "NonMaxSuppression", "Round",
+                                        "Shrink",  "Sign",   "ThresholdedRelu",   "TopK"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcmp(n->op_type, names[i]) == 0)
             return true;
