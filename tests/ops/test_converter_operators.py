@@ -387,7 +387,7 @@ NHWC_CONV = quantized_conv(levels(1, 3, 3, 2), levels(1, 2, 1, 1))
         ("ConvTransposeWithDynamicPads", SPREAD, {"pads": longs(-1, 0)}, "size 0 is -1", {}),
         ("MaxpoolWithMask", MASKED, {"mask": ints([[1, 1]])}, "broadcast", {"kernel_shape": [2]}),
         ("QLinearConv", NHWC_CONV, {"x": levels(1, 2, 3, 3)}, "3 channels", {"channels_last": 1}),
-        ("GatedRMSNorm", GATED, {"scale": floats(5)}, "Reshape", {}),
+        ("GatedRMSNorm", GATED, {"scale": floats(5)}, "GatedRMSNorm .*cannot take the shape", {}),
     ],
 )
 def test_bad_inputs(operator, good, change, message, settings):
