@@ -25,14 +25,13 @@ instruction_set(neon_i8mm PROCESSOR aarch64 VECTORS neon
 # from the same instruction set.
 kernel_family(matmul/gemm matmul/gemv quantized/weight_only attention/attention
               attention/few_queries conv/winograd conv/winograd_derived conv/winograd_outliers
-              VARIANTS avx512 avx2 neon portable)
+              conv/depthwise VARIANTS avx512 avx2 neon portable)
 kernel_family(attention/cache VARIANTS avx512 avx2 neon portable)
 kernel_family(quantized/integer_gemm VARIANTS avx512_vnni avx_vnni avx2 neon_i8mm neon_dot portable)
 kernel_family(quantized/nbits/nbits VARIANTS avx512_vnni avx_vnni avx2 neon_dot portable)
 kernel_family(quantized/quantize VARIANTS avx512 avx2 neon portable)
 kernel_family(quantized/scaling/scaling VARIANTS avx512 avx2 neon portable)
 kernel_family(matmul/float64 VARIANTS avx512 avx2 neon portable)
-kernel_family(conv/depthwise VARIANTS avx512 avx2 neon portable)
 kernel_family(conv/grouped VARIANTS avx512 avx2 neon portable)
 kernel_family(conv/planar VARIANTS avx512 avx2 neon portable)
 kernel_family(elementwise/elementwise VARIANTS avx512 avx2 neon portable)

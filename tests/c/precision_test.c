@@ -63,6 +63,7 @@ static void integer_convolutions(void **state) {
         {"integer_conv", SARD_INT8, SARD_INT8, 38, 2, 3, 1},
         {"integer_depthwise", SARD_UINT8, SARD_UINT8, 115, 115, 3, 1},
         {"integer_depthwise", SARD_INT8, SARD_INT8, 21, 21, 5, 2},
+        {"integer_depthwise|integer_depthwise_sliding", SARD_INT8, SARD_UINT8, 72, 72, 3, 1},
     };
     for (const integer_case *c = cases; c < cases + COUNT_OF(cases); c++)
         assert_like_plain(make_block, c, 4, (int64_t[]){2, 7, 9, c->channels}, c->kernel);

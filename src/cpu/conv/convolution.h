@@ -24,8 +24,10 @@ const tensor *write_channels_last(binder *b, const value *v);
 /* Whether the node is a float32 Conv whose weights have a known rank from 3 to `most_rank`. */
 bool is_fast_convolution(const node *n, int most_rank);
 
-/* Whether it is one over two axes, with constant weights; and then a plain 1x1. */
+/* Whether the node is a float32 Conv over two axes, with constant weights that are not empty. */
 bool is_constant_convolution(const node *n);
+
+/* Whether it is also 1x1, with one group, no stride and no padding. */
 bool is_pointwise_convolution(const node *n);
 
 typedef struct convolution_parameters {

@@ -112,7 +112,7 @@ ALWAYS_INLINE vec_int half_of(const uint8_t *weights, int64_t half) {
 }
 
 /* Adds the products of two 16-bit inputs of each row. */
-ALWAYS_INLINE void wide_step(int64_t rows, int64_t vectors, vec_int sums[ROWS][VECTORS],
+ALWAYS_INLINE void wide_step(int64_t rows, int64_t vectors, vec_bits sums[ROWS][VECTORS],
                              const dot_input *const *ends, int64_t k, const vec_int *weights) {
     UNROLL
     for (int64_t r = 0; r < rows; r++) {
@@ -126,10 +126,18 @@ ALWAYS_INLINE void wide_step(int64_t rows, int64_t vectors, vec_int sums[ROWS][V
     }
 }
 
-ALWAYS_INLINE void wide_inputs_tile(tile_job *job, int rows, int vectors) {
-    vec_int sums[ROWS][VECTORS];
-    EACH_SUM sums[r][v] = vec_load_int(job->offsets + v * VEC_LANES);
-    int64_t k = -job->steps * 2 * DOT_GROUP;
+ALWAYS_INLINE void store_tile(const tile_job *job, int64_t rows, int64_t vectors,
+                              vec_bits sums[][VECTORS]) {
+    float *out = job->sums;
+    EACH_SUM vec_store(out + r * STRIP + v * VEC_LANES, (vec)sums[r][v]);
+}
+
+/* Inputs of 16 bits. Weights of 16 bits have a vector for each half of a vector of bytes. */
+ALWAYS_INLINE void multiply_wide(tile_job *job, int64_t rows, int64_t vectors,
+                                 int64_t weight_bytes) {
+    vec_bits sums[ROWS][VECTORS];
+    EACH_SUM sums[r][v] = (vec_bits)vec_load_int(job->offsets + v * VEC_LANES);
+    int64_t k = -job->steps * OCTET;
     const dot_input *ends[ROWS];
     find_row_ends(job, rows, -k, ends);
     const uint8_t *b = job->b;
@@ -143,16 +151,20 @@ ALWAYS_INLINE void wide_inputs_tile(tile_job *job, int rows, int vectors) {
             KEEP_WALKING(b);
             UNROLL
             for (int64_t v = 0; v < vectors; v++)
-                weights[v] = half_of(b + v * STEP_BYTES, half);
+                weights[v] = weight_bytes == 1 ? half_of(b + v * STEP_BYTES, half)
+                                               : vec_load_int(b + (2 * v + half) * STEP_BYTES);
             wide_step(rows, vectors, sums, ends, k + half * DOT_GROUP, weights);
         }
-        b += vectors * STEP_BYTES;
-        k += 2 * (int64_t)DOT_GROUP;
+        b += weight_bytes * vectors * STEP_BYTES;
+        k += OCTET;
         KEEP_WALKING(k);
     } while (k < 0);
     job->ahead = ahead;
-    float *out = job->sums;
-    EACH_SUM vec_store(out + r * STRIP + v * VEC_LANES, (vec)sums[r][v]);
+    store_tile(job, rows, vectors, sums);
+}
+
+ALWAYS_INLINE void wide_inputs_tile(tile_job *job, int rows, int vectors) {
+    multiply_wide(job, rows, vectors, 1);
 }
 
 /* Winograd's paired product. (a0 + w1)(a1 + w0) is a0 w0 + a1 w1, plus a term of the row and a term
@@ -200,8 +212,7 @@ ALWAYS_INLINE void paired_inputs_tile(tile_job *job, int rows, int vectors) {
         KEEP_WALKING(k);
     } while (k < 0);
     job->ahead = ahead;
-    float *out = job->sums;
-    EACH_SUM vec_store(out + r * STRIP + v * VEC_LANES, (vec)sums[r][v]);
+    store_tile(job, rows, vectors, sums);
 }
 
 /* For paired products, widens the strip's weights and takes their term off its offsets. */

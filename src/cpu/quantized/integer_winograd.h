@@ -150,33 +150,8 @@ static void derive_any_row(int64_t row, const uint8_t *from, int64_t tap_bytes, 
             derive_row(known, from, tap_bytes, steps, to);
 }
 
-/* Inputs and weights of 16 bits. Each vector of weights has its even half, and then its odd one. */
 ALWAYS_INLINE void points_tile(tile_job *job, int rows, int vectors) {
-    vec_int sums[ROWS][VECTORS];
-    EACH_SUM sums[r][v] = (vec_int){0};
-    int64_t k = -job->steps * OCTET;
-    const dot_input *ends[ROWS];
-    find_row_ends(job, rows, -k, ends);
-    const uint8_t *b = job->b;
-    uintptr_t ahead = job->ahead, ahead_step = job->ahead_step;
-    do {
-        __builtin_prefetch((const void *)ahead, 0, 2);
-        ahead += ahead_step;
-        UNROLL
-        for (int64_t half = 0; half < 2; half++) {
-            vec_int weights[VECTORS];
-            UNROLL
-            for (int64_t v = 0; v < vectors; v++)
-                weights[v] = vec_load_int(b + (2 * v + half) * STEP_BYTES);
-            wide_step(rows, vectors, sums, ends, k + half * DOT_GROUP, weights);
-        }
-        b += 2 * STEP_BYTES * vectors;
-        k += OCTET;
-        KEEP_WALKING(k);
-    } while (k < 0);
-    job->ahead = ahead;
-    float *out = job->sums;
-    EACH_SUM vec_store(out + r * STRIP + v * VEC_LANES, (vec)sums[r][v]);
+    multiply_wide(job, rows, vectors, 2);
 }
 
 SIX_TILES(points, 2)
@@ -259,7 +234,9 @@ static void winograd(const integer_block *block) {
     const uint8_t *panel =
         block->b + 2 * block->b_columns * (int64_t)sizeof(int32_t) + block->b_column * block->depth;
     float *sums = (float *)(scratch + l.sums);
+    static const int32_t zeros[PANEL];
     tile_job job = {.a_stride = block->channels * 2,
+                    .offsets = zeros,
                     .ahead_step = (uintptr_t)divide_up(PANEL, divide_up(block->rows, ROWS))};
     sum_strip strip;
     start_strips(&strip, block);
