@@ -1,6 +1,8 @@
 """The layers around a language model's attention: MatMulNBits in integers, alone and in groups, a
 normalisation with its residual, and rotary embedding."""
 
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ from support.fast import check_fast, transposed_first, transposed_last
 
 # A few rows read the packed weights, by four, two and one. More unpack them, and are cut in pieces.
 ROWS = [1, 7, 103]
+HAS_AVX2 = " avx2 " in Path("/proc/cpuinfo").read_text()
 
 
 def random_bytes(shape, seed):
@@ -105,6 +108,25 @@ def test_the_largest_codes_do_not_saturate(bits, rows):
     signs = [[1], [-1], [1, -1], [1, 1, -1, -1], [-1, -1, 1, 1], [1] * 4 + [-1] * 4, [-1, 1]]
     x = np.float32([np.resize(row, 64) for row in signs * (rows // 7)])
     check_fast(layers.model(body), {"x": x}, {"gemm_nibbles", "gemm_bytes"})
+
+
+@pytest.mark.parametrize("rows", [14, 105])
+@pytest.mark.parametrize(("depth", "block_size"), [(96, 32), (77, 64)])
+@pytest.mark.parametrize("excess", [0, 1])
+def test_small_pairs_are_exact_up_to_their_limit(depth, block_size, rows, excess, monkeypatch):
+    layers = Layers(depth, 8, block_size)
+    body = layers.matmul("y", 75, bias=True)
+    codes = layers.constants["y_w"]
+    codes[:] = codes // 2 + 64
+    for column, pair in enumerate([(192, 192), (64, 64), (255, 129), (0, 128)]):
+        codes[column] = np.resize(np.uint8(pair), block_size)
+    codes[0, 0, 0] += excess
+    model, feeds = layers.model(body), layers.feeds(rows)
+    feeds["x"][:2] = [[1], [-1]]
+    check_fast(model, feeds, {"gemm_small_pairs", "gemm_bytes"}, batched=["x"])
+    monkeypatch.setenv("SARD_ISA", "avx2" if HAS_AVX2 else "portable")
+    is_taken = HAS_AVX2 and not excess
+    assert kernels_run(model, feeds) == ["gemm_small_pairs" if is_taken else "gemm_bytes"]
 
 
 @pytest.mark.parametrize("rows", [3, 26])

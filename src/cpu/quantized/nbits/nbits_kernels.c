@@ -352,7 +352,99 @@ static void gate(const nbits_sums *sums, const bound_epilogue *epilogue, float *
     store_or_gate(*sums, epilogue, y, width, true);
 }
 
+#if defined(DOT_SATURATES)
+
+/* With small pairs the input can be the unsigned factor, so no product needs its signs moved. Each
+ * column's sums then start by taking off the 128 that was added to the input. */
+
+static void quantize_row_unsigned(const nbits_layout *layout, const float *a, nbits_span *spans,
+                                  int64_t stride) {
+    quantize_row(layout, a, spans, stride);
+    for (int64_t s = 0; s < layout->spans; s++, spans += stride)
+        vec_store((float *)spans->codes, (vec)((vec_bits)vec_load_int(spans->codes) ^ BYTE_FLIP));
+}
+
+ALWAYS_INLINE vec_bits add_small_pairs(vec_bits sums, vec_int inputs, vec_int codes) {
+    return dot_add_short(sums, (vec_int)dot_pairs(inputs, codes), vec_broadcast_int(0x10001));
+}
+
+static void unpack_small_pairs(const nbits_layout *shared, const uint8_t *panel, int64_t columns,
+                               uint8_t *unpacked) {
+    const nbits_layout layout = *shared;
+    float *to = (float *)unpacked;
+    for (; columns > 0; columns -= PANEL, panel += layout.panel_bytes) {
+        span_place at = block_at(&layout, 0);
+        for (int64_t s = 0; s < layout.spans; s++, at = next_span(&layout, at, 8, NBITS_SPAN)) {
+            fetch_ahead(panel + at.codes, LONE_STREAM_LEAD, PANEL * (NBITS_SPAN + 4));
+            vec_shorts sums[VECTORS] = {0};
+            UNROLL
+            for (int k = 0; k < NBITS_SPAN; k += 4, to += PANEL) {
+                EACH_VECTOR {
+                    vec_int codes = load_codes(panel + at.codes, k, v, 8);
+                    sums[v] += dot_pairs(vec_broadcast_int(0x01010101), codes);
+                    vec_store(to + v * VEC_LANES, (vec)codes);
+                }
+            }
+            EACH_VECTOR {
+                vec_store(to + v * VEC_LANES, load_scales(&layout, panel + at.header, v));
+                vec_store(to + PANEL + v * VEC_LANES,
+                          (vec)(dot_join_pairs((vec_bits)sums[v]) * -128));
+            }
+            to += 2 * PANEL;
+        }
+    }
+}
+
+ALWAYS_INLINE void multiply_small_span(const nbits_span *a, const float *b, float *totals) {
+    const int64_t rows = NBITS_TILE_ROWS / 2;
+    const float *scales = b + PANEL * NBITS_SPAN / 4;
+    vec_bits sums[NBITS_TILE_ROWS / 2][VECTORS];
+    EACH_ROW EACH_VECTOR sums[r][v] = (vec_bits)vec_load_int(scales + PANEL + v * VEC_LANES);
+    UNROLL
+    for (int64_t k = 0; k < NBITS_SPAN; k += 4) {
+        vec_int codes[VECTORS];
+        EACH_VECTOR codes[v] = vec_load_int(b + k / 4 * PANEL + v * VEC_LANES);
+        EACH_ROW {
+            vec_int inputs = dot_broadcast(a[r].codes + k);
+            EACH_VECTOR sums[r][v] = add_small_pairs(sums[r][v], inputs, codes[v]);
+        }
+    }
+    EACH_ROW EACH_VECTOR add_to_total(totals + r * NBITS_TILE_COLUMNS + v * VEC_LANES, sums[r][v],
+                                      a + r, vec_load(scales + v * VEC_LANES), NULL, 8);
+}
+
+static void multiply_small_pairs(const nbits_layout *layout, const nbits_span *a,
+                                 const uint8_t *unpacked, const nbits_sums *to) {
+    const float *b = (const float *)unpacked;
+    const nbits_span *end = a + layout->spans * NBITS_TILE_ROWS;
+    for (float *totals = to->data, *last = totals + to->columns; totals < last; totals += PANEL) {
+        UNROLL
+        for (int64_t r = 0; r < NBITS_TILE_ROWS; r++)
+            EACH_VECTOR vec_store(totals + r * NBITS_TILE_COLUMNS + v * VEC_LANES, vec_zero());
+        for (const nbits_span *next = a; next < end; next += NBITS_TILE_ROWS) {
+            KEEP_WALKING(totals);
+            for (int64_t row = 0; row < to->rows; row += NBITS_TILE_ROWS / 2)
+                multiply_small_span(next + row, b, totals + row * NBITS_TILE_COLUMNS);
+            b += PANEL * (NBITS_SPAN / 4 + 2);
+        }
+    }
+}
+
+static const struct nbits_kernels small_pairs = {.panel = PANEL,
+                                                 .few_rows = 8,
+                                                 .quantize_row = quantize_row_unsigned,
+                                                 .unpack = unpack_small_pairs,
+                                                 .multiply_tile = multiply_small_pairs,
+                                                 .store = store,
+                                                 .gate = gate};
+#define FOR_SMALL_PAIRS (&small_pairs)
+
+#else
+#define FOR_SMALL_PAIRS NULL
+#endif
+
 DEFINE_KERNELS(nbits) = {.panel = PANEL,
+                         .for_small_pairs = FOR_SMALL_PAIRS,
                          .few_rows = 24,
                          .quantize_row = quantize_row,
                          .multiply_rows = multiply_rows,

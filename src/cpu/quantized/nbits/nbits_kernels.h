@@ -7,7 +7,11 @@
  * The weights are cut into panels of `panel` columns, padded with zeros. For each block, a panel
  * holds a scale for each column; then a zero point for each, if there are any; then the block's
  * codes, in words of 32 bits, a word for each column in turn. A word holds four consecutive bytes,
- * or eight nibbles: the first four in the low halves of its bytes, and the others in the high. */
+ * or eight nibbles: the first four in the low halves of its bytes, and the others in the high.
+ *
+ * One byte follows the panels, and is 1 if the weights have small pairs: they have 8 bits, spans of
+ * 32 and no zero points, and each even code and the next add up to at most 128 in magnitude. Such a
+ * pair cannot saturate AVX2's 16-bit sum of two products, whatever the input. */
 #ifndef CPU_QUANTIZED_NBITS_NBITS_KERNELS_H
 #define CPU_QUANTIZED_NBITS_NBITS_KERNELS_H
 
@@ -36,9 +40,10 @@ static inline int64_t nbits_header_bytes(const nbits_layout *layout) {
     return layout->panel * (nbits_scale_size(layout) + layout->zero_size);
 }
 
-/* The size of a column after `unpack`. Each span has a scale, perhaps a zero point, and bytes. */
+/* The size of a column after `unpack`. Each span has a scale, perhaps a zero point or the start of
+ * its sums, and bytes. */
 static inline int64_t nbits_unpacked_column_bytes(const nbits_layout *layout) {
-    return layout->spans * ((layout->zero_size ? 8 : 4) + layout->span);
+    return layout->spans * ((layout->zero_size || layout->bits == 8 ? 8 : 4) + layout->span);
 }
 
 /* One span of one row of the input. The rows that are multiplied together take turns: a span of
@@ -59,6 +64,8 @@ typedef struct nbits_sums {
 struct nbits_kernels {
     int64_t panel;
     int64_t few_rows; /* up to which `multiply_rows` beats `unpack` and `multiply_tile` */
+    /* NULL, or faster kernels for weights with small pairs. They have no `multiply_rows`. */
+    const struct nbits_kernels *for_small_pairs;
     /* Rounds a row of the input. Its spans are written `stride` apart. */
     void (*quantize_row)(const nbits_layout *layout, const float *a, nbits_span *spans,
                          int64_t stride);

@@ -111,6 +111,22 @@ static void pack_panels(const void *arguments, int64_t begin, int64_t end, int w
     }
 }
 
+static bool has_small_pairs(const quantized_matrix *given, const nbits_layout *layout) {
+    if (given->count != 1 || layout->bits != 8 || layout->span != NBITS_SPAN || layout->zero_size)
+        return false;
+    const tensor *weights = &given->codes->facts;
+    bool is_large = false;
+    for (const uint8_t *span = weights->data, *end = span + tensor_count(weights);
+         span < end && !is_large; span += NBITS_SPAN) {
+        uint16_t pairs[NBITS_SPAN / 2], excess = 0;
+        memcpy(pairs, span, sizeof pairs);
+        for (size_t i = 0; i < COUNT_OF(pairs); i++)
+            excess |= (uint16_t)((pairs[i] & 255) + (pairs[i] >> 8) - 128) > 256;
+        is_large = excess;
+    }
+    return !is_large;
+}
+
 sard_status nbits_pack(preparer *p, const quantized_matrix *given, nbits_layout *layout,
                        int32_t *number) {
     value *zeros = given->zero_points;
@@ -132,7 +148,9 @@ sard_status nbits_pack(preparer *p, const quantized_matrix *given, nbits_layout 
                           layout->spans * span * layout->panel * layout->bits / 8;
     size_t size = (size_t)(given->count * nbits_matrix_bytes(layout));
     void *packed;
-    TRY(preparer_pack(p, given->codes, form, sizeof form, size, number, &packed));
+    TRY(preparer_pack(p, given->codes, form, sizeof form, size + 1, number, &packed));
+    if (packed)
+        ((uint8_t *)packed)[size] = has_small_pairs(given, layout);
     int64_t panels = given->count * divide_up(given->columns, layout->panel);
     if (packed)
         parallel_ranges(p->pool, panels, grain_for(panels, layout->panel_bytes, p->pool->threads),

@@ -167,9 +167,21 @@ static int64_t split_many_rows(nbits_task *task, int threads) {
     return NBITS_TILE_COLUMNS * (NBITS_TILE_ROWS * (int64_t)sizeof(float) + column_bytes);
 }
 
+/* The matmuls share one rounded input, so they must all take the same kernels. */
+static bool suits_small_pairs(const nbits_task *task, const struct nbits_kernels *kernels) {
+    bool suits = kernels && task->rows > kernels->few_rows;
+    for (int i = 0; suits && i < task->count + task->is_gated; i++)
+        suits = task->matmuls[i].packed[nbits_matrix_bytes(task->matmuls[i].layout)] == 1 &&
+                task->matmuls[i].layout->bits == 8 && task->matmuls[i].layout->span == NBITS_SPAN;
+    return suits;
+}
+
 static void emit(binder *b, const step *s, nbits_task *task) {
     const nbits_layout *layout = task->matmuls->layout;
     task->kernels = KERNELS(nbits, s->provider);
+    bool has_small_pairs = suits_small_pairs(task, task->kernels->for_small_pairs);
+    if (has_small_pairs)
+        task->kernels = task->kernels->for_small_pairs;
     task->a = binder_read_dense(b, s->nodes[0]->inputs[NBITS_INPUT]);
     int64_t bytes = task->rows <= task->kernels->few_rows
                         ? split_few_rows(task, binder_threads(b))
@@ -183,7 +195,8 @@ static void emit(binder *b, const step *s, nbits_task *task) {
         task->ranges += ranges_of(task, &task->matmuls[i]);
         columns += (double)task->matmuls[i].layout->columns * (1 + task->is_gated);
     }
-    binder_emit(b, layout->bits == 4 ? "gemm_nibbles" : "gemm_bytes", run_nbits, task, sizeof *task,
+    const char *name = layout->bits == 4 ? "gemm_nibbles" : "gemm_bytes";
+    binder_emit(b, has_small_pairs ? "gemm_small_pairs" : name, run_nbits, task, sizeof *task,
                 2 * (double)task->rows * columns * (double)layout->depth);
 }
 
