@@ -14,7 +14,7 @@ typedef struct job {
     const char *precision; /* NULL when nothing is converted */
     session source;
     sample_folder samples;
-    json_t *errors; /* NULL unless they were measured */
+    accuracy errors;
 } job;
 
 static const char *check_precision(const char *value) {
@@ -56,7 +56,7 @@ static sard_status prepare_conversion(job *work, sard_error *error) {
 }
 
 /* A failure is only a warning, because the built file is good even if the model cannot run on
- * random inputs. */
+ * invented inputs. */
 static void measure(job *work) {
     sard_error problem;
     sard_status status =
@@ -68,25 +68,11 @@ static void measure(job *work) {
         console_line(stderr, "warning: the error was not measured: %s", problem.message);
 }
 
-static void print_errors(const job *work) {
-    if (json_array_size(work->errors) > 0)
-        console_line(stdout, "Error against float32, on %s:",
-                     work->samples.count ? "the calibration samples" : "random inputs");
-    int width = 0;
-    size_t index = 0;
-    const json_t *entry = NULL;
-    json_array_foreach(work->errors, index, entry) {
-        width = console_widen(width, member_text(entry, "name"));
-    }
-    json_array_foreach(work->errors, index, entry) {
-        const char *name = member_text(entry, "name");
-        if (json_is_null(json_object_get(entry, "error")))
-            console_line(stdout, "  %-*s  no bound: its size differs, or it is not finite", width,
-                         name);
-        else
-            console_line(stdout, "  %-*s  cosine %.6f  error %.2g", width, name,
-                         member_number(entry, "cosine"), member_number(entry, "error"));
-    }
+static const char *describe_evidence(const accuracy *errors) {
+    static const char *const names[] = {[EVIDENCE_SAMPLES] = "samples",
+                                        [EVIDENCE_GENERATED_TEXT] = "generated text",
+                                        [EVIDENCE_INVENTED_INPUTS] = "invented inputs"};
+    return errors->outputs ? names[errors->measured_on] : NULL;
 }
 
 static sard_status build(job *work, sard_error *error) {
@@ -101,13 +87,14 @@ static sard_status build(job *work, sard_error *error) {
     if (work->precision)
         measure(work);
     if (arguments_value(given, "--json"))
-        return document_print(json_pack("{s:o, s:I, s:f, s:O*}", "path", document_text(work->path),
-                                        "bytes", (json_int_t)facts.size, "seconds", seconds,
-                                        "outputs", work->errors),
-                              error);
+        return document_print(
+            json_pack("{s:o, s:I, s:f, s:s*, s:O*}", "path", document_text(work->path), "bytes",
+                      (json_int_t)facts.size, "seconds", seconds, "measured_on",
+                      describe_evidence(&work->errors), "outputs", work->errors.outputs),
+            error);
     console_line(stdout, "Wrote %s (%s) in %.2f s", work->path,
                  console_size((double)facts.size).text, seconds);
-    print_errors(work);
+    accuracy_print(&work->errors);
     return SARD_OK;
 }
 
@@ -116,7 +103,7 @@ static sard_status run(const arguments *given, sard_error *error) {
                 .path = arguments_value(given, "--output"),
                 .precision = arguments_value(given, "--precision")};
     sard_status status = build(&work, error);
-    json_decref(work.errors);
+    json_decref(work.errors.outputs);
     pictures_free(&work.samples.files);
     session_close(&work.source);
     return status;
@@ -138,7 +125,7 @@ static sard_status check_usage(const arguments *given, sard_error *error) {
 static const flag flags[] = {
     {"--output", "OUT", "The file to write", .alias = "-o", .is_required = true},
     {"--precision", "NAME", "Convert to fp16, bf16, fp8, int8 or int4", check_precision},
-    {"--calibrate", "DIR", "Pictures or .npy files that fix int8's ranges and measure the error"},
+    {"--calibrate", "DIR", "Typical inputs, as pictures, .npy or .npz files"},
     {"--preset", "NAME", "How those pictures are prepared, as for classify", check_preset},
     {"--mean", "R,G,B", "Likewise", check_mean},
     {"--std", "R,G,B", "Likewise", check_deviation},
@@ -151,9 +138,9 @@ const command command_build = {
     .summary = "Write a model as an engine, which opens quickly, or as optimised ONNX",
     .usage = "MODEL -o OUT [--precision NAME] [--calibrate DIR]",
     .details =
-        "OUT is standard ONNX if it ends in .onnx, and otherwise an engine. MODEL may be an\n"
-        "engine too. An earlier OUT is replaced only by a whole new file. Without --calibrate,\n"
-        "int8 is dynamic.\n",
+        "OUT is ONNX if it ends in .onnx, and otherwise an engine. MODEL may be an engine too.\n"
+        "An earlier OUT is replaced only by a whole new file. int8 and int4 keep the sensitive\n"
+        "layers wider. Convolutions compute in integers only with int8 and --calibrate.\n",
     .example = "sard build resnet50.onnx -o resnet50.sard",
     .flags = flags,
     .operands = {"MODEL"},

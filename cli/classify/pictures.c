@@ -81,7 +81,8 @@ static sard_status add_entry(picture_list *list, const char *path, const ancesto
         return add_folder(list, path, &(ancestor){.facts = facts, .parent = parent}, error);
     if (parent && facts.kind == PATH_SPECIAL)
         return SARD_OK; /* opening a pipe could block */
-    bool is_other = list->other_extension && path_has_extension(path, list->other_extension);
+    bool is_other = list->lists_arrays &&
+                    (path_has_extension(path, ".npy") || path_has_extension(path, ".npz"));
     if (!parent || is_other || has_picture_extension(path) || has_picture_content(path))
         return append(list, path, error);
     return SARD_OK;

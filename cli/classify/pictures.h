@@ -7,7 +7,7 @@
 typedef struct picture_list {
     char **paths;
     size_t count, capacity;
-    const char *other_extension; /* optional: a folder's files that have it are listed too */
+    bool lists_arrays; /* whether a folder's .npy and .npz files are listed too */
 } picture_list;
 
 /* Adds a file, or the pictures in and below a folder, in natural order. In a folder, a picture is

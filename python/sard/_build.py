@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -17,23 +18,36 @@ from ._process import logger
 from ._source import Source
 
 Setting = str | int | float | os.PathLike[str]
+Sample = Mapping[str, object] | str | os.PathLike[str]
 
 
 def _text(setting: Setting) -> str:
     return str(int(setting) if isinstance(setting, bool) else setting)
 
 
+def _read_sample(path: str | os.PathLike[str]) -> dict[str, object]:
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return dict(archive)
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise InvalidArgument(f"cannot read '{path}' as a .npz sample: {error}") from error
+
+
 def _samples(
-    ports: Sequence[Port], feeds: Iterable[Mapping[str, object]]
+    ports: Sequence[Port], feeds: Iterable[Sample]
 ) -> tuple[tuple[_core.Tensor | None, ...], ...]:
     names = [port.name for port in ports]
     samples = []
-    for number, feed in enumerate(feeds, 1):
+    for number, given in enumerate(feeds, 1):
+        feed = _read_sample(given) if isinstance(given, str | os.PathLike) else given
         if not isinstance(feed, Mapping) or not set(feed) <= set(names):
             raise InvalidArgument(f"calibration sample {number} must be a dict with keys {names}")
         # An iterator may fill the same array again.
         kept = {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in feed.items()}
-        samples.append(tuple(feed_to_tensor(kept.get(port.name), port) for port in ports))
+        # The library adds the inputs that follow from the others.
+        samples.append(
+            tuple(feed_to_tensor(kept[p.name], p) if p.name in kept else None for p in ports)
+        )
     if not samples:
         raise InvalidArgument("there are no calibration samples")
     return tuple(samples)
@@ -71,16 +85,17 @@ def build(
     path: str | os.PathLike[str],
     *,
     shapes: Mapping[str, Sequence[int]] | None = None,
-    calibrate: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None = None,
+    calibrate: str | os.PathLike[str] | Iterable[Sample] | None = None,
     **options: Setting | list[Setting] | None,
 ) -> None:
-    """Writes `model`, which may be an engine, to `path`: as standard ONNX if that ends in `.onnx`,
+    """Writes `model`, which may be an engine, to `path`: as ONNX if that ends in `.onnx`,
     and otherwise as an engine. An earlier file is replaced only by a whole new one.
 
     `shapes` are the expected shapes of inputs; others still run. The other keywords are the
     library's options, such as `provider="cpu"` or `precision="int8"`; `plugin` may be a list.
-    `calibrate` fixes the ranges of int8: it is a folder, as for `sard build --calibrate`, or feeds,
-    as for `run`.
+    `calibrate` gives int8 and int4 typical inputs. It is a path, as for `sard build --calibrate`,
+    or samples. Each of those is a feed, as for `run`, or a `.npz` file, and may leave out empty
+    caches and other inputs that follow from the rest.
     """
     settings = {
         name: "\0".join(map(_text, setting if isinstance(setting, list) else [setting]))

@@ -1,6 +1,7 @@
 /* The public functions for loaded models. */
 #include "api/require.h"
 #include "session/describe.h"
+#include "session/inputs/generated_text.h"
 #include "session/inputs/inputs.h"
 #include "session/load/load.h"
 
@@ -31,6 +32,11 @@ sard_status sard_model_complete_inputs(const sard_model *model, const sard_optio
                                        const char **notes, sard_error *error) {
     REQUIRE(model);
     REQUIRE(inputs);
+    if (extent == (sard_completion)2) {
+        thread_pool pool = {.threads = run_settings_threads(&model->run),
+                            .timeout = model->run.timeout};
+        return inputs_generate_text(model->prepared, &pool, 0, inputs, notes, error);
+    }
     return inputs_complete_missing(model->prepared->unit, sizes, extent == SARD_COMPLETE_ALL,
                                    inputs, notes, error);
 }

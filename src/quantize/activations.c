@@ -9,9 +9,6 @@
 /* The error that rounding may cause in a layer's result, over that result's mean magnitude. */
 #define LOSS_LIMIT 0.05
 
-/* With fewer terms in a sum, measuring the input costs more than integers save. */
-#define LEAST_DYNAMIC_TERMS 16
-
 /* Half of an int32 is left for the sum of products. */
 #define LARGEST_BIAS 0x1p30F
 
@@ -44,22 +41,6 @@ static value *round_to_grid(builder *b, value *v, byte_grid grid) {
     value *zero_point = build_scalar(b, SARD_UINT8, grid.zero_point);
     value *bytes = BUILD(b, op_quantize_linear, v, scale, zero_point);
     return BUILD(b, op_dequantize_linear, bytes, scale, zero_point);
-}
-
-static sard_status make_dynamic(converter *c, node *layer) {
-    if (tensor_count(&layer->inputs[1]->facts) / channels_of(layer) < LEAST_DYNAMIC_TERMS ||
-        (layer->op == &op_conv && node_int(layer, "group") > 1))
-        return SARD_OK;
-    activation *input = &c->activations[layer->inputs[0]->id];
-    if (!input->rounded) {
-        builder b = builder_before(layer, c->error);
-        value *parts[3];
-        build_node(&b, &op_dynamic_quantize_linear, layer->inputs, 1, NULL, parts, 3);
-        input->rounded = build(&b, &op_dequantize_linear, parts, 3, NULL);
-        TRY(b.status);
-    }
-    node_set_input(layer, 0, input->rounded);
-    return SARD_OK;
 }
 
 static double relative_loss(double noise, const histogram *result) {
@@ -202,37 +183,31 @@ static sard_status make_static(converter *c, node *layer, value *input) {
     *c->count += is_done;
     if (is_done)
         return round_input(c, layer, input, grid);
-    log_message(SARD_LOG_INFO, "%s '%s' computes in float32: 8 bits would lose too much",
+    log_message(SARD_LOG_INFO, "%s '%s' gets no fixed range: its input would lose too much",
                 layer->op_type, layer->name);
     node_set_input(layer, 0, input);
     return SARD_OK;
 }
 
-/* Layers and their inputs are listed first, since converting one may change another's input. */
-static sard_status convert_layers(converter *c) {
-    size_t most = (size_t)graph_number_nodes(c->g), count = 0;
-    node **layers = arena_array(&c->memory, most, sizeof(node *));
-    value **inputs = arena_array(&c->memory, most, sizeof(value *));
+/* The inputs are listed first, since converting one layer may change another's. */
+static sard_status convert_layers(converter *c, node *const *layers, size_t count) {
+    value **inputs = arena_array(&c->memory, count, sizeof(value *));
     c->activations = arena_array(&c->memory, (size_t)c->g->value_count, sizeof *c->activations);
-    if (!layers || !inputs || !c->activations)
+    if (!inputs || !c->activations)
         return fail_memory(c->error);
-    for (node *n = c->g->first; n; n = n->next) {
-        if (is_integer_candidate(n)) {
-            layers[count] = n;
-            inputs[count++] = n->inputs[0];
-        }
-    }
     for (size_t i = 0; i < count; i++)
-        TRY(calibration_of(c->seen, c->g, inputs[i]) ? make_static(c, layers[i], inputs[i])
-                                                     : make_dynamic(c, layers[i]));
+        inputs[i] = layers[i]->inputs[0];
+    for (size_t i = 0; i < count; i++)
+        TRY(make_static(c, layers[i], inputs[i]));
     return SARD_OK;
 }
 
-sard_status quantize_activations(graph *g, const calibration *seen, int *count, sard_error *error) {
+sard_status quantize_activations(graph *g, node *const *layers, size_t layer_count,
+                                 const calibration *seen, int *count, sard_error *error) {
     converter c = {
         .g = g, .seen = seen, .memory = {.account = g->module->memory.account}, .error = error};
     c.count = count;
-    sard_status status = convert_layers(&c);
+    sard_status status = convert_layers(&c, layers, layer_count);
     arena_destroy(&c.memory);
     return status;
 }

@@ -17,10 +17,23 @@ static sard_status watch(calibration *self, graph *g, value *v, int *count, sard
     return SARD_OK;
 }
 
+static sard_status watch_depth(calibration *self, const node *matmul, sard_error *error) {
+    weight_axes axes;
+    float **squares = &self->squares[matmul->inputs[0]->id];
+    if (*squares || !is_plain_matmul(matmul) || !weight_axes_of(matmul, 1, &axes))
+        return SARD_OK;
+    self->depths[matmul->inputs[0]->id] = matmul->inputs[1]->facts.shape[axes.depth];
+    *squares =
+        arena_array(&self->memory, (size_t)self->depths[matmul->inputs[0]->id], sizeof(float));
+    return *squares ? SARD_OK : fail_memory(error);
+}
+
 /* Makes the watched values the graph's only outputs. */
 static sard_status expose_layers(calibration *self, graph *g, sard_error *error) {
     self->seen = arena_array(&self->memory, (size_t)g->value_count, sizeof(histogram *));
-    if (!self->seen || !node_resize_inputs(g->results, 0) ||
+    self->squares = arena_array(&self->memory, (size_t)g->value_count, sizeof(float *));
+    self->depths = arena_array(&self->memory, (size_t)g->value_count, sizeof *self->depths);
+    if (!self->seen || !self->squares || !self->depths || !node_resize_inputs(g->results, 0) ||
         !node_resize_inputs(g->results, g->value_count))
         return fail_memory(error);
     self->value_count = g->value_count;
@@ -29,6 +42,7 @@ static sard_status expose_layers(calibration *self, graph *g, sard_error *error)
         if (is_integer_candidate(n)) {
             TRY(watch(self, g, n->inputs[0], &count, error));
             TRY(watch(self, g, n->outputs[0], &count, error));
+            TRY(watch_depth(self, n, error));
         }
     }
     if (!node_resize_inputs(g->results, count))
@@ -44,6 +58,12 @@ static sard_status record(calibration *self, const value *v, const tensor *conte
     if (!tensor_is_dense(contents))
         TRY(tensor_clone(&dense, contents, self->memory.account, error));
     histogram_add(self->seen[v->id], dense.data, tensor_count(&dense));
+    const float *numbers = dense.data;
+    float *squares = self->squares[v->id];
+    int64_t depth = self->depths[v->id], count = tensor_count(&dense);
+    for (int64_t first = 0; squares && first + depth <= count; first += depth)
+        for (int64_t k = 0; k < depth; k++)
+            squares[k] += numbers[first + k] * numbers[first + k];
     tensor_release(&dense);
     return SARD_OK;
 }
@@ -94,4 +114,8 @@ sard_status calibrate(module *twin, const program_options *options, thread_pool 
 
 const histogram *calibration_of(const calibration *self, const graph *owner, const value *v) {
     return owner == owner->module->main && v->id < self->value_count ? self->seen[v->id] : NULL;
+}
+
+const float *calibration_squares(const calibration *self, const value *v) {
+    return v->id < self->value_count ? self->squares[v->id] : NULL;
 }

@@ -19,6 +19,8 @@ const tensor *sample_input(const sample *given, int index);
 typedef struct calibration {
     arena memory;
     histogram **seen; /* by value id; NULL for a value that was not watched */
+    float **squares;  /* by value id: see calibration_squares */
+    int64_t *depths;  /* by value id: how many of those there are */
     int value_count;
 } calibration;
 
@@ -29,5 +31,9 @@ sard_status calibrate(module *twin, const program_options *options, thread_pool 
 
 /* NULL unless the value is of the main graph and was watched. */
 const histogram *calibration_of(const calibration *self, const graph *owner, const value *v);
+
+/* For a watched input of a matmul, the sum of squares at each position of its last axis. Otherwise
+ * NULL. The value must be of the main graph. */
+const float *calibration_squares(const calibration *self, const value *v);
 
 #endif

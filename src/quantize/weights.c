@@ -6,7 +6,6 @@
 #include <math.h>
 
 #define LEAST_WEIGHTS 128
-#define BLOCK_SIZE 32
 #define CHUNK 256
 
 /* With more terms, a sum of 8-bit products and a bias could overflow an int32. */
@@ -36,6 +35,11 @@ bool weight_axes_of(const node *n, int input, weight_axes *axes) {
     return true;
 }
 
+bool is_plain_matmul(const node *n) {
+    return n->op == &op_mat_mul || (n->op == &op_gemm && !node_int(n, "transA") &&
+                                    node_float(n, "alpha") == 1 && node_float(n, "beta") == 1);
+}
+
 bool is_integer_candidate(const node *n) {
     weight_axes axes;
     if ((n->op != &op_conv && n->op != &op_mat_mul && n->op != &op_gemm) ||
@@ -46,10 +50,7 @@ bool is_integer_candidate(const node *n) {
     if ((source && source->op == &op_dequantize_linear) ||
         tensor_count(weights) / weights->shape[axes.channel] > MOST_TERMS)
         return false;
-    return n->op == &op_conv ||
-           (weights->rank == 2 &&
-            (n->op == &op_mat_mul || (!node_int(n, "transA") && node_float(n, "alpha") == 1 &&
-                                      node_float(n, "beta") == 1)));
+    return n->op == &op_conv || (weights->rank == 2 && is_plain_matmul(n));
 }
 
 /* The root mean square error allowed, over that of the weights: a few times what is usual. */
@@ -65,6 +66,10 @@ static double loss_limit(sard_type type) {
     }
 }
 
+bool weights_are_close(sard_type type, double energy, double noise) {
+    return isfinite(energy) && sqrt(noise) <= loss_limit(type) * sqrt(energy);
+}
+
 /* Steps through the weights in order, and knows the scale of each. */
 typedef struct scale_cursor {
     int64_t size, inner, block_size; /* the weights are [outer, size, inner] */
@@ -74,7 +79,7 @@ typedef struct scale_cursor {
 static int64_t next_scale(scale_cursor *c) {
     int64_t index = c->at;
     if (c->block_size)
-        index = (c->outer_at * divide_up(c->size, BLOCK_SIZE) + c->at / BLOCK_SIZE) * c->inner +
+        index = (c->outer_at * divide_up(c->size, WEIGHT_BLOCK) + c->at / WEIGHT_BLOCK) * c->inner +
                 c->inner_at;
     if (++c->inner_at == c->inner) {
         c->inner_at = 0;
@@ -130,22 +135,22 @@ static bool write_codes(const tensor *weights, scale_cursor cursor, const float 
             noise += miss * miss;
         }
     }
-    return isfinite(energy) && sqrt(noise) <= loss_limit(codes->type) * sqrt(energy);
+    return weights_are_close(codes->type, energy, noise);
 }
 
 sard_status weights_convert(builder *b, const tensor *weights, weight_axes axes, sard_type type,
                             const float *least_scales, converted_weights *result) {
     bool has_blocks = type == SARD_INT4;
     *result = (converted_weights){.axis = has_blocks ? axes.depth : axes.channel,
-                                  .block_size = has_blocks ? BLOCK_SIZE : 0};
-    if (has_blocks && (axes.depth < 0 || weights->shape[axes.depth] < BLOCK_SIZE))
+                                  .block_size = has_blocks ? WEIGHT_BLOCK : 0};
+    if (has_blocks && (axes.depth < 0 || weights->shape[axes.depth] < WEIGHT_BLOCK))
         return SARD_OK;
     scale_cursor cursor = {.size = weights->shape[result->axis],
                            .inner = tensor_span(weights, result->axis + 1, weights->rank),
                            .block_size = result->block_size};
     if (has_blocks) {
         tensor blocks = *weights;
-        blocks.shape[result->axis] = divide_up(cursor.size, BLOCK_SIZE);
+        blocks.shape[result->axis] = divide_up(cursor.size, WEIGHT_BLOCK);
         result->scales = build_constant(b, SARD_FLOAT32, blocks.rank, blocks.shape, NULL);
     } else if (!type_in(type, TYPES_HALF)) {
         result->scales = build_constant(b, SARD_FLOAT32, 1, &cursor.size, NULL);
@@ -160,6 +165,16 @@ sard_status weights_convert(builder *b, const tensor *weights, weight_axes axes,
     else
         tensor_release(&codes->facts);
     return SARD_OK;
+}
+
+value *weights_share(builder *b, const tensor *contents) {
+    if (b->status != SARD_OK || !contents->data)
+        return NULL;
+    tensor shared = tensor_share(contents);
+    value *constant = graph_add_constant(b->owner, b->name, &shared);
+    if (!constant)
+        b->status = fail_memory(b->error);
+    return constant;
 }
 
 value *weights_to_float32(builder *b, const converted_weights *form) {

@@ -12,7 +12,8 @@ from support.compare import assert_close
 from support.converted import PRECISIONS, check_on_device, least_cosine
 from support.gpu import check_gpu
 from support.models import parse_model, random_array
-from support.runtimes import kernels_run, run_onnxruntime, run_sard
+from support.rows import verdict
+from support.runtimes import kernels_run, make_session, run_onnxruntime, run_sard
 
 # The type of the weights, the most of the file that is left, and the least cosine.
 EXPECTED = {
@@ -96,6 +97,14 @@ def largest_type(path):
     return max(onnx.load(path).graph.initializer, key=lambda t: len(t.raw_data)).data_type
 
 
+def weight_types(path):
+    """The bytes of MatMulNBits count as the integers that they hold."""
+    graph = onnx.load(path).graph
+    bits = {a.i for node in graph.node for a in node.attribute if a.name == "bits"}
+    packed = {{4: TensorProto.INT4, 8: TensorProto.INT8}[count] for count in bits}
+    return packed | {largest_type(path)}
+
+
 @pytest.fixture(params=[residual_network, encoder])
 def network(request):
     return request.param()
@@ -109,24 +118,31 @@ def conversion(request, network, tmp_path):
     return "int8", convert(model, tmp_path, "int8", calibrate=map(feeds, range(1, 17)))
 
 
-def test_the_result_is_standard_small_and_close(network, conversion):
+def test_the_result_is_valid_small_and_close(network, conversion):
     (model, feeds), (precision, path) = network, conversion
     weight_type, share, cosine = EXPECTED[precision]
     onnx.checker.check_model(path, full_check=True)
     written = onnx.load(path)
-    assert {node.domain for node in written.graph.node} == {""}
+    foreign = {node.op_type for node in written.graph.node if node.domain}
+    assert foreign <= ({"MatMulNBits"} if precision.startswith("int") else set())
     assert list(written.graph.input) == list(model.graph.input)
     assert list(written.graph.output) == list(model.graph.output)
-    assert largest_type(path) == weight_type
+    assert weight_type in weight_types(path)
     # A shared table may be written twice, once for each use.
     assert path.stat().st_size < 1.3 * share * model.ByteSize()
     ours, theirs = run_sard(path, feeds(0)), run_onnxruntime(path, feeds(0))
     assert least_cosine(ours[0], run_onnxruntime(model, feeds(0))[0]) >= cosine
-    if precision == "int8":
+    if precision.startswith("int"):
         assert least_cosine(ours[0], theirs[0]) >= 0.9999
+    if "QuantizeLinear" in operators(path):
         assert any("integer" in kernel for kernel in kernels_run(path, feeds(0)))
-    else:
-        assert_close(ours, theirs, 1e-4, 1e-4)
+        return
+    # Where no activation is rounded, a last bit cannot grow into a step.
+    for node in written.graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "accuracy_level":
+                attribute.i = 0
+    assert_close(run_sard(written, feeds(0)), run_onnxruntime(written, feeds(0)), 1e-4, 1e-4)
 
 
 def test_products_stay_on_the_device(network, conversion):
@@ -150,14 +166,22 @@ def test_the_device_rounds_as_the_operators_do(quantize, number):
     check_gpu(parse_model(text, given), {"x": x}, "convert")
 
 
-def test_int8_is_dynamic_only_without_samples(network, tmp_path):
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_no_row_depends_on_its_batch(network, precision, tmp_path):
     model, feeds = network
-    dynamic = operators(convert(model, tmp_path, "int8"))
-    assert "DynamicQuantizeLinear" in dynamic
-    assert "QuantizeLinear" not in dynamic
-    static = operators(convert(model, tmp_path, "int8", calibrate=[feeds(1)]))
-    assert "DynamicQuantizeLinear" not in static
-    assert "QuantizeLinear" in static
+    session = make_session(convert(model, tmp_path, precision))
+    assert verdict(session) == verdict(make_session(model))
+    whole = session.run(None, feeds(0))[0]
+    for row in range(2):
+        alone = session.run(None, {name: x[row : row + 1] for name, x in feeds(0).items()})[0]
+        np.testing.assert_array_equal(alone[0], whole[row])
+
+
+def test_only_samples_fix_ranges(tmp_path):
+    model, feeds = residual_network()
+    assert "QuantizeLinear" not in operators(convert(model, tmp_path, "int8"))
+    path = convert(model, tmp_path, "int8", calibrate=[feeds(1)])
+    assert sum("integer" in kernel for kernel in kernels_run(path, feeds(0))) == 4
 
 
 @pytest.mark.parametrize(
@@ -225,6 +249,7 @@ def test_the_command_reports_size_and_error(files):
     report = command.sard_json("build", model, *flags)
     wanted, got = run_sard(model, feeds)[0], run_sard(out, feeds)[0]
     assert report["bytes"] == out.stat().st_size
+    assert report["measured_on"] == "samples"
     assert report["outputs"] == [
         {
             "name": "y",
@@ -233,7 +258,8 @@ def test_the_command_reports_size_and_error(files):
         }
     ]
     printed = command.sard("build", model, "-o", out, "--precision", "FP16").stdout
-    assert "Error against float32, on random inputs:\n  y  cosine 1.0000" in printed
+    assert "Error against float32, on invented inputs" in printed
+    assert "\n  y  cosine 1.0000" in printed
 
 
 def test_pictures_calibrate_an_engine_from_python(files):
@@ -259,10 +285,10 @@ def test_each_folder_is_a_sample_of_several_inputs(files):
         for name, array in feeds(seed).items():
             np.save(samples / str(seed) / f"{name}.npy", array)
     flags = ("-o", out, "--precision", "int8", "--calibrate", samples)
-    command.sard("build", model, *flags)
-    assert "QuantizeLinear" in operators(out)
-    (samples / "1/mask.npy").unlink()
-    assert "1: mask.npy" in command.sard_error("build", model, *flags)
+    np.savez(samples / "3.npz", **feeds(3))
+    assert "on 4 of the calibration samples" in command.sard("build", model, *flags).stdout
+    (samples / "1/ids.npy").unlink()
+    assert "1: the sample lacks input 'ids'" in command.sard_error("build", model, *flags)
 
 
 BAD_SAMPLES = [
@@ -302,4 +328,4 @@ def test_trtexec_converts(files, flag):
     flags = (f"--onnx={model}", f"--saveEngine={engine}", f"--{flag}", "--skipInference")
     command.sard("trtexec", *flags)
     sard.build(engine, out, optimize="none")
-    assert largest_type(out) == EXPECTED.get(flag, EXPECTED["fp16"])[0]
+    assert EXPECTED.get(flag, EXPECTED["fp16"])[0] in weight_types(out)

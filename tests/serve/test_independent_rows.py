@@ -52,9 +52,19 @@ def test_the_config_overrides_the_flag_and_is_read_again(models, tmp_path):
 @pytest.mark.parametrize("provider", ["cpu", PROVIDER])
 @pytest.mark.parametrize("name", ["int8.onnx", "int8.sard"])
 def test_a_dynamically_quantised_model_is_refused_on_every_provider(tmp_path, provider, name):
-    text = "g (float[N,64] x) => (float[N,64] y) { y = MatMul(x, w) }"
+    text = """g (float[N,64] x) => (float[N,64] y) {
+        q, s, z = DynamicQuantizeLinear(x) r = DequantizeLinear(q, s, z) y = MatMul(r, w) }"""
     model = parse_model(text, {"w": random_array([64, 64])})
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     sard("build", tmp_path / "model.onnx", "--precision", "int8", "-o", tmp_path / name)
     start = ("serve", tmp_path / name, "--port", 0, "--provider", provider)
     assert "DynamicQuantizeLinear" in sard_error(*start, *BATCHING)
+
+
+def test_sards_own_int8_is_batched(tmp_path):
+    text = "g (float[N,64] x) => (float[N,64] y) { y = MatMul(x, w) }"
+    model = parse_model(text, {"w": random_array([64, 64])})
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    sard("build", tmp_path / "model.onnx", "--precision", "int8", "-o", tmp_path / "int8.sard")
+    with serving(tmp_path / "int8.sard", *BATCHING) as server:
+        assert server.call("/v2/models/int8/config")[1]["max_batch_size"] == 2

@@ -1,4 +1,4 @@
-/* Writes a source as standard ONNX, optimised and converted to the precision in its options. */
+/* Writes a source as ONNX, optimised and converted to the precision in its options. */
 #ifndef SESSION_EXPORT_H
 #define SESSION_EXPORT_H
 
