@@ -174,10 +174,10 @@ sard_status trial_measure(const trials *self, layer_list *list, double *result, 
             tensor_release(&got[i]);
         }
     }
-    *result = 0;
+    *result = -1;
     for (int i = 0; i < self->output_count && status == SARD_OK; i++)
         if (r.sums[i].size > 0)
-            *result = fmax(*result, fmin(r.sums[i].error / r.sums[i].size, LARGEST_ERROR));
+            *result = fmax(*result, fabs(fmin(r.sums[i].error / r.sums[i].size, LARGEST_ERROR)));
     runner_close(&r);
     return status;
 }

@@ -23,7 +23,8 @@ sard_status trial_prepare(const conversion *job, layer_list *list, program **res
 sard_status trials_start(trials *self, sard_error *error);
 
 /* For a model with logits, the result is their mean KL divergence. Otherwise it is the squared
- * error over the squared size of the worst output. Both roughly add up over the layers. */
+ * error over the squared size of the worst output. Both roughly add up over the layers. It is -1
+ * if no output can be compared. */
 sard_status trial_measure(const trials *self, layer_list *list, double *result, sard_error *error);
 
 void trials_destroy(trials *self);

@@ -96,6 +96,7 @@ static sard_status measure_group(search *s, group *part) {
     for (int i = 0; i < s->count; i++)
         s->order[i]->is_left_out = i < part->begin || i >= part->end;
     sard_status status = trial_measure(&s->tests, s->list, &part->error, s->error);
+    part->error = fmax(part->error, 0);
     for (int i = 0; i < s->count; i++)
         s->order[i]->is_left_out = false;
     return status;
@@ -169,6 +170,11 @@ static void log_result(const search *s, double total) {
                         own->width == WIDTH_INT8 && s->list->wanted == PRECISION_INT8
                             ? "gets no fixed range"
                             : names[own->width]);
+    }
+    if (total < 0) {
+        log_message(SARD_LOG_WARNING, "the layers were not checked, because no float32 output kept "
+                                      "its size and had values to compare");
+        return;
     }
     log_message(total > s->bound ? SARD_LOG_WARNING : SARD_LOG_INFO,
                 "on %s, the %s is %.2g, which is %s the bound of %g",

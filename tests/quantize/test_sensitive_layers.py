@@ -96,6 +96,14 @@ def test_a_model_that_refuses_invented_inputs_is_still_converted(tmp_path):
     assert forms(tmp_path / "out.onnx") == [(8, 4)]
 
 
+def test_a_model_with_nothing_to_compare_says_so(tmp_path):
+    text = f"""g (float[n, {WIDTH}] x) => (int64[n, 1] y) {{
+        a = MatMul(x, w) y = ArgMax<axis = 1>(a) }}"""
+    onnx.save(parse_model(text, {"w": normal(WIDTH, WIDTH)}), tmp_path / "model.onnx")
+    flags = ("-o", tmp_path / "out.onnx", "--precision", "int8")
+    assert "no float32 output" in command.sard("build", tmp_path / "model.onnx", *flags).stderr
+
+
 def decoder():
     """One layer of attention with a cache. The logits come from a transposed copy of its table."""
     text = f"""g (int64[n, t] input_ids, float[n, p, {WIDTH}] past)
