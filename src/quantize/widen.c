@@ -23,7 +23,7 @@ typedef struct group {
 typedef struct search {
     layer_list *list;
     trials tests;
-    bool has_logits;
+    bool has_logits, is_convolutional;
     double bound; /* as trial_measure gives it */
     /* What may still be given up: weights that become float32, and calibrated convolutions. */
     int64_t spare_weights, spare_convolutions;
@@ -44,10 +44,10 @@ static void set_limits(search *s) {
         s->spare_weights += s->list->layers[i].count;
     }
     s->spare_weights /= 4;
-    bool is_convolutional = 2 * convolutions > s->list->count;
-    s->spare_convolutions = is_convolutional ? divide_up(convolutions, 4) : convolutions;
+    s->is_convolutional = 2 * convolutions > s->list->count;
+    s->spare_convolutions = s->is_convolutional ? divide_up(convolutions, 4) : convolutions;
     bool is_int4 = s->list->wanted == PRECISION_INT4;
-    double relative = is_int4 ? 0.2 : is_convolutional ? 0.15 : 0.07;
+    double relative = is_int4 ? 0.2 : s->is_convolutional ? 0.15 : 0.07;
     s->bound = !s->has_logits ? relative * relative : is_int4 ? 0.1 : 0.006;
 }
 
@@ -184,10 +184,28 @@ static void log_result(const search *s, double total) {
                 s->has_logits ? s->bound : sqrt(s->bound));
 }
 
+/* Other inputs overstep a transformer's ranges more often than its samples show, and blocks are
+ * nearly as fast. So its matmuls keep fixed ranges only if the error is far below the bound. */
+static bool drop_fixed_ranges(search *s, double total) {
+    if (s->list->wanted != PRECISION_INT8 || s->is_convolutional || total <= s->bound / 4)
+        return false;
+    bool has_dropped = false;
+    for (int i = 0; i < s->list->count; i++) {
+        layer *own = &s->list->layers[i];
+        if (own->is_matmul && own->width == WIDTH_LOWEST) {
+            own->width = s->first_widths[i] = WIDTH_INT8;
+            has_dropped = true;
+        }
+    }
+    return has_dropped;
+}
+
 static sard_status run_search(search *s) {
     double first, total;
     TRY(trials_start(&s->tests, s->error));
     TRY(trial_measure(&s->tests, s->list, &first, s->error));
+    if (drop_fixed_ranges(s, first))
+        TRY(trial_measure(&s->tests, s->list, &first, s->error));
     total = first;
     for (int round = 0; round < MOST_ROUNDS && total > s->bound; round++) {
         /* After a near miss, the last estimates still serve. */

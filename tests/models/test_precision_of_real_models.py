@@ -70,7 +70,7 @@ def test_int8_embeddings_of_other_sentences(model, tmp_path):
     )
     cosines = [least_cosine(ours, other) for other in others]
     print("cosines with float32 and onnxruntime:", cosines)
-    assert min(cosines) >= 0.99
+    assert min(cosines) >= 0.997
 
 
 @pytest.mark.parametrize("precision", [*PRECISIONS, "calibrated"])
