@@ -232,8 +232,8 @@ typedef void sard_fallback_function(void *user, const char *provider_name, const
 SARD_API void sard_options_set_fallback(sard_options *options, sard_fallback_function *function,
                                         void *user);
 
-/* Copies one run's inputs, given as to sard_run, for sard_build to calibrate int8 on. Without any,
- * int8 is dynamic. NaN and infinities are refused. An input with a default keeps that default. */
+/* Copies one run's inputs, given as to sard_run, for sard_build to calibrate int8 or int4 on. NaN
+ * and infinities are refused. An input with a default keeps that default. */
 SARD_API sard_status sard_options_add_sample(sard_options *options,
                                              const sard_tensor *const *inputs, size_t input_count,
                                              sard_error *error);
