@@ -3,6 +3,8 @@
  * a model loads, unless the user allows more. */
 #include "gpu/cuda/graph.h"
 
+#include "gpu/cuda/tactics.h"
+
 sard_status cuda_begin_graph(stream *queue, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
     TRY(CUDA_CALL(cuda_device_of(queue)->context, error, cuGraphCreate, &self->graph, 0));
@@ -79,6 +81,8 @@ sard_status cuda_add_library_work(stream *queue, const gpu_tactic *tactic, const
                                   const gpu_recording *recording, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
     cuda_device *card = cuda_device_of(queue);
+    /* The run before may have stopped early, so the library need not have seen these addresses. */
+    TRY(cuda_check_alignment(work, error));
     CUgraph child;
     TRY(recording ? cuda_relocate(card, recording, work, &child, error)
                   : cuda_capture(self, tactic, work, &child, error));
