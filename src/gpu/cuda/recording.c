@@ -170,11 +170,13 @@ static bool follows_addresses(uint64_t word, uint64_t moved, uint64_t again) {
     return false;
 }
 
+/* The result and both factors must be found. Sard's second pass holds the result's address but not
+ * the first factor's, so it cannot vouch for a library that keeps its addresses elsewhere. */
 static sard_status find_addresses(gpu_recording *const *captures, sard_error *error) {
     size_t count = captures[0]->node_count;
     if (captures[1]->node_count != count || captures[2]->node_count != count)
         return refuse("its launches differ from call to call");
-    bool writes_result = false;
+    bool is_held[1 + ADDRESSES] = {0}; /* by owner */
     for (size_t n = 0; n < count; n++) {
         recorded_node *node = &captures[0]->nodes[n];
         const recorded_node *moved = &captures[1]->nodes[n], *again = &captures[2]->nodes[n];
@@ -182,13 +184,16 @@ static sard_status find_addresses(gpu_recording *const *captures, sard_error *er
             return refuse("its launches differ from call to call");
         for (size_t i = 0; i < MAX_WORDS; i++) {
             node->owners[i] = (uint8_t)find_owner(captures, node->words[i], moved->words[i]);
-            writes_result |= node->owners[i] == 1;
+            is_held[node->owners[i]] = true;
             if (!node->owners[i] &&
                 follows_addresses(node->words[i], moved->words[i], again->words[i]))
                 return refuse("its kernels hold addresses in an unknown form");
         }
     }
-    return writes_result ? SARD_OK : refuse("its kernels do not hold the result's address");
+    for (int i = 0; i < FIRST_OPERAND; i++)
+        if (!is_held[1 + i])
+            return refuse("its kernels do not hold the addresses of the result and the factors");
+    return SARD_OK;
 }
 
 sard_status cuda_record(stream *queue, const gpu_tactic *tactic, const gpu_matmul *work,

@@ -67,8 +67,9 @@ CUresult enqueue_library(CUstream stream, const std::string &kind, const address
     auto &[name, function] = *functions.try_emplace(kind).first;
     function = {name.c_str(), LIBRARY_WORDS * sizeof(uint64_t) - POINTER_BYTES};
     int shift = variable("hides:" + kind) ? 4 : 0;
+    bool keeps = variable("keeps:" + kind) != 0;
     uint64_t words[LIBRARY_WORDS] = {variable("scatters:" + kind) ? ++calls : 0};
-    for (size_t i = 0; i < given.size(); i++)
+    for (size_t i = 0; i < given.size() && !keeps; i++)
         words[1 + i] = uintptr_t(given[i]) >> shift;
     CUgraphNode_st node;
     node.kernel = {&function, 1, 1, 1, 32, 1, 1};
@@ -80,7 +81,7 @@ CUresult enqueue_library(CUstream stream, const std::string &kind, const address
         for (size_t i = 0; i < count; i++)
             found.push_back(reinterpret_cast<void *>(
                 reinterpret_cast<const uint64_t *>(parameters)[1 + i] << shift));
-        return body(found);
+        return body(keeps ? given : found);
     };
     return enqueue_node(stream, node);
 }

@@ -103,7 +103,7 @@ struct CUgraph_st {
 
 // Queues a library's kernel, which finds its addresses in its parameters. These variables change
 // how it holds them: "packs:KIND" passes one buffer, "scatters:KIND" adds bytes that differ from
-// call to call, and "hides:KIND" stores each address divided by 16.
+// call to call, "hides:KIND" stores each address divided by 16, and "keeps:KIND" leaves them out.
 using addresses = std::vector<const void *>;
 CUresult enqueue_library(CUstream stream, const std::string &kind, const addresses &given,
                          const std::function<CUresult(const addresses &)> &body);
