@@ -1,6 +1,7 @@
 """One graph launch for each run, without a capture that could trouble another thread."""
 
 import ctypes
+import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -89,6 +90,27 @@ def test_a_library_that_cannot_be_recorded_has_to_pay_for_its_call(driver):
     driver["cost:gemm_64"] = driver["cost:conv_64"] = 5
     session = make_session(MODEL, **LIBRARIES | {"tactics": "all"})
     assert calls_of_third_run(driver, session) == [1, 0, 0, 0]
+
+
+def test_sards_second_pass_does_not_make_a_library_seem_movable(driver):
+    driver["keeps:cudnn"] = 1
+    driver.count("ran:epilogue_in_place")
+    calls = calls_of_third_run(driver, make_session(MODEL, **LIBRARIES))
+    assert calls[3] == 1
+    assert driver["ran:epilogue_in_place"] > 0
+
+
+def test_the_handle_of_cublaslt_outlives_its_streams(driver):
+    """Destroying one waits for the device, which spoils a capture on any thread."""
+    driver.count("cublasLtCreate", "cublasLtDestroy", "cuStreamDestroy_v2", "ran:cublaslt")
+    sessions = [make_session(MODEL, **LIBRARIES) for _ in range(6)]
+    list(map(run_and_check, sessions))
+    sessions.clear()
+    gc.collect()
+    assert driver["cuStreamDestroy_v2"] > 0
+    assert driver["ran:cublaslt"] > 0
+    assert driver["cublasLtCreate"] <= 1
+    assert driver["cublasLtDestroy"] == 0
 
 
 def test_a_capture_on_another_thread_disturbs_neither_it_nor_sard(driver):

@@ -202,7 +202,7 @@ static sard_status set_bias(const descriptors *made, const void *bias, sard_erro
 }
 
 /* The heuristic does not follow the bias's pointer, but takes its alignment from it. */
-static sard_status find_algorithm(cuda_stream *self, int suggestion, bool has_bias,
+static sard_status find_algorithm(cublasLtHandle_t handle, int suggestion, bool has_bias,
                                   const descriptors *made, cublasLtMatmulAlgo_t *result,
                                   sard_error *error) {
     if (has_bias)
@@ -210,7 +210,7 @@ static sard_status find_algorithm(cuda_stream *self, int suggestion, bool has_bi
     const cublasLtMatrixLayout_t *layouts = made->layouts;
     cublasLtMatmulHeuristicResult_t found[SUGGESTIONS];
     int count = 0;
-    CALL(cublasLtMatmulAlgoGetHeuristic, self->cublaslt, made->operation, layouts[0], layouts[1],
+    CALL(cublasLtMatmulAlgoGetHeuristic, handle, made->operation, layouts[0], layouts[1],
          layouts[2], layouts[2], made->preference, SUGGESTIONS, found, &count);
     if (suggestion >= count || found[suggestion].state != CUBLAS_STATUS_SUCCESS)
         return fail(error, SARD_UNSUPPORTED, "cuBLASLt has %d algorithms for these sizes", count);
@@ -227,18 +227,28 @@ static sard_status round_bias(stream *queue, const gpu_matmul *work, void *to, v
                               error);
 }
 
+/* A card's streams share one handle, which is never destroyed. Recordings outlive their stream, and
+ * cublasLtDestroy waits for the whole device, which would spoil a capture on any other thread. */
+static sard_status find_handle(cuda_device *card, cublasLtHandle_t *result, sard_error *error) {
+    mutex_lock(&card->lock);
+    *result = card->cublaslt;
+    cublasStatus_t status = *result ? CUBLAS_STATUS_SUCCESS : cublaslt.cublasLtCreate(result);
+    if (status == CUBLAS_STATUS_SUCCESS)
+        card->cublaslt = *result;
+    mutex_unlock(&card->lock);
+    return check(status, "cublasLtCreate", error);
+}
+
 static sard_status multiply(cuda_stream *self, const gpu_matmul *work, const absorbed *taken,
                             descriptors *made, sard_error *error) {
-    if (!self->cublaslt) {
-        cublasLtHandle_t handle;
-        CALL(cublasLtCreate, &handle);
-        self->cublaslt = handle;
-    }
-    uint64_t workspace = workspace_size(&cuda_device_of(&self->base)->gpu);
+    cuda_device *card = cuda_device_of(&self->base);
+    cublasLtHandle_t handle;
+    TRY(find_handle(card, &handle, error));
+    uint64_t workspace = workspace_size(&card->gpu);
     cublasLtMatmulAlgo_t algorithm;
     TRY(create_operation(work, taken, made, error));
     TRY(create_preference(workspace, made, error));
-    TRY(find_algorithm(self, work->variant % SUGGESTIONS, taken->bias, made, &algorithm, error));
+    TRY(find_algorithm(handle, work->variant % SUGGESTIONS, taken->bias, made, &algorithm, error));
     void *const *pointers = work->pointers, *rounded = (char *)work->workspace + workspace;
     if (taken->rounds_bias)
         TRY(round_bias(&self->base, work, rounded, pointers[taken->bias], error));
@@ -246,7 +256,7 @@ static sard_status multiply(cuda_stream *self, const gpu_matmul *work, const abs
         TRY(set_bias(made, taken->rounds_bias ? rounded : pointers[taken->bias], error));
     const cublasLtMatrixLayout_t *layouts = made->layouts;
     float beta = taken->residual ? 1 : 0; /* without one, C is the result, and is not read */
-    CALL(cublasLtMatmul, self->cublaslt, made->operation, &taken->alpha, pointers[2], layouts[0],
+    CALL(cublasLtMatmul, handle, made->operation, &taken->alpha, pointers[2], layouts[0],
          pointers[1], layouts[1], &beta, pointers[taken->residual], layouts[2], pointers[0],
          layouts[2], &algorithm, work->workspace, workspace, self->target);
     return SARD_OK;
@@ -266,11 +276,6 @@ static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error)
         cublaslt.cublasLtMatmulDescDestroy(made.operation);
     libcuda_exit();
     return status == SARD_OK ? cuda_run_epilogue(queue, work, taken.ops, error) : status;
-}
-
-void cublaslt_leave_stream(cuda_stream *self) {
-    if (self->cublaslt)
-        cublaslt.cublasLtDestroy(self->cublaslt);
 }
 
 static uint64_t fingerprint(void) {

@@ -50,7 +50,6 @@ VENDOR_CONSTANT(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2)
 
 VENDOR_FUNCTION(size_t, cublasLtGetVersion, void)
 VENDOR_FUNCTION(cublasStatus_t, cublasLtCreate, cublasLtHandle_t *)
-VENDOR_FUNCTION(cublasStatus_t, cublasLtDestroy, cublasLtHandle_t)
 VENDOR_FUNCTION(cublasStatus_t, cublasLtMatmulDescCreate, cublasLtMatmulDesc_t *,
                 cublasComputeType_t, cudaDataType_t)
 VENDOR_FUNCTION(cublasStatus_t, cublasLtMatmulDescDestroy, cublasLtMatmulDesc_t)

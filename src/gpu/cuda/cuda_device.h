@@ -17,6 +17,7 @@ typedef struct cuda_device {
     CUmodule modules[MODULE_COUNT]; /* NULL where it does not suit the card */
     CUfunction kernels[KERNEL_COUNT];
     mutex lock; /* guards attaching, loading kernels, idle streams, counters and recordings */
+    struct cublasLtContext *cublaslt; /* NULL until it is used; `lock` guards it too */
     bool has_kernels;
     cuda_stream *idle;
     int idle_count;
@@ -47,7 +48,6 @@ struct cuda_stream {
     CUevent marks[2]; /* by stream_mark; each is created at its first use */
     cuda_staging staging;
     int counter_set; /* its own among those of matmul_arguments.h, or -1 if none was free */
-    struct cublasLtContext *cublaslt; /* NULL until it is used */
     cuda_stream *next_idle;
 };
 

@@ -1,6 +1,5 @@
 /* CUDA streams, and the work that is queued on them. */
 #include "gpu/cuda/graph.h"
-#include "gpu/cuda/tactics.h"
 
 #include <stdlib.h>
 
@@ -29,7 +28,6 @@ static void destroy_stream(cuda_stream *self) {
     return_counter_set(cuda_device_of(&self->base), self->counter_set);
     CUcontext context = cuda_device_of(&self->base)->context;
     libcuda_enter(context);
-    cublaslt_leave_stream(self);
     for (size_t i = 0; i < COUNT_OF(self->marks); i++)
         if (self->marks[i])
             libcuda.cuEventDestroy_v2(self->marks[i]);

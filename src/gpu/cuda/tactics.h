@@ -10,9 +10,6 @@ extern const gpu_tactic mma_tactic, cublaslt_tactic, cudnn_tactic, cudnn_attenti
 extern const gpu_tactic *const cuda_tactics[TACTIC_COUNT];
 extern const gpu_tactic *const cuda_attention_tactics[TACTIC_COUNT];
 
-/* Frees what the library keeps for the stream, in the stream's context. */
-void cublaslt_leave_stream(cuda_stream *self);
-
 /* Queues a pass that applies the epilogue to the result in place, from operation `first` on. */
 sard_status cuda_run_epilogue(stream *queue, const gpu_matmul *work, int first, sard_error *error);
 
