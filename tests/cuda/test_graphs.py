@@ -100,6 +100,11 @@ def test_sards_second_pass_does_not_make_a_library_seem_movable(driver):
     assert driver["ran:epilogue_in_place"] > 0
 
 
+def test_a_recording_that_fails_at_distant_addresses_is_not_used(driver):
+    driver["pages:cudnn"] = 1
+    assert calls_of_third_run(driver, make_session(MODEL, **LIBRARIES))[3] == 1
+
+
 def test_the_handle_of_cublaslt_outlives_its_streams(driver):
     """Destroying one waits for the device, which spoils a capture on any thread."""
     driver.count("cublasLtCreate", "cublasLtDestroy", "cuStreamDestroy_v2", "ran:cublaslt")

@@ -33,6 +33,22 @@ static uint64_t verdict_key(const tactic_table *choices, const gpu_matmul *work)
     return has_rival ? hash_bytes(work, PROBLEM_BYTES, hash) : 0;
 }
 
+/* The recording's first addresses are still allocated, so one that goes on using them is harmless.
+ */
+static sard_status check_recording(const tactic_table *choices, tuned_problem *problem,
+                                   tactic_choice choice, sard_error *error) {
+    trial elsewhere;
+    sard_status status = trial_open(&elsewhere, choices, problem, error);
+    if (status == SARD_OK)
+        status = trial_check_recording(&elsewhere, choice, problem->recording);
+    trial_close(&elsewhere);
+    if (status != SARD_OK) {
+        choices->gpu->destroy_recording(choices->gpu, problem->recording);
+        problem->recording = NULL;
+    }
+    return status;
+}
+
 static sard_status record(const tactic_table *choices, tuned_problem *problem, tactic_choice choice,
                           sard_error *error) {
     trial data;
@@ -43,6 +59,8 @@ static sard_status record(const tactic_table *choices, tuned_problem *problem, t
         status =
             choices->gpu->record(data.queue, tactic_for(choices->gpu, &data.work, choice.tactic),
                                  &data.work, &problem->recording, error);
+    if (status == SARD_OK)
+        status = check_recording(choices, problem, choice, error);
     trial_close(&data);
     return status;
 }

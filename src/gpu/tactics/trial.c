@@ -53,6 +53,8 @@ sard_status trial_open(trial *t, const tactic_table *choices, const tuned_proble
 void trial_close(trial *t) {
     if (t->queue)
         t->gpu->base.close_stream(t->queue);
+    if (t->graph)
+        t->gpu->base.destroy_graph(&t->gpu->base, t->graph);
     buffer_release(t->block);
     buffer_release(t->host);
     buffer_release(t->samples);
@@ -61,6 +63,8 @@ void trial_close(trial *t) {
 }
 
 sard_status trial_run(trial *t, tactic_choice choice) {
+    if (t->graph)
+        return t->gpu->base.replay(t->queue, t->graph, t->error);
     t->work.variant = choice.variant;
     return tactic_run(t->queue, choice.tactic, &t->work, NULL, t->error);
 }
@@ -177,10 +181,10 @@ static sard_status sample(trial *t, tactic_choice choice, float *samples) {
     return SARD_OK;
 }
 
-static sard_status sample_expected(trial *t, int index) {
+static sard_status sample_expected(trial *t, tactic_choice judge, int index) {
     buffer *made;
     TRY(device_buffer_create(NULL, NULL, SAMPLE_BYTES, &made, t->error));
-    sard_status status = sample(t, (tactic_choice){.tactic = TACTIC_TILED}, made->data);
+    sard_status status = sample(t, judge, made->data);
     if (status == SARD_OK)
         t->expected[index] = made;
     else
@@ -188,14 +192,20 @@ static sard_status sample_expected(trial *t, int index) {
     return status;
 }
 
-sard_status trial_start(trial *t) {
+static const tactic_choice tiled = {.tactic = TACTIC_TILED};
+
+static sard_status start_with(trial *t, tactic_choice judge) {
     TRY(device_buffer_create(NULL, NULL, PATTERN * sizeof(double), &t->host, t->error));
     TRY(device_buffer_create(NULL, NULL, SAMPLE_BYTES, &t->samples, t->error));
-    simplify_epilogue(&t->work.arguments.epilogue);
     for (int i = 1; i < MAX_POINTERS; i++)
         if (count_of(t, i) > 0)
             TRY(fill(t, i));
-    return sample_expected(t, 0);
+    return sample_expected(t, judge, 0);
+}
+
+sard_status trial_start(trial *t) {
+    simplify_epilogue(&t->work.arguments.epilogue);
+    return start_with(t, tiled);
 }
 
 /* The narrowest of the factors and the result decides. */
@@ -228,7 +238,7 @@ static sard_status compare(const trial *t, int index) {
 
 static sard_status check_probe(trial *t, tactic_choice choice, int index, bool *differs) {
     if (!t->expected[index])
-        TRY(sample_expected(t, index));
+        TRY(sample_expected(t, tiled, index));
     TRY(sample(t, choice, t->samples->data));
     sard_status status = compare(t, index);
     *differs = status != SARD_OK;
@@ -247,5 +257,22 @@ sard_status trial_check(trial *t, tactic_choice choice, bool *differs) {
         TRY(write_start(t, special.pointer, special.count, NULL));
         TRY(status);
     }
+    return SARD_OK;
+}
+
+sard_status trial_check_recording(trial *t, tactic_choice choice, const gpu_recording *recording) {
+    const device *where = &t->gpu->base;
+    TRY(start_with(t, choice));
+    TRY(where->begin_graph(t->queue, t->error));
+    sard_status status = t->gpu->add_library_work(
+        t->queue, tactic_for(t->gpu, &t->work, choice.tactic), &t->work, recording, t->error);
+    if (status != SARD_OK) {
+        where->end_graph(t->queue, NULL, NULL);
+        return status;
+    }
+    TRY(where->end_graph(t->queue, &t->graph, t->error));
+    TRY(sample(t, choice, t->samples->data));
+    if (compare(t, 0) != SARD_OK)
+        return fail(t->error, SARD_UNSUPPORTED, "it gives another result at other addresses");
     return SARD_OK;
 }

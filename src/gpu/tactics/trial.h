@@ -14,6 +14,7 @@ typedef struct trial {
     buffer *block;                /* on the device: the operands and the workspace */
     buffer *host, *samples;       /* for the bytes on their way, and for a tactic's floats */
     buffer *expected[MAX_PROBES]; /* the tiled kernel's floats; NULL until they are needed */
+    cuda_graph *graph;            /* NULL, or what runs in place of any tactic */
     sard_error *error;
 } trial;
 
@@ -33,5 +34,9 @@ sard_status trial_run(trial *t, tactic_choice choice);
 /* Sets `*differs` if it fails because the result is wrong. A library must also treat NaN and
  * infinity as the tiled kernel does, or else it gives SARD_UNSUPPORTED. */
 sard_status trial_check(trial *t, tactic_choice choice, bool *differs);
+
+/* Moves a recording to this trial's addresses, and compares its result with that of a direct call.
+ * It takes the place of trial_start. SARD_UNSUPPORTED says that they differ. */
+sard_status trial_check_recording(trial *t, tactic_choice choice, const gpu_recording *recording);
 
 #endif

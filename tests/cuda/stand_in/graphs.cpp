@@ -71,6 +71,9 @@ CUresult enqueue_library(CUstream stream, const std::string &kind, const address
     uint64_t words[LIBRARY_WORDS] = {variable("scatters:" + kind) ? ++calls : 0};
     for (size_t i = 0; i < given.size() && !keeps; i++)
         words[1 + i] = uintptr_t(given[i]) >> shift;
+    bool has_page = variable("pages:" + kind) != 0;
+    if (has_page)
+        words[0] = uintptr_t(given[0]) >> 20;
     CUgraphNode_st node;
     node.kernel = {&function, 1, 1, 1, 32, 1, 1};
     (variable("packs:" + kind) ? node.kernel.extra : node.kernel.kernelParams) = node.listed;
@@ -81,6 +84,9 @@ CUresult enqueue_library(CUstream stream, const std::string &kind, const address
         for (size_t i = 0; i < count; i++)
             found.push_back(reinterpret_cast<void *>(
                 reinterpret_cast<const uint64_t *>(parameters)[1 + i] << shift));
+        if (has_page &&
+            *reinterpret_cast<const uint64_t *>(parameters) != uintptr_t(found[0]) >> 20)
+            return CUDA_SUCCESS;
         return body(keeps ? given : found);
     };
     return enqueue_node(stream, node);

@@ -104,6 +104,8 @@ struct CUgraph_st {
 // Queues a library's kernel, which finds its addresses in its parameters. These variables change
 // how it holds them: "packs:KIND" passes one buffer, "scatters:KIND" adds bytes that differ from
 // call to call, "hides:KIND" stores each address divided by 16, and "keeps:KIND" leaves them out.
+// With "pages:KIND", it also holds which mebibyte its first address is in, and does nothing if that
+// is wrong.
 using addresses = std::vector<const void *>;
 CUresult enqueue_library(CUstream stream, const std::string &kind, const addresses &given,
                          const std::function<CUresult(const addresses &)> &body);
