@@ -277,7 +277,7 @@ static const flag flags[] = {
 
 const command command_classify = {
     .name = "classify",
-    .summary = "Classify JPEG and PNG pictures, or folders of them",
+    .summary = "Classify pictures, or folders of them",
     .usage = "MODEL PATH... [--labels FILE] [--top N] [--sheet OUT.html]",
     .details = "The size, layout and type of the input come from the model. Where folders are\n"
                "named after labels, it reports the accuracy.\n\n"
