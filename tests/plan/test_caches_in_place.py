@@ -71,11 +71,14 @@ class Decoder:
         x = random_array([len(lengths), tokens, 32], self.dtype, seed=max(lengths))
         return {"x": x, "mask": mask.astype(np.int64)}
 
-    def step_in_place(self, feeds):
+    def step_in_place(self, feeds, y=None):
         binding = self.session.io_binding()
         for name, array in feeds.items():
             binding.bind_cpu_input(name, array)
-        binding.bind_output("y")
+        if y is None:
+            binding.bind_output("y")
+        else:
+            binding.bind_ortvalue_output("y", OrtValue.ortvalue_from_numpy(y))
         for past, present in CACHES.items():
             cache = OrtValue.ortvalue_from_numpy(self.caches[past])
             binding.bind_ortvalue_input(past, cache)
@@ -118,7 +121,7 @@ def test_a_token_writes_one_slot_and_binds_nothing(tmp_path, form, dtype):
         assert set(runs[-1]) <= {"shape", "cast", "attention"}
 
 
-def test_a_cache_evicts_in_place(tmp_path):
+def test_a_cache_that_evicts_may_be_bound_to_its_past(tmp_path):
     decoder, whole = Decoder(BODIES["evicting"], tmp_path, 7), Decoder(GROUPED, tmp_path, 40)
     whole.model = make_model(GROUPED.replace("do_rotary", "local_window_size=5, do_rotary"))
     caches = whole.caches
@@ -128,6 +131,18 @@ def test_a_cache_evicts_in_place(tmp_path):
         caches = dict(zip(CACHES, presents, strict=True))
         assert_close(decoder.step_in_place(feeds), y, atol=1e-5)
     assert decoder.binding_runs() == [0, 1, 11]
+
+
+@pytest.mark.parametrize("tokens", [1, 3])
+def test_a_run_that_fails_evicts_nothing(tmp_path, tokens):
+    decoder = Decoder(BODIES["evicting"], tmp_path, 7)
+    feeds = decoder.feeds(tokens, [8, 8])
+    before = {name: cache.copy() for name, cache in decoder.caches.items()}
+    with pytest.raises(InvalidArgument, match="is bound to"):
+        decoder.step_in_place(feeds, y=np.zeros((2, tokens + 1, 32), np.float32))
+    assert_same_bits(list(decoder.caches.values()), list(before.values()))
+    y = decoder.step_in_place(feeds)
+    assert_same_bits([y, *decoder.caches.values()], run_sard(decoder.model, feeds | before))
 
 
 READS_THE_PAST = GROUPED.replace("y, present_key", "o, present_key") + (

@@ -6,14 +6,17 @@
 #include "plan/bind/journal.h"
 
 /* Returns the input of the graph whose memory may also be this output's, or NULL. The node that
- * makes the output changes only some of that input, and no other node reads its contents. */
+ * makes the output changes only some of that input, and no other node reads its contents.
+ *
+ * A run that fails may be tried again, and so is a stage on a device in which a value overflows. A
+ * cache that evicts would then move its keys twice, so it is never overwritten. */
 static const value *overwritable_past(const value *present) {
     const node *n = present->producer;
     const value *past = n && n->op == &op_tensor_scatter ? n->inputs[0] : NULL;
     for (int role = ATTENTION_KEY; n && n->op == &op_group_query_attention &&
                                    role <= ATTENTION_VALUE && role < n->output_count;
          role++)
-        if (n->outputs[role] == present)
+        if (n->outputs[role] == present && !node_int(n, "sliding_window_cache"))
             past = attention_input(n, past_of(role));
     if (!past || past->producer || past->is_constant)
         return NULL;
@@ -23,13 +26,9 @@ static const value *overwritable_past(const value *present) {
     return readers == 1 ? past : NULL;
 }
 
-/* A stage on a device runs again if a value overflows, and a cache must not evict twice. */
 int program_overwritable_input(const program *prepared, int result) {
-    const value *present = prepared->main->source->results->inputs[result];
-    const value *past = overwritable_past(present);
-    if (!past || (prepared->device && node_int(present->producer, "sliding_window_cache")))
-        return -1;
-    return prepared->main->slots[past->id];
+    const value *past = overwritable_past(prepared->main->source->results->inputs[result]);
+    return past ? prepared->main->slots[past->id] : -1;
 }
 
 bool shares_past(const subgraph_plan *sub, const stage_value *leaving, const tensor *frame,
