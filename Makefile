@@ -157,5 +157,5 @@ wheel:
 	@$(ENVIRONMENT) manylinux >/dev/null
 	$(CACHE)/manylinux/bin/python scripts/build_wheel.py
 
-test-install: dev-environment wheel
+test-install: dev-environment all wheel
 	$(DEV)/python -m pytest tests/install $(ARGS)

@@ -46,6 +46,11 @@ function(compile_cuda_module name least most)
     list(APPEND codes compute_${least})
   endif()
   list(JOIN codes "," codes)
+  # The smallest form saves a quarter, but only the drivers for CUDA 13 are all sure to read it.
+  set(compression -Xfatbin=-compress-all)
+  if(CUDA_TOOLKIT_MAJOR GREATER_EQUAL 13)
+    list(APPEND compression --compress-mode=size)
+  endif()
   # The log has ptxas's account of each kernel's registers, which a test reads.
   set(stem ${CMAKE_CURRENT_BINARY_DIR}/cuda_${name})
   add_custom_command(
@@ -53,7 +58,7 @@ function(compile_cuda_module name least most)
     BYPRODUCTS ${stem}.log
     COMMAND sh -c "\"$@\" > \"$0\" 2>&1 || { cat \"$0\"; exit 1; }" ${stem}.log
             ${nvcc} --fatbin -O3 -std=c++17 -arch=compute_${least} -code=${codes}
-            -Xfatbin=-compress-all -Xptxas=-v -I${CMAKE_CURRENT_SOURCE_DIR} -MD -MF ${stem}.d
+            ${compression} -Xptxas=-v -I${CMAKE_CURRENT_SOURCE_DIR} -MD -MF ${stem}.d
             ${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda/kernels/${name}.cu -o ${stem}.fatbin
     DEPFILE ${stem}.d
     COMMENT "Compiling the CUDA module ${name} for ${codes}"
