@@ -232,8 +232,9 @@ typedef void sard_fallback_function(void *user, const char *provider_name, const
 SARD_API void sard_options_set_fallback(sard_options *options, sard_fallback_function *function,
                                         void *user);
 
-/* Copies one run's inputs, given as to sard_run, for sard_build to calibrate int8 or int4 on. NaN
- * and infinities are refused. An input with a default keeps that default. */
+/* Copies one run's inputs, given as to sard_run, for sard_build to calibrate int8 or int4 on. Those
+ * that follow from the others, such as empty caches, may be NULL. NaN and infinities are refused.
+ * An input with a default keeps that default. */
 SARD_API sard_status sard_options_add_sample(sard_options *options,
                                              const sard_tensor *const *inputs, size_t input_count,
                                              sard_error *error);
@@ -357,9 +358,13 @@ typedef enum sard_rows {
 SARD_API sard_rows sard_model_rows(const sard_model *model, const char **reason);
 
 typedef enum sard_completion {
-    SARD_COMPLETE_DERIVED =
-        0,                /* only what follows from the others: empty caches, masks and so on */
-    SARD_COMPLETE_ALL = 1 /* the rest too, with seeded random values of the right kind */
+    /* Only what follows from the others: empty caches, masks and so on. */
+    SARD_COMPLETE_DERIVED = 0,
+    /* The rest too, with seeded random values of the right kind. */
+    SARD_COMPLETE_ALL = 1,
+    /* Only a decoder's tokens: it is run to generate a few short texts, whatever `sizes` says. A
+     * model that has no cache, or needs more than tokens, gets nothing. */
+    SARD_COMPLETE_TEXT = 2
 } sard_completion;
 
 /* Makes values for required inputs that are NULL in `inputs`, which has an entry for each of the

@@ -107,7 +107,7 @@ static sard_status compare(const session *source, size_t index, const sard_tenso
 }
 
 static sard_status invent_inputs(session *source, accuracy *result, sard_error *error) {
-    TRY(sard_model_complete_inputs(source->model, NULL, (sard_completion)2, source->inputs,
+    TRY(sard_model_complete_inputs(source->model, NULL, SARD_COMPLETE_TEXT, source->inputs,
                                    source->notes, error));
     for (size_t i = 0; i < source->input_count; i++)
         result->count += source->inputs[i] ? sard_tensor_count(source->inputs[i]) : 0;

@@ -32,7 +32,7 @@ sard_status sard_model_complete_inputs(const sard_model *model, const sard_optio
                                        const char **notes, sard_error *error) {
     REQUIRE(model);
     REQUIRE(inputs);
-    if (extent == (sard_completion)2) {
+    if (extent == SARD_COMPLETE_TEXT) {
         thread_pool pool = {.threads = run_settings_threads(&model->run),
                             .timeout = model->run.timeout};
         return inputs_generate_text(model->prepared, &pool, 0, inputs, notes, error);
