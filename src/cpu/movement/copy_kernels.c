@@ -77,9 +77,9 @@ ALWAYS_INLINE void transpose_small_square(uint8_t *to, int64_t to_stride, const 
     UNROLL
     for (int64_t r = 0; r < side; r++)
         memcpy(&rounds[0][r], from + r * from_stride * size, SQUARE_BYTES);
-    int round = 0;
+    const int last = __builtin_ctz((unsigned)side);
     UNROLL
-    for (; 1 << round < side; round++) {
+    for (int round = 0; round < last; round++) {
         UNROLL
         for (int r = 0; r < side; r++)
             rounds[round + 1][r] =
@@ -87,7 +87,7 @@ ALWAYS_INLINE void transpose_small_square(uint8_t *to, int64_t to_stride, const 
     }
     UNROLL
     for (int64_t c = 0; c < side; c++)
-        memcpy(to + c * to_stride * size, &rounds[round][c], SQUARE_BYTES);
+        memcpy(to + c * to_stride * size, &rounds[last][c], SQUARE_BYTES);
 }
 
 #endif
