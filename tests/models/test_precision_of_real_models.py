@@ -84,9 +84,9 @@ def test_products_stay_on_the_device(model, sample, precision, tmp_path):
     else:
         sard.build(model.path, path, precision=precision)
     # A last bit can move an activation to the next of its 256 steps, and later layers follow.
-    # With bf16 only the device rounds activations to 8 bits, and with int4 only the CPU does.
-    cosine = {"int8": 0.99, "calibrated": 0.99, "int4": 0.99, "bf16": 0.9999}.get(
-        precision, 0.99999
-    )
-    print("on the host:", check_on_device(path, feeds, cosine))
+    # With bf16 only the device rounds activations to 8 bits. With int4 only the CPU does, but not
+    # at the level `basic`.
+    cosine = {"int8": 0.99, "calibrated": 0.99, "bf16": 0.9999}.get(precision, 0.99999)
+    level = "basic" if precision == "int4" else "all"
+    print("on the host:", check_on_device(path, feeds, cosine, level))
     path.unlink()

@@ -15,12 +15,12 @@ def least_cosine(a, b):
     return np.min(np.sum(a * b, 1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
 
 
-def check_on_device(path, feeds, cosine):
-    """Every product runs on the device, and the first output agrees with the CPU's. Returns the
-    operators that ran on the host."""
+def check_on_device(path, feeds, cosine, level="all"):
+    """Every product runs on the device, and the first output agrees with the CPU's at that
+    optimisation level. Returns the operators that ran on the host."""
     steps = [s for s in steps_run(path, feeds, provider=PROVIDER) if s["kernel"] not in TRANSFERS]
     products = [step for step in steps if any(name in step["op_name"] for name in PRODUCTS)]
     assert {step["provider"] for step in products} == {PROVIDER}
     on_device = run_sard(path, feeds, provider=PROVIDER)[0]
-    assert least_cosine(on_device, run_sard(path, feeds)[0]) >= cosine
+    assert least_cosine(on_device, run_sard(path, feeds, level)[0]) >= cosine
     return [step["op_name"] for step in steps if step["provider"] != PROVIDER]
