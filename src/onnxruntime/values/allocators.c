@@ -131,13 +131,25 @@ typedef struct own_allocator {
     const device *where; /* NULL for the host */
 } own_allocator;
 
+/* Blocks this large are mostly key-value caches, which their program clears at once. */
+#define LEAST_FILLED_BLOCK ((size_t)4 << 20)
+
+static void *allocate_on_host(size_t size) {
+    if (size < LEAST_FILLED_BLOCK)
+        return memory_allocate(NULL, size);
+    void *block = memory_allocate_lasting(NULL, size);
+    if (block)
+        memory_expect_filling(block);
+    return block;
+}
+
 static void *own_allocate(OrtAllocator *self, size_t size) {
     const device *where = ((own_allocator *)self)->where;
     void *block;
     if (size == 0)
         return NULL;
     if (!where)
-        return memory_allocate(NULL, size);
+        return allocate_on_host(size);
     return where->allocate(where, size, &block, NULL) == SARD_OK ? block : NULL;
 }
 
