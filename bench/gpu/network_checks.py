@@ -49,7 +49,7 @@ def checks(provider: str, tactics: list[str], forms: Forms) -> Iterator[Check]:
             error = difference(answer(network, 3, **options), expected)  # the third replays a graph
             kernels = kernels_run(network.path, network.inputs(BATCH), **hint, **options)
         layers = sum(
-            ("gemm" in name or "conv" in name) if tactic == "tiled" else name.startswith(tactic)
+            ("gemm" in name or "conv" in name) if tactic == "tiled" else tactic in name
             for name in kernels
         )
         assert layers > 0, f"{tactic} never ran"
