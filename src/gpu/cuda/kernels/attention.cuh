@@ -4,8 +4,6 @@
  * keys arrive while the weights multiply the values, and the values while the scores are made. */
 #include "gpu/cuda/kernels/instructions.cuh"
 
-#include <cuda_bf16.h>
-
 #include "gpu/kernels/attention/arguments.h"
 #include "gpu/kernels/attention/keys.cl"
 #include "gpu/kernels/epilogue.cl"
@@ -17,25 +15,12 @@
 typedef float block_scores[FLASH_SIDE / 8][4];
 
 FUNCTION float exponential(float x) {
-#ifdef __CUDA_ARCH__
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504F));
-    return x;
-#else
-    return expf(x);
-#endif
+    return fast_exp2(x * 1.44269504F);
 }
 
 /* Weights are from 0 to 1, so they cannot overflow. */
 template <int type> FUNCTION unsigned pack_weights(float low, float high) {
-    unsigned bits;
-    if constexpr (type == GPU_FLOAT16) {
-        __half2 pair = __floats2half2_rn(low, high);
-        memcpy(&bits, &pair, sizeof bits);
-    } else {
-        __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
-        memcpy(&bits, &pair, sizeof bits);
-    }
-    return bits;
+    return type == GPU_FLOAT16 ? pack_halves(low, high) : pack_bfloats(low, high);
 }
 
 /* A tile has 64 lines of `size` elements in chunks of eight. The chunks are permuted so that eight
