@@ -31,7 +31,7 @@ void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments 
     gpu_matmul whole = {.arguments = *problem, .is_convolution = is_convolution};
     if (!is_mixed && gpu_emit_tactic(b, s, work, &whole))
         return;
-    gpu_launch tiles = tiles_choose(gpu_of(s->provider), KERNEL_gemm_64, is_convolution, problem);
+    gpu_launch tiles = tiles_choose(gpu_of(s->provider), is_convolution, problem);
     work->kernel = tiles.kernel;
     work->groups = tiles.groups;
     gpu_emit_in_parts(b, work, problem, is_convolution, problem, sizeof *problem);

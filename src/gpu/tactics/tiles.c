@@ -50,14 +50,13 @@ static gpu_launch choose_gemv(const gpu_device *gpu, matmul_arguments *problem) 
                         .argument_size = sizeof *problem};
 }
 
-gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolution,
-                        matmul_arguments *problem) {
+gpu_launch tiles_choose(const gpu_device *gpu, bool is_convolution, matmul_arguments *problem) {
     if (!is_convolution && prefers_gemv(problem))
         return choose_gemv(gpu, problem);
     bool is_large = prefers_large_tile(problem, gpu->processors);
     int64_t tiles = count_tiles(problem, is_large ? LARGE_SIDE : SMALL_SIDE);
     split_depth(problem, tiles, gpu->processors, LEAST_PART_DEPTH);
-    return (gpu_launch){.kernel = first + 2 * is_convolution + is_large,
+    return (gpu_launch){.kernel = KERNEL_gemm_64 + 2 * is_convolution + is_large,
                         .groups = (uint32_t)(tiles * problem->parts),
                         .arguments = problem,
                         .argument_size = sizeof *problem};
@@ -90,10 +89,11 @@ sard_status tiles_run_epilogue(stream *queue, gpu_kernel kernel, const parts_arg
     return ((const gpu_device *)queue->owner)->launch(queue, &pass, error);
 }
 
-sard_status tiles_run(stream *queue, gpu_kernel first, const gpu_matmul *work, sard_error *error) {
+/* Without a workspace, the depth is not split. */
+static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error) {
     const gpu_device *gpu = (const gpu_device *)queue->owner;
     matmul_arguments problem = work->arguments;
-    gpu_launch pass = tiles_choose(gpu, first, work->is_convolution, &problem);
+    gpu_launch pass = tiles_choose(gpu, work->is_convolution, &problem);
     memcpy(pass.pointers, work->pointers, sizeof pass.pointers);
     if (problem.parts == 1 || !work->workspace) {
         pass.groups /= (uint32_t)problem.parts;
@@ -109,13 +109,9 @@ sard_status tiles_run(stream *queue, gpu_kernel first, const gpu_matmul *work, s
 
 static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
     matmul_arguments p = work->arguments;
-    tiles_choose(gpu, KERNEL_gemm_64, work->is_convolution, &p);
+    tiles_choose(gpu, work->is_convolution, &p);
     *workspace = p.parts == 1 ? 0 : sizeof(float) * p.parts * p.batches.count * p.rows * p.columns;
     return true;
-}
-
-static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error) {
-    return tiles_run(queue, KERNEL_gemm_64, work, error);
 }
 
 const gpu_tactic tiled_tactic = {.accepts = accepts, .run = run};

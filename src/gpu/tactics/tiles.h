@@ -1,13 +1,11 @@
-/* Divides a matmul's result into tiles, for the tiled kernels and for those on tensor cores. */
+/* Divides a matmul's result into tiles, for the tiled kernels. */
 #ifndef GPU_TACTICS_TILES_H
 #define GPU_TACTICS_TILES_H
 
 #include "gpu/tactics/tactic.h"
 
-/* Splits the problem's depth into parts, and chooses the kernel and its work-groups. `first` is the
- * first of four kernels: GEMM with small tiles and with large ones, then convolution likewise. */
-gpu_launch tiles_choose(const gpu_device *gpu, gpu_kernel first, bool is_convolution,
-                        matmul_arguments *problem);
+/* Splits the problem's depth into parts, and chooses the kernel and its work-groups. */
+gpu_launch tiles_choose(const gpu_device *gpu, bool is_convolution, matmul_arguments *problem);
 
 /* Splits the depth for a kernel that has only small tiles, and gives its work-groups. */
 int64_t tiles_choose_small(const gpu_device *gpu, matmul_arguments *problem);
@@ -18,9 +16,6 @@ parts_arguments matmul_as_matrix(const matmul_arguments *problem, bool is_convol
 /* Queues a kernel that applies the epilogue in a second pass. `from` is its pointer 1. */
 sard_status tiles_run_epilogue(stream *queue, gpu_kernel kernel, const parts_arguments *matrix,
                                const gpu_matmul *work, void *from, sard_error *error);
-
-/* Queues the matmul. Without a workspace, its depth is not split. */
-sard_status tiles_run(stream *queue, gpu_kernel first, const gpu_matmul *work, sard_error *error);
 
 extern const gpu_tactic tiled_tactic;
 
