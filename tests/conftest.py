@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from scripts import telemetry
@@ -22,3 +23,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("sard")
+
+
+@pytest.fixture(scope="module")
+def seeded():
+    """Random operators without a seed draw the same numbers on every run of the module."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sard._process._seed", 0)
+        yield

@@ -57,7 +57,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def suite(tmp_path_factory):
+def suite(tmp_path_factory, seeded):
+    """Unseeded, Bernoulli's ten draws would equal numpy's about once in 160 runs."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ONNX_MODELS", str(tmp_path_factory.mktemp("light")))
         yield Suite(Backend).tests

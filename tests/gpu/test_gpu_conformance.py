@@ -7,7 +7,7 @@ from support.gpu import GpuBackend
 
 
 @pytest.fixture(scope="module")
-def suite():
+def suite(seeded):
     return Suite(GpuBackend).tests
 
 
