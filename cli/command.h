@@ -51,6 +51,7 @@ extern const command command_build;
 extern const command command_classify;
 extern const command command_inspect;
 extern const command command_providers;
+extern const command command_pull;
 extern const command command_run;
 extern const command command_serve;
 extern const command command_trtexec;

@@ -5,8 +5,17 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &command_run,    &command_classify,  &command_bench, &command_build,   &command_inspect,
-    &command_verify, &command_providers, &command_serve, &command_trtexec, NULL,
+    &command_run,
+    &command_classify,
+    &command_bench,
+    &command_build,
+    &command_inspect,
+    &command_verify,
+    &command_providers,
+    &command_serve,
+    &command_trtexec,
+    &command_pull,
+    NULL,
 };
 
 static void print_overview(FILE *stream) {

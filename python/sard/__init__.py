@@ -7,6 +7,7 @@ from ._classifier import ONNXClassifierWrapper
 from ._devices import OrtDevice, OrtDeviceVendorId
 from ._errors import MemoryExceeded, TimeoutExceeded
 from ._gpux import GPUXRuntime
+from ._hub import pull
 from ._inert import (
     OrtAllocatorType,
     OrtArenaCfg,
@@ -69,6 +70,7 @@ __all__ = [
     "get_device",
     "get_version_string",
     "preload_dlls",
+    "pull",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_global_thread_pool_sizes",

@@ -1,4 +1,4 @@
-"""Starts the `sard` program that the package carries."""
+"""Starts the `sard` program that the package carries. Only `sard pull` is written in Python."""
 
 import os
 import signal
@@ -19,6 +19,12 @@ The Python package works without them."""
 
 
 def main() -> None:
+    words = ["pull", "--help"] if sys.argv[1:] == ["help", "pull"] else sys.argv[1:]
+    if words[:1] == ["pull"]:
+        from ._hub import command
+
+        command.main(words[1:])
+        return
     if not PROGRAM.is_file():
         sys.exit(_MISSING)
     # Python ignores these, and the program would inherit that.

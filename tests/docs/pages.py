@@ -7,8 +7,8 @@ from support.command import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
-# The development environment lacks these packages, so tests/models runs the blocks that use them.
-NEEDS_DOWNLOADS = re.compile(r"^(import|from) (torch|huggingface_hub)\b", re.MULTILINE)
+# tests/models runs the blocks that need PyTorch or Hugging Face.
+NEEDS_DOWNLOADS = re.compile(r"^(import|from) torch\b|\bsard\.pull\(", re.MULTILINE)
 
 
 def name_of(page):

@@ -14,6 +14,7 @@ from unittest import mock
 
 from bench import catalogue, rows
 from bench.__main__ import parse_arguments
+from sard._hub.command import parser as pull_parser
 from support.command import BUILD, PROGRAM, ROOT
 from support.server import serving
 
@@ -99,12 +100,17 @@ class Runner(contextlib.ExitStack):
                         self._environment[name] = text.replace("$HOME", str(self._folder))
                 case ["make", *arguments]:
                     check_make(*arguments)
-                case ["pip", "install", "." | "./drop-in", *_]:
+                case ["pip", "install", "." | ".[hub]" | ".[torch]" | "./drop-in", *_]:
                     pass  # `make test-install` does.
                 case ["python", "-m", "bench.catalogue", *names]:
                     assert set(names) <= set(catalogue.RECIPES)
                 case ["python", "-m", "bench.steps", *names]:
                     assert rows.select(names)
+                case ["sard", "pull", *arguments]:
+                    pull_parser().parse_intermixed_args(arguments)  # tests/models fetches.
+                case ["sard", *_] if "$(sard pull " in line:
+                    self.sh(re.search(r"\$\((.*)\)", line)[1])
+                    self.sh(re.sub(r"\$\(.*\)", "minilm.onnx", line))
                 case ["sard", "serve", model, *flags]:
                     server = serving(self._folder / model, *(f for f in flags if f != "&"))
                     self._address = self.enter_context(server).address

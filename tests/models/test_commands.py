@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bench import catalogue
+from support import run_python
 from support.command import sard, sard_json
 
 ONCE = ("--runs=1", "--warmup=0")
@@ -74,3 +75,9 @@ def test_made_up_inputs_take_the_work_of_real_ones(model, tmp_path):
     work = [sum(step["ms"] * step["gflops"] for step in report["steps"]) for report in (made, real)]
     assert work[1] > 0
     assert work[0] == pytest.approx(work[1], rel=0.25)
+
+
+def test_pull_and_one_more_command_give_a_benchmark(tmp_path):
+    pulled = run_python("-m", "sard", "pull", "Xenova/all-MiniLM-L6-v2", cwd=tmp_path)
+    assert pulled.returncode == 0, pulled.stderr
+    assert "Latency" in sard("bench", pulled.stdout.strip(), "--runs", 2, cwd=tmp_path).stdout
