@@ -74,6 +74,14 @@ sard_tensor *array_to_handle(PyObject *array, const char *name, PyObject **owner
 /* An array, list, dict or None for `handle`, which is `holder`'s or an item of it. */
 PyObject *handle_to_python(const sard_tensor *handle, tensor_object *holder);
 
+/* checksum.c */
+
+PyObject *checksum_of_ranges(PyObject *module, PyObject *arguments);
+
+/* openmp.c */
+
+PyObject *call_with_openmp_parked(PyObject *module, PyObject *arguments);
+
 /* dlpack.c */
 
 PyObject *tensor_to_dlpack(PyObject *self, PyObject *unused);

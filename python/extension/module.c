@@ -16,6 +16,9 @@ static PyObject *provider_status(PyObject *module, PyObject *arguments) {
 static PyMethodDef functions[] = {
     {"provider_status", provider_status, METH_VARARGS, "Whether it works, and its description."},
     {"build", model_build, METH_VARARGS, "Writes an engine or an ONNX file, as sard_build."},
+    {"checksum", checksum_of_ranges, METH_VARARGS, "Of the host's memory at some addresses."},
+    {"call_with_openmp_parked", call_with_openmp_parked, METH_VARARGS,
+     "Calls a function while the other threads of an OpenMP team sleep."},
     {"set_log", set_log, METH_VARARGS, "Sends messages of a level and above to a function."},
     {"set_main_thread", set_main_thread, METH_O, "Names the thread that handles signals."},
     {NULL},

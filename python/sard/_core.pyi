@@ -1,10 +1,12 @@
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, final
+from typing import Any, Self, TypeVar, final
 
 from typing_extensions import disjoint_base
 
 from ._element_types import Array
 from ._ports import Port
+
+_Result = TypeVar("_Result")
 
 VERSION: str
 
@@ -74,6 +76,10 @@ def build(
     samples: tuple[tuple[Tensor | None, ...], ...],
     /,
 ) -> None: ...
+def checksum(addresses: tuple[int, ...], sizes: tuple[int, ...], threads: int, /) -> int: ...
+def call_with_openmp_parked(
+    function: Callable[[], _Result], gomp_parallel: int, threads: int, /
+) -> _Result: ...
 def provider_status(name: str, /) -> tuple[bool, str]: ...
 def set_log(function: Callable[[int, str], object], level: int, /) -> None: ...
 def set_main_thread(identifier: int, /) -> None: ...

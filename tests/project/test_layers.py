@@ -104,7 +104,7 @@ def test_programs_use_only_the_public_headers():
         f"{file} includes {name}"
         for folder in ("include", "python", "examples")
         for file, name, _ in included_layers(ROOT / folder)
-        if not (folder == "python" and name.startswith("base/os/"))
+        if not (folder == "python" and name.startswith(("base/os/", "base/thread_pool.h")))
     ]
     assert offences == []
 
