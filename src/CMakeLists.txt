@@ -44,7 +44,7 @@ set(objects $<TARGET_OBJECTS:sard_objects> $<TARGET_OBJECTS:sard_onnxruntime_obj
 set_source_files_properties(
   base/element.c base/walk.c ops/elementwise/binary.c ops/elementwise/unary.c
   ops/elementwise/where.c ops/image/resize_kernel.c ops/generate/random.c ops/generate/range.c ops/ml/scaling.c
-  ops/quantized/gather_block_quantized.c
+  ops/quantized/gather_block_quantized.c ops/quantized/conv.c ops/quantized/matmul.c ops/nn/conv_transpose.c
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
 set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})

@@ -52,8 +52,10 @@ float minifloat_decode(sard_type type, uint32_t code) {
     else if (exponent == 0)
         number = magnitude * power_of_two(1 - f->bias - f->mantissa_bits);
     else
-        number = (one + magnitude % one) * power_of_two(exponent - f->bias - f->mantissa_bits);
-    return (float)(code & f->sign ? -number : number);
+        number =
+            (one | (magnitude & (one - 1))) * power_of_two(exponent - f->bias - f->mantissa_bits);
+    /* A branch on the sign would be mispredicted for every second weight. */
+    return copysignf((float)number, (float)-(int32_t)(code & f->sign));
 }
 
 static uint32_t encode_exponent_only(double number, bool saturate) {

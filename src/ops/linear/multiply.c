@@ -1,9 +1,12 @@
 #include "ops/linear/multiply.h"
 
+#include "base/os/machine.h"
+
 #include <string.h>
 
 /* Columns whose sums stay in registers together. It divides TILE_SIZE. */
 #define STRIP 8
+#define MOST_STRIP_ROWS 4
 
 void tile_load(tile *part, const tensor *source, int64_t offset, int64_t pitch, bool transposed) {
     int64_t lines = transposed ? part->columns : part->rows;
@@ -13,15 +16,15 @@ void tile_load(tile *part, const tensor *source, int64_t offset, int64_t pitch, 
         union {
             double reals[TILE_SIZE];
             int64_t integers[TILE_SIZE];
-        } wide;
+        } column;
         if (type_is_float(source->type))
-            elements_read_float64(source->type, source->data, offset, length, wide.reals);
+            elements_read_float64(source->type, source->data, offset, length,
+                                  transposed ? column.reals : part->reals[line]);
         else
-            elements_read_int64(source->type, source->data, offset, length, wide.integers);
-        if (!transposed)
-            memcpy(part->reals[line], wide.reals, (size_t)length * sizeof(double));
+            elements_read_int64(source->type, source->data, offset, length,
+                                transposed ? column.integers : part->integers[line]);
         for (int64_t i = 0; transposed && i < length; i++)
-            memcpy(&part->reals[i][line], &wide.reals[i], sizeof(double));
+            memcpy(&part->reals[i][line], &column.reals[i], sizeof(double));
     }
 }
 
@@ -36,19 +39,48 @@ void matmul_store(const tiled_matmul *job, tile *sums) {
     }
 }
 
-static void add_reals(tile *sums, const tile *left, const tile *right) {
-    for (int64_t column = 0; column < sums->columns; column += STRIP) {
-        for (int64_t i = 0; i < sums->rows; i++) {
-            double strip[STRIP];
-            memcpy(strip, &sums->reals[i][column], sizeof strip);
-            for (int64_t k = 0; k < left->columns; k++) {
+/* Adds to `height` rows of a strip. Each sum takes its products in the order of the depth. */
+static inline __attribute__((always_inline)) void add_to_strip(tile *sums, const tile *left,
+                                                               const tile *right, int64_t row,
+                                                               int64_t column, int height) {
+    double strip[MOST_STRIP_ROWS][STRIP];
+#pragma GCC unroll 32
+    for (int n = 0; n < height * STRIP; n++)
+        strip[n / STRIP][n % STRIP] = sums->reals[row + n / STRIP][column + n % STRIP];
+    for (int64_t k = 0; k < left->columns; k++) {
+#pragma GCC unroll 4
+        for (int i = 0; i < height; i++) {
 #pragma GCC unroll 8
-                for (int j = 0; j < STRIP; j++)
-                    strip[j] += left->reals[i][k] * right->reals[k][column + j];
-            }
-            memcpy(&sums->reals[i][column], strip, sizeof strip);
+            for (int j = 0; j < STRIP; j++)
+                strip[i][j] += left->reals[row + i][k] * right->reals[k][column + j];
         }
     }
+#pragma GCC unroll 32
+    for (int n = 0; n < height * STRIP; n++)
+        sums->reals[row + n / STRIP][column + n % STRIP] = strip[n / STRIP][n % STRIP];
+}
+
+static inline __attribute__((always_inline)) void add_strips(tile *sums, const tile *left,
+                                                             const tile *right, int height) {
+    for (int64_t column = 0; column < sums->columns; column += STRIP) {
+        int64_t row = 0;
+        for (; row + height <= sums->rows; row += height)
+            add_to_strip(sums, left, right, row, column, height);
+        for (; row < sums->rows; row++)
+            add_to_strip(sums, left, right, row, column, 1);
+    }
+}
+
+#ifdef __x86_64__
+/* The same loops in wider registers. Without FMA, they give the same bits. */
+__attribute__((target("avx2"))) static void add_reals_avx2(tile *sums, const tile *left,
+                                                           const tile *right) {
+    add_strips(sums, left, right, MOST_STRIP_ROWS);
+}
+#endif
+
+static void add_reals(tile *sums, const tile *left, const tile *right) {
+    add_strips(sums, left, right, 2);
 }
 
 static void add_integers(tile *sums, const tile *left, const tile *right) {
@@ -85,6 +117,7 @@ static void clear_from(tile *part, int64_t first) {
 
 typedef struct matmul_work {
     const tiled_matmul *job;
+    void (*add_products)(tile *sums, const tile *left, const tile *right);
     tile (*tiles)[3];
     bool tiles_by_task; /* there are fewer tasks than threads */
 } matmul_work;
@@ -106,10 +139,7 @@ static void multiply_tile(const void *arguments, int64_t index, int worker) {
         job->load_left(job, left);
         job->load_right(job, right);
         clear_from(right, right->columns);
-        if (type_is_float(job->call->outputs[0]->type))
-            add_reals(sums, left, right);
-        else
-            add_integers(sums, left, right);
+        work->add_products(sums, left, right);
     }
     job->store(job, sums);
 }
@@ -119,6 +149,12 @@ sard_status matmul_run(const tiled_matmul *job) {
     int64_t tasks =
         job->batches * divide_up(job->rows, TILE_SIZE) * divide_up(job->columns, TILE_SIZE);
     matmul_work work = {.job = job, .tiles_by_task = tasks < runtime->pool->threads};
+    bool holds_reals = job->holds_reals || type_is_float(job->call->outputs[0]->type);
+    work.add_products = holds_reals ? add_reals : add_integers;
+#ifdef __x86_64__
+    if (holds_reals && machine_features() & FEATURE_AVX2)
+        work.add_products = add_reals_avx2;
+#endif
     size_t sets = (size_t)min_i64(tasks, runtime->pool->threads);
     if (!(work.tiles = memory_allocate(runtime->account, sets * sizeof *work.tiles)))
         return fail_memory(job->call->error);

@@ -1,18 +1,20 @@
-/* The plain matmul behind MatMul, Gemm and the convolutions. It widens one tile at a time,
- * so weights are never copied whole, and sums in float64 or in wrapping 64-bit integers. */
+/* The plain matmul behind MatMul, Gemm, their quantised forms and Conv. It widens one tile at a
+ * time, so weights are never copied whole, and sums in float64 or in wrapping 64-bit integers. */
 #ifndef OPS_LINEAR_MULTIPLY_H
 #define OPS_LINEAR_MULTIPLY_H
 
 #include "ops/core/op.h"
 
 #define TILE_SIZE 64
+/* The padding keeps the elements of a column from sharing a few sets of the cache. */
+#define TILE_PITCH (TILE_SIZE + 8)
 
 /* `rows` by `columns` elements of matrix number `batch`, from `row` and `column` on. */
 typedef struct tile {
     int64_t batch, row, column, rows, columns;
     union {
-        double reals[TILE_SIZE][TILE_SIZE];
-        int64_t integers[TILE_SIZE][TILE_SIZE];
+        double reals[TILE_SIZE][TILE_PITCH];
+        int64_t integers[TILE_SIZE][TILE_PITCH];
     };
 } tile;
 
@@ -22,13 +24,14 @@ typedef struct tiled_matmul tiled_matmul;
 struct tiled_matmul {
     const op_call *call;
     const void *context;
+    bool holds_reals; /* even if the result is of integers */
     int64_t batches, rows, depth, columns;
     void (*load_left)(const tiled_matmul *job, tile *part);
     void (*load_right)(const tiled_matmul *job, tile *part);
     void (*store)(const tiled_matmul *job, tile *sums);
 };
 
-/* Tiles hold integers if the call's first output does. */
+/* Tiles hold integers if the call's first output does, unless `holds_reals` is set. */
 sard_status matmul_run(const tiled_matmul *job);
 
 /* Fills a tile from the matrix at element `offset` of `source`, whose stored rows are `pitch`

@@ -105,11 +105,11 @@ static void load_weights(const tiled_matmul *job, tile *part) {
     if (given->transB)
         for (int64_t i = 0; i < part->columns; i++)
             dequantize(job->call, (part->column + i) * given->K + part->row, part->rows, to + i,
-                       TILE_SIZE);
+                       TILE_PITCH);
     else
         for (int64_t i = 0; i < part->rows; i++)
             dequantize(job->call, (part->row + i) * given->K + part->column, part->columns,
-                       to + i * TILE_SIZE, 1);
+                       to + i * TILE_PITCH, 1);
 }
 
 static sard_status bnb4_compute(const op_call *call) {

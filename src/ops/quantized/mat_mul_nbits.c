@@ -1,6 +1,6 @@
 #include "ops/quantized/mat_mul_nbits.h"
 
-#define ROW_BLOCK 64
+#include "ops/linear/multiply.h"
 
 static const attribute_rule nbits_attributes[] = {
     RULE(nbits_parameters, K, INT, .is_required = true),
@@ -83,43 +83,41 @@ bool nbits_can_pack(const node *n) {
            n->outputs[0]->facts.rank >= 0;
 }
 
-static void dequantize_column(const op_call *call, int64_t column, float *weights) {
+static void load_input(const tiled_matmul *job, tile *part) {
+    tile_load(part, job->call->inputs[NBITS_INPUT], 0, job->depth, false);
+}
+
+static void dequantize_column(const op_call *call, tile *part, int64_t j) {
     const nbits_parameters *given = call->parameters;
     const tensor *groups = op_input(call, NBITS_GROUPS);
+    const int64_t column = part->column + j, bits = given->bits;
     const float *scales = (const float *)call->inputs[NBITS_SCALES]->data + column * given->blocks;
     const uint8_t *codes = (const uint8_t *)call->inputs[NBITS_WEIGHTS]->data +
-                           column * (given->blocks * given->block_size * given->bits / 8);
-    int64_t run = groups ? 1 : given->block_size;
-    for (int64_t first = 0; first < given->K; first += run) {
-        int64_t block = groups ? ((const int32_t *)groups->data)[first] : first / run;
-        float zero_point = nbits_zero_point(op_input(call, NBITS_ZERO_POINTS), given->bits,
-                                            given->blocks, column, block);
-        for (int64_t k = first; k < min_i64(first + run, given->K); k++)
-            weights[k] = ((float)packed_code(codes, given->bits, k) - zero_point) * scales[block];
+                           (column * given->blocks * given->block_size + part->row) * bits / 8;
+    /* Both sizes are powers of 2, so a tile starts a block or lies within one. */
+    int64_t run = groups ? 1 : min_i64(given->block_size, TILE_SIZE);
+    for (int64_t first = 0; first < part->rows; first += run) {
+        int64_t block = groups ? ((const int32_t *)groups->data)[part->row + first]
+                               : (part->row + first) / given->block_size;
+        float scale = scales[block];
+        float zero_point =
+            nbits_zero_point(op_input(call, NBITS_ZERO_POINTS), bits, given->blocks, column, block);
+        for (int64_t k = first, end = min_i64(first + run, part->rows); k < end; k++)
+            part->reals[k][j] = ((float)packed_code(codes, bits, k) - zero_point) * scale;
     }
 }
 
-typedef struct nbits_job {
-    const op_call *call;
-    int64_t rows;
-    float *weights; /* a column for each worker */
-} nbits_job;
+static void load_weights(const tiled_matmul *job, tile *part) {
+    for (int64_t j = 0; j < part->columns; j++)
+        dequantize_column(job->call, part, j);
+}
 
-static void multiply_column(const void *arguments, int64_t index, int worker) {
-    const nbits_job *job = arguments;
-    const op_call *call = job->call;
-    const nbits_parameters *given = call->parameters;
-    const tensor *bias = op_input(call, NBITS_BIAS);
-    int64_t column = index % given->N, first = index / given->N * ROW_BLOCK;
-    float *weights = job->weights + worker * given->K;
-    dequantize_column(call, column, weights);
-    for (int64_t row = first; row < min_i64(first + ROW_BLOCK, job->rows); row++) {
-        const float *x = (const float *)call->inputs[NBITS_INPUT]->data + row * given->K;
-        double sum = bias ? ((const float *)bias->data)[column] : 0;
-        for (int64_t k = 0; k < given->K; k++)
-            sum += (double)x[k] * weights[k];
-        ((float *)call->outputs[0]->data)[row * given->N + column] = (float)sum;
-    }
+static void add_bias_and_store(const tiled_matmul *job, tile *sums) {
+    const tensor *bias = op_input(job->call, NBITS_BIAS);
+    for (int64_t i = 0; bias && i < sums->rows; i++)
+        for (int64_t j = 0; j < sums->columns; j++)
+            sums->reals[i][j] += ((const float *)bias->data)[sums->column + j];
+    matmul_store(job, sums);
 }
 
 static sard_status nbits_compute(const op_call *call) {
@@ -131,14 +129,14 @@ static sard_status nbits_compute(const op_call *call) {
             return op_fail(call, "g_idx holds %" PRId32 ", but there are %" PRId64 " blocks", block,
                            given->blocks);
     }
-    thread_pool *pool = call->runtime->pool;
-    nbits_job job = {.call = call,
-                     .rows = tensor_count(call->outputs[0]) / given->N,
-                     .weights = op_scratch(call, pool->threads * given->K, sizeof(float))};
-    if (!job.weights)
-        return fail_memory(call->error);
-    parallel_for(pool, divide_up(job.rows, ROW_BLOCK) * given->N, multiply_column, &job);
-    return SARD_OK;
+    return matmul_run(&(tiled_matmul){.call = call,
+                                      .batches = 1,
+                                      .rows = tensor_count(call->outputs[0]) / given->N,
+                                      .depth = given->K,
+                                      .columns = given->N,
+                                      .load_left = load_input,
+                                      .load_right = load_weights,
+                                      .store = add_bias_and_store});
 }
 
 const op_definition op_mat_mul_nbits = {

@@ -1,9 +1,8 @@
 /* MatMulInteger and QLinearMatMul. Their sums are taken in float64, which holds them exactly. */
 #include "base/walk.h"
 #include "ops/core/compose.h"
+#include "ops/linear/multiply.h"
 #include "ops/quantized/operands.h"
-
-#define COLUMN_BLOCK 256
 
 /* A vector becomes one row when it is on the left, and one column on the right. */
 static tensor as_matrices(const tensor *t, bool is_left) {
@@ -68,105 +67,124 @@ static sard_status quantized_matmul_infer(const op_call *call) {
     return SARD_OK;
 }
 
-/* An operand's tensors in float32. A scale or zero point that is left out is a single 0. */
+/* An operand's tensors. A scale or zero point that is left out has no data. */
 typedef struct factor {
     tensor data, scales, zero_points;
 } factor;
 
-typedef struct matmul_job {
-    const op_call *call;
+typedef struct quantized_matmul {
     tensor result;
     factor a, b;
-} matmul_job;
+} quantized_matmul;
 
-/* The element that broadcasts to a place in the result, which has `rank` axes. */
-static const float *element_at(const tensor *t, int rank, const int64_t *place) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < t->rank; axis++)
-        offset = offset * t->shape[axis] + (t->shape[axis] == 1 ? 0 : place[rank - t->rank + axis]);
-    return (const float *)t->data + offset;
-}
-
-static void store_sums(const matmul_job *job, int64_t *place, int64_t first, int64_t count,
-                       const double *sums, double row_sum) {
-    const quantized_operands *where = job->call->node->op->detail;
-    const tensor *y = job->call->outputs[0], *scale = op_input(job->call, where->y.scale);
-    int rank = job->result.rank;
-    for (int64_t i = 0; i < count; i++, place[rank - 1]++) {
-        double sum = sums[i] - row_sum * *element_at(&job->b.zero_points, rank, place);
-        if (!scale) {
-            ((uint32_t *)y->data)[first + i] = (uint32_t)(int64_t)sum;
-            continue;
-        }
-        float multiplier = *element_at(&job->a.scales, rank, place) *
-                           *element_at(&job->b.scales, rank, place) /
-                           (float)element_float64(scale->type, scale->data, 0);
-        const tensor *zero_point = job->call->inputs[where->y.zero_point];
-        requantize_store(y, first + i, sum, multiplier,
-                         element_float64(zero_point->type, zero_point->data, 0));
+/* Where the matrix that broadcasts to a batch of the result starts, in elements. */
+static int64_t batch_offset(const tensor *t, const tensor *result, int64_t batch) {
+    int64_t place[MAX_RANK], offset = 0;
+    index_split(result->rank - 2, result->shape, batch, place);
+    for (int axis = 0; axis < t->rank; axis++) {
+        bool moves = axis < t->rank - 2 && t->shape[axis] != 1;
+        offset = offset * t->shape[axis] + (moves ? place[result->rank - t->rank + axis] : 0);
     }
+    return offset;
 }
 
-static void multiply_block(const void *arguments, int64_t index, int worker) {
-    (void)worker;
-    const matmul_job *job = arguments;
-    int rank = job->result.rank;
-    int64_t columns = job->result.shape[rank - 1], blocks = divide_up(columns, COLUMN_BLOCK);
-    int64_t column = index % blocks * COLUMN_BLOCK, count = min_i64(COLUMN_BLOCK, columns - column);
-    int64_t place[MAX_RANK] = {0};
-    index_split(rank - 1, job->result.shape, index / blocks, place);
-    int64_t row = place[rank - 2];
-    const float *a = element_at(&job->a.data, rank, place);
-    double zero_point = *element_at(&job->a.zero_points, rank, place);
-    place[rank - 2] = 0;
-    place[rank - 1] = column;
-    const float *b = element_at(&job->b.data, rank, place);
-    place[rank - 2] = row;
-
-    double sums[COLUMN_BLOCK] = {0}, row_sum = 0;
-    for (int64_t k = 0; k < job->a.data.shape[job->a.data.rank - 1]; k++) {
-        double left = a[k] - zero_point;
-        row_sum += left;
-        for (int64_t i = 0; i < count; i++)
-            sums[i] += left * b[k * columns + i];
-    }
-    store_sums(job, place, index / blocks * columns + column, count, sums, row_sum);
-}
-
-static sard_status widen(const op_call *call, tensor *t) {
-    float *wide = op_scratch(call, tensor_count(t), sizeof(float));
-    if (!wide)
-        return fail_memory(call->error);
+/* Reads the scales or zero points of a tile's rows, for the left operand, or of its columns. */
+static void read_lines(const tiled_matmul *job, const tensor *t, const tile *part, bool is_left,
+                       double *numbers) {
+    const quantized_matmul *product = job->context;
+    int64_t first = batch_offset(t, &product->result, part->batch);
+    int64_t step = t->rank > 0 && t->shape[t->rank - (is_left ? 2 : 1)] != 1;
+    first += step * (is_left ? part->row : part->column);
+    int64_t count = is_left ? part->rows : part->columns;
+    numbers[0] = 0;
     if (t->data)
-        elements_convert(SARD_FLOAT32, wide, t->type, t->data, tensor_count(t));
-    t->data = wide;
-    return SARD_OK;
+        elements_read_float64(t->type, t->data, first, step ? count : 1, numbers);
+    for (int64_t i = 1; !step && i < count; i++)
+        numbers[i] = numbers[0];
 }
 
-static sard_status read_factor(const op_call *call, quantized_operand where, bool is_left,
-                               factor *operand) {
-    operand->data = as_matrices(call->inputs[where.data], is_left);
+static void load_a(const tiled_matmul *job, tile *part) {
+    const quantized_matmul *product = job->context;
+    const tensor *a = &product->a.data;
+    int64_t first = batch_offset(a, &product->result, part->batch) + part->column;
+    double zero_points[TILE_SIZE];
+    read_lines(job, &product->a.zero_points, part, true, zero_points);
+    for (int64_t i = 0; i < part->rows; i++) {
+        elements_read_float64(a->type, a->data, first + (part->row + i) * job->depth, part->columns,
+                              part->reals[i]);
+        for (int64_t k = 0; k < part->columns; k++)
+            part->reals[i][k] -= zero_points[i];
+    }
+}
+
+static void load_b(const tiled_matmul *job, tile *part) {
+    const quantized_matmul *product = job->context;
+    const tensor *b = &product->b.data;
+    int64_t first = batch_offset(b, &product->result, part->batch) + part->column;
+    double zero_points[TILE_SIZE];
+    read_lines(job, &product->b.zero_points, part, false, zero_points);
+    for (int64_t k = 0; k < part->rows; k++) {
+        elements_read_float64(b->type, b->data, first + (part->row + k) * job->columns,
+                              part->columns, part->reals[k]);
+        for (int64_t j = 0; j < part->columns; j++)
+            part->reals[k][j] -= zero_points[j];
+    }
+}
+
+static int64_t row_start(const tiled_matmul *job, const tile *sums, int64_t i) {
+    return (sums->batch * job->rows + sums->row + i) * job->columns + sums->column;
+}
+
+static void store_integers(const tiled_matmul *job, tile *sums) {
+    for (int64_t i = 0; i < sums->rows; i++) {
+        uint32_t *y = (uint32_t *)job->call->outputs[0]->data + row_start(job, sums, i);
+        for (int64_t j = 0; j < sums->columns; j++)
+            y[j] = (uint32_t)(int64_t)sums->reals[i][j];
+    }
+}
+
+static void store_requantized(const tiled_matmul *job, tile *sums) {
+    const quantized_matmul *product = job->context;
+    const quantized_operands *where = job->call->node->op->detail;
+    const tensor *scale = job->call->inputs[where->y.scale];
+    const tensor *zero_point = job->call->inputs[where->y.zero_point];
+    float y_scale = (float)element_float64(scale->type, scale->data, 0);
+    double y_zero_point = element_float64(zero_point->type, zero_point->data, 0);
+    double a_scales[TILE_SIZE], b_scales[TILE_SIZE];
+    read_lines(job, &product->a.scales, sums, true, a_scales);
+    read_lines(job, &product->b.scales, sums, false, b_scales);
+    for (int64_t i = 0; i < sums->rows; i++)
+        for (int64_t j = 0; j < sums->columns; j++)
+            requantize_store(job->call->outputs[0], row_start(job, sums, i) + j, sums->reals[i][j],
+                             (float)a_scales[i] * (float)b_scales[j] / y_scale, y_zero_point);
+}
+
+static factor read_factor(const op_call *call, quantized_operand where, bool is_left) {
+    factor operand = {.data = as_matrices(call->inputs[where.data], is_left)};
     if (op_input(call, where.scale))
-        operand->scales = as_lines(call->inputs[where.scale], is_left);
+        operand.scales = as_lines(call->inputs[where.scale], is_left);
     if (op_input(call, where.zero_point))
-        operand->zero_points = as_lines(call->inputs[where.zero_point], is_left);
-    TRY(widen(call, &operand->data));
-    TRY(widen(call, &operand->scales));
-    return widen(call, &operand->zero_points);
+        operand.zero_points = as_lines(call->inputs[where.zero_point], is_left);
+    return operand;
 }
 
 static sard_status quantized_matmul_compute(const op_call *call) {
     const quantized_operands *where = call->node->op->detail;
-    matmul_job job = {.call = call};
-    TRY(matmul_shape(call, &job.result));
-    TRY(read_factor(call, where->a, true, &job.a));
-    TRY(read_factor(call, where->b, false, &job.b));
-    int last = job.result.rank - 1;
-    parallel_for(call->runtime->pool,
-                 tensor_span(&job.result, 0, last) *
-                     divide_up(job.result.shape[last], COLUMN_BLOCK),
-                 multiply_block, &job);
-    return SARD_OK;
+    quantized_matmul product = {.a = read_factor(call, where->a, true),
+                                .b = read_factor(call, where->b, false)};
+    TRY(matmul_shape(call, &product.result));
+    int last = product.result.rank - 1;
+    return matmul_run(&(tiled_matmul){.call = call,
+                                      .context = &product,
+                                      .holds_reals = true,
+                                      .batches = tensor_span(&product.result, 0, last - 1),
+                                      .rows = product.result.shape[last - 1],
+                                      .depth = product.a.data.shape[product.a.data.rank - 1],
+                                      .columns = product.result.shape[last],
+                                      .load_left = load_a,
+                                      .load_right = load_b,
+                                      .store = op_input(call, where->y.scale) ? store_requantized
+                                                                              : store_integers});
 }
 
 const op_definition op_mat_mul_integer = {
