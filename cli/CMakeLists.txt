@@ -40,5 +40,6 @@ if(NOT SKBUILD)
   target_link_libraries(picture_tool PRIVATE sard_cli_parts)
   add_executable(faulty_sard EXCLUDE_FROM_ALL main.c ../tests/cli/faulty_kernels.c)
   target_link_libraries(faulty_sard PRIVATE sard_cli_parts)
-  target_link_options(faulty_sard PRIVATE LINKER:--wrap=gemm_variants,--wrap=integer_gemm_variants)
+  target_link_options(faulty_sard PRIVATE
+                      LINKER:--wrap=gemm_variants,--wrap=integer_gemm_variants,--wrap=nbits_variants)
 endif()

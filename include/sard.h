@@ -516,7 +516,7 @@ SARD_API sard_status sard_pool_profile(sard_pool *pool, char **json, sard_error 
  * failure:
  *   "agrees": bool, "provider", "outputs": [VALUE],
  *   "node": null, or the first node that diverges: {"name", "operator", "values": [VALUE]}
- * where VALUE is
+ * where VALUE, to which "rounding" adds the number "error_without_rounding", is
  *   {"name", "agrees": bool, "rounding": bool, "error": number, or null for no bound, "detail"}. */
 SARD_API sard_status sard_verify(const sard_source *source, const sard_options *options,
                                  const sard_tensor *const *inputs, size_t input_count,

@@ -20,19 +20,22 @@ static bool agrees(const json_t *entry) {
     return json_is_true(json_object_get(entry, "agrees"));
 }
 
-static void print_value(const json_t *entry, int width) {
-    char error[32] = "";
+static void print_value(const json_t *entry, int width, double tolerance) {
+    char error[32] = "", rounding[80] = "";
     if (json_is_number(json_object_get(entry, "error")))
         snprintf(error, sizeof error, "  error %.2g", member_number(entry, "error"));
-    const char *remark = json_is_true(json_object_get(entry, "rounding"))
-                             ? "from rounding steps or near ties"
-                         : agrees(entry) ? ""
-                                         : member_text(entry, "detail");
+    double left = member_number(entry, "error_without_rounding");
+    if (left > tolerance)
+        snprintf(rounding, sizeof rounding, "within the wider tolerance of this model's rounding");
+    else if (json_is_true(json_object_get(entry, "rounding")))
+        snprintf(rounding, sizeof rounding, "from rounding steps or near ties, %.2g without them",
+                 left);
+    const char *remark = agrees(entry) ? rounding : member_text(entry, "detail");
     console_line(stdout, "  %-*s  %s%s%s%s", width, member_text(entry, "name"),
                  agrees(entry) ? "agrees" : "DIVERGES", error, *remark ? "  " : "", remark);
 }
 
-static void print_values(const json_t *values) {
+static void print_values(const json_t *values, const char *tolerance) {
     int width = 0;
     size_t index = 0;
     const json_t *entry = NULL;
@@ -40,7 +43,7 @@ static void print_values(const json_t *values) {
         width = console_widen(width, member_text(entry, "name"));
     }
     json_array_foreach(values, index, entry) {
-        print_value(entry, width);
+        print_value(entry, width, strtod(tolerance, NULL));
     }
 }
 
@@ -48,7 +51,7 @@ static void print_report(const json_t *report, const char *against, const char *
     console_line(stdout, "Outputs on %s against %s, with a tolerance of %s:",
                  member_text(report, "provider"), against ? against : "the plain kernels",
                  tolerance);
-    print_values(json_object_get(report, "outputs"));
+    print_values(json_object_get(report, "outputs"), tolerance);
     const json_t *node = json_object_get(report, "node"),
                  *others = json_object_get(report, "not_compared");
     if (json_array_size(others) > 0)
@@ -60,7 +63,7 @@ static void print_report(const json_t *report, const char *against, const char *
         console_line(stdout,
                      "The first node that diverges is %s '%s':", member_text(node, "operator"),
                      member_text(node, "name"));
-        print_values(json_object_get(node, "values"));
+        print_values(json_object_get(node, "values"), tolerance);
     } else if (!agrees(report) && !against) {
         console_line(stdout, "No node diverges when the model is prepared afresh.");
     }

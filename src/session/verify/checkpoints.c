@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The error of one product whose input is rounded to 8 bits. */
+/* The error of one node that rounds its factors to 8 bits. */
 #define APPROXIMATE_TOLERANCE 0x1p-5
 /* The plain kernels round to 16 bits after every node, and the fast path far less often. */
 #define FLOAT16_TOLERANCE 0x1p-7
@@ -33,10 +33,6 @@ static int64_t integer_attribute(const node *n, const char *name) {
     return given && given->kind == ATTRIBUTE_INT ? given->integer : 0;
 }
 
-static bool is_approximate(const node *n) {
-    return strcmp(n->op_type, "MatMulNBits") == 0 && integer_attribute(n, "accuracy_level") > 1;
-}
-
 /* Whether a small change of an input can change the result by much. */
 static bool is_discontinuous(const node *n) {
     static const char *const names[] = {"ArgMax",  "ArgMin", "Binarizer",         "Ceil",
@@ -54,39 +50,43 @@ static bool is_discontinuous(const node *n) {
            strncmp(n->op_type, "TreeEnsemble", 12) == 0 || is_dynamic_quantizer(n);
 }
 
-/* Returns the number of values that may be checkpoints, and lists them unless `points` is NULL. */
-static size_t find_candidates(const graph *g, checkpoint *points, value **values) {
-    size_t count = 0;
-    for (const node *n = g->first; n; n = n->next) {
-        checkpoint_kind kind = is_quantizer(n)     ? CHECKPOINT_QUANTIZED
-                               : is_approximate(n) ? CHECKPOINT_APPROXIMATE
-                                                   : CHECKPOINT_INPUT;
-        bool is_input = kind == CHECKPOINT_INPUT;
-        int most = !is_input ? n->output_count > 0 : is_discontinuous(n) ? n->input_count : 0;
-        for (int i = 0; i < most; i++) {
-            value *v = is_input ? n->inputs[i] : n->outputs[i];
-            if (!v || !v->producer)
-                continue;
-            if (points) {
-                points[count] =
-                    (checkpoint){.kind = kind, .name = v->name, .position = v->producer->position};
-                values[count] = v;
-            }
-            count++;
-        }
+/* Counts a value that may be a checkpoint, and lists it unless the list has no items yet. */
+static void add_candidate(checkpoint_list *list, value **values, checkpoint_kind kind, value *v) {
+    if (!v || (!v->producer && kind != CHECKPOINT_ROWS))
+        return;
+    if (list->items) {
+        list->items[list->count] = (checkpoint){
+            .kind = kind, .name = v->name, .position = v->producer ? v->producer->position : -1};
+        values[list->count] = v;
     }
-    return count;
+    list->count++;
 }
 
-static double find_least_tolerance(const module *unit) {
+static void find_candidates(const graph *g, const table *roundings, checkpoint_list *list,
+                            value **values) {
+    list->count = 0;
+    for (const node *n = g->first; n; n = n->next) {
+        for (int i = 0, count = is_discontinuous(n) ? n->input_count : 0; i < count; i++)
+            add_candidate(list, values, CHECKPOINT_INPUT, n->inputs[i]);
+        input_rounding rounding = node_input_rounding(roundings, n);
+        if (rounding == ROUNDING_KNOWN)
+            add_candidate(list, values, CHECKPOINT_ROWS, n->inputs[0]);
+        else if (n->output_count > 0 && rounding == ROUNDING_UNKNOWN)
+            add_candidate(list, values, CHECKPOINT_APPROXIMATE, n->outputs[0]);
+        else if (n->output_count > 0 && is_quantizer(n))
+            add_candidate(list, values, CHECKPOINT_QUANTIZED, n->outputs[0]);
+    }
+}
+
+static double find_least_tolerance(const module *unit, const table *roundings) {
     double least = 0;
     for (const graph *g = unit->graphs; g; g = g->next_in_module) {
         for (const node *n = g->first; n; n = n->next) {
             sard_type type = n->output_count > 0 ? n->outputs[0]->facts.type : SARD_TYPE_UNKNOWN;
             if (type_in(type, TYPES_HALF))
                 least = fmax(least, type == SARD_FLOAT16 ? FLOAT16_TOLERANCE : BFLOAT16_TOLERANCE);
-            if (g != unit->main &&
-                (is_quantizer(n) || is_dynamic_quantizer(n) || is_approximate(n)))
+            if (g != unit->main && (is_quantizer(n) || is_dynamic_quantizer(n) ||
+                                    node_input_rounding(roundings, n) != ROUNDING_NONE))
                 least = SUBGRAPH_TOLERANCE;
         }
     }
@@ -95,7 +95,8 @@ static double find_least_tolerance(const module *unit) {
 
 /* Integers that are computed exactly, and quantised weights, need no checkpoint. */
 static bool can_round(const checkpoint *point, const value *v) {
-    if (!v->producer || v->facts.kind != SARD_KIND_TENSOR || v->facts.data)
+    if ((!v->producer && point->kind != CHECKPOINT_ROWS) || v->facts.kind != SARD_KIND_TENSOR ||
+        v->facts.data)
         return false;
     if (point->kind == CHECKPOINT_QUANTIZED)
         return !is_quantizer(v->producer) || !v->producer->inputs[0]->is_constant;
@@ -139,15 +140,17 @@ static value *unrounded_value(const value *v, double *scale) {
     return n->inputs[0];
 }
 
-sard_status checkpoints_insert(module *unit, tensor *const *fast_outputs, size_t fast_count,
-                               checkpoint_list *result, sard_error *error) {
-    size_t most = find_candidates(unit->main, NULL, NULL);
+sard_status checkpoints_insert(module *unit, const table *roundings, tensor *const *fast_outputs,
+                               size_t fast_count, checkpoint_list *result, sard_error *error) {
+    *result = (checkpoint_list){0};
+    find_candidates(unit->main, roundings, result, NULL);
+    size_t most = result->count;
     value **values = arena_array(&unit->memory, 2 * most, sizeof(value *));
     if (!values || !(result->items = arena_array(&unit->memory, most, sizeof *result->items)))
         return fail_memory(error);
-    result->count = find_candidates(unit->main, result->items, values);
+    find_candidates(unit->main, roundings, result, values);
     TRY(choose(unit, result, values, error));
-    result->least_tolerance = find_least_tolerance(unit);
+    result->least_tolerance = find_least_tolerance(unit, roundings);
     size_t count = result->count;
     if (fast_outputs && unit->output_count + count != fast_count)
         return fail(error, SARD_IO_ERROR, "the model changed while it was being verified");
@@ -157,6 +160,7 @@ sard_status checkpoints_insert(module *unit, tensor *const *fast_outputs, size_t
         value *from_fast = graph_add_constant(unit->main, point->name, &contents);
         if (!from_fast)
             return fail_memory(error);
+        TRY(rounded_inputs_feed(roundings, unit->main, values[i], from_fast, error));
         value_replace(values[i], from_fast);
         if (point->kind == CHECKPOINT_QUANTIZED &&
             (values[count] = unrounded_value(values[i], &point->scale)))
@@ -204,7 +208,7 @@ difference checkpoint_measure(const checkpoint *point, tensor *const *fast_outpu
         return measure_steps(
             point, fast, plain,
             point->unrounded_output ? plain_outputs[point->unrounded_output] : NULL, tolerance);
-    bool is_rounded = point->kind == CHECKPOINT_APPROXIMATE;
-    return difference_measure(fast, plain,
-                              is_rounded ? fmax(tolerance, APPROXIMATE_TOLERANCE) : tolerance);
+    if (point->kind == CHECKPOINT_APPROXIMATE)
+        return difference_measure(fast, plain, fmax(tolerance, APPROXIMATE_TOLERANCE));
+    return difference_measure_closely(fast, plain, tolerance, point->kind == CHECKPOINT_ROWS);
 }

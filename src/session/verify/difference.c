@@ -7,6 +7,11 @@
 #include <string.h>
 
 #define BLOCK 256
+/* Models hide a score by adding -10,000 or less. */
+#define MASKED (-9000)
+/* A row counts as at least this share of its tensor, since it may be what is left of a difference.
+ */
+#define LEAST_ROW_SCALE 0x1p-10
 
 static double least_tolerance(sard_type type) {
     if (type == SARD_FLOAT16 || type == SARD_BFLOAT16)
@@ -33,19 +38,31 @@ static double distance(double got, double wanted) {
     return isfinite(got) && isfinite(wanted) ? fabs(got - wanted) : INFINITY;
 }
 
-static difference compare_numbers(const tensor *fast, const tensor *plain, double tolerance) {
+typedef struct comparison {
+    const tensor *fast, *plain;
+    double tolerance;
+    bool spares_masks;
+    double least_scale, scale; /* the latter is that of the last range */
+} comparison;
+
+static difference compare_range(comparison *both, int64_t begin, int64_t end) {
+    const tensor *fast = both->fast, *plain = both->plain;
     bool is_complex = type_in(plain->type, TYPES_COMPLEX);
     sard_type type = !is_complex                     ? plain->type
                      : plain->type == SARD_COMPLEX64 ? SARD_FLOAT32
                                                      : SARD_FLOAT64;
-    int64_t total = tensor_count(plain) << is_complex, worst = -1;
-    double got[BLOCK], wanted[BLOCK], largest = 0, scale = 0;
-    for (int64_t first = 0; first < total; first += BLOCK) {
+    int64_t total = end << is_complex, worst = -1;
+    double tolerance = fmax(both->tolerance, least_tolerance(type));
+    double got[BLOCK], wanted[BLOCK], largest = 0, scale = both->least_scale;
+    for (int64_t first = begin << is_complex; first < total; first += BLOCK) {
         int64_t count = min_i64(BLOCK, total - first);
         elements_read_float64(type, fast->data, first, count, got);
         elements_read_float64(type, plain->data, first, count, wanted);
         for (int64_t i = 0; i < count; i++) {
-            double gap = distance(got[i], wanted[i]);
+            double gap = distance(got[i], wanted[i]), size = fabs(wanted[i]);
+            if (both->spares_masks && wanted[i] < MASKED && isfinite(gap) &&
+                gap <= tolerance * size)
+                continue;
             /* A float64 does not hold every 64-bit integer. */
             if (gap == 0 && type_in(type, TYPE(INT64) | TYPE(UINT64)))
                 gap = ((int64_t *)fast->data)[first + i] != ((int64_t *)plain->data)[first + i];
@@ -53,14 +70,14 @@ static difference compare_numbers(const tensor *fast, const tensor *plain, doubl
                 largest = gap;
                 worst = first + i;
             }
-            scale = isfinite(wanted[i]) ? fmax(scale, fabs(wanted[i])) : scale;
+            scale = size > scale && isfinite(size) ? size : scale;
         }
     }
+    both->scale = scale;
     if (worst < 0)
         return (difference){0};
     difference found = {.relative = scale > 0 ? largest / scale : INFINITY};
-    found.diverges =
-        !type_is_float(type) || !(found.relative <= fmax(tolerance, least_tolerance(type)));
+    found.diverges = !type_is_float(type) || !(found.relative <= tolerance);
     number_format(found.detail, sizeof found.detail, "element %" PRId64 " is %.9g, not %.9g",
                   worst >> is_complex, element_float64(type, fast->data, worst),
                   element_float64(type, plain->data, worst));
@@ -95,18 +112,41 @@ difference difference_measure(const tensor *fast, const tensor *plain, double to
     }
     if (plain->kind != SARD_KIND_TENSOR)
         return compare_items(fast, plain, tolerance);
-    return plain->type == SARD_STRING ? compare_strings(fast, plain)
-                                      : compare_numbers(fast, plain, tolerance);
+    if (plain->type == SARD_STRING)
+        return compare_strings(fast, plain);
+    comparison both = {.fast = fast, .plain = plain, .tolerance = tolerance};
+    return compare_range(&both, 0, tensor_count(plain));
+}
+
+difference difference_measure_closely(const tensor *fast, const tensor *plain, double tolerance,
+                                      bool by_row) {
+    if (fast->type != plain->type || !tensor_same_shape(fast, plain))
+        return difference_measure(fast, plain, tolerance);
+    comparison both = {
+        .fast = fast, .plain = plain, .tolerance = tolerance, .spares_masks = !by_row};
+    int64_t count = tensor_count(plain), length = plain->rank ? plain->shape[plain->rank - 1] : 1;
+    difference found = compare_range(&both, 0, count);
+    both.least_scale = both.scale * LEAST_ROW_SCALE;
+    for (int64_t first = 0; by_row && !found.diverges && first < count; first += length)
+        found = compare_range(&both, first, first + length);
+    return found;
+}
+
+static void write_error(const char *key, double relative, text *out) {
+    char number[32] = "null";
+    if (isfinite(relative))
+        number_format(number, sizeof number, "%.6g", relative);
+    text_format(out, ",\"%s\":%s", key, number);
 }
 
 void difference_write(const char *name, const difference *found, text *out) {
-    char number[32] = "null";
-    if (isfinite(found->relative))
-        number_format(number, sizeof number, "%.6g", found->relative);
     text_format(out, "{");
     text_json_field(out, "name", name);
-    text_format(out, ",\"agrees\":%s,\"rounding\":%s,\"error\":%s",
-                found->diverges ? "false" : "true", found->is_rounding ? "true" : "false", number);
+    text_format(out, ",\"agrees\":%s,\"rounding\":%s", found->diverges ? "false" : "true",
+                found->is_rounding ? "true" : "false");
+    write_error("error", found->relative, out);
+    if (found->is_rounding)
+        write_error("error_without_rounding", found->without_rounding, out);
     text_json_field(out, "detail", found->detail);
     text_format(out, "}");
 }

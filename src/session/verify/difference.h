@@ -11,12 +11,19 @@ typedef struct difference {
     /* The largest error, over the largest finite plain magnitude. Infinite where the kinds, types,
      * shapes or strings differ, and where only one side is not finite. */
     double relative;
+    double without_rounding;                   /* with `is_rounding`, the error that is left */
     char detail[2 * sizeof(shape_text) + 128]; /* what differs most; empty when nothing does */
 } difference;
 
 /* Both values are dense and on the host. Only floating-point numbers get the tolerance. For a type
  * of 16 bits or fewer, it is at least a few rounding errors. */
 difference difference_measure(const tensor *fast, const tensor *plain, double tolerance);
+
+/* Works like difference_measure on two tensors of floats, but lets no large number hide the errors
+ * of the others. With `by_row`, each row of the last axis is judged by its own magnitude. Without
+ * it, so is each number that a mask has made very negative. */
+difference difference_measure_closely(const tensor *fast, const tensor *plain, double tolerance,
+                                      bool by_row);
 
 /* Appends the JSON that sard_verify calls a VALUE. */
 void difference_write(const char *name, const difference *found, text *out);

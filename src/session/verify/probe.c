@@ -77,6 +77,6 @@ sard_status probe_apply(probe *look, module *unit, sard_error *error) {
     look->cut_output_end = unit->output_count;
     if (!look->has_checkpoints)
         return SARD_OK;
-    return checkpoints_insert(unit, look->fast_outputs, look->fast_output_count, &look->checkpoints,
-                              error);
+    return checkpoints_insert(unit, look->roundings, look->fast_outputs, look->fast_output_count,
+                              &look->checkpoints, error);
 }

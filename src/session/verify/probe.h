@@ -11,7 +11,8 @@ typedef struct probe {
     /* NO_CUT, or a number of nodes. The values that those first nodes make for later nodes and for
      * the caller become outputs, after the model's own. */
     int cut;
-    bool has_checkpoints; /* they become outputs too, after those of the cut */
+    bool has_checkpoints;   /* they become outputs too, after those of the cut */
+    const table *roundings; /* for the checkpoints: see rounded_inputs.h */
     /* On the plain path, the outputs that the fast one gave with the same probe. */
     tensor *const *fast_outputs;
     size_t fast_output_count;

@@ -11,10 +11,6 @@
 
 #include <math.h>
 
-/* Checkpoints can undo a fusion, and so change which way the ties fall. The usual run may then be
- * this many times as far from the plain one as the run in which only rounding was found. */
-#define ROUNDING_SPREAD 3
-
 typedef struct request {
     const sard_source *source;
     const sard_options *options;
@@ -22,6 +18,7 @@ typedef struct request {
     size_t input_count;
     double tolerance;
     bool has_checkpoints;
+    table roundings;
     sard_error *error;
 } request;
 
@@ -67,6 +64,7 @@ static sard_status run_path(const request *asked, const sard_options *options, p
 static sard_status run_plain(const request *asked, int cut, path_pair *both) {
     both->plain.look = (probe){.cut = cut,
                                .has_checkpoints = asked->has_checkpoints,
+                               .roundings = &asked->roundings,
                                .fast_outputs = both->fast.outputs,
                                .fast_output_count = both->fast.output_count};
     sard_options plain = *asked->options;
@@ -79,7 +77,8 @@ static sard_status run_plain(const request *asked, int cut, path_pair *both) {
 
 /* Without a probe, an engine runs as it was prepared. */
 static sard_status run_fast(const request *asked, int cut, bool has_probe, path_pair *both) {
-    both->fast.look = (probe){.cut = cut, .has_checkpoints = asked->has_checkpoints};
+    both->fast.look = (probe){
+        .cut = cut, .has_checkpoints = asked->has_checkpoints, .roundings = &asked->roundings};
     sard_options fast = *asked->options;
     fast.probe = has_probe ? &both->fast.look : NULL;
     sard_status status = run_path(asked, &fast, &both->fast);
@@ -162,20 +161,19 @@ static sard_status write_culprit(const request *asked, int node_count, text *out
     return status;
 }
 
-/* Whether the usual run's output is as good as that of the run with checkpoints. */
-static bool is_rounding(const path_pair *usual, const path_pair *checked, size_t i, double error,
-                        double tolerance) {
-    if (difference_measure(checked->fast.outputs[i], checked->plain.outputs[i], tolerance).diverges)
-        return false;
-    if (!difference_measure(usual->fast.outputs[i], checked->plain.outputs[i], tolerance).diverges)
-        return true;
-    double shown =
-        difference_measure(checked->fast.outputs[i], usual->plain.outputs[i], 0).relative;
-    return isfinite(shown) && error <= ROUNDING_SPREAD * shown;
+/* It is the usual run that must agree, since a checkpoint could undo the fusion that is at fault.
+ */
+static void clear_rounding(const tensor *usual, const tensor *checked, double tolerance,
+                           difference *found) {
+    difference left = difference_measure(usual, checked, tolerance);
+    found->diverges = left.diverges;
+    found->is_rounding = !left.diverges;
+    found->without_rounding = left.relative;
 }
 
 /* Clears the outputs whose errors come from rounding. `has_checkpoints` stays set if they work. */
 static sard_status explain(request *asked, const path_pair *usual, difference *found) {
+    TRY(rounded_inputs_find(usual->fast.model->prepared, &asked->roundings, asked->error));
     path_pair checked = {0};
     asked->has_checkpoints = true;
     sard_status status = run_fast(asked, NO_CUT, true, &checked);
@@ -190,12 +188,10 @@ static sard_status explain(request *asked, const path_pair *usual, difference *f
     }
     bool is_sound = status == SARD_OK && asked->has_checkpoints &&
                     !check_checkpoints(asked, &checked, INT32_MAX, NULL);
-    for (size_t i = 0; is_sound && i < usual->plain.output_count; i++) {
-        found[i].is_rounding =
-            found[i].diverges &&
-            is_rounding(usual, &checked, i, found[i].relative, tolerance_of(asked, &checked));
-        found[i].diverges &= !found[i].is_rounding;
-    }
+    for (size_t i = 0; is_sound && i < usual->plain.output_count; i++)
+        if (found[i].diverges)
+            clear_rounding(usual->fast.outputs[i], checked.plain.outputs[i],
+                           tolerance_of(asked, &checked), &found[i]);
     pair_release(&checked);
     return status;
 }
@@ -245,14 +241,17 @@ sard_status source_verify(const sard_source *source, const sard_options *options
                           int *agrees, char **json, sard_error *error) {
     if (!(tolerance >= 0))
         return fail(error, SARD_INVALID_ARGUMENT, "the tolerance must be 0 or more");
+    arena memory = {0};
     request asked = {.source = source,
                      .options = options_or_defaults(options),
                      .inputs = inputs,
                      .input_count = input_count,
                      .tolerance = tolerance,
+                     .roundings.memory = &memory,
                      .error = error};
     text out = {0};
     sard_status status = write_report(&asked, json != NULL, agrees, &out);
+    arena_destroy(&memory);
     if (status == SARD_OK && json)
         return text_finish(&out, json, error);
     memory_free(out.data);
