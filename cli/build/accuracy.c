@@ -141,10 +141,11 @@ static json_t *finite_or_null(double number) {
 
 static json_t *describe(const char *name, const distance *worst) {
     bool are_logits = worst->rows > 0;
-    return json_pack("{so so so so* so*}", "name", document_text(name), "cosine",
+    return json_pack("{so so so so* so* so*}", "name", document_text(name), "cosine",
                      finite_or_null(worst->cosine), "error", finite_or_null(worst->error), "kl",
                      are_logits ? finite_or_null(worst->divergence / worst->rows) : NULL, "top1",
-                     are_logits ? json_real(worst->matches / worst->rows) : NULL);
+                     are_logits ? json_real(worst->matches / worst->rows) : NULL, "rows",
+                     are_logits ? json_integer((json_int_t)worst->rows) : NULL);
 }
 
 static sard_status write_report(const session *source, const distance *worst, json_t **result,
@@ -178,13 +179,14 @@ sard_status accuracy_measure(session *source, const char *path, const sample_fol
 
 static void print_output(const char *name, int width, const json_t *entry) {
     double cosine = member_number(entry, "cosine"), largest = member_number(entry, "error");
+    double rows = member_number(entry, "rows");
     if (json_is_null(json_object_get(entry, "error")))
         console_line(stdout, "  %-*s  no bound: its size differs, or it is not finite", width,
                      name);
     else if (json_is_real(json_object_get(entry, "kl")))
-        console_line(stdout, "  %-*s  cosine %.6f  error %.2g  KL %.2g  same top-1 %.1f%%", width,
-                     name, cosine, largest, member_number(entry, "kl"),
-                     100 * member_number(entry, "top1"));
+        console_line(stdout, "  %-*s  cosine %.6f  error %.2g  KL %.2g  same top-1 in %.0f of %.0f",
+                     width, name, cosine, largest, member_number(entry, "kl"),
+                     rows * member_number(entry, "top1"), rows);
     else
         console_line(stdout, "  %-*s  cosine %.6f  error %.2g", width, name, cosine, largest);
 }
@@ -194,16 +196,16 @@ void accuracy_print(const accuracy *measured) {
     if (count == 0)
         return;
     if (measured->measured_on == EVIDENCE_SAMPLES)
-        console_line(stdout,
-                     "Error against float32, on %zu of the calibration samples:", measured->count);
-    else if (measured->measured_on == EVIDENCE_GENERATED_TEXT)
-        console_line(stdout,
-                     "Error against float32, on %zu tokens of text that the model generated:",
+        console_line(stdout, "Error against the source model, on %zu of the calibration samples:",
                      measured->count);
-    else
+    else if (measured->measured_on == EVIDENCE_GENERATED_TEXT)
         console_line(
             stdout,
-            "Error against float32, on invented inputs (--calibrate measures it on yours):");
+            "Error against the source model, on %zu tokens of text that the model generated:",
+            measured->count);
+    else
+        console_line(stdout, "Error against the source model, on invented inputs (--calibrate "
+                             "measures it on yours):");
     char rest[64];
     snprintf(rest, sizeof rest, "the worst of %zu others", count - shown);
     int width = shown < count ? console_widen(0, rest) : 0;

@@ -113,6 +113,10 @@ static sard_status check_usage(const arguments *given, sard_error *error) {
     if (arguments_value(given, "--calibrate") && !arguments_value(given, "--precision"))
         return fail(error, SARD_INVALID_ARGUMENT,
                     "--calibrate needs a precision, such as --precision int8");
+    if (arguments_value(given, "--axis") && !arguments_value(given, "--precision"))
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "--axis sizes made-up inputs, which only --precision needs; to fix an axis in "
+                    "the result, use --option fix_axis:NAME=SIZE");
     static const char *const picture_flags[] = {"--preset", "--mean", "--std"};
     for (size_t i = 0; i < COUNT_OF(picture_flags); i++)
         if (arguments_value(given, picture_flags[i]) && !arguments_value(given, "--calibrate"))

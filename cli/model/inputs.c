@@ -235,7 +235,7 @@ sard_status inputs_read(session *loaded, sard_error *error) {
             return status;
         }
     }
-    return SARD_OK;
+    return session_check_given_axes(loaded, error);
 }
 
 sard_status inputs_protect(const session *loaded, const char *output, sard_error *error) {

@@ -29,9 +29,13 @@ sard_status inputs_derive(session *loaded, sard_error *error) {
 sard_status inputs_require(session *loaded, sard_error *error) {
     if (loaded->has_sample)
         TRY(inputs_derive(loaded, error));
-    TRY(inputs_check_complete(loaded, error));
-    inputs_print_made(loaded);
-    return SARD_OK;
+    sard_status status = inputs_check_complete(loaded, error);
+    if (status == SARD_OK)
+        inputs_print_made(loaded);
+    else if (!loaded->has_sample && inputs_derive(loaded, NULL) == SARD_OK &&
+             inputs_check_complete(loaded, NULL) == SARD_OK)
+        error_advise(error, "or put the given inputs in a .npz file, and Sard adds the others");
+    return status;
 }
 
 /* Random numbers in a shape that is set leave nothing to tell. */

@@ -103,6 +103,27 @@ static sard_status check_axes(const session *loaded, sard_error *error) {
     return status;
 }
 
+sard_status session_check_given_axes(const session *loaded, sard_error *error) {
+    for (size_t i = 0; i < loaded->input_count; i++) {
+        const sard_port *port = sard_model_input(loaded->model, i);
+        const sard_tensor *value = loaded->inputs[i];
+        if (!value || sard_tensor_kind(value) != SARD_KIND_TENSOR ||
+            sard_tensor_rank(value) != port->rank)
+            continue;
+        for (int axis = 0; axis < port->rank; axis++) {
+            const char *name = port->axis_names[axis];
+            tensor_shape hint;
+            if (name && find_hint(loaded->given, "--axis", name, &hint) &&
+                hint.sizes[0] != sard_tensor_shape(value)[axis])
+                return fail(error, SARD_INVALID_ARGUMENT,
+                            "--axis sets '%s' to %" PRId64
+                            ", but the given input '%s' has %" PRId64,
+                            name, hint.sizes[0], port->name, sard_tensor_shape(value)[axis]);
+        }
+    }
+    return SARD_OK;
+}
+
 /* Tells a person which provider `auto` took. A script's standard error stays quiet. */
 static void announce_provider(const session *loaded) {
     const char *asked = arguments_value(loaded->given, "--provider");

@@ -38,6 +38,9 @@ sard_status session_open_path(const arguments *given, const char *path, session 
 /* Frees the model, and keeps the inputs and outputs. */
 void session_unload(session *loaded);
 
+/* Fails if an input that is set has another size than --axis gives it. */
+sard_status session_check_given_axes(const session *loaded, sard_error *error);
+
 /* Runs the model on the session's inputs, and replaces the session's outputs. */
 sard_status session_run(session *loaded, sard_error *error);
 

@@ -3,12 +3,14 @@
 #include "base/os/path.h"
 #include "formats/arrays.h"
 #include "frontend/failure.h"
+#include "frontend/files.h"
 #include "frontend/json_document.h"
 
 #include <stdlib.h>
 
 bool against_is_saved(const char *path) {
-    return path_examine(path).kind == PATH_FOLDER || path_has_extension(path, ".npz");
+    return path_examine(path).kind == PATH_FOLDER || path_has_extension(path, ".npz") ||
+           path_has_extension(path, ".npy");
 }
 
 /* Ports are paired by name. If the models share no name, but have equally many, they are paired in
@@ -35,8 +37,9 @@ static bool is_convertible(const sard_tensor *value, sard_type type) {
             (type_is_integer(own) && type_is_integer(type)));
 }
 
-/* `feeds` borrows the session's inputs, except for the converted ones, which `other` owns. */
-static sard_status run_other(const session *loaded, session *other, const sard_tensor **feeds,
+/* `feeds` borrows the session's inputs, except for those that are converted or derived, which
+ * `other` owns. */
+static sard_status run_other(const session *loaded, session *other, sard_tensor **feeds,
                              sard_error *error) {
     for (size_t i = 0; i < other->input_count; i++) {
         size_t index = pair_port(other, loaded, false, i);
@@ -47,15 +50,21 @@ static sard_status run_other(const session *loaded, session *other, const sard_t
             feeds[i] = other->inputs[i];
         }
     }
-    return sard_run(other->context, feeds, other->input_count, other->outputs, other->output_count,
-                    error);
+    /* Another export may want positions, say, that the first does without. */
+    TRY(sard_model_complete_inputs(other->model, NULL, SARD_COMPLETE_DERIVED, feeds, other->notes,
+                                   error));
+    for (size_t i = 0; i < other->input_count; i++)
+        if (other->notes[i])
+            other->inputs[i] = feeds[i];
+    return sard_run(other->context, (const sard_tensor *const *)feeds, other->input_count,
+                    other->outputs, other->output_count, error);
 }
 
 static sard_status take_from_model(const session *loaded, const char *path, sard_tensor **wanted,
                                    sard_error *error) {
     session other;
     sard_status status = session_open_path(loaded->given, path, &other, error);
-    const sard_tensor **feeds = calloc(other.input_count + 1, sizeof(sard_tensor *));
+    sard_tensor **feeds = calloc(other.input_count + 1, sizeof(sard_tensor *));
     if (status == SARD_OK)
         status = feeds ? run_other(loaded, &other, feeds, error) : OUT_OF_MEMORY(error);
     for (size_t i = 0; status == SARD_OK && i < loaded->output_count; i++) {
@@ -67,6 +76,21 @@ static sard_status take_from_model(const session *loaded, const char *path, sard
     }
     free(feeds);
     session_close(&other);
+    return status;
+}
+
+static sard_status take_saved(const array_targets *targets, const char *path, sard_error *error) {
+    if (path_examine(path).kind == PATH_FOLDER || !path_has_extension(path, ".npy"))
+        return arrays_read(targets, path, error);
+    size_t count = sard_model_output_count(targets->model);
+    if (count != 1)
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "the model has %zu outputs, so save them by name, in a .npz file or a folder",
+                    count);
+    file_contents file;
+    TRY(file_read_all(path, &file, error));
+    sard_status status = arrays_read_npy(targets, 0, file.data, file.size, error);
+    free(file.data);
     return status;
 }
 
@@ -118,7 +142,7 @@ sard_status verify_against(session *loaded, const char *path, double tolerance, 
     sard_tensor **wanted = calloc(loaded->output_count + 1, sizeof(sard_tensor *));
     array_targets targets = {.model = loaded->model, .are_outputs = true, .values = wanted};
     sard_status status = !wanted || !*report      ? OUT_OF_MEMORY(error)
-                         : against_is_saved(path) ? arrays_read(&targets, path, error)
+                         : against_is_saved(path) ? take_saved(&targets, path, error)
                                                   : take_from_model(loaded, path, wanted, error);
     if (status == SARD_OK)
         status = fill_report(loaded, wanted, tolerance, *report, error);

@@ -30,7 +30,9 @@ static void print_value(const json_t *entry, int width, double tolerance) {
     else if (json_is_true(json_object_get(entry, "rounding")))
         snprintf(rounding, sizeof rounding, "from rounding steps or near ties, %.2g without them",
                  left);
-    const char *remark = agrees(entry) ? rounding : member_text(entry, "detail");
+    bool has_error = member_number(entry, "error") > 0;
+    const char *remark =
+        *rounding || (agrees(entry) && has_error) ? rounding : member_text(entry, "detail");
     console_line(stdout, "  %-*s  %s%s%s%s", width, member_text(entry, "name"),
                  agrees(entry) ? "agrees" : "DIVERGES", error, *remark ? "  " : "", remark);
 }

@@ -35,8 +35,20 @@ def test_axes_and_shapes_carry_over_to_the_other_inputs(decoder):
     assert shapes(decoder, "--axis=past=20", "--axis=new=1", "--axis=n=3") == step
     assert shapes(decoder, "--shape=a=3x1", "--axis=total=21") == step
     assert shapes(decoder, "--axis=past=30")["a"] == [1, 10]
+    assert shapes(decoder, "--axis=past=20", "--axis=total=21", "--axis=n=3") == step
+    assert shapes(decoder, "--axis=total=7")["a"] == [1, 7]
     assert "the names are 'n', 'new', 'total'" in sard_error("bench", decoder, "--axis=batch=2")
     assert "NAME=SIZE" in sard("bench", decoder, "--axis=n=2x3", status=2).stderr
+
+
+def test_an_axis_is_never_ignored(decoder, tmp_path):
+    np.savez(tmp_path / "ids.npz", a=np.int64([[3, 1, 4]]))
+    given = ("--input", tmp_path / "ids.npz")
+    assert shapes(decoder, *given, "--axis=new=3")["b"] == [1, 3]
+    message = sard_error("bench", decoder, *given, "--axis=n=2")
+    assert "--axis sets 'n' to 2, but the given input 'a' has 1" in message
+    refused = sard("build", decoder, "-o", tmp_path / "out.sard", "--axis=n=2", status=2)
+    assert "fix_axis" in refused.stderr
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,18 @@ def test_a_sample_may_leave_out_what_follows(save_model, tmp_path):
         )
         assert (part.stdout, full.stderr) == (full.stdout, "")
         assert "mask of ones" in part.stderr
+
+
+def test_no_past_is_made_up_for_real_inputs(save_model, tmp_path):
+    model = save_model("""
+        g (float[1, new, 2] x, float[1, past, 2] past_key, float[1, past, 2] past_value)
+        => (float[1, all, 2] keys, float[1, all, 2] values, float[1, all, 2] y) {
+            new = Neg(x) keys = Concat<axis = 1>(past_key, new)
+            values = Concat<axis = 1>(past_value, new) y = Mul(keys, values) }""")
+    x = random_array((1, 3, 2))
+    np.savez(tmp_path / "prompt.npz", x=x)
+    assert "empty cache" in sard("run", model, "--input", tmp_path / "prompt.npz").stderr
+    np.savez(tmp_path / "half.npz", x=x, past_key=x)
+    assert "input 'past_value'" in sard_error("run", model, "--input", tmp_path / "half.npz")
+    np.save(tmp_path / "x.npy", x)
+    assert "in a .npz file" in sard_error("run", model, f"--input=x={tmp_path}/x.npy")

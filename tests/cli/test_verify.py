@@ -116,3 +116,19 @@ def test_against_saved_outputs(save_model, tmp_path):
     np.savez(tmp_path / "saved.npz", y=np.float64(x) * 2)
     printed = sard("verify", model, *given, "--against", tmp_path / "saved.npz").stdout
     assert "1 of the outputs, from 'z' on" in printed
+    assert "has 2 outputs" in sard_error("verify", model, *given, "--against", folder / "y.npy")
+    single = save_model("g (float[n, 3] x) => (float[n, 3] y) { y = Add(x, x) }")
+    assert sard_json("verify", single, *given, "--against", folder / "y.npy")["agrees"]
+    sard("verify", single, *given, "--against", folder / "z.npy", status=1)
+
+
+def test_against_an_export_that_needs_a_mask(save_model):
+    plain = save_model("g (float[n, t] x) => (float[n, t] y) { y = Neg(x) }")
+    masked = save_model("""g (float[n, t] x, int64[n, t] attention_mask) => (float[n, t] y) {
+        open = Cast<to = 9>(attention_mask) minus = Neg(x) y = Where(open, minus, x) }""")
+    assert sard_json("verify", plain, "--against", masked)["agrees"]
+
+
+def test_it_says_when_nothing_is_finite(save_model):
+    path = save_model(f"{PORTS} {{ zero = Sub(x, x) y = Div(zero, zero) }}")
+    assert "agrees  error 0  but no element is finite" in sard("verify", path).stdout

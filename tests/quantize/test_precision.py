@@ -258,7 +258,7 @@ def test_the_command_reports_size_and_error(files):
         }
     ]
     printed = command.sard("build", model, "-o", out, "--precision", "FP16").stdout
-    assert "Error against float32, on invented inputs" in printed
+    assert "Error against the source model, on invented inputs" in printed
     assert "\n  y  cosine 1.0000" in printed
 
 

@@ -8,11 +8,21 @@ static bool can_make(const tensor *facts) {
            !type_in(facts->type, TYPES_COMPLEX);
 }
 
+/* Beside real inputs, a cache that has slots is real data too. */
+static bool follows_from_others(const completion *c, int index) {
+    const tensor *facts = &c->facts[index];
+    if (!can_make(facts))
+        return false;
+    if (!c->is_read[index])
+        return true;
+    const role *use = &c->roles[index];
+    return use->kind == ROLE_CACHE ? facts->shape[use->axis] == 0 : role_is_derived(use->kind);
+}
+
 static sard_status make_missing(const completion *c, tensor **made, const char **notes) {
     for (int i = 0; i < c->count; i++) {
         const sard_port *port = &c->unit->inputs[i];
-        bool follows = role_is_derived(c->roles[i].kind) || !c->is_read[i];
-        if (!completion_lacks(c, i) || !(c->invents || (follows && can_make(&c->facts[i]))))
+        if (!completion_lacks(c, i) || !(c->invents || follows_from_others(c, i)))
             continue;
         if (port->kind == SARD_KIND_TENSOR && c->facts[i].rank < 0)
             return fail(c->error, SARD_INVALID_ARGUMENT,

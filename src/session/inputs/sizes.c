@@ -103,15 +103,28 @@ static int64_t batch_size(const completion *c) {
     return 1;
 }
 
-/* A sequence and its past are not longer than a table of positions. */
+/* Whether the caller has set the length of a mask, which no other input has as an axis. */
+static bool is_mask_length(const completion *c, const variable *v) {
+    return v->is_given && role_is_mask(c->roles[v->input].kind) && v->axis > 0 &&
+           v->axis == c->facts[v->input].rank - 1;
+}
+
+/* A sequence and its past fill a mask, and are not longer than a table of positions. */
 static int64_t usual_length(const completion *c) {
-    int64_t past = 0;
-    for (const variable *v = c->variables; v; v = v->next)
+    int64_t past = -1, total = c->most_positions;
+    bool has_mask = false;
+    for (const variable *v = c->variables; v; v = v->next) {
         if (v->is_given && c->roles[v->input].kind == ROLE_CACHE &&
             v->axis == c->roles[v->input].axis)
             past = max_i64(past, v->size);
-    return c->most_positions ? min_i64(USUAL_LENGTH, max_i64(1, c->most_positions - past))
-                             : USUAL_LENGTH;
+        if (is_mask_length(c, v)) {
+            has_mask = true;
+            total = v->size;
+        }
+    }
+    if (has_mask && past >= 0)
+        return max_i64(1, total - past);
+    return total ? clamp_i64(total - max_i64(past, 0), 1, USUAL_LENGTH) : USUAL_LENGTH;
 }
 
 static int64_t usual_size(const completion *c, const variable *v) {
@@ -157,8 +170,7 @@ static int64_t named_sum(const completion *c, const char *name) {
 /* The past is what a mask of a set length covers beyond the new tokens. */
 static int64_t masked_past(const completion *c) {
     for (const variable *v = c->variables; v && c->invents; v = v->next)
-        if (v->is_given && role_is_mask(c->roles[v->input].kind) && v->axis > 0 &&
-            v->axis == c->facts[v->input].rank - 1)
+        if (is_mask_length(c, v))
             return max_i64(0, v->size - completion_sequence_length(c, v->input));
     return 0;
 }

@@ -54,12 +54,14 @@ static difference compare_range(comparison *both, int64_t begin, int64_t end) {
     int64_t total = end << is_complex, worst = -1;
     double tolerance = fmax(both->tolerance, least_tolerance(type));
     double got[BLOCK], wanted[BLOCK], largest = 0, scale = both->least_scale;
+    bool has_finite = false;
     for (int64_t first = begin << is_complex; first < total; first += BLOCK) {
         int64_t count = min_i64(BLOCK, total - first);
         elements_read_float64(type, fast->data, first, count, got);
         elements_read_float64(type, plain->data, first, count, wanted);
         for (int64_t i = 0; i < count; i++) {
             double gap = distance(got[i], wanted[i]), size = fabs(wanted[i]);
+            has_finite |= isfinite(size);
             if (both->spares_masks && wanted[i] < MASKED && isfinite(gap) &&
                 gap <= tolerance * size)
                 continue;
@@ -74,6 +76,8 @@ static difference compare_range(comparison *both, int64_t begin, int64_t end) {
         }
     }
     both->scale = scale;
+    if (worst < 0 && begin < end && !has_finite)
+        return (difference){.detail = "but no element is finite, so this shows little"};
     if (worst < 0)
         return (difference){0};
     difference found = {.relative = scale > 0 ? largest / scale : INFINITY};

@@ -12,7 +12,7 @@ typedef struct difference {
      * shapes or strings differ, and where only one side is not finite. */
     double relative;
     double without_rounding;                   /* with `is_rounding`, the error that is left */
-    char detail[2 * sizeof(shape_text) + 128]; /* what differs most; empty when nothing does */
+    char detail[2 * sizeof(shape_text) + 128]; /* what differs most, or why nothing can */
 } difference;
 
 /* Both values are dense and on the host. Only floating-point numbers get the tolerance. For a type
