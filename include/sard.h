@@ -344,6 +344,25 @@ SARD_API sard_status sard_model_find_input(const sard_model *model, const char *
 SARD_API sard_status sard_model_find_output(const sard_model *model, const char *name,
                                             size_t *index, sard_error *error);
 
+/* Whether sizes within the model depend on the elements of this input, as they do on the second
+ * input of Reshape. A run on a GPU needs those elements on the host. */
+SARD_API int sard_model_is_shape_input(const sard_model *model, size_t index);
+
+/* What is known of an input before a run. */
+typedef struct sard_shape {
+    int rank;             /* -1 if the shape is not known */
+    const int64_t *sizes; /* -1 for one that is not known */
+    const void *contents; /* NULL, or a shape input's elements: dense, aligned and on the host */
+} sard_shape;
+
+/* Works out the shapes that a run would give, without running. The counts are the model's, and an
+ * input that has a default keeps it. Each of `outputs` gets a new int64 tensor that lists an
+ * output's sizes, with -1 for one that depends on data or on what is not known. It gets NULL where
+ * that holds for the rank too. Shapes that the model refuses give SARD_INVALID_ARGUMENT. */
+SARD_API sard_status sard_model_output_shapes(const sard_model *model, const sard_shape *inputs,
+                                              size_t input_count, sard_tensor **outputs,
+                                              size_t output_count, sard_error *error);
+
 typedef enum sard_rows {
     SARD_ROWS_NOT_PROVED = 0,
     SARD_ROWS_INDEPENDENT = 1,
@@ -398,8 +417,8 @@ SARD_API sard_status sard_inspect(const sard_source *source, const sard_options 
 typedef sard_status sard_option_function(void *user, const char *name, const char *text,
                                          sard_error *error);
 
-/* Calls `function` for each option that an engine stores, which are its expected shapes. An ONNX
- * model has none. */
+/* Calls `function` for each option that an engine stores, which are its expected shapes and its
+ * "note". An ONNX model has none. */
 SARD_API sard_status sard_engine_options(const sard_source *source, sard_option_function *function,
                                          void *user, sard_error *error);
 
@@ -475,6 +494,25 @@ SARD_API sard_status sard_run_wanted(sard_context *context, const sard_tensor *c
                                      size_t input_count, sard_tensor **outputs,
                                      const unsigned char *wanted, size_t output_count,
                                      sard_error *error);
+
+/* Works like sard_run, but on CUDA it queues the run on `cuda_stream`, after the work that is there
+ * and after the context's earlier runs. NULL is the default stream. Other providers ignore it.
+ *
+ * If every output is bound on the device, this returns without waiting. The inputs and outputs must
+ * then stay as they are until the stream has passed the run. If such a run meets an index out of
+ * range, or a value that does not fit float16, the device fills its outputs with NaN. A later call
+ * logs the cause, and sard_context_wait returns it. docs/cuda.md lists the runs that must wait.
+ *
+ * The caller may be capturing the stream, once the context has run with the same shapes. The graph
+ * can be used until the context is released, or its "threads" or "stream" change. A run that cannot
+ * be captured fails with SARD_UNSUPPORTED. */
+SARD_API sard_status sard_enqueue(sard_context *context, const sard_tensor *const *inputs,
+                                  size_t input_count, sard_tensor **outputs, size_t output_count,
+                                  void *cuda_stream, sard_error *error);
+
+/* Waits for the runs that sard_enqueue has queued. Fails if one of them since the last call, or a
+ * finished replay of one, has filled its outputs with NaN. */
+SARD_API sard_status sard_context_wait(sard_context *context, sard_error *error);
 
 /* The steps recorded since the last call, as a Chrome trace: a JSON array of
  *   {"name", "cat": "Node", "ph": "X", "pid", "tid", "ts", "dur",

@@ -60,6 +60,9 @@ PyObject *tensor_adopt(sard_tensor *handle, PyObject *owner, bool read_only);
 /* Copies a key-value cache to dense memory. Call it before exposing or writing the elements. */
 int tensor_detach(tensor_object *self);
 
+/* The sizes in a tuple. The caller frees them with PyMem_Free. */
+int64_t *read_shape(PyObject *tuple, int *rank);
+
 /* arrays.c */
 
 /* Imports numpy and the table of element types. */
@@ -125,6 +128,16 @@ typedef struct {
 } model_object;
 
 extern PyType_Spec model_spec;
+extern PyTypeObject *model_type;
+
+/* shapes.c */
+
+PyObject *model_shape_inputs(PyObject *self, PyObject *unused);
+PyObject *model_output_shapes_to_python(PyObject *self, PyObject *given);
+
+/* context.c */
+
+extern PyType_Spec context_spec;
 
 /* load.c */
 
@@ -134,6 +147,8 @@ int load_or_build(PyObject *bytes, bool is_path, PyObject *settings, const char 
                   PyObject *samples, model_object *loaded);
 
 PyObject *model_build(PyObject *module, PyObject *arguments);
+PyObject *model_inspect(PyObject *module, PyObject *arguments);
+PyObject *engine_options(PyObject *module, PyObject *bytes);
 
 /* run.c */
 

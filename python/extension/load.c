@@ -1,4 +1,4 @@
-/* Loads or builds a model, with options and samples from Python. */
+/* Loads, builds or inspects a model, with options and samples from Python. */
 #include "core.h"
 
 static bool repeats(const char *name) {
@@ -111,14 +111,21 @@ static void note_fallback(void *list, const char *provider_name, const char *rea
     PyGILState_Release(state);
 }
 
-int load_or_build(PyObject *bytes, bool is_path, PyObject *settings, const char *target,
-                  PyObject *samples, model_object *loaded) {
+static int read_source(PyObject *bytes, bool is_path, sard_source *source) {
     char *data;
     Py_ssize_t size = 0;
     if (PyBytes_AsStringAndSize(bytes, &data, is_path ? NULL : &size) < 0)
         return -1;
-    sard_source source =
+    *source =
         is_path ? (sard_source){.path = data} : (sard_source){.data = data, .size = (size_t)size};
+    return 0;
+}
+
+int load_or_build(PyObject *bytes, bool is_path, PyObject *settings, const char *target,
+                  PyObject *samples, model_object *loaded) {
+    sard_source source;
+    if (read_source(bytes, is_path, &source) < 0)
+        return -1;
     sard_options *options = NULL;
     sard_error error;
     sard_status status = sard_options_create(&options, &error);
@@ -147,4 +154,49 @@ PyObject *model_build(PyObject *module, PyObject *arguments) {
         load_or_build(bytes, is_path, settings, target, samples, NULL) < 0)
         return NULL;
     Py_RETURN_NONE;
+}
+
+PyObject *model_inspect(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *bytes, *settings;
+    int is_path;
+    sard_source source;
+    if (!PyArg_ParseTuple(arguments, "SpO!", &bytes, &is_path, &PyDict_Type, &settings) ||
+        read_source(bytes, is_path, &source) < 0)
+        return NULL;
+    sard_options *options = NULL;
+    char *json = NULL;
+    sard_error error;
+    sard_status status = sard_options_create(&options, &error);
+    if (status == SARD_OK && set_options(options, settings) == 0) {
+        PyThreadState *thread = PyEval_SaveThread();
+        status = sard_inspect(&source, options, &json, &error);
+        PyEval_RestoreThread(thread);
+    }
+    sard_options_release(options);
+    return PyErr_Occurred() ? NULL : take_json(status, json, &error);
+}
+
+static sard_status note_option(void *dict, const char *name, const char *text, sard_error *error) {
+    (void)error;
+    PyObject *key = decode_text(name, strlen(name));
+    PyObject *stored = key ? decode_text(text, strlen(text)) : NULL;
+    int result = stored ? PyDict_SetItem(dict, key, stored) : -1;
+    Py_XDECREF(key);
+    Py_XDECREF(stored);
+    return result < 0 ? SARD_OUT_OF_MEMORY : SARD_OK;
+}
+
+PyObject *engine_options(PyObject *module, PyObject *bytes) {
+    (void)module;
+    sard_source source;
+    PyObject *options = read_source(bytes, false, &source) == 0 ? PyDict_New() : NULL;
+    if (!options)
+        return NULL;
+    sard_error error;
+    sard_status status = sard_engine_options(&source, note_option, options, &error);
+    if (status == SARD_OK)
+        return options;
+    Py_DECREF(options);
+    return PyErr_Occurred() ? NULL : raise_status(status, error.message);
 }

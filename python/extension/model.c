@@ -3,6 +3,8 @@
 
 #include <structmember.h>
 
+PyTypeObject *model_type;
+
 /* A size, the name of a size that varies, or None. */
 static PyObject *axis_to_python(const sard_port *port, int axis) {
     if (port->shape[axis] >= 0)
@@ -173,6 +175,8 @@ static PyMethodDef model_methods[] = {
     {"run", (PyCFunction)(void (*)(void))model_run, METH_FASTCALL, "Returns Python values."},
     {"run_tensors", (PyCFunction)(void (*)(void))model_run_tensors, METH_FASTCALL,
      "Returns Tensors, and writes into those that are bound."},
+    {"output_shapes", model_output_shapes_to_python, METH_O, "As sard_model_output_shapes."},
+    {"shape_inputs", model_shape_inputs, METH_NOARGS, "For each input, whether it is one."},
     {"describe", model_describe, METH_NOARGS, "The JSON text of sard_model_describe."},
     {"device", model_device, METH_NOARGS, "The provider that was chosen, and its device's number."},
     {"rows", model_rows, METH_NOARGS, "Whether the rows are proved independent, and if not, why."},

@@ -19,6 +19,8 @@ static PyMethodDef functions[] = {
     {"checksum", checksum_of_ranges, METH_VARARGS, "Of the host's memory at some addresses."},
     {"call_with_openmp_parked", call_with_openmp_parked, METH_VARARGS,
      "Calls a function while the other threads of an OpenMP team sleep."},
+    {"inspect", model_inspect, METH_VARARGS, "The JSON text of sard_inspect."},
+    {"engine_options", engine_options, METH_O, "The options that an engine's bytes store."},
     {"set_log", set_log, METH_VARARGS, "Sends messages of a level and above to a function."},
     {"set_main_thread", set_main_thread, METH_O, "Names the thread that handles signals."},
     {NULL},
@@ -45,7 +47,10 @@ static int fill_module(PyObject *module) {
     if (!tensor_type)
         return -1;
     cancel_flag_type = add_type(module, &cancel_flag_spec);
-    if (!cancel_flag_type || !add_type(module, &model_spec) ||
+    if (!cancel_flag_type)
+        return -1;
+    model_type = add_type(module, &model_spec);
+    if (!model_type || !add_type(module, &context_spec) ||
         PyModule_AddFunctions(module, tensor_functions) < 0)
         return -1;
     return PyModule_AddStringConstant(module, "VERSION", sard_version());

@@ -166,8 +166,7 @@ static PyObject *from_array(PyObject *module, PyObject *array) {
     return result;
 }
 
-/* The caller frees the sizes with PyMem_Free. */
-static int64_t *read_shape(PyObject *tuple, int *rank) {
+int64_t *read_shape(PyObject *tuple, int *rank) {
     *rank = (int)PyTuple_Size(tuple);
     int64_t *shape = PyMem_Calloc((size_t)*rank, sizeof *shape);
     if (!shape)

@@ -1,9 +1,11 @@
 """Where a session's model came from, so that the same model can be loaded again."""
 
+import json
 import os
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from . import _core
 from ._errors import Fail
@@ -78,6 +80,9 @@ class Source:
 
     def load(self, options: Settings) -> _core.Model:
         return _core.Model(*self._arguments(options), Port, feed_to_tensor)
+
+    def inspect(self, options: Settings) -> dict[str, Any]:
+        return dict(json.loads(_core.inspect(*self._arguments(options))))
 
     def build(
         self,

@@ -3,6 +3,7 @@
 #include "session/describe.h"
 #include "session/inputs/generated_text.h"
 #include "session/inputs/inputs.h"
+#include "session/inputs/output_shapes.h"
 #include "session/load/load.h"
 
 const char *sard_version(void) {
@@ -39,6 +40,24 @@ sard_status sard_model_complete_inputs(const sard_model *model, const sard_optio
     }
     return inputs_complete_missing(model->prepared->unit, sizes, extent == SARD_COMPLETE_ALL,
                                    inputs, notes, error);
+}
+
+int sard_model_is_shape_input(const sard_model *model, size_t index) {
+    return model_is_shape_input(model, index);
+}
+
+sard_status sard_model_output_shapes(const sard_model *model, const sard_shape *inputs,
+                                     size_t input_count, sard_tensor **outputs, size_t output_count,
+                                     sard_error *error) {
+    REQUIRE(model);
+    REQUIRE(inputs || input_count == 0);
+    REQUIRE(outputs || output_count == 0);
+    size_t own_inputs = sard_model_input_count(model), own_outputs = sard_model_output_count(model);
+    if (input_count != own_inputs || output_count != own_outputs)
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "the model has %zu inputs and %zu outputs, not %zu and %zu", own_inputs,
+                    own_outputs, input_count, output_count);
+    return model_output_shapes(model, inputs, outputs, error);
 }
 
 sard_rows sard_model_rows(const sard_model *model, const char **reason) {

@@ -49,31 +49,42 @@ double sard_context_device_time(const sard_context *context) {
     return context ? context->device_milliseconds : -1;
 }
 
-static sard_status run(sard_context *context, const sard_tensor *const *inputs, size_t input_count,
-                       sard_tensor **outputs, const unsigned char *wanted, size_t output_count,
-                       sard_error *error) {
+static sard_status check_run(const sard_context *context, const sard_tensor *const *inputs,
+                             size_t input_count, sard_tensor **outputs, size_t output_count,
+                             sard_error *error) {
+    REQUIRE(context);
+    REQUIRE(inputs || input_count == 0);
+    REQUIRE(outputs || output_count == 0);
     if (output_count != sard_model_output_count(context->model))
         return fail(error, SARD_INVALID_ARGUMENT,
                     "there is room for %zu outputs, but the model has %zu", output_count,
                     sard_model_output_count(context->model));
-    return context_run(context, inputs, input_count, outputs, wanted, error);
+    return SARD_OK;
 }
 
 sard_status sard_run(sard_context *context, const sard_tensor *const *inputs, size_t input_count,
                      sard_tensor **outputs, size_t output_count, sard_error *error) {
-    REQUIRE(context);
-    REQUIRE(inputs || input_count == 0);
-    REQUIRE(outputs || output_count == 0);
-    return run(context, inputs, input_count, outputs, NULL, output_count, error);
+    TRY(check_run(context, inputs, input_count, outputs, output_count, error));
+    return context_run(context, inputs, input_count, outputs, NULL, error);
 }
 
 sard_status sard_run_wanted(sard_context *context, const sard_tensor *const *inputs,
                             size_t input_count, sard_tensor **outputs, const unsigned char *wanted,
                             size_t output_count, sard_error *error) {
+    TRY(check_run(context, inputs, input_count, outputs, output_count, error));
+    return context_run(context, inputs, input_count, outputs, wanted, error);
+}
+
+sard_status sard_enqueue(sard_context *context, const sard_tensor *const *inputs,
+                         size_t input_count, sard_tensor **outputs, size_t output_count,
+                         void *cuda_stream, sard_error *error) {
+    TRY(check_run(context, inputs, input_count, outputs, output_count, error));
+    return context_enqueue(context, inputs, input_count, outputs, cuda_stream, error);
+}
+
+sard_status sard_context_wait(sard_context *context, sard_error *error) {
     REQUIRE(context);
-    REQUIRE(inputs || input_count == 0);
-    REQUIRE(outputs || output_count == 0);
-    return run(context, inputs, input_count, outputs, wanted, output_count, error);
+    return context_wait(context, error);
 }
 
 sard_status sard_pool_create(sard_model *model, sard_pool **result, sard_error *error) {

@@ -3,10 +3,17 @@
 #include "base/checked.h"
 #include "base/device/pool.h"
 
+sard_status stream_refuse_capture(const char *reason, sard_error *error) {
+    return fail(error, SARD_UNSUPPORTED, "this run cannot be captured in a CUDA graph: %s", reason);
+}
+
 sard_status device_tensor_allocate(tensor *t, const stream *queue, allocator *account,
                                    sard_error *error) {
     t->buffer = NULL;
     t->data = NULL;
+    if (queue && queue->is_captured)
+        return stream_refuse_capture(
+            "an output is an input or a constant, is strided, or overlaps another tensor", error);
     TRY(shape_check(t->rank, t->shape, SARD_INVALID_ARGUMENT, error));
     tensor_set_dense_strides(t);
     if (queue && queue->pool && queue->owner == t->device)
@@ -66,11 +73,15 @@ sard_status device_tensor_copy(stream *queue, const tensor *to, const tensor *fr
     if (tensor_count(from) == 0)
         return SARD_OK;
     bool is_dense = tensor_is_dense(to) && tensor_is_dense(from);
+    bool is_direct = is_dense && to->device && from->device &&
+                     are_apart(to->data, from->data, tensor_bytes(from));
+    if (queue->is_captured && !is_direct)
+        return stream_refuse_capture("a tensor must pass through the host", error);
     if (is_dense && from->device && !to->device)
         return from->device->download(queue, to->data, from->data, tensor_bytes(from), error);
     if (is_dense && to->device && !from->device) {
         TRY(to->device->upload(queue, to->data, from->data, tensor_bytes(from), error));
-    } else if (is_dense && to->device && are_apart(to->data, from->data, tensor_bytes(from))) {
+    } else if (is_direct) {
         TRY(to->device->copy(queue, to->data, from->data, tensor_bytes(from), error));
     } else {
         tensor mirrors[2] = {0};
@@ -79,5 +90,5 @@ sard_status device_tensor_copy(stream *queue, const tensor *to, const tensor *fr
         tensor_release(&mirrors[1]);
         TRY(status);
     }
-    return to->device ? to->device->wait(queue, error) : SARD_OK;
+    return to->device ? stream_finish(queue, error) : SARD_OK;
 }

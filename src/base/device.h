@@ -5,6 +5,7 @@
 #ifndef BASE_DEVICE_H
 #define BASE_DEVICE_H
 
+#include "base/device/faults.h"
 #include "base/tensor.h"
 
 #define DEVICE_ALIGNMENT 256
@@ -18,7 +19,19 @@ typedef struct stream {
     const device *owner;
     device_pool *pool; /* NULL, or set by the stream's user until it closes; see device/pool.h */
     bool builds_graph; /* between begin_graph and end_graph */
+    bool defers;       /* set by the stream's user; see stream_finish */
+    bool is_captured;  /* by the user: it takes only launches, and copies within the device */
+    volatile fault_report *report; /* in the host's memory; NULL until `guard` needs it */
 } stream;
+
+/* What `guard` looks at. */
+typedef struct fault_guard {
+    index_fault *faults; /* on the device */
+    int fault_count;
+    int32_t plan;                 /* any number but 0, for the report */
+    const tensor *const *outputs; /* dense floats of 16 bits or more, on the device */
+    int output_count;
+} fault_guard;
 
 /* Launches that are replayed with one call. The driver defines it. */
 typedef struct cuda_graph cuda_graph;
@@ -36,7 +49,7 @@ struct device {
 
     /* Aligned to DEVICE_ALIGNMENT. A full device gives SARD_OUT_OF_MEMORY. */
     sard_status (*allocate)(const device *self, size_t size, void **address, sard_error *error);
-    /* The caller ensures that no queued work uses the memory any more. */
+    /* The caller ensures that no queued work uses the memory any more, except deferred work. */
     void (*release)(const device *self, void *address);
 
     /* Refuses a range, given by the user, that is not memory of this device. */
@@ -77,7 +90,27 @@ struct device {
     sard_status (*mark)(stream *queue, stream_mark which, sard_error *error);
     /* Gives the time between the latest two marks, after a wait. */
     sard_status (*time_marks)(stream *queue, float *milliseconds, sard_error *error);
+
+    /* Sends later work to the user's stream `*users`, or back to the one that it was opened on for
+     * NULL. That work follows the deferred work. It also sets `is_captured`. */
+    sard_status (*switch_stream)(stream *queue, void *const *users, sard_error *error);
+    /* Stands in for a wait. The queued work goes on, but ends before memory is released, before the
+     * stream closes, and before any work that follows a switch. */
+    sard_status (*defer)(stream *queue, sard_error *error);
+    /* Returns when the deferred work is done, even if the user has destroyed its stream. */
+    sard_status (*wait_for_deferred)(stream *queue, sard_error *error);
+    /* Queues a kernel that looks at the faults. If one is set, it fills the outputs with NaN,
+     * writes the stream's report unless that holds one, and clears the faults. */
+    sard_status (*guard)(stream *queue, const fault_guard *work, sard_error *error);
 };
+
+/* Waits for the queued work, or defers it if the stream `defers`. */
+static inline sard_status stream_finish(stream *queue, sard_error *error) {
+    return (queue->defers ? queue->owner->defer : queue->owner->wait)(queue, error);
+}
+
+/* Fails with the message that the user's stream is being captured, and that `reason` forbids it. */
+sard_status stream_refuse_capture(const char *reason, sard_error *error);
 
 /* Allocates a buffer with one reference on `where`, or on the host for NULL. It counts against the
  * account. Idle buffers of the pools make room for it. It is defined in device/pool.c. */
@@ -90,7 +123,7 @@ sard_status device_tensor_allocate(tensor *t, const stream *queue, allocator *ac
                                    sard_error *error);
 
 /* tensor_copy where either tensor or both are on the stream's device. Tensors that are strided or
- * overlap go through the host. The copy is done when this returns. Not for strings. */
+ * overlap go through the host. A copy to the device ends with stream_finish. Not for strings. */
 sard_status device_tensor_copy(stream *queue, const tensor *to, const tensor *from,
                                sard_error *error);
 

@@ -464,6 +464,12 @@ static const option rows[] = {
      .offset = offsetof(sard_options, precision),
      .expected = "fp32, fp16, bf16, fp8, int8 or int4",
      .choices = (const char *const[]){"fp32", "fp16", "bf16", "fp8", "int8", "int4", NULL}},
+    {.listed = {.name = "note",
+                .placeholder = "TEXT",
+                .help = "A text for an engine to keep, which sard_engine_options gives back",
+                .scope = SARD_OPTION_BUILD},
+     .parse = parse_text,
+     .offset = offsetof(sard_options, note)},
 };
 
 const sard_option *option_at(size_t index) {

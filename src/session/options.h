@@ -81,6 +81,7 @@ struct sard_options {
     optional_seed seed;
     bool maps_weights;
     const char *data_folder;
+    const char *note;              /* for an engine to keep, or NULL */
     shape_hint *hints[HINT_KINDS]; /* the latest first */
     const struct plugin_setting *plugins;
     model_overrides *overrides; /* NULL without any */

@@ -1,11 +1,13 @@
 """These tests run on the stand-in for libcuda, in a process of their own: `make test-cuda`."""
 
+import contextlib
 import ctypes
 import gc
 import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sard
@@ -60,6 +62,54 @@ class StandIn:
         assert self.call("cuMemcpyHtoDAsync_v2", address, pinned, array.nbytes, stream) == 0
 
 
+class Caller:
+    """A program that has a stream and device memory of its own."""
+
+    WAITS = ("cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize", "cuMemFree_v2")
+
+    def __init__(self, driver):
+        self.driver, self.stream = driver, driver.create("cuStreamCreate", 1)
+        self.addresses, self.graphs = [], []
+
+    def allocate(self, size):
+        self.addresses.append(self.driver.create("cuMemAlloc_v2", max(size, 1)))
+        return self.addresses[-1]
+
+    def upload(self, array, address=None):
+        """The copy is only queued."""
+        address = address or self.allocate(array.nbytes)
+        self.driver.queue_upload(address, np.ascontiguousarray(array), self.stream)
+        return address
+
+    def download(self, address, shape, dtype=np.float32):
+        array = np.empty(shape, dtype)
+        pinned = self.driver.create("cuMemHostAlloc", array.nbytes, 0)
+        copy = ("cuMemcpyDtoHAsync_v2", pinned, address, array.nbytes, self.stream)
+        assert self.driver.call(*copy) == self.driver.call("cuStreamSynchronize", self.stream) == 0
+        ctypes.memmove(array.ctypes.data, pinned, array.nbytes)
+        return array
+
+    @contextlib.contextmanager
+    def never_waiting(self):
+        self.driver.count(*self.WAITS)
+        yield
+        assert {name: self.driver[name] for name in self.WAITS} == dict.fromkeys(self.WAITS, 0)
+
+    @contextlib.contextmanager
+    def capturing(self):
+        """The capture must stay valid. Gives a function that launches its graph."""
+        assert self.driver.call("cuStreamSynchronize", self.stream) == 0
+        assert self.driver.call("cuStreamBeginCapture_v2", self.stream, 1) == 0
+        graph, ready = ctypes.c_void_p(), ctypes.c_void_p()
+        try:
+            yield lambda: self.driver.call("cuGraphLaunch", ready, self.stream)
+        finally:
+            assert self.driver.call("cuStreamEndCapture", self.stream, ctypes.byref(graph)) == 0
+            self.driver.call("cuGraphInstantiateWithFlags", ctypes.byref(ready), graph, 0)
+            self.driver.call("cuGraphDestroy", graph)
+            self.graphs.append(ready)
+
+
 @pytest.fixture
 def driver(monkeypatch, tmp_path):
     """The cache starts empty. Afterwards, no rule may have been broken and nothing may be left on
@@ -79,6 +129,17 @@ def driver(monkeypatch, tmp_path):
     context = ctypes.c_void_p()
     stand_in.library.cuCtxGetCurrent(ctypes.byref(context))
     assert context.value is None
+
+
+@pytest.fixture
+def caller(driver):
+    made = Caller(driver)
+    yield made
+    driver.call("cuStreamDestroy_v2", made.stream)
+    for graph in made.graphs:
+        driver.call("cuGraphExecDestroy", graph)
+    for address in made.addresses:
+        driver.call("cuMemFree_v2", address)
 
 
 FRESH_PROCESS = """

@@ -58,6 +58,7 @@ static sard_status allocate(const device *self, size_t size, void **address, sar
 }
 
 static void release(const device *self, void *address) {
+    cuda_wait_for_all_deferred((cuda_device *)self);
     CUDA_CALL(((const cuda_device *)self)->context, NULL, cuMemFree_v2, cuda_address(address));
 }
 
@@ -185,7 +186,9 @@ static sard_status find_or_add(int number, int version, cuda_device **result, sa
     card->gpu.tactics = cuda_tactics;
     card->gpu.attention_tactics = cuda_attention_tactics;
     cuda_add_stream_functions(&card->gpu);
+    cuda_add_deferring_functions(&card->gpu);
     mutex_init(&card->lock);
+    mutex_init(&card->deferring_lock);
     mutex_init(&card->cudnn_lock);
     rwlock_init(&card->capture_lock);
     card->next = opened;

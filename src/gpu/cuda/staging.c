@@ -25,7 +25,11 @@ static bool can_copy_directly(CUcontext context, const void *host, size_t size) 
            type == CU_MEMORYTYPE_HOST && address >= start && address + size <= start + length;
 }
 
-static sard_status staging_create(cuda_staging *staging, CUcontext context, sard_error *error) {
+sard_status cuda_staging_open(cuda_stream *self, sard_error *error) {
+    cuda_staging *staging = &self->staging;
+    CUcontext context = cuda_device_of(&self->base)->context;
+    if (staging->memory)
+        return SARD_OK;
     for (int i = 0; i < 2; i++) {
         CUevent created;
         if (staging->done[i])
@@ -34,8 +38,11 @@ static sard_status staging_create(cuda_staging *staging, CUcontext context, sard
         staging->done[i] = created;
     }
     void *memory;
-    TRY(CUDA_CALL(context, error, cuMemHostAlloc, &memory, 2 * BLOCK_SIZE, 0));
+    TRY(CUDA_CALL(context, error, cuMemHostAlloc, &memory, 2 * BLOCK_SIZE + sizeof(fault_report),
+                  CU_MEMHOSTALLOC_DEVICEMAP));
     staging->memory = memory;
+    /* With unified addressing, a kernel finds pinned memory at the host's address. */
+    self->base.report = memset(staging->memory + 2 * BLOCK_SIZE, 0, sizeof(fault_report));
     return SARD_OK;
 }
 
@@ -56,8 +63,7 @@ sard_status cuda_upload(stream *queue, void *to, const void *from, size_t size, 
                       self->running));
         return queue->owner->wait(queue, error); /* the caller may change `from` after this */
     }
-    if (!staging->memory)
-        TRY(staging_create(staging, context, error));
+    TRY(cuda_staging_open(self, error));
     for (size_t done = 0, piece; done < size; done += piece) {
         if (staging->used == BLOCK_SIZE) {
             TRY(CUDA_CALL(context, error, cuEventRecord, staging->done[staging->block],
@@ -108,8 +114,7 @@ sard_status cuda_download(stream *queue, void *to, const void *from, size_t size
                       self->running));
         return queue->owner->wait(queue, error);
     }
-    if (!self->staging.memory)
-        TRY(staging_create(&self->staging, context, error));
+    TRY(cuda_staging_open(self, error));
     sard_status status = download_pieces(self, to, cuda_address(from), size, error);
     if (status == SARD_OK)
         self->staging.used = 0;

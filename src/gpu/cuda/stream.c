@@ -72,21 +72,25 @@ static sard_status take_stream(cuda_device *card, cuda_stream **result, sard_err
     return status;
 }
 
+sard_status cuda_check_stream(const cuda_device *card, CUstream handle, sard_error *error) {
+    CUcontext context;
+    TRY(CUDA_CALL(card->context, error, cuStreamGetCtx, handle, &context));
+    if (context != card->context)
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "the stream %p does not belong to the primary context of CUDA device %d",
+                    (void *)handle, card->gpu.base.number);
+    return SARD_OK;
+}
+
 static sard_status open_stream(const device *owner, void *borrowed, stream **result,
                                sard_error *error) {
     cuda_device *card = (cuda_device *)owner;
     TRY(cuda_attach(card, error));
-    if (borrowed) {
-        CUcontext context;
-        TRY(CUDA_CALL(card->context, error, cuStreamGetCtx, borrowed, &context));
-        if (context != card->context)
-            return fail(error, SARD_INVALID_ARGUMENT,
-                        "the stream %p does not belong to the primary context of CUDA device %d",
-                        borrowed, owner->number);
-    }
+    if (borrowed)
+        TRY(cuda_check_stream(card, borrowed, error));
     cuda_stream *self;
     TRY(take_stream(card, &self, error));
-    self->target = self->running = borrowed ? borrowed : self->own;
+    self->target = self->running = self->home = borrowed ? borrowed : self->own;
     *result = &self->base;
     return SARD_OK;
 }
@@ -95,12 +99,14 @@ static sard_status wait(stream *queue, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
     TRY(CUDA_CALL(cuda_device_of(queue)->context, error, cuStreamSynchronize, self->running));
     self->staging.used = 0;
+    self->has_deferred = false;
     return SARD_OK;
 }
 
 static void close_stream(stream *queue) {
     cuda_stream *self = (cuda_stream *)queue;
     cuda_device *card = cuda_device_of(queue);
+    cuda_end_deferring(self);
     /* The user may have destroyed a borrowed stream since the last run waited for it. */
     bool is_idle = self->running == self->own ? wait(queue, NULL) == SARD_OK : !self->staging.used;
     mutex_lock(&card->lock);

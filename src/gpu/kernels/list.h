@@ -49,6 +49,7 @@ GPU_KERNEL(weight_only_gemm, weight_only_gemm_arguments)
 GPU_KERNEL(embedding, embedding_arguments)
 /* From here on, only CUDA has them. */
 GPU_KERNEL(epilogue_in_place, parts_arguments)
+GPU_KERNEL(guard, guard_arguments, .module = MODULE_guard)
 /* Those for smaller heads come first. */
 GPU_KERNEL(flash_64_sm75, attention_arguments, .module = MODULE_attention_sm75,
            .threads = FLASH_THREADS, .factors = FACTOR(FLOAT16))

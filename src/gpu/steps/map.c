@@ -1,6 +1,6 @@
 /* The elementwise operators that are not epilogue operations, or that have other types. */
 #include "gpu/steps/steps.h"
-#include "plan/device/offload.h"
+#include "plan/device/checks.h"
 
 typedef struct map_rule {
     const op_definition *op;

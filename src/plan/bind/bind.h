@@ -87,12 +87,6 @@ void binder_emit_launch(binder *b, const char *kernel, task_function *run, const
 void binder_emit_launch_outside_graph(binder *b, const char *kernel, task_function *run,
                                       const void *arguments, size_t size, double flops);
 
-/* A kernel on a device writes this when it meets an index that is out of range. */
-typedef struct index_fault {
-    int32_t is_set, size;
-    int64_t index;
-} index_fault;
-
 /* Gives a zeroed index_fault on the device. If a kernel sets it, the run fails, naming the node. */
 const tensor *binder_index_check(binder *b, const node *n);
 

@@ -85,10 +85,12 @@ typedef struct plan {
     operand *faults; /* an index_fault for each check */
     index_check *checks;
     index_fault *faults_seen;
+    int32_t guard_number;               /* names it in a fault_report; 0 until it is guarded */
     struct caller_value *caller_values; /* see device/static_values.h */
     size_t static_size;
     const device *graph_device;             /* NULL while no task has a CUDA graph */
     const task *first_launch, *last_launch; /* NULL before the first run */
+    bool needs_host;                        /* some task is no launch; set with those */
     double work;                            /* of all its launches; see device/offload.c */
     double budget; /* the most work that the device's clock has shown to fit between two waits */
     double cut_at; /* the budget at which a graph was ended early, or 0 */

@@ -3,7 +3,7 @@
 #include "base/device/pool.h"
 #include "base/log.h"
 #include "base/os/machine.h"
-#include "ops/core/invoke.h"
+#include "plan/device/checks.h"
 #include "plan/device/static_values.h"
 
 #include <math.h>
@@ -29,10 +29,52 @@ sard_status offload_open(offload *self, void *borrowed, sard_error *error) {
     return status;
 }
 
+sard_status offload_switch_stream(offload *self, const user_stream *chosen, sard_error *error) {
+    stream *queue = self->runtime->queue;
+    if (!self->where->switch_stream || (!chosen && !self->has_switched))
+        return SARD_OK;
+    self->has_switched = true;
+    queue->defers = false;
+    TRY(self->where->switch_stream(queue, chosen ? &chosen->handle : NULL, error));
+    queue->defers = chosen && chosen->may_defer;
+    if (queue->is_captured && !queue->defers)
+        return stream_refuse_capture("every output must be bound to the device's memory", error);
+    return SARD_OK;
+}
+
+void offload_take_report(offload *self, const plan *cached) {
+    sard_error cause;
+    bool is_overflow;
+    if (!self->has_switched ||
+        checks_take_report(self->runtime->queue, cached, &is_overflow, &cause) == SARD_OK)
+        return;
+    self->has_overflowed |= is_overflow;
+    error_write(&self->late_failure, "a queued run has filled its outputs with NaN: %s%s",
+                cause.message,
+                is_overflow ? ". The context's later runs wait, so that they can be repeated in "
+                              "float32; to avoid that, convert the model to bf16"
+                            : "");
+    log_message(SARD_LOG_WARNING, "%s", self->late_failure.message);
+}
+
+sard_status offload_wait(offload *self, const plan *cached, sard_error *error) {
+    if (!self->has_switched)
+        return SARD_OK;
+    sard_status status = self->where->wait_for_deferred(self->runtime->queue, error);
+    offload_take_report(self, cached);
+    if (status == SARD_OK && self->late_failure.message[0])
+        status = fail(error, SARD_INVALID_ARGUMENT, "%s", self->late_failure.message);
+    self->late_failure.message[0] = 0;
+    return status;
+}
+
 void offload_close(offload *self) {
     stream *queue = self->runtime->queue;
     if (!queue)
         return;
+    for (size_t i = 0; i < self->captured_count; i++)
+        buffer_release(self->captured[i]);
+    memory_free(self->captured);
     device_pool *pool = queue->pool;
     queue->pool = NULL;
     self->where->close_stream(queue);
@@ -66,7 +108,8 @@ static bool starts_graph(const task *work) {
 }
 
 static bool uses_graphs(const offload *self, const plan *bound) {
-    if (!self->where->begin_graph || bound->cannot_capture || self->log->is_on)
+    if (!self->where->begin_graph || bound->cannot_capture || self->log->is_on ||
+        self->runtime->queue->is_captured)
         return false;
     const task *work = bound->tasks;
     while (work && !starts_graph(work))
@@ -117,6 +160,8 @@ static sard_status wait_for_device(offload *self, sard_error *error) {
 }
 
 static double budget_of(const offload *self, const plan *bound) {
+    if (self->runtime->queue->defers)
+        return INFINITY;
     return fmax(fmax(self->budget, bound->budget), LEAST_BUDGET);
 }
 
@@ -126,6 +171,7 @@ static double work_of(const task *work) {
 
 static void survey_launches(plan *bound) {
     for (const task *work = bound->tasks; work; work = work->next) {
+        bound->needs_host |= !work->is_launch;
         if (!work->is_launch)
             continue;
         bound->first_launch = bound->first_launch ? bound->first_launch : work;
@@ -177,6 +223,7 @@ static sard_status build_graphs(offload *self, plan *bound, sard_error *error) {
  * plan until it has proved short. */
 static bool needs_marks(const offload *self, const plan *bound) {
     return self->where->mark && bound->first_launch && !self->log->is_on &&
+           !self->runtime->queue->defers &&
            (self->times_device || bound->work >= fmax(bound->budget, LEAST_BUDGET));
 }
 
@@ -234,40 +281,22 @@ static sard_status run_tasks(offload *self, plan *bound, sard_error *error) {
     return SARD_OK;
 }
 
-static sard_status describe_fault(const index_check *check, const index_fault *fault,
-                                  sard_error *error) {
-    if (check->subject)
-        return fail(error, SARD_INVALID_ARGUMENT,
-                    "%s is %" PRId64 ", which is out of range: it must be from 0 to %d",
-                    check->subject, fault->index, (int)fault->size);
-    if (fault->size == FAULT_OF_DIVISION)
-        return fail(error, SARD_INVALID_ARGUMENT, "an integer is divided by zero");
-    return fail(error, SARD_INVALID_ARGUMENT,
-                "index %" PRId64 " is out of range for an axis of size %d", fault->index,
-                (int)fault->size);
-}
-
-static sard_status report_faults(const plan *bound, sard_error *error) {
-    sard_status status = SARD_OK;
-    /* The list has the latest first, and the earliest is the one to name. */
-    for (const index_check *check = bound->checks; check; check = check->next) {
-        const index_fault *fault = &bound->faults_seen[check->number];
-        if (fault->is_set && !check->is_overflow)
-            status = op_blame(check->node, describe_fault(check, fault, error), error);
-    }
-    return status;
-}
-
-static const node *first_overflow(const plan *bound) {
-    const node *first = NULL;
-    for (const index_check *check = bound->checks; check; check = check->next)
-        if (check->is_overflow && bound->faults_seen[check->number].is_set)
-            first = check->node;
-    return first;
+/* Why the host must wait for the checks of a run that defers, or NULL if a guard can take them. */
+static const char *why_checks_wait(const offload *self, const plan *bound, const stage *current,
+                                   bool is_last) {
+    if (!is_last || bound->needs_host)
+        return "an input, or a part of the model, is on the host";
+    if (self->has_overflowed)
+        return "a value has not fitted float16, so each run must be checked";
+    if (!checks_suit_guard(bound, current))
+        return "it checks indices or ranges, and has an output that cannot be filled with NaN if "
+               "that fails, such as integers or a cache that is written in place";
+    return NULL;
 }
 
 /* After an overflow, a bad index or another bad value may be only its consequence. */
-static sard_status run_checked(offload *self, plan *bound, sard_error *error) {
+static sard_status run_checked(offload *self, plan *bound, const stage *current, bool is_last,
+                               sard_error *error) {
     stream *queue = self->runtime->queue;
     void *faults = bound->faults->view.data;
     size_t size = bound->faults->storage->size;
@@ -277,30 +306,82 @@ static sard_status run_checked(offload *self, plan *bound, sard_error *error) {
     sard_status status = run_tasks(self, bound, error);
     if (status != SARD_OK && status != SARD_INVALID_ARGUMENT)
         return status;
-    TRY(self->where->download(queue, bound->faults_seen, faults, size, error));
-    if ((bound->overflowed = first_overflow(bound)))
-        return SARD_OK;
-    TRY(status);
-    TRY(report_faults(bound, error));
+    if (status == SARD_OK && queue->defers && !why_checks_wait(self, bound, current, is_last)) {
+        TRY(checks_guard(bound, current, queue, error));
+    } else {
+        TRY(self->where->download(queue, bound->faults_seen, faults, size, error));
+        if ((bound->overflowed = checks_first_overflow(bound)))
+            return SARD_OK;
+        TRY(status);
+        TRY(checks_report(bound, error));
+    }
     bound->may_hold_faults = false;
     return SARD_OK;
 }
 
-sard_status offload_run(offload *self, plan *bound, const stage *current, sard_error *error) {
-    self->is_busy = true; /* binding may have queued an upload */
+/* The user's graph holds the buffer's address, so the buffer must outlast its plan. */
+static sard_status keep_for_capture(offload *self, buffer *used, sard_error *error) {
+    for (size_t i = 0; used && i < self->captured_count; i++)
+        used = self->captured[i] == used ? NULL : used;
+    if (!used)
+        return SARD_OK;
+    buffer **list = memory_reserve(self->runtime->account, self->captured, &self->captured_capacity,
+                                   self->captured_count + 1, sizeof(buffer *));
+    if (!list)
+        return fail_memory(error);
+    self->captured = list;
+    list[self->captured_count++] = used;
+    used->references++;
+    return SARD_OK;
+}
+
+/* Every refusal comes before the first launch, so that it leaves the user's capture as it was. */
+static sard_status run_captured(offload *self, plan *bound, const stage *current,
+                                sard_error *error) {
+    const char *reason =
+        bound->faults || bound->needs_host ? why_checks_wait(self, bound, current, true) : NULL;
+    bool has_slab = bound->device_slab_size <= (self->slab ? self->slab->capacity : 0);
+    if (!reason && (!has_slab || bound->may_hold_faults))
+        reason = NEEDS_WARM_UP;
+    if (reason)
+        return stream_refuse_capture(reason, error);
+    TRY(keep_for_capture(self, self->slab, error));
+    TRY(keep_for_capture(self, bound->block, error));
+    TRY(enter(self, bound, current, NULL, error));
+    for (const task *work = bound->tasks; work; work = work->next)
+        TRY(work->run(work->arguments, self->runtime, error));
+    return bound->faults ? checks_guard(bound, current, self->runtime->queue, error) : SARD_OK;
+}
+
+static sard_status defer(offload *self, sard_error *error) {
+    self->is_busy = false;
+    self->queued = 0;
+    return self->where->defer(self->runtime->queue, error);
+}
+
+sard_status offload_run(offload *self, plan *bound, const stage *current, bool is_last,
+                        sard_error *error) {
+    stream *queue = self->runtime->queue;
     bound->overflowed = NULL;
-    buffer *static_block = NULL;
-    sard_status status = enter(self, bound, current, &static_block, error);
     if (!bound->first_launch)
         survey_launches(bound);
+    if (queue->is_captured)
+        return run_captured(self, bound, current, error);
+    self->is_busy = true; /* binding may have queued an upload */
+    buffer *static_block = NULL;
+    sard_status status = enter(self, bound, current, &static_block, error);
     if (status == SARD_OK && bound->is_steady && uses_graphs(self, bound))
         status = build_graphs(self, bound, error);
     if (status == SARD_OK)
-        status = bound->faults ? run_checked(self, bound, error) : run_tasks(self, bound, error);
+        status = bound->faults ? run_checked(self, bound, current, is_last, error)
+                               : run_tasks(self, bound, error);
     if (status == SARD_OK && static_block) {
         self->is_busy = true;
-        status = static_values_leave(bound, self->runtime->queue, error);
+        status = static_values_leave(bound, queue, error);
     }
+    if (status == SARD_OK && queue->defers)
+        status = defer(self, error);
+    self->is_busy |= status != SARD_OK;
     sard_status waited = wait_for_device(self, status == SARD_OK ? error : NULL);
     buffer_release(static_block);
     TRY(status);

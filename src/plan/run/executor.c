@@ -47,9 +47,9 @@ struct executor {
     size_t slab_size;
     size_t needed; /* the largest footprint among this run's plans */
     retention retained;
-    bool grows;   /* for the graph that is running */
-    bool is_wide; /* the stage that is running has overflowed in float16 */
-    bool has_overflowed;
+    bool grows;      /* for the graph that is running */
+    bool is_wide;    /* the stage that is running has overflowed in float16 */
+    bool has_warned; /* of an overflow */
     offload device;
     table reported;
 };
@@ -115,11 +115,12 @@ static sard_status find_plan(executor *self, const subgraph_plan *sub, int index
                              tensor *const *output_buffers, plan **result, sard_error *error) {
     const subgraph_state *state = &self->states[sub->index];
     plan **cache = &state->plans[index], **entry = cache;
+    bool is_captured = self->runtime.queue && self->runtime.queue->is_captured;
     for (int count = 1; *entry && ((*entry)->is_wide != self->is_wide ||
                                    !plan_fits(*entry, sub, &sub->stages[index], state->frame,
                                               output_buffers, self->grows));
          count++) {
-        if (count == PLANS_PER_STAGE) {
+        if (count == PLANS_PER_STAGE && !is_captured) {
             plan_destroy(*entry);
             *entry = NULL;
         } else {
@@ -129,6 +130,8 @@ static sard_status find_plan(executor *self, const subgraph_plan *sub, int index
     *result = *entry;
     if (*entry)
         *entry = (*entry)->next_in_cache;
+    else if (is_captured)
+        return stream_refuse_capture(NEEDS_WARM_UP, error);
     else
         TRY(bind_stage(self, sub, index, output_buffers, result, error));
     (*result)->next_in_cache = *cache;
@@ -236,7 +239,8 @@ static sard_status run_planned(executor *self, const subgraph_plan *sub, int ind
     TRY(enter_slab(self, bound, error));
     TRY(connect_stage(self, bound, current, frame, output_buffers, error));
     if (self->device.where)
-        return offload_run(&self->device, bound, current, error);
+        return offload_run(&self->device, bound, current,
+                           sub == self->main && index == sub->stage_count - 1, error);
     thread_pool *pool = self->runtime.pool;
     unsigned done = 0;
     for (const task *work = bound->tasks; work; work = work->next) {
@@ -306,14 +310,14 @@ static sard_status run_wide(executor *self, const subgraph_plan *sub, int index,
     const stage *current = &sub->stages[index];
     const subgraph_state *state = &self->states[sub->index];
     const node *blamed = state->plans[index]->overflowed;
-    if (!self->has_overflowed)
+    if (!self->has_warned)
         log_message(SARD_LOG_WARNING,
                     "%s '%s' met a value that does not fit float16. Such runs are repeated in "
                     "float32, which is slow; if they are common, convert the model to bf16",
                     blamed->op->name, blamed->name);
     for (int i = 0; i < current->output_count; i++)
         tensor_release(&state->frame[current->outputs[i].slot]);
-    self->is_wide = self->has_overflowed = true;
+    self->is_wide = self->has_warned = self->device.has_overflowed = true;
     sard_status status = run_planned(self, sub, index, output_buffers, error);
     self->is_wide = false;
     return status;
@@ -385,6 +389,33 @@ sard_status executor_use_stream(executor *self, void *borrowed, sard_error *erro
     return self->device.where ? offload_open(&self->device, borrowed, error) : SARD_OK;
 }
 
+/* Only these are ever guarded, since a run that defers computes every output. */
+static const plan *last_stage_plans(const executor *self) {
+    const subgraph_plan *main = self->prepared->main;
+    return main->stage_count > 0 ? self->states[main->index].plans[main->stage_count - 1] : NULL;
+}
+
+sard_status executor_choose_stream(executor *self, const user_stream *chosen, sard_error *error) {
+    if (!self->device.where)
+        return SARD_OK;
+    TRY(offload_open(&self->device, NULL, error));
+    offload_take_report(&self->device, last_stage_plans(self));
+    TRY(offload_switch_stream(&self->device, chosen, error));
+    const subgraph_plan *main = self->prepared->main;
+    bool is_one_plan = main->stage_count == 1 && !main->stages[0].is_dynamic;
+    if (self->runtime.queue->is_captured && !is_one_plan)
+        return stream_refuse_capture("the model has shapes that depend on data, control flow, or "
+                                     "lengths that the host reads",
+                                     error);
+    return SARD_OK;
+}
+
+sard_status executor_wait(executor *self, sard_error *error) {
+    if (!self || !self->device.has_switched)
+        return SARD_OK;
+    return offload_wait(&self->device, last_stage_plans(self), error);
+}
+
 void executor_grow_caches(executor *self, bool grows) {
     self->grows = grows && self->prepared->host && !self->device.where;
 }
@@ -395,7 +426,8 @@ void executor_time_device(executor *self, bool is_on) {
 }
 
 double executor_device_milliseconds(const executor *self) {
-    return self->device.times_device && !self->log->is_on ? self->device.device_milliseconds : -1;
+    bool is_timed = self->device.times_device && !self->log->is_on && !self->runtime.queue->defers;
+    return is_timed ? self->device.device_milliseconds : -1;
 }
 
 void executor_set_random(executor *self, random_origin origin) {
@@ -442,12 +474,17 @@ sard_status executor_run(executor *self, const tensor *const *inputs, tensor *co
     TRY(executor_use_stream(self, NULL, error));
     sard_status status =
         run_subgraph_plan(self, self->main, inputs, output_buffers, outputs, error);
-    if (self->runtime.queue)
-        device_pool_end_run(self->runtime.queue->pool);
+    stream *queue = self->runtime.queue;
+    /* Freeing waits for deferred work, so a run that defers keeps the memory that it finds. */
+    bool defers = queue && queue->defers;
+    if (defers && status != SARD_OK)
+        stream_finish(queue, NULL); /* binding may have queued an upload */
+    else if (queue && !defers)
+        device_pool_end_run(queue->pool);
     if (status == SARD_MEMORY_LIMIT || status == SARD_OUT_OF_MEMORY) {
         self->retained = (retention){0};
         give_back_memory(self, 0);
-    } else if (retention_count_run(&self->retained, self->needed)) {
+    } else if (!defers && retention_count_run(&self->retained, self->needed)) {
         give_back_memory(self, self->needed);
     }
     if (self->log->is_on)
@@ -557,6 +594,7 @@ sard_status executor_create(const program *prepared, thread_pool *pool, profile 
 void executor_destroy(executor *self) {
     if (!self)
         return;
+    executor_wait(self, NULL);
     offload_close(&self->device);
     give_back_memory(self, SIZE_MAX);
     for (int i = 0; i < MOST_SELECTIONS; i++)

@@ -6,6 +6,7 @@
 #include "plan/run/profile.h"
 
 typedef struct executor executor;
+struct user_stream;
 
 /* The program, the thread pool and the profile must outlive the executor. Its plans are made for
  * the pool's present number of threads, so create a new executor when that changes. */
@@ -16,7 +17,16 @@ void executor_destroy(executor *self);
 /* Makes a GPU program queue its work on the user's own stream. Call it before the first run. */
 sard_status executor_use_stream(executor *self, void *borrowed, sard_error *error);
 
-/* The executor's stream, which is idle between runs. NULL before the first run, and on the CPU. */
+/* Says where a GPU program queues its next run: on the user's stream, or for NULL as it does at
+ * first. See device/offload.h. */
+sard_status executor_choose_stream(executor *self, const struct user_stream *chosen,
+                                   sard_error *error);
+
+/* Does what sard_context_wait does. Accepts NULL. */
+sard_status executor_wait(executor *self, sard_error *error);
+
+/* The executor's stream, which between runs is idle or has only deferred work. NULL before the
+ * first run, and on the CPU. */
 stream *executor_stream(const executor *self);
 
 /* Makes a device that has a clock time the next run, if `is_on`. */

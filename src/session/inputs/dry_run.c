@@ -10,8 +10,9 @@ typedef struct walker {
     dim_table dims; /* for the sizes that depend on data */
     const tensor *inputs;
     int input_count;
-    bool *is_read;
+    bool *is_read; /* may be NULL */
     dry_run_result *result;
+    sard_error *reason; /* may be NULL */
 } walker;
 
 /* `known` has the facts of a graph's values by id, except for its constants. */
@@ -24,11 +25,12 @@ static bool is_model_input(const walker *w, const tensor *facts) {
 }
 
 static void note_read(const walker *w, const tensor *facts) {
-    if (is_model_input(w, facts))
+    if (w->is_read && is_model_input(w, facts))
         w->is_read[facts - w->inputs] = true;
 }
 
-/* Concat passes over an empty tensor of any shape, but an empty cache should have the right one. */
+/* Concat passes over an empty tensor of any shape, but a made-up cache should have the right one.
+ */
 static sard_status check_empty_cache(const walker *w, const op_call *call) {
     const tensor *past = call->inputs[0], *present = call->outputs[0];
     int differing = 0;
@@ -84,14 +86,14 @@ static sard_status pass_node(walker *w, const node *n, const tensor **known, dou
                     .input_count = n->input_count,
                     .output_count = n->output_count,
                     .dims = &w->dims,
-                    .error = NULL};
+                    .error = w->reason};
     w->result->node_count++;
     if (node_subgraph(n, 0))
         return pass_subgraphs(w, &call, known, weight);
     for (int i = 0; i < n->input_count; i++)
         note_read(w, inputs[i]);
     TRY(op_infer(&call));
-    if (strcmp(n->op_type, "Concat") == 0)
+    if (w->is_read && strcmp(n->op_type, "Concat") == 0)
         TRY(check_empty_cache(w, &call));
     return op_infer_contents(&call, &w->memory);
 }
@@ -134,4 +136,41 @@ sard_status dry_run(const module *unit, const tensor *inputs, bool *is_read, dry
     arena_destroy(&w.memory);
     result->is_accepted = status == SARD_OK;
     return status == SARD_OUT_OF_MEMORY ? fail_memory(error) : SARD_OK;
+}
+
+/* What follows a Loop is known only as far as it was for any inputs, which `general` says. */
+static tensor known_shape(const tensor *found, const tensor *general) {
+    const tensor *source = found->rank >= 0 ? found : general;
+    tensor result = {.kind = source->kind, .type = source->type, .rank = source->rank};
+    for (int axis = 0; axis < result.rank; axis++) {
+        dim size = source->shape[axis];
+        if (general->rank == result.rank)
+            size = dim_merge(size, general->shape[axis]);
+        result.shape[axis] = dim_is_constant(size) ? size : -1;
+    }
+    return result;
+}
+
+sard_status dry_run_shapes(const module *unit, tensor *inputs, tensor *outputs, sard_error *error) {
+    const graph *main = unit->main;
+    int count = main->input_count, output_count = main->results->input_count;
+    walker w = {
+        .inputs = inputs, .input_count = count, .result = &(dry_run_result){0}, .reason = error};
+    w.dims.interned.memory = &w.memory;
+    const tensor **pointers =
+        arena_array(&w.memory, (size_t)count + (size_t)output_count, sizeof(tensor *));
+    for (int i = 0; pointers && i < count; i++) {
+        pointers[i] = &inputs[i];
+        for (int axis = 0; axis < inputs[i].rank; axis++)
+            if (inputs[i].shape[axis] < 0)
+                inputs[i].shape[axis] = dim_fresh(&w.dims);
+    }
+    sard_status status =
+        pointers ? walk_graph(&w, main, pointers, pointers + count, 1) : SARD_OUT_OF_MEMORY;
+    for (int i = 0; status == SARD_OK && i < output_count; i++)
+        outputs[i] = known_shape(pointers[count + i], &main->results->inputs[i]->facts);
+    arena_destroy(&w.memory);
+    if (status == SARD_OUT_OF_MEMORY)
+        return fail_memory(error);
+    return status == SARD_OK ? SARD_OK : SARD_INVALID_ARGUMENT;
 }

@@ -17,4 +17,9 @@ typedef struct dry_run_result {
 sard_status dry_run(const module *unit, const tensor *inputs, bool *is_read, dry_run_result *result,
                     sard_error *error);
 
+/* Gives the kind, type and shape of each output of the main graph, or fails with the reason why a
+ * node refuses the inputs. In both arrays -1 is a size that is not known, and this changes those of
+ * `inputs`. */
+sard_status dry_run_shapes(const module *unit, tensor *inputs, tensor *outputs, sard_error *error);
+
 #endif

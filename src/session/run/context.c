@@ -1,6 +1,7 @@
 #include "session/run/context.h"
 
 #include "base/float_mode.h"
+#include "plan/device/offload.h"
 #include "session/inputs/inputs.h"
 #include "session/run/devices.h"
 #include "session/run/feeds.h"
@@ -198,7 +199,7 @@ static sard_status ready_outputs(sard_context *context, stream *queue, tensor **
             context->output_buffers[i] && result->data == context->output_buffers[i]->data;
         bool has_grown = context->settings.grow_caches && result->kind == SARD_KIND_TENSOR &&
                          result->buffer && result->buffer->run_capacity > 0;
-        bool stays = context->output_buffers[i] == &context->anywhere_on_device &&
+        bool stays = context->output_buffers[i] && context->output_buffers[i]->device &&
                      result->kind == SARD_KIND_TENSOR && result->type != SARD_STRING;
         const device *where = stays ? context->anywhere_on_device.device : NULL;
         if (!is_output_buffer && ((!has_grown && !is_private(result)) || result->device != where)) {
@@ -245,8 +246,9 @@ static sard_status start_executor(sard_context *context, const program *prepared
     return status;
 }
 
-sard_status context_run(sard_context *context, const tensor *const *inputs, size_t input_count,
-                        tensor **outputs, const unsigned char *wanted, sard_error *error) {
+static sard_status run(sard_context *context, const tensor *const *inputs, size_t input_count,
+                       tensor **outputs, const unsigned char *wanted, const user_stream *queued_on,
+                       sard_error *error) {
     sard_model *model = context->model;
     size_t output_count = sard_model_output_count(model);
     context->wanted = wanted;
@@ -256,6 +258,8 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
     const program *prepared = feeds_default ? model->open : model->prepared;
     if (!*chosen)
         TRY(start_executor(context, prepared, chosen, error));
+    if (prepared->device)
+        TRY(executor_choose_stream(*chosen, queued_on, error));
     TRY(executor_select_outputs(*chosen, wanted, error));
     TRY(choose_output_buffers(context, prepared, outputs, output_count, error));
     executor_grow_caches(*chosen, context->settings.grow_caches);
@@ -286,4 +290,24 @@ sard_status context_run(sard_context *context, const tensor *const *inputs, size
         allocator_end_run(model->account);
     }
     return status;
+}
+
+sard_status context_run(sard_context *context, const tensor *const *inputs, size_t input_count,
+                        tensor **outputs, const unsigned char *wanted, sard_error *error) {
+    return run(context, inputs, input_count, outputs, wanted, NULL, error);
+}
+
+/* Whoever gets a new tensor, or one on the host, may read it without a thought for the stream. */
+sard_status context_enqueue(sard_context *context, const tensor *const *inputs, size_t input_count,
+                            tensor **outputs, void *cuda_stream, sard_error *error) {
+    user_stream chosen = {.handle = cuda_stream, .may_defer = true};
+    for (size_t i = 0; i < sard_model_output_count(context->model); i++)
+        chosen.may_defer &= outputs[i] && outputs[i]->device;
+    return run(context, inputs, input_count, outputs, NULL, &chosen, error);
+}
+
+sard_status context_wait(sard_context *context, sard_error *error) {
+    sard_status status = executor_wait(context->executor, error);
+    sard_status second = executor_wait(context->open_executor, status == SARD_OK ? error : NULL);
+    return status != SARD_OK ? status : second;
 }

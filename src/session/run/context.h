@@ -43,6 +43,9 @@ void context_reset(sard_context *context, const run_settings *settings);
 /* `outputs` and `wanted` have an entry for each output of the model. `wanted` may be NULL. */
 sard_status context_run(sard_context *context, const tensor *const *inputs, size_t input_count,
                         tensor **outputs, const unsigned char *wanted, sard_error *error);
+sard_status context_enqueue(sard_context *context, const tensor *const *inputs, size_t input_count,
+                            tensor **outputs, void *cuda_stream, sard_error *error);
+sard_status context_wait(sard_context *context, sard_error *error);
 
 /* Takes the profiles of the context and those that `next_idle` leads to. Accepts NULL. */
 sard_status contexts_profile(sard_context *first, char **json, sard_error *error);

@@ -33,6 +33,8 @@ static sard_status write_options(container_writer *writer, const sard_options *o
     text pairs = {0};
     for (int kind = 0; kind < HINT_KINDS; kind++)
         write_hints(&pairs, hint_prefixes[kind], options->hints[kind]);
+    if (options->note)
+        text_format(&pairs, "note%c%s%c", 0, options->note, 0);
     sard_status status =
         pairs.failed ? fail_memory(error)
                      : container_add(writer, SECTION_OPTIONS, pairs.data, pairs.length, error);

@@ -30,6 +30,9 @@ unsigned atomicInc(unsigned *place, unsigned limit);
 inline void __threadfence() {
 }
 
+inline void __threadfence_system() {
+}
+
 template <typename type> type __ldg(const type *place) {
     return *place;
 }

@@ -169,6 +169,13 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice *device) {
+    if (!current_context())
+        return CUDA_ERROR_INVALID_CONTEXT;
+    *device = current_context()->device;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     ENTER(NO_CAPTURE);
     const uint32_t fatbin_magic = 0xBA55ED50;
@@ -230,7 +237,7 @@ CUresult make_kernel_node(const CUDA_KERNEL_NODE_PARAMS &launch, CUgraphNode_st 
         pointer_array pointers;
         memcpy(pointers.data(), parameters, sizeof pointers);
         for (char *&pointer : pointers)
-            if (pointer && !(pointer = reach(pointer, 0)))
+            if (pointer && !is_mapped(pointer) && !(pointer = reach(pointer, 0)))
                 return violation(CUDA_ERROR_ILLEGAL_ADDRESS, std::string("in ") + kernel->name);
         if (variable("skips_kernels")) { // for tests that only count launches
             variable("skipped")++;

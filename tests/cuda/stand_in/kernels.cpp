@@ -3,6 +3,7 @@
 
 #include "gpu/registry.h"
 
+#include "gpu/cuda/kernels/guard_arguments.h"
 #include "gpu/cuda/kernels/quantized_arguments.h"
 #include "gpu/kernels/axis_arguments.h"
 #include "gpu/kernels/image_arguments.h"

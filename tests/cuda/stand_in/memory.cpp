@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <map>
+#include <set>
 #include <sys/mman.h>
 
 namespace {
@@ -19,6 +20,7 @@ struct allocation {
 
 auto &allocations = *new std::map<uintptr_t, allocation>;
 auto &pinned = *new std::map<uintptr_t, size_t>;
+auto &mapped = *new std::set<uintptr_t>; // of those
 
 size_t round_up(size_t size, size_t multiple) {
     return (size + multiple - 1) / multiple * multiple;
@@ -62,6 +64,11 @@ CUresult enqueue_copy(CUstream stream, CUdeviceptr device, void *host, size_t si
 
 char *reach(const void *address, size_t size) {
     return reach_in(current_context(), address, size);
+}
+
+bool is_mapped(const void *address) {
+    auto found = pinned_with(uintptr_t(address), 1);
+    return found && mapped.count(found->first);
 }
 
 char *reach_in(CUcontext context, const void *address, size_t size) {
@@ -123,10 +130,12 @@ CUresult cuMemFree(CUdeviceptr address) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemHostAlloc(void **address, size_t size, unsigned) {
+CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags) {
     ENTER(NO_CAPTURE);
     *address = aligned_alloc(ALIGNMENT, round_up(size, ALIGNMENT));
     pinned[uintptr_t(*address)] = size;
+    if (flags & CU_MEMHOSTALLOC_DEVICEMAP)
+        mapped.insert(uintptr_t(*address));
     return CUDA_SUCCESS;
 }
 
@@ -145,6 +154,7 @@ CUresult cuMemFreeHost(void *address) {
     ENTER(NO_CAPTURE, false);
     if (!pinned.erase(uintptr_t(address)))
         return violation(CUDA_ERROR_INVALID_VALUE, "cuMemFreeHost of what is not pinned");
+    mapped.erase(uintptr_t(address));
     free(address);
     return CUDA_SUCCESS;
 }

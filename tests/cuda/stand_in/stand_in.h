@@ -2,7 +2,7 @@
 // host, and is stricter than a driver wherever a real one would go wrong only by chance:
 //
 // - A stream's work runs only when something waits for it.
-// - The host cannot read device memory, and a kernel cannot be given any other.
+// - The host cannot read device memory, and a kernel gets no other unless it is mapped.
 // - New memory holds NaN, and an unmapped page follows it.
 //
 // A call that breaks a rule is noted as a violation, which fails the test.
@@ -60,6 +60,9 @@ char *reach(const void *address, size_t size);
 
 // Works like `reach`, in the memory of any context.
 char *reach_in(CUcontext context, const void *address, size_t size);
+
+// Whether the address is in pinned memory that was allocated for kernels to use.
+bool is_mapped(const void *address);
 
 // streams.cpp
 using work = std::function<CUresult()>;

@@ -142,6 +142,15 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    ENTER(CONTEXT);
+    if (stream && stream != CU_STREAM_LEGACY && !streams.count(stream))
+        return CUDA_ERROR_INVALID_HANDLE;
+    bool is_capturing = streams.count(stream) && stream->capture;
+    *status = is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
     // A wait that fails has still outlasted the work.
     entry call(__func__, NO_CAPTURE);
