@@ -110,7 +110,7 @@ def test_the_largest_codes_do_not_saturate(bits, rows):
     check_fast(layers.model(body), {"x": x}, {"gemm_nibbles", "gemm_bytes"})
 
 
-@pytest.mark.parametrize("rows", [14, 105])
+@pytest.mark.parametrize("rows", [8, 14, 47, 105])
 @pytest.mark.parametrize(("depth", "block_size"), [(96, 32), (77, 64)])
 @pytest.mark.parametrize("excess", [0, 1])
 def test_small_pairs_are_exact_up_to_their_limit(depth, block_size, rows, excess, monkeypatch):

@@ -191,7 +191,6 @@ ALWAYS_INLINE void add_to_total(float *total, vec_bits sums, const nbits_span *a
 ALWAYS_INLINE void multiply_packed_span(const nbits_layout *layout, const nbits_span *a,
                                         const uint8_t *panel, span_place at, float *totals,
                                         int64_t stride, int64_t rows, int bits, int span) {
-    fetch_ahead(panel + at.codes, STREAM_LEAD, PANEL * (NBITS_SPAN * bits / 8 + 4));
     vec_bits sums[PACKED_ROWS][VECTORS];
     sum_span(a, panel + at.codes, sums, true, rows, bits, span);
     EACH_VECTOR {
@@ -212,10 +211,12 @@ ALWAYS_INLINE void multiply_turns(const nbits_layout *layout, const nbits_span *
                                   int bits, int span) {
     span_place at = block_at(layout, 0);
     const float *end = to.data + to.columns;
+    const int64_t lead = to.columns <= share * PANEL ? NBITS_LONE_LEAD : STREAM_LEAD;
     for (int64_t s = 0; s < layout->spans; s++, at = next_span(layout, at, bits, span)) {
         const uint8_t *panel = panels;
         for (float *totals = to.data; totals < end; totals += share * PANEL) {
             KEEP_WALKING(a);
+            fetch_ahead(panel + at.codes, lead, PANEL * (NBITS_SPAN * bits / 8 + 4));
             multiply_packed_span(layout, a, panel, at, totals, to.stride, rows, bits, span);
             panel += share * layout->panel_bytes;
         }
@@ -248,7 +249,6 @@ ALWAYS_INLINE void multiply_streams(const nbits_layout *shared, const nbits_span
 
 static void multiply_rows(const nbits_layout *layout, const nbits_span *a, const uint8_t *panels,
                           const nbits_sums *sums) {
-    memset(sums->data, 0, (size_t)(sums->rows * sums->stride) * sizeof(float));
     FOR_BITS(multiply_streams, layout, a, panels, sums);
 }
 
@@ -368,71 +368,102 @@ ALWAYS_INLINE vec_bits add_small_pairs(vec_bits sums, vec_int inputs, vec_int co
     return dot_add_short(sums, (vec_int)dot_pairs(inputs, codes), vec_broadcast_int(0x10001));
 }
 
-static void unpack_small_pairs(const nbits_layout *shared, const uint8_t *panel, int64_t columns,
-                               uint8_t *unpacked) {
+/* A span of a panel: its codes made signed, its scales, and where its sums start. */
+typedef struct small_span {
+    vec_int codes[NBITS_SPAN / 4][VECTORS];
+    vec scales[VECTORS];
+    vec_bits starts[VECTORS];
+} small_span;
+
+ALWAYS_INLINE void unpack_small_span(const nbits_layout *layout, const uint8_t *panel,
+                                     span_place at, small_span *to) {
+    fetch_ahead(panel + at.codes, LONE_STREAM_LEAD, PANEL * (NBITS_SPAN + 4));
+    vec_shorts sums[VECTORS] = {0};
+    UNROLL
+    for (int k = 0; k < NBITS_SPAN; k += 4) {
+        EACH_VECTOR {
+            to->codes[k / 4][v] = load_codes(panel + at.codes, k, v, 8);
+            sums[v] += dot_pairs(vec_broadcast_int(0x01010101), to->codes[k / 4][v]);
+        }
+    }
+    EACH_VECTOR {
+        to->scales[v] = load_scales(layout, panel + at.header, v);
+        to->starts[v] = (vec_bits)(dot_join_pairs((vec_bits)sums[v]) * -128);
+    }
+}
+
+ALWAYS_INLINE void multiply_small_span(const nbits_span *a, const small_span *b, float *totals,
+                                       int64_t stride, int64_t rows) {
+    vec_bits sums[PACKED_ROWS][VECTORS];
+    KEEP_WALKING(b);
+    EACH_ROW EACH_VECTOR sums[r][v] = b->starts[v];
+    UNROLL
+    for (int64_t k = 0; k < NBITS_SPAN; k += 4) {
+        EACH_ROW {
+            vec_int inputs = dot_broadcast(a[r].codes + k);
+            EACH_VECTOR sums[r][v] = add_small_pairs(sums[r][v], inputs, b->codes[k / 4][v]);
+        }
+    }
+    EACH_ROW EACH_VECTOR add_to_total(totals + r * stride + v * VEC_LANES, sums[r][v], a + r,
+                                      b->scales[v], NULL, 8);
+}
+
+/* Each span is unpacked just before all the rows take it, so the wait for memory is hidden. */
+static void stream_small_pairs(const nbits_layout *shared, const nbits_span *a,
+                               const uint8_t *panel, const nbits_sums *to) {
     const nbits_layout layout = *shared;
-    float *to = (float *)unpacked;
-    for (; columns > 0; columns -= PANEL, panel += layout.panel_bytes) {
+    const int64_t rows = to->rows, stride = to->stride;
+    for (int64_t column = 0; column < to->columns; column += PANEL, panel += layout.panel_bytes) {
         span_place at = block_at(&layout, 0);
+        const nbits_span *next = a;
         for (int64_t s = 0; s < layout.spans; s++, at = next_span(&layout, at, 8, NBITS_SPAN)) {
-            fetch_ahead(panel + at.codes, LONE_STREAM_LEAD, PANEL * (NBITS_SPAN + 4));
-            vec_shorts sums[VECTORS] = {0};
-            UNROLL
-            for (int k = 0; k < NBITS_SPAN; k += 4, to += PANEL) {
-                EACH_VECTOR {
-                    vec_int codes = load_codes(panel + at.codes, k, v, 8);
-                    sums[v] += dot_pairs(vec_broadcast_int(0x01010101), codes);
-                    vec_store(to + v * VEC_LANES, (vec)codes);
-                }
+            small_span b;
+            unpack_small_span(&layout, panel, at, &b);
+            float *totals = to->data + column;
+            int64_t left = rows;
+            for (; left >= PACKED_ROWS; left -= PACKED_ROWS, next += PACKED_ROWS) {
+                multiply_small_span(next, &b, totals, stride, PACKED_ROWS);
+                totals += PACKED_ROWS * stride;
             }
-            EACH_VECTOR {
-                vec_store(to + v * VEC_LANES, load_scales(&layout, panel + at.header, v));
-                vec_store(to + PANEL + v * VEC_LANES,
-                          (vec)(dot_join_pairs((vec_bits)sums[v]) * -128));
-            }
-            to += 2 * PANEL;
+            for (; left > 0; left--, totals += stride)
+                multiply_small_span(next++, &b, totals, stride, 1);
         }
     }
 }
 
-ALWAYS_INLINE void multiply_small_span(const nbits_span *a, const float *b, float *totals) {
-    const int64_t rows = NBITS_TILE_ROWS / 2;
-    const float *scales = b + PANEL * NBITS_SPAN / 4;
-    vec_bits sums[NBITS_TILE_ROWS / 2][VECTORS];
-    EACH_ROW EACH_VECTOR sums[r][v] = (vec_bits)vec_load_int(scales + PANEL + v * VEC_LANES);
-    UNROLL
-    for (int64_t k = 0; k < NBITS_SPAN; k += 4) {
-        vec_int codes[VECTORS];
-        EACH_VECTOR codes[v] = vec_load_int(b + k / 4 * PANEL + v * VEC_LANES);
-        EACH_ROW {
-            vec_int inputs = dot_broadcast(a[r].codes + k);
-            EACH_VECTOR sums[r][v] = add_small_pairs(sums[r][v], inputs, codes[v]);
-        }
+static void unpack_small_pairs(const nbits_layout *shared, const uint8_t *panel, int64_t columns,
+                               uint8_t *unpacked) {
+    const nbits_layout layout = *shared;
+    small_span *to = (small_span *)unpacked;
+    for (; columns > 0; columns -= PANEL, panel += layout.panel_bytes) {
+        span_place at = block_at(&layout, 0);
+        for (int64_t s = 0; s < layout.spans; s++, at = next_span(&layout, at, 8, NBITS_SPAN))
+            unpack_small_span(&layout, panel, at, to++);
     }
-    EACH_ROW EACH_VECTOR add_to_total(totals + r * NBITS_TILE_COLUMNS + v * VEC_LANES, sums[r][v],
-                                      a + r, vec_load(scales + v * VEC_LANES), NULL, 8);
 }
 
 static void multiply_small_pairs(const nbits_layout *layout, const nbits_span *a,
                                  const uint8_t *unpacked, const nbits_sums *to) {
-    const float *b = (const float *)unpacked;
+    const int64_t rows = NBITS_TILE_ROWS / 2;
+    const small_span *b = (const small_span *)unpacked;
     const nbits_span *end = a + layout->spans * NBITS_TILE_ROWS;
     for (float *totals = to->data, *last = totals + to->columns; totals < last; totals += PANEL) {
         UNROLL
         for (int64_t r = 0; r < NBITS_TILE_ROWS; r++)
             EACH_VECTOR vec_store(totals + r * NBITS_TILE_COLUMNS + v * VEC_LANES, vec_zero());
-        for (const nbits_span *next = a; next < end; next += NBITS_TILE_ROWS) {
+        for (const nbits_span *next = a; next < end; next += NBITS_TILE_ROWS, b++) {
             KEEP_WALKING(totals);
-            for (int64_t row = 0; row < to->rows; row += NBITS_TILE_ROWS / 2)
-                multiply_small_span(next + row, b, totals + row * NBITS_TILE_COLUMNS);
-            b += PANEL * (NBITS_SPAN / 4 + 2);
+            for (int64_t row = 0; row < to->rows; row += rows)
+                multiply_small_span(next + row, b, totals + row * NBITS_TILE_COLUMNS,
+                                    NBITS_TILE_COLUMNS, rows);
         }
     }
 }
 
 static const struct nbits_kernels small_pairs = {.panel = PANEL,
-                                                 .few_rows = 8,
+                                                 .few_rows = 48,
                                                  .quantize_row = quantize_row_unsigned,
+                                                 .multiply_rows = stream_small_pairs,
                                                  .unpack = unpack_small_pairs,
                                                  .multiply_tile = multiply_small_pairs,
                                                  .store = store,
