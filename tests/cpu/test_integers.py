@@ -65,7 +65,7 @@ def test_extreme_bytes_do_not_saturate(a_type, b_type):
 
 @pytest.mark.parametrize(("a_type", "b_type"), SIGNS)
 @pytest.mark.parametrize("zero", [0, 31, 32, 128, 255])
-@pytest.mark.parametrize("share", [0, 0.004, 0.1])
+@pytest.mark.parametrize("share", [0, 0.004, 0.02, 0.1])
 def test_inputs_near_their_zero_point_with_a_share_far_from_it(share, zero, a_type, b_type):
     """AVX2 adds four products in 16 bits where the inputs allow. These lie on both sides of what
     they may add up to, against the largest weights."""
@@ -107,6 +107,37 @@ def test_large_inputs_in_the_rows_that_are_not_sampled():
     a[::11] = 0
     feeds = {"a": a, "b": random_bytes([100, 24], np.int8)}
     check_exact(node_model("MatMulInteger", feeds, constants=["b"]), feeds, ["integer_gemm"])
+
+
+@pytest.mark.parametrize("left", [(30, 300), (51, 300), (3, 100, 300), (901, 40)])
+def test_two_threads_prepare_their_rows_once_for_many_columns(left):
+    draw = np.random.default_rng(0)
+    a = (128 + draw.normal(0, 25, left)).clip(0, 255).astype(np.uint8)
+    b = random_bytes((*left[:-2], left[-1], 600), np.int8)
+    feeds = {"a": a, "b": b, "za": np.array(128, np.uint8)}
+    model = node_model("MatMulInteger", feeds, constants=["b"])
+    (sums,) = run_sard(model, feeds, threads=2)
+    np.testing.assert_array_equal(sums, (a - 128.0) @ b)
+
+
+@pytest.mark.parametrize("largest", [0.999, 1e12, np.nan])
+@pytest.mark.parametrize(("dtype", "zero"), [(np.uint8, 0), (np.uint8, 9), (np.int8, -128)])
+def test_scaled_sums_saturate_to_bytes(dtype, zero, largest):
+    """AVX2 lets packing saturate them where no scale of a strip reaches 1."""
+    factors = scales([112], 0.004)
+    factors[[3, 100]] = largest
+    model = parse_model(
+        f"""g (uint8[N,24] x) => ({np.dtype(dtype)}[N,112] y) {{
+            sums = MatMulInteger(x, w) f = Cast<to=1>(sums) p = Mul(f, factors)
+            y = QuantizeLinear(p, one, zero) }}""",
+        {
+            "w": random_bytes([24, 112], np.int8),
+            "factors": factors,
+            "one": np.float32(1),
+            "zero": dtype(zero),
+        },
+    )
+    check_exact(model, {"x": random_bytes([53, 24], np.uint8)}, ["integer_gemm"], batched=["x"])
 
 
 def test_a_zero_point_for_each_row_runs_plain():
@@ -154,6 +185,8 @@ def test_qlinear_conv(x_shape, w_shape, settings, x_type, w_type):
     [
         ((19, 30), (3, 3), {"pads": [1, 1, 1, 1]}),
         ((9, 28), (3, 3), {"pads": [1, 1, 1, 1], "strides": [2, 2]}),
+        ((4, 61), (3, 3), {"pads": [5, 40, 3, 33], "dilations": [2, 1]}),
+        ((7, 1), (3, 3), {"pads": [0, 4, 1, 61], "strides": [3, 2]}),
         ((5, 3), (2, 3), {"pads": [4, 20, 3, 9], "dilations": [2, 1]}),
         ((9, 16), (5, 5), {"pads": [2, 2, 2, 2]}),
         ((9, 31), (8, 5), {"pads": [2, 1, 2, 2], "strides": [3, 2]}),

@@ -84,10 +84,10 @@ def test_concat(scale):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16])
-@pytest.mark.parametrize("shape", [(2, 83, 70), (2, 9, 11), (2, 4200, 3)])
+@pytest.mark.parametrize("shape", [(2, 83, 70), (2, 9, 11), (2, 4200, 3), (2, 3, 4200)])
 def test_transpose(shape, dtype):
     feeds = {"x": levels(shape, np.uint8).astype(dtype)}
-    kernel = "copy" if shape[-1] == 3 and dtype == np.float16 else "transpose"
+    kernel = "copy" if 3 in shape and dtype == np.float16 else "transpose"
     check_fast(node_model("Transpose", feeds, perm=[0, 2, 1]), feeds, [kernel], 0)
 
 

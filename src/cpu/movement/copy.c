@@ -20,7 +20,7 @@ typedef struct copy_task {
     walk rows;      /* in the order in which `to` lies */
     int64_t pieces; /* in each row */
     /* For tiles: an axis left out of the walk, along which `from` is contiguous. */
-    int64_t across, across_stride, across_pieces, tile_rows;
+    int64_t across, across_stride, across_pieces, tile_rows, tile_columns;
 } copy_task;
 
 static void copy_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
@@ -48,7 +48,7 @@ static void copy_tiles(const void *arguments, int64_t begin, int64_t end, int wo
     walk rows = task->rows;
     for (int64_t index = begin; index < end; index++) {
         int64_t along = index % task->pieces * task->tile_rows, outer = index / task->pieces;
-        int64_t across = outer % task->across_pieces * TILE;
+        int64_t across = outer % task->across_pieces * task->tile_columns;
         if (index == begin || (along == 0 && across == 0))
             walk_seek(&rows, outer / task->across_pieces);
         void *to = (char *)task->to->data +
@@ -56,7 +56,7 @@ static void copy_tiles(const void *arguments, int64_t begin, int64_t end, int wo
         void *from = (char *)task->from->data +
                      (rows.offsets[1] + along * rows.steps[1] + across) * task->size;
         int64_t height = min_i64(task->tile_rows, rows.row_length - along);
-        int64_t width = min_i64(TILE, task->across - across);
+        int64_t width = min_i64(task->tile_columns, task->across - across);
         if (task->size == 4)
             task->kernels->transpose(to, task->across_stride, from, rows.steps[1], height, width);
         else
@@ -65,12 +65,21 @@ static void copy_tiles(const void *arguments, int64_t begin, int64_t end, int wo
     }
 }
 
+/* Whether three planes of bytes become the colours of a picture's pixels. */
+static bool joins_colours(const copy_task *task) {
+    const walk *rows = &task->rows;
+    int axis = rows->rank - 1;
+    return task->size == 1 && rows->row_length == 3 && rows->steps[0] == 1 && axis >= 0 &&
+           rows->strides[axis][0] == 3 && rows->strides[axis][1] == 1 && rows->shape[axis] >= TILE;
+}
+
 /* Takes the axis along which `from` is contiguous out of the walk, if tiles would pay. */
 static void look_for_tiles(copy_task *task) {
     walk *rows = &task->rows;
     if (task->size > 4 || rows->steps[0] != 1 || llabs(rows->steps[1]) <= 1)
         return;
-    if (task->size < 4 && rows->row_length < LEAST_SMALL_TILE)
+    bool joins = joins_colours(task);
+    if (task->size < 4 && rows->row_length < LEAST_SMALL_TILE && !joins)
         return;
     bool is_picture = task->size == 1 && rows->steps[1] == 3;
     int64_t least = is_picture ? 3 : task->size < 4 ? LEAST_SMALL_TILE : LEAST_TILE;
@@ -79,7 +88,8 @@ static void look_for_tiles(copy_task *task) {
             continue;
         task->across = rows->shape[axis];
         task->across_stride = rows->strides[axis][0];
-        task->across_pieces = divide_up(task->across, TILE);
+        task->tile_columns = joins ? TILE * TILE : TILE;
+        task->across_pieces = divide_up(task->across, task->tile_columns);
         task->tile_rows = is_picture ? TILE * TILE : TILE;
         task->pieces = divide_up(rows->row_length, task->tile_rows);
         rows->row_count /= task->across;
@@ -108,7 +118,7 @@ void cpu_bind_copy(binder *b, const provider *cpu, const tensor *to, const tenso
                       .from = from,
                       .size = (int64_t)type_size(to->type)};
     walk_start_in_memory_order(&task.rows, 2, (const tensor *[]){to, from});
-    if (task.size == 1)
+    if (task.size == 1 && !joins_colours(&task))
         lengthen_rows(&task.rows);
     task.pieces = divide_up(task.rows.row_length, PIECE);
     task.across_pieces = 1;

@@ -102,11 +102,26 @@ static void split_colours(uint8_t *restrict first, uint8_t *restrict second,
     }
 }
 
+static void join_colours(uint8_t *restrict pixels, const uint8_t *restrict first,
+                         const uint8_t *restrict second, const uint8_t *restrict third) {
+    for (int64_t i = 0; i < PICTURE_RUN; i++) {
+        pixels[3 * i] = first[i];
+        pixels[3 * i + 1] = second[i];
+        pixels[3 * i + 2] = third[i];
+    }
+}
+
 static void transpose_small(void *target, int64_t to_stride, const void *source,
                             int64_t from_stride, int64_t rows, int64_t columns, int64_t size) {
     uint8_t *to = target;
     const uint8_t *from = source;
     int64_t done_rows = 0;
+    if (size == 1 && rows == 3 && to_stride == 3) {
+        for (; columns >= PICTURE_RUN; columns -= PICTURE_RUN, from += PICTURE_RUN) {
+            join_colours(to, from, from + from_stride, from + 2 * from_stride);
+            to += 3 * (int64_t)PICTURE_RUN;
+        }
+    }
     if (size == 1 && columns == 3 && from_stride == 3) {
         for (; done_rows + PICTURE_RUN <= rows; done_rows += PICTURE_RUN)
             split_colours(to + done_rows, to + to_stride + done_rows,

@@ -87,10 +87,15 @@ ALWAYS_INLINE int64_t ready_strip(const left_rows *left, const sum_strip *strip,
     return depth;
 }
 
-ALWAYS_INLINE void multiply_band(const left_rows *left, tile_job *job, int64_t first, int64_t rows,
+ALWAYS_INLINE void multiply_band(const left_rows *left, tile_job *job, int64_t rows,
                                  int64_t vectors) {
-    (void)left, (void)first;
+    (void)left;
     run_tiles(tile_functions[vectors - 1], ROWS, job, rows);
+}
+
+ALWAYS_INLINE void finish_band(left_rows *left, const uint8_t *b, int64_t depth, int64_t columns,
+                               sum_band band) {
+    (void)left, (void)b, (void)depth, (void)columns, (void)band;
 }
 
 #endif

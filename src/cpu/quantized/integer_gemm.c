@@ -1,9 +1,11 @@
 /* MatMulInteger and ConvInteger, with what follows them. The optimiser brings the other quantised
  * layers to these two. A constant B is packed once, and any other in each run. */
+#include "base/os/machine.h"
 #include "cpu/conv/convolution.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/quantized/integer_epilogue_bind.h"
 #include "cpu/quantized/integer_pack.h"
+#include "cpu/sharing.h"
 #include "cpu/steps.h"
 #include "ops/core/resolve.h"
 #include "ops/linear/mat_mul.h"
@@ -22,7 +24,11 @@ enum {
     WINOGRAD_PIECE_INPUTS = 3584, /* tiles times channels */
     LEAST_PIECE_TILES = 18,
     MOST_PIECE_TILES = 42,
-    LEAST_WINOGRAD_CHANNELS = 32
+    LEAST_WINOGRAD_CHANNELS = 32,
+    /* For two threads */
+    LEAST_SHARED_ROWS = 48,
+    PIECES_FOR_TWO = 16,
+    PIECE_COLUMNS = 64
 };
 
 typedef struct integer_parameters {
@@ -45,8 +51,19 @@ typedef struct integer_task {
     integer_epilogue epilogue;
 } integer_task;
 
+/* The rows that a worker's scratch memory holds, as 1 plus their number among all the matrices. */
+typedef struct held_rows {
+    _Alignas(64) int64_t first;
+} held_rows;
+
+typedef struct integer_run {
+    const integer_task *task;
+    held_rows *held; /* for the first MANY_THREADS workers; more threads have a piece or two each */
+} integer_run;
+
 static void multiply_piece(const void *arguments, int64_t index, int worker) {
-    const integer_task *task = arguments;
+    const integer_run *run = arguments;
+    const integer_task *task = run->task;
     const integer_source *b = &task->b;
     gemm_block piece;
     int64_t batch = gemm_piece(&task->split, index, &piece), matrix = batch;
@@ -75,6 +92,11 @@ static void multiply_piece(const void *arguments, int64_t index, int worker) {
     }
     block.b = task->packed ? task->packed : task->repacked->data;
     block.b += matrix * integer_packed_bytes(b);
+    if (worker < MANY_THREADS) {
+        int64_t first = 1 + batch * task->split.rows + piece.row;
+        block.has_rows = run->held[worker].first == first;
+        run->held[worker].first = first;
+    }
     task->kernel(&block);
 }
 
@@ -89,7 +111,9 @@ static sard_status run_integer(const void *arguments, op_runtime *runtime, sard_
     const integer_task *task = arguments;
     if (task->repacked)
         parallel_for(runtime->pool, integer_pack_parts(&task->b), pack_part, task);
-    parallel_for(runtime->pool, task->split.count, multiply_piece, task);
+    held_rows held[MANY_THREADS] = {0};
+    parallel_for(runtime->pool, task->split.count, multiply_piece,
+                 &(integer_run){.task = task, .held = held});
     return SARD_OK;
 }
 
@@ -133,9 +157,11 @@ static const char *plan_depthwise(binder *b, integer_task *task) {
     const integer_source *source = &task->b;
     const struct integer_gemm_kernels *kernels = source->kernels;
     int64_t rows = output_pixels(&task->geometry), columns = source->columns;
+    int64_t most = max_i64(DEPTHWISE_PIECE_PIXELS, DEPTHWISE_PIECE_BYTES / columns);
     int64_t grain =
-        min_i64(grain_for(rows, columns * source->taps / BYTES_PER_FLOAT, binder_threads(b)),
-                max_i64(DEPTHWISE_PIECE_PIXELS, DEPTHWISE_PIECE_BYTES / columns));
+        min_i64(grain_for(rows, columns * source->taps / BYTES_PER_FLOAT, binder_threads(b)), most);
+    if (binder_threads(b) == 2 && grain < rows)
+        grain = divide_up(rows, round_up(divide_up(rows, most), 2));
     task->split = split_into(1, rows, grain, columns, columns);
     bool slides = kernels->slide && kernels->can_slide(&task->geometry);
     int64_t bytes = slides ? SLIDE_PADDING_PIXELS * columns
@@ -177,13 +203,34 @@ static const char *plan_winograd(binder *b, integer_task *task) {
     return "integer_conv_winograd";
 }
 
+/* Preparing rows costs as much as multiplying them by dozens of columns. So each of two threads has
+ * rows of its own if there are enough, and prepares them once for all their pieces. */
+static gemm_split split_for_two(const gemm_split *alone, int64_t matrices, int64_t depth) {
+    int64_t row_pieces = alone->row_pieces;
+    /* Both threads then read all of B, which costs less if it is small. */
+    bool is_small = alone->columns * depth <= machine_cache_size() / 2;
+    if (matrices * row_pieces % 2 && alone->rows >= (is_small ? 1 : 2) * (int64_t)LEAST_SHARED_ROWS)
+        row_pieces++;
+    int64_t column_pieces =
+        max_i64(alone->column_pieces, divide_up(PIECES_FOR_TWO, matrices * row_pieces));
+    return split_into(matrices, alone->rows, divide_up(alone->rows, row_pieces), alone->columns,
+                      round_up(divide_up(alone->columns, column_pieces), PIECE_COLUMNS));
+}
+
 static const char *plan_products(binder *b, const step *s, integer_task *task) {
     const integer_source *source = &task->b;
     int64_t depth = source->taps * source->depth;
-    task->split = gemm_split_work(s->provider,
-                                  task->batches.batches ? task->batches.batches : source->matrices,
-                                  output_pixels(&task->geometry), source->columns,
-                                  divide_up(depth, BYTES_PER_FLOAT), binder_threads(b));
+    int64_t matrices = task->batches.batches ? task->batches.batches : source->matrices;
+    int64_t rows = output_pixels(&task->geometry), floats = divide_up(depth, BYTES_PER_FLOAT);
+    task->split =
+        gemm_split_work(s->provider, matrices, rows, source->columns, floats, binder_threads(b));
+    if (binder_threads(b) == 2 && task->split.count > 1) {
+        gemm_split alone = gemm_split_work(s->provider, matrices, rows, source->columns, floats, 1);
+        gemm_split own = split_for_two(&alone, matrices, depth);
+        /* A few pieces are even only if they pair up. */
+        if (own.count >= PIECES_FOR_TWO / 2 || matrices * own.row_pieces % 2 == 0)
+            task->split = own;
+    }
     task->scratch = binder_worker_space(
         b, (size_t)source->kernels->scratch_bytes(task->split.piece_rows, depth, 0));
     task->kernel = source->kernels->multiply;

@@ -13,12 +13,15 @@
 
 #define DEPTHWISE_ROWS 4
 
-/* The scratch memory holds the rows of A, their form for the tiles, and their sums. For a depthwise
- * convolution, it holds the pointers of a band and a pixel of padding. */
+#define LEFT_BYTES round_up(sizeof(left_rows), 64)
+
+/* The scratch memory holds a left_rows, the rows of A, their form for the tiles, and their sums.
+ * For a depthwise convolution, it holds the pointers of a band and a pixel of padding. */
 static int64_t scratch_bytes(int64_t rows, int64_t depth, int64_t depthwise_channels) {
     if (depthwise_channels)
         return BAND * depth * (int64_t)sizeof(void *) + depthwise_channels;
-    return rows * (row_stride(depth) + (int64_t)sizeof(uint32_t)) + spare_bytes(rows, depth);
+    return LEFT_BYTES + rows * (row_stride(depth) + (int64_t)sizeof(uint32_t)) +
+           spare_bytes(rows, depth);
 }
 
 static void take_off_zero_points(sum_band band, const int32_t *zero_points, int64_t columns,
@@ -79,9 +82,11 @@ static void multiply_strip(const integer_block *block, sum_strip *strip, int64_t
             job.offsets = strip->offsets + n;
             job.sums = sums + n;
             job.row_sums = row_sums + first;
-            multiply_band(&left, &job, first, band.rows,
+            multiply_band(&left, &job, band.rows,
                           divide_up(min_i64(PANEL, strip->columns - n), VEC_LANES));
         }
+        finish_band(&left, b, depth, strip->columns,
+                    (sum_band){.sums = sums, .row = first, .rows = band.rows});
         if (block->b_has_zero_points)
             take_off_zero_points(band, zero_points, strip->columns, row_sums + first);
         store_sums(strip, band.sums, band.row, band.rows);
@@ -89,14 +94,17 @@ static void multiply_strip(const integer_block *block, sum_strip *strip, int64_t
 }
 
 static void multiply(const integer_block *block) {
-    dot_input *rows = block->scratch, *spare = rows + block->rows * row_stride(block->depth);
+    left_rows *left = block->scratch;
+    dot_input *rows = (dot_input *)block->scratch + LEFT_BYTES;
+    dot_input *spare = rows + block->rows * row_stride(block->depth);
     uint32_t *row_sums = (uint32_t *)(spare + spare_bytes(block->rows, block->depth));
-    left_rows left = ready_rows(block, rows, spare, row_sums);
+    if (!block->has_rows)
+        *left = ready_rows(block, rows, spare, row_sums);
     sum_strip strip;
     start_strips(&strip, block);
     for (int64_t column = 0; column < block->columns; column += STRIP) {
-        move_strip(&strip, block, column, left.offset);
-        multiply_strip(block, &strip, column, left, row_sums);
+        move_strip(&strip, block, column, left->offset);
+        multiply_strip(block, &strip, column, *left, row_sums);
     }
 }
 

@@ -25,6 +25,7 @@ typedef struct integer_block {
     int64_t b_column, b_columns; /* where the block starts in B, and B's width */
     bool b_has_zero_points;
     void *scratch; /* see scratch_bytes */
+    bool has_rows; /* the scratch memory is as `multiply` left it, for the same rows of A */
     const integer_epilogue *epilogue;
 } integer_block;
 

@@ -105,6 +105,17 @@ ALWAYS_INLINE void copy_inputs(dot_input *to, const uint8_t *from, int64_t count
 }
 #endif
 
+/* The first loop is for the short runs of a network's first layer. It is the same as the second,
+ * but the compiler knows which of copy_inputs' branches it takes. */
+ALWAYS_INLINE void copy_runs(dot_input *to, int64_t stride, const uint8_t *from, int64_t step,
+                             int64_t runs, int64_t count, int32_t flip) {
+    int64_t i = 0;
+    for (; count > 8 && count < 16 && i < runs; i++)
+        copy_inputs(to + i * stride, from + i * step, count, flip);
+    for (; i < runs; i++)
+        copy_inputs(to + i * stride, from + i * step, count, flip);
+}
+
 /* With `pointers`, notes where each kernel position's bytes are. Without, copies them to `rows`.
  * Either has `stride` elements for each pixel, and the padding's are left as they are. */
 ALWAYS_INLINE void visit_patches(const integer_block *block, const pixel_run *shared,
@@ -125,9 +136,9 @@ ALWAYS_INLINE void visit_patches(const integer_block *block, const pixel_run *sh
                 const uint8_t *from = block->a + place * g.channels;
                 for (int64_t i = 0; pointers && i < s.count; i++)
                     pointers[i * stride + tap] = from + i * step;
-                for (int64_t i = 0; !pointers && i < s.count; i++)
-                    copy_inputs(rows + i * stride + tap * channels, from + i * step, run * channels,
-                                flip);
+                if (!pointers)
+                    copy_runs(rows + tap * channels, stride, from, step, s.count, run * channels,
+                              flip);
             }
         }
     }

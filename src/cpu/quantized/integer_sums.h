@@ -31,6 +31,7 @@ typedef struct sum_strip {
     uint32_t wide_vectors;   /* a bit for each vector whose bias is not in its offsets */
     bool divides;            /* QuantizeLinear's scale is not 1 */
     bool has_floats;         /* the result is of 32 bits, or more happens than a multiplication */
+    bool has_small_scales;   /* all are below 1, so a scaled sum fits an int32 */
 } sum_strip;
 
 typedef struct sum_band {
@@ -91,13 +92,16 @@ static void move_strip(sum_strip *strip, const integer_block *block, int64_t col
     const int32_t *column_sums = (const int32_t *)block->b + block->b_column + column;
     uint32_t a_zero = (uint32_t)(block->a_scale.zero - a_offset);
     int64_t first = block->column + column, columns = min_i64(STRIP, block->columns - column);
+    vec largest = vec_zero(), one = vec_broadcast(1);
     for (int64_t n = 0; n < columns; n += VEC_LANES) {
         vec_bits bias = (vec_bits)load_columns(&bound->bias, first + n, columns - n, 0);
         vec_store((float *)strip->offsets + n,
                   (vec)(bias - (vec_bits)vec_load_int(column_sums + n) * a_zero));
-        vec_store(strip->scales + n,
-                  load_columns(&bound->scale, first + n, columns - n, 0x3f800000));
+        vec scales = load_columns(&bound->scale, first + n, columns - n, 0x3f800000);
+        vec_store(strip->scales + n, scales);
+        largest = vec_max(largest, vec_min(vec_abs(scales), one)); /* NaN counts as 1 */
     }
+    strip->has_small_scales = vec_largest(largest) < 1;
     strip->column = first;
     strip->columns = columns;
     strip->wide_vectors = 0;
@@ -211,11 +215,70 @@ ALWAYS_INLINE void store_levels(const sum_strip *strip, sum_band band, bool from
     }
 }
 
+#if defined(SIMD_AVX2)
+/* Four vectors of sums with small scales, as bytes in the order of the sums. Packing saturates
+ * them. `is_plain` says that the result is unsigned, with a zero point of 0. */
+ALWAYS_INLINE __m256i saturated_bytes(const vec_scale *s, const float *first, const float *second,
+                                      const vec *scales, bool is_plain) {
+    __m256i levels[4], halves[2];
+    UNROLL
+    for (int64_t v = 0; v < 4; v++)
+        levels[v] = (__m256i)vec_nearest(
+            vec_from_int(vec_load_int((v < 2 ? first : second) + v % 2 * VEC_LANES)) * scales[v]);
+    UNROLL
+    for (int64_t i = 0; i < 2; i++) {
+        halves[i] = _mm256_packs_epi32(levels[2 * i], levels[2 * i + 1]);
+        if (!is_plain)
+            halves[i] = _mm256_adds_epi16(halves[i], _mm256_set1_epi16((short)s->zero[0]));
+    }
+    __m256i bytes = _mm256_packus_epi16(halves[0], halves[1]);
+    if (!is_plain)
+        bytes ^= _mm256_set1_epi8((char)s->flip[0]);
+    return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+/* store_levels from sums with small scales, for a multiple of two vectors of columns. */
+ALWAYS_INLINE void store_saturated(const sum_strip *strip, sum_band band, bool is_plain) {
+    const vec_scale s = strip->levels.last;
+    const int64_t stride = strip->epilogue->columns, pair = 2 * (int64_t)VEC_LANES;
+    uint8_t *y = (uint8_t *)strip->epilogue->y->data + band.row * stride + strip->column;
+    for (int64_t n = 0, columns = strip->columns; n < columns; n += FOUR_VECTORS) {
+        bool is_whole = columns - n >= FOUR_VECTORS;
+        vec scales[4];
+        UNROLL
+        for (int64_t v = 0; v < 4; v++)
+            scales[v] = vec_load(strip->scales + n + (is_whole ? v : v % 2) * VEC_LANES);
+        const float *sums = band.sums + n;
+        for (int64_t r = 0; is_whole && r < band.rows; r++)
+            _mm256_storeu_si256(
+                (void *)(y + r * stride + n),
+                saturated_bytes(&s, sums + r * STRIP, sums + r * STRIP + pair, scales, is_plain));
+        for (int64_t r = 0; !is_whole && r < band.rows; r += 2) {
+            int64_t next = min_i64(r + 1, band.rows - 1);
+            __m256i bytes =
+                saturated_bytes(&s, sums + r * STRIP, sums + next * STRIP, scales, is_plain);
+            _mm_storeu_si128((void *)(y + r * stride + n), _mm256_castsi256_si128(bytes));
+            _mm_storeu_si128((void *)(y + next * stride + n), _mm256_extracti128_si256(bytes, 1));
+        }
+    }
+}
+#endif
+
 static void store_sums(const sum_strip *strip, float *sums, int64_t row, int64_t rows) {
     sum_band band = {.sums = sums, .row = row, .rows = rows};
     const integer_epilogue *bound = strip->epilogue;
     bool is_wide = strip->wide_vectors != 0;
     bool from_sums = !is_wide && !strip->has_floats && !strip->divides;
+#if defined(SIMD_AVX2)
+    if (from_sums && !bound->other && strip->has_small_scales &&
+        strip->columns % (2 * (int64_t)VEC_LANES) == 0) {
+        if (strip->levels.last.zero[0] == 0 && strip->levels.last.flip[0] == 0)
+            store_saturated(strip, band, true);
+        else
+            store_saturated(strip, band, false);
+        return;
+    }
+#endif
     if (is_wide)
         add_wide_bias(strip, band);
     if (!from_sums && !is_wide && strip->columns == STRIP)

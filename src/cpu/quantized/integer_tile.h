@@ -5,7 +5,8 @@
  *   spare_bytes     the scratch memory that it needs for that, beside the rows of patches
  *   ready_rows      makes it, and leaves the sums of the rows if they are wanted
  *   ready_strip     may point at another form of a strip of B; returns the bytes of its columns
- *   multiply_band   some rows by one panel. The bands of a strip come in order.
+ *   multiply_band   some rows by one panel
+ *   finish_band     adds what that left out. A strip's bands come in order, and count from row 0.
  *
  * What is multiplied, and summed by rows, is each byte less `offset`. */
 #ifndef CPU_QUANTIZED_INTEGER_TILE_H

@@ -6,7 +6,7 @@
 #ifndef CPU_QUANTIZED_INTEGER_WINDOWS_H
 #define CPU_QUANTIZED_INTEGER_WINDOWS_H
 
-#include "cpu/quantized/integer_tile.h"
+#include "cpu/quantized/integer_window_3x3.h"
 
 enum {
     WINDOW_PIXELS = 7, /* outputs side by side; common image widths are multiples of it */
@@ -31,11 +31,6 @@ static bool can_slide(const conv_geometry *g) {
            g->channels % VEC_LANES == 0 &&
            (width->kernel == 3 || width->kernel == 5 ? width->stride <= 2
                                                      : width->kernel == 7 && width->stride == 1);
-}
-
-/* One tap's weights, in the low halves of the lanes. */
-ALWAYS_INLINE vec_bits load_tap(const int32_t *packed, int64_t stride, int64_t tap) {
-    return (vec_bits)vec_load_int(packed + tap / 2 * stride) >> tap % 2 * 16 & 0xffff;
 }
 
 /* The packed weights pair taps along a row, and the tiles pair them down a column. */
@@ -193,8 +188,12 @@ static void slide(const integer_block *block) {
     job.step = block->columns;
     for (int64_t column = 0; column < block->columns; column += STRIP) {
         move_strip(&strip, block, column, flip);
-        pair_rows(&job, block);
-        slide_strip(&job, block);
+        if (can_slide_3x3(block->geometry, &strip)) {
+            slide_3x3(block, &strip);
+        } else {
+            pair_rows(&job, block);
+            slide_strip(&job, block);
+        }
     }
 }
 
