@@ -1,4 +1,6 @@
 /* The `sard` program: it finds the command, parses its arguments, runs it and reports a failure. */
+#include "base/os/path.h"
+#include "base/os/process.h"
 #include "frontend/console.h"
 #include "model/model_flags.h"
 
@@ -91,9 +93,11 @@ static int dispatch(int count, char **words) {
 }
 
 int main(int argc, char **argv) {
+    process_start(&argc, &argv);
     model_flags_initialize();
     console_open();
-    bool is_trtexec = argc > 0 && strcmp(basename(argv[0]), command_trtexec.name) == 0;
+    const char *name = argc > 0 ? path_name(argv[0]) : "";
+    bool is_trtexec = strcmp(name, "trtexec") == 0 || strcasecmp(name, "trtexec.exe") == 0;
     int result =
         is_trtexec ? execute(&command_trtexec, argc - 1, argv + 1) : dispatch(argc - 1, argv + 1);
     return console_finish() ? result : EXIT_FAILED;

@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sard)
 
 install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS sard sard_static EXPORT sard-targets)
+install(TARGETS ${public_libraries} EXPORT sard-targets)
 install(EXPORT sard-targets NAMESPACE sard:: DESTINATION ${package_folder})
 
 write_basic_package_version_file(sard-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -20,10 +20,11 @@ void console_open(void) {
 }
 
 bool console_finish(void) {
-    if (fflush(stdout) == 0 && !ferror(stdout))
+    int cause = fflush(stdout) == 0 ? EIO : errno;
+    if (!ferror(stdout))
         return true;
     console_line(stderr, "sard: cannot write to standard output: %s",
-                 strerror(output.cause != 0 ? output.cause : errno));
+                 strerror(output.cause != 0 ? output.cause : cause));
     return false;
 }
 

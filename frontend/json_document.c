@@ -113,6 +113,14 @@ sard_status document_adopt(char *text, json_t **result, sard_error *error) {
     return OUT_OF_MEMORY(error);
 }
 
+static int write_piece(const char *data, size_t size, void *stream) {
+    return fwrite(data, 1, size, stream) == size ? 0 : -1;
+}
+
+void document_write(FILE *stream, const json_t *document, size_t flags) {
+    json_dump_callback(document, write_piece, stream, flags);
+}
+
 sard_status document_print(json_t *report, sard_error *error) {
     char *text = json_dumps(report, JSON_INDENT(2) | JSON_REAL_PRECISION(7));
     json_decref(report);

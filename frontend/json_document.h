@@ -23,6 +23,9 @@ sard_status document_adopt(char *text, json_t **result, sard_error *error);
  * when memory runs out, is an error. */
 sard_status document_print(json_t *report, sard_error *error);
 
+/* json_dumpf, but for the streams of base/os/output.h too. */
+void document_write(FILE *stream, const json_t *document, size_t flags);
+
 /* A JSON string from any bytes; those that are not UTF-8 become U+FFFD. */
 json_t *document_string(const char *data, size_t length);
 json_t *document_text(const char *text);

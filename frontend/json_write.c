@@ -48,7 +48,7 @@ sard_status json_write_string(FILE *stream, const char *data, size_t length, sar
     json_t *string = document_string(data, length);
     if (!string)
         return OUT_OF_MEMORY(error);
-    json_dumpf(string, stream, JSON_ENCODE_ANY);
+    document_write(stream, string, JSON_ENCODE_ANY);
     json_decref(string);
     return SARD_OK;
 }

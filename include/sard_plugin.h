@@ -76,7 +76,9 @@ typedef struct sard_plugin {
     const sard_plugin_operator *operators;
 } sard_plugin;
 
-#if defined(__GNUC__)
+#if defined(_WIN32)
+#define SARD_PLUGIN_EXPORT __declspec(dllexport)
+#elif defined(__GNUC__)
 #define SARD_PLUGIN_EXPORT __attribute__((visibility("default")))
 #else
 #define SARD_PLUGIN_EXPORT

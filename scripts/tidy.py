@@ -48,6 +48,8 @@ def main() -> None:
     # The stand-in for libcuda is C++, and is built only where there are CUDA's headers.
     built = (ROOT / "build/compile_commands.json").read_text()
     files = [file for file in files if file.suffix != ".cpp" or str(file) in built]
+    # scripts/cross/check.py has the headers for these.
+    files = [file for file in files if not {"windows", "macos"} & {*file.relative_to(ROOT).parts}]
     with tempfile.TemporaryDirectory() as database:
         Path(database, "compile_commands.json").write_text(json.dumps(choose_commands(files)))
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -1,12 +1,15 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/src/onnxruntime/")
+list(FILTER sources EXCLUDE REGEX "/src/onnxruntime/|/src/base/os/")
+list(TRANSFORM system_folders REPLACE ".+" "base/os/\\0/*.c" OUTPUT_VARIABLE os_patterns)
+file(GLOB_RECURSE os_sources CONFIGURE_DEPENDS ${os_patterns})
+list(APPEND sources ${os_sources})
 include(${PROJECT_SOURCE_DIR}/cmake/cpu_kernels.cmake)
 list(REMOVE_ITEM sources ${kernel_sources})
 list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/cpu_variants.c)
 
 # Only the command and the server use these parts of base/os, so the library leaves them out.
-file(GLOB program_os_sources CONFIGURE_DEPENDS
-     base/os/*/output.c base/os/*/path.c base/os/*/process.c base/os/*/wakeup.c)
+set(program_os_sources ${os_sources})
+list(FILTER program_os_sources INCLUDE REGEX "/(output|path|process|wakeup)\\.c$")
 list(REMOVE_ITEM sources ${program_os_sources})
 
 if(SARD_GPU)
@@ -46,20 +49,23 @@ set_source_files_properties(
   ops/elementwise/where.c ops/image/resize_kernel.c ops/generate/random.c ops/generate/range.c ops/ml/scaling.c
   ops/quantized/gather_block_quantized.c ops/quantized/conv.c ops/quantized/matmul.c ops/nn/conv_transpose.c
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
-
-set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
+set_source_files_properties(base/os/windows/exception.c PROPERTIES COMPILE_OPTIONS -fms-extensions)
 
 add_library(sard SHARED ${objects} ${image_objects})
 target_link_libraries(sard PRIVATE ${system_libraries})
-# The pool's threads outlive every model, so their code must stay mapped after dlclose.
-target_link_options(sard PRIVATE -Wl,-z,nodelete)
+export_functions_of(sard ${PROJECT_SOURCE_DIR}/include/sard.h)
+if(is_linux)
+  # The pool's threads outlive every model, so their code must stay mapped after dlclose. macOS
+  # never unloads a library that has thread-local variables, and on Windows thread_start sees to it.
+  target_link_options(sard PRIVATE -Wl,-z,nodelete)
+endif()
 set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 
 # Every symbol is visible here. It is for the command, tests and tools, and is not installed.
 add_library(sard_internal STATIC ${objects})
 target_link_libraries(sard_internal PUBLIC ${system_libraries})
 target_include_directories(sard_internal PUBLIC . ../include)
-if(SKBUILD AND CUDA_TOOLKIT_MAJOR)
+if(SKBUILD AND CUDA_TOOLKIT_MAJOR AND is_linux)
   # CUDA's code is most of a wheel, so its extension and its command share one copy.
   set_target_properties(sard_cuda_images PROPERTIES C_VISIBILITY_PRESET default)
   add_library(sard_cuda_kernels SHARED ${image_objects})
@@ -73,17 +79,22 @@ add_library(sard_program_os STATIC ${program_os_sources})
 target_link_libraries(sard_program_os PUBLIC sard_internal)
 
 # The static library is one object whose hidden symbols are made local, so that they cannot
-# collide with a program's own.
-add_custom_command(
-  OUTPUT sard_whole.o
-  COMMAND ${CMAKE_LINKER} -r -o sard_whole.o --whole-archive $<TARGET_FILE:sard_internal>
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden sard_whole.o
-  DEPENDS sard_internal)
-add_library(sard_static STATIC sard_whole.o)
-target_link_libraries(sard_static PUBLIC ${system_libraries})
-set_target_properties(sard_static PROPERTIES OUTPUT_NAME sard LINKER_LANGUAGE C)
+# collide with a program's own. That needs the tools of ELF.
+set(public_libraries sard)
+if(is_linux)
+  add_custom_command(
+    OUTPUT sard_whole.o
+    COMMAND ${CMAKE_LINKER} -r -o sard_whole.o --whole-archive $<TARGET_FILE:sard_internal>
+    COMMAND ${CMAKE_OBJCOPY} --localize-hidden sard_whole.o
+    DEPENDS sard_internal)
+  add_library(sard_static STATIC sard_whole.o)
+  target_link_libraries(sard_static PUBLIC ${system_libraries})
+  set_target_properties(sard_static PROPERTIES OUTPUT_NAME sard LINKER_LANGUAGE C)
+  list(APPEND public_libraries sard_static)
+endif()
+set(public_libraries ${public_libraries} PARENT_SCOPE)
 
-foreach(library sard sard_static)
+foreach(library ${public_libraries})
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                $<INSTALL_INTERFACE:include>)
 endforeach()

@@ -28,9 +28,10 @@ static void keep_folders(picture_list *files) {
     for (size_t i = 0; i < files->count; i++) {
         char *path = files->paths[i];
         bool is_archive = path_has_extension(path, ".npz");
-        bool is_new = path_has_extension(path, ".npy") && strchr(path, '/');
+        ptrdiff_t folder_length = path_name(path) - path;
+        bool is_new = path_has_extension(path, ".npy") && folder_length > 0;
         if (is_new)
-            *strrchr(path, '/') = '\0';
+            path[folder_length - is_path_separator(path[folder_length - 1])] = '\0';
         for (size_t earlier = kept; is_new && earlier > 0; earlier--)
             is_new = strcmp(files->paths[earlier - 1], path) != 0;
         if (is_new || is_archive)

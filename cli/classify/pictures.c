@@ -59,7 +59,7 @@ static sard_status add_folder(picture_list *list, const char *path, const ancest
     folder_listing entries;
     if (!folder_list(path, order_naturally, &entries))
         return append(list, path, error);
-    const char *separator = path[strlen(path) - 1] == '/' ? "" : "/";
+    const char *separator = path_separator_after(path);
     sard_status status = SARD_OK;
     for (size_t i = 0; i < entries.count && status == SARD_OK; i++) {
         char *child = NULL;

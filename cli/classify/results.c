@@ -9,14 +9,16 @@
 
 /* The name of the folder that a file is in, stored in `buffer`. Links keep their own names. */
 static const char *folder_name(const char *path, char buffer[PATH_BYTES]) {
-    const char *slash = strrchr(path, '/');
+    int length = (int)(path_name(path) - path);
+    length -= length > 0 && is_path_separator(path[length - 1]);
     char folder[PATH_BYTES];
-    snprintf(folder, sizeof folder, "%.*s", slash ? (int)(slash - path) : 1, slash ? path : ".");
-    const char *name = basename(folder);
+    bool has_folder = path_name(path) > path;
+    snprintf(folder, sizeof folder, "%.*s", has_folder ? length : 1, has_folder ? path : ".");
+    const char *name = path_name(folder);
     bool is_unnamed = name[strspn(name, ".")] == '\0';
     if (!is_unnamed || !path_resolve(folder, buffer))
         memcpy(buffer, folder, strlen(folder) + 1);
-    return basename(buffer);
+    return path_name(buffer);
 }
 
 void result_judge(picture_result *result) {

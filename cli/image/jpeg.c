@@ -135,11 +135,12 @@ sard_status decode_jpeg(const uint8_t *data, size_t size, image *result, int *or
     return status;
 }
 
-static sard_status run_encoder(j_compress_ptr codec, const image *picture, FILE *stream) {
+static sard_status run_encoder(j_compress_ptr codec, const image *picture, uint8_t **data,
+                               unsigned long *size) {
     if (setjmp(((error_trap *)codec->err)->jump))
         return SARD_OUT_OF_MEMORY;
     jpeg_create_compress(codec);
-    jpeg_stdio_dest(codec, stream);
+    jpeg_mem_dest(codec, data, size);
     codec->image_width = (JDIMENSION)picture->width;
     codec->image_height = (JDIMENSION)picture->height;
     codec->input_components = 3;
@@ -157,18 +158,18 @@ static sard_status run_encoder(j_compress_ptr codec, const image *picture, FILE 
 
 sard_status image_encode_jpeg(const image *picture, uint8_t **data, size_t *size,
                               sard_error *error) {
-    char *buffer = NULL;
-    FILE *stream = open_memstream(&buffer, size);
-    if (!stream)
-        return OUT_OF_MEMORY(error);
+    unsigned long length = 0;
+    *data = NULL;
     error_trap trap;
     struct jpeg_compress_struct codec = {.err = prepare_trap(&trap, error)};
-    sard_status status = run_encoder(&codec, picture, stream);
+    sard_status status = run_encoder(&codec, picture, data, &length);
+    if (status != SARD_OK && *data)
+        codec.dest->term_destination(&codec); /* it may have moved the buffer */
     jpeg_destroy_compress(&codec);
-    if (fclose(stream) != 0 || status != SARD_OK) {
-        free(buffer);
-        return OUT_OF_MEMORY(error);
-    }
-    *data = (uint8_t *)buffer;
-    return SARD_OK;
+    *size = length;
+    if (status == SARD_OK)
+        return SARD_OK;
+    free(*data);
+    *data = NULL;
+    return OUT_OF_MEMORY(error);
 }

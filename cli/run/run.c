@@ -1,4 +1,5 @@
 /* `sard run` runs a model once, and prints or saves its outputs. */
+#include "base/os/path.h"
 #include "base/os/process.h"
 #include "formats/arrays.h"
 #include "formats/npy.h"
@@ -36,7 +37,7 @@ static sard_status write_output(const session *loaded, size_t index, const char 
     const sard_tensor *value = loaded->outputs[index];
     bool is_tensor = sard_tensor_kind(value) == SARD_KIND_TENSOR;
     char *path = NULL;
-    if (asprintf(&path, "%s%s%s.%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", stem,
+    if (asprintf(&path, "%s%s%s.%s", folder, path_separator_after(folder), stem,
                  is_tensor ? "npy" : "json") < 0)
         return OUT_OF_MEMORY(error);
     saved->path = path;

@@ -79,7 +79,7 @@ static sard_status export_document(const char *path, json_t *document, sard_erro
     output_file file = {0};
     sard_status status = document ? output_file_open(path, &file, error) : OUT_OF_MEMORY(error);
     if (status == SARD_OK) {
-        json_dumpf(document, file.stream, JSON_INDENT(2));
+        document_write(file.stream, document, JSON_INDENT(2));
         fputc('\n', file.stream);
     }
     json_decref(document);

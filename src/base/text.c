@@ -29,10 +29,14 @@ int number_format(char *out, size_t size, const char *format, ...) {
     return length;
 }
 
+static int lower_ascii(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
 bool word_matches(const char *word, const char *given, size_t length) {
-    void *previous = c_locale_enter();
-    bool matches = strlen(word) == length && strncasecmp(word, given, length) == 0;
-    c_locale_leave(previous);
+    bool matches = strlen(word) == length;
+    for (size_t i = 0; matches && i < length; i++)
+        matches = lower_ascii(word[i]) == lower_ascii(given[i]);
     return matches;
 }
 

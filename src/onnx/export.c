@@ -2,6 +2,7 @@
 #include "onnx/export.h"
 
 #include "base/checked.h"
+#include "base/os/path.h"
 #include "onnx/exporter.h"
 
 #include <stdio.h>
@@ -148,8 +149,7 @@ static sard_status write_external(exporter *ex, const char *path, onnx_temp_file
     text data_path = {0};
     text_format(&data_path, "%s.data", path);
     TRY(text_finish(&data_path, &temp_files->data_path, ex->error));
-    const char *slash = strrchr(temp_files->data_path, '/');
-    temp_files->data_location = slash ? slash + 1 : temp_files->data_path;
+    temp_files->data_location = path_name(temp_files->data_path);
     temp_file_pair *files = &temp_files->files;
     TRY(temp_file_pair_start(files, temp_files->data_path, ex->error));
     for (const initializer *entry = ex->initializers; entry; entry = entry->next) {

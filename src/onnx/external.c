@@ -1,6 +1,8 @@
 /* Tensors whose bytes lie in other files, which must be in the model's folder. */
 #include "onnx/importer.h"
 
+#include "base/os/path.h"
+
 #include <string.h>
 
 /* Some exporters write a file for each tensor, and a process has few descriptors. */
@@ -22,23 +24,27 @@ typedef struct data_location {
     bool is_reported;
 } data_location;
 
-static bool stays_inside(span location) {
+/* Returns the rule that a location breaks, or NULL if it stays inside the folder. */
+static const char *broken_rule(span location) {
+    static const char relative[] = "be a relative path inside the model's folder, without '..'";
     if (location.size == 0 || location.data[0] == '/' || location.data[0] == '\\' ||
         memchr(location.data, 0, location.size))
-        return false;
+        return relative;
     for (size_t start = 0, end = 0; end <= location.size; end++) {
         if (end < location.size && location.data[end] != '/' && location.data[end] != '\\')
             continue;
         if (span_equals((span){location.data + start, end - start}, ".."))
-            return false;
+            return relative;
+        if (!name_is_ordinary((const char *)location.data + start, end - start))
+            return "name no drive, device or stream, and no part of it may end in a dot or a space";
         start = end + 1;
     }
-    return true;
+    return NULL;
 }
 
 static const char *folder_of(importer *in, const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? arena_text(&in->scratch, path, (size_t)(slash - path) + 1) : ".";
+    size_t length = (size_t)(path_name(path) - path);
+    return length > 0 ? arena_text(&in->scratch, path, length) : ".";
 }
 
 /* Both are real paths. */
@@ -101,11 +107,10 @@ static sard_status check_confined(importer *in, span location, const char *path,
 
 static sard_status resolve_location(importer *in, span location, const char **path,
                                     const char **real_path) {
-    if (!stays_inside(location))
-        return fail(in->error, SARD_INVALID_MODEL,
-                    "its external data location '%.*s' must be a relative path inside the model's "
-                    "folder, without '..'",
-                    SPAN_TEXT(location));
+    const char *rule = broken_rule(location);
+    if (rule)
+        return fail(in->error, SARD_INVALID_MODEL, "its external data location '%.*s' must %s",
+                    SPAN_TEXT(location), rule);
     if (!in->source->path && !in->options->data_folder)
         return fail(in->error, SARD_INVALID_ARGUMENT,
                     "it has external data in '%.*s': load the model from its path, or set the "
@@ -116,9 +121,9 @@ static sard_status resolve_location(importer *in, span location, const char **pa
     if (folder && !*folder)
         folder = ".";
     const char *name = arena_text(&in->scratch, (const char *)location.data, location.size);
-    *path = folder && name ? arena_format(&in->scratch, "%s%s%s", folder,
-                                          folder[strlen(folder) - 1] == '/' ? "" : "/", name)
-                           : NULL;
+    *path = folder && name
+                ? arena_format(&in->scratch, "%s%s%s", folder, path_separator_after(folder), name)
+                : NULL;
     if (!*path)
         return fail_memory(in->error);
     sard_status status = file_real_path(*path, &in->scratch, real_path, in->error);

@@ -12,16 +12,16 @@ STATUS(CreateEnvWithCustomLogger, OrtLoggingFunction, void *, OrtLoggingLevel, c
        OrtEnv **)
 STATUS(EnableTelemetryEvents, const OrtEnv *)
 STATUS(DisableTelemetryEvents, const OrtEnv *)
-STATUS(CreateSession, const OrtEnv *, const char *, const OrtSessionOptions *, OrtSession **)
+STATUS(CreateSession, const OrtEnv *, const ORTCHAR_T *, const OrtSessionOptions *, OrtSession **)
 STATUS(CreateSessionFromArray, const OrtEnv *, const void *, size_t, const OrtSessionOptions *,
        OrtSession **)
 STATUS(Run, OrtSession *, const OrtRunOptions *, const char *const *, const OrtValue *const *,
        size_t, const char *const *, size_t, OrtValue **)
 STATUS(CreateSessionOptions, OrtSessionOptions **)
-STATUS(SetOptimizedModelFilePath, OrtSessionOptions *, const char *)
+STATUS(SetOptimizedModelFilePath, OrtSessionOptions *, const ORTCHAR_T *)
 STATUS(CloneSessionOptions, const OrtSessionOptions *, OrtSessionOptions **)
 STATUS(SetSessionExecutionMode, OrtSessionOptions *, ExecutionMode)
-STATUS(EnableProfiling, OrtSessionOptions *, const char *)
+STATUS(EnableProfiling, OrtSessionOptions *, const ORTCHAR_T *)
 STATUS(DisableProfiling, OrtSessionOptions *)
 STATUS(EnableMemPattern, OrtSessionOptions *)
 STATUS(DisableMemPattern, OrtSessionOptions *)
@@ -182,7 +182,7 @@ STATUS(CreateArenaCfgV2, const char *const *, const size_t *, size_t, OrtArenaCf
 STATUS(AddRunConfigEntry, OrtRunOptions *, const char *, const char *)
 STATUS(CreatePrepackedWeightsContainer, OrtPrepackedWeightsContainer **)
 FUNCTION(void, ReleasePrepackedWeightsContainer, OrtPrepackedWeightsContainer *)
-STATUS(CreateSessionWithPrepackedWeightsContainer, const OrtEnv *, const char *,
+STATUS(CreateSessionWithPrepackedWeightsContainer, const OrtEnv *, const ORTCHAR_T *,
        const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **)
 STATUS(CreateSessionFromArrayWithPrepackedWeightsContainer, const OrtEnv *, const void *, size_t,
        const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **)
@@ -251,7 +251,7 @@ EMPTY(ReleaseCANNProviderOptions)
 FUNCTION(void, MemoryInfoGetDeviceType, const OrtMemoryInfo *, OrtMemoryInfoDeviceType *)
 STATUS(UpdateEnvWithCustomLogLevel, OrtEnv *, OrtLoggingLevel)
 STATUS(SetGlobalIntraOpThreadAffinity, OrtThreadingOptions *, const char *)
-STATUS(RegisterCustomOpsLibrary_V2, OrtSessionOptions *, const char *)
+STATUS(RegisterCustomOpsLibrary_V2, OrtSessionOptions *, const ORTCHAR_T *)
 STATUS(RegisterCustomOpsUsingFunction, OrtSessionOptions *, const char *)
 STATUS(KernelInfo_GetInputCount, const OrtKernelInfo *, size_t *)
 STATUS(KernelInfo_GetOutputCount, const OrtKernelInfo *, size_t *)
@@ -271,7 +271,7 @@ EMPTY(ReleaseDnnlProviderOptions)
 STATUS(KernelInfo_GetNodeName, const OrtKernelInfo *, char *, size_t *)
 STATUS(KernelInfo_GetLogger, const OrtKernelInfo *, const OrtLogger **)
 STATUS(KernelContext_GetLogger, const OrtKernelContext *, const OrtLogger **)
-STATUS(Logger_LogMessage, const OrtLogger *, OrtLoggingLevel, const char *, const char *, int,
+STATUS(Logger_LogMessage, const OrtLogger *, OrtLoggingLevel, const char *, const ORTCHAR_T *, int,
        const char *)
 STATUS(Logger_GetLoggingSeverityLevel, const OrtLogger *, OrtLoggingLevel *)
 STATUS(KernelInfoGetConstantInput_tensor, const OrtKernelInfo *, size_t, int *, const OrtValue **)
@@ -312,9 +312,9 @@ ABSENT(SessionOptionsAppendExecutionProvider_VitisAI)
 STATUS(KernelContext_GetScratchBuffer, const OrtKernelContext *, const OrtMemoryInfo *, size_t,
        void **)
 STATUS(KernelInfoGetAllocator, const OrtKernelInfo *, OrtMemType, OrtAllocator **)
-STATUS(AddExternalInitializersFromFilesInMemory, OrtSessionOptions *, const char *const *,
+STATUS(AddExternalInitializersFromFilesInMemory, OrtSessionOptions *, const ORTCHAR_T *const *,
        char *const *, const size_t *, size_t)
-STATUS(CreateLoraAdapter, const char *, OrtAllocator *, OrtLoraAdapter **)
+STATUS(CreateLoraAdapter, const ORTCHAR_T *, OrtAllocator *, OrtLoraAdapter **)
 STATUS(CreateLoraAdapterFromArray, const void *, size_t, OrtAllocator *, OrtLoraAdapter **)
 FUNCTION(void, ReleaseLoraAdapter, OrtLoraAdapter *)
 STATUS(RunOptionsAddActiveLoraAdapter, OrtRunOptions *, const OrtLoraAdapter *)
@@ -455,7 +455,7 @@ ABSENT(EpAssignedNode_GetOperatorType)
 EMPTY(RunOptionsSetSyncStream)
 STATUS(GetTensorElementTypeAndShapeDataReference, const OrtValue *, ONNXTensorElementDataType *,
        const int64_t **, size_t *)
-STATUS(RunOptionsEnableProfiling, OrtRunOptions *, const char *)
+STATUS(RunOptionsEnableProfiling, OrtRunOptions *, const ORTCHAR_T *)
 STATUS(RunOptionsDisableProfiling, OrtRunOptions *)
 STATUS(KernelInfoGetAttributeArray_string, const OrtKernelInfo *, const char *, OrtAllocator *,
        char ***, size_t *)

@@ -69,11 +69,12 @@ const logger *logger_current(void) {
 }
 
 OrtStatus *Logger_LogMessage(const OrtLogger *log, OrtLoggingLevel level, const char *message,
-                             const char *path, int line, const char *function) {
+                             const ORTCHAR_T *path, int line, const char *function) {
     NEED(log, message, path, function);
+    DECODE_PATH(decoded, path);
     CHECK(logger_check_level((int)level, ORT_LOGGING_LEVEL_VERBOSE));
     sard_error location;
-    error_write(&location, "%s:%d %s", path, line, function);
+    error_write(&location, "%s:%d %s", decoded, line, function);
     write_to((const logger *)log, (int)level, location.message, message);
     return NULL;
 }

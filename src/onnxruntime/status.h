@@ -40,6 +40,13 @@ OrtStatus *status_catching(OrtStatus *(*function)(void *), void *argument);
             NEED(array);                                                                           \
     } while (0)
 
+/* Declares `name`, which is a caller's path in UTF-8, or returns early. */
+#define DECODE_PATH(name, given)                                                                   \
+    char name##_buffer[PATH_BYTES];                                                                \
+    const char *name = native_text(given, name##_buffer);                                          \
+    if (!name)                                                                                     \
+    return status_invalid("%s: the path is too long, or is not valid Unicode", __func__)
+
 /* `names` are those of the pointers, with ", " between them. */
 OrtStatus *status_need(const char *function, const char *names, const void *const *pointers,
                        size_t count);

@@ -3,6 +3,8 @@
 #ifndef ONNXRUNTIME_TYPES_H
 #define ONNXRUNTIME_TYPES_H
 
+#include "base/os/path.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -10,6 +12,9 @@
 /* The release whose ABI this is. The version of the API is the release's minor number. */
 #define ONNXRUNTIME_RELEASE "1.32.0"
 #define ONNXRUNTIME_API_VERSION 32
+
+/* Paths are wide on Windows. */
+typedef native_char ORTCHAR_T;
 
 #define OPAQUE(name) typedef struct name name
 OPAQUE(OrtApi);

@@ -101,7 +101,7 @@ void assert_like_plain(graph_function *make, const void *settings, int rank, con
     int tried = 0;
     for (size_t i = 0; i < COUNT_OF(isas); i++) {
         const provider *cpu;
-        setenv("SARD_ISA", isas[i], 1);
+        test_set_variable("SARD_ISA", isas[i]);
         if (cpu_provider_open(&cpu, NULL) != SARD_OK || strcmp(cpu_isa_name(cpu), isas[i]) != 0)
             continue;
         program *fast = prepare(make, settings, &x, cpu);
@@ -113,7 +113,7 @@ void assert_like_plain(graph_function *make, const void *settings, int rank, con
         program_destroy(fast);
         tried++;
     }
-    unsetenv("SARD_ISA");
+    test_set_variable("SARD_ISA", NULL);
     assert_true(tried > 0);
     tensor_release(&expected);
     tensor_release(&x);

@@ -1,12 +1,10 @@
 /* The public API on the demo's model: bound outputs, failed allocations, threads and fork. */
 #include "base/memory.h"
+#include "base/os/thread.h"
 #include "testing.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum {
     CLASSES = 10,
@@ -158,49 +156,66 @@ static void every_allocation_may_fail(void **state) {
     fail_each_allocation(attempt_run, plain);
     sard_model_release(plain);
 
-    char folder[] = "/tmp/sard-XXXXXX", path[64];
-    assert_non_null(mkdtemp(folder));
+    char folder[PATH_BYTES], path[PATH_BYTES + 16];
+    assert_true(test_folder_create(folder));
     for (int is_engine = 0; is_engine <= 1; is_engine++) {
         stpcpy(stpcpy(path, folder), is_engine ? "/model.sard" : "/model.onnx");
         fail_each_allocation(attempt_build, path);
         fail_each_allocation(attempt_load, &(sard_source){path});
-        assert_int_equal(unlink(path), 0);
+        assert_int_equal(path_examine(path).kind, PATH_FILE);
+        path_remove(path);
     }
-    assert_int_equal(rmdir(folder), 0); /* so no temporary file was left */
+    assert_true(test_folder_remove(folder)); /* so no temporary file was left */
 }
 
-static void *run_many_shapes(void *model) {
+static sard_model *shared_model;
+
+static void *run_many_shapes(void *result) {
     sard_context *context;
-    bool all_right = sard_context_create(model, &context, NULL) == SARD_OK;
+    bool all_right = sard_context_create(shared_model, &context, NULL) == SARD_OK;
     for (int64_t rows = MOST_ROWS; all_right && rows > 0; rows--)
         all_right = gives_expected(context, rows);
     if (all_right)
         sard_context_release(context);
-    return all_right ? model : NULL;
+    *(bool *)result = all_right;
+    return NULL;
 }
 
-static void *run_in_a_child(void *model) {
-    pid_t child = fork();
-    if (child == 0)
-        _exit(run_many_shapes(model) ? 0 : 1);
-    int outcome = -1;
-    return child > 0 && waitpid(child, &outcome, 0) == child && outcome == 0 ? model : NULL;
+static void expect_in_threads(int count, void *(*check)(void *result)) {
+    thread_handle threads[3];
+    bool results[3] = {0};
+    for (int i = 0; i < count; i++)
+        assert_int_equal(thread_create(&threads[i], check, &results[i]), 0);
+    for (int i = 0; i < count; i++)
+        thread_join(threads[i]);
+    for (int i = 0; i < count; i++)
+        assert_true(results[i]);
 }
 
-static void threads_share_a_model_and_a_forked_child_runs_it(void **state) {
-    pthread_t threads[3];
-    void *result;
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, run_many_shapes, *state), 0);
-    for (size_t i = 0; i < COUNT_OF(threads); i++) {
-        pthread_join(threads[i], &result);
-        assert_non_null(result);
-    }
-    /* qemu-user 7 aborts when a child starts a thread, unless the youngest thread forked it. */
-    assert_int_equal(pthread_create(&threads[0], NULL, run_in_a_child, *state), 0);
-    pthread_join(threads[0], &result);
-    assert_non_null(result);
+static void threads_share_a_model(void **state) {
+    shared_model = *state;
+    expect_in_threads(3, run_many_shapes);
 }
+
+#ifndef _WIN32 /* it has no fork */
+static int child_main(const char *unused) {
+    (void)unused;
+    bool all_right;
+    run_many_shapes(&all_right);
+    return !all_right;
+}
+
+static void *run_in_a_child(void *result) {
+    *(bool *)result = test_run_child(child_main, "") == 0;
+    return NULL;
+}
+
+/* qemu-user 7 aborts when a child starts a thread, unless the youngest thread forked it. */
+static void a_forked_child_runs_a_model_that_threads_have_run(void **state) {
+    threads_share_a_model(state);
+    expect_in_threads(1, run_in_a_child);
+}
+#endif
 
 static int always_cancel(void *user) {
     (void)user;
@@ -255,7 +270,10 @@ int main(void) {
         cmocka_unit_test(a_pool_forgets_what_a_user_set_and_applies_its_own_options),
         cmocka_unit_test(the_entry_of_an_unwanted_output_is_left_alone),
         cmocka_unit_test(every_allocation_may_fail),
-        cmocka_unit_test(threads_share_a_model_and_a_forked_child_runs_it),
+        cmocka_unit_test(threads_share_a_model),
+#ifndef _WIN32
+        cmocka_unit_test(a_forked_child_runs_a_model_that_threads_have_run),
+#endif
     };
     return cmocka_run_group_tests(tests, load_demo, release_demo);
 }

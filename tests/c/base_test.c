@@ -1,14 +1,11 @@
 /* The allocator, the thread pool and the algebra of dimensions. */
+#include "base/os/thread.h"
 #include "base/thread_pool.h"
 #include "graph/dim.h"
 #include "testing.h"
 
 #include <fenv.h>
-#include <pthread.h>
-#include <sched.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 static void an_account_counts_and_outlives_its_owner(void **state) {
     (void)state;
@@ -58,11 +55,11 @@ static void *loop_often(void *counts) {
 static void concurrent_callers_each_visit_every_index_once(void **state) {
     (void)state;
     static tally counts[4];
-    pthread_t callers[4];
+    thread_handle callers[4];
     for (int i = 0; i < 4; i++)
-        assert_int_equal(pthread_create(&callers[i], NULL, loop_often, &counts[i]), 0);
+        assert_int_equal(thread_create(&callers[i], loop_often, &counts[i]), 0);
     for (int i = 0; i < 4; i++) {
-        pthread_join(callers[i], NULL);
+        thread_join(callers[i]);
         assert_int_equal(counts[i].faults, 0);
         for (int index = 0; index < INDICES; index++)
             assert_int_equal(counts[i].visits[index], 200);
@@ -94,6 +91,10 @@ static void an_endless_loop_stops(void **state) {
     }
 }
 
+#ifndef _WIN32 /* it has no fork */
+#include <sys/wait.h>
+#include <unistd.h>
+
 typedef struct standoff {
     atomic_bool has_worker, is_over;
     pid_t child;
@@ -106,7 +107,7 @@ static void stand_off(const void *arguments, int64_t index, int worker) {
     if (worker > 0)
         both->has_worker = true;
     while (worker > 0 ? !both->is_over : !both->has_worker)
-        sched_yield();
+        thread_yield();
 }
 
 static int fork_beside_the_worker(void *user) {
@@ -134,6 +135,7 @@ static void a_loop_that_loses_its_workers_to_fork_is_cancelled(void **state) {
     assert_int_equal(waitpid(both.child, &outcome, 0), both.child);
     assert_int_equal(outcome, 0);
 }
+#endif
 
 static void equal_sizes_get_equal_handles(void **state) {
     (void)state;
@@ -167,7 +169,7 @@ static void round_together(const void *arguments, int64_t index, int worker) {
     (void)worker;
     roundings *shared = (roundings *)arguments;
     for (shared->arrived++; shared->arrived < 2;)
-        sched_yield();
+        thread_yield();
     shared->sums[index] += 0x1p-30F;
 }
 
@@ -190,7 +192,9 @@ int main(void) {
         cmocka_unit_test(concurrent_callers_each_visit_every_index_once),
         cmocka_unit_test(workers_round_as_their_caller_does),
         cmocka_unit_test(an_endless_loop_stops),
+#ifndef _WIN32
         cmocka_unit_test(a_loop_that_loses_its_workers_to_fork_is_cancelled),
+#endif
         cmocka_unit_test(equal_sizes_get_equal_handles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

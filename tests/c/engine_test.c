@@ -9,17 +9,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const sard_source digits = {"examples/demo/digits.onnx"};
 static const sard_source version_1 = {"tests/engine/version1.sard"};
-static char folder[] = "/tmp/sard-engine-test-XXXXXX";
-static char engine_path[64], onnx_path[64], data_path[64];
+static char folder[PATH_BYTES];
+static char engine_path[PATH_BYTES + 16], onnx_path[PATH_BYTES + 16], data_path[PATH_BYTES + 16];
 static sard_options *on_cpu;
 
 static int set_up(void **state) {
     (void)state;
-    if (!mkdtemp(folder) || sard_options_create(&on_cpu, NULL) != SARD_OK)
+    if (!test_folder_create(folder) || sard_options_create(&on_cpu, NULL) != SARD_OK)
         return -1;
     snprintf(engine_path, sizeof engine_path, "%s/model.sard", folder);
     snprintf(onnx_path, sizeof onnx_path, "%s/model.onnx", folder);
@@ -32,10 +31,10 @@ static int set_up(void **state) {
 static int tear_down(void **state) {
     (void)state;
     sard_options_release(on_cpu);
-    unlink(engine_path);
-    unlink(onnx_path);
-    unlink(data_path);
-    return rmdir(folder);
+    path_remove(engine_path);
+    path_remove(onnx_path);
+    path_remove(data_path);
+    return !test_folder_remove(folder);
 }
 
 static void the_checksum_is_as_specified(void **state) {
@@ -181,7 +180,8 @@ static void weights_past_the_limit_become_external_data(void **state) {
     assert_int_equal(load_and_run(&digits, &expected), SARD_OK);
     assert_int_equal(load_and_run(&(sard_source){onnx_path}, &actual), SARD_OK);
     assert_true(actual == expected);
-    assert_int_equal(unlink(data_path), 0);
+    assert_int_equal(path_examine(data_path).kind, PATH_FILE);
+    path_remove(data_path);
     assert_int_equal(load_and_run(&(sard_source){onnx_path}, &actual), SARD_FILE_NOT_FOUND);
 }
 

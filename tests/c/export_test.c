@@ -1,18 +1,16 @@
-/* An export of two files that is killed, or fails, at each step that changes a folder. */
+/* An export of two files that is killed, or fails, at each step that changes a folder. This
+ * program has its own copy of temp_file.c, which calls the checked_ functions for those steps. */
+#include "base/os/common/disk.h"
+#include "base/os/machine.h"
 #include "onnx/export.h"
 #include "onnx/import.h"
 #include "ops/core/resolve.h"
 #include "testing.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum {
     FINISHED,
@@ -20,52 +18,62 @@ enum {
     BROKEN
 };
 
-static char folder[] = "/tmp/sard-export-test-XXXXXX";
-static char onnx_path[64], data_path[64];
+static char folder[PATH_BYTES], onnx_path[PATH_BYTES + 16], data_path[PATH_BYTES + 16];
 
 static int steps_left = -1;
 static bool is_killed, lacks_hard_links;
 
-/* The library is linked statically, so it calls the three functions below. */
 static bool fails_here(void) {
     if (steps_left-- != 0)
         return false;
     if (is_killed)
-        _exit(STOPPED);
+        _Exit(STOPPED);
     errno = EIO;
     return true;
 }
 
-int rename(const char *from, const char *to) {
-    return fails_here() ? -1 : (int)syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+bool checked_keep(file_handle *created, const char *path) {
+    return !fails_here() && disk_keep(created, path);
 }
 
-int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags) {
-    if (lacks_hard_links && flags == 0) {
-        errno = EPERM;
-        return -1;
-    }
-    return fails_here() ? -1 : (int)syscall(SYS_linkat, from_folder, from, to_folder, to, flags);
+bool checked_name(file_handle unnamed, const char *path) {
+    return !fails_here() && disk_name(unnamed, path);
 }
 
-int unlink(const char *path) {
-    return is_killed && fails_here() ? -1 : (int)syscall(SYS_unlinkat, AT_FDCWD, path, 0);
+bool checked_replace(const char *from, const char *to) {
+    return !fails_here() && disk_replace(from, to);
+}
+
+bool checked_link(const char *from, const char *to) {
+    errno = EPERM;
+    return !lacks_hard_links && !fails_here() && disk_link(from, to);
+}
+
+void checked_remove(const char *path) {
+    if (is_killed)
+        fails_here();
+    disk_remove(path);
+}
+
+static void name_files(const char *place) {
+    snprintf(onnx_path, sizeof onnx_path, "%s/model.onnx", place);
+    snprintf(data_path, sizeof data_path, "%s/model.onnx.data", place);
 }
 
 static int set_up(void **state) {
     (void)state;
-    if (!mkdtemp(folder))
+    if (!test_folder_create(folder))
         return -1;
-    snprintf(onnx_path, sizeof onnx_path, "%s/model.onnx", folder);
-    snprintf(data_path, sizeof data_path, "%s/model.onnx.data", folder);
+    name_files(folder);
+    test_set_variable("EXPORT_FOLDER", folder);
     return 0;
 }
 
 static int tear_down(void **state) {
     (void)state;
-    unlink(onnx_path);
-    unlink(data_path);
-    return rmdir(folder);
+    path_remove(onnx_path);
+    path_remove(data_path);
+    return !test_folder_remove(folder);
 }
 
 static bool is_large_float(const value *v) {
@@ -113,30 +121,34 @@ static int saved_version(void) {
     return version;
 }
 
+static void count_file(void *count, const char *name) {
+    *(int *)count += strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+}
+
 static void assert_no_other_files(void) {
-    DIR *listing = opendir(folder);
-    assert_non_null(listing);
     int count = 0;
-    while (listing && readdir(listing))
-        count++;
-    if (listing)
-        closedir(listing);
-    assert_int_equal(count, 4); /* with "." and ".." */
-    assert_int_equal(access(data_path, F_OK), 0);
+    assert_true(disk_list(folder, count_file, &count));
+    assert_int_equal(count, 2);
+    assert_int_equal(path_examine(data_path).kind, PATH_FILE);
+}
+
+static int child_main(const char *orders) {
+    int version, kills, lacks_links;
+    if (sscanf(orders, "%d %d %d %d", &version, &steps_left, &kills, &lacks_links) != 4)
+        return BROKEN;
+    is_killed = kills;
+    lacks_hard_links = lacks_links;
+    name_files(environment_text("EXPORT_FOLDER"));
+    sard_status status = export_version(version);
+    return steps_left < 0 ? STOPPED : status == SARD_OK ? FINISHED : BROKEN;
 }
 
 static int export_in_child(int version, int steps, bool kills) {
-    pid_t child = fork();
-    if (child == 0) {
-        steps_left = steps;
-        is_killed = kills;
-        sard_status status = export_version(version);
-        _exit(steps_left < 0 ? STOPPED : status == SARD_OK ? FINISHED : BROKEN);
-    }
-    int status = 0;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFEXITED(status) && WEXITSTATUS(status) != BROKEN);
-    return WEXITSTATUS(status);
+    char orders[64];
+    snprintf(orders, sizeof orders, "%d %d %d %d", version, steps, kills, lacks_hard_links);
+    int outcome = test_run_child(child_main, orders);
+    assert_in_range(outcome, FINISHED, STOPPED);
+    return outcome;
 }
 
 static void stop_at_each_step(bool kills) {
@@ -172,7 +184,9 @@ static void hard_links_are_not_needed(void **state) {
     lacks_hard_links = false;
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc == 2)
+        return child_main(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_killed_export_leaves_one_whole_model),
         cmocka_unit_test(a_failed_export_leaves_one_whole_model),

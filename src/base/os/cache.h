@@ -1,4 +1,5 @@
-/* Files that only save time, in $XDG_CACHE_HOME/sard or ~/.cache/sard. Failures are not errors. */
+/* Files that only save time, in the folder `sard` of $XDG_CACHE_HOME or of the system's place for
+ * caches. Failures are not errors. */
 #ifndef BASE_OS_CACHE_H
 #define BASE_OS_CACHE_H
 

@@ -4,6 +4,9 @@
 
 #include "base/arena.h"
 
+/* A descriptor, or Windows' handle. -1 is none. */
+typedef intptr_t file_handle;
+
 /* What tells one state of a file from another. Times are in nanoseconds since 1970. */
 typedef struct file_stamp {
     uint64_t device, inode, size;
@@ -14,7 +17,7 @@ typedef struct file_stamp {
 /* An open regular file, a part of one, or the caller's bytes standing in for one. */
 typedef struct file {
     struct file *next;          /* for the owner's list */
-    int descriptor;             /* -1 for bytes, and after file_keep_only_mapping */
+    file_handle descriptor;     /* -1 for bytes, and after file_keep_only_mapping */
     const unsigned char *bytes; /* the caller's, or those that are mapped; else NULL */
     size_t start, size;         /* `start` is where a part begins in its file */
     bool is_part;               /* it borrows the descriptor */
@@ -38,7 +41,8 @@ sard_status file_open_source(const sard_source *source, file **result, sard_erro
 /* The range as a file of its own, which can be read only while the range's file is open. */
 sard_status file_open_part(file_range range, file **result, sard_error *error);
 
-/* The absolute path with every symbolic link followed, in `memory`. */
+/* The absolute path with every symbolic link followed, in `memory`. On every system, it has '/'
+ * between its parts. */
 sard_status file_real_path(const char *path, arena *memory, const char **result, sard_error *error);
 
 /* The absolute path with no link followed, in `memory`. */

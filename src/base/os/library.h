@@ -12,6 +12,10 @@
 sard_status library_open(const char *const *files, const char *const *symbols, void *table,
                          const char **missing, sard_error *error);
 
+/* Opens the libraries whose names have this prefix, in the folder of the file that filled a table.
+ */
+void library_open_neighbours(const void *functions, const char *prefix);
+
 /* The loader's handle of a library that is open already, for a caller who will close it. */
 void *library_share(const char *name);
 
@@ -28,7 +32,8 @@ bool library_exists(const char *path);
  * this code runs from that package's extension module or its command. */
 bool library_site_folder(char folder[PATH_BYTES]);
 
-/* The path of the file that filled a table in which nothing is missing. */
+/* The path of the file that filled a table in which nothing is missing. It lasts until the thread
+ * calls this again. */
 const char *library_path(const void *functions);
 
 /* A hash of the size and date of the file that filled a table in which nothing is missing.

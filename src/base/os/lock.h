@@ -4,16 +4,27 @@
 #ifndef BASE_OS_LOCK_H
 #define BASE_OS_LOCK_H
 
-#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
+#ifdef _WIN32
+/* Each of these is one pointer there, which starts as NULL. */
+typedef struct {
+    void *state;
+} mutex, rwlock, condition_variable, once_guard;
+#define MUTEX_INITIALIZER                                                                          \
+    { 0 }
+#define ONCE_INITIALIZER                                                                           \
+    { 0 }
+#else
+#include <pthread.h>
 typedef pthread_mutex_t mutex;
 typedef pthread_rwlock_t rwlock;
 typedef pthread_cond_t condition_variable;
 typedef pthread_once_t once_guard;
 #define MUTEX_INITIALIZER PTHREAD_MUTEX_INITIALIZER
 #define ONCE_INITIALIZER PTHREAD_ONCE_INIT
+#endif
 
 /* A mutex is not recursive. A static one starts from MUTEX_INITIALIZER, in place of mutex_init. */
 void mutex_init(mutex *lock);

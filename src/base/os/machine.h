@@ -18,14 +18,15 @@ typedef enum machine_feature {
 /* The features that both the processor and the operating system support. */
 unsigned machine_features(void);
 
-/* The physical cores in this process's affinity mask, capped by its cgroup's quota. */
+/* The physical cores in this process's affinity mask, capped by its cgroup's quota. On a Mac, they
+ * are the performance cores. */
 int machine_processors(void);
 
 /* The bytes of second-level cache for each core, from 256 KiB to 2 MiB. It is for blocking, and no
  * result or packing may depend on it. */
 int64_t machine_cache_size(void);
 
-/* Whether /dev shows a GPU of any vendor to this process. */
+/* Whether the system shows a GPU of any vendor to this process, without starting a driver. */
 bool machine_has_gpu(void);
 
 /* Bits that differ from process to process, and that nobody outside it can foresee. */
@@ -34,7 +35,7 @@ uint64_t machine_entropy(void);
 /* The time on a clock that never goes back. */
 int64_t clock_nanoseconds(void);
 
-/* An environment variable; NULL when unset or empty. */
+/* An environment variable, in UTF-8; NULL when unset or empty. */
 const char *environment_text(const char *name);
 
 int64_t process_id(void);

@@ -4,10 +4,12 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 
 /* Returns a stream that passes its bytes to a function, or NULL. The function returns how many it
- * took, and fewer than `size` is a failure. */
+ * took, and fewer than `size` is a failure. On Windows, no other library can use such a stream,
+ * nor one from open_memstream. */
 typedef ptrdiff_t output_function(void *user, const char *data, size_t size);
 FILE *output_open_function(output_function *function, void *user);
 
@@ -15,7 +17,7 @@ FILE *output_open_function(output_function *function, void *user);
  * remembers only that a write failed, and errno has usually changed by the time that the stream is
  * checked. It must outlive the stream. */
 typedef struct checked_stream {
-    int descriptor;
+    intptr_t descriptor;
     int cause; /* the errno of the first failure, or 0 */
 } checked_stream;
 
@@ -23,6 +25,7 @@ typedef struct checked_stream {
 FILE *checked_stream_open(checked_stream *state, const char *path);
 void checked_stream_close(checked_stream *state, FILE *opened);
 
+/* Does nothing where the C library's stdout cannot be replaced. */
 void checked_stream_replace_stdout(checked_stream *state);
 
 bool stderr_is_terminal(void);

@@ -1,13 +1,38 @@
-/* Examining paths, and listing and creating folders. A function that fails leaves errno set. */
+/* Examining paths, and listing and creating folders. A function that fails leaves errno set. On
+ * Windows, paths are UTF-8 and may have either slash. */
 #ifndef BASE_OS_PATH_H
 #define BASE_OS_PATH_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 
-/* Room for any path that the system accepts. */
+/* Room for any path that Sard accepts. */
 #define PATH_BYTES 4096
+
+bool is_path_separator(char character);
+
+/* What follows the path's folder or drive. It is empty if the path ends with a separator. */
+const char *path_name(const char *path);
+
+/* "/", or "" if a name can follow the folder as it is. */
+const char *path_separator_after(const char *folder);
+
+/* Whether the system takes a part of a path, which has no separator, for just that name in its
+ * folder. On Windows it could be a drive, a device or a stream, or be trimmed to another name. */
+bool name_is_ordinary(const char *name, size_t length);
+
+/* A character of the system's own paths. native_text gives such a text in UTF-8, for which it may
+ * use the buffer. It gives NULL if the text is too long or is not Unicode. */
+#ifdef _WIN32
+typedef wchar_t native_char;
+#else
+typedef char native_char;
+#endif
+const char *native_text(const native_char *given, char buffer[PATH_BYTES]);
+
+/* The rest is only in the command and the server. --------------------------------------------- */
 
 typedef enum path_kind {
     PATH_MISSING, /* or it cannot be examined */
@@ -41,7 +66,7 @@ void path_remove(const char *path);
 /* Creates a folder and its missing parents. A folder that already exists is no failure. */
 bool path_create_folder(const char *path);
 
-/* Matches as the shell does, where `*` stands for any text. */
+/* In the pattern, `*` stands for any text, and `[0-9]` for a digit. */
 bool name_matches(const char *pattern, const char *name);
 
 typedef struct folder_listing {

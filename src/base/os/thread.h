@@ -1,9 +1,12 @@
-/* Starting threads, and preparing for a fork. */
+/* Starting threads, and preparing for a fork. A new thread has at least THREAD_STACK_BYTES. */
 #ifndef BASE_OS_THREAD_H
 #define BASE_OS_THREAD_H
 
 #include <stdbool.h>
 #include <stdint.h>
+
+/* It is glibc's usual size. Other C libraries give as little as 128 KiB. */
+#define THREAD_STACK_BYTES (8 << 20)
 
 /* Starts a detached thread that takes no signals. Returns false if the system refuses. */
 bool thread_start(void *(*function)(void *), void *argument);

@@ -1,6 +1,7 @@
 /* Matmuls on cuBLASLt. Its matrices are column-major, so it computes the transpose of Y
  * from B and A, in that order. */
 #include "base/checked.h"
+#include "base/os/gpu_libraries.h"
 #include "base/os/library.h"
 #include "gpu/cuda/tactics.h"
 #include "gpu/tactics/tiles.h"
@@ -23,8 +24,8 @@ static struct cublaslt_functions cublaslt;
 
 /* A driver that is new enough for this build may be too old for a later cuBLAS. */
 static const vendor_file files[] = {
-    {.name = "libcublasLt.so.13", .wheel_folder = "nvidia/cu13/lib"},
-    {.name = "libcublasLt.so.12", .wheel_folder = "nvidia/cublas/lib"},
+    {.name = CUBLASLT_FILE(13), .wheel_folder = CUDA_13_WHEEL_FOLDER},
+    {.name = CUBLASLT_FILE(12), .wheel_folder = WHEEL_FOLDER("cublas")},
     {0},
 };
 vendor_library cublaslt_library = {.name = "cuBLASLt",

@@ -1,6 +1,7 @@
 #include "gpu/cuda/cudnn_graph.h"
 
 #include "base/checked.h"
+#include "base/os/gpu_libraries.h"
 #include "base/os/library.h"
 #include "base/table.h"
 
@@ -20,7 +21,7 @@ enum {
 
 static struct cudnn_functions cudnn;
 static const vendor_file files[] = {
-    {.name = "libcudnn.so.9", .wheel_folder = "nvidia/cudnn/lib"},
+    {.name = CUDNN_FILE, .wheel_folder = WHEEL_FOLDER("cudnn"), .parts = CUDNN_PARTS},
     {0},
 };
 vendor_library cudnn_library = {

@@ -1,5 +1,6 @@
 #include "gpu/cuda/libcuda.h"
 
+#include "base/os/gpu_libraries.h"
 #include "base/os/library.h"
 #include "base/os/lock.h"
 
@@ -84,7 +85,7 @@ static sard_status load(int *version, sard_error *error) {
     const int first_release = needed == 12 ? 525 : 580;
     const char *missing;
     sard_error reason;
-    if (library_open((const char *[]){"libcuda.so.1", NULL}, libcuda_symbols, &libcuda, &missing,
+    if (library_open((const char *[]){CUDA_DRIVER_FILE, NULL}, libcuda_symbols, &libcuda, &missing,
                      &reason) != SARD_OK)
         return fail(error, SARD_PROVIDER_ERROR,
                     "no NVIDIA driver was found (%s); install release %d or later, and in a "

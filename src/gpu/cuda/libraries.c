@@ -8,11 +8,13 @@
 #include <stdio.h>
 
 /* Keeps the reason for a failure, unless an earlier one says more than that nothing was found. */
-static bool try_file(vendor_library *library, const char *path) {
+static bool try_file(vendor_library *library, const vendor_file *file, const char *path) {
     const char *missing;
     sard_error reason;
     if (library_open((const char *[]){path, NULL}, library->symbols, library->table, &missing,
                      &reason) == SARD_OK) {
+        if (!missing && file->parts)
+            library_open_neighbours(library->table, file->parts);
         if (!missing)
             return true;
         error_write(&library->reason, "%s lacks %s", path, missing);
@@ -25,17 +27,17 @@ static bool try_file(vendor_library *library, const char *path) {
 /* pip's copy comes before the system's, because PyTorch needs that one if it is imported later. */
 static bool search(vendor_library *library) {
     for (const vendor_file *file = library->files; file->name; file++)
-        if (library_is_loaded(file->name) && try_file(library, file->name))
+        if (library_is_loaded(file->name) && try_file(library, file, file->name))
             return true;
     char site[PATH_BYTES], path[2 * PATH_BYTES];
     bool has_site = library_site_folder(site);
     for (const vendor_file *file = library->files; has_site && file->name; file++) {
         snprintf(path, sizeof path, "%s/%s/%s", site, file->wheel_folder, file->name);
-        if (library_exists(path) && try_file(library, path))
+        if (library_exists(path) && try_file(library, file, path))
             return true;
     }
     for (const vendor_file *file = library->files; file->name; file++)
-        if (try_file(library, file->name))
+        if (try_file(library, file, file->name))
             return true;
     return false;
 }

@@ -7,6 +7,7 @@
 typedef struct vendor_file {
     const char *name;
     const char *wheel_folder; /* where pip puts it, from site-packages */
+    const char *parts; /* how the names start of the files beside it that it needs, or NULL */
 } vendor_file;
 
 /* Set the fields up to `table`. */

@@ -95,7 +95,7 @@ static sard_status open_stream(const device *owner, void *borrowed, stream **res
     return SARD_OK;
 }
 
-static sard_status wait(stream *queue, sard_error *error) {
+static sard_status wait_until_idle(stream *queue, sard_error *error) {
     cuda_stream *self = (cuda_stream *)queue;
     TRY(CUDA_CALL(cuda_device_of(queue)->context, error, cuStreamSynchronize, self->running));
     self->staging.used = 0;
@@ -108,7 +108,8 @@ static void close_stream(stream *queue) {
     cuda_device *card = cuda_device_of(queue);
     cuda_end_deferring(self);
     /* The user may have destroyed a borrowed stream since the last run waited for it. */
-    bool is_idle = self->running == self->own ? wait(queue, NULL) == SARD_OK : !self->staging.used;
+    bool is_idle =
+        self->running == self->own ? wait_until_idle(queue, NULL) == SARD_OK : !self->staging.used;
     mutex_lock(&card->lock);
     bool is_kept = is_idle && card->idle_count < MAX_IDLE_STREAMS;
     if (is_kept) {
@@ -191,7 +192,7 @@ void cuda_add_stream_functions(gpu_device *gpu) {
     gpu->base.download = cuda_download;
     gpu->base.copy = copy;
     gpu->base.copy_from_peer = copy_from_peer;
-    gpu->base.wait = wait;
+    gpu->base.wait = wait_until_idle;
     gpu->base.begin_graph = cuda_begin_graph;
     gpu->base.end_graph = cuda_end_graph;
     gpu->base.replay = cuda_replay;

@@ -1,4 +1,5 @@
 /* Finds the OpenCL devices of every vendor, once. */
+#include "base/os/gpu_libraries.h"
 #include "base/os/library.h"
 #include "base/os/machine.h"
 #include "gpu/opencl/opencl_device.h"
@@ -115,8 +116,8 @@ static void add_devices(cl_platform_id platform, bool takes_gpus) {
 static sard_status find_devices(sard_error *error) {
     const char *missing;
     sard_error reason;
-    if (library_open((const char *[]){"libOpenCL.so.1", "libOpenCL.so", NULL}, opencl_symbols,
-                     &opencl, &missing, &reason) != SARD_OK)
+    if (library_open((const char *[]){OPENCL_FILES, NULL}, opencl_symbols, &opencl, &missing,
+                     &reason) != SARD_OK)
         return fail(error, SARD_PROVIDER_ERROR, "no OpenCL library was found (%.400s); " ADVICE,
                     reason.message);
     if (missing)
@@ -163,8 +164,8 @@ sard_status opencl_open(int number, bool takes_any, const gpu_device **result, s
     /* Asking OpenCL would start every installed driver, and a CPU's loads a whole compiler. */
     if (!takes_any && !machine_has_gpu())
         return fail(error, SARD_PROVIDER_ERROR,
-                    "/dev shows no GPU. Naming this provider also tries other OpenCL devices, such "
-                    "as PoCL's");
+                    NO_GPU_REASON
+                    ". Naming this provider also tries other OpenCL devices, such as PoCL's");
     run_once(&found.once, find_once);
     if (found.status != SARD_OK)
         return fail(error, found.status, "%s", found.error.message);

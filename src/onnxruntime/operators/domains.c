@@ -83,14 +83,13 @@ OrtStatus *domains_register(OrtSessionOptions *options, custom_operators_entry *
 /* As in ONNX Runtime, the system's folders are searched for a bare name. */
 static sard_status open_library(const char *path, plugin_entries *entries, sard_error *error) {
     file *regular = NULL;
-    if (strchr(path, '/'))
+    if (path_name(path) != path)
         TRY(file_open(path, &regular, error));
     file_close(regular);
     return plugin_open(path, entries, error);
 }
 
-OrtStatus *RegisterCustomOpsLibrary_V2(OrtSessionOptions *options, const char *path) {
-    NEED(options, path);
+static OrtStatus *register_library(OrtSessionOptions *options, const char *path) {
     plugin_entries entries;
     sard_error error;
     if (open_library(path, &entries, &error) != SARD_OK)
@@ -99,10 +98,17 @@ OrtStatus *RegisterCustomOpsLibrary_V2(OrtSessionOptions *options, const char *p
                         : domains_register(options, entries.onnxruntime);
 }
 
+OrtStatus *RegisterCustomOpsLibrary_V2(OrtSessionOptions *options, const ORTCHAR_T *path) {
+    NEED(options, path);
+    DECODE_PATH(decoded, path);
+    return register_library(options, decoded);
+}
+
 OrtStatus *RegisterCustomOpsLibrary(OrtSessionOptions *options, const char *path, void **handle) {
     NEED(handle);
     *handle = NULL;
-    CHECK(RegisterCustomOpsLibrary_V2(options, path));
+    NEED(options, path);
+    CHECK(register_library(options, path));
     *handle = library_share(path);
     return NULL;
 }

@@ -132,11 +132,12 @@ OrtStatus *CreateLoraAdapterFromArray(const void *bytes, size_t size, OrtAllocat
     return status;
 }
 
-OrtStatus *CreateLoraAdapter(const char *path, OrtAllocator *from, OrtLoraAdapter **result) {
+OrtStatus *CreateLoraAdapter(const ORTCHAR_T *path, OrtAllocator *from, OrtLoraAdapter **result) {
     NEED(path, result);
+    DECODE_PATH(decoded, path);
     file *opened;
     sard_error error;
-    CHECK(status_of(file_open(path, &opened, &error), &error));
+    CHECK(status_of(file_open(decoded, &opened, &error), &error));
     file_range whole = {.source = opened, .size = opened->size};
     void *bytes = memory_allocate(NULL, whole.size);
     OrtStatus *status =

@@ -68,9 +68,10 @@ OrtStatus *RunOptionsGetRunTag(const OrtRunOptions *options, const char **result
     return NULL;
 }
 
-OrtStatus *RunOptionsEnableProfiling(OrtRunOptions *options, const char *prefix) {
+OrtStatus *RunOptionsEnableProfiling(OrtRunOptions *options, const ORTCHAR_T *prefix) {
     NEED(options, prefix);
-    return text_replace(&options->profile_prefix, prefix);
+    DECODE_PATH(decoded, prefix);
+    return text_replace(&options->profile_prefix, decoded);
 }
 
 OrtStatus *RunOptionsDisableProfiling(OrtRunOptions *options) {

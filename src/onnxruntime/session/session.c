@@ -194,10 +194,11 @@ static OrtStatus *create_session(const OrtEnv *env, const sard_source *source,
     return status;
 }
 
-OrtStatus *CreateSession(const OrtEnv *env, const char *path, const OrtSessionOptions *options,
+OrtStatus *CreateSession(const OrtEnv *env, const ORTCHAR_T *path, const OrtSessionOptions *options,
                          OrtSession **result) {
     NEED(env, path, result);
-    return create_session(env, &(sard_source){.path = path}, options, result);
+    DECODE_PATH(decoded, path);
+    return create_session(env, &(sard_source){.path = decoded}, options, result);
 }
 
 OrtStatus *CreateSessionFromArray(const OrtEnv *env, const void *data, size_t size,
@@ -245,7 +246,7 @@ void ReleasePrepackedWeightsContainer(OrtPrepackedWeightsContainer *container) {
     memory_free(container);
 }
 
-OrtStatus *CreateSessionWithPrepackedWeightsContainer(const OrtEnv *env, const char *path,
+OrtStatus *CreateSessionWithPrepackedWeightsContainer(const OrtEnv *env, const ORTCHAR_T *path,
                                                       const OrtSessionOptions *options,
                                                       OrtPrepackedWeightsContainer *container,
                                                       OrtSession **result) {

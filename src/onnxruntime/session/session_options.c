@@ -78,14 +78,16 @@ OrtStatus *DisablePerSessionThreads(OrtSessionOptions *options) {
     return NULL;
 }
 
-OrtStatus *SetOptimizedModelFilePath(OrtSessionOptions *options, const char *path) {
+OrtStatus *SetOptimizedModelFilePath(OrtSessionOptions *options, const ORTCHAR_T *path) {
     NEED(options, path);
-    return text_replace(&options->optimized_path, *path ? path : NULL);
+    DECODE_PATH(decoded, path);
+    return text_replace(&options->optimized_path, *decoded ? decoded : NULL);
 }
 
-OrtStatus *EnableProfiling(OrtSessionOptions *options, const char *prefix) {
+OrtStatus *EnableProfiling(OrtSessionOptions *options, const ORTCHAR_T *prefix) {
     NEED(options, prefix);
-    return text_replace(&options->profile_prefix, prefix);
+    DECODE_PATH(decoded, prefix);
+    return text_replace(&options->profile_prefix, decoded);
 }
 
 OrtStatus *DisableProfiling(OrtSessionOptions *options) {
@@ -174,7 +176,10 @@ OrtStatus *AddExternalInitializers(OrtSessionOptions *options, const char *const
     return status;
 }
 
-static OrtStatus *add_data_file(named_values *list, const char *name, char *data, size_t size) {
+static OrtStatus *add_data_file(named_values *list, const ORTCHAR_T *path, char *data,
+                                size_t size) {
+    NEED(path);
+    DECODE_PATH(name, path);
     OrtValue *bytes;
     CHECK(CreateTensorWithDataAsOrtValue(host_place(), data, size, &(int64_t){(int64_t)size}, 1,
                                          (ONNXTensorElementDataType)SARD_UINT8, &bytes));
@@ -184,8 +189,9 @@ static OrtStatus *add_data_file(named_values *list, const char *name, char *data
 }
 
 OrtStatus *AddExternalInitializersFromFilesInMemory(OrtSessionOptions *options,
-                                                    const char *const *names, char *const *files,
-                                                    const size_t *sizes, size_t count) {
+                                                    const ORTCHAR_T *const *names,
+                                                    char *const *files, const size_t *sizes,
+                                                    size_t count) {
     NEED(options);
     if (count > 0)
         NEED(names, files, sizes);
@@ -281,9 +287,9 @@ static OrtStatus *call_setter(OrtSessionOptions *options, const char *key, const
     if (strcmp(key, "session.graph_optimization_level") == 0)
         return set_level_by_name(options, given);
     if (strcmp(key, "session.optimized_model_filepath") == 0)
-        return SetOptimizedModelFilePath(options, given);
+        return text_replace(&options->optimized_path, *given ? given : NULL);
     if (strcmp(key, "session.enable_profiling") == 0)
-        return *given ? EnableProfiling(options, given) : DisableProfiling(options);
+        return text_replace(&options->profile_prefix, *given ? given : NULL);
     if (strcmp(key, "session.log_id") == 0)
         return SetSessionLogId(options, given);
     if (strcmp(key, "session.use_per_session_threads") == 0 && strcmp(given, "0") == 0)

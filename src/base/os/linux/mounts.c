@@ -1,6 +1,5 @@
-#include "base/os/linux/mounts.h"
-
-#include "base/error.h"
+/* What the system's table of mounts says about a file. */
+#include "base/os/common/disk.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +26,10 @@ static bool says_read_only(const char *line, const char *device) {
     return false;
 }
 
-bool is_on_read_only_file_system(int descriptor) {
+/* The file must be on a local file system that is itself read-only. A read-only mount is not
+ * enough: another mount, a lower layer or a server may still write to the same files. */
+bool disk_is_read_only(file_handle opened) {
+    int descriptor = (int)opened;
     struct statvfs mount;
     struct stat facts;
     if (fstatvfs(descriptor, &mount) != 0 || !(mount.f_flag & ST_RDONLY) ||

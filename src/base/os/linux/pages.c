@@ -17,15 +17,6 @@
 #define SLOW_NANOSECONDS 1000000
 #define MOST_SLOW_PAGES 2
 
-void *pages_map(size_t size) {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
-}
-
-void pages_unmap(void *pages, size_t size) {
-    munmap(pages, size);
-}
-
 void pages_prefer_huge(void *pages, size_t size) {
     madvise(pages, size, MADV_HUGEPAGE);
 }
@@ -39,10 +30,6 @@ void memory_trim(void) {
 #ifdef __GLIBC__
     malloc_trim(0);
 #endif
-}
-
-size_t physical_memory_size(void) {
-    return (size_t)sysconf(_SC_PAGESIZE) * (size_t)sysconf(_SC_PHYS_PAGES);
 }
 
 /* The thread's own time, which a busy machine does not stretch. */

@@ -1,19 +1,13 @@
 /* The cores and caches that sysfs describes. What it says of a processor is read once. */
 #include "base/checked.h"
+#include "base/os/common/features.h"
 #include "base/os/linux/cgroup.h"
-#include "base/os/machine.h"
 
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-enum {
-    LEAST_CACHE = 256 << 10,
-    USUAL_CACHE = 512 << 10,
-    MOST_CACHE = 2 << 20
-};
 
 typedef struct line {
     char text[256];
@@ -87,10 +81,9 @@ static int64_t read_cache_size(void) {
     int processor = sched_getaffinity(0, sizeof mask, &mask) == 0 ? first_of(&mask) : 0;
     int64_t kibibytes = strtol(read_fact(processor, "cache/index2/size").text, NULL, 10);
     if (kibibytes <= 0 || read_fact(processor, "cache/index2/level").text[0] != '2')
-        return USUAL_CACHE;
+        return cache_share(0, 0);
     cpu_set_t sharers = read_processors(processor, "cache/index2/shared_cpu_list");
-    int64_t share = min_i64(kibibytes, INT32_MAX) * 1024 / max_i64(count_cores(&sharers), 1);
-    return clamp_i64(share, LEAST_CACHE, MOST_CACHE);
+    return cache_share(min_i64(kibibytes, INT32_MAX) * 1024, count_cores(&sharers));
 }
 
 int64_t machine_cache_size(void) {

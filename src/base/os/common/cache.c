@@ -1,25 +1,23 @@
 /* An entry's file holds the contents, followed by their hash. */
 #include "base/os/cache.h"
 
+#include "base/os/common/disk.h"
 #include "base/os/machine.h"
 #include "base/os/temp_file.h"
 #include "base/table.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
-static bool find_entry(const char *name, char path[PATH_MAX]) {
-    const char *cache = environment_text("XDG_CACHE_HOME"), *home = environment_text("HOME");
-    if (!cache && !home)
-        return false;
-    return snprintf(path, PATH_MAX, "%s%s/sard/%s", cache ? cache : home, cache ? "" : "/.cache",
-                    name) < PATH_MAX;
+static bool find_entry(const char *name, char path[PATH_BYTES]) {
+    char usual[PATH_BYTES];
+    const char *chosen = environment_text("XDG_CACHE_HOME");
+    return (chosen || disk_cache_folder(usual)) &&
+           snprintf(path, PATH_BYTES, "%s/sard/%s", chosen ? chosen : usual, name) < PATH_BYTES;
 }
 
 void *cache_read(const char *name, size_t *size) {
-    char path[PATH_MAX];
+    char path[PATH_BYTES];
     file *entry;
     if (!find_entry(name, path) || file_open(path, &entry, NULL) != SARD_OK)
         return NULL;
@@ -39,14 +37,10 @@ void *cache_read(const char *name, size_t *size) {
 }
 
 void cache_write(const char *name, const void *data, size_t size) {
-    char path[PATH_MAX];
+    char path[PATH_BYTES];
     if (!find_entry(name, path))
         return;
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = 0;
-        mkdir(path, 0700);
-        *slash = '/';
-    }
+    create_parents(path, true);
     temp_file *out;
     if (temp_file_create(path, &out, NULL) != SARD_OK)
         return;

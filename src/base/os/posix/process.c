@@ -2,8 +2,21 @@
 
 #include "base/error.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <sys/resource.h>
+
+#ifdef __APPLE__
+#define MOST_FILES OPEN_MAX /* it refuses more, although its hard limit is infinite */
+#define RESIDENT_UNIT 1
+#else
+#define MOST_FILES RLIM_INFINITY
+#define RESIDENT_UNIT 1024
+#endif
+
+void process_start(int *count, char ***arguments) {
+    (void)count, (void)arguments;
+}
 
 void process_survive_broken_pipes(void) {
     signal(SIGPIPE, SIG_IGN);
@@ -34,16 +47,19 @@ void process_on_fatal_signal(void (*clean_up)(void)) {
 }
 
 uint64_t process_raise_file_limit(void) {
-    struct rlimit files = {.rlim_max = RLIM_INFINITY};
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return MOST_FILES;
+    rlim_t most = files.rlim_max < MOST_FILES ? files.rlim_max : MOST_FILES;
+    if (files.rlim_cur < most) {
+        files.rlim_cur = most;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    return files.rlim_max;
+    return files.rlim_cur;
 }
 
 uint64_t process_peak_memory(void) {
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
-    return (uint64_t)usage.ru_maxrss * 1024;
+    return (uint64_t)usage.ru_maxrss * RESIDENT_UNIT;
 }

@@ -1,21 +1,9 @@
 #include "base/os/file.h"
 
-#include "base/os/linux/mounts.h"
+#include "base/os/common/disk.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
-
-#define MILLISECOND INT64_C(1000000)
-
-/* The clock that stamps files ticks at least this often. */
-#define LONGEST_TICK (10 * MILLISECOND)
 
 /* The new file has its own copy of the path. */
 static sard_status create(file contents, file **result, sard_error *error) {
@@ -29,22 +17,6 @@ static sard_status create(file contents, file **result, sard_error *error) {
     return SARD_OK;
 }
 
-/* A time that does not fit wraps around. */
-static int64_t nanoseconds_of(struct timespec moment) {
-    return (int64_t)((uint64_t)moment.tv_sec * 1000000000 + (uint64_t)moment.tv_nsec);
-}
-
-static file_stamp stamp_of(const struct stat *facts) {
-    return (file_stamp){.device = facts->st_dev,
-                        .inode = facts->st_ino,
-                        .size = (uint64_t)facts->st_size,
-                        .modified = nanoseconds_of(facts->st_mtim),
-                        .changed = nanoseconds_of(facts->st_ctim),
-                        .links = facts->st_nlink,
-                        .mode = facts->st_mode,
-                        .owner = (uint64_t)facts->st_uid << 32 | facts->st_gid};
-}
-
 /* A new link, mode or owner explains a later `changed`. So does the lost link of an open file that
  * another has replaced. */
 bool file_stamps_match(const file_stamp *a, const file_stamp *b) {
@@ -55,24 +27,8 @@ bool file_stamps_match(const file_stamp *a, const file_stamp *b) {
 }
 
 bool file_is_unchanged(const char *path, const file_stamp *stamp) {
-    struct stat facts;
-    if (stat(path, &facts) != 0)
-        return false;
-    file_stamp now = stamp_of(&facts);
-    return file_stamps_match(stamp, &now);
-}
-
-/* Two kinds of write would change the bytes and leave the stamp as it is: one in the same tick of
- * the clock, and one that is under way, since a write stamps the file first. Waits for both. */
-static void await_unstamped_writes(const file *source) {
-    struct timespec now;
-    for (int waits = 0; waits < 20 && clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0; waits++) {
-        int64_t tick = nanoseconds_of(now);
-        if (source->stamp.changed < tick || source->stamp.changed > tick + LONGEST_TICK)
-            break;
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
-    }
-    lseek(source->descriptor, 0, SEEK_DATA); /* takes the lock that a write holds */
+    file_stamp now;
+    return disk_examine_path(path, &now) != PATH_MISSING && file_stamps_match(stamp, &now);
 }
 
 static sard_status file_from_bytes(const void *data, size_t size, file **result,
@@ -88,8 +44,8 @@ static sard_status fail_to_open(const char *path, sard_error *error) {
 
 sard_status file_real_path(const char *path, arena *memory, const char **result,
                            sard_error *error) {
-    char real[PATH_MAX];
-    if (!realpath(path, real))
+    char real[PATH_BYTES];
+    if (!disk_real_path(path, real))
         return fail_to_open(path, error);
     *result = arena_text(memory, real, strlen(real));
     return *result ? SARD_OK : fail_memory(error);
@@ -97,37 +53,36 @@ sard_status file_real_path(const char *path, arena *memory, const char **result,
 
 sard_status file_absolute_path(const char *path, arena *memory, const char **result,
                                sard_error *error) {
-    const char *folder = NULL;
-    if (*path != '/')
-        TRY(file_real_path(".", memory, &folder, error));
-    *result = folder ? arena_format(memory, "%s/%s", folder[1] ? folder : "", path)
-                     : arena_text(memory, path, strlen(path));
+    char absolute[2 * PATH_BYTES];
+    if (!disk_absolute_path(path, absolute))
+        return fail_to_open(path, error);
+    *result = arena_text(memory, absolute, strlen(absolute));
     return *result ? SARD_OK : fail_memory(error);
 }
 
-sard_status file_open(const char *path, file **result, sard_error *error) {
-    /* Without O_NONBLOCK, opening a pipe waits for a writer. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
+sard_status file_adopt(file_handle opened, const char *path, file **result, sard_error *error) {
+    if (opened < 0)
         return fail_to_open(path, error);
-    struct stat facts;
+    file contents = {.descriptor = opened, .path = path};
+    path_kind kind = disk_examine(opened, &contents.stamp);
+    contents.size = (size_t)contents.stamp.size;
     sard_status status;
-    if (fstat(descriptor, &facts) != 0)
+    if (kind == PATH_MISSING)
         status = fail(error, SARD_IO_ERROR, "cannot examine '%s': %s", path, strerror(errno));
-    else if (!S_ISREG(facts.st_mode))
+    else if (kind != PATH_FILE)
         status = fail(error, SARD_INVALID_FILE, "'%s' is %s, not a file", path,
-                      S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or device");
+                      kind == PATH_FOLDER ? "a folder" : "a pipe or device");
     else
-        status = create((file){.descriptor = descriptor,
-                               .size = (size_t)facts.st_size,
-                               .stamp = stamp_of(&facts),
-                               .path = path},
-                        result, error);
+        status = create(contents, result, error);
     if (status == SARD_OK)
-        await_unstamped_writes(*result);
+        disk_await_writes(opened, &contents.stamp);
     else
-        close(descriptor);
+        disk_close(opened);
     return status;
+}
+
+sard_status file_open(const char *path, file **result, sard_error *error) {
+    return file_adopt(disk_open(path), path, result, error);
 }
 
 sard_status file_open_source(const sard_source *source, file **result, sard_error *error) {
@@ -152,20 +107,12 @@ sard_status file_open_part(file_range range, file **result, sard_error *error) {
 }
 
 sard_status file_protect(const file *source, const char *path, sard_error *error) {
-    struct stat other;
-    if (source->path && !source->is_part && stat(path, &other) == 0 &&
-        source->stamp.device == other.st_dev && source->stamp.inode == other.st_ino)
+    file_stamp other;
+    if (source->path && !source->is_part && disk_examine_path(path, &other) == PATH_FILE &&
+        source->stamp.device == other.device && source->stamp.inode == other.inode)
         return fail(error, SARD_INVALID_ARGUMENT,
                     "'%s' is a file of the model itself: write to another path", path);
     return SARD_OK;
-}
-
-static bool is_as_opened(const file *source) {
-    struct stat facts;
-    if (fstat(source->descriptor, &facts) != 0)
-        return false;
-    file_stamp now = stamp_of(&facts);
-    return file_stamps_match(&source->stamp, &now);
 }
 
 sard_status file_read(file_range range, void *out, sard_error *error) {
@@ -176,35 +123,35 @@ sard_status file_read(file_range range, void *out, sard_error *error) {
         return SARD_OK;
     }
     size_t done = 0;
-    for (ssize_t count = 1; done < range.size && count != 0;) {
-        count = pread(source->descriptor, (char *)out + done, range.size - done,
-                      (off_t)(source->start + range.offset + done));
-        if (count >= 0)
-            done += (size_t)count;
-        else if (errno != EINTR)
+    for (int64_t count = 1; done < range.size && count != 0; done += (size_t)count) {
+        count = disk_read(source->descriptor, (char *)out + done, range.size - done,
+                          source->start + range.offset + done);
+        if (count < 0)
             return fail(error, SARD_IO_ERROR, "cannot read '%s': %s", source->path,
                         strerror(errno));
     }
-    return done == range.size && is_as_opened(source) ? SARD_OK : fail_changed(source->path, error);
+    return done == range.size && disk_is_as_opened(source->descriptor, &source->stamp)
+               ? SARD_OK
+               : fail_changed(source->path, error);
 }
 
 void file_allow_mapping(file *source, bool is_asked) {
     source->may_map = source->descriptor >= 0 && source->size > 0 &&
-                      (is_asked || is_on_read_only_file_system(source->descriptor));
+                      (is_asked || disk_is_read_only(source->descriptor));
 }
 
 /* A mapping begins at a page, which may be before a part does. */
 static size_t bytes_before(const file *source) {
-    return source->start % (size_t)sysconf(_SC_PAGESIZE);
+    return source->start % disk_map_alignment();
 }
 
 sard_status file_map(file *source, sard_error *error) {
     if (source->is_mapped)
         return SARD_OK;
     size_t before = bytes_before(source);
-    unsigned char *pages = mmap(NULL, before + source->size, PROT_READ, MAP_SHARED,
-                                source->descriptor, (off_t)(source->start - before));
-    if (pages == MAP_FAILED)
+    const unsigned char *pages =
+        disk_map(source->descriptor, source->start - before, before + source->size);
+    if (!pages)
         return fail(error, SARD_IO_ERROR, "cannot map '%s': %s", source->path, strerror(errno));
     source->bytes = pages + before;
     source->is_mapped = true;
@@ -213,7 +160,7 @@ sard_status file_map(file *source, sard_error *error) {
 
 void file_keep_only_mapping(file *source) {
     if (source->descriptor >= 0 && !source->is_part)
-        close(source->descriptor);
+        disk_close(source->descriptor);
     source->descriptor = -1;
 }
 
@@ -221,7 +168,7 @@ void file_close(file *source) {
     if (!source)
         return;
     if (source->is_mapped)
-        munmap((void *)(source->bytes - bytes_before(source)), bytes_before(source) + source->size);
+        disk_unmap(source->bytes - bytes_before(source), bytes_before(source) + source->size);
     file_keep_only_mapping(source);
     memory_free(source);
 }

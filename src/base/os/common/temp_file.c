@@ -1,20 +1,14 @@
 #include "base/os/temp_file.h"
 
 #include "base/checked.h"
+#include "base/os/common/disk.h"
 #include "base/os/machine.h"
+#include "base/os/thread.h"
 #include "base/table.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
 
 #define COPY_BYTES ((size_t)4 << 20)
 
@@ -22,23 +16,14 @@
  * that is killed leaves nothing behind. Any name that it has on its way holds `mark`, and the file
  * is locked while its writer lives, so the next writer of the path can tell what was left. */
 struct temp_file {
-    int descriptor;
+    file_handle descriptor;
     size_t size;
-    char path[PATH_MAX], folder[PATH_MAX];
-    char given_folder[PATH_MAX];   /* differs from `folder` if the path is a symbolic link */
-    char mark[24];                 /* "sard-", a hash of the file's name, and "-" */
-    char temporary[PATH_MAX + 96]; /* empty while the file has no such name */
+    bool is_whole; /* end_writing has run */
+    char path[PATH_BYTES], folder[PATH_BYTES];
+    char given_folder[PATH_BYTES];   /* differs from `folder` if the path is a symbolic link */
+    char mark[24];                   /* "sard-", a hash of the file's name, and "-" */
+    char temporary[PATH_BYTES + 96]; /* empty while the file has no such name */
 };
-
-typedef struct descriptor_link {
-    char path[32];
-} descriptor_link;
-
-static descriptor_link link_to(int descriptor) {
-    descriptor_link link;
-    snprintf(link.path, sizeof link.path, "/proc/self/fd/%d", descriptor);
-    return link;
-}
 
 static sard_status fail_to_write(const char *path, sard_error *error) {
     return fail(error, SARD_IO_ERROR, "cannot write '%s': %s", path, strerror(errno));
@@ -47,16 +32,10 @@ static sard_status fail_to_write(const char *path, sard_error *error) {
 /* Gives the file, which it creates if need be, a name beside its target that nothing else has. */
 static sard_status take_temporary_name(temp_file *out, sard_error *error) {
     for (int attempt = 0; attempt < 100; attempt++) {
-        snprintf(out->temporary, sizeof out->temporary, "%s/.%s%" PRId64 "-%" PRId64 ".partial",
+        snprintf(out->temporary, sizeof out->temporary, "%s.%s%" PRId64 "-%" PRId64 ".partial",
                  out->folder, out->mark, process_id(), clock_nanoseconds());
-        int outcome;
-        if (out->descriptor >= 0)
-            outcome = linkat(AT_FDCWD, link_to(out->descriptor).path, AT_FDCWD, out->temporary,
-                             AT_SYMLINK_FOLLOW);
-        else
-            outcome = out->descriptor =
-                open(out->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (outcome >= 0)
+        if (out->descriptor >= 0 ? disk_name(out->descriptor, out->temporary)
+                                 : (out->descriptor = disk_create(out->temporary, out->path)) >= 0)
             return SARD_OK;
         if (errno != EEXIST)
             break;
@@ -65,23 +44,23 @@ static sard_status take_temporary_name(temp_file *out, sard_error *error) {
     return fail_to_write(out->path, error);
 }
 
-/* Stores the path's folder, and returns the file's name. */
-static const char *split_folder(const char *path, char folder[PATH_MAX]) {
-    const char *slash = strrchr(path, '/');
-    snprintf(folder, PATH_MAX, "%.*s", slash ? (int)(slash - path) + 1 : 1, slash ? path : ".");
-    return slash ? slash + 1 : path;
+/* Stores the path's folder, in a form that a name can follow, and returns the file's name. */
+static const char *split_folder(const char *path, char folder[PATH_BYTES]) {
+    const char *name = path_name(path);
+    snprintf(folder, PATH_BYTES, "%.*s", name > path ? (int)(name - path) : 2,
+             name > path ? path : "./");
+    return name;
 }
 
 static sard_status start(temp_file *out, const char *path, sard_error *error) {
     if (!*path || strlen(path) >= sizeof out->path)
         return fail(error, SARD_INVALID_ARGUMENT, "the path to write is %s",
                     *path ? "too long" : "empty");
-    struct stat earlier;
-    bool replaces = stat(path, &earlier) == 0;
-    if (replaces && !S_ISREG(earlier.st_mode))
+    path_kind earlier = disk_examine_path(path, &(file_stamp){0});
+    if (earlier == PATH_FOLDER || earlier == PATH_SPECIAL)
         return fail(error, SARD_IO_ERROR, "cannot write '%s': it is %s", path,
-                    S_ISDIR(earlier.st_mode) ? "a folder" : "a pipe or device");
-    if (!realpath(path, out->path))
+                    earlier == PATH_FOLDER ? "a folder" : "a pipe or device");
+    if (!disk_real_path(path, out->path))
         snprintf(out->path, sizeof out->path, "%s", path);
     split_folder(out->path, out->folder);
     const char *name = split_folder(path, out->given_folder);
@@ -89,17 +68,8 @@ static sard_status start(temp_file *out, const char *path, sard_error *error) {
         snprintf(out->mark, sizeof out->mark, "sard-%016" PRIx64 "-",
                  hash_bytes(name, strlen(name), 0));
 
-    out->descriptor = open(out->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
-    if (out->descriptor >= 0 && access(link_to(out->descriptor).path, F_OK) != 0) {
-        close(out->descriptor);
-        out->descriptor = -1;
-    }
-    if (out->descriptor < 0)
-        TRY(take_temporary_name(out, error));
-    flock(out->descriptor, LOCK_EX | LOCK_NB);
-    if (replaces)
-        fchmod(out->descriptor, earlier.st_mode & 0777);
-    return SARD_OK;
+    out->descriptor = disk_create_unnamed(out->folder, out->path);
+    return out->descriptor >= 0 ? SARD_OK : take_temporary_name(out, error);
 }
 
 /* An empty `mark` is derived from the path. */
@@ -133,12 +103,11 @@ size_t temp_file_size(const temp_file *out) {
 sard_status temp_file_write_at(temp_file *out, size_t offset, const void *data, size_t size,
                                sard_error *error) {
     for (size_t done = 0; done < size;) {
-        ssize_t count =
-            pwrite(out->descriptor, (const char *)data + done, size - done, (off_t)(offset + done));
-        if (count >= 0)
-            done += (size_t)count;
-        else if (errno != EINTR)
+        int64_t count =
+            disk_write(out->descriptor, (const char *)data + done, size - done, offset + done);
+        if (count < 0)
             return fail_to_write(out->path, error);
+        done += (size_t)count;
     }
     if (offset + size > out->size)
         out->size = offset + size;
@@ -157,49 +126,46 @@ sard_status temp_file_align(temp_file *out, size_t alignment, sard_error *error)
 }
 
 sard_status temp_file_open(const temp_file *out, file **result, sard_error *error) {
-    return file_open(out->temporary[0] ? out->temporary : link_to(out->descriptor).path, result,
-                     error);
+    return file_adopt(disk_duplicate(out->descriptor), out->path, result, error);
 }
 
 sard_status temp_file_flush(temp_file *out, sard_error *error) {
-    bool is_flushed = fsync(out->descriptor) == 0 || errno == EINVAL;
-    return is_flushed ? SARD_OK : fail_to_write(out->path, error);
+    return out->is_whole || disk_flush(out->descriptor) ? SARD_OK : fail_to_write(out->path, error);
 }
 
-/* Makes the folder's names last through a power cut, where the file system can. */
-static void flush_folder(const char *path) {
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0) {
-        fsync(folder);
-        close(folder);
-    }
+typedef struct leftovers {
+    const char *folder, *mark;
+} leftovers;
+
+static void remove_if_left_over(void *user, const char *name) {
+    const leftovers *sought = user;
+    char path[PATH_BYTES];
+    if (strncmp(name + (name[0] == '.'), sought->mark, strlen(sought->mark)) == 0 &&
+        snprintf(path, sizeof path, "%s%s", sought->folder, name) < PATH_BYTES)
+        disk_remove_unless_locked(path);
 }
 
 static void remove_leftovers(const char *folder, const char *mark) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return;
-    for (const struct dirent *item; (item = readdir(listing));) {
-        if (strncmp(item->d_name + (item->d_name[0] == '.'), mark, strlen(mark)) != 0)
-            continue;
-        int left = openat(dirfd(listing), item->d_name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-        if (left < 0)
-            continue;
-        if (flock(left, LOCK_SH | LOCK_NB) == 0)
-            unlinkat(dirfd(listing), item->d_name, 0);
-        close(left);
-    }
-    closedir(listing);
+    disk_list(folder, remove_if_left_over, &(leftovers){.folder = folder, .mark = mark});
 }
 
-static sard_status replace(temp_file *out, sard_error *error) {
+/* Afterwards the file is on the disk under its temporary name, and others can read it. */
+static sard_status end_writing(temp_file *out, sard_error *error) {
+    if (out->is_whole)
+        return SARD_OK;
     TRY(temp_file_flush(out, error));
     if (!out->temporary[0])
         TRY(take_temporary_name(out, error));
-    if (rename(out->temporary, out->path) != 0)
+    out->is_whole = disk_keep(&out->descriptor, out->temporary);
+    return out->is_whole ? SARD_OK : fail_to_write(out->path, error);
+}
+
+static sard_status replace(temp_file *out, sard_error *error) {
+    TRY(end_writing(out, error));
+    if (!disk_replace(out->temporary, out->path))
         return fail_to_write(out->path, error);
     out->temporary[0] = 0;
-    flush_folder(out->folder);
+    disk_flush_folder(out->folder);
     return SARD_OK;
 }
 
@@ -226,7 +192,7 @@ sard_status temp_file_pair_start(temp_file_pair *pair, const char *data_path, sa
 
 static sard_status copy_contents(const temp_file *from, temp_file *to, sard_error *error) {
     file *source;
-    TRY(temp_file_open(from, &source, error));
+    TRY(file_open(from->temporary, &source, error));
     void *piece = memory_allocate_lasting(NULL, COPY_BYTES);
     sard_status status = piece ? SARD_OK : fail_memory(error);
     while (status == SARD_OK && to->size < from->size) {
@@ -244,10 +210,9 @@ static sard_status copy_contents(const temp_file *from, temp_file *to, sard_erro
 /* Gives the data a second name, or where hard links cannot do that, a copy. */
 static sard_status put_also_at(const temp_file_pair *pair, const char *path, sard_error *error) {
     temp_file *data = pair->data, *copy = NULL;
-    if (!data->temporary[0])
-        TRY(take_temporary_name(data, error));
-    if (linkat(AT_FDCWD, data->temporary, AT_FDCWD, path, 0) == 0) {
-        flush_folder(pair->head->given_folder);
+    TRY(end_writing(data, error));
+    if (disk_link(data->temporary, path)) {
+        disk_flush_folder(pair->head->given_folder);
         return SARD_OK;
     }
     TRY(create_beside(pair, path, &copy, error));
@@ -259,31 +224,33 @@ static sard_status put_also_at(const temp_file_pair *pair, const char *path, sar
 }
 
 static sard_status publish_in_steps(const temp_file_pair *pair, sard_error *error) {
-    char interim_path[PATH_MAX + sizeof pair->interim_name];
-    snprintf(interim_path, sizeof interim_path, "%s/%s", pair->head->given_folder,
+    char interim_path[PATH_BYTES + sizeof pair->interim_name];
+    snprintf(interim_path, sizeof interim_path, "%s%s", pair->head->given_folder,
              pair->interim_name);
     TRY(put_also_at(pair, interim_path, error));
     sard_status status = replace(pair->interim, error);
     if (status != SARD_OK) {
-        unlink(interim_path);
+        disk_remove(interim_path);
         return status;
     }
+    /* Not every file system of Windows can replace an open file in one step. */
+    disk_close(pair->interim->descriptor);
+    pair->interim->descriptor = -1;
     TRY(replace(pair->data, error));
     TRY(temp_file_publish(pair->head, error));
-    unlink(interim_path);
+    disk_remove(interim_path);
     return SARD_OK;
 }
 
 /* Two writers of one pair must take turns, or one's head could end up on the other's data. A turn
  * is short, so a lock that is held for seconds is some other program's. Close the result. */
-static int lock_folder(const char *path) {
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    for (int waits = 0; folder >= 0 && waits < 1000; waits++) {
-        if (flock(folder, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-            break;
-        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+static file_handle lock_folder(const char *path) {
+    for (int waits = 0;; waits++) {
+        file_handle lock = disk_lock_folder(path);
+        if (lock >= 0 || errno != EWOULDBLOCK || waits == 1000)
+            return lock;
+        thread_sleep(10);
     }
-    return folder;
 }
 
 sard_status temp_file_pair_publish(const temp_file_pair *pair, sard_error *error) {
@@ -291,10 +258,10 @@ sard_status temp_file_pair_publish(const temp_file_pair *pair, sard_error *error
     TRY(temp_file_flush(pair->data, error));
     TRY(temp_file_flush(pair->interim, error));
     TRY(temp_file_flush(pair->head, error));
-    int locked = lock_folder(pair->head->folder);
+    file_handle locked = lock_folder(pair->head->folder);
     sard_status status = publish_in_steps(pair, error);
     if (locked >= 0)
-        close(locked);
+        disk_close(locked);
     return status;
 }
 
@@ -302,8 +269,8 @@ void temp_file_destroy(temp_file *out) {
     if (!out)
         return;
     if (out->descriptor >= 0)
-        close(out->descriptor);
+        disk_close(out->descriptor);
     if (out->temporary[0])
-        unlink(out->temporary);
+        disk_remove(out->temporary);
     memory_free(out);
 }
