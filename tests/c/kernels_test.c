@@ -65,6 +65,7 @@ static void products(void **state) {
     for (int64_t rows = 1; rows <= 7; rows++)
         for (int64_t columns = 1; columns < 82; columns += 5)
             assert_like_plain(make_product, &columns, 2, (int64_t[]){rows, 9}, "gemm");
+    assert_like_plain(make_product, &(int64_t){70}, 2, (int64_t[]){11, 4200}, "gemm");
     assert_like_plain(make_square, NULL, 2, (int64_t[]){67, 531}, "gemm_unpacked");
 }
 

@@ -17,6 +17,7 @@ from support.fast import check_fast
         (13, 0, 5),
         (400, 20, 47),
         (50, 1100, 200),
+        (11, 4200, 40),
     ],
 )
 def test_matrices(rows, depth, columns, is_constant):

@@ -10,7 +10,9 @@
 
 enum {
     LINE = 64,
-    DEPTH_BLOCK = 512, /* rows of a panel that every tile is multiplied by before the next ones */
+    /* The rows of a panel that every tile is multiplied by before the next ones. They stay in the
+     * second-level cache, since starting a tile again costs more than reading them from there. */
+    DEPTH_BLOCK = (32 << 10) / PANEL,
     FETCH_DEPTH = 8,   /* steps of the depth between fetching two rows of a cold result */
     /* A panel's rows are short, so the rest of an epilogue waits for the panels beside it. */
     MOST_WAITING_FLOATS = 256 << 10
@@ -27,14 +29,18 @@ typedef struct tile_job {
     int64_t c_stride, last_lanes;
     bool resumes; /* C holds the sums so far */
     /* The epilogue, which is set only for the panel's last slice. */
-    bool has_low, has_high;
+    bool finishes;
     float low, high;
-    const float *bias, *residual;
+    vec bias[VECTORS];
+    const float *residual;
     /* The tiles share the fetching of the weights that come next. */
     uintptr_t ahead, ahead_step, ahead_gap;
-    /* For a result that is not in cache: how many rows are prefetched, from the tile's first. */
+    /* For a result that is not in cache: how many rows are prefetched, from the tile's first.
+     * Otherwise it is at least ALL_FETCHED. */
     int64_t fetched_rows;
 } tile_job;
+
+#define ALL_FETCHED (INT64_MAX / 2)
 
 #define EACH_SUM                                                                                   \
     UNROLL                                                                                         \
@@ -91,6 +97,30 @@ ALWAYS_INLINE bool find_rows(const tile_job *job, int64_t tap, int rows, const f
     return padding < rows;
 }
 
+/* Takes the steps of the depth from `k` up to `end`, of which there is at least one. Returns the
+ * weights that follow. */
+ALWAYS_INLINE const float *add_steps(tile_job *job, int rows, int vectors, const float *const *a,
+                                     const float *b, int64_t k, int64_t end,
+                                     vec sums[ROWS][VECTORS]) {
+    uintptr_t ahead = job->ahead, ahead_step = job->ahead_step, ahead_gap = job->ahead_gap;
+    do {
+        vec weights[VECTORS];
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++)
+            weights[v] = vec_load(b + v * VEC_LANES);
+        b += (int64_t)vectors * VEC_LANES;
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        if (streams_for(rows) == 2)
+            __builtin_prefetch((const void *)(ahead + ahead_gap), 0, 2);
+        ahead += ahead_step;
+        KEEP_WALKING(b);
+        KEEP_WALKING(ahead);
+        EACH_SUM sums[r][v] = vec_fma(vec_broadcast(a[r][k]), weights[v], sums[r][v]);
+    } while (++k != end);
+    job->ahead = ahead;
+    return b;
+}
+
 ALWAYS_INLINE void add_products(tile_job *job, int rows, int vectors, vec sums[ROWS][VECTORS]) {
     const float *b = job->b;
     for (int64_t tap = 0; tap < job->taps; tap++) {
@@ -99,8 +129,8 @@ ALWAYS_INLINE void add_products(tile_job *job, int rows, int vectors, vec sums[R
             b += job->depth * vectors * VEC_LANES;
             continue;
         }
-        for (int64_t k = -job->depth; k < 0;) {
-            int64_t end = 0;
+        for (int64_t k = -job->depth, end; k < 0; k = end) {
+            end = 0;
             if (job->fetched_rows < 2 * (int64_t)rows) {
                 int64_t offset = job->fetched_rows++ * job->c_stride;
                 fetch_row(job->c, offset, vectors);
@@ -108,25 +138,37 @@ ALWAYS_INLINE void add_products(tile_job *job, int rows, int vectors, vec sums[R
                     fetch_row(job->residual, offset, vectors);
                 end = min_i64(k + FETCH_DEPTH, 0);
             }
-            uintptr_t ahead = job->ahead, ahead_step = job->ahead_step, ahead_gap = job->ahead_gap;
-            do {
-                vec weights[VECTORS];
-                UNROLL
-                for (int64_t v = 0; v < vectors; v++)
-                    weights[v] = vec_load(b + v * VEC_LANES);
-                b += (int64_t)vectors * VEC_LANES;
-                __builtin_prefetch((const void *)ahead, 0, 2);
-                if (streams_for(rows) == 2)
-                    __builtin_prefetch((const void *)(ahead + ahead_gap), 0, 2);
-                ahead += ahead_step;
-                KEEP_WALKING(b);
-                KEEP_WALKING(ahead);
-                EACH_SUM sums[r][v] = vec_fma(vec_broadcast(a[r][k]), weights[v], sums[r][v]);
-            } while (++k < end);
-            job->ahead = ahead;
+            b = add_steps(job, rows, vectors, a, b, k, end, sums);
             FORGET(job);
         }
     }
+}
+
+/* Each sum goes all the way to memory in turn, so that the next tile can start meanwhile. */
+ALWAYS_INLINE void store_sums(tile_job *job, int rows, int vectors, const int64_t *lanes,
+                               vec sums[ROWS][VECTORS], bool finishes, bool adds_residual) {
+    vec low = vec_broadcast(job->low), high = vec_broadcast(job->high);
+    const float *residual = job->residual;
+    int64_t stride = job->c_stride;
+    float *c = job->c;
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++) {
+            vec sum = sums[r][v];
+            if (finishes)
+                sum += job->bias[v];
+            if (adds_residual)
+                sum += vec_load_some(residual + v * VEC_LANES, lanes[v]);
+            vec_store_some(c + v * VEC_LANES, finishes ? vec_clamp(sum, low, high) : sum, lanes[v]);
+        }
+        c = (float *)walk_on(c, stride);
+        if (adds_residual)
+            residual = walk_on(residual, stride);
+    }
+    job->c = c;
+    if (adds_residual)
+        job->residual = residual;
 }
 
 ALWAYS_INLINE void multiply_tile(tile_job *job, int rows, int vectors, bool is_ragged) {
@@ -141,25 +183,43 @@ ALWAYS_INLINE void multiply_tile(tile_job *job, int rows, int vectors, bool is_r
         EACH_SUM sums[r][v] = vec_zero();
     }
     add_products(job, rows, vectors, sums);
-    if (job->bias) {
-        EACH_SUM sums[r][v] += vec_load_some(job->bias + v * VEC_LANES, lanes[v]);
+    if (job->residual)
+        store_sums(job, rows, vectors, lanes, sums, true, true);
+    else if (job->finishes)
+        store_sums(job, rows, vectors, lanes, sums, true, false);
+    else
+        store_sums(job, rows, vectors, lanes, sums, false, false);
+}
+
+/* Tiles that need no table, earlier sums or fetching of the result. Asking about those in each tile
+ * costs a tenth of a shallow product. */
+ALWAYS_INLINE void multiply_simple_tiles(tile_job *job, int rows, int vectors, bool finishes, bool adds_residual) {
+    static const int64_t lanes[] = {VEC_LANES, VEC_LANES, VEC_LANES, VEC_LANES};
+    const float *next = job->a + job->depth_end;
+    for (int64_t tiles = job->tiles; tiles > 0; tiles--) {
+        vec sums[ROWS][VECTORS];
+        const float *a[ROWS];
+        EACH_SUM sums[r][v] = vec_zero();
+        UNROLL
+        for (int r = 0; r < rows; r++, next = walk_on(next, job->a_stride))
+            a[r] = next;
+        add_steps(job, rows, vectors, a, job->b, -job->depth, 0, sums);
+        FORGET(job);
+        store_sums(job, rows, vectors, lanes, sums, finishes, adds_residual);
     }
-    if (job->residual) {
-        EACH_SUM_AT(job->residual) sums[r][v] += vec_load_some(row + v * VEC_LANES, lanes[v]);
-        job->residual = row;
-    }
-    if (job->has_low) {
-        EACH_SUM sums[r][v] = vec_max(vec_broadcast(job->low), sums[r][v]);
-    }
-    if (job->has_high) {
-        EACH_SUM sums[r][v] = vec_min(vec_broadcast(job->high), sums[r][v]);
-    }
-    EACH_SUM_AT(job->c) vec_store_some((float *)row + v * VEC_LANES, sums[r][v], lanes[v]);
-    job->c = (float *)row;
+    job->a = next - job->depth_end;
 }
 
 ALWAYS_INLINE void multiply_tiles(tile_job *job, int rows, int vectors, bool is_ragged) {
-    for (; job->tiles > 0; job->tiles--) {
+    bool is_simple = !is_ragged && rows >= ROWS - 1 && !job->a_runs && !job->resumes &&
+                     job->depth > 0 && job->fetched_rows >= ALL_FETCHED;
+    if (is_simple && job->residual)
+        multiply_simple_tiles(job, rows, vectors, true, true);
+    else if (is_simple && job->finishes)
+        multiply_simple_tiles(job, rows, vectors, true, false);
+    else if (is_simple)
+        multiply_simple_tiles(job, rows, vectors, false, false);
+    for (; !is_simple && job->tiles > 0; job->tiles--) {
         FORGET(job);
         multiply_tile(job, rows, vectors, is_ragged);
         if (job->a_runs)
@@ -202,17 +262,22 @@ static tile_function *const tile_functions[VECTORS][2][ROWS] = {
 #endif
 };
 
+/* Adding -0 and clamping to the infinities change nothing, so neither needs a branch. */
 static void start_epilogue(tile_job *job, const bound_epilogue *bound, const gemm_block *block,
-                           int64_t column) {
+                           int64_t column, int64_t columns) {
     column += block->column;
-    job->bias = bound && bound->bias ? (float *)bound->bias->data + column : NULL;
+    job->finishes = bound && (bound->bias || bound->residual || bound->clamps);
     job->residual = bound && bound->residual
                         ? (float *)bound->residual->data + block->row * block->c_stride + column
                         : NULL;
-    job->has_low = bound && bound->clamps && bound->low != -INFINITY;
-    job->has_high = bound && bound->clamps && bound->high != INFINITY;
-    job->low = job->has_low ? bound->low : 0;
-    job->high = job->has_high ? bound->high : 0;
+    if (!job->finishes)
+        return;
+    for (int64_t i = 0; i < columns; i += VEC_LANES)
+        job->bias[i / VEC_LANES] =
+            bound->bias ? vec_load_some((float *)bound->bias->data + column + i, columns - i)
+                        : -vec_zero();
+    job->low = bound->clamps ? bound->low : -INFINITY;
+    job->high = bound->clamps ? bound->high : INFINITY;
 }
 
 /* Multiplies every row by one slice of a panel. The tiles are of nearly equal height, since a
@@ -223,7 +288,7 @@ static void multiply_rows(const gemm_block *block, tile_job *job, const bound_ep
         tile_functions[divide_up(columns, VEC_LANES) - 1][columns % VEC_LANES != 0];
     int64_t tiles = divide_up(block->rows, ROWS), height = divide_up(block->rows, tiles);
     int64_t tall_tiles = block->rows - tiles * (height - 1);
-    start_epilogue(job, bound, block, column);
+    start_epilogue(job, bound, block, column, columns);
     job->c = block->c + column;
     job->fetched_rows = block->is_cold && (!job->resumes || job->residual) ? 0 : INT64_MAX;
     job->tiles = tall_tiles;
