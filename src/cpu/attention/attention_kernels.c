@@ -43,13 +43,10 @@ ALWAYS_INLINE float mask_row(float *scores, int64_t count, float scale, const fl
     return vec_largest(largest);
 }
 
-/* A weight below 2^-100 is 0, so that no product with it is subnormal and slow. */
 ALWAYS_INLINE float exponentiate_row(float *scores, int64_t count, float largest) {
-    vec sum = vec_zero(), least = vec_broadcast(-100);
+    vec sum = vec_zero();
     for (int64_t key = 0; key < count; key += VEC_LANES) {
-        vec power = (vec_load(scores + key) - largest) * 1.44269504F;
-        vec weight = vec_exp2_within(vec_max(least, power));
-        weight = vec_select(vec_less(power, least), vec_zero(), weight);
+        vec weight = vec_exp2_or_zero((vec_load(scores + key) - largest) * 1.44269504F);
         vec_store(scores + key, weight);
         sum += weight;
     }

@@ -2,7 +2,7 @@
 
 #include "cpu/simd/functions.h"
 
-#define PAIR (2 * (int64_t)VEC_LANES)
+#define GATED_RUN (MOST_GATES * (int64_t)VEC_LANES)
 
 ALWAYS_INLINE vec hard_sigmoid(vec x, vec alpha, vec beta) {
     return vec_clamp(vec_fma(x, alpha, beta), vec_zero(), vec_broadcast(1));
@@ -11,6 +11,30 @@ ALWAYS_INLINE vec hard_sigmoid(vec x, vec alpha, vec beta) {
 /* Adding 0 turns -0 into 0. */
 ALWAYS_INLINE vec sign(vec x) {
     return vec_select(vec_less(vec_zero(), vec_abs(x)), vec_with_sign(vec_broadcast(1), x), x + 0);
+}
+
+ALWAYS_INLINE bool is_gated(epilogue_code code) {
+    return code == EPILOGUE_SWISH || code == EPILOGUE_GELU_TANH;
+}
+
+/* These are x times a sigmoid. In GELU, (1 + tanh u) / 2 is sigmoid 2u. */
+ALWAYS_INLINE vec gate_exponent(epilogue_code code, vec x, vec alpha) {
+    if (code == EPILOGUE_SWISH)
+        return x * (alpha * MINUS_LOG2_E);
+    return x * POLYNOMIAL(x * x, 0.0713548163F * MINUS_LOG2_E, 1.59576912F * MINUS_LOG2_E);
+}
+
+ALWAYS_INLINE void apply_gated_run(epilogue_code code, const float *x, float *y, vec alpha) {
+    vec values[MOST_GATES], exponents[MOST_GATES];
+    UNROLL
+    for (int64_t i = 0; i < MOST_GATES; i++) {
+        values[i] = vec_load(x + i * VEC_LANES);
+        exponents[i] = gate_exponent(code, values[i], alpha);
+    }
+    vec_gate_each(values, exponents, MOST_GATES);
+    UNROLL
+    for (int64_t i = 0; i < MOST_GATES; i++)
+        vec_store(y + i * VEC_LANES, values[i]);
 }
 
 ALWAYS_INLINE vec evaluate(epilogue_code code, vec x, vec y, vec alpha, vec beta) {
@@ -52,9 +76,10 @@ ALWAYS_INLINE vec evaluate(epilogue_code code, vec x, vec y, vec alpha, vec beta
     case EPILOGUE_GELU:
         return vec_gelu(x);
     case EPILOGUE_GELU_TANH:
-        return vec_gelu_tanh(x);
     case EPILOGUE_SWISH:
-        return vec_gated(x, x * (alpha * MINUS_LOG2_E));
+        y = gate_exponent(code, x, alpha);
+        vec_gate_each(&x, &y, 1);
+        return x;
     case EPILOGUE_HARD_SIGMOID:
         return hard_sigmoid(x, alpha, beta);
     case EPILOGUE_HARD_SWISH:
@@ -105,11 +130,6 @@ ALWAYS_INLINE vec fetch(tile_operand from, int64_t column, int64_t count) {
     return from.step ? vec_load_some(from.data + column, count) : vec_broadcast(*from.data);
 }
 
-/* Networks spend the most time in these operations. Two vectors at once hide some latency. */
-ALWAYS_INLINE bool is_activation(epilogue_code code) {
-    return code == EPILOGUE_SWISH || code == EPILOGUE_GELU || code == EPILOGUE_GELU_TANH;
-}
-
 ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_op *op, tile_operand x,
                               tile_operand operand, float *y, int64_t y_stride, int64_t rows,
                               int64_t columns) {
@@ -120,11 +140,8 @@ ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_op *op, tile_op
         if (is_binary)
             right.data += row * operand.stride;
         int64_t i = 0;
-        for (; is_activation(code) && left.step && i + PAIR <= columns; i += PAIR) {
-            vec first = vec_load(left.data + i), second = vec_load(left.data + i + VEC_LANES);
-            vec_store(y + i, evaluate(code, first, alpha, alpha, beta));
-            vec_store(y + i + VEC_LANES, evaluate(code, second, alpha, alpha, beta));
-        }
+        for (; is_gated(code) && left.step && i + GATED_RUN <= columns; i += GATED_RUN)
+            apply_gated_run(code, left.data + i, y + i, alpha);
         for (; i + VEC_LANES <= columns; i += VEC_LANES)
             vec_store(y + i, evaluate(code, fetch(left, i, VEC_LANES),
                                       is_binary ? fetch(right, i, VEC_LANES) : alpha, alpha, beta));

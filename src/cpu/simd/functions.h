@@ -19,9 +19,11 @@ typedef double vec_wide __attribute__((vector_size(VEC_LANES * 8)));
 
 /* The highest power first. */
 ALWAYS_INLINE vec vec_horner(vec x, const float *coefficients, int count) {
-    vec sum = vec_broadcast(coefficients[0]);
+    vec sum = vec_fma(vec_broadcast(coefficients[0]), x, vec_broadcast(coefficients[1]));
+    if (coefficients[0] == 1)
+        sum = x + coefficients[1];
     UNROLL
-    for (int i = 1; i < count; i++)
+    for (int i = 2; i < count; i++)
         sum = vec_fma(sum, x, vec_broadcast(coefficients[i]));
     return sum;
 }
@@ -51,14 +53,20 @@ ALWAYS_INLINE vec vec_exp(vec x) {
 #endif
 }
 
-/* 2^x as a product, for x from -126 to 128. Adding a large number rounds x, and leaves in the
- * lowest bits the exponent of the whole part. */
-ALWAYS_INLINE vec vec_exp2_split(vec x, vec *whole_part) {
-    vec shifted = x + (0x1.8p23F + 127);
-    *whole_part = (vec)((vec_bits)shifted << 23);
-    return POLYNOMIAL(x - (shifted - (0x1.8p23F + 127)), 0.00132647261F, 0.00967151206F,
-                      0.0555073358F, 0.240222424F, 0.693147004F, 1);
+/* Adding it rounds a number, and leaves in the lowest bits the exponent of that power of two. */
+#define EXPONENT_ROUNDER (0x1.8p23F + 127)
+
+#ifndef vec_scale_any
+/* 2^x for x from `least` to `least` + 255. It is 0 where x rounds to `least`, since the power of two
+ * is built with that bias, and the polynomial makes up for it. */
+ALWAYS_INLINE vec vec_exp2_from(vec x, int least) {
+    const float rounder = 0x1.8p23F - (float)least, s = (float)(1 << (127 + least));
+    vec shifted = x + rounder;
+    return POLYNOMIAL(x - (shifted - rounder), 0.00132647261F * s, 0.00967151206F * s,
+                      0.0555073358F * s, 0.240222424F * s, 0.693147004F * s, s) *
+           (vec)((vec_bits)shifted << 23);
 }
+#endif
 
 /* For x from -126 to 128, or with vec_scale_any for any x. */
 ALWAYS_INLINE vec vec_exp2_within(vec x) {
@@ -68,8 +76,17 @@ ALWAYS_INLINE vec vec_exp2_within(vec x) {
                                     0.240164444F, 0.693151295F, 1),
                          x);
 #else
-    vec whole_part, rest = vec_exp2_split(x, &whole_part);
-    return rest * whole_part;
+    return vec_exp2_from(x, -127);
+#endif
+}
+
+/* For x up to 0. It is 0 below about 2^-100, so that no product with it is subnormal and slow. */
+ALWAYS_INLINE vec vec_exp2_or_zero(vec x) {
+    vec least = vec_broadcast(-100);
+#ifdef vec_scale_any
+    return vec_select(vec_less(x, least), vec_zero(), vec_exp2_within(vec_max(least, x)));
+#else
+    return vec_exp2_from(vec_max(least, x), -100);
 #endif
 }
 
@@ -78,22 +95,41 @@ ALWAYS_INLINE vec vec_sigmoid(vec x) {
 }
 
 #define MINUS_LOG2_E (-1.44269504F)
+#define MOST_GATES 6
 
-/* x * sigmoid(gate), given gate * MINUS_LOG2_E. That product is rounded, so the relative error
- * grows as the result vanishes; the absolute error does not. */
-ALWAYS_INLINE vec vec_gated(vec x, vec exponent) {
+/* Multiplies each x by sigmoid(gate), given gate * MINUS_LOG2_E. That product is rounded, so the
+ * relative error grows as the result vanishes; the absolute error does not. Several vectors advance
+ * side by side, since one alone would mostly wait for its own results. */
+ALWAYS_INLINE void vec_gate_each(vec *x, const vec *exponents, int count) {
 #ifdef vec_scale_any
-    return x / (vec_exp2_within(exponent) + 1);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] /= vec_exp2_within(exponents[i]) + 1;
 #else
-    exponent = vec_clamp(exponent, vec_broadcast(-126), vec_broadcast(128));
-    vec whole_part, rest = vec_exp2_split(exponent, &whole_part);
-    return x / vec_fma(rest, whole_part, vec_broadcast(1));
+    /* From -1/2 to 1/2, 2^f is (e + f) / (e - f) for an even e. That shares the one division. */
+    vec bounded[MOST_GATES], fractions[MOST_GATES], evens[MOST_GATES];
+    UNROLL
+    for (int i = 0; i < count; i++)
+        bounded[i] = vec_clamp(exponents[i], vec_broadcast(-126), vec_broadcast(128));
+    UNROLL
+    for (int i = 0; i < count; i++)
+        fractions[i] = bounded[i] - vec_round(bounded[i]);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        evens[i] =
+            POLYNOMIAL(fractions[i] * fractions[i], -0.000920454971F, 0.115523957F, 2.88539004F);
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        vec power = (vec)((vec_bits)(bounded[i] + EXPONENT_ROUNDER) << 23);
+        vec below = evens[i] - fractions[i];
+        x[i] *= below / vec_fma(evens[i] + fractions[i], power, below);
+    }
 #endif
 }
 
-/* h / (h + 1) for h = expm1(2 |x|) / 2. The power of two is found as in vec_exp2_split. */
+/* h / (h + 1) for h = expm1(2 |x|) / 2. */
 ALWAYS_INLINE vec vec_tanh(vec x) {
-    vec size = vec_min(vec_broadcast(10), vec_abs(x)), rounder = vec_broadcast(0x1.8p23F + 127);
+    vec size = vec_min(vec_broadcast(10), vec_abs(x)), rounder = vec_broadcast(EXPONENT_ROUNDER);
     vec shifted = vec_fma(size, vec_broadcast(2.88539008F), rounder);
     vec power = (vec)((vec_bits)shifted << 23);
     vec r = vec_fma(shifted - rounder, vec_broadcast(-0.346573591F), size);
@@ -116,20 +152,15 @@ ALWAYS_INLINE vec vec_erf(vec x) {
     return vec_with_sign(vec_select(vec_less(size, vec_broadcast(1)), near, far), x);
 }
 
-/* max(x, 0) less |x| times the normal distribution's tail, whose log2 is fitted from 0 to 6. */
+/* max(x, 0) less |x| times the normal distribution's tail, whose root is fitted from 0 to 5.75. A
+ * ratio's two polynomials advance side by side, which an exponential's cannot. */
 ALWAYS_INLINE vec vec_gelu(vec x) {
-    vec size = vec_min(vec_abs(x), vec_broadcast(6));
-    vec tail = vec_exp2_within(POLYNOMIAL(size, 2.40961936e-06F, 1.79661049e-06F, -0.000614465564F,
-                                          0.00770714087F, -0.0529461727F, -0.459061295F,
-                                          -1.15112257F, -0.999999702F));
+    vec size = vec_min(vec_abs(x), vec_broadcast(5.75F));
+    vec root = POLYNOMIAL(size, -57.3230362F, 978.077454F, -5666.0957F, 11150.7676F) /
+               POLYNOMIAL(size, 1, -2.14014316F, 21.3665848F, 48.8714561F, 13.6291876F, 1950.89441F,
+                          -1721.90295F, 15769.5664F);
     /* Written as a difference, the maximum is NaN for minus infinity, as the definition is. */
-    return vec_fma(-size, tail, x - vec_min(vec_zero(), x));
-}
-
-/* (1 + tanh u) / 2 is sigmoid 2u. */
-ALWAYS_INLINE vec vec_gelu_tanh(vec x) {
-    return vec_gated(
-        x, x * POLYNOMIAL(x * x, 0.0713548163F * MINUS_LOG2_E, 1.59576912F * MINUS_LOG2_E));
+    return vec_fma(-size, root * root, x - vec_min(vec_zero(), x));
 }
 
 ALWAYS_INLINE vec vec_floor(vec x) {
