@@ -47,6 +47,9 @@ def parse_arguments() -> argparse.Namespace:
         "--peers", nargs="*", choices=peers, help=f"beside {JUDGE}; default: all, or none if quick"
     )
     parser.add_argument("--rounds", type=int, help="in place of the usual number")
+    parser.add_argument(
+        "--batch", type=int, metavar="SIZE", help="repeat each row's sample to make such a batch"
+    )
     parser.add_argument("--serving", action="store_true", help="only the table for sard serve")
     parser.add_argument("--starting", action="store_true", help="only the table of starting times")
     parser.add_argument(
@@ -75,7 +78,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"), metavar="FILE")
     arguments = parser.parse_args()
-    arguments.is_whole = arguments.rows == ["main"] and not (arguments.quick or arguments.starting)
+    arguments.is_whole = arguments.rows == ["main"] and not (arguments.quick or arguments.starting or arguments.batch)
     arguments.threads = arguments.threads or (
         scaling.thread_counts() if arguments.scaling else [1, 2]
     )
@@ -83,14 +86,18 @@ def parse_arguments() -> argparse.Namespace:
         arguments.rows = scaling.ROWS if arguments.scaling else ["starting"]
     if arguments.peers is None:
         arguments.peers = [] if arguments.quick else peers
-    if min(arguments.threads) < 1 or (arguments.rounds is not None and arguments.rounds < 1):
-        parser.error("--threads and --rounds take positive numbers")
+    if any(n is not None and n < 1 for n in (*arguments.threads, arguments.rounds, arguments.batch)):
+        parser.error("--threads, --rounds and --batch take positive numbers")
     try:
         arguments.rows = rows.select(arguments.rows)
         arguments.decoding_rows = decoding.select(arguments.decoding or ["*"])
         arguments.sweep_cases = sweep.select(arguments.sweep or ["*"])
     except ValueError as failure:
         parser.error(str(failure))
+    if arguments.batch:
+        arguments.rows = rows.at_batch(arguments.rows, arguments.batch)
+        if not arguments.rows:
+            parser.error("none of these rows can take a batch of another size")
     return arguments
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bench import agreement, catalogue
+from bench.scenarios import SCENARIOS
 
 # A ratio of at least this counts as level with a peer.
 LEVEL = 0.95
@@ -103,6 +104,24 @@ GROUPS = {
     "all": MAIN + PRECISION + WIDER,
     "starting": [row for row in MAIN if row.model in ("resnet50", "bert-base")] + SLOW_TO_LOAD,
 }
+
+
+# These models fix the size of their batch.
+FIXED_BATCH = {"linear", "light-resnet50"}
+
+
+def at_batch(rows: list[Row], size: int) -> list[Row]:
+    """The rows that can take any batch, with their samples repeated or cut to this size."""
+    return [
+        Row(
+            f"{row.name.removesuffix('-batch32')}-batch{size}",
+            row.model,
+            f"{row.sample.partition('@')[0]}@{size}",
+            tolerance=row.tolerance,
+        )
+        for row in rows
+        if row.model not in FIXED_BATCH and row.sample not in SCENARIOS
+    ]
 
 
 def select(names: list[str]) -> list[Row]:

@@ -25,6 +25,8 @@ from scripts import environment
 # Shorter calls are timed in groups, or reading the clock would be a large part of them.
 SHORTEST_TIMING = 2e-4
 FEWEST_TIMINGS = 3
+# A call of so many seconds is not repeated, since cold caches and sleeping threads hardly slow it.
+LONG_CALL = 0.5
 
 
 def megabytes(field: str) -> float:
@@ -41,7 +43,8 @@ def seconds_per_call(call: Callable[[], object], count: int) -> float:
 
 def median_seconds(call: Callable[[], object], duration: float) -> float:
     """The first calls are not counted: they refill the caches and wake the threads."""
-    call()
+    if (first := seconds_per_call(call, 1)) > LONG_CALL:
+        return first
     count = 1
     while seconds_per_call(call, count) * count < SHORTEST_TIMING:
         count *= 2
@@ -97,9 +100,11 @@ def load_and_run(
     else:
         call = runtime.load(module, path, inputs, int(threads))
     loaded = time.perf_counter()
-    call()
-    ran = time.perf_counter()
     outputs = call()
+    ran = time.perf_counter()
+    if scenario or ran - loaded < LONG_CALL:
+        del outputs
+        outputs = call()
     facts = {
         "version": module.__version__,
         "load_ms": (loaded - start) * 1e3,

@@ -186,6 +186,10 @@ RECIPES = (
 )
 
 
+# The inputs whose rows are not along the first axis. Those with None are shared by all the rows.
+BATCH_AXES = {"state": 1, "sr": None, "scales": None, "use_cache_branch": None}
+
+
 @dataclass(frozen=True)
 class Model:
     folder: Path
@@ -201,8 +205,9 @@ class Model:
         """A name such as `many@32` repeats a sample's rows to make a batch of that size."""
         name, _, batch = sample.partition("@")
         arrays = read_arrays(self.folder / f"{name}.inputs.npz")
-        if batch:
-            return {key: np.resize(x, (int(batch), *x.shape[1:])) for key, x in arrays.items()}
+        for key, x in arrays.items() if batch else ():
+            if (axis := BATCH_AXES.get(key, 0)) is not None:
+                arrays[key] = x.take(range(int(batch)), axis, mode="wrap")
         return arrays
 
     def expected(self, sample: str) -> Arrays:
