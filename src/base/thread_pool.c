@@ -319,10 +319,14 @@ static void run_with_workers(slot *place, job work, int threads) {
     /* A worker that has not joined yet is not waited for. */
     place->state -= IS_OPEN | range;
     for (unsigned spins = 0; place->state & JOINED; spins++) {
-        if (spins < 4096)
+        if (spins < 4096) {
             relax();
-        else
-            thread_yield();
+            continue;
+        }
+        thread_yield();
+        /* A worker's task may be long, and only this thread can poll the cancel function. */
+        if (thread_pool_should_stop(work.pool) && fork_count != forks)
+            return;
     }
     place->state -= IS_TAKEN;
 }

@@ -37,7 +37,7 @@ typedef void parallel_task(const void *arguments, int64_t index, int worker);
 /* Runs task(arguments, index, worker) for each index below `count`. Each thread starts on a
  * contiguous share, and then helps the others. Once the pool must stop, the remaining indices are
  * skipped: call thread_pool_check before trusting the results. A task should take from a
- * microsecond to a few milliseconds, and may not start another parallel loop. */
+ * microsecond to a few milliseconds, or ask task_should_stop. It may not use `pool` for a loop. */
 void parallel_for(thread_pool *pool, int64_t count, parallel_task *task, const void *arguments);
 
 typedef void parallel_range_task(const void *arguments, int64_t begin, int64_t end, int worker);

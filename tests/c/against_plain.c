@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void fill(const tensor *t) {
+void fill_seeded(const tensor *t) {
     uint32_t state = (uint32_t)tensor_count(t);
     for (int64_t i = 0; i < tensor_count(t); i++) {
         state = state * 1664525U + 1013904223U;
@@ -20,7 +20,7 @@ static void fill(const tensor *t) {
 value *random_constant(builder *b, int rank, const int64_t *shape) {
     value *constant = build_constant(b, SARD_FLOAT32, rank, shape, NULL);
     assert_non_null(constant);
-    fill(&constant->facts);
+    fill_seeded(&constant->facts);
     return constant;
 }
 
@@ -32,8 +32,8 @@ value *to_channels_last(builder *b, value *x) {
     return build(b, &op_transpose, VALUES(x), WITH(SET_INTS("perm", ((int64_t[]){0, 2, 3, 1}), 4)));
 }
 
-static program *prepare(graph_function *make, const void *settings, const tensor *x,
-                        const provider *cpu) {
+program *prepare_graph(graph_function *make, const void *settings, const tensor *x,
+                       const provider *cpu) {
     sard_error error;
     module *unit = module_create(NULL);
     graph *g = unit->main = graph_create(unit, "test", 1);
@@ -41,6 +41,8 @@ static program *prepare(graph_function *make, const void *settings, const tensor
     value *input = g->inputs[g->input_count++] = graph_add_value(g, "x");
     input->facts.type = SARD_FLOAT32;
     tensor_set_shape(&input->facts, x->rank, x->shape);
+    if (x->rank > 0 && x->shape[0] < 0)
+        input->facts.shape[0] = dim_fresh(&unit->dims);
     builder b = {.owner = g, .name = "y", .error = &error};
     node_set_input(g->results, 0, make(&b, input, settings));
     assert_ok(b.status);
@@ -95,8 +97,8 @@ void assert_like_plain(graph_function *make, const void *settings, int rank, con
     tensor x = {.type = SARD_FLOAT32};
     tensor_set_shape(&x, rank, shape);
     assert_ok(tensor_allocate(&x, NULL, &error));
-    fill(&x);
-    program *plain = prepare(make, settings, &x, NULL);
+    fill_seeded(&x);
+    program *plain = prepare_graph(make, settings, &x, NULL);
     tensor expected = run(plain, &x, 1, "plain");
     int tried = 0;
     for (size_t i = 0; i < COUNT_OF(isas); i++) {
@@ -104,7 +106,7 @@ void assert_like_plain(graph_function *make, const void *settings, int rank, con
         test_set_variable("SARD_ISA", isas[i]);
         if (cpu_provider_open(&cpu, NULL) != SARD_OK || strcmp(cpu_isa_name(cpu), isas[i]) != 0)
             continue;
-        program *fast = prepare(make, settings, &x, cpu);
+        program *fast = prepare_graph(make, settings, &x, cpu);
         tensor alone = run(fast, &x, 1, kernel), shared = run(fast, &x, 3, kernel);
         assert_near(&alone, &expected, isas[i]);
         assert_memory_equal(alone.data, shared.data, tensor_bytes(&alone));

@@ -5,11 +5,18 @@
 
 #include "ops/core/builder.h"
 #include "ops/core/registry.h"
+#include "plan/program.h"
 
 /* Builds a graph on the float32 input `x`, and returns its output. */
 typedef value *graph_function(builder *b, value *x, const void *settings);
 
+/* For an input like `x`, whose first size is -1 for a batch of any size. A NULL provider gives the
+ * plain kernels. */
+program *prepare_graph(graph_function *make, const void *settings, const tensor *x,
+                       const provider *cpu);
+
 /* Seeded numbers between -1 and 1. */
+void fill_seeded(const tensor *t);
 value *random_constant(builder *b, int rank, const int64_t *shape);
 
 /* Transposes of an image. */

@@ -13,7 +13,7 @@ enum {
     /* The rows of a panel that every tile is multiplied by before the next ones. They stay in the
      * second-level cache, since starting a tile again costs more than reading them from there. */
     DEPTH_BLOCK = (32 << 10) / PANEL,
-    FETCH_DEPTH = 8,   /* steps of the depth between fetching two rows of a cold result */
+    FETCH_DEPTH = 8, /* steps of the depth between fetching two rows of a cold result */
     /* A panel's rows are short, so the rest of an epilogue waits for the panels beside it. */
     MOST_WAITING_FLOATS = 256 << 10
 };
@@ -146,7 +146,7 @@ ALWAYS_INLINE void add_products(tile_job *job, int rows, int vectors, vec sums[R
 
 /* Each sum goes all the way to memory in turn, so that the next tile can start meanwhile. */
 ALWAYS_INLINE void store_sums(tile_job *job, int rows, int vectors, const int64_t *lanes,
-                               vec sums[ROWS][VECTORS], bool finishes, bool adds_residual) {
+                              vec sums[ROWS][VECTORS], bool finishes, bool adds_residual) {
     vec low = vec_broadcast(job->low), high = vec_broadcast(job->high);
     const float *residual = job->residual;
     int64_t stride = job->c_stride;
@@ -193,7 +193,8 @@ ALWAYS_INLINE void multiply_tile(tile_job *job, int rows, int vectors, bool is_r
 
 /* Tiles that need no table, earlier sums or fetching of the result. Asking about those in each tile
  * costs a tenth of a shallow product. */
-ALWAYS_INLINE void multiply_simple_tiles(tile_job *job, int rows, int vectors, bool finishes, bool adds_residual) {
+ALWAYS_INLINE void multiply_simple_tiles(tile_job *job, int rows, int vectors, bool finishes,
+                                         bool adds_residual) {
     static const int64_t lanes[] = {VEC_LANES, VEC_LANES, VEC_LANES, VEC_LANES};
     const float *next = job->a + job->depth_end;
     for (int64_t tiles = job->tiles; tiles > 0; tiles--) {

@@ -57,8 +57,8 @@ ALWAYS_INLINE vec vec_exp(vec x) {
 #define EXPONENT_ROUNDER (0x1.8p23F + 127)
 
 #ifndef vec_scale_any
-/* 2^x for x from `least` to `least` + 255. It is 0 where x rounds to `least`, since the power of two
- * is built with that bias, and the polynomial makes up for it. */
+/* 2^x for x from `least` to `least` + 255. It is 0 where x rounds to `least`, since the power of
+ * two is built with that bias, and the polynomial makes up for it. */
 ALWAYS_INLINE vec vec_exp2_from(vec x, int least) {
     const float rounder = 0x1.8p23F - (float)least, s = (float)(1 << (127 + least));
     vec shifted = x + rounder;

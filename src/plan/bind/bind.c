@@ -9,6 +9,7 @@
 #include "plan/bind/in_place.h"
 #include "plan/bind/join.h"
 #include "plan/bind/journal.h"
+#include "plan/bind/slices.h"
 
 static sard_status reserve_call(binder *b, const node *n) {
     size_t count = (size_t)n->input_count + (size_t)n->output_count;
@@ -361,6 +362,7 @@ sard_status plan_bind_again(const bind_request *request, plan *bound) {
 }
 
 void plan_destroy(plan *bound) {
+    slices_destroy(bound->slices);
     journal_destroy(bound->journal);
     plan_destroy_graphs(bound);
     buffer_release(bound->block);

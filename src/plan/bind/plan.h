@@ -78,6 +78,7 @@ typedef struct plan {
     struct slack *slacks; /* NULL, or by input of the stage */
     struct length_tie *length_ties;
     struct journal *journal; /* may be NULL */
+    struct slices *slices;   /* NULL, or the plans that run in place of this one's tasks */
 
     /* The remaining fields are used only with a device. */
     size_t device_slab_size;

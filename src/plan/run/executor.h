@@ -38,6 +38,10 @@ double executor_device_milliseconds(const executor *self);
 /* Lets an output that extends an input be a view of a buffer with spare room. See bind/join.c. */
 void executor_grow_caches(executor *self, bool grows);
 
+/* Promises that the main graph's rows are independent, so that the CPU may run a large batch in
+ * slices. See bind/slices.h. Call it before the first run. */
+void executor_allow_slices(executor *self);
+
 /* Later runs compute only the outputs whose entry is not 0, and leave the others alone. NULL means
  * all, as at first. */
 sard_status executor_select_outputs(executor *self, const unsigned char *wanted, sard_error *error);

@@ -13,21 +13,36 @@ typedef struct profile_event {
     double flops;
     int64_t start, duration;
     const char *provider; /* NULL for the step's */
+    int thread;
 } profile_event;
 
-void profile_record(profile *log, const step *s, const char *kernel, double flops, int64_t start) {
-    int64_t duration = clock_nanoseconds() - start;
+static void add_event(profile *log, const profile_event *event) {
     profile_event *events = NULL;
     if (log->count < MAX_EVENTS)
         events = memory_reserve(NULL, log->events, &log->capacity, log->count + 1, sizeof *events);
     if (events) {
         log->events = events;
-        events[log->count++] = (profile_event){
-            .step = s, .kernel = kernel, .flops = flops, .start = start, .duration = duration};
+        events[log->count++] = *event;
     } else if (!log->has_dropped) {
         log->has_dropped = true;
         log_message(SARD_LOG_WARNING, "the profile is full after %zu events", log->count);
     }
+}
+
+void profile_record(profile *log, const step *s, const char *kernel, double flops, int64_t start) {
+    int64_t duration = clock_nanoseconds() - start;
+    add_event(
+        log,
+        &(profile_event){
+            .step = s, .kernel = kernel, .flops = flops, .start = start, .duration = duration});
+}
+
+void profile_take(profile *log, profile *other, int thread) {
+    for (size_t i = 0; i < other->count; i++) {
+        other->events[i].thread = thread;
+        add_event(log, &other->events[i]);
+    }
+    profile_clear(other);
 }
 
 void profile_name_provider(profile *log, const char *name) {
@@ -57,8 +72,9 @@ void profile_write(const profile *log, text *out) {
         const char *own_name = event->kernel ? event->kernel : "model_run";
         text_json_field(out, "name", event->step ? event->step->nodes[0]->name : own_name);
         text_json_field(out, "cat", event->step ? "Node" : event->kernel ? "Planner" : "Session");
-        text_format(out, ",\"ph\":\"X\",\"pid\":%" PRId64 ",\"tid\":0,\"ts\":%.3f,\"dur\":%.3f",
-                    process, (double)event->start / 1e3, (double)event->duration / 1e3);
+        text_format(out, ",\"ph\":\"X\",\"pid\":%" PRId64 ",\"tid\":%d,\"ts\":%.3f,\"dur\":%.3f",
+                    process, event->thread, (double)event->start / 1e3,
+                    (double)event->duration / 1e3);
         if (event->step)
             write_step(event, out);
         else

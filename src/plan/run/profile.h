@@ -20,6 +20,9 @@ void profile_record(profile *log, const step *s, const char *kernel, double flop
 /* Says where the latest task ran, which need not be where its step does. */
 void profile_name_provider(profile *log, const char *name);
 
+/* Moves the events of another thread's profile into `log`, under that thread's number. */
+void profile_take(profile *log, profile *other, int thread);
+
 /* Appends the events to a JSON array that is open. */
 void profile_write(const profile *log, text *out);
 void profile_clear(profile *log);

@@ -238,6 +238,10 @@ static sard_status deliver(sard_context *context, stream *queue, tensor **output
 static sard_status start_executor(sard_context *context, const program *prepared, executor **result,
                                   sard_error *error) {
     TRY(executor_create(prepared, &context->pool, &context->log, result, error));
+    const sard_model *model = context->model;
+    if (prepared == model->prepared && model->optimize == OPTIMIZE_ALL &&
+        model->rows.rows == SARD_ROWS_INDEPENDENT)
+        executor_allow_slices(*result);
     if (!prepared->device || !context->settings.borrowed_stream)
         return SARD_OK;
     sard_status status = executor_use_stream(*result, context->settings.borrowed_stream, error);
