@@ -78,7 +78,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"), metavar="FILE")
     arguments = parser.parse_args()
-    arguments.is_whole = arguments.rows == ["main"] and not (arguments.quick or arguments.starting or arguments.batch)
+    arguments.is_whole = arguments.rows == ["main"] and not (
+        arguments.quick or arguments.starting or arguments.batch
+    )
     arguments.threads = arguments.threads or (
         scaling.thread_counts() if arguments.scaling else [1, 2]
     )
@@ -86,7 +88,9 @@ def parse_arguments() -> argparse.Namespace:
         arguments.rows = scaling.ROWS if arguments.scaling else ["starting"]
     if arguments.peers is None:
         arguments.peers = [] if arguments.quick else peers
-    if any(n is not None and n < 1 for n in (*arguments.threads, arguments.rounds, arguments.batch)):
+    if any(
+        n is not None and n < 1 for n in (*arguments.threads, arguments.rounds, arguments.batch)
+    ):
         parser.error("--threads, --rounds and --batch take positive numbers")
     try:
         arguments.rows = rows.select(arguments.rows)

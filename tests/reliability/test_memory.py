@@ -10,8 +10,8 @@ from support.small_models import SMALL_MODELS, save_small_model
 
 MIB = 1 << 20
 SMALL = "1x2"
-# Sizes at which the slab has many megabytes.
-HUGE = {"convolutions": "16x4000", "attention": "2000x64"}
+# Sizes and levels at which the slab has many megabytes, and the batch does not run in slices.
+HUGE = {"convolutions": ("2x32000", "all"), "attention": ("2000x64", "basic")}
 
 
 def readings(tmp_path, name, scenario, argument, **options):
@@ -44,8 +44,9 @@ def test_flat_over_10_000_shapes(tmp_path, name):
 
 @pytest.mark.parametrize("name", HUGE)
 def test_memory_comes_back_after_a_huge_input(tmp_path, name):
+    size, level = HUGE[name]
     before, huge, _, after = readings(
-        tmp_path, name, "sizes", ",".join([SMALL, HUGE[name], SMALL, SMALL])
+        tmp_path, name, "sizes", ",".join([SMALL, size, SMALL, SMALL]), optimize=level
     )
     assert huge["bytes"] > 50 * MIB
     assert after["bytes"] <= before["bytes"] + MIB // 16
@@ -69,4 +70,4 @@ def test_sizes_that_alternate_do_not_thrash(tmp_path, other, runs_between, most)
 def test_patience_has_an_end(tmp_path):
     learning = (["12x128"] + [SMALL] * 5) * 2
     assert times_given_back(tmp_path, learning + [SMALL] * 64) == 2
-    assert times_given_back(tmp_path, [*learning, "64x256", SMALL, SMALL]) == 2
+    assert times_given_back(tmp_path, [*learning, "2x8192", SMALL, SMALL]) == 2
