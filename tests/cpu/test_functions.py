@@ -17,7 +17,11 @@ def samples():
     any_bits = generator.integers(0, 1 << 32, 30000).astype(np.uint32).view(np.float32)
     near_one = 1 + generator.normal(size=2000) / 100
     turns = np.pi / 2 * generator.integers(-600000, 600000, 2000)
-    others = [np.linspace(-110, 110, 8801), generator.normal(size=20000) * 2, near_one, turns]
+    # Around these, the power of two in an exponential is rounded from a tie.
+    halves = np.float32((np.arange(-40, 40) + 0.5) * np.log(2))
+    ties = (halves.view(np.int32) + np.arange(-3, 4, dtype=np.int32)[:, None]).view(np.float32)
+    normal = generator.normal(size=20000) * 2
+    others = [np.linspace(-110, 110, 8801), normal, near_one, turns, ties.ravel()]
     return np.concatenate([any_bits[~np.isnan(any_bits)], *others, SPECIAL], dtype=np.float32)
 
 

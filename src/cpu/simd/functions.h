@@ -107,20 +107,22 @@ ALWAYS_INLINE void vec_gate_each(vec *x, const vec *exponents, int count) {
         x[i] /= vec_exp2_within(exponents[i]) + 1;
 #else
     /* From -1/2 to 1/2, 2^f is (e + f) / (e - f) for an even e. That shares the one division. */
-    vec bounded[MOST_GATES], fractions[MOST_GATES], evens[MOST_GATES];
+    vec wholes[MOST_GATES], fractions[MOST_GATES], evens[MOST_GATES];
     UNROLL
     for (int i = 0; i < count; i++)
-        bounded[i] = vec_clamp(exponents[i], vec_broadcast(-126), vec_broadcast(128));
+        fractions[i] = vec_clamp(exponents[i], vec_broadcast(-126), vec_broadcast(128));
     UNROLL
-    for (int i = 0; i < count; i++)
-        fractions[i] = bounded[i] - vec_round(bounded[i]);
+    for (int i = 0; i < count; i++) {
+        wholes[i] = vec_round(fractions[i]);
+        fractions[i] -= wholes[i];
+    }
     UNROLL
     for (int i = 0; i < count; i++)
         evens[i] =
             POLYNOMIAL(fractions[i] * fractions[i], -0.000920454971F, 0.115523957F, 2.88539004F);
     UNROLL
     for (int i = 0; i < count; i++) {
-        vec power = (vec)((vec_bits)(bounded[i] + EXPONENT_ROUNDER) << 23);
+        vec power = (vec)((vec_bits)(wholes[i] + EXPONENT_ROUNDER) << 23);
         vec below = evens[i] - fractions[i];
         x[i] *= below / vec_fma(evens[i] + fractions[i], power, below);
     }
