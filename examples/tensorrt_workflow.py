@@ -1,6 +1,9 @@
 """TensorRT's quick start on Sard: PyTorch to ONNX, ONNX to an engine, and the engine in use.
 
 python examples/tensorrt_workflow.py [--batch 32] [--folder DIR]
+
+This builds with trtexec. tensorrt_api.py takes the resnet50.onnx that it writes, and builds and
+runs that through the module tensorrt.
 """
 
 import argparse

@@ -18,6 +18,7 @@ NAMES = (
     "decode:int4",
     "decode:float16",
     *NETWORKS,
+    "tensorrt-api",
     *(f"{network}:{peer}" for peer in PEERS for network in TIMED),
 )
 

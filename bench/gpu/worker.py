@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import sard
-from bench.gpu import decoding, kernel_checks
+from bench.gpu import decoding, kernel_checks, tensorrt_checks
 from bench.gpu.report import SkippedError, print_result, run_checks
 
 
@@ -22,12 +22,22 @@ def describe_device(provider: str, is_small: bool) -> str:
 
 def run_network(part: str, provider: str, tactics: list[str], is_small: bool, folder: Path) -> None:
     """Imports the modules that need PyTorch only here, since the other parts work without it."""
+    import torch
+
     from bench.gpu import contenders, network_checks, networks, timing
 
     name, _, peer = part.partition(":")
     if peer:
         contenders.require(peer)
     sizes = networks.SMALL if is_small else networks.FULL
+    if part == "tensorrt-api":
+        if provider != "cuda":
+            raise SkippedError("TensorRT's API takes CUDA's addresses")
+        path = networks.export("resnet50", sizes, folder).single.path
+        # PyTorch does not take the stand-in for a GPU.
+        memory = "driver" if is_small and not torch.cuda.is_available() else "torch"
+        run_checks(tensorrt_checks.checks(path, sizes.batches, sizes.image, memory))
+        return
     forms = networks.export(name, sizes, folder)
     if peer:
         timing.time_network(provider, peer, forms)

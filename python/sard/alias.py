@@ -1,4 +1,4 @@
-"""Runs an unchanged program with Sard in place of onnxruntime, gpux and TensorRT's onnx_helper.
+"""Runs an unchanged program with Sard in place of onnxruntime, tensorrt, onnx_helper and gpux.
 
 usage: python -m sard.alias SCRIPT [ARGUMENT...]
        python -m sard.alias COMMAND [ARGUMENT...]
@@ -12,7 +12,7 @@ import sys
 import sysconfig
 
 from . import _alias
-from ._alias.finder import OTHER_MODULES
+from ._alias.finder import OTHER_MODULES, REPLACED_MODULES
 
 
 def _run_command(name: str, arguments: list[str]) -> int:
@@ -26,7 +26,7 @@ def _run_command(name: str, arguments: list[str]) -> int:
 
 
 def _main(arguments: list[str]) -> int:
-    _alias.install(*OTHER_MODULES)
+    _alias.install(*OTHER_MODULES, *REPLACED_MODULES)
     match arguments:
         case ["-h" | "--help"]:
             print(__doc__)

@@ -14,7 +14,7 @@ _STARTUP = str(Path(__file__).with_name("startup"))
 
 
 def install(*other_modules: str) -> None:
-    """Supplies onnxruntime, and `other_modules` of finder.OTHER_MODULES."""
+    """Supplies onnxruntime, and `other_modules` of the finder's tables."""
     present = sys.modules.get(ROOT)
     if present and not is_ours(present):
         raise RuntimeError(

@@ -17,6 +17,9 @@ MATCHED_VERSION = "1.32.0"
 
 ROOT = "onnxruntime"
 OTHER_MODULES = {"gpux": ("GPUXRuntime", "ModelInfo"), "onnx_helper": ("ONNXClassifierWrapper",)}
+# Each of these is another module as a whole. TensorRT's scripts often start with pycuda.autoinit,
+# which makes a CUDA context of its own, but Sard works in the primary one.
+REPLACED_MODULES = {"tensorrt": "sard.tensorrt", "pycuda.autoinit": "pycuda.autoprimaryctx"}
 
 # onnxruntime-genai loads the C library from capi/ in the package's folder.
 _FOLDER = str(Path(__file__).parents[1] / "lib")
@@ -87,7 +90,7 @@ def _is_only_asking() -> bool:
 
 
 class Finder:
-    """An entry of sys.meta_path for the top-level modules `names`, and their loader."""
+    """An entry of sys.meta_path for the modules `names`, and their loader."""
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
@@ -95,7 +98,7 @@ class Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name in self._names and name in OTHER_MODULES:
+        if name in self._names and (name in OTHER_MODULES or name in REPLACED_MODULES):
             return self._spec(name, path, is_package=False)
         if name.partition(".")[0] != ROOT or (name == ROOT and real_package.is_drop_in()):
             return None
@@ -128,25 +131,31 @@ class Finder:
         """Asks for an ordinary module."""
 
     def exec_module(self, module: ModuleType) -> None:
-        if module.__name__ in OTHER_MODULES:
+        if module.__name__ in REPLACED_MODULES:
+            sys.modules[module.__name__] = importlib.import_module(
+                REPLACED_MODULES[module.__name__]
+            )
+        elif module.__name__ in OTHER_MODULES:
             members = _members("")
             vars(module).update({name: members[name] for name in OTHER_MODULES[module.__name__]})
         else:
             fill(module)
 
     def find_distributions(self, context: Any = None) -> Iterator[object]:
-        """Libraries ask importlib.metadata whether onnxruntime is installed, and which version."""
-        if ROOT not in self._names or getattr(context, "name", None) != ROOT:
+        """Libraries ask importlib.metadata whether a runtime is installed, and which version."""
+        name = getattr(context, "name", None)
+        if name not in self._names or name not in (ROOT, "tensorrt"):
             return
+        version = MATCHED_VERSION if name == ROOT else importlib.import_module(name).__version__
         from importlib.metadata import Distribution  # It is slow to import.
 
         class Metadata(Distribution):
             def read_text(self, filename: str) -> str | None:
-                text = f"Metadata-Version: 2.1\nName: {ROOT}\nVersion: {MATCHED_VERSION}\n"
+                text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
                 return text if filename == "METADATA" else None
 
             def locate_file(self, path: str | os.PathLike[str]) -> Any:
                 return Path(_FOLDER) / path
 
-        if not real_package.is_drop_in():
+        if name != ROOT or not real_package.is_drop_in():
             yield Metadata()

@@ -162,6 +162,10 @@ CUresult cuMemFreeHost(void *address) {
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
     ENTER(INITIALIZED);
     auto found = allocation_with(address, 1);
+    if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE && (found || pinned_with(address, 1))) {
+        *static_cast<unsigned *>(value) = found ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+        return CUDA_SUCCESS;
+    }
     if (!found || attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
         return CUDA_ERROR_INVALID_VALUE;
     *static_cast<int *>(value) = found->second.device;

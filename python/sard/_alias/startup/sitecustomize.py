@@ -35,7 +35,7 @@ def _finder() -> object:
 
 class _LazyFinder:
     def find_spec(self, name: str, *arguments: object) -> object:
-        if name.partition(".")[0] not in _NAMES:
+        if name not in _NAMES and name.partition(".")[0] not in _NAMES:
             return None
         return _finder().find_spec(name, *arguments)  # type: ignore[attr-defined]
 
