@@ -47,6 +47,17 @@ def test_shapes_that_the_model_refuses(model, inputs, message):
         model.output_shapes(inputs)
 
 
+def test_the_branches_of_an_if_give_the_sizes_on_which_they_agree():
+    branching = parse_model("""
+    m (bool c, float[n, k] x) => (float[a, b] y) {
+        y = If(c) <then_branch = one () => (float[a, b] t) { t = Concat<axis=1>(x, x) },
+                   else_branch = two () => (float[a, b] e) { e = MatMul(x, x) }>
+    }""")
+    model = make_session(branching)._model
+    assert model.output_shapes(((), (3, 3))) == [(3, -1)]
+    assert model.output_shapes(((), (3, 4))) == [(3, 8)]
+
+
 @pytest.mark.parametrize("stream", [None, 0, 12345])
 def test_on_the_cpu_the_stream_is_ignored(model, stream):
     x, twice = np.float32([[0, 2]]), np.empty((2, 2), np.float32)

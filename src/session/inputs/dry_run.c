@@ -10,7 +10,7 @@ typedef struct walker {
     dim_table dims; /* for the sizes that depend on data */
     const tensor *inputs;
     int input_count;
-    bool *is_read; /* may be NULL */
+    bool *is_read; /* NULL for dry_run_shapes */
     dry_run_result *result;
     sard_error *reason; /* may be NULL */
 } walker;
@@ -43,11 +43,49 @@ static sard_status check_empty_cache(const walker *w, const op_call *call) {
 static sard_status walk_graph(walker *w, const graph *g, const tensor *const *inputs,
                               const tensor **outputs, double weight);
 
-/* Follows an If whose condition is known. Of other subgraphs' results, only the types are. */
+static sard_status walk_branch(walker *w, const op_call *call, bool holds, double weight,
+                               const tensor ***results) {
+    const node *n = call->node;
+    const graph *branch = node_attribute(n, holds ? "then_branch" : "else_branch")->graph;
+    if (!(*results = arena_array(&w->memory, (size_t)n->output_count, sizeof(tensor *))))
+        return fail_memory(call->error);
+    return walk_graph(w, branch, call->inputs + n->input_count - branch->input_count, *results,
+                      weight / (branch->value_count + 1));
+}
+
+/* The results have the sizes on which the branches agree. One that refuses these shapes cannot be
+ * taken by a run that succeeds. */
+static sard_status pass_both_branches(walker *w, const op_call *call) {
+    const tensor **results[2];
+    sard_status statuses[2];
+    for (int k = 0; k < 2; k++)
+        if ((statuses[k] = walk_branch(w, call, k, 0, &results[k])) == SARD_OUT_OF_MEMORY)
+            return statuses[k];
+    if (statuses[0] != SARD_OK && statuses[1] != SARD_OK)
+        return statuses[1];
+    for (int i = 0; i < call->output_count; i++) {
+        const tensor *a = results[statuses[0] != SARD_OK][i],
+                     *b = results[statuses[1] == SARD_OK][i];
+        tensor *merged = call->outputs[i];
+        *merged =
+            (tensor){.kind = a->kind, .type = a->type, .rank = a->rank == b->rank ? a->rank : -1};
+        for (int axis = 0; axis < merged->rank; axis++)
+            merged->shape[axis] =
+                a->shape[axis] == b->shape[axis] ? a->shape[axis] : dim_fresh(&w->dims);
+    }
+    return SARD_OK;
+}
+
+/* Follows an If whose condition is known, and for dry_run_shapes any other. Of other subgraphs'
+ * results, only the types are known. */
 static sard_status pass_subgraphs(walker *w, const op_call *call, const tensor **known,
                                   double weight) {
     const node *n = call->node;
-    if (strcmp(n->op_type, "If") != 0 || !op_known(call, 0) || tensor_count(call->inputs[0]) != 1) {
+    bool is_if = strcmp(n->op_type, "If") == 0;
+    bool is_decided = is_if && op_known(call, 0) && tensor_count(call->inputs[0]) == 1;
+    if (is_if && !is_decided && !w->is_read)
+        return pass_both_branches(w, call);
+    if (!is_decided) {
         for (int i = 0; i < n->input_count; i++)
             note_read(w, call->inputs[i]);
         for (int i = 0; i < n->output_count; i++) {
@@ -57,13 +95,8 @@ static sard_status pass_subgraphs(walker *w, const op_call *call, const tensor *
         return SARD_OK;
     }
     note_read(w, call->inputs[0]);
-    bool holds = *(const uint8_t *)call->inputs[0]->data;
-    const graph *branch = node_attribute(n, holds ? "then_branch" : "else_branch")->graph;
-    const tensor **results = arena_array(&w->memory, (size_t)n->output_count, sizeof(tensor *));
-    if (!results)
-        return fail_memory(call->error);
-    TRY(walk_graph(w, branch, call->inputs + n->input_count - branch->input_count, results,
-                   weight / (branch->value_count + 1)));
+    const tensor **results;
+    TRY(walk_branch(w, call, *(const uint8_t *)call->inputs[0]->data, weight, &results));
     for (int i = 0; i < n->output_count; i++)
         known[n->outputs[i]->id] = results[i];
     return SARD_OK;
