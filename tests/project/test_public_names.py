@@ -26,6 +26,7 @@ MODULES = [
     "sard.backend",
     "sard.capi.onnxruntime_inference_collection",
     "sard.capi.onnxruntime_pybind11_state",
+    "sard.tensorrt",
 ]
 SPECIAL_METHODS = {"__enter__", "__array__", "__dlpack__", "__dlpack_device__"}
 # Users receive these, and do not construct them.
