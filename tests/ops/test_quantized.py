@@ -57,6 +57,7 @@ def test_dynamic_quantize():
     "shapes",
     [
         [(3, 700), (700, 300), (3,), (300,)],
+        [(2, 71, 66), (2, 66, 67), (2, 71, 1), (2, 1, 67)],
         [(2, 1, 3, 5), (4, 5, 2), (2, 1, 3, 1), (4, 1, 2)],
         [(5,), (2, 5, 3), (), (3,)],
         [(2, 3, 5), (5,), (1,), ()],
@@ -231,6 +232,13 @@ def test_mat_mul_nbits(bits, zero_points):
     weights, attributes = packed_weights(bits, zero_points)
     cases = [{"a": floats(*shape, 80)} | weights for shape in [(1, 1), (2, 35), (0, 3)]]
     compare("MatMulNBits", *cases, constants=weights, atol=1e-4, **attributes)
+
+
+@pytest.mark.parametrize(("block_size", "has_groups"), [(16, False), (128, False), (32, True)])
+def test_mat_mul_nbits_of_several_tiles(block_size, has_groups):
+    weights, attributes = packed_weights(4, "float", 256, 70, block_size)
+    weights["groups"] = (levels(256) % 8).astype(np.int32) if has_groups else None
+    compare("MatMulNBits", {"a": floats(67, 256)} | weights, atol=1e-4, **attributes)
 
 
 def test_mat_mul_nbits_groups_and_bad_inputs():
