@@ -15,6 +15,7 @@ from typing import Any
 from bench import (
     catalogue,
     chart,
+    compiled,
     engines,
     machine,
     measure,
@@ -63,6 +64,12 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "--chat", action="store_true", help="only onnxruntime-genai's chat, on both C libraries"
+    )
+    parser.add_argument(
+        "--compiled",
+        nargs="*",
+        choices=compiled.NETWORKS,
+        help="only the table of torch.compile beside eager PyTorch, or these of its rows",
     )
     parser.add_argument(
         "--sweep",
@@ -157,6 +164,11 @@ def run_chat(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     return [chat.run_row(threads, rounds) for threads in arguments.threads]
 
 
+def run_compiled(arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    names = arguments.compiled or list(compiled.NETWORKS)
+    return compiled.run_table(names, arguments.threads, effort_of(arguments))
+
+
 def write_results(document: dict[str, Any], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(document, indent=1))
@@ -177,6 +189,11 @@ def main() -> None:
         results = sweep.run_table(arguments.sweep_cases, threads, rounds, arguments.cpu_time)
         write_results({"processor": machine.processor(), "sweep": results}, arguments.json)
         sys.exit("\n".join(sweep.problems(results)) or None)
+    if arguments.compiled is not None:
+        print(machine.processor())
+        results = run_compiled(arguments)
+        write_results({"processor": machine.processor(), "compiled": results}, arguments.json)
+        sys.exit("\n".join(compiled.problems(results)) or None)
     if arguments.chat:
         print(machine.processor())
         write_results(
@@ -203,6 +220,7 @@ def main() -> None:
         document["serving"] = serving.run_table()
         document["decoding"] = run_decoding(arguments)
         document["chat"] = run_chat(arguments)
+        document["compiled"] = run_compiled(arguments)
     write_results(document, arguments.json)
     if not arguments.starting:
         chart.draw(document, arguments.json.with_suffix(".svg"))
@@ -213,6 +231,7 @@ def main() -> None:
         f"{s['row']}: the engine gives other bits" for s in starts if s.get("same_bits") is False
     ]
     problems += decoding.problems(document.get("decoding", []))
+    problems += compiled.problems(document.get("compiled", []))
     if problems:
         sys.exit("\n".join(problems))
 

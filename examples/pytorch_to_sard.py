@@ -1,8 +1,10 @@
-"""Exports ResNet-18 with a dynamic batch, and times it in Sard beside PyTorch.
+"""Runs ResNet-18 on Sard in two ways, and times both beside PyTorch.
 
 python examples/pytorch_to_sard.py --batches 1 8 32
 
-The weights are random, which changes no timing. Needs torch, torchvision and onnxscript.
+torch.compile takes one line. An export with a dynamic batch takes more, and gives a file that runs
+without PyTorch. The weights are random, which changes no timing.
+Needs torch, torchvision and onnxscript.
 """
 
 import argparse
@@ -46,6 +48,7 @@ def milliseconds(work: Callable[[], object], device: torch.device, runs: int) ->
 
 def compare(
     module: torch.nn.Module,
+    compiled: Callable[[torch.Tensor], torch.Tensor],
     session: ort.InferenceSession,
     device: torch.device,
     batch: int,
@@ -59,12 +62,14 @@ def compare(
 
     theirs = milliseconds(lambda: module(images), device, runs)
     ours = milliseconds(lambda: session.run_with_iobinding(binding), device, runs)
+    ours_compiled = milliseconds(lambda: compiled(images), device, runs)
     copies = milliseconds(
         lambda: (images.copy_(host_images), host_logits.copy_(logits)), device, runs
     )
-    torch.testing.assert_close(logits, module(images), rtol=1e-2, atol=1e-2)
+    for result in (logits, compiled(images)):
+        torch.testing.assert_close(result, module(images), rtol=1e-2, atol=1e-2)
     return (
-        f"{batch:5}{ours:10.2f}{1000 * batch / ours:10.1f}"
+        f"{batch:5}{ours:10.2f}{1000 * batch / ours:10.1f}{ours_compiled:13.2f}"
         f"{theirs:12.2f}{1000 * batch / theirs:10.1f}{copies:11.2f}"
     )
 
@@ -87,11 +92,13 @@ def main() -> None:
         export(module, path)
         session = ort.InferenceSession(path, options, [f"{device.type.upper()}ExecutionProvider"])
 
+    compiled = torch.compile(module.to(device), backend="sard")
+
     print(f"ResNet-18 on {device}. Copies in and out are timed apart, and cost both the same.")
-    print("batch   Sard ms  images/s  PyTorch ms  images/s  copies ms")
+    print("batch export ms  images/s  compiled ms  PyTorch ms  images/s  copies ms")
     with torch.inference_mode():
         for batch in arguments.batches:
-            print(compare(module.to(device), session, device, batch, arguments.runs))
+            print(compare(module, compiled, session, device, batch, arguments.runs))
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def _inputs(name: str, sizes: Sizes, batch: int, precision: str) -> Arrays:
     return {"x": random.integers(VOCABULARY, size=(batch, sizes.tokens))}
 
 
-def _create(name: str, sizes: Sizes, attention: str) -> torch.nn.Module:
+def create(name: str, sizes: Sizes, attention: str) -> torch.nn.Module:
     if name == "bert-base":
         bert = transformers.BertConfig(
             num_hidden_layers=sizes.layers, attn_implementation=attention
@@ -116,9 +116,9 @@ def export(name: str, sizes: Sizes, folder: Path) -> Forms:
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     torch.backends.mha.set_fastpath_enabled(False)  # it does not export
-    exported = _create(name, sizes, "eager")
+    exported = create(name, sizes, "eager")
     pytorch.calibrate(exported, lambda: torch.from_numpy(_inputs(name, sizes, 8, "float32")["x"]))
-    baseline = _create(name, sizes, "sdpa").eval()
+    baseline = create(name, sizes, "sdpa").eval()
     baseline.load_state_dict(exported.state_dict())
 
     def exported_in(precision: str) -> Network:

@@ -19,6 +19,7 @@ NAMES = (
     "decode:float16",
     *NETWORKS,
     "tensorrt-api",
+    "torch-backend",
     *(f"{network}:{peer}" for peer in PEERS for network in TIMED),
 )
 

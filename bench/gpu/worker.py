@@ -45,6 +45,15 @@ def run_network(part: str, provider: str, tactics: list[str], is_small: bool, fo
         run_checks(network_checks.checks(provider, tactics, forms))
 
 
+def check_torch_backend(provider: str, is_small: bool) -> None:
+    from bench.gpu import compiled_checks, contenders, networks
+
+    if provider == contenders.TORCH_DEVICE == "cuda":
+        run_checks(compiled_checks.checks(networks.SMALL if is_small else networks.FULL, "cuda"))
+    else:
+        print_result("skip", "torch-backend", "it needs CUDA, in Sard and in PyTorch")
+
+
 def main(provider: str, listed_tactics: str, size: str, folder: str, part: str) -> None:
     if provider == "cuda":
         sard.preload_dlls()
@@ -54,6 +63,8 @@ def main(provider: str, listed_tactics: str, size: str, folder: str, part: str) 
         run_checks(kernel_checks.checks(provider, tactics))
     elif part == "self-check":
         run_checks([(part, lambda: kernel_checks.check_automatic_choice(provider, tactics))])
+    elif part == "torch-backend":
+        check_torch_backend(provider, size == "small")
     elif part.startswith("decode:"):
         decoding.time_decoders(provider, part.partition(":")[2], size == "small", Path(folder))
     else:

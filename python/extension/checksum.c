@@ -7,7 +7,9 @@
 enum {
     LANES = 4, /* independent chains of multiplications, each over 16 bytes of a block */
     BLOCK_BYTES = 16 * LANES,
-    CHUNK_BYTES = 1 << 17
+    CHUNK_BYTES = 1 << 17,
+    STREAMS = 4, /* memory is faster when it is read at several places at once */
+    PREFETCH_BYTES = 1024
 };
 
 typedef struct chunk {
@@ -28,7 +30,10 @@ static uint64_t mix(uint64_t first, uint64_t second) {
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* The prefetch asks that the block push nothing out of the outer caches. */
 static inline void add_block(uint64_t lanes[LANES], const unsigned char *block) {
+    __builtin_prefetch((const void *)((uintptr_t)block + PREFETCH_BYTES), 0, 0);
+#pragma GCC unroll 4
     for (size_t lane = 0; lane < LANES; lane++) {
         uint64_t first, second;
         memcpy(&first, block + 16 * lane, sizeof first);
@@ -43,6 +48,12 @@ static void add_chunk(const void *arguments, int64_t index, int worker) {
     const checksum_job *job = arguments;
     chunk part = job->chunks[index];
     uint64_t lanes[LANES] = {0};
+    size_t stream_bytes = part.size / STREAMS / BLOCK_BYTES * BLOCK_BYTES;
+    for (size_t at = 0; at < stream_bytes; at += BLOCK_BYTES)
+        for (size_t stream = 0; stream < STREAMS; stream++)
+            add_block(lanes, part.data + stream * stream_bytes + at);
+    part.data += STREAMS * stream_bytes;
+    part.size -= STREAMS * stream_bytes;
     for (; part.size >= BLOCK_BYTES; part.size -= BLOCK_BYTES, part.data += BLOCK_BYTES)
         add_block(lanes, part.data);
     unsigned char tail[BLOCK_BYTES] = {0};

@@ -220,21 +220,27 @@ static PyObject *from_address(PyObject *module, PyObject *arguments) {
     (void)module;
     const char *provider;
     int number, type, rank, read_only = 0;
-    PyObject *sizes, *address, *owner = NULL;
-    if (!PyArg_ParseTuple(arguments, "(si)iO!O|Op", &provider, &number, &type, &PyTuple_Type,
-                          &sizes, &address, &owner, &read_only))
+    PyObject *sizes, *address, *owner = NULL, *steps = NULL;
+    if (!PyArg_ParseTuple(arguments, "(si)iO!O|OpO!", &provider, &number, &type, &PyTuple_Type,
+                          &sizes, &address, &owner, &read_only, &PyTuple_Type, &steps))
         return NULL;
+    if (steps && PyTuple_Size(steps) != PyTuple_Size(sizes))
+        return raise_status(SARD_INVALID_ARGUMENT, "each axis needs one stride");
     if (type == SARD_STRING)
         return raise_status(SARD_INVALID_ARGUMENT, "strings cannot be given as raw memory");
     void *data = PyLong_AsVoidPtr(address);
     int64_t *shape = PyErr_Occurred() ? NULL : read_shape(sizes, &rank);
-    if (!shape)
+    int64_t *strides = shape && steps ? read_shape(steps, &rank) : NULL;
+    if (PyErr_Occurred()) {
+        PyMem_Free(shape);
         return NULL;
+    }
     sard_tensor *handle = NULL;
     sard_error error;
-    sard_status status = sard_tensor_wrap_on(provider, number, (sard_type)type, rank, shape, NULL,
-                                             data, &handle, &error);
+    sard_status status = sard_tensor_wrap_on(provider, number, (sard_type)type, rank, shape,
+                                             strides, data, &handle, &error);
     PyMem_Free(shape);
+    PyMem_Free(strides);
     return status == SARD_OK ? tensor_adopt(handle, owner, read_only)
                              : raise_status(status, error.message);
 }
@@ -278,7 +284,7 @@ static PyObject *from_columns(PyObject *module, PyObject *arguments) {
 
 PyMethodDef tensor_functions[] = {
     {"tensor_from_array", from_array, METH_O, "Shares the array's memory where it can."},
-    {"tensor_from_address", from_address, METH_VARARGS, "A dense view of raw memory."},
+    {"tensor_from_address", from_address, METH_VARARGS, "A view of raw memory."},
     {"tensor_from_dlpack", tensor_from_dlpack, METH_O, "Consumes a DLPack capsule."},
     {"tensor_create", create, METH_VARARGS, "Zeros, or a copy of dense memory on the host."},
     {"wait_for_device", wait_for_device, METH_VARARGS, "As sard_device_wait."},

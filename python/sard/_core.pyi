@@ -116,6 +116,7 @@ def tensor_from_address(
     address: int,
     owner: object = None,
     read_only: bool = False,
+    strides: tuple[int, ...] = ...,
     /,
 ) -> Tensor: ...
 def tensor_from_dlpack(capsule: object, /) -> Tensor: ...

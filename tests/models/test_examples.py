@@ -9,12 +9,12 @@ from support import run_python
 
 
 def test_pytorch_to_sard():
-    """The script itself holds the bound output against PyTorch's."""
+    """The script itself holds both outputs against PyTorch's."""
     done = run_python(ROOT / "examples/pytorch_to_sard.py", "--batches", 1, 3, "--runs", 2)
     assert done.returncode == 0, done.stderr
     rows = [[float(cell) for cell in line.split()] for line in done.stdout.splitlines()[-2:]]
     assert [row[0] for row in rows] == [1, 3]
-    for batch, ours, our_rate, theirs, their_rate, _ in rows:
+    for batch, ours, our_rate, _, theirs, their_rate, _ in rows:
         assert ours * our_rate == pytest.approx(1000 * batch, rel=0.05)
         assert theirs * their_rate == pytest.approx(1000 * batch, rel=0.05)
 

@@ -13,6 +13,11 @@ assert sard.__file__.startswith(sys.prefix)
 session = sard.InferenceSession("relu.onnx")
 print(session.run(None, {"x": numpy.float32([-1, 2, -3])})[0].tolist())
 """
+FIND_BACKEND = """
+import importlib.metadata, importlib.util
+entry = importlib.metadata.entry_points(group="torch_dynamo_backends")["sard"]
+assert entry.value == "sard._torch.backend:backend" and importlib.util.find_spec(entry.module)
+"""
 
 
 class Installation:
@@ -39,6 +44,7 @@ class Installation:
 
     def check_package(self):
         assert json.loads(self.output("python", "-c", RUN_MODEL)) == [0, 2, 0]
+        self.output("python", "-c", FIND_BACKEND)
 
     def check_command(self):
         answer = self.output("sard", "run", "relu.onnx", "--input", "x.json")
