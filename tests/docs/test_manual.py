@@ -91,7 +91,7 @@ def test_inline_paths_targets_and_names_exist(page, sources):
 
 
 def test_the_messages_of_troubleshooting_are_in_the_source():
-    patterns = ["src/**/*.c", "python/**/*.c"]
+    patterns = ["src/**/*.[ch]", "python/**/*.c"]
     text = "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
     text = re.sub(r'"\s*\n\s*"', "", text)  # C joins adjacent strings.
     page = (ROOT / "docs/troubleshooting.md").read_text()
