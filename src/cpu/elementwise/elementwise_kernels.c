@@ -2,8 +2,6 @@
 
 #include "cpu/simd/functions.h"
 
-#define GATED_RUN (MOST_GATES * (int64_t)VEC_LANES)
-
 ALWAYS_INLINE vec hard_sigmoid(vec x, vec alpha, vec beta) {
     return vec_clamp(vec_fma(x, alpha, beta), vec_zero(), vec_broadcast(1));
 }
@@ -13,27 +11,39 @@ ALWAYS_INLINE vec sign(vec x) {
     return vec_select(vec_less(vec_zero(), vec_abs(x)), vec_with_sign(vec_broadcast(1), x), x + 0);
 }
 
-ALWAYS_INLINE bool is_gated(epilogue_code code) {
-    return code == EPILOGUE_SWISH || code == EPILOGUE_GELU_TANH;
+/* Networks spend the most time in three activations, which take runs of so many vectors. */
+ALWAYS_INLINE int run_vectors(epilogue_code code) {
+    if (code == EPILOGUE_GELU)
+        return 4; /* it needs more registers for each */
+    return code == EPILOGUE_SWISH || code == EPILOGUE_GELU_TANH ? MOST_VECTORS : 0;
 }
 
-/* These are x times a sigmoid. In GELU, (1 + tanh u) / 2 is sigmoid 2u. */
-ALWAYS_INLINE vec gate_exponent(epilogue_code code, vec x, vec alpha) {
-    if (code == EPILOGUE_SWISH)
-        return x * (alpha * MINUS_LOG2_E);
-    return x * POLYNOMIAL(x * x, 0.0713548163F * MINUS_LOG2_E, 1.59576912F * MINUS_LOG2_E);
-}
-
-ALWAYS_INLINE void apply_gated_run(epilogue_code code, const float *x, float *y, vec alpha) {
-    vec values[MOST_GATES], exponents[MOST_GATES];
-    UNROLL
-    for (int64_t i = 0; i < MOST_GATES; i++) {
-        values[i] = vec_load(x + i * VEC_LANES);
-        exponents[i] = gate_exponent(code, values[i], alpha);
+/* In the tanh form of GELU, (1 + tanh u) / 2 is sigmoid 2u. */
+ALWAYS_INLINE void activate_each(epilogue_code code, vec *x, int count, vec alpha) {
+    if (code == EPILOGUE_GELU) {
+        vec_gelu_each(x, count);
+        return;
     }
-    vec_gate_each(values, exponents, MOST_GATES);
+    vec exponents[MOST_VECTORS];
     UNROLL
-    for (int64_t i = 0; i < MOST_GATES; i++)
+    for (int i = 0; i < count; i++) {
+        vec factor = alpha * MINUS_LOG2_E;
+        if (code == EPILOGUE_GELU_TANH)
+            factor =
+                POLYNOMIAL(x[i] * x[i], 0.0713548163F * MINUS_LOG2_E, 1.59576912F * MINUS_LOG2_E);
+        exponents[i] = x[i] * factor;
+    }
+    vec_gate_each(x, exponents, count);
+}
+
+ALWAYS_INLINE void activate_run(epilogue_code code, const float *x, float *y, vec alpha) {
+    vec values[MOST_VECTORS];
+    UNROLL
+    for (int64_t i = 0; i < run_vectors(code); i++)
+        values[i] = vec_load(x + i * VEC_LANES);
+    activate_each(code, values, run_vectors(code), alpha);
+    UNROLL
+    for (int64_t i = 0; i < run_vectors(code); i++)
         vec_store(y + i * VEC_LANES, values[i]);
 }
 
@@ -74,11 +84,9 @@ ALWAYS_INLINE vec evaluate(epilogue_code code, vec x, vec y, vec alpha, vec beta
     case EPILOGUE_TANH:
         return vec_tanh(x);
     case EPILOGUE_GELU:
-        return vec_gelu(x);
     case EPILOGUE_GELU_TANH:
     case EPILOGUE_SWISH:
-        y = gate_exponent(code, x, alpha);
-        vec_gate_each(&x, &y, 1);
+        activate_each(code, &x, 1, alpha);
         return x;
     case EPILOGUE_HARD_SIGMOID:
         return hard_sigmoid(x, alpha, beta);
@@ -135,13 +143,14 @@ ALWAYS_INLINE void apply_code(epilogue_code code, const epilogue_op *op, tile_op
                               int64_t columns) {
     vec alpha = vec_broadcast(op->alpha), beta = vec_broadcast(op->beta);
     bool is_binary = code < EPILOGUE_SCALE;
+    int64_t run = run_vectors(code) * (int64_t)VEC_LANES;
     for (int64_t row = 0; row < rows; row++, y += y_stride) {
         tile_operand left = {.data = x.data + row * x.stride, .step = x.step}, right = operand;
         if (is_binary)
             right.data += row * operand.stride;
         int64_t i = 0;
-        for (; is_gated(code) && left.step && i + GATED_RUN <= columns; i += GATED_RUN)
-            apply_gated_run(code, left.data + i, y + i, alpha);
+        for (; run > 0 && left.step && i + run <= columns; i += run)
+            activate_run(code, left.data + i, y + i, alpha);
         for (; i + VEC_LANES <= columns; i += VEC_LANES)
             vec_store(y + i, evaluate(code, fetch(left, i, VEC_LANES),
                                       is_binary ? fetch(right, i, VEC_LANES) : alpha, alpha, beta));

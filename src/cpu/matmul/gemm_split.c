@@ -102,9 +102,11 @@ gemm_split gemm_split_work(const provider *cpu, int64_t batches, int64_t rows, i
                           .depth = max_i64(depth, 1),
                           .tile_rows = KERNELS(gemm, cpu)->tile_rows,
                           .panel = KERNELS(gemm, cpu)->panel};
-    /* A piece of A stays in half of the second-level cache. A larger result does not. */
+    /* A piece of A stays in half of the second-level cache, and so does its result, over which the
+     * epilogue may pass again. */
     int64_t cached_floats = machine_cache_size() / 2 / (int64_t)sizeof(float);
-    int64_t tallest = clamp_i64(cached_floats / sizes.depth, LEAST_PIECE_ROWS, MOST_PIECE_ROWS);
+    int64_t tallest =
+        clamp_i64(cached_floats / max_i64(sizes.depth, columns), LEAST_PIECE_ROWS, MOST_PIECE_ROWS);
     int64_t row_pieces = divide_up(rows, tallest);
     int64_t column_pieces =
         min_i64(divide_up(columns, sizes.panel),

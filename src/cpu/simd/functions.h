@@ -95,11 +95,13 @@ ALWAYS_INLINE vec vec_sigmoid(vec x) {
 }
 
 #define MINUS_LOG2_E (-1.44269504F)
-#define MOST_GATES 6
+
+/* A function named `each` takes up to this many vectors through its stages side by side, since one
+ * alone would mostly wait for its own results. */
+#define MOST_VECTORS 6
 
 /* Multiplies each x by sigmoid(gate), given gate * MINUS_LOG2_E. That product is rounded, so the
- * relative error grows as the result vanishes; the absolute error does not. Several vectors advance
- * side by side, since one alone would mostly wait for its own results. */
+ * relative error grows as the result vanishes; the absolute error does not. */
 ALWAYS_INLINE void vec_gate_each(vec *x, const vec *exponents, int count) {
 #ifdef vec_scale_any
     UNROLL
@@ -107,7 +109,7 @@ ALWAYS_INLINE void vec_gate_each(vec *x, const vec *exponents, int count) {
         x[i] /= vec_exp2_within(exponents[i]) + 1;
 #else
     /* From -1/2 to 1/2, 2^f is (e + f) / (e - f) for an even e. That shares the one division. */
-    vec wholes[MOST_GATES], fractions[MOST_GATES], evens[MOST_GATES];
+    vec wholes[MOST_VECTORS], fractions[MOST_VECTORS], evens[MOST_VECTORS];
     UNROLL
     for (int i = 0; i < count; i++)
         fractions[i] = vec_clamp(exponents[i], vec_broadcast(-126), vec_broadcast(128));
@@ -155,14 +157,24 @@ ALWAYS_INLINE vec vec_erf(vec x) {
 }
 
 /* max(x, 0) less |x| times the normal distribution's tail, whose root is fitted from 0 to 5.75. A
- * ratio's two polynomials advance side by side, which an exponential's cannot. */
-ALWAYS_INLINE vec vec_gelu(vec x) {
-    vec size = vec_min(vec_abs(x), vec_broadcast(5.75F));
-    vec root = POLYNOMIAL(size, -57.3230362F, 978.077454F, -5666.0957F, 11150.7676F) /
-               POLYNOMIAL(size, 1, -2.14014316F, 21.3665848F, 48.8714561F, 13.6291876F, 1950.89441F,
-                          -1721.90295F, 15769.5664F);
+ * ratio's two polynomials are independent, where an exponential's would follow each other. */
+ALWAYS_INLINE void vec_gelu_each(vec *x, int count) {
+    vec sizes[MOST_VECTORS], roots[MOST_VECTORS];
+    UNROLL
+    for (int i = 0; i < count; i++)
+        sizes[i] = vec_min(vec_abs(x[i]), vec_broadcast(5.75F));
+    UNROLL
+    for (int i = 0; i < count; i++)
+        roots[i] = POLYNOMIAL(sizes[i], 1, -2.14014316F, 21.3665848F, 48.8714561F, 13.6291876F,
+                              1950.89441F, -1721.90295F, 15769.5664F);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        roots[i] =
+            POLYNOMIAL(sizes[i], -57.3230362F, 978.077454F, -5666.0957F, 11150.7676F) / roots[i];
     /* Written as a difference, the maximum is NaN for minus infinity, as the definition is. */
-    return vec_fma(-size, root * root, x - vec_min(vec_zero(), x));
+    UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = vec_fma(-sizes[i], roots[i] * roots[i], x[i] - vec_min(vec_zero(), x[i]));
 }
 
 ALWAYS_INLINE vec vec_floor(vec x) {
