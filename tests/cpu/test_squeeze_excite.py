@@ -24,21 +24,46 @@ def reduce_mean(axes, keeps=1):
 
 @pytest.mark.parametrize("pool", ["mean = GlobalAveragePool(d)", reduce_mean([-1, -2])])
 @pytest.mark.parametrize("group_size", [1, 16])
-@pytest.mark.parametrize(("size", "kernel"), [((15, 31), "conv_block"), ((5, 7), "sum_lines")])
-def test_neither_is_a_pass_of_its_own(size, kernel, group_size, pool):
+@pytest.mark.parametrize(
+    ("size", "kernel", "scaler"),
+    [
+        ((15, 31), "conv_block", "conv_scaled_weights"),
+        ((5, 7), "sum_lines", "conv_pointwise_scaled"),
+    ],
+)
+def test_neither_is_a_pass_of_its_own(size, kernel, scaler, group_size, pool):
     """At three threads the first image runs in parts, and its mean must keep its bits."""
     model, feeds = network(f"{pool}  {GATE}", group_size), {"x": random_array([2, 48, *size])}
     check_fast(model, feeds, "squeeze", batched=["x"])
     one = {"x": feeds["x"][:1]}
-    check_fast(model, one, "conv_pointwise_scaled")
+    check_fast(model, one, scaler)
     ran = set(kernels_run(model, feeds, threads=1))
     assert kernel in ran
     assert ran.isdisjoint({"reduce", "elementwise"})
 
 
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (5, 1), (5, 2), (4, 1)])
+def test_threads_share_the_channels_of_a_small_image(kernel, stride):
+    """On one thread this image runs in parts, and check_fast compares the bits with three."""
+    shapes = {"we": [189, 20, 1, 1], "wd": [189, 1, kernel, kernel], "b": [189], "r": [189, 1, 1]}
+    weights = {name: random_array(s, seed=i) / 4 for i, (name, s) in enumerate(shapes.items())}
+    text = f"""g (float[N,20,H,W] x) => (mean, d) {{ c = Conv(x, we, b)  e = Swish(c)
+        m = Conv<group=189, strides=[{stride},{stride}], pads={[kernel // 2] * 4}>(e, wd, b)
+        s = Swish(m)  d = Mul(s, r)  mean = GlobalAveragePool(d) }}"""
+    model, feeds = parse_model(text, weights, opset=24), {"x": random_array([1, 20, 9, 16])}
+    check_fast(model, feeds, "squeeze")
+    assert "conv_block" in kernels_run(model, feeds, threads=3)
+    assert "conv_block" not in kernels_run(model, feeds, threads=1)
+
+
 def test_weights_too_large_for_the_cache_and_pieces_that_span_samples():
     model = network(f"mean = GlobalAveragePool(d)  {GATE}", columns=700)
     check_fast(model, {"x": random_array([5, 48, 9, 11])}, "conv_pointwise_scaled", batched=["x"])
+
+
+def test_weights_of_several_panels_are_scaled_for_each_sample():
+    model = network(f"mean = GlobalAveragePool(d)  {GATE}", columns=83)
+    check_fast(model, {"x": random_array([2, 48, 23, 31])}, "conv_scaled_weights", batched=["x"])
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,12 @@ enum {
 };
 
 enum {
-    LEAST_BAND_PIXELS = 96, /* so that the weights are worth reading */
-    LEAST_ROWS = 7          /* in one thread's share, since shares overlap */
+    LEAST_BAND_PIXELS = 96,    /* so that the weights are worth reading */
+    LEAST_ROWS = 7,            /* in one thread's share, since shares overlap */
+    MOST_SHARE_PIXELS = 16384, /* so that a cancelled run does not linger */
+    /* Sharing the channels pays if a fifth of the lines would be repeated, and may idle a tenth. */
+    LINES_PER_REPEAT = 5,
+    BUSY_PER_IDLE = 10
 };
 
 typedef struct block_parameters {
@@ -32,7 +36,9 @@ typedef struct block_task {
     const tensor *buffers;   /* for each worker: a ring of expanded lines, then a band to project */
     conv_geometry geometry;  /* of the depthwise convolution */
     int64_t input_channels, output_channels, group_size;
-    int64_t band_rows, ring_lines, buffer_size, shares;
+    int64_t band_rows, ring_lines, buffer_size;
+    int64_t shares;         /* of a sample's rows, or else of its channels */
+    int64_t share_channels; /* 0 if the rows are shared */
     const float *weights[PARTS];
     bound_epilogue epilogues[PARTS];
 } block_task;
@@ -52,19 +58,30 @@ static gemm_block pointwise_block(const block_task *task, int part, int64_t row,
                         .row = row};
 }
 
-/* Expands the sample's lines from `line` up to `end` into the ring. */
-static void expand_lines(const block_task *task, const float *x, float *ring, int64_t line,
-                         int64_t end) {
+/* Expands the sample's lines from `line` up to `end` into the ring, for the job's channels. */
+static void expand_lines(const block_task *task, const depthwise_row *job, const float *x,
+                         float *ring, int64_t line, int64_t end) {
     int64_t width = task->geometry.width.input, channels = task->geometry.channels;
     for (int64_t count; line < end; line += count) {
         int64_t place = line % task->ring_lines;
         count = min_i64(end - line, task->ring_lines - place);
         gemm_block block = pointwise_block(task, EXPAND, line * width, count * width);
         block.a = x + line * width * task->input_channels;
-        block.c = ring + place * width * channels;
+        block.column = job->first_channel;
+        block.columns = job->end_channel - block.column;
+        block.b += block.column * block.depth;
+        block.c = ring + place * width * channels + block.column;
         gemm_fetch_next_rows(&block, block.a, task->geometry.height.input * width);
         KERNELS(gemm, task->cpu)->multiply(&block);
     }
+}
+
+static void sum_line(const block_task *task, const depthwise_row *job) {
+    int64_t line = job->first_pixel / job->end, first = job->first_channel;
+    KERNELS(depthwise, task->cpu)
+        ->sum_pixels(job->y + job->first_pixel * job->channels + first, job->end, job->channels,
+                     job->end_channel - first, 1,
+                     (float *)task->line_sums->data + line * job->channels + first);
 }
 
 static void run_share(const void *arguments, int64_t index, int worker) {
@@ -72,6 +89,7 @@ static void run_share(const void *arguments, int64_t index, int worker) {
     const window_axis *height = &task->geometry.height, *width = &task->geometry.width;
     int64_t sample = index / task->shares, share = index % task->shares, expanded = 0;
     int64_t line_size = width->input * task->geometry.channels;
+    int64_t first = height->output * share / task->shares;
     int64_t last = height->output * (share + 1) / task->shares;
     const float *x =
         (float *)task->x->data + sample * height->input * width->input * task->input_channels;
@@ -80,18 +98,25 @@ static void run_share(const void *arguments, int64_t index, int worker) {
     depthwise_row job = {.width = width,
                          .end = width->output,
                          .channels = task->geometry.channels,
+                         .end_channel = task->geometry.channels,
                          .group_size = task->group_size,
                          .weights = task->weights[DEPTHWISE],
                          .y = task->weights[PROJECT] ? band : y,
                          .epilogue = &task->epilogues[DEPTHWISE]};
-    for (int64_t row = height->output * share / task->shares, rows; row < last; row += rows) {
+    if (task->share_channels) {
+        first = 0;
+        last = height->output;
+        job.first_channel = share * task->share_channels;
+        job.end_channel = min_i64(job.first_channel + task->share_channels, job.channels);
+    }
+    for (int64_t row = first, rows; row < last; row += rows) {
         rows = divide_up(last - row, divide_up(last - row, task->band_rows));
         int64_t first_pixel = (sample * height->output + row) * width->output;
         if (task->weights[EXPAND]) {
             int64_t top = row * height->stride - height->pad_begin;
             int64_t end =
                 min_i64(height->input, top + (rows - 1) * height->stride + height->kernel);
-            expand_lines(task, x, ring, max_i64(expanded, top), end);
+            expand_lines(task, &job, x, ring, max_i64(expanded, top), end);
             expanded = max_i64(end, 0);
         }
         for (int64_t i = 0; i < rows; i++) {
@@ -103,10 +128,7 @@ static void run_share(const void *arguments, int64_t index, int worker) {
             job.first_pixel = (task->weights[PROJECT] ? 0 : first_pixel) + i * width->output;
             depthwise_run_row(KERNELS(depthwise, task->cpu), &job);
             if (task->line_sums)
-                KERNELS(depthwise, task->cpu)
-                    ->sum_pixels(y + job.first_pixel * job.channels, width->output, job.channels, 1,
-                                 (float *)task->line_sums->data +
-                                     job.first_pixel / width->output * job.channels);
+                sum_line(task, &job);
         }
         if (!task->weights[PROJECT])
             continue;
@@ -147,18 +169,42 @@ static bound_epilogue bind_band_epilogue(binder *b, const step *part) {
                              binder_read_dense(b, node_input(part->nodes[0], 2)), &layout, 1);
 }
 
+/* Shares of the rows each expand some lines of their neighbours too. Where those are many, and
+ * nothing in the block mixes the channels again, the threads share the channels if that is even. */
+static bool share_channels(block_task *task, int threads) {
+    const conv_geometry *g = &task->geometry;
+    int64_t shares = divide_up(threads, g->batch);
+    int64_t repeated_lines = (shares - 1) * (g->height.kernel - g->height.stride);
+    int64_t channels = round_up(divide_up(g->channels, shares), KERNELS(gemm, task->cpu)->panel);
+    int64_t count = divide_up(g->channels, channels);
+    int64_t longest = divide_up(g->batch * count, threads) * channels;
+    if (task->group_size > 1 || repeated_lines * LINES_PER_REPEAT < g->height.input ||
+        longest * threads - g->batch * g->channels > g->batch * g->channels / BUSY_PER_IDLE ||
+        g->height.output * g->width.output > MOST_SHARE_PIXELS)
+        return false;
+    task->shares = count;
+    task->share_channels = channels;
+    return true;
+}
+
+static bool share_rows(block_task *task, int threads) {
+    const conv_geometry *g = &task->geometry;
+    int64_t rows = g->height.output, pixels = rows * g->width.output;
+    if (pixels < 2 * (int64_t)LEAST_BAND_PIXELS || g->batch * (rows / LEAST_ROWS) < threads)
+        return false;
+    task->shares = round_up(max_i64(1, pixels / MOST_SHARE_PIXELS), divide_up(threads, g->batch));
+    task->shares = clamp_i64(task->shares, 1, rows);
+    return true;
+}
+
 /* Returns false when bands would not pay. */
 static bool choose_bands(block_task *task, bool expands, bool projects, int threads) {
     const conv_geometry *g = &task->geometry;
-    int64_t rows = g->height.output, pixels = rows * g->width.output;
-    if (pixels < 2 * (int64_t)LEAST_BAND_PIXELS || g->height.dilation != 1 ||
-        g->height.input == 0 || g->width.input == 0 || g->height.stride > g->height.kernel ||
-        g->batch * (rows / LEAST_ROWS) < threads)
+    if (g->height.dilation != 1 || g->height.input == 0 || g->width.input == 0 ||
+        g->height.stride > g->height.kernel || g->batch * g->height.output * g->width.output == 0 ||
+        !((expands && !projects && share_channels(task, threads)) || share_rows(task, threads)))
         return false;
-    /* Enough shares for every thread, and none so long that a cancelled run lingers. */
-    task->shares = round_up(max_i64(1, pixels / 16384), divide_up(threads, g->batch));
-    task->shares = clamp_i64(task->shares, 1, rows);
-    task->band_rows = divide_up(LEAST_BAND_PIXELS, g->width.output);
+    task->band_rows = min_i64(divide_up(LEAST_BAND_PIXELS, g->width.output), g->height.output);
     task->ring_lines = expands ? (task->band_rows - 1) * g->height.stride + g->height.kernel : 0;
     int64_t band_pixels = projects ? task->band_rows * g->width.output : 0;
     task->buffer_size =

@@ -28,6 +28,7 @@ static void convolve_rows(const void *arguments, int64_t begin, int64_t end, int
     int64_t line_size = g->width.input * g->channels;
     depthwise_row job = {.width = &g->width,
                          .channels = g->channels,
+                         .end_channel = g->channels,
                          .group_size = task->group_size,
                          .weights = task->fed_weights ? task->fed_weights->data : task->weights,
                          .y = task->y->data,

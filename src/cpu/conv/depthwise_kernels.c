@@ -5,6 +5,7 @@
 /* Output pixels side by side. Common image widths are multiples of it. */
 #define PIXELS 7
 #define WIDEST 7
+#define LINE_FLOATS 16                                 /* in a cache line */
 #define PANEL ((int64_t)VEC_REGISTERS / 8 * VEC_LANES) /* as in gemm_kernels.c */
 #define HOT_FLOATS 1024 /* results that are gathered before the rest of the epilogue runs */
 
@@ -29,6 +30,9 @@ ALWAYS_INLINE void add_line(tile_window w, const vec *taps, const float *line, i
             pixel = vec_broadcast(*(const float *)x);
         else
             pixel = vec_load_some((const float *)x, lanes);
+        /* A large window reads more streams than the processor follows. */
+        if (!broadcasts && w.kernel > 3)
+            fetch_element((const float *)x, LINE_FLOATS);
         x += (uintptr_t)step * sizeof(float);
         KEEP_WALKING(x);
         UNROLL
@@ -38,19 +42,26 @@ ALWAYS_INLINE void add_line(tile_window w, const vec *taps, const float *line, i
     }
 }
 
+/* Returns the weights of the kernel's next row. */
+ALWAYS_INLINE const float *add_dense_line(tile_window w, const float *weights, const float *line,
+                                          int64_t step, int64_t lanes, vec *sums) {
+    vec taps[WIDEST];
+    UNROLL
+    for (int k = 0; k < w.kernel; k++, weights += step) {
+        KEEP_WALKING(weights);
+        taps[k] = vec_load_some(weights, lanes);
+    }
+    add_line(w, taps, line, step, false, lanes, sums);
+    return weights;
+}
+
 ALWAYS_INLINE void dense_tile(const depthwise_row *job, tile_window w, int64_t channel,
                               int64_t lanes, vec *sums) {
     int64_t step = job->channels;
     const float *weights = job->weights + job->first_row * w.kernel * step + channel;
-    for (int64_t r = 0; r < job->kernel_rows; r++) {
-        vec taps[WIDEST];
-        UNROLL
-        for (int k = 0; k < w.kernel; k++, weights += step) {
-            KEEP_WALKING(weights);
-            taps[k] = vec_load_some(weights, lanes);
-        }
-        add_line(w, taps, job->lines[r] + w.first * step + channel, step, false, lanes, sums);
-    }
+    for (int64_t r = 0; r < job->kernel_rows; r++)
+        weights =
+            add_dense_line(w, weights, job->lines[r] + w.first * step + channel, step, lanes, sums);
 }
 
 /* For a vector of outputs from number `output` of the group that starts at `channel`. */
@@ -95,7 +106,7 @@ ALWAYS_INLINE void store_tile(const depthwise_row *job, const vec *sums, int64_t
     vec_epilogue epilogue = vec_epilogue_start(job->epilogue, channel, lanes);
     float *y = job->y;
     int64_t step = job->channels, offset = (job->first_pixel + column) * step + channel;
-    /* A clamp takes the ports that multiply, so it pays to leave out one that does nothing. */
+    /* It pays to leave out a clamp that does nothing. */
     bool only_biases = !epilogue.residual && !job->epilogue->clamps;
     if (only_biases && pixels >= PIXELS && lanes >= VEC_LANES) {
         UNROLL
@@ -115,25 +126,56 @@ ALWAYS_INLINE void store_tile(const depthwise_row *job, const vec *sums, int64_t
 
 static void general_channels(const depthwise_row *job, int64_t column) {
     int64_t start = column * job->width->stride - job->width->pad_begin;
-    for (int64_t channel = 0; channel < job->channels; channel += VEC_LANES) {
+    for (int64_t channel = job->first_channel; channel < job->end_channel; channel += VEC_LANES) {
         vec sums[PIXELS] = {0};
-        if (channel + VEC_LANES <= job->channels)
+        if (channel + VEC_LANES <= job->end_channel)
             general_tile(job, start, channel, VEC_LANES, sums);
         else
-            general_tile(job, start, channel, job->channels - channel, sums);
-        store_tile(job, sums, column, job->end - column, channel, job->channels - channel);
+            general_tile(job, start, channel, job->end_channel - channel, sums);
+        store_tile(job, sums, column, job->end - column, channel, job->end_channel - channel);
     }
 }
 
+/* The commonest tiles: 3x3, with all their rows and pixels, a bias and no residual. They are so
+ * short that reading the job again after each store would cost an eighth. Returns the first channel
+ * that is left. */
+ALWAYS_INLINE int64_t square_channels(const depthwise_row *job, tile_window w, int64_t column) {
+    const bound_epilogue *bound = job->epilogue;
+    if (w.kernel != 3 || job->kernel_rows != 3 || !bound->bias || bound->residual)
+        return job->first_channel;
+    int64_t step = job->channels, channel = job->first_channel, end = job->end_channel;
+    const float *lines[] = {job->lines[0] + w.first * step, job->lines[1] + w.first * step,
+                            job->lines[2] + w.first * step};
+    const float *first_weights = job->weights + job->first_row * 3 * step,
+                *bias = bound->bias->data;
+    float *y = job->y + (job->first_pixel + column) * step;
+    vec_epilogue epilogue = vec_epilogue_start(bound, 0, 1);
+    for (; channel + VEC_LANES <= end; channel += VEC_LANES) {
+        vec sums[PIXELS] = {0};
+        const float *weights = first_weights + channel;
+        UNROLL
+        for (int r = 0; r < 3; r++)
+            weights = add_dense_line(w, weights, lines[r] + channel, step, VEC_LANES, sums);
+        epilogue.bias = vec_load(bias + channel);
+        epilogue.residual = NULL;
+        int64_t offset = channel;
+        UNROLL
+        for (int p = 0; p < PIXELS; p++, offset += step) {
+            KEEP_WALKING(offset);
+            vec_epilogue_store(&epilogue, sums[p], y, offset, VEC_LANES);
+        }
+    }
+    return channel;
+}
+
 ALWAYS_INLINE void dense_channels(const depthwise_row *job, tile_window w, int64_t column,
-                                  int64_t pixels) {
-    int64_t channel = 0;
-    for (; channel + VEC_LANES <= job->channels; channel += VEC_LANES) {
+                                  int64_t pixels, int64_t channel) {
+    for (; channel + VEC_LANES <= job->end_channel; channel += VEC_LANES) {
         vec sums[PIXELS] = {0};
         dense_tile(job, w, channel, VEC_LANES, sums);
         store_tile(job, sums, column, pixels, channel, VEC_LANES);
     }
-    int64_t lanes = job->channels & (VEC_LANES - 1);
+    int64_t lanes = (job->end_channel - channel) & (VEC_LANES - 1);
     if (lanes > 0) {
         vec sums[PIXELS] = {0};
         dense_tile(job, w, channel, lanes, sums);
@@ -178,16 +220,17 @@ ALWAYS_INLINE void run_row(const depthwise_row *job, int kernel, int stride, boo
         else if (is_grouped)
             grouped_channels(job, w, column, pixels);
         else if (is_usual)
-            dense_channels(job, usual, column, PIXELS);
+            dense_channels(job, usual, column, PIXELS, square_channels(job, usual, column));
         else if (kernel && high > low)
-            dense_channels(job, w, column, pixels);
+            dense_channels(job, w, column, pixels, job->first_channel);
         else
             general_channels(job, column);
         int64_t pixel = job->first_pixel + done, waiting = column + pixels - done;
         if (waiting * job->channels < HOT_FLOATS && column + pixels < job->end)
             continue;
-        epilogue_apply_rest(job->epilogue, job->y + pixel * job->channels, job->channels, pixel, 0,
-                            waiting, job->channels);
+        epilogue_apply_rest(job->epilogue, job->y + pixel * job->channels + job->first_channel,
+                            job->channels, pixel, job->first_channel, waiting,
+                            job->end_channel - job->first_channel);
         done += waiting;
     }
 }
@@ -229,12 +272,13 @@ ALWAYS_INLINE void sum_vectors(const float *x, int64_t pixels, int64_t channels,
         vec_store_some(y + v * VEC_LANES, sums[v] / divisor, lanes);
 }
 
-static void sum_pixels(const float *x, int64_t pixels, int64_t channels, float divisor, float *y) {
+static void sum_pixels(const float *x, int64_t pixels, int64_t channels, int64_t count,
+                       float divisor, float *y) {
     int64_t n = 0, four = 4 * (int64_t)VEC_LANES;
-    for (; n + four <= channels; n += four)
+    for (; n + four <= count; n += four)
         sum_vectors(x + n, pixels, channels, divisor, y + n, 4, VEC_LANES);
-    for (; n < channels; n += VEC_LANES)
-        sum_vectors(x + n, pixels, channels, divisor, y + n, 1, channels - n);
+    for (; n < count; n += VEC_LANES)
+        sum_vectors(x + n, pixels, channels, divisor, y + n, 1, count - n);
 }
 
 static void scale_pixels(const float *x, int64_t pixels, int64_t channels, const float *scales,

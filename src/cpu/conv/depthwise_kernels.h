@@ -12,6 +12,7 @@ typedef struct depthwise_row {
     const window_axis *width;
     int64_t begin, end; /* the output columns */
     int64_t channels;
+    int64_t first_channel, end_channel; /* those to compute; with groups, all of them */
     /* A group's inputs, which are as many as its outputs. With more than one, the window is 3 wide
      * and not dilated, and its stride is 1 or 2. */
     int64_t group_size;
@@ -29,8 +30,10 @@ struct depthwise_kernels {
     int64_t lanes;
     void (*row)(const depthwise_row *job);
     void (*grouped_row)(const depthwise_row *job); /* for a group_size above 1 */
-    /* For squeeze-and-excitation. The first adds up each channel in order, and divides its sum. */
-    void (*sum_pixels)(const float *x, int64_t pixels, int64_t channels, float divisor, float *y);
+    /* For squeeze-and-excitation. The first adds up each of `count` channels in order, and divides
+     * its sum. */
+    void (*sum_pixels)(const float *x, int64_t pixels, int64_t channels, int64_t count,
+                       float divisor, float *y);
     void (*scale_pixels)(const float *x, int64_t pixels, int64_t channels, const float *scales,
                          float *y);
 };

@@ -1,8 +1,8 @@
 /* The two ends of squeeze-and-excitation, which would each be a pass over a wide activation.
  *
  * The mean over an image is taken line by line, so that block.c can sum each line as it makes it.
- * The Mul by one number for each sample and channel joins the pointwise convolution after it, and
- * its product exists only a band of pixels at a time. */
+ * The Mul by one number for each sample and channel joins the pointwise convolution after it. In a
+ * large image it scales the weights, and otherwise its product exists only a band at a time. */
 #include "cpu/conv/convolution.h"
 #include "cpu/conv/depthwise_kernels.h"
 #include "cpu/matmul/gemm.h"
@@ -10,8 +10,9 @@
 #include "ops/reduce/reduce.h"
 
 enum {
-    BAND_PIXELS = 96,   /* if the weights stay in cache */
-    LONGEST_SIDE = 1024 /* beyond which sums in order would be too coarse */
+    BAND_PIXELS = 96,      /* if the weights stay in cache */
+    PIXELS_PER_OUTPUT = 8, /* from which the weights are far fewer than the inputs */
+    LONGEST_SIDE = 1024    /* beyond which sums in order would be too coarse */
 };
 
 node *squeeze_of(const preparer *p, const value *image) {
@@ -49,7 +50,7 @@ static void sum_range(const void *arguments, int64_t begin, int64_t end, int wor
     const sum_task *task = arguments;
     for (int64_t i = begin; i < end; i++)
         task->kernels->sum_pixels((float *)task->x->data + i * task->pixels * task->channels,
-                                  task->pixels, task->channels, task->divisor,
+                                  task->pixels, task->channels, task->channels, task->divisor,
                                   (float *)task->y->data + i * task->channels);
 }
 
@@ -89,10 +90,12 @@ const step_kind cpu_squeeze = {.name = "squeeze", .bind = squeeze_bind};
 
 typedef struct scaled_task {
     const provider *cpu;
-    const tensor *x, *scales, *y, *bands;
+    const tensor *x, *scales, *y;
+    const tensor *scaled; /* for each worker: a band of the input, or the weights */
     const float *weights;
     int64_t pixels, channels, band_pixels; /* the first are those of one sample */
-    gemm_split split;
+    bool scales_weights;
+    gemm_split split; /* of each sample if the weights are scaled, and otherwise of the batch */
     bound_epilogue epilogue;
 } scaled_task;
 
@@ -109,7 +112,7 @@ static void scale_band(const scaled_task *task, int64_t row, int64_t end, float 
 
 static void convolve_piece(const void *arguments, int64_t index, int worker) {
     const scaled_task *task = arguments;
-    float *band = worker_memory(task->bands, worker);
+    float *band = worker_memory(task->scaled, worker);
     gemm_block block = {.taps = 1,
                         .depth = task->channels,
                         .a = band,
@@ -128,10 +131,49 @@ static void convolve_piece(const void *arguments, int64_t index, int worker) {
     }
 }
 
+static void scale_weights(const scaled_task *task, const gemm_block *block, int64_t sample,
+                          float *scaled) {
+    const struct gemm_kernels *gemm = KERNELS(gemm, task->cpu);
+    tile_operand scales = {.data = (float *)task->scales->data + sample * block->depth,
+                           .stride = 1};
+    for (int64_t column = 0; column < block->columns; column += gemm->panel) {
+        int64_t width = min_i64(gemm->panel, round_up(block->columns - column, gemm->lanes));
+        tile_operand panel = {.data = task->weights + (block->column + column) * block->depth,
+                              .stride = width,
+                              .step = 1};
+        KERNELS(elementwise, task->cpu)
+            ->apply(&(epilogue_op){.code = EPILOGUE_MULTIPLY}, panel, scales,
+                    scaled + column * block->depth, width, block->depth, width);
+    }
+}
+
+static void convolve_by_scaled_weights(const void *arguments, int64_t index, int worker) {
+    const scaled_task *task = arguments;
+    float *weights = worker_memory(task->scaled, worker);
+    gemm_block block = {.taps = 1,
+                        .depth = task->channels,
+                        .a_stride = task->channels,
+                        .b = weights,
+                        .c_stride = task->split.columns,
+                        .epilogue = &task->epilogue};
+    int64_t sample = gemm_piece(&task->split, index, &block);
+    scale_weights(task, &block, sample, weights);
+    block.row += sample * task->pixels;
+    block.a = (float *)task->x->data + block.row * block.depth;
+    block.c = (float *)task->y->data + block.row * block.c_stride + block.column;
+    gemm_fetch_next_rows(&block, block.a, task->x->shape[0] * task->pixels);
+    if (!block.next) {
+        block.next = weights;
+        block.next_bytes = 0;
+    }
+    KERNELS(gemm, task->cpu)->multiply(&block);
+}
+
 static sard_status run_scaled(const void *arguments, op_runtime *runtime, sard_error *error) {
     (void)error;
     const scaled_task *task = arguments;
-    parallel_for(runtime->pool, task->split.count, convolve_piece, task);
+    parallel_for(runtime->pool, task->split.count,
+                 task->scales_weights ? convolve_by_scaled_weights : convolve_piece, task);
     return SARD_OK;
 }
 
@@ -163,15 +205,24 @@ static sard_status scaled_bind(binder *b, const step *s) {
         .weights = binder_weights(b, ((const convolution_parameters *)s->parameters)->weights),
         .channels = weights->shape[1]};
     task.pixels = tensor_span(task.x, 2, 4);
-    task.split = gemm_split_work(s->provider, 1, task.x->shape[0] * task.pixels, weights->shape[0],
-                                 task.channels, binder_threads(b));
+    /* Scaled weights round otherwise, so no batch may turn the Mul into one that is not fused. */
+    const tensor *facts[] = {&factors[0]->facts, &factors[1]->facts};
+    task.scales_weights = task.pixels >= PIXELS_PER_OUTPUT * weights->shape[0] &&
+                          facts[0]->rank == facts[1]->rank &&
+                          facts[0]->shape[0] == facts[1]->shape[0];
+    int64_t samples = task.x->shape[0], matmuls = task.scales_weights ? samples : 1;
+    task.split = gemm_split_work(s->provider, matmuls, samples / matmuls * task.pixels,
+                                 weights->shape[0], task.channels, binder_threads(b));
     task.band_pixels =
         tensor_count(weights) <= GEMM_CACHED_FLOATS ? BAND_PIXELS : task.split.piece_rows;
-    task.bands = binder_worker_space(b, (size_t)(task.band_pixels * task.channels) * sizeof(float));
+    int64_t floats = task.scales_weights
+                         ? gemm_packed_size(s->provider, task.channels, weights->shape[0])
+                         : task.band_pixels * task.channels;
+    task.scaled = binder_worker_space(b, (size_t)floats * sizeof(float));
     int fused_nodes;
     task.y = convolution_bind_epilogue(b, &conv, &task.epilogue, &fused_nodes);
-    binder_emit(b, "conv_pointwise_scaled", run_scaled, &task, sizeof task,
-                convolution_flops(task.y, weights));
+    binder_emit(b, task.scales_weights ? "conv_scaled_weights" : "conv_pointwise_scaled",
+                run_scaled, &task, sizeof task, convolution_flops(task.y, weights));
     return binder_bind_unfused(b, &conv, fused_nodes);
 }
 

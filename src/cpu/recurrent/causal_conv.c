@@ -20,6 +20,7 @@ static void convolve_times(const void *arguments, int64_t begin, int64_t end, in
     int64_t length = task->time.output;
     depthwise_row job = {.width = &task->time,
                          .channels = task->y->shape[1],
+                         .end_channel = task->y->shape[1],
                          .group_size = 1,
                          .kernel_rows = 1,
                          .kernel_height = 1,
