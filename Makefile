@@ -19,11 +19,12 @@ CONFIGURE_SANITIZED = cmake -S . -B build-sanitize --log-level=WARNING -DSARD_WE
 # Each process collects every test, so more than a few only cost memory.
 PYTEST = PYTHONPATH=$(CURDIR)/build/python $(DEV)/python -m pytest \
   --numprocesses=$(TEST_JOBS) --maxprocesses=6 --dist=loadfile
+CLIENTS_PYTEST = PATH=$(CACHE)/clients/bin:$$PATH PYTHONPATH=$(CURDIR)/build/python python -m pytest
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo install clean dev-environment test test-c test-sanitize test-python lint format
 .PHONY: docs fuzz test-cross test-cuda gpu-check bench test-models wheel test-install
-.PHONY: test-reliability test-endurance test-simde public-names
+.PHONY: test-reliability test-endurance test-simde test-clients public-names
 .NOTPARALLEL:
 
 all:
@@ -81,7 +82,7 @@ test-cross:
 test-python: dev-environment all
 	@cmake --build build --target picture_tool faulty_sard
 	$(PYTEST) tests --ignore=tests/models --ignore=tests/install --ignore=tests/cuda \
-	  --ignore=tests/reliability --ignore=tests/abi $(ARGS)
+	  --ignore=tests/reliability --ignore=tests/abi --ignore=tests/clients $(ARGS)
 
 # Its programs are built plainly, under ASan and UBSan, and under ThreadSanitizer.
 test-reliability: dev-environment
@@ -151,6 +152,12 @@ test-models: dev-environment all
 	@cmake -S . -B build --log-level=WARNING -DSARD_TESTS=ON
 	@cmake --build build --target reliability_host
 	PYTHONPATH=$(CURDIR)/build/python $(CACHE)/torch/bin/python -m pytest tests/models $(ARGS)
+
+# KServe's messages and Triton's cannot be in one process.
+test-clients: all
+	@$(ENVIRONMENT) clients >/dev/null
+	$(CLIENTS_PYTEST) tests/clients/test_kserve.py $(ARGS)
+	$(CLIENTS_PYTEST) tests/clients --ignore=tests/clients/test_kserve.py $(ARGS)
 
 wheel:
 	@scripts/system-packages.sh build

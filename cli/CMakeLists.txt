@@ -8,12 +8,14 @@ find_path(JANSSON_INCLUDE_DIR jansson.h)
 find_library(JANSSON_LIBRARY jansson)
 find_path(EVENT_INCLUDE_DIR event2/http.h)
 find_library(EVENT_LIBRARY event)
+find_path(NGHTTP2_INCLUDE_DIR nghttp2/nghttp2.h)
+find_library(NGHTTP2_LIBRARY nghttp2)
 if(NOT (JPEG_FOUND AND PNG_FOUND AND TIFF_FOUND AND WEBP_INCLUDE_DIR AND WEBP_LIBRARY
         AND WEBP_DEMUX_LIBRARY AND JANSSON_INCLUDE_DIR AND JANSSON_LIBRARY AND EVENT_INCLUDE_DIR
-        AND EVENT_LIBRARY))
+        AND EVENT_LIBRARY AND NGHTTP2_INCLUDE_DIR AND NGHTTP2_LIBRARY))
   message(WARNING "Skipping the sard command, which needs jansson, libjpeg-turbo, libpng, libtiff, "
-                  "libwebp and libevent. On Debian or Ubuntu: apt install libjansson-dev "
-                  "libjpeg-dev libpng-dev libtiff-dev libwebp-dev libevent-dev")
+                  "libwebp, libevent and nghttp2. On Debian or Ubuntu: apt install libjansson-dev "
+                  "libjpeg-dev libpng-dev libtiff-dev libwebp-dev libevent-dev libnghttp2-dev")
   return()
 endif()
 

@@ -1,248 +1,260 @@
-/* Reads tensors, sequences and maps from parsed JSON. */
+/* Reads tensors, sequences and maps from JSON. Numbers go straight into their tensor. */
 #include "frontend/json_tensor.h"
 
+#include "frontend/decimal.h"
 #include "frontend/failure.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Elements are read in the widest type of their family, and converted at the end. */
 typedef struct element_reader {
+    const json_text *text;
+    const char *at; /* the next value or closing bracket */
     sard_type type;
     void *elements; /* NULL while only checking the nesting */
     size_t count;
+    sard_tensor *numbers; /* owns the elements, unless they are strings */
+    char *decoded;        /* room for the strings that have escapes */
     sard_error *error;
 } element_reader;
 
-static sard_type widest(sard_type type) {
-    if (type_is_integer(type))
-        return type_is_unsigned(type) ? SARD_UINT64 : SARD_INT64;
-    return type_is_float(type) ? SARD_FLOAT64 : type;
-}
+/* Each reader of one element returns the end of its text, or NULL if the type cannot hold it. */
 
-static sard_status refuse(const element_reader *reader, const json_t *json) {
-    bool is_inexact = type_is_integer(reader->type) && sard_type_bits(reader->type) == 64 &&
-                      fabs(json_real_value(json)) >= 0x1p53;
-    char *text = json_dumps(json, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    error_write(reader->error, "element %zu is %.60s, which does not fit %s%s", reader->count,
-                text ? text : "a value", sard_type_name(reader->type),
-                is_inexact ? " exactly; write it without a point or exponent" : "");
-    free(text);
-    return SARD_INVALID_ARGUMENT;
-}
-
-/* Returns the text of a string that is a decimal integer, or else NULL. */
-static const char *integer_text(const json_t *json) {
-    const char *text = json_string_value(json);
-    if (!text)
+/* A number may stand in quotes. */
+static const char *read_decimal(const json_text *text, const char *at, decimal *number) {
+    bool is_quoted = *at == '"';
+    if (!decimal_read(at + is_quoted, text->end, number) || (is_quoted && *number->end != '"'))
         return NULL;
-    size_t sign = *text == '-';
-    size_t digits = strspn(text + sign, "0123456789");
-    return digits > 0 && sign + digits == json_string_length(json) ? text : NULL;
+    return number->end + is_quoted;
 }
 
-static bool read_decimal(const char *text, size_t length, double *value) {
-    char *end = NULL;
-    *value = strtod(text, &end);
-    return length > 0 && end == text + length && strspn(text, "0123456789+-.eE") == length &&
-           isfinite(*value);
-}
-
-static bool read_float(const json_t *json, double *value) {
-    const char *text = json_is_string(json) ? json_string_value(json) : "";
-    if (json_is_number(json))
-        *value = json_number_value(json);
-    else if (strcmp(text, "NaN") == 0)
+static const char *read_not_finite(json_view word, double *value) {
+    if (*word.at == 'N' || view_equals(word, "NaN"))
         *value = NAN;
-    else if (strcmp(text + (*text == '-'), "Infinity") == 0)
-        *value = *text == '-' ? -INFINITY : INFINITY;
+    else if (*word.at == 'I' || view_equals(word, "Infinity"))
+        *value = INFINITY;
+    else if (*word.at == '-' || view_equals(word, "-Infinity"))
+        *value = -INFINITY;
     else
-        return read_decimal(text, json_string_length(json), value);
-    return true;
+        return NULL;
+    return view_end(word);
 }
 
-static bool read_magnitude(const json_t *json, bool *is_negative, uint64_t *magnitude) {
-    const char *text = integer_text(json);
-    double real = json_number_value(json);
-    *is_negative = text ? *text == '-' : real < 0;
-    if (text) {
-        errno = 0;
-        *magnitude = strtoull(text + *is_negative, NULL, 10);
-        return errno == 0;
+static const char *read_float(const element_reader *reader, const char *at, sard_type type,
+                              size_t index) {
+    decimal number;
+    double value = 0;
+    const char *end = read_decimal(reader->text, at, &number);
+    if (!end) {
+        end = read_not_finite((json_view){.text = reader->text, .at = at}, &value);
+        elements_write_float64(type, reader->elements, (int64_t)index, 1, &value);
+        return end;
     }
-    if (json_is_integer(json)) {
-        uint64_t bits = (uint64_t)json_integer_value(json);
-        *magnitude = *is_negative ? 0 - bits : bits;
-        return true;
-    }
-    /* From 2^53 on, the parser may already have rounded a number such as 9007199254740993.0. */
-    if (!json_is_real(json) || real != floor(real) || fabs(real) >= 0x1p53)
-        return false;
-    *magnitude = (uint64_t)fabs(real);
-    return true;
+    value = decimal_value(&number, type);
+    if (type == SARD_FLOAT32)
+        return isfinite(((float *)reader->elements)[index] = (float)value) ? end : NULL;
+    elements_write_float64(type, reader->elements, (int64_t)index, 1, &value);
+    double stored = element_float64(type, reader->elements, (int64_t)index);
+    return isfinite(value) && isfinite(stored) ? end : NULL;
 }
 
-static bool read_integer(const json_t *json, sard_type type, uint64_t *value) {
-    bool is_negative = false;
+/* From 2^53 on, whoever wrote a number such as 9007199254740992.0 may already have rounded it. */
+static bool may_be_rounded(const decimal *number) {
+    return !number->is_plain && fabs(decimal_value(number, SARD_FLOAT64)) >= 0x1p53;
+}
+
+static const char *read_integer(const json_text *text, const char *at, sard_type type,
+                                int64_t *value) {
+    decimal number;
     uint64_t magnitude = 0;
-    if (!read_magnitude(json, &is_negative, &magnitude))
-        return false;
-    *value = is_negative ? 0 - magnitude : magnitude;
-    uint64_t all_ones = UINT64_MAX >> (64 - sard_type_bits(type));
-    if (type_is_unsigned(type))
-        return magnitude <= (is_negative ? 0 : all_ones);
-    return magnitude <= all_ones / 2 + is_negative;
+    const char *end = read_decimal(text, at, &number);
+    if (!end || may_be_rounded(&number))
+        return NULL;
+    if (!number.is_plain) {
+        double real = fabs(decimal_value(&number, SARD_FLOAT64));
+        magnitude = (uint64_t)real;
+        if ((double)magnitude != real)
+            return NULL;
+    } else if (!decimal_magnitude(&number, &magnitude)) {
+        return NULL;
+    }
+    *value = (int64_t)(number.is_negative ? 0 - magnitude : magnitude);
+    uint64_t all_ones = type == SARD_BOOL ? 1 : UINT64_MAX >> (64 - sard_type_bits(type));
+    if (type == SARD_BOOL || type_is_unsigned(type))
+        return magnitude <= (number.is_negative ? 0 : all_ones) ? end : NULL;
+    return magnitude <= all_ones / 2 + number.is_negative ? end : NULL;
 }
 
-static bool read_complex(const json_t *json, const element_reader *reader) {
-    for (size_t part = 0; part < 2; part++) {
-        double value = 0;
-        if (json_array_size(json) != 2 || !read_float(json_array_get(json, part), &value))
-            return false;
-        if (reader->type == SARD_COMPLEX128)
-            ((double *)reader->elements)[2 * reader->count + part] = value;
-        else if (isfinite(value) && !isfinite((float)value))
-            return false;
-        else
-            ((float *)reader->elements)[2 * reader->count + part] = (float)value;
-    }
-    return true;
+static const char *read_complex(const element_reader *reader, json_view pair) {
+    sard_type type = reader->type == SARD_COMPLEX64 ? SARD_FLOAT32 : SARD_FLOAT64;
+    if (!view_is(pair, VIEW_LIST) || view_count(pair) != 2)
+        return NULL;
+    size_t index = 2 * reader->count;
+    FOR_EACH_ITEM(part, pair)
+        if (!read_float(reader, part.at, type, index++))
+            return NULL;
+    return view_end(pair);
 }
 
-static bool read_element(const json_t *json, const element_reader *reader) {
-    size_t index = reader->count;
-    if (type_is_float(reader->type))
-        return read_float(json, (double *)reader->elements + index);
-    if (type_is_integer(reader->type))
-        return read_integer(json, reader->type, (uint64_t *)reader->elements + index);
-    if (type_is_complex(reader->type))
-        return read_complex(json, reader);
-    if (reader->type == SARD_STRING) {
-        ((sard_string *)reader->elements)[index] =
-            (sard_string){json_string_value(json), json_string_length(json)};
-        return json_is_string(json);
+static const char *read_string(element_reader *reader, json_view json) {
+    if (!view_is(json, VIEW_STRING))
+        return NULL;
+    const char *end = view_end(json);
+    sard_string string = {.data = json.at + 1, .length = (size_t)(end - json.at) - 2};
+    if (memchr(string.data, '\\', string.length)) {
+        string = (sard_string){reader->decoded, view_decode(json, reader->decoded)};
+        reader->decoded += string.length;
     }
-    double number = json_is_number(json) ? json_number_value(json) : -1;
-    ((uint8_t *)reader->elements)[index] = json_is_true(json) || number == 1;
-    return json_is_boolean(json) || number == 0 || number == 1;
+    ((sard_string *)reader->elements)[reader->count] = string;
+    return end;
 }
 
-/* Recurses once per axis. */
-static sard_status read_lists(const json_t *json, const tensor_shape *shape, int axis,
-                              element_reader *reader) {
-    if (axis == shape->rank) {
-        if (reader->elements && !read_element(json, reader))
-            return refuse(reader, json);
-        reader->count++;
-        return SARD_OK;
-    }
-    if (!json_is_array(json) || json_array_size(json) != (size_t)shape->sizes[axis])
-        return fail(reader->error, SARD_INVALID_ARGUMENT,
-                    "the lists are uneven: at element %zu, axis %d should have %" PRId64 " items",
-                    reader->count, axis, shape->sizes[axis]);
-    for (size_t i = 0; i < json_array_size(json); i++)
-        TRY(read_lists(json_array_get(json, i), shape, axis + 1, reader));
+static const char *store_element(element_reader *reader, json_view json) {
+    sard_type type = reader->type;
+    if (type_is_float(type))
+        return read_float(reader, json.at, type, reader->count);
+    if (type_is_complex(type))
+        return read_complex(reader, json);
+    if (type == SARD_STRING)
+        return read_string(reader, json);
+    int64_t value = view_is(json, VIEW_TRUE);
+    bool is_word = type == SARD_BOOL && (value || view_is(json, VIEW_FALSE));
+    const char *end = is_word ? view_end(json) : read_integer(json.text, json.at, type, &value);
+    elements_write_int64(type, reader->elements, (int64_t)reader->count, 1, &value);
+    return end;
+}
+
+static sard_status refuse(const element_reader *reader, json_view json) {
+    decimal number;
+    bool is_inexact = type_is_integer(reader->type) && sard_type_bits(reader->type) == 64 &&
+                      read_decimal(json.text, json.at, &number) && may_be_rounded(&number);
+    size_t length = (size_t)(view_end(json) - json.at);
+    return fail(reader->error, SARD_INVALID_ARGUMENT,
+                "element %zu is %.*s, which does not fit %s%s", reader->count,
+                length < 60 ? (int)length : 60, json.at, sard_type_name(reader->type),
+                is_inexact ? " exactly; write it without a point or exponent" : "");
+}
+
+static sard_status read_element(element_reader *reader) {
+    json_view json = {.text = reader->text, .at = reader->at};
+    const char *end = reader->elements ? store_element(reader, json) : view_end(json);
+    if (!end)
+        return refuse(reader, json);
+    reader->at = json_skip_gap(reader->text, end);
+    reader->count++;
     return SARD_OK;
 }
 
+/* Recurses once per axis. */
+static sard_status read_lists(element_reader *reader, const tensor_shape *nesting, int axis) {
+    if (axis == nesting->rank)
+        return read_element(reader);
+    bool is_list = *reader->at == '[';
+    int64_t left = nesting->sizes[axis];
+    reader->at = json_skip_gap(reader->text, reader->at + is_list);
+    for (; is_list && left > 0 && *reader->at != ']'; left--)
+        TRY(axis + 1 == nesting->rank ? read_element(reader)
+                                      : read_lists(reader, nesting, axis + 1));
+    if (!is_list || left > 0 || *reader->at != ']')
+        return fail(reader->error, SARD_INVALID_ARGUMENT,
+                    "the lists are uneven: at element %zu, axis %d should have %" PRId64 " items",
+                    reader->count, axis, nesting->sizes[axis]);
+    reader->at = json_skip_gap(reader->text, reader->at + 1);
+    return SARD_OK;
+}
+
+/* Makes room for the `count` elements of `shape`, which all lie within `json`. */
+static sard_status start_reading(element_reader *reader, json_view json, const tensor_shape *shape,
+                                 size_t count) {
+    if (sard_type_bits(reader->type) == 0)
+        return fail(reader->error, SARD_UNSUPPORTED,
+                    "the element type is not declared; use a .npy file");
+    if (reader->type != SARD_STRING) {
+        TRY(sard_tensor_create(reader->type, shape->rank, shape->sizes, NULL, &reader->numbers,
+                               reader->error));
+        reader->elements = sard_tensor_data(reader->numbers);
+        return SARD_OK;
+    }
+    size_t size = count * sizeof(sard_string);
+    if (!(reader->elements = malloc(size + (size_t)(view_end(json) - json.at))))
+        return OUT_OF_MEMORY(reader->error);
+    reader->decoded = (char *)reader->elements + size;
+    return SARD_OK;
+}
+
+/* Gives the tensor if `status` is SARD_OK, and frees all else. */
+static sard_status finish_reading(element_reader *reader, const tensor_shape *shape,
+                                  sard_status status, sard_tensor **result) {
+    if (status == SARD_OK && reader->type == SARD_STRING)
+        status = sard_tensor_create(SARD_STRING, shape->rank, shape->sizes, reader->elements,
+                                    result, reader->error);
+    else if (status == SARD_OK)
+        *result = reader->numbers;
+    else
+        sard_tensor_release(reader->numbers);
+    if (reader->type == SARD_STRING)
+        free(reader->elements);
+    return status;
+}
+
 /* Infers a shape from the length of the first list at each depth. */
-static sard_status measure(const json_t *json, sard_type type, tensor_shape *shape,
-                           sard_error *error) {
+static sard_status measure(json_view json, sard_type type, tensor_shape *shape, sard_error *error) {
     shape->rank = 0;
-    for (; json_is_array(json); json = json_array_get(json, 0))
-        TRY(shape_append(shape, (int64_t)json_array_size(json), error));
-    if (type_is_complex(type) && json && shape->rank > 0)
+    for (; view_is(json, VIEW_LIST); json = view_first(json))
+        TRY(shape_append(shape, (int64_t)view_count(json), error));
+    if (type_is_complex(type) && json.at && shape->rank > 0)
         shape->rank--;
     return SARD_OK;
 }
 
-/* Fails where narrowing made a finite number infinite. */
-static sard_status check_overflow(const sard_tensor *narrow, const double *wanted,
-                                  sard_error *error) {
-    sard_tensor *wide = NULL;
-    TRY(sard_tensor_convert(narrow, SARD_FLOAT64, &wide, error));
-    const double *got = sard_tensor_data(wide);
-    sard_status status = SARD_OK;
-    for (size_t i = 0; i < sard_tensor_count(wide) && status == SARD_OK; i++)
-        if (isfinite(wanted[i]) && !isfinite(got[i]))
-            status = fail(error, SARD_INVALID_ARGUMENT, "element %zu is %g, which does not fit %s",
-                          i, wanted[i], sard_type_name(sard_tensor_type(narrow)));
-    sard_tensor_release(wide);
-    return status;
-}
-
-static sard_status create_tensor(const element_reader *reader, const tensor_shape *shape,
-                                 sard_tensor **result) {
-    sard_type type = reader->type;
-    sard_error *error = reader->error;
-    if (widest(type) == type)
-        return sard_tensor_create(type, shape->rank, shape->sizes, reader->elements, result, error);
-    sard_tensor *wide = NULL;
-    sard_tensor *narrow = NULL;
-    TRY(sard_tensor_wrap(widest(type), shape->rank, shape->sizes, NULL, reader->elements, &wide,
-                         error));
-    sard_status status = sard_tensor_convert(wide, type, &narrow, error);
-    sard_tensor_release(wide);
-    if (status == SARD_OK && type_is_float(type))
-        status = check_overflow(narrow, reader->elements, error);
-    if (status == SARD_OK)
-        *result = narrow;
-    else
-        sard_tensor_release(narrow);
-    return status;
-}
-
-sard_status json_read_tensor(const json_t *json, sard_type type, const tensor_shape *shape,
-                             sard_tensor **result, sard_error *error) {
-    if (sard_type_bits(type) == 0)
-        return fail(error, SARD_UNSUPPORTED, "the element type is not declared; use a .npy file");
-    tensor_shape nesting;
-    size_t count = 0;
+static sard_status read_nested(json_view json, sard_type type, const tensor_shape *nesting,
+                               const tensor_shape *shape, sard_tensor **result, sard_error *error) {
+    element_reader reader = {.text = json.text, .at = json.at, .type = type, .error = error};
+    size_t count = 0, given = 0;
     TRY(shape_count(shape, &count, error));
-    TRY(measure(json, type, &nesting, error));
-    /* Counting first means that a document cannot ask for more memory than its own size allows. */
-    element_reader reader = {.type = type, .error = error};
-    TRY(read_lists(json, &nesting, 0, &reader));
+    TRY(shape_count(nesting, &given, error));
     bool is_same_shape =
-        nesting.rank == shape->rank &&
-        memcmp(nesting.sizes, shape->sizes, (size_t)shape->rank * sizeof *shape->sizes) == 0;
-    if (reader.count != count || (nesting.rank > 1 && count > 0 && !is_same_shape))
+        nesting->rank == shape->rank &&
+        memcmp(nesting->sizes, shape->sizes, (size_t)shape->rank * sizeof *shape->sizes) == 0;
+    /* Even lists have no more elements than their text has room for. So a document cannot ask for
+     * more memory than its own size allows. */
+    if (given != count || (nesting->rank > 1 && count > 0 && !is_same_shape) ||
+        given > (size_t)(view_end(json) - json.at + 1) / 2) {
+        TRY(read_lists(&reader, nesting, 0));
         return fail(error, SARD_INVALID_ARGUMENT, "the shape is %s, but the data is %s",
                     shape_format(shape->rank, shape->sizes).text,
-                    shape_format(nesting.rank, nesting.sizes).text);
-    size_t item_size =
-        type == SARD_STRING ? sizeof(sard_string) : (size_t)sard_type_bits(widest(type)) / 8;
-    reader.count = 0;
-    reader.elements = calloc(count + 1, item_size);
-    if (!reader.elements)
-        return OUT_OF_MEMORY(error);
-    sard_status status = read_lists(json, &nesting, 0, &reader);
+                    shape_format(nesting->rank, nesting->sizes).text);
+    }
+    sard_status status = start_reading(&reader, json, shape, count);
     if (status == SARD_OK)
-        status = create_tensor(&reader, shape, result);
-    free(reader.elements);
-    return status;
+        status = read_lists(&reader, nesting, 0);
+    return finish_reading(&reader, shape, status, result);
 }
 
-sard_status json_read_shape(const json_t *sizes, tensor_shape *shape, sard_error *error) {
-    bool is_valid = json_is_array(sizes);
+sard_status json_read_tensor(json_view json, sard_type type, const tensor_shape *shape,
+                             sard_tensor **result, sard_error *error) {
+    tensor_shape nesting;
+    TRY(measure(json, type, &nesting, error));
+    return read_nested(json, type, &nesting, shape, result, error);
+}
+
+sard_status json_read_shape(json_view sizes, tensor_shape *shape, sard_error *error) {
+    bool is_valid = view_is(sizes, VIEW_LIST);
     shape->rank = 0;
-    for (size_t axis = 0; is_valid && axis < json_array_size(sizes); axis++) {
-        uint64_t size = 0;
-        is_valid = read_integer(json_array_get(sizes, axis), SARD_INT64, &size);
-        TRY(shape_append(shape, is_valid ? (int64_t)size : 0, error));
+    for (json_view item = view_first(sizes); is_valid && item.at; item = view_next(item)) {
+        int64_t size = 0;
+        is_valid = read_integer(item.text, item.at, SARD_INT64, &size) != NULL;
+        TRY(shape_append(shape, is_valid ? size : 0, error));
     }
     return is_valid ? SARD_OK
                     : fail(error, SARD_INVALID_ARGUMENT, "\"shape\" must be a list of integers");
 }
 
-static sard_status read_shaped(const json_t *object, sard_type type, sard_tensor **result,
+static sard_status read_shaped(json_view object, sard_type type, sard_tensor **result,
                                sard_error *error) {
-    const json_t *sizes = json_object_get(object, "shape");
-    const json_t *data = json_object_get(object, "data");
-    if (!json_is_array(sizes) || !data)
+    json_view sizes = view_member(object, "shape"), data = view_member(object, "data");
+    if (!view_is(sizes, VIEW_LIST) || !data.at)
         return fail(error, SARD_INVALID_ARGUMENT,
                     "a tensor is nested lists, or an object with \"shape\" and \"data\"");
     tensor_shape shape;
@@ -250,72 +262,68 @@ static sard_status read_shaped(const json_t *object, sard_type type, sard_tensor
     return json_read_tensor(data, type, &shape, result, error);
 }
 
-static sard_status read_tensor(const json_t *json, const sard_port *port, sard_tensor **result,
+static sard_status read_tensor(json_view json, const sard_port *port, sard_tensor **result,
                                sard_error *error) {
-    if (json_is_object(json))
+    if (view_is(json, VIEW_OBJECT))
         return read_shaped(json, port->type, result, error);
-    tensor_shape shape;
-    TRY(measure(json, port->type, &shape, error));
+    tensor_shape nesting;
+    TRY(measure(json, port->type, &nesting, error));
+    tensor_shape shape = nesting;
     /* An empty list hides the axes after it, so those come from the port. */
     if (shape.rank > 0 && shape.sizes[shape.rank - 1] == 0)
         for (int axis = shape.rank; axis < port->rank; axis++)
             TRY(shape_append(&shape, port->shape[axis] < 0 ? 0 : port->shape[axis], error));
-    return json_read_tensor(json, port->type, &shape, result, error);
+    return read_nested(json, port->type, &nesting, &shape, result, error);
 }
 
-static sard_status read_list(const json_t *list, sard_type type, sard_tensor **result,
-                             sard_error *error) {
-    tensor_shape shape = {.rank = 1, .sizes = {(int64_t)json_array_size(list)}};
-    return json_read_tensor(list, type, &shape, result, error);
-}
-
-static sard_status read_map(const json_t *json, const sard_port *port, sard_tensor **result,
-                            sard_error *error) {
-    if (!json_is_object(json))
-        return fail(error, SARD_INVALID_ARGUMENT, "a map must be a JSON object");
-    json_t *key_list = json_array();
-    json_t *value_list = json_array();
-    sard_status status = key_list && value_list ? SARD_OK : OUT_OF_MEMORY(error);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach((json_t *)json, key, value) {
-        if (json_array_append_new(key_list, json_string(key)) != 0 ||
-            json_array_append(value_list, value) != 0)
-            status = OUT_OF_MEMORY(error);
+/* Reads an object's keys, or else its values. */
+static sard_status read_members(json_view object, bool are_keys, sard_type type,
+                                sard_tensor **result, sard_error *error) {
+    size_t count = view_count(object);
+    tensor_shape shape = {.rank = 1, .sizes = {(int64_t)count}};
+    element_reader reader = {.text = object.text, .type = type, .error = error};
+    sard_status status = start_reading(&reader, object, &shape, count);
+    FOR_EACH_KEY(key, object) {
+        reader.at = are_keys ? key.at : view_next(key).at;
+        if (status == SARD_OK)
+            status = read_element(&reader);
     }
+    return finish_reading(&reader, &shape, status, result);
+}
+
+static sard_status read_map(json_view json, const sard_port *port, sard_tensor **result,
+                            sard_error *error) {
+    if (!view_is(json, VIEW_OBJECT))
+        return fail(error, SARD_INVALID_ARGUMENT, "a map must be a JSON object");
     sard_type key_type = strstr(port->type_text, "map(string") ? SARD_STRING : SARD_INT64;
-    sard_tensor *keys = NULL;
-    sard_tensor *values = NULL;
+    sard_tensor *keys = NULL, *values = NULL;
+    sard_status status = read_members(json, true, key_type, &keys, error);
     if (status == SARD_OK)
-        status = read_list(key_list, key_type, &keys, error);
-    if (status == SARD_OK)
-        status = read_list(value_list, port->type, &values, error);
+        status = read_members(json, false, port->type, &values, error);
     if (status == SARD_OK)
         status = sard_tensor_create_map(keys, values, result, error);
     sard_tensor_release(keys);
     sard_tensor_release(values);
-    json_decref(key_list);
-    json_decref(value_list);
     return status;
 }
 
-static sard_status read_sequence(const json_t *json, const sard_port *port, sard_tensor **result,
+static sard_status read_sequence(json_view json, const sard_port *port, sard_tensor **result,
                                  sard_error *error) {
-    if (!json_is_array(json))
+    if (!view_is(json, VIEW_LIST))
         return fail(error, SARD_INVALID_ARGUMENT, "a sequence must be a JSON list");
-    size_t count = json_array_size(json);
-    sard_tensor **items = calloc(count + 1, sizeof(sard_tensor *));
+    sard_tensor **items = calloc(view_count(json) + 1, sizeof(sard_tensor *));
     if (!items)
         return OUT_OF_MEMORY(error);
+    size_t count = 0;
     sard_status status = SARD_OK;
-    for (size_t i = 0; i < count && status == SARD_OK; i++) {
-        const json_t *item = json_array_get(json, i);
-        status = strstr(port->type_text, "map(") ? read_map(item, port, &items[i], error)
-                                                 : read_tensor(item, port, &items[i], error);
-        if (status != SARD_OK)
-            error_prefix(error, "item %zu", i);
+    for (json_view item = view_first(json); item.at && status == SARD_OK; item = view_next(item)) {
+        sard_tensor **next = &items[count++];
+        status = strstr(port->type_text, "map(") ? read_map(item, port, next, error)
+                                                 : read_tensor(item, port, next, error);
     }
-    if (status == SARD_OK)
+    if (status != SARD_OK)
+        error_prefix(error, "item %zu", count - 1);
+    else
         status = sard_tensor_create_sequence(port->type, (const sard_tensor *const *)items, count,
                                              result, error);
     for (size_t i = 0; i < count; i++)
@@ -324,10 +332,10 @@ static sard_status read_sequence(const json_t *json, const sard_port *port, sard
     return status;
 }
 
-sard_status json_read_value(const json_t *json, const sard_port *port, sard_tensor **result,
+sard_status json_read_value(json_view json, const sard_port *port, sard_tensor **result,
                             sard_error *error) {
     *result = NULL;
-    if (json_is_null(json) && (port->is_optional || port->has_default))
+    if (view_is(json, VIEW_NULL) && (port->is_optional || port->has_default))
         return SARD_OK;
     if (port->kind == SARD_KIND_SEQUENCE)
         return read_sequence(json, port, result, error);

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "frontend/failure.h"
 
+#include <string.h>
+
 sard_status shape_append(tensor_shape *shape, int64_t size, sard_error *error) {
     if (size < 0)
         return fail(error, SARD_INVALID_ARGUMENT, "the shape has the size %" PRId64, size);
@@ -32,6 +34,19 @@ tensor_shape shape_of(const sard_tensor *tensor) {
     for (int axis = 0; axis < shape.rank; axis++)
         shape.sizes[axis] = sard_tensor_shape(tensor)[axis];
     return shape;
+}
+
+sard_status make_dense(const sard_tensor **tensor, sard_tensor **copy, sard_error *error) {
+    bool is_dense = strcmp(sard_tensor_device(*tensor, NULL), "cpu") == 0;
+    const int64_t *sizes = sard_tensor_shape(*tensor), *strides = sard_tensor_strides(*tensor);
+    uint64_t step = 1;
+    for (int axis = sard_tensor_rank(*tensor) - 1; axis >= 0; step *= (uint64_t)sizes[axis--])
+        is_dense &= sizes[axis] == 1 || (uint64_t)strides[axis] == step;
+    if (is_dense)
+        return SARD_OK;
+    TRY(sard_tensor_convert(*tensor, sard_tensor_type(*tensor), copy, error));
+    *tensor = *copy;
+    return SARD_OK;
 }
 
 dimensions_text shape_format(int rank, const int64_t *sizes) {

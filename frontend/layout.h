@@ -21,6 +21,10 @@ sard_status shape_count(const tensor_shape *shape, size_t *count, sard_error *er
 
 tensor_shape shape_of(const sard_tensor *tensor);
 
+/* Unless `*tensor` is dense and on the host, points it to a copy that is. The caller releases
+ * `*copy`, which starts as NULL. */
+sard_status make_dense(const sard_tensor **tensor, sard_tensor **copy, sard_error *error);
+
 typedef struct dimensions_text {
     char text[128];
 } dimensions_text;

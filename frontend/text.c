@@ -23,7 +23,7 @@ bool utf8_is_valid(const char *text, size_t length) {
     return true;
 }
 
-static size_t line_at(const char *text, size_t offset) {
+size_t text_line_at(const char *text, size_t offset) {
     size_t line = 1;
     for (size_t i = 0; i < offset; i++)
         line += text[i] == '\n' || (text[i] == '\r' && (i + 1 == offset || text[i + 1] != '\n'));
@@ -36,15 +36,23 @@ static sard_status not_text(const char *encoding, size_t line, const char *text,
                 line, encoding, (uint8_t)text[offset], offset);
 }
 
-sard_status text_decode(const void *data, size_t size, char **result, sard_error *error) {
-    const char *text = size > 0 ? data : "";
+sard_status text_check(const char *text, size_t size, sard_error *error) {
     for (const char *cursor = text; cursor < text + size;) {
         size_t offset = (size_t)(cursor - text);
         if (utf8_next(&cursor, text + size) <= 0)
-            return not_text("UTF-8", line_at(text, offset), text, offset, error);
+            return not_text("UTF-8", text_line_at(text, offset), text, offset, error);
     }
-    size_t mark_size = size >= 3 && memcmp(text, "\uFEFF", 3) == 0 ? 3 : 0;
-    *result = strndup(text + mark_size, size - mark_size);
+    return SARD_OK;
+}
+
+const char *text_after_mark(const char *text, size_t size) {
+    return size >= 3 && memcmp(text, "\uFEFF", 3) == 0 ? text + 3 : text;
+}
+
+sard_status text_decode(const void *data, size_t size, char **result, sard_error *error) {
+    const char *text = size > 0 ? data : "", *start = text_after_mark(text, size);
+    TRY(text_check(text, size, error));
+    *result = strndup(start, (size_t)(text + size - start));
     return *result ? SARD_OK : OUT_OF_MEMORY(error);
 }
 
@@ -67,7 +75,7 @@ sard_status text_convert(const char *encoding, const void *data, size_t size, ch
     if (!converted) {
         status = OUT_OF_MEMORY(error);
     } else if (iconv(converter, &source, &left, &target, &room) == (size_t)-1 && left > 0) {
-        status = not_text(encoding, line_at(converted, (size_t)(target - converted)), data,
+        status = not_text(encoding, text_line_at(converted, (size_t)(target - converted)), data,
                           size - left, error);
     } else {
         iconv(converter, NULL, NULL, &target, &room); /* some encodings hold a character back */

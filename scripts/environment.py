@@ -46,6 +46,7 @@ MANYLINUX_CONDA = (
     "jansson=2.15.0",
     "libevent=2.1.12",
     "libjpeg-turbo=3.2.0",
+    "libnghttp2=1.68.1",
     "libpng=1.6.58",
     "libtiff=4.7.1",
     "lerc=4.0.0=*_0",  # for libtiff; later builds need a newer libstdc++ than manylinux_2_28 has
@@ -56,6 +57,9 @@ MANYLINUX_CONDA = (
 # No wheel has ONNX Runtime's headers.
 ABI_CONDA = ("python=3.11", "pip", "onnxruntime-cpp=1.24.2=*cpu")
 
+# Debian's nginx would start a public web server when it is installed.
+CLIENTS_CONDA = ("python=3.11", "pip", "grpcurl=1.9.3", "nginx=1.31.1")
+
 ENVIRONMENTS = {
     "dev": Environment("venv"),
     "torch": Environment("torch", TORCH_CONDA, TORCH_PIP),
@@ -64,6 +68,7 @@ ENVIRONMENTS = {
     "peers": Environment("peers", TORCH_CONDA, TORCH_PIP),
     "llama": Environment("llama"),
     "abi": Environment("abi", ABI_CONDA),
+    "clients": Environment("clients", CLIENTS_CONDA),
     "extensions": Environment("extensions"),
     "manylinux": Environment("manylinux", MANYLINUX_CONDA),
 }

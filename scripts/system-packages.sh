@@ -35,6 +35,7 @@ for group in "$@"; do
         need libtiff-dev pkg-config --exists libtiff-4
         need libwebp-dev pkg-config --exists libwebpdemux
         need libevent-dev pkg-config --exists libevent
+        need libnghttp2-dev pkg-config --exists libnghttp2
         ;;
     test)
         need curl command -v curl

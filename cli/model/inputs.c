@@ -7,7 +7,6 @@
 #include "formats/tensor_proto.h"
 #include "frontend/failure.h"
 #include "frontend/files.h"
-#include "frontend/json_document.h"
 #include "frontend/json_tensor.h"
 
 #include <stdlib.h>
@@ -57,8 +56,7 @@ static sard_status store(session *loaded, size_t index, sard_tensor *value, sard
                 sard_model_input(loaded->model, index)->name);
 }
 
-static sard_status store_json(session *loaded, size_t index, const json_t *json,
-                              sard_error *error) {
+static sard_status store_json(session *loaded, size_t index, json_view json, sard_error *error) {
     if (index == no_input)
         return needs_name(loaded, error);
     const sard_port *port = sard_model_input(loaded->model, index);
@@ -72,30 +70,33 @@ static sard_status store_json(session *loaded, size_t index, const json_t *json,
 }
 
 /* Whether an object maps input names to values, rather than being a value itself. */
-static bool names_inputs(const session *loaded, size_t index, json_t *json) {
-    if (!json_is_object(json))
+static bool names_inputs(const session *loaded, size_t index, json_view json) {
+    if (!view_is(json, VIEW_OBJECT))
         return false;
     if (index == no_input)
         return true;
     const sard_port *port = sard_model_input(loaded->model, index);
     if (port->kind == SARD_KIND_MAP)
-        return json_is_object(json_object_get(json, port->name));
-    return !json_object_get(json, "shape") || !json_object_get(json, "data");
+        return view_is(view_member(json, port->name), VIEW_OBJECT);
+    return !view_member(json, "shape").at || !view_member(json, "data").at;
 }
 
-static sard_status store_document(session *loaded, size_t index, json_t *json, sard_error *error) {
+static sard_status store_document(session *loaded, size_t index, json_view json,
+                                  sard_error *error) {
     size_t target = index != no_input ? index : sole_input(loaded);
     if (!names_inputs(loaded, target, json))
         return store_json(loaded, target, json, error);
     if (index != no_input) {
-        json_t *named = json_object_get(json, sard_model_input(loaded->model, index)->name);
-        return store_json(loaded, index, named ? named : json, error);
+        json_view named = view_member(json, sard_model_input(loaded->model, index)->name);
+        return store_json(loaded, index, named.at ? named : json, error);
     }
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(json, name, value) {
-        TRY(sard_model_find_input(loaded->model, name, &target, error));
-        TRY(store_json(loaded, target, value, error));
+    FOR_EACH_KEY(key, json) {
+        char *name = view_copy(key, NULL);
+        sard_status status = name ? sard_model_find_input(loaded->model, name, &target, error)
+                                  : OUT_OF_MEMORY(error);
+        free(name);
+        TRY(status);
+        TRY(store_json(loaded, target, view_next(key), error));
     }
     return SARD_OK;
 }
@@ -162,13 +163,13 @@ static sard_status store_contents(session *loaded, size_t index, const char *pat
         size_t named = index != no_input ? index : find_input(loaded, name.data, name.length);
         return store(loaded, named != no_input ? named : target, value, error);
     }
-    json_t *json = NULL;
-    sard_status status = document_parse(file.data, file.size, &json, error);
+    json_text json;
+    sard_status status = json_text_open(&json, file.data, file.size, error);
     if (status != SARD_OK && !path_has_extension(path, ".json"))
         error_prefix(error, "not a .npy, .npz, .pb or .json file");
     if (status == SARD_OK)
-        status = store_document(loaded, index, json, error);
-    json_decref(json);
+        status = store_document(loaded, index, view_root(&json), error);
+    json_text_close(&json);
     return status;
 }
 

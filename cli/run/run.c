@@ -23,7 +23,7 @@ static sard_status print_outputs(const session *loaded, sard_error *error) {
     for (size_t i = 0; i < loaded->output_count; i++) {
         const char *name = sard_model_output(loaded->model, i)->name;
         fputs(i > 0 ? ",\n  " : "\n  ", stdout);
-        TRY(json_write_string(stdout, name, strlen(name), error));
+        json_write_string(stdout, name, strlen(name));
         fputs(": ", stdout);
         TRY(json_write_value(stdout, loaded->outputs[i], error));
     }

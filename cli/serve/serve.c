@@ -29,6 +29,29 @@ static const char *check_wait(const char *value) {
     return is_within(value, 0, 1000) ? NULL : "seconds, from 0 to 1000";
 }
 
+static const char *check_control(const char *value) {
+    return strcmp(value, "explicit") == 0 || strcmp(value, "none") == 0 ? NULL : "explicit or none";
+}
+
+/* The caller frees the source's list of names, after a failure too. */
+static sard_status read_control(const arguments *given, repository_source *source,
+                                sard_error *error) {
+    const char *control = arguments_value(given, "--model-control");
+    source->is_explicit = control && strcmp(control, "explicit") == 0;
+    if (!(source->first_names = calloc(given->count + 1, sizeof *source->first_names)))
+        return OUT_OF_MEMORY(error);
+    size_t count = 0, position = 0;
+    while ((source->first_names[count] = arguments_next(given, "--load-model", &position)))
+        count++;
+    if (count > 0 && !source->is_explicit)
+        return fail(error, SARD_INVALID_ARGUMENT, "--load-model needs --model-control explicit");
+    if (source->is_explicit && path_examine(source->path).kind == PATH_FILE)
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "--model-control explicit needs a repository, but '%s' is a file",
+                    source->path);
+    return SARD_OK;
+}
+
 /* Leaves `*token` NULL when there is none. The caller frees it, after a failure too. */
 static sard_status read_token(const arguments *given, char **token, sard_error *error) {
     static const char spaces[] = " \t\r\n";
@@ -54,10 +77,10 @@ static sard_status read_token(const arguments *given, char **token, sard_error *
     return status;
 }
 
-static connection_limits read_limits(const arguments *given, double deadline_seconds) {
+static peer_limits read_limits(const arguments *given, double deadline_seconds) {
     size_t body_mb = arguments_count(given, "--max-body-mb", 64);
     size_t total_mb = arguments_count(given, "--max-total-body-mb", 4 * body_mb);
-    return (connection_limits){
+    return (peer_limits){
         .max_connections = arguments_count(given, "--max-connections", 1024),
         .max_body = (body_mb < total_mb ? body_mb : total_mb) << 20,
         .max_total_body = total_mb << 20,
@@ -83,19 +106,28 @@ static sard_status run(const arguments *given, sard_error *error) {
                                     arguments_value(given, "--independent-rows") != NULL}},
         .host = host ? host : "127.0.0.1",
         .port = arguments_count(given, "--port", 8000),
+        .grpc_port = arguments_count(given, "--grpc-port", 0),
+        .has_grpc = arguments_value(given, "--grpc-port") != NULL,
         .token = token,
         .limits = read_limits(given, deadline_seconds),
         .deadline_seconds = deadline_seconds,
     };
     if (status == SARD_OK)
+        status = read_control(given, &settings.source, error);
+    if (status == SARD_OK)
         status = server_run(&settings, error);
+    free(settings.source.first_names);
     free(token);
     return status;
 }
 
 static const flag flags[] = {
     {"--host", "ADDRESS", "Where to listen (default 127.0.0.1)"},
-    {"--port", "N", "The port (default 8000; 0 takes a free one)", check_port},
+    {"--port", "N", "The port for HTTP (default 8000; 0 takes a free one)", check_port},
+    {"--grpc-port", "N", "Serve gRPC too, on this port (Triton uses 8001)", check_port},
+    {"--model-control", "MODE", "With explicit, clients load and unload models (default none)",
+     check_control},
+    {"--load-model", "NAME", "In that mode, load this model at the start, or '*'; repeatable"},
     {"--token-file", "FILE", "Require this bearer token (or set SARD_TOKEN)"},
     {"--workers", "N", "Requests that each model runs at once (default 1)", check_limit},
     {"--max-batch", "ROWS", "Join requests, if the model's rows are independent", check_limit},
@@ -116,9 +148,10 @@ static const flag flags[] = {
 
 const command command_serve = {
     .name = "serve",
-    .summary = "Serve models over HTTP, for Triton and KServe clients",
-    .usage = "MODEL|REPOSITORY [--host ADDRESS] [--port N]",
-    .details = "A repository is a folder of NAME/VERSION/model.onnx or model.sard.\n"
+    .summary = "Serve models over HTTP and gRPC, for Triton and KServe clients",
+    .usage = "MODEL|REPOSITORY [--host ADDRESS] [--port N] [--grpc-port N]",
+    .details = "A repository is a folder of NAME/VERSION/model.onnx or model.sard,\n"
+               "with Triton's NAME/config.pbtxt if there is one.\n"
                "SIGHUP loads what has changed. SIGTERM finishes the requests under way.\n",
     .example = "sard serve model.onnx --port 8000",
     .flags = flags,

@@ -130,7 +130,7 @@ static sard_status write_outputs(FILE *stream, const session *loaded, sard_error
     for (size_t i = 0; i < loaded->output_count; i++) {
         const char *name = sard_model_output(loaded->model, i)->name;
         fputs(i ? ",\n{\"name\": " : "{\"name\": ", stream);
-        TRY(json_write_string(stream, name, strlen(name), error));
+        json_write_string(stream, name, strlen(name));
         fprintf(stream,
                 ", \"dimensions\": \"%s\", \"values\": ", dimensions_of(loaded->outputs[i]).text);
         TRY(json_write_flat(stream, loaded->outputs[i], error));

@@ -9,11 +9,11 @@ PROGRAM = Path(__file__).with_name("bin") / "sard"
 
 _MISSING = """\
 sard: the command was not built, because its libraries were missing when Sard was installed.
-Install jansson, libjpeg-turbo, libpng, libtiff, libwebp and libevent with their headers:
+Install jansson, libjpeg-turbo, libpng, libtiff, libwebp, libevent and nghttp2 with their headers:
   Debian, Ubuntu:  sudo apt install pkg-config libjansson-dev libjpeg-dev libpng-dev \\
-                     libtiff-dev libwebp-dev libevent-dev
+                     libtiff-dev libwebp-dev libevent-dev libnghttp2-dev
   Fedora, RHEL:    sudo dnf install jansson-devel libjpeg-turbo-devel libpng-devel \\
-                     libtiff-devel libwebp-devel libevent-devel
+                     libtiff-devel libwebp-devel libevent-devel libnghttp2-devel
 Then install Sard again, with pip's --force-reinstall --no-cache-dir.
 The Python package works without them."""
 

@@ -1,14 +1,12 @@
 #include "server/http/connection.h"
 
 #include "frontend/console.h"
-#include "server/http/connections.h"
-#include "server/replies.h"
+#include "server/http/replies.h"
+#include "server/http/routes.h"
 
-#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <math.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,41 +24,16 @@ typedef enum step_result {
     STEP_CLOSE
 } step_result;
 
+static void free_connection(peer *base);
+static void dismiss(peer *base, int status, const char *message);
+
 static bool is_reading_request(const http_connection *client) {
-    return client->state == CONNECTION_READING_HEADERS || client->state == CONNECTION_READING_BODY;
+    return client->base.state == PEER_READING_HEADERS || client->base.state == PEER_READING_BODY;
 }
 
 static bool wants_input(const http_connection *client) {
-    return is_reading_request(client) || client->state == CONNECTION_IDLE ||
-           client->state == CONNECTION_LINGERING;
-}
-
-static bool would_block(void) {
-    return errno == EAGAIN || errno == EINTR;
-}
-
-static void enter(http_connection *client, connection_state state) {
-    client->all->in_state[client->state]--;
-    client->all->in_state[state]++;
-    client->state = state;
-    client->state_since = client->last_activity = clock_seconds();
-}
-
-/* Each byte that moves postpones the moment at which the client counts as stalled. */
-static void note_progress(http_connection *client, size_t bytes, double most_seconds) {
-    double now = client->last_activity = clock_seconds();
-    double earned = (double)bytes / MIN_BYTES_PER_SECOND;
-    client->stalls_at = fmin(fmax(client->stalls_at, now) + earned, now + most_seconds);
-}
-
-static void hold(http_connection *client, size_t bytes) {
-    client->held_bytes += bytes;
-    client->all->held_bytes += bytes;
-}
-
-static void release_held(http_connection *client) {
-    connections_release(client->all, client->held_bytes);
-    client->held_bytes = 0;
+    return is_reading_request(client) || client->base.state == PEER_IDLE ||
+           client->base.state == PEER_LINGERING;
 }
 
 static void consume(http_connection *client, size_t bytes) {
@@ -78,6 +51,7 @@ static const char *reason_phrase(int status) {
         {STATUS_OK, "OK"},
         {STATUS_BAD_REQUEST, "Bad Request"},
         {STATUS_UNAUTHORIZED, "Unauthorized"},
+        {STATUS_FORBIDDEN, "Forbidden"},
         {STATUS_NOT_FOUND, "Not Found"},
         {STATUS_WRONG_METHOD, "Method Not Allowed"},
         {STATUS_REQUEST_TIMEOUT, "Request Timeout"},
@@ -97,16 +71,16 @@ static const char *reason_phrase(int status) {
 
 static bool can_read_next_request(const http_connection *client) {
     const http_parser *request = &client->request;
-    if (client->state != CONNECTION_HANDLING || !request->keeps_alive)
+    if (client->base.state != PEER_HANDLING || !request->keeps_alive)
         return false;
     if (!client->has_whole_body && (request->is_chunked || request->expects_continue ||
                                     request->remaining > MAX_SKIPPED_BYTES))
         return false;
     /* A server that is stopping still answers the pipelined requests that it has received. */
-    if (client->all->is_stopping)
+    if (client->base.all->is_stopping)
         return client->unparsed.size > request->remaining &&
-               clock_seconds() < client->all->uploads_end_at;
-    return !client->all->is_full;
+               clock_seconds() < client->base.all->uploads_end_at;
+    return !client->base.all->is_full;
 }
 
 void connection_add_header(http_connection *client, const char *name, const char *value) {
@@ -115,16 +89,15 @@ void connection_add_header(http_connection *client, const char *name, const char
              value);
 }
 
-static void free_sent(const void *data, size_t size, void *user) {
-    (void)size, (void)user;
-    free((void *)data);
-}
-
-void connection_reply(http_connection *client, int status, const char *content_type, char *data,
-                      size_t size) {
-    if (!data) {
+void connection_reply(http_connection *client, int status, const char *content_type,
+                      struct evbuffer *content) {
+    static const char no_memory[] = "{\"error\":\"out of memory\"}";
+    size_t size = content ? evbuffer_get_length(content) : sizeof no_memory - 1;
+    if (status == STATUS_MODEL_NOT_READY)
+        status = STATUS_BAD_REQUEST;
+    if (!content) {
         status = STATUS_FAILED;
-        size = 0;
+        content_type = "application/json";
     }
     client->closes_after_reply = !can_read_next_request(client);
     if (client->closes_after_reply || client->request.is_version_1_0)
@@ -143,20 +116,12 @@ void connection_reply(http_connection *client, int status, const char *content_t
                             content_type, size, client->reply_headers) > 0;
     bool needs_body = size > 0 && strcmp(http_method(&client->request), "HEAD") != 0;
     bool has_body = has_headers && needs_body &&
-                    evbuffer_add_reference(client->output, data, size, free_sent, NULL) == 0;
-    if (!has_body)
-        free(data);
+                    (content ? evbuffer_add_buffer(client->output, content)
+                             : evbuffer_add(client->output, no_memory, size)) == 0;
     client->closes_after_reply |= !has_headers || has_body != needs_body;
     client->reply_headers[0] = '\0';
     client->has_begun_reply = false;
-
-    /* The reply takes the request's place in the total of bodies. It counts as no more than the
-     * largest request, so that one huge reply cannot hold up every upload. */
-    evbuffer_drain(client->body, evbuffer_get_length(client->body));
-    release_held(client);
-    hold(client, size < client->all->limits.max_body ? size : client->all->limits.max_body);
-    enter(client, CONNECTION_SENDING);
-    client->stalls_at = client->state_since + DOWNLOAD_STALL_SECONDS;
+    peer_start_reply(&client->base, size);
     if (!client->is_advancing)
         event_active(client->writable, EV_WRITE, 0);
 }
@@ -165,18 +130,18 @@ void connection_reply(http_connection *client, int status, const char *content_t
 static bool send_output(http_connection *client) {
     if (evbuffer_get_length(client->output) == 0)
         return true;
-    int sent = evbuffer_write(client->output, client->socket);
-    if (sent < 0 && !would_block())
+    int sent = evbuffer_write(client->output, client->base.socket);
+    if (sent < 0 && !socket_would_block())
         return false;
-    if (sent > 0 && client->state == CONNECTION_SENDING)
-        note_progress(client, (size_t)sent, DOWNLOAD_STALL_SECONDS);
+    if (sent > 0 && client->base.state == PEER_SENDING)
+        peer_note_progress(&client->base, (size_t)sent);
     return evbuffer_get_length(client->output) == 0 || event_add(client->writable, NULL) == 0;
 }
 
 static step_result linger(http_connection *client) {
-    shutdown(client->socket, SHUT_WR);
-    enter(client, CONNECTION_LINGERING);
-    connections_wake(client->all);
+    socket_finish_sending(client->base.socket);
+    peer_enter(&client->base, PEER_LINGERING);
+    peers_wake(client->base.all);
     return STEP_AGAIN;
 }
 
@@ -185,16 +150,17 @@ static step_result finish_reply(http_connection *client) {
         return STEP_WAIT;
     uint64_t unread = client->request.remaining;
     bool was_read_whole = client->has_whole_body;
-    release_held(client);
+    peer_release(&client->base);
     http_parser_reset(&client->request);
     client->has_whole_body = false;
     if (client->closes_after_reply)
-        return was_read_whole && client->unparsed.size == 0 && !connection_has_input(client)
+        return was_read_whole && client->unparsed.size == 0 &&
+                       !socket_has_input(client->base.socket)
                    ? STEP_CLOSE
                    : linger(client);
     client->bytes_to_skip = (size_t)unread;
     client->first_stall_seconds = UPLOAD_STALL_SECONDS;
-    enter(client, CONNECTION_IDLE);
+    peer_enter(&client->base, PEER_IDLE);
     return STEP_AGAIN;
 }
 
@@ -202,47 +168,44 @@ static step_result finish_reply(http_connection *client) {
 
 /* Answers with 413 if the body is known to pass the limit. */
 static bool refuse_large_body(http_connection *client) {
-    size_t limit = client->all->limits.max_body, size = evbuffer_get_length(client->body);
+    size_t limit = client->base.all->limits.max_body, size = client->base.body.size;
     if (size <= limit && client->request.remaining <= limit - size)
         return false;
-    reply_error(client, STATUS_BODY_TOO_LARGE,
-                "the body is larger than this server's limit of %zu MiB (%s)", limit >> 20,
-                limit < client->all->limits.max_total_body ? "--max-body-mb"
-                                                           : "--max-total-body-mb");
+    sard_error cause;
+    peers_explain_large_body(client->base.all, &cause);
+    reply_error(client, STATUS_BODY_TOO_LARGE, "%s", cause.message);
     return true;
 }
 
 void connection_read_body(http_connection *client) {
     if (!refuse_large_body(client))
-        enter(client, CONNECTION_READING_BODY);
+        peer_enter(&client->base, PEER_READING_BODY);
 }
 
-size_t connection_take_body(http_connection *client, struct evbuffer *destination) {
-    size_t size = client->held_bytes;
-    evbuffer_add_buffer(destination, client->body); /* moves the memory, so it cannot fail */
-    client->held_bytes = 0;
-    return size;
+static uint64_t bytes_to_come(const peer *base) {
+    const http_parser *request = &((const http_connection *)base)->request;
+    return request->is_chunked ? base->all->limits.max_body - base->held_bytes : request->remaining;
 }
 
-/* Only bytes that have arrived count against the total, so a client that announces a body and then
- * stalls holds nothing. An upload may continue only while all the rest of it would fit. This is the
- * banker's algorithm: some upload can always finish, so waiting uploads never deadlock. */
-bool connection_body_fits(const http_connection *client) {
-    const connections *all = client->all;
-    uint64_t rest = client->request.is_chunked ? all->limits.max_body - client->held_bytes
-                                               : client->request.remaining;
-    return rest == 0 || all->held_bytes + rest <= all->limits.max_total_body;
-}
-
-void connection_resume(http_connection *client) {
-    enter(client, CONNECTION_READING_BODY);
-    client->stalls_at = client->state_since + UPLOAD_STALL_SECONDS;
-    event_active(client->writable, EV_WRITE, 0);
+static void resume(peer *base) {
+    event_active(((http_connection *)base)->writable, EV_WRITE, 0);
 }
 
 static void call_handler(http_connection *client) {
-    enter(client, CONNECTION_HANDLING);
-    client->all->handle(client, client->all->user);
+    peer_enter(&client->base, PEER_HANDLING);
+    route_request(client);
+}
+
+static void keep_body_part(http_connection *client, http_bytes part) {
+    peer_hold(&client->base, part.size);
+    peer_note_progress(&client->base, part.size);
+    char *room = body_extend(&client->base.body, part.size);
+    if (!room) {
+        reply_error(client, STATUS_FAILED, "out of memory");
+        return;
+    }
+    memcpy(room, part.data, part.size);
+    refuse_large_body(client);
 }
 
 static step_result parse_input(http_connection *client) {
@@ -256,12 +219,7 @@ static step_result parse_input(http_connection *client) {
         call_handler(client);
         break;
     case HTTP_BODY_PART:
-        hold(client, part.size);
-        note_progress(client, part.size, UPLOAD_STALL_SECONDS);
-        if (evbuffer_add(client->body, part.data, part.size) != 0)
-            reply_error(client, STATUS_FAILED, "out of memory");
-        else
-            refuse_large_body(client);
+        keep_body_part(client, part);
         break;
     case HTTP_COMPLETE:
         client->has_whole_body = true;
@@ -277,8 +235,8 @@ static step_result parse_input(http_connection *client) {
 static step_result read_body(http_connection *client) {
     static const char go_ahead[] = "HTTP/1.1 100 Continue\r\n\r\n";
     bool has_more_to_send = client->unparsed.size > 0 || client->request.expects_continue;
-    if (has_more_to_send && !connection_body_fits(client)) {
-        enter(client, CONNECTION_WAITING_FOR_MEMORY);
+    if (has_more_to_send && !peer_body_fits(&client->base)) {
+        peer_enter(&client->base, PEER_WAITING_FOR_MEMORY);
         return STEP_WAIT;
     }
     if (!client->request.expects_continue)
@@ -299,10 +257,11 @@ static step_result begin_request(http_connection *client) {
         consume(client, 1);
     if (client->unparsed.size == 0)
         return STEP_WAIT;
-    enter(client, CONNECTION_READING_HEADERS);
-    client->stalls_at = client->state_since;
-    note_progress(client, client->unparsed.size, UPLOAD_STALL_SECONDS);
-    client->stalls_at = fmax(client->stalls_at, client->state_since + client->first_stall_seconds);
+    peer_enter(&client->base, PEER_READING_HEADERS);
+    client->base.stalls_at = client->base.state_since;
+    peer_note_progress(&client->base, client->unparsed.size);
+    client->base.stalls_at =
+        fmax(client->base.stalls_at, client->base.state_since + client->first_stall_seconds);
     return STEP_AGAIN;
 }
 
@@ -310,17 +269,17 @@ static step_result begin_request(http_connection *client) {
 
 static step_result step(http_connection *client) {
     if (!send_output(client))
-        return client->state == CONNECTION_HANDLING ? STEP_WAIT : STEP_CLOSE;
-    switch (client->state) {
-    case CONNECTION_IDLE:
+        return client->base.state == PEER_HANDLING ? STEP_WAIT : STEP_CLOSE;
+    switch (client->base.state) {
+    case PEER_IDLE:
         return begin_request(client);
-    case CONNECTION_READING_HEADERS:
+    case PEER_READING_HEADERS:
         return parse_input(client);
-    case CONNECTION_READING_BODY:
+    case PEER_READING_BODY:
         return read_body(client);
-    case CONNECTION_SENDING:
+    case PEER_SENDING:
         return finish_reply(client);
-    case CONNECTION_LINGERING:
+    case PEER_LINGERING:
         consume(client, client->unparsed.size);
         return STEP_WAIT;
     default:
@@ -336,7 +295,7 @@ static bool advance(http_connection *client) {
         result = step(client);
     client->is_advancing = false;
     if (result == STEP_CLOSE || (wants_input(client) && event_add(client->readable, NULL) != 0)) {
-        connection_free(client);
+        free_connection(&client->base);
         return false;
     }
     if (client->unparsed.size == 0) {
@@ -367,104 +326,97 @@ static void on_readable(evutil_socket_t socket, short events, void *user) {
         return;
     }
     if (!client->input && !(client->input = malloc(HTTP_MAX_HEADER_BYTES))) {
-        connection_free(client);
+        free_connection(&client->base);
         return;
     }
     client->unparsed.data = memmove(client->input, client->unparsed.data, kept);
-    ssize_t received = recv(socket, client->input + kept, HTTP_MAX_HEADER_BYTES - kept, 0);
+    ev_ssize_t received =
+        socket_receive(socket, client->input + kept, HTTP_MAX_HEADER_BYTES - kept);
     if (received > 0) {
         client->unparsed.size += (size_t)received;
         /* Within a body only its content counts as progress, not the lines around its chunks. */
-        note_progress(client, client->state == CONNECTION_READING_BODY ? 0 : (size_t)received,
-                      UPLOAD_STALL_SECONDS);
+        peer_note_progress(&client->base,
+                           client->base.state == PEER_READING_BODY ? 0 : (size_t)received);
         advance(client);
     } else if (received == 0 && is_reading_request(client)) {
         /* A resumed upload may have all its remaining bytes in the buffer. */
         if (advance(client) && is_reading_request(client))
-            connection_dismiss(client, STATUS_BAD_REQUEST,
-                               "the client stopped sending before the end of the request");
-    } else if (received == 0 || !would_block()) {
-        connection_free(client);
+            dismiss(&client->base, STATUS_BAD_REQUEST,
+                    "the client stopped sending before the end of the request");
+    } else if (received == 0 || !socket_would_block()) {
+        free_connection(&client->base);
     }
 }
 
-void connection_dismiss(http_connection *client, int status, const char *message) {
-    if (is_reading_request(client) || client->state == CONNECTION_WAITING_FOR_MEMORY) {
+static void dismiss(peer *base, int status, const char *message) {
+    http_connection *client = (http_connection *)base;
+    if (is_reading_request(client) || client->base.state == PEER_WAITING_FOR_MEMORY) {
         reply_error(client, status, "%s", message);
-    } else if (client->state == CONNECTION_IDLE && client->bytes_to_skip > 0) {
+    } else if (client->base.state == PEER_IDLE && client->bytes_to_skip > 0) {
         linger(client);
     } else {
-        connection_free(client);
+        free_connection(&client->base);
         return;
     }
-    if (advance(client) && client->state == CONNECTION_SENDING)
-        connection_free(client); /* The client reads nothing, so even this reply did not fit. */
+    if (advance(client) && client->base.state == PEER_SENDING)
+        free_connection(
+            &client->base); /* The client reads nothing, so even this reply did not fit. */
 }
 
-bool connection_has_input(const http_connection *client) {
-    char byte;
-    return recv(client->socket, &byte, 1, MSG_PEEK) > 0;
+/* The rest of a body that is being skipped is not worth waiting for. */
+static void wind_down(peer *base) {
+    if (base->state == PEER_IDLE && ((http_connection *)base)->bytes_to_skip > 0)
+        dismiss(base, STATUS_UNAVAILABLE, "");
 }
 
 /* A client that closed its socket looks the same as one that closed only its sending side and still
  * wants the reply. Sending the reply's first byte tells them apart, because a closed socket answers
  * with a reset. */
 bool connection_is_orphaned(http_connection *client) {
-    struct pollfd watch = {.fd = client->socket, .events = POLLRDHUP};
-    if (poll(&watch, 1, 0) <= 0)
-        return false;
-    if (watch.revents & (POLLHUP | POLLERR))
-        return true;
+    socket_health health = socket_examine(client->base.socket);
+    if (health != SOCKET_HALF_CLOSED)
+        return health == SOCKET_BROKEN;
     if (!client->has_begun_reply)
         client->has_begun_reply = evbuffer_add(client->output, protocol, 1) == 0;
     return !send_output(client);
 }
 
-void connection_open(connections *all, int socket, double first_stall_seconds) {
+static const peer_kind http_kind = {.is_connection = true,
+                                    .dismiss = dismiss,
+                                    .free = free_connection,
+                                    .wind_down = wind_down,
+                                    .bytes_to_come = bytes_to_come,
+                                    .resume = resume};
+
+void http_open(peers *all, evutil_socket_t socket, double stall_seconds) {
     http_connection *client = malloc(sizeof *client);
     if (!client) {
         evutil_closesocket(socket);
         return;
     }
-    double now = clock_seconds();
     *client = (http_connection){
-        .all = all,
-        .previous = all->newest,
-        .socket = socket,
         .readable = event_new(all->base, socket, EV_READ | EV_PERSIST, on_readable, client),
         .writable = event_new(all->base, socket, EV_WRITE, on_writable, client),
-        .state = CONNECTION_IDLE,
-        .state_since = now,
-        .last_activity = now,
-        .first_stall_seconds = first_stall_seconds,
+        .first_stall_seconds = stall_seconds,
         .unparsed = {.data = ""},
-        .body = evbuffer_new(),
         .output = evbuffer_new(),
     };
-    *(all->newest ? &all->newest->next : &all->oldest) = client;
-    all->newest = client;
-    all->in_state[CONNECTION_IDLE]++;
-    if (!client->readable || !client->writable || !client->body || !client->output ||
+    peer_add(&client->base, &http_kind, all, socket);
+    if (!client->readable || !client->writable || !client->output ||
         event_add(client->readable, NULL) != 0)
-        connection_free(client);
+        free_connection(&client->base);
 }
 
-void connection_free(http_connection *client) {
-    connections *all = client->all;
-    *(client->previous ? &client->previous->next : &all->oldest) = client->next;
-    *(client->next ? &client->next->previous : &all->newest) = client->previous;
-    all->in_state[client->state]--;
-    release_held(client);
-    connections_wake(all);
+static void free_connection(peer *base) {
+    http_connection *client = (http_connection *)base;
+    peer_remove(base);
     if (client->readable)
         event_free(client->readable);
     if (client->writable)
         event_free(client->writable);
-    if (client->body)
-        evbuffer_free(client->body);
     if (client->output)
         evbuffer_free(client->output);
-    evutil_closesocket(client->socket);
+    evutil_closesocket(base->socket);
     http_parser_reset(&client->request);
     free(client->input);
     free(client);

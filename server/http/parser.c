@@ -13,7 +13,8 @@ enum stage {
     TRAILER_LINE
 };
 
-static const char not_http[] = "the request is not plain HTTP/1.1; this server has no TLS or gRPC";
+static const char not_http[] =
+    "the request is not plain HTTP/1.1; there is no TLS, and gRPC has its own port (--grpc-port)";
 
 static http_event refuse(http_parser *parser, int status, const char *problem) {
     parser->status = status;

@@ -5,7 +5,7 @@
 #ifndef SERVER_HTTP_PARSER_H
 #define SERVER_HTTP_PARSER_H
 
-#include "server/http/status.h"
+#include "server/status.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -14,10 +14,11 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
+from tritonclient.grpc import service_pb2
 
 import sard
 from random_graphs.generate import generate
-from support import node_model, parse_model, random_array
+from support import node_model, parse_model, random_array, raw_grpc
 from support.abi import write_adapter
 from support.command import DEMO, ROOT
 
@@ -192,6 +193,83 @@ def requests(folder):
         ]:
             for is_batched in (0, 2):
                 save(folder, bytes([index, route | is_batched]) + json.dumps(body).encode() + tail)
+        save(folder, bytes([index, 0, 0]) + data)
+        classes = [{"name": wanted[0]["name"], "parameters": {"classification": 2}}]
+        save(folder, bytes([index, 0]) + json.dumps({"inputs": plain, "outputs": classes}).encode())
+    numbers = "[[1.00000005960464477539062500001, 2049.0, 4.9e-324], [9007199254740993, -0, 1E+22]]"
+    for index in range(len(NUMBERS)):
+        save(folder, bytes([index, 1]) + f'{{"\\u0078": {numbers}}}'.encode())
+
+
+TYPED_CONTENTS = {"b": "bool", "i": "int", "u": "uint", "f": "fp", "O": "bytes"}
+
+
+def _infer_request(model, feeds, is_raw):
+    names = {np.dtype(dtype): name for name, dtype in NUMBERS.items()}
+    request = service_pb2.ModelInferRequest(model_name="0", id="7")
+    request.parameters["timeout"].int64_param = 100_000
+    wanted = request.outputs.add(name=model.graph.output[0].name)
+    wanted.parameters["classification"].int64_param = int(is_raw)
+    for name, x in feeds.items():
+        port = request.inputs.add(name=name, datatype=names.get(x.dtype, "BYTES"), shape=x.shape)
+        bits = 8 * x.itemsize if x.dtype.kind == "f" or x.dtype.str[1:] in ("i8", "u8") else ""
+        typed = getattr(port.contents, f"{TYPED_CONTENTS[x.dtype.kind]}{bits}_contents", None)
+        if is_raw or typed is None:
+            request.raw_input_contents.append(_binary(x))
+        else:
+            typed.extend(v.encode() if x.dtype == object else v for v in x.ravel().tolist())
+    return request.SerializeToString()
+
+
+def grpc_calls(folder):
+    """See targets/grpc.c for the first two bytes."""
+    served = list(_served())
+    for index, (model, feeds) in enumerate(served):
+        for is_raw in (False, True):
+            save(folder, bytes([index, 2 * is_raw]) + _infer_request(model, feeds, is_raw))
+    infer = raw_grpc.message(_infer_request(*served[0], True))
+    named = raw_grpc.message(b"\n\x010")
+    methods = "ServerLive ServerMetadata ModelReady ModelMetadata ModelConfig ModelStatistics"
+    calls = [
+        *((name, named) for name in f"{methods} RepositoryIndex RepositoryModelLoad".split()),
+        ("ModelInfer", infer),
+        ("ModelStreamInfer", infer + named + infer),
+        ("/grpc.health.v1.Health/Check", raw_grpc.message(b"")),
+        (
+            raw_grpc.REFLECTION,
+            raw_grpc.message(b":\0") + raw_grpc.message(b'"\x11inference.Latest'),
+        ),
+    ]
+    for method, data in calls:
+        headers = raw_grpc.headers(1, method, {"grpc-timeout": "5S", "grpc-encoding": "gzip"})
+        for rest in [
+            raw_grpc.frame(raw_grpc.DATA, raw_grpc.END_STREAM, 1, data),
+            raw_grpc.frame(raw_grpc.DATA, 0, 1, data[:7])
+            + raw_grpc.headers(3, method)
+            + raw_grpc.frame(raw_grpc.DATA, raw_grpc.END_STREAM, 3, data)
+            + raw_grpc.frame(raw_grpc.PING, 0, 0, bytes(8))
+            + raw_grpc.frame(raw_grpc.DATA, 0, 1, data[7:])
+            + raw_grpc.reset(3),
+        ]:
+            save(folder, bytes([len(data) % 256, 1]) + headers + rest)
+
+
+def triton_configs(folder):
+    texts = [
+        """name: "m" backend: 'onnx' "runtime"  # a comment\r
+        max_batch_size: 0x8; dynamic_batching < max_queue_delay_microseconds: 100
+            preferred_batch_size: [2, 4] default_queue_policy { max_queue_size: 9 } >
+        input [{name: "x", data_type: TYPE_FP32 dims: [3] format: 1 optional: false}]
+        output {name: "y" dims: 3 dims: 1 reshape: {shape: [3]} label_filename: "l\\x61\\142"}""",
+        """\ufeffplatform: "onnxruntime_onnx" version_policy { specific { versions: [1, 3] } }
+        input {name: "x" dims: [- 1, 3, 1] reshape {shape: [-1, 3]} allow_ragged_batch: f}
+        instance_group [{count: 2 kind: KIND_CPU}, {}] default_model_filename: "a/b.onnx"
+        parameters {key: "\\u00e9\\ud83d\\ude00" value {string_value: "\\n"}}""",
+        "version_policy {latest {num_versions: 2}} model_transaction_policy {decoupled: False}",
+        "version_policy {all {}} optimization {graph {level: -1.5e3f}} sequence_batching {}",
+    ]
+    for index, text in enumerate(texts):
+        save(folder, bytes([index]) + text.encode())
 
 
 def request_streams(folder):
@@ -293,6 +371,8 @@ WRITERS = {
     "json": documents,
     "http": requests,
     "http_parser": request_streams,
+    "grpc": grpc_calls,
+    "pbtxt": triton_configs,
     "labels": label_files,
     "picture": pictures,
     "bmp": bitmaps,

@@ -23,7 +23,7 @@ LAYERS = [
     "api",
     "onnxruntime",
 ]
-WIRE_CODE = {"onnx/wire.h", "onnx/fields.h"}
+WIRE_CODE = {"onnx/wire.h", "onnx/wire_writer.h", "onnx/fields.h"}
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 PRODUCT_FOLDERS = ["src", "cli", "server", "frontend", "python"]
 SOURCE_SUFFIXES = {".c", ".h", ".inc", ".cu", ".cl"}
@@ -38,15 +38,11 @@ COMPILERS = "arm_neon cuda_fp16 immintrin sanitizer/asan_interface"
 LIBRARIES = {
     "cli": "jansson jerror jpeglib png tiffio webp/* zlib",
     "frontend": "iconv jansson",
-    "server": "event2/* jansson",
+    "server": "event2/* jansson nghttp2/*",
     "python": "Python numpy/* structmember",
 }
 # libevent makes the rest of the socket interface portable.
-SOCKETS = {
-    "server/server.c": "netdb netinet/tcp",
-    "server/http/connection.c": "poll",
-    "server/http/connections.c": "poll",
-}
+SOCKETS = {"server/net/sockets.c": "netdb netinet/tcp poll"}
 
 
 def source_files(folder):

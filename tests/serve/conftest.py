@@ -1,7 +1,13 @@
+import os
+
 import numpy as np
 import pytest
+from onnx import helper
 
 from support import parse_model, random_array
+
+# Other tests of the same process fork, and their children do not use gRPC.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 MODELS = {
     "types": """g (float16[N,2] half, int64[N] whole, bool[N] flag, string[N] word)
@@ -31,3 +37,18 @@ def models(tmp_path_factory):
         model = parse_model(text, {"w": random_array([24, 40], np.float32)})
         (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
     return {name: folder / f"{name}.onnx" for name in MODELS}
+
+
+@pytest.fixture(scope="session")
+def add_echo():
+    """Adds a model that returns its list of elements to a repository, under the type's name."""
+
+    def add(repository, dtype):
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        x, y = (helper.make_tensor_value_info(name, kind, ["N"]) for name in "xy")
+        graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "g", [x], [y])
+        folder = repository / np.dtype(dtype).name / "1"
+        folder.mkdir(parents=True)
+        (folder / "model.onnx").write_bytes(helper.make_model(graph).SerializeToString())
+
+    return add

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import tritonclient.http as triton
 from onnx import TensorProto, helper
-from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+from tritonclient.utils import InferenceServerException
 
 from support import assert_same_bits, random_array, run_sard
 from support.command import DEMO, ROOT, sard, sard_error
 from support.server import serving
+from support.triton import triton_inputs
 
 FEEDS = {
     "half": np.array([[0.1, -65504 / 2], [6e-8, np.inf]], np.float16),
@@ -38,13 +39,6 @@ def client(server):
         yield connected
 
 
-def triton_inputs(feeds, binary):
-    return [
-        triton.InferInput(name, x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x, binary)
-        for name, x in feeds.items()
-    ]
-
-
 @pytest.mark.parametrize("binary_inputs", [True, False])
 @pytest.mark.parametrize("binary_outputs", [True, False])
 def test_every_kind_of_type(client, models, binary_inputs, binary_outputs):
@@ -52,7 +46,7 @@ def test_every_kind_of_type(client, models, binary_inputs, binary_outputs):
     names = ["halves", "wholes", "flags", "words"]
     wanted = [triton.InferRequestedOutput(name, binary_outputs) for name in reversed(names)]
     result = client.infer(
-        "types", triton_inputs(feeds, binary_inputs), outputs=wanted, request_id="<7>"
+        "types", triton_inputs(triton, feeds, binary_inputs), outputs=wanted, request_id="<7>"
     )
     got = [result.as_numpy(name) for name in names]
     got[3] = np.array([word.decode() if binary_outputs else word for word in got[3]], object)
@@ -64,12 +58,12 @@ def test_every_kind_of_type(client, models, binary_inputs, binary_outputs):
 def test_floats_keep_their_bits(client, models, binary):
     feeds = {"x": random_array([3, 5, 24])}
     wanted = None if binary else [triton.InferRequestedOutput("y", False)]
-    result = client.infer("dense", triton_inputs(feeds, binary), "1", outputs=wanted)
+    result = client.infer("dense", triton_inputs(triton, feeds, binary), "1", outputs=wanted)
     assert_same_bits([result.as_numpy("y")], run_sard(models["dense"], feeds))
 
 
 def test_strings_that_are_not_text_need_a_binary_output(client):
-    inputs = triton_inputs(FEEDS | {"word": np.array([b"a", b"\xff"], object)}, True)
+    inputs = triton_inputs(triton, FEEDS | {"word": np.array([b"a", b"\xff"], object)}, True)
     result = client.infer("types", inputs, outputs=[triton.InferRequestedOutput("words", True)])
     assert result.as_numpy("words").tolist() == [b"aa", b"\xff\xff"]
     with pytest.raises(InferenceServerException, match=r"'words': string 1 is not UTF-8.*binary"):
@@ -90,7 +84,7 @@ def test_predict_refuses_strings_that_are_not_text(tmp_path):
 
 
 def test_maps_travel_as_json_texts(client):
-    result = client.infer("zipped", triton_inputs({"x": np.eye(2, dtype=np.float32)}, True))
+    result = client.infer("zipped", triton_inputs(triton, {"x": np.eye(2, dtype=np.float32)}, True))
     assert [json.loads(row) for row in result.as_numpy("y")] == [{"3": 1, "7": 0}, {"3": 0, "7": 1}]
 
 
@@ -153,7 +147,12 @@ REFUSALS = [
     (("/v2/models/lookup/versions/9/infer", {}), 404, "version 9"),
     (("/v2/models/..%2Flookup/infer", {}), 404, "unknown model '../lookup'"),
     (("/v2/models/lookup%00x/ready",), 404, "unknown model"),
-    (("/v2/repository/models/lookup/load", {}), 404, "no route"),
+    (("/v2/repository/models/lookup/load", {}), 403, "--model-control explicit"),
+    (("/v2/repository/models/lookup/unload", b""), 403, "--model-control explicit"),
+    (("/v2/repository/index", {"ready": 1}), 400, "true or false"),
+    (("/v2/repository/index", b"{"), 400, "invalid JSON"),
+    (("/v2/models/absent/stats",), 404, "unknown model"),
+    (("/v2/systemsharedmemory/status",), 404, "no route"),
     (("/predict", {}), 404, "one model"),
 ]
 

@@ -14,6 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from .command import PROGRAM
 
+# gRPC would send even a call for the loopback address to a proxy that the environment names.
+os.environ.update(no_grpc_proxy="127.0.0.1")
+
 # Only ever reached when something hangs.
 PATIENCE = 60
 
@@ -25,7 +28,7 @@ class Server:
             command, stderr=subprocess.PIPE, encoding="utf-8", env=os.environ | env
         )
         self.log = []
-        self.address = None
+        self.address = self.grpc_address = None
         self._lines = queue.Queue()
         self._reader = threading.Thread(target=self._read_log)
         self._reader.start()
@@ -103,6 +106,8 @@ def serving(*arguments, env=None, stops=True):
     """A server that is ready. At the end it must stop cleanly, on SIGTERM if `stops`."""
     server = Server(arguments, env or {})
     try:
+        if "--grpc-port" in arguments:
+            server.grpc_address = server.await_log("serving gRPC on").split()[-1]
         server.address = server.await_log("serving on").split("http://")[1]
         yield server
     except BaseException:

@@ -1,6 +1,5 @@
 /* JSON inputs. The first byte chooses the port's element type, and the second its kind. */
 #include "formats.h"
-#include "frontend/json_document.h"
 #include "frontend/json_tensor.h"
 
 static const int64_t sizes[] = {-1, 3, 2};
@@ -14,15 +13,18 @@ static const sard_port ports[] = {
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    json_t *document = NULL;
-    sard_error error;
-    if (size < 2 || document_parse(data + 2, size - 2, &document, &error) != SARD_OK)
+    if (size < 2)
         return 0;
+    judge_json((const char *)data + 2, size - 2);
     sard_port port = ports[data[1] % (sizeof ports / sizeof *ports)];
     port.type = (sard_type)(data[0] % (SARD_INT2 + 1));
     sard_tensor *value = NULL;
-    sard_status status = json_read_value(document, &port, &value, &error);
-    json_decref(document);
+    sard_error error;
+    json_text text;
+    sard_status status = json_text_open(&text, data + 2, size - 2, &error);
+    if (status == SARD_OK)
+        status = json_read_value(view_root(&text), &port, &value, &error);
+    json_text_close(&text);
     if (status == SARD_OK && value)
         write_back(value);
     return 0;
