@@ -571,6 +571,88 @@ SARD_API sard_status sard_tensor_compare(const char *name, const sard_tensor *go
                                          const sard_tensor *wanted, double tolerance, char **json,
                                          sard_error *error);
 
+/* Graphs ----------------------------------------------------------------------------------- */
+
+/* A model's graph, for tools that show or analyse it. It never changes, and owns all that it points
+ * to. Later releases may append fields to these structs. */
+typedef struct sard_graph sard_graph;
+
+typedef struct sard_value {
+    size_t index; /* among its graph's values */
+    const char *name;
+    sard_kind kind;
+    sard_type type;
+    int rank;                      /* -1 when not known */
+    const int64_t *shape;          /* -1 for a size that is not known */
+    const char *const *axis_names; /* for such a size, the inputs' axis that it equals, or NULL */
+    int is_constant;
+    const sard_tensor *contents; /* of a constant of at most 64 real numbers; else NULL */
+} sard_value;
+
+typedef struct sard_attribute {
+    const char *name;
+    sard_type type;              /* of the contents, or the element type that it names */
+    const sard_tensor *contents; /* rank 0 for a number or string, 1 for a list; or NULL */
+    const sard_graph *subgraph;  /* its last inputs are the values that it takes from outside */
+} sard_attribute;
+
+/* The profiled calls that one step made of one kernel. */
+typedef struct sard_kernel_time {
+    const char *kernel, *provider;
+    const double *seconds; /* in each of the main graph's `run_count` runs */
+    size_t call_count;     /* in all the runs together, like `flops` */
+    double flops;
+} sard_kernel_time;
+
+/* One node, or several fused ones, that run together. */
+typedef struct sard_step {
+    size_t index;                  /* among its graph's steps, in the order in which they run */
+    const char *kernel, *provider; /* as in sard_model_describe */
+    const char *fallback;          /* why a GPU leaves it to the host, or NULL */
+    sard_type type;                /* of the activations that it works on */
+    sard_type weight_type;         /* of its largest matrix or filter, if it has one */
+    const sard_kernel_time *const *times; /* those of subgraphs belong to their own steps */
+    size_t time_count;
+} sard_step;
+
+typedef struct sard_node {
+    const char *name, *domain, *op_type;
+    const char *source_op_type; /* of the file's node that has this name */
+    const char *problem;        /* why Sard cannot run it, or NULL */
+    const sard_step *step;      /* NULL in the graph of a source */
+    /* An omitted input is NULL. The last inputs are the values that its subgraphs take. */
+    const sard_value *const *inputs, *const *outputs;
+    const sard_attribute *const *attributes;
+    size_t input_count, output_count, attribute_count;
+} sard_node;
+
+struct sard_graph {
+    const sard_node *const *nodes; /* in an order in which they could run */
+    const sard_value *const *values, *const *inputs, *const *outputs;
+    const char *const *output_names;
+    const sard_step *const *steps;
+    size_t node_count, value_count, input_count, output_count, step_count;
+    /* The remaining fields are 0 in a subgraph. */
+    const char *const *files; /* as sard_model_file gives them */
+    size_t file_count;
+    size_t run_count; /* of the profiled runs that the steps' times cover */
+};
+
+/* Gives the graph as the file has it, with functions inlined and Constant nodes as constants. The
+ * model need not be runnable, but no shape is known after a node that has a problem. Shapes follow
+ * from "shape:NAME" and "fix_axis:NAME" in `sizes`, which may be NULL. */
+SARD_API sard_status sard_source_graph(const sard_source *source, const sard_options *options,
+                                       const sard_options *sizes, sard_graph **result,
+                                       sard_error *error);
+
+/* Gives the optimised graph that the context runs, with its steps. Their times are those that
+ * sard_context_profile would give now. The graph keeps the model's memory in use. */
+SARD_API sard_status sard_context_graph(const sard_context *context, const sard_options *sizes,
+                                        sard_graph **result, sard_error *error);
+
+/* Takes a graph that one of those two functions gave, and not a subgraph. */
+SARD_API void sard_graph_release(sard_graph *handle);
+
 #ifdef __cplusplus
 }
 #endif

@@ -60,6 +60,10 @@ struct step {
     size_t parameter_size;
 };
 
+static inline const char *step_provider_name(const step *s) {
+    return s->provider ? s->provider->name : "cpu";
+}
+
 static inline const node *step_last_node(const step *s) {
     return s->nodes[s->node_count - 1];
 }

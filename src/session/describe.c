@@ -53,7 +53,7 @@ static void write_steps(text *out, const program *prepared, const subgraph_plan 
             text_json_field(out, NULL, s->nodes[k]->op_type);
         text_format(out, "]");
         text_json_field(out, "kernel", step_kernel_name(s));
-        text_json_field(out, "provider", s->provider ? s->provider->name : "cpu");
+        text_json_field(out, "provider", step_provider_name(s));
         write_integer(out, "depth", depth);
         text_format(out, "}");
         const graph *body;
@@ -117,7 +117,7 @@ static void open_node(text *out, const node *n) {
 
 static void write_unsupported(void *user, const node *n) {
     open_node(user, n);
-    text_json_field(user, "reason", "Sard has no such operator");
+    text_json_field(user, "reason", UNSUPPORTED_REASON);
     text_format(user, "}");
 }
 

@@ -194,6 +194,17 @@ static sard_status parse_providers(const setting *given, void *field) {
 
 const char *const hint_prefixes[] = {"shape:", "min_shape:", "max_shape:"};
 
+sard_status hint_check(const shape_hint *hint, const sard_port *port, sard_error *error) {
+    bool fits = port->rank < 0 || port->rank == hint->rank;
+    for (int axis = 0; fits && axis < port->rank; axis++)
+        fits = port->shape[axis] < 0 || port->shape[axis] == hint->shape[axis];
+    if (!fits)
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "input '%s' cannot have the shape %s: the model fixes it as %s", port->name,
+                    SHAPE_OF(hint), SHAPE_OF(port));
+    return SARD_OK;
+}
+
 const shape_hint *hint_find(const shape_hint *latest, const char *input, int rank) {
     while (latest && strcmp(latest->input, input) != 0)
         latest = latest->next;

@@ -98,6 +98,9 @@ struct sard_options {
 /* The latest hint for the input, or NULL if there is none or it has another rank. */
 const shape_hint *hint_find(const shape_hint *latest, const char *input, int rank);
 
+/* Fails if the input cannot have the hint's shape. */
+sard_status hint_check(const shape_hint *hint, const sard_port *port, sard_error *error);
+
 /* By optimize_level. */
 extern const char *const optimize_names[];
 

@@ -166,6 +166,7 @@ static bool has_varying_size(const sard_model *model) {
 static void load_and_run(const sard_source *source, const sard_options *options, uint64_t *state) {
     sard_model *model = NULL;
     sard_context *context = NULL;
+    sard_graph *drawn = NULL;
     sard_error error = {""};
     char *json = NULL;
     if (succeeds(sard_model_load(source, options, &model, &error), &error) &&
@@ -178,7 +179,12 @@ static void load_and_run(const sard_source *source, const sard_options *options,
             run(model, context, (int64_t)draw(state, 7) - 3, draw(state, 4) == 0, state);
         if (draw(state, 16) == 0)
             succeeds(sard_model_describe(model, &json, &error), &error);
+        if (draw(state, 8) == 0)
+            succeeds(sard_context_graph(context, NULL, &drawn, &error), &error);
     }
+    if (draw(state, 8) == 0 && !drawn)
+        succeeds(sard_source_graph(source, options, NULL, &drawn, &error), &error);
+    sard_graph_release(drawn);
     sard_text_free(json);
     sard_context_release(context);
     sard_model_release(model);

@@ -66,3 +66,8 @@ def test_calibrating(tmp_path):
 @pytest.mark.parametrize("name", SMALL_MODELS if ENDURES else ["control_flow"])
 def test_describing_and_verifying(tmp_path, name):
     fail_each("report", save_small_model(name, tmp_path))
+
+
+@pytest.mark.parametrize("name", SMALL_MODELS if ENDURES else ["control_flow"])
+def test_giving_graphs(tmp_path, name):
+    fail_each("graphs", save_small_model(name, tmp_path))

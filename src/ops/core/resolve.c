@@ -259,9 +259,13 @@ static bool suggests_attention(const node *n) {
     return false;
 }
 
-sard_status graph_resolve(graph *g, sard_error *error) {
+void graph_note_attention(const graph *g) {
     for (const node *n = g->first; n; n = n->next)
         g->module->has_attention |= suggests_attention(n);
+}
+
+sard_status graph_resolve(graph *g, sard_error *error) {
+    graph_note_attention(g);
     for (node *n = g->first; n; n = n->next)
         TRY(node_resolve(n, error));
     return SARD_OK;

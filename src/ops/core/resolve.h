@@ -8,6 +8,9 @@
  * infers the node's subgraphs and its outputs' facts, including the contents of small outputs. */
 sard_status node_resolve(node *n, sard_error *error);
 
+/* Sets the module's `has_attention` if the graph suggests so. graph_resolve starts with this. */
+void graph_note_attention(const graph *g);
+
 /* Resolves every node, in order. */
 sard_status graph_resolve(graph *g, sard_error *error);
 

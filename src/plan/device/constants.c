@@ -144,8 +144,7 @@ sard_status place_constants(preparer *p, subgraph_plan *sub) {
     return SARD_OK;
 }
 
-/* Says why the step runs on the host. It is NULL for a step on the device or without work. */
-static const char *step_host_reason(const program *prepared, const step *s) {
+const char *step_host_reason(const program *prepared, const step *s) {
     const node *n = s->nodes[0];
     if (!prepared->device || is_on_device(s) || is_view(s) || s->is_early ||
         n->op->flags & OP_READS_SHAPE || node_subgraph(n, 0))

@@ -7,15 +7,6 @@ enum {
     MAX_EVENTS = 1000000
 };
 
-typedef struct profile_event {
-    const step *step;
-    const char *kernel;
-    double flops;
-    int64_t start, duration;
-    const char *provider; /* NULL for the step's */
-    int thread;
-} profile_event;
-
 static void add_event(profile *log, const profile_event *event) {
     profile_event *events = NULL;
     if (log->count < MAX_EVENTS)
@@ -57,10 +48,7 @@ static void write_step(const profile_event *event, text *out) {
     for (int k = 0; k < s->node_count; k++)
         text_format(out, "%s%s", k ? "+" : "", s->nodes[k]->op->name);
     text_format(out, "\",\"kernel\":\"%s\",\"provider\":\"%s\",\"flops\":%.0f}", event->kernel,
-                event->provider ? event->provider
-                : s->provider   ? s->provider->name
-                                : "cpu",
-                event->flops);
+                profile_event_provider(event), event->flops);
 }
 
 void profile_write(const profile *log, text *out) {

@@ -5,9 +5,22 @@
 #include "base/text.h"
 #include "plan/provider.h"
 
+typedef struct profile_event {
+    const step *step;
+    const char *kernel;
+    double flops;
+    int64_t start, duration; /* in nanoseconds */
+    const char *provider;    /* NULL for the step's */
+    int thread;
+} profile_event;
+
+static inline const char *profile_event_provider(const profile_event *event) {
+    return event->provider ? event->provider : step_provider_name(event->step);
+}
+
 typedef struct profile {
     bool is_on;
-    struct profile_event *events;
+    profile_event *events;
     size_t count, capacity;
     bool has_dropped;
 } profile;

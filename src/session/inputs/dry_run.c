@@ -7,12 +7,14 @@
 
 typedef struct walker {
     arena memory;
-    dim_table dims; /* for the sizes that depend on data */
+    dim_table *dims; /* for the sizes that depend on data */
     const tensor *inputs;
     int input_count;
-    bool *is_read; /* NULL for dry_run_shapes */
+    bool *is_read; /* NULL except for dry_run */
     dry_run_result *result;
-    sard_error *reason; /* may be NULL */
+    sard_error *reason;         /* may be NULL */
+    dry_run_listener *listener; /* may be NULL */
+    void *user;
 } walker;
 
 /* `known` has the facts of a graph's values by id, except for its constants. */
@@ -71,17 +73,54 @@ static sard_status pass_both_branches(walker *w, const op_call *call) {
             (tensor){.kind = a->kind, .type = a->type, .rank = a->rank == b->rank ? a->rank : -1};
         for (int axis = 0; axis < merged->rank; axis++)
             merged->shape[axis] =
-                a->shape[axis] == b->shape[axis] ? a->shape[axis] : dim_fresh(&w->dims);
+                a->shape[axis] == b->shape[axis] ? a->shape[axis] : dim_fresh(w->dims);
     }
     return SARD_OK;
 }
 
-/* Follows an If whose condition is known, and for dry_run_shapes any other. Of other subgraphs'
+/* Gives what holds for the value in every run, with symbols of the walk's own. */
+static tensor general_facts(const walker *w, const value *v) {
+    tensor facts = {.kind = v->facts.kind, .type = v->facts.type, .rank = v->facts.rank};
+    for (int axis = 0; axis < facts.rank; axis++) {
+        dim size = v->facts.shape[axis];
+        facts.shape[axis] = dim_is_constant(size) ? size : dim_fresh(w->dims);
+    }
+    return facts;
+}
+
+/* Walks a subgraph for the listener alone. It may refuse these sizes, since it may never run. */
+static sard_status visit_subgraph(walker *w, const op_call *call, const graph *body) {
+    const tensor **inputs = arena_array(&w->memory, (size_t)body->input_count, sizeof(tensor *));
+    tensor *own = arena_array(&w->memory, (size_t)body->input_count, sizeof *own);
+    if (!inputs || !own)
+        return fail_memory(NULL);
+    for (int i = 0; i < body->input_count; i++) {
+        int back = body->input_count - i;
+        own[i] = general_facts(w, body->inputs[i]);
+        inputs[i] =
+            back <= call->node->capture_count ? call->inputs[call->input_count - back] : &own[i];
+    }
+    sard_status status = walk_graph(w, body, inputs, NULL, 0);
+    return status == SARD_OUT_OF_MEMORY ? status : SARD_OK;
+}
+
+static sard_status visit_subgraphs(walker *w, const op_call *call) {
+    const node *n = call->node;
+    for (int i = 0; node_subgraph(n, i); i++)
+        TRY(visit_subgraph(w, call, node_subgraph(n, i)));
+    for (int i = 0; i < n->output_count; i++)
+        *call->outputs[i] = general_facts(w, n->outputs[i]);
+    return SARD_OK;
+}
+
+/* Follows an If whose condition is known, and without `is_read` any other. Of other subgraphs'
  * results, only the types are known. */
 static sard_status pass_subgraphs(walker *w, const op_call *call, const tensor **known,
                                   double weight) {
     const node *n = call->node;
     bool is_if = strcmp(n->op_type, "If") == 0;
+    if (!is_if && w->listener)
+        return visit_subgraphs(w, call);
     bool is_decided = is_if && op_known(call, 0) && tensor_count(call->inputs[0]) == 1;
     if (is_if && !is_decided && !w->is_read)
         return pass_both_branches(w, call);
@@ -118,7 +157,7 @@ static sard_status pass_node(walker *w, const node *n, const tensor **known, dou
                     .outputs = outputs,
                     .input_count = n->input_count,
                     .output_count = n->output_count,
-                    .dims = &w->dims,
+                    .dims = w->dims,
                     .error = w->reason};
     w->result->node_count++;
     if (node_subgraph(n, 0))
@@ -131,6 +170,13 @@ static sard_status pass_node(walker *w, const node *n, const tensor **known, dou
     return op_infer_contents(&call, &w->memory);
 }
 
+static sard_status report(const walker *w, value *const *values, int count,
+                          const tensor *const *known) {
+    for (int i = 0; w->listener && i < count; i++)
+        TRY(w->listener(w->user, values[i], known[values[i]->id]));
+    return SARD_OK;
+}
+
 /* Each node that is passed adds `weight` to the progress. */
 static sard_status walk_graph(walker *w, const graph *g, const tensor *const *inputs,
                               const tensor **outputs, double weight) {
@@ -139,9 +185,11 @@ static sard_status walk_graph(walker *w, const graph *g, const tensor *const *in
         return fail_memory(NULL);
     for (int i = 0; i < g->input_count; i++)
         known[g->inputs[i]->id] = inputs[i];
+    TRY(report(w, g->inputs, g->input_count, known));
     for (const node *n = g->first; n; n = n->next) {
         double before = w->result->progress;
         TRY(pass_node(w, n, known, weight));
+        TRY(report(w, n->outputs, n->output_count, known));
         w->result->progress = before + weight;
     }
     for (int i = 0; i < g->results->input_count; i++) {
@@ -153,22 +201,37 @@ static sard_status walk_graph(walker *w, const graph *g, const tensor *const *in
     return SARD_OK;
 }
 
+static sard_status walk_module(walker *w, const module *unit, sard_error *error) {
+    int count = w->input_count = unit->main->input_count;
+    const tensor **pointers = arena_array(&w->memory, (size_t)count, sizeof(tensor *));
+    for (int i = 0; pointers && i < count; i++)
+        pointers[i] = &w->inputs[i];
+    sard_status status =
+        pointers ? walk_graph(w, unit->main, pointers, NULL, 1) : SARD_OUT_OF_MEMORY;
+    arena_destroy(&w->memory);
+    w->result->is_accepted = status == SARD_OK;
+    return status == SARD_OUT_OF_MEMORY ? fail_memory(error) : SARD_OK;
+}
+
 sard_status dry_run(const module *unit, const tensor *inputs, bool *is_read, dry_run_result *result,
                     sard_error *error) {
-    int count = unit->main->input_count;
-    walker w = {.inputs = inputs, .input_count = count, .is_read = is_read, .result = result};
-    w.dims.interned.memory = &w.memory;
+    dim_table dims = {0};
+    walker w = {.dims = &dims, .inputs = inputs, .is_read = is_read, .result = result};
+    dims.interned.memory = &w.memory;
     *result = (dry_run_result){0};
-    const tensor **pointers = arena_array(&w.memory, (size_t)count, sizeof(tensor *));
-    for (int i = 0; pointers && i < count; i++) {
-        pointers[i] = &inputs[i];
+    for (int i = 0; i < unit->main->input_count; i++)
         is_read[i] = false;
-    }
-    sard_status status =
-        pointers ? walk_graph(&w, unit->main, pointers, NULL, 1) : SARD_OUT_OF_MEMORY;
-    arena_destroy(&w.memory);
-    result->is_accepted = status == SARD_OK;
-    return status == SARD_OUT_OF_MEMORY ? fail_memory(error) : SARD_OK;
+    return walk_module(&w, unit, error);
+}
+
+sard_status dry_run_report(const module *unit, const tensor *inputs, dim_table *dims,
+                           dry_run_listener *listener, void *user, sard_error *error) {
+    walker w = {.dims = dims,
+                .inputs = inputs,
+                .result = &(dry_run_result){0},
+                .listener = listener,
+                .user = user};
+    return walk_module(&w, unit, error);
 }
 
 /* What follows a Loop is known only as far as it was for any inputs, which `general` says. */
@@ -187,16 +250,20 @@ static tensor known_shape(const tensor *found, const tensor *general) {
 sard_status dry_run_shapes(const module *unit, tensor *inputs, tensor *outputs, sard_error *error) {
     const graph *main = unit->main;
     int count = main->input_count, output_count = main->results->input_count;
-    walker w = {
-        .inputs = inputs, .input_count = count, .result = &(dry_run_result){0}, .reason = error};
-    w.dims.interned.memory = &w.memory;
+    dim_table dims = {0};
+    walker w = {.dims = &dims,
+                .inputs = inputs,
+                .input_count = count,
+                .result = &(dry_run_result){0},
+                .reason = error};
+    dims.interned.memory = &w.memory;
     const tensor **pointers =
         arena_array(&w.memory, (size_t)count + (size_t)output_count, sizeof(tensor *));
     for (int i = 0; pointers && i < count; i++) {
         pointers[i] = &inputs[i];
         for (int axis = 0; axis < inputs[i].rank; axis++)
             if (inputs[i].shape[axis] < 0)
-                inputs[i].shape[axis] = dim_fresh(&w.dims);
+                inputs[i].shape[axis] = dim_fresh(&dims);
     }
     sard_status status =
         pointers ? walk_graph(&w, main, pointers, pointers + count, 1) : SARD_OUT_OF_MEMORY;

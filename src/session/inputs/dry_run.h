@@ -22,4 +22,12 @@ sard_status dry_run(const module *unit, const tensor *inputs, bool *is_read, dry
  * `inputs`. */
 sard_status dry_run_shapes(const module *unit, tensor *inputs, tensor *outputs, sard_error *error);
 
+/* `facts` last only for the call. It may fail only with SARD_OUT_OF_MEMORY. */
+typedef sard_status dry_run_listener(void *user, const value *v, const tensor *facts);
+
+/* Tells `listener` the facts of each input and result of a node, in subgraphs too, until a
+ * shape rule refuses the sizes. Those of `inputs` may be symbols of `dims`. */
+sard_status dry_run_report(const module *unit, const tensor *inputs, dim_table *dims,
+                           dry_run_listener *listener, void *user, sard_error *error);
+
 #endif

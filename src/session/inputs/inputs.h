@@ -11,4 +11,7 @@ sard_status inputs_complete_missing(const module *unit, const sard_options *size
 /* After a failed run, adds to the message the two inputs whose sizes do not agree, if any. */
 void inputs_explain_mismatch(const module *unit, const tensor *const *inputs, sard_error *error);
 
+/* Exporters write such names for sizes that they do not know, and do not mean them to be equal. */
+bool axis_name_is_placeholder(const char *name);
+
 #endif

@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "ops/core/resolve.h"
 #include "session/inputs/dry_run.h"
+#include "session/inputs/inputs.h"
 
 #include <string.h>
 
@@ -36,11 +37,14 @@ static int64_t fixed_size(const sard_options *sizes, const char *name) {
     return -1;
 }
 
+bool axis_name_is_placeholder(const char *name) {
+    return strcmp(name, "?") == 0 || strcmp(name, "None") == 0 || strcmp(name, "-1") == 0;
+}
+
 static sard_status add_axis(completion *c, const sard_options *sizes, int input, int axis,
                             int64_t settled) {
     const char *name = c->unit->inputs[input].axis_names[axis];
-    /* Exporters write these for sizes that they do not know, and do not mean them to be equal. */
-    if (name && (strcmp(name, "?") == 0 || strcmp(name, "None") == 0 || strcmp(name, "-1") == 0))
+    if (name && axis_name_is_placeholder(name))
         name = NULL;
     variable *v = name ? find_variable(c, name, strlen(name)) : NULL, **end = &c->variables;
     if (!v) {

@@ -41,15 +41,7 @@ static sard_status fill_model(sard_model *model, void *user, sard_error *error) 
 static sard_status check_hint(const sard_model *model, const shape_hint *hint, sard_error *error) {
     size_t index;
     TRY(model_find_input(model, hint->input, &index, error));
-    const sard_port *port = sard_model_input(model, index);
-    bool fits = port->rank < 0 || port->rank == hint->rank;
-    for (int axis = 0; fits && axis < port->rank; axis++)
-        fits = port->shape[axis] < 0 || port->shape[axis] == hint->shape[axis];
-    if (!fits)
-        return fail(error, SARD_INVALID_ARGUMENT,
-                    "input '%s' cannot have the shape %s: the model fixes it as %s", port->name,
-                    SHAPE_OF(hint), SHAPE_OF(port));
-    return SARD_OK;
+    return hint_check(hint, sard_model_input(model, index), error);
 }
 
 sard_status model_load(const sard_source *source, const sard_options *options, sard_model **result,

@@ -4,6 +4,8 @@
 
 #include "graph/graph.h"
 
+#define UNSUPPORTED_REASON "Sard has no such operator"
+
 /* Calls `report` for each node of the graph and its subgraphs that Sard cannot run. */
 typedef void unsupported_function(void *user, const node *n);
 void find_unsupported(const graph *g, unsupported_function *report, void *user);

@@ -201,6 +201,21 @@ static void check_report(trial *t, sard_status status) {
             t->json);
 }
 
+static sard_status attempt_graphs(trial *t, sard_error *error) {
+    sard_graph *of_source = NULL, *of_context = NULL;
+    TRY(sard_context_create(t->model, &t->context, error));
+    sard_status status = sard_source_graph(&(sard_source){t->path}, NULL, NULL, &of_source, error);
+    if (status == SARD_OK)
+        status = sard_context_graph(t->context, NULL, &of_context, error);
+    for (size_t i = 0; status == SARD_OK && i < of_source->node_count; i++)
+        require(!of_source->nodes[i]->problem, "a false problem: %s", of_source->nodes[i]->problem);
+    for (size_t i = 0; status == SARD_OK && i < of_context->node_count; i++)
+        require(of_context->nodes[i]->step != NULL, "a node has no step");
+    sard_graph_release(of_source);
+    sard_graph_release(of_context);
+    return status;
+}
+
 static const struct action {
     const char *name;
     sard_status (*attempt)(trial *t, sard_error *error);
@@ -209,6 +224,7 @@ static const struct action {
     {"load", attempt_load, check_load},       {"run", attempt_run, check_run},
     {"build", attempt_build, check_build},    {"calibrate", attempt_calibrate, check_build},
     {"report", attempt_report, check_report}, {"pooled", attempt_pooled, check_pooled},
+    {"graphs", attempt_graphs, check_run},
 };
 
 static void clear_attempt(trial *t) {
