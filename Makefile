@@ -24,7 +24,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo install clean dev-environment test test-c test-sanitize test-python lint format
 .PHONY: docs fuzz test-cross test-cuda gpu-check bench test-models wheel test-install
-.PHONY: test-reliability test-endurance test-simde test-clients public-names
+.PHONY: test-reliability test-endurance test-simde test-clients test-browser public-names
 .NOTPARALLEL:
 
 all:
@@ -82,7 +82,12 @@ test-cross:
 test-python: dev-environment all
 	@cmake --build build --target picture_tool faulty_sard
 	$(PYTEST) tests --ignore=tests/models --ignore=tests/install --ignore=tests/cuda \
-	  --ignore=tests/reliability --ignore=tests/abi --ignore=tests/clients $(ARGS)
+	  --ignore=tests/reliability --ignore=tests/abi --ignore=tests/clients \
+	  --ignore=tests/browser $(ARGS)
+
+test-browser: dev-environment all
+	@scripts/system-packages.sh browser
+	$(PYTEST) tests/browser $(ARGS)
 
 # Its programs are built plainly, under ASan and UBSan, and under ThreadSanitizer.
 test-reliability: dev-environment

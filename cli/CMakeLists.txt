@@ -25,7 +25,16 @@ add_subdirectory(../server ../server)
 # Everything but main, so that tests and fuzzers can call the readers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
-add_library(sard_cli_parts STATIC ${sources})
+# The page of `sard inspect --html` is joined from its parts, and embedded.
+set(page_folder ${CMAKE_CURRENT_SOURCE_DIR}/inspect/page)
+file(GLOB page_parts CONFIGURE_DEPENDS ${page_folder}/web/*)
+add_custom_command(
+  OUTPUT page_template.c
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_template.html -P ${page_folder}/join.cmake
+  COMMAND ${CMAKE_COMMAND} -DINPUT=page_template.html -DOUTPUT=page_template.c -DNAME=page_template
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${page_parts} ${page_folder}/join.cmake ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+add_library(sard_cli_parts STATIC ${sources} page_template.c)
 target_include_directories(sard_cli_parts PUBLIC . PRIVATE ${WEBP_INCLUDE_DIR})
 target_link_libraries(sard_cli_parts PUBLIC sard_server JPEG::JPEG PNG::PNG TIFF::TIFF
                       ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY})

@@ -50,6 +50,9 @@ for group in "$@"; do
     models)
         need iproute2 command -v ip
         ;;
+    browser)
+        need chromium command -v chromium
+        ;;
     bench)
         need wrk command -v wrk
         ;;
