@@ -293,3 +293,22 @@ def test_deformable(seed):
         **attributes,
     )
     check_fast(model, feeds, "deform_conv", batched=["x", "offsets", "mask"], allow_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "groups", "operand"), [(2, 1, "gain"), (70, 2, "gain"), (2, 1, "c")]
+)
+def test_a_large_result_that_leaves_the_graph_is_written_row_major(inputs, groups, operand):
+    """Unless its epilogue has a whole result as an operand."""
+    model = parse_model(
+        f"""g (float[N,{inputs},L] x, float[N,150,599] c) => (y) {{
+            s = Conv<strides=[5], group={groups}>(x, w, b) r = Relu(s) y = Mul(r, {operand}) }}""",
+        {
+            "w": random_array([150, inputs // groups, 10], seed=1),
+            "b": random_array([150], seed=2),
+            "gain": random_array([150, 1], seed=3),
+        },
+    )
+    feeds = {"x": random_array([3, inputs, 3000]), "c": random_array([3, 150, 599])}
+    check_fast(model, feeds, "conv_indirect", batched=["x", "c"])
+    assert kernels_run(model, feeds)[-1] == ("transpose" if operand == "c" else "conv_indirect")

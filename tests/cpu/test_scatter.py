@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from support import node_model, random_array
-from support.fast import channels_last, check_fast
+from support import assert_same_bits, kernels_run, node_model, random_array, run_sard
+from support.fast import channels_last, check_fast, transposed_first
 
 
 @pytest.mark.parametrize("is_constant", [True, False])
@@ -49,3 +49,25 @@ def test_threads_share_one_short_signal():
     feeds = {"x": random_array([1, 20, 90]), "w": random_array([20, 1, 64], seed=1)}
     model = node_model("ConvTranspose", feeds, constants=["w"], strides=[16])
     check_fast(model, feeds, "conv_scatter")
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+@pytest.mark.parametrize(
+    ("x", "w", "attributes"),
+    [
+        ((2, 24, 70, 61), (24, 1, 2, 2), {"strides": [2, 2]}),
+        ((2, 37, 45, 13), (37, 3, 4, 4), {"strides": [2, 2], "pads": [1, 1, 1, 1]}),
+        ((2, 5, 700), (5, 4, 3), {"strides": [5], "dilations": [7]}),
+    ],
+)
+def test_a_row_major_input_to_few_channels_is_not_transposed(x, w, attributes, is_constant):
+    feeds = {"x": random_array(x), "w": random_array(w, seed=1), "bias": random_array(w[1:2])}
+    constants = ["w"] * is_constant
+    model = node_model("ConvTranspose", feeds, constants=constants, dynamic=True, **attributes)
+    check_fast(model, feeds, "conv_scatter", batched=["x"])
+    assert kernels_run(model, feeds)[0] == "conv_scatter"
+    assert_same_bits(
+        run_sard(*transposed_first(model, feeds, [0, *range(2, len(x)), 1])),
+        run_sard(model, feeds),
+        "layouts",
+    )

@@ -146,29 +146,6 @@ static sard_status run_block(const void *arguments, op_runtime *runtime, sard_er
     return SARD_OK;
 }
 
-static const epilogue *chain_of(const step *part) {
-    return &((const convolution_parameters *)part->parameters)->chain;
-}
-
-/* A result that exists only a band at a time needs an epilogue that varies only by channel. */
-static bool can_stay_in_bands(binder *b, const step *part) {
-    const epilogue *chain = chain_of(part);
-    bool can = epilogue_fitting_ops(b, part, chain, 1) == chain->count;
-    for (int i = 0; can && i < chain->count; i++) {
-        const tensor *operand = binder_peek(b, epilogue_operand(part, &chain->ops[i]));
-        can = !operand ||
-              tensor_count(operand) == (operand->rank < 3 ? 1 : operand->shape[operand->rank - 3]);
-    }
-    return can;
-}
-
-static bound_epilogue bind_band_epilogue(binder *b, const step *part) {
-    tensor layout = *binder_peek(b, part->nodes[0]->outputs[0]);
-    strides_channels_last(&layout, layout.strides);
-    return epilogue_bind_ops(b, part, chain_of(part), chain_of(part)->count,
-                             binder_read_dense(b, node_input(part->nodes[0], 2)), &layout, 1);
-}
-
 /* Shares of the rows each expand some lines of their neighbours too. Where those are many, and
  * nothing in the block mixes the channels again, the threads share the channels if that is even. */
 static bool share_channels(block_task *task, int threads) {
@@ -237,8 +214,8 @@ static sard_status block_bind(binder *b, const step *s) {
                        .group_size = binder_peek(b, middle->inputs[1])->shape[1]};
     TRY(conv_geometry_measure(b, middle, binder_peek(b, middle->inputs[1])->shape + 2,
                               &task.geometry));
-    bool fits = (!expands || can_stay_in_bands(b, &parts[EXPAND])) &&
-                (!projects || can_stay_in_bands(b, &parts[DEPTHWISE]));
+    bool fits = (!expands || varies_only_by_channel(b, &parts[EXPAND])) &&
+                (!projects || varies_only_by_channel(b, &parts[DEPTHWISE]));
     if (!fits || !choose_bands(&task, expands, projects, binder_threads(b))) {
         decline_fusion(s->kind->name, middle,
                        fits ? "bands of rows do not pay for this image, window and thread count"
@@ -259,7 +236,7 @@ static sard_status block_bind(binder *b, const step *s) {
         if (&parts[i] == last)
             task.y = convolution_bind_epilogue(b, last, &task.epilogues[i], &fused_nodes);
         else
-            task.epilogues[i] = bind_band_epilogue(b, &parts[i]);
+            task.epilogues[i] = convolution_bind_band_epilogue(b, &parts[i]);
     }
     task.input_channels = task.x->shape[1];
     task.output_channels = binder_peek(b, last->nodes[0]->outputs[0])->shape[1];

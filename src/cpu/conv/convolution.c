@@ -61,6 +61,29 @@ const tensor *convolution_bind_epilogue(binder *b, const step *s, bound_epilogue
                          1, result, fused_nodes);
 }
 
+static const epilogue *chain_of(const step *s) {
+    return &((const convolution_parameters *)s->parameters)->chain;
+}
+
+bool varies_only_by_channel(binder *b, const step *s) {
+    const epilogue *chain = chain_of(s);
+    int axes = binder_peek(b, s->nodes[0]->outputs[0])->rank - 1; /* from the channels on */
+    bool can = epilogue_fitting_ops(b, s, chain, 1) == chain->count;
+    for (int i = 0; can && i < chain->count; i++) {
+        const tensor *operand = binder_peek(b, epilogue_operand(s, &chain->ops[i]));
+        can = !operand || tensor_count(operand) ==
+                              (operand->rank < axes ? 1 : operand->shape[operand->rank - axes]);
+    }
+    return can;
+}
+
+bound_epilogue convolution_bind_band_epilogue(binder *b, const step *s) {
+    tensor layout = *binder_peek(b, s->nodes[0]->outputs[0]);
+    strides_channels_last(&layout, layout.strides);
+    return epilogue_bind_ops(b, s, chain_of(s), chain_of(s)->count,
+                             binder_read_dense(b, node_input(s->nodes[0], 2)), &layout, 1);
+}
+
 double convolution_flops(const tensor *y, const tensor *weights) {
     return 2 * (double)tensor_count(y) * (double)tensor_span(weights, 1, weights->rank);
 }

@@ -48,6 +48,11 @@ sard_status pack_filters(preparer *p, const node *n, int32_t *number);
 const tensor *convolution_bind_epilogue(binder *b, const step *s, bound_epilogue *result,
                                         int *fused_nodes);
 
+/* A result that exists channels-last only a band at a time needs an epilogue that varies only by
+ * channel. The second function binds such an epilogue whole, and does not write the result. */
+bool varies_only_by_channel(binder *b, const step *s);
+bound_epilogue convolution_bind_band_epilogue(binder *b, const step *s);
+
 /* The mean that is the first reader of a convolution's result, if it is free, or NULL. */
 node *squeeze_of(const preparer *p, const value *image);
 

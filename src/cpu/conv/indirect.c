@@ -2,12 +2,15 @@
  * read in place through a table of pointers, one for each kernel position. */
 #include "cpu/conv/convolution.h"
 #include "cpu/matmul/gemm.h"
+#include "cpu/movement/copy_kernels.h"
+#include "cpu/movement/layout.h"
 #include "cpu/steps.h"
 
 #include <string.h>
 
 /* With fewer channels, a row of the kernel is read as one run, from a padded copy of the input. */
 #define FEW_CHANNELS 16
+#define LEAST_TRANSPOSED_PLANE 64 /* pixels */
 
 typedef struct conv_task {
     const provider *cpu;
@@ -20,6 +23,7 @@ typedef struct conv_task {
     const int64_t *tap_offsets; /* from a patch's first element; NULL when no table is needed */
     const float *zeros;
     const tensor *tables; /* one for each worker */
+    const tensor *strips; /* after each table; NULL unless the result is row-major */
     gemm_split split;
     bound_epilogue epilogue;
 } conv_task;
@@ -71,6 +75,34 @@ static void fill_table(const conv_task *task, const float *x, const gemm_block *
     }
 }
 
+static size_t table_bytes(const conv_task *task) {
+    return (size_t)round_up(task->taps * task->split.piece_rows * (int64_t)sizeof(float *), 64);
+}
+
+/* Computes a panel at a time, and transposes it into the result while it is in cache. */
+static void multiply_into_planes(const conv_task *task, gemm_block block, int worker) {
+    float *strip = (float *)((char *)worker_memory(task->strips, worker) + table_bytes(task));
+    const struct gemm_kernels *kernels = KERNELS(gemm, task->cpu);
+    int64_t channels = task->y->shape[1], plane = tensor_span(task->y, 2, task->y->rank);
+    block.c = strip;
+    block.c_stride = kernels->panel;
+    block.is_cold = false;
+    for (int64_t end = block.column + block.columns; block.column < end;) {
+        block.columns = min_i64(kernels->panel, end - block.column);
+        kernels->multiply(&block);
+        for (int64_t done = 0, count; done < block.rows; done += count) {
+            int64_t sample = (block.row + done) / plane, pixel = (block.row + done) % plane;
+            count = min_i64(block.rows - done, plane - pixel);
+            KERNELS(copy, task->cpu)
+                ->transpose(
+                    (float *)task->y->data + (sample * channels + block.column) * plane + pixel,
+                    plane, strip + done * block.c_stride, block.c_stride, count, block.columns);
+        }
+        block.column += block.columns;
+        block.b += block.columns * block.taps * block.depth;
+    }
+}
+
 static void convolve_piece(const void *arguments, int64_t index, int worker) {
     const conv_task *task = arguments;
     gemm_block block = {.taps = task->taps,
@@ -93,7 +125,10 @@ static void convolve_piece(const void *arguments, int64_t index, int worker) {
     block.b = packed + group * task->group_size + block.column * block.taps * block.depth;
     block.column += group * task->group_outputs;
     block.c = (float *)task->y->data + block.row * block.c_stride + block.column;
-    gemm_multiply(task->cpu, block);
+    if (task->strips)
+        multiply_into_planes(task, block, worker);
+    else
+        gemm_multiply(task->cpu, block);
 }
 
 static int64_t packed_group_size(const provider *cpu, const tensor *weights, int64_t groups) {
@@ -175,8 +210,7 @@ static void plan_tables(binder *b, conv_task *task) {
     int64_t *offsets = binder_allocate(b, (size_t)task->taps, sizeof *offsets);
     task->tap_offsets = offsets;
     task->zeros = binder_allocate(b, (size_t)task->depth, sizeof(float));
-    task->tables =
-        binder_worker_space(b, (size_t)(task->taps * task->split.piece_rows) * sizeof(float *));
+    task->tables = binder_worker_space(b, table_bytes(task));
     for (int64_t tap = 0; offsets && tap < task->taps; tap++) {
         uint64_t line = (uint64_t)(tap / g->width.kernel), height = (uint64_t)g->height.kernel;
         line = line / height * (uint64_t)g->depth.dilation * (uint64_t)g->height.input +
@@ -185,6 +219,25 @@ static void plan_tables(binder *b, conv_task *task) {
                                   (uint64_t)(tap % g->width.kernel * g->width.dilation)) *
                                  (uint64_t)g->channels);
     }
+}
+
+/* A large result that leaves the graph is written row-major at once, which saves a pass through
+ * memory. A residual would have to lie as the strips do. Returns how many nodes are fused. */
+static int bind_result(binder *b, const step *s, conv_task *task) {
+    const value *result = step_last_node(s)->outputs[0];
+    int fused_nodes = s->node_count;
+    const tensor *sums = binder_peek(b, s->nodes[0]->outputs[0]);
+    if (!task->split.is_cold || task->group_outputs < FEW_CHANNELS ||
+        tensor_span(sums, 2, sums->rank) < LEAST_TRANSPOSED_PLANE || !is_only_output(result) ||
+        !varies_only_by_channel(b, s)) {
+        task->y = convolution_bind_epilogue(b, s, &task->epilogue, &fused_nodes);
+        return fused_nodes;
+    }
+    task->epilogue = convolution_bind_band_epilogue(b, s);
+    task->y = binder_write(b, result, NULL);
+    int64_t floats = task->split.piece_rows * KERNELS(gemm, s->provider)->panel;
+    task->strips = binder_worker_space(b, table_bytes(task) + (size_t)floats * sizeof(float));
+    return fused_nodes;
 }
 
 static sard_status conv_bind(binder *b, const step *s) {
@@ -211,10 +264,10 @@ static sard_status conv_bind(binder *b, const step *s) {
     else
         task.x = read_channels_last(b, n->inputs[0]);
 
-    int fused_nodes;
-    task.y = convolution_bind_epilogue(b, s, &task.epilogue, &fused_nodes);
-    task.split = gemm_split_work(s->provider, task.groups, tensor_count(task.y) / weights->shape[0],
-                                 task.group_outputs, task.taps * task.depth, binder_threads(b));
+    int64_t pixels = tensor_count(binder_peek(b, n->outputs[0])) / weights->shape[0];
+    task.split = gemm_split_work(s->provider, task.groups, pixels, task.group_outputs,
+                                 task.taps * task.depth, binder_threads(b));
+    int fused_nodes = bind_result(b, s, &task);
     if (!reads_each_pixel(g))
         plan_tables(b, &task);
     binder_emit(b, task.tap_offsets ? "conv_indirect" : "conv_pointwise", run_convolution, &task,

@@ -3,8 +3,12 @@
  * output, and a slab of one group's channels.
  *
  * A Conv of stride 1 is the same with its kernel reversed. With very few output channels it is
- * faster that way, because the kernel's positions fill the vectors that the channels cannot. */
+ * faster that way, because the kernel's positions fill the vectors that the channels cannot.
+ *
+ * A row-major input to very few channels is not transposed. The pixels then fill the vectors, and
+ * each column of the matmul becomes a plane. The sums are the same. */
 #include "base/walk.h"
+#include "cpu/attention/few_queries_kernels.h"
 #include "cpu/conv/convolution.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/steps.h"
@@ -16,7 +20,9 @@ enum {
     SLAB_COLUMNS = 256, /* of the matmul, where slabs of 16 channels allow */
     BAND_PIXELS = 96,   /* of the input, at least */
     BAND_FLOATS = 16384,
-    FEW_CHANNELS = 4
+    FEW_CHANNELS = 4,
+    MOST_PLANES = 64,
+    CACHED_PIXELS = 128 /* of each plane, which the kernel reads again for every few columns */
 };
 
 /* Each slab is packed as a matrix of inputs by (position, channel). */
@@ -31,6 +37,7 @@ typedef struct scatter_task {
     const tensor *x, *y, *bias, *products;
     const tensor *weights, *repacked; /* for weights that are not constant */
     const float *packed;
+    const tensor *filters; /* for a row-major input, the one slab transposed; else NULL */
     slab_layout slabs;
     window window;
     int64_t band_lines, bands, product_size; /* a line is one position on the first spatial axis */
@@ -73,19 +80,24 @@ static void pack_slabs(const provider *cpu, const slab_layout *slabs, const floa
     }
 }
 
+/* Where the products of a piece lie, in floats. */
+typedef struct product_strides {
+    int64_t pixel, column;
+} product_strides;
+
 static void add_run(const provider *cpu, float *y, int64_t y_stride, const float *x,
-                    int64_t x_stride, int64_t count, int64_t width) {
+                    product_strides strides, int64_t count, int64_t width) {
     if (width > FEW_CHANNELS) {
         KERNELS(elementwise, cpu)
             ->apply(&(epilogue_op){.code = EPILOGUE_ADD},
                     (tile_operand){.data = y, .stride = y_stride, .step = 1},
-                    (tile_operand){.data = x, .stride = x_stride, .step = 1}, y, y_stride, count,
-                    width);
+                    (tile_operand){.data = x, .stride = strides.pixel, .step = 1}, y, y_stride,
+                    count, width);
         return;
     }
     for (int64_t channel = 0; channel < width; channel++)
         for (int64_t i = 0; i < count; i++)
-            y[i * y_stride + channel] += x[i * x_stride + channel];
+            y[i * y_stride + channel] += x[i * strides.pixel + channel * strides.column];
 }
 
 static void start_with_bias(float *y, int64_t stride, const float *bias, int64_t pixels,
@@ -119,6 +131,38 @@ static int64_t product_columns(const scatter_task *task, int64_t width) {
     return round_up(task->slabs.taps * width, KERNELS(gemm, task->cpu)->lanes);
 }
 
+static const float *packed_slabs(const scatter_task *task) {
+    return task->packed ? task->packed : task->repacked->data;
+}
+
+static void unpack_filters(const scatter_task *task) {
+    int64_t panel = KERNELS(gemm, task->cpu)->panel, inputs = task->slabs.inputs;
+    int64_t padded = product_columns(task, task->slabs.width);
+    for (int64_t n = 0; n < task->slabs.taps * task->slabs.width; n++) {
+        int64_t first = n - n % panel;
+        copy_strided((float *)task->filters->data + n * inputs, 1,
+                     packed_slabs(task) + first * inputs + n % panel,
+                     min_i64(panel, padded - first), inputs, sizeof(float));
+    }
+}
+
+/* Uses attention's kernel, with the input's planes as the values. `x` is in the first plane. */
+static void multiply_planes(const scatter_task *task, const float *x, int64_t pixels,
+                            float *products) {
+    few_queries job = {
+        .rows = task->slabs.taps * task->slabs.width,
+        .count = task->slabs.inputs,
+        .values = {.type = SARD_FLOAT32,
+                   .byte_stride = tensor_span(task->x, 2, task->x->rank) * (int64_t)sizeof *x},
+        .scores = task->filters->data,
+        .score_stride = task->slabs.inputs};
+    for (int64_t first = 0; first < pixels; first += CACHED_PIXELS) {
+        job.values.data = (const char *)(x + first);
+        job.values.size = min_i64(CACHED_PIXELS, pixels - first);
+        KERNELS(few_queries, task->cpu)->mix(&job, products + first, pixels);
+    }
+}
+
 static void scatter_piece(const void *arguments, int64_t index, int worker) {
     const scatter_task *task = arguments;
     const slab_layout *slabs = &task->slabs;
@@ -141,22 +185,28 @@ static void scatter_piece(const void *arguments, int64_t index, int worker) {
                         .taps = 1,
                         .depth = slabs->inputs,
                         .a_stride = x->shape[1],
-                        .b = (task->packed ? task->packed : task->repacked->data),
+                        .b = packed_slabs(task) + slab * slabs->size,
                         .c = (float *)task->products->data + worker * task->product_size,
                         .c_stride = columns};
     if (block.rows == 0)
         return;
-    block.a = (float *)x->data + (sample * x->shape[2] + x_first) * x_line * x->shape[1] +
-              group * slabs->inputs;
-    block.b += slab * slabs->size;
-    KERNELS(gemm, task->cpu)->multiply(&block);
+    const float *image = (float *)x->data + sample * tensor_span(x, 1, x->rank);
+    product_strides strides = {.pixel = columns, .column = 1};
+    if (task->filters) {
+        multiply_planes(task, image + x_first * x_line, block.rows, block.c);
+        strides = (product_strides){.pixel = 1, .column = block.rows};
+    } else {
+        block.a = image + x_first * x_line * x->shape[1] + group * slabs->inputs;
+        KERNELS(gemm, task->cpu)->multiply(&block);
+    }
     for (int64_t tap = 0; tap < slabs->taps && !task_should_stop(task->pool, worker); tap++) {
         for (int64_t row = 0; row < block.rows / w.axes[w.rank - 1].input; row++) {
             scatter_run run = scatter_row(&w, tap, row);
             if (run.count > 0)
                 add_run(task->cpu, out + run.to * y->shape[1],
                         (run.count > 1 ? run.to_step : 0) * y->shape[1],
-                        block.c + run.from * columns + tap * width, columns, run.count, width);
+                        block.c + run.from * strides.pixel + tap * width * strides.column, strides,
+                        run.count, width);
         }
     }
 }
@@ -168,6 +218,8 @@ static sard_status run_scatter(const void *arguments, op_runtime *runtime, sard_
     if (task.repacked)
         pack_slabs(task.cpu, &task.slabs, task.weights->data, task.repacked->data,
                    (float *)task.repacked->data + packed_size(&task.slabs, false));
+    if (task.filters)
+        unpack_filters(&task);
     parallel_for(runtime->pool,
                  task.y->shape[0] * task.bands * task.slabs.groups * task.slabs.count,
                  scatter_piece, &task);
@@ -203,14 +255,24 @@ static sard_status measure(binder *b, const node *n, window *w) {
     return SARD_OK;
 }
 
+static bool suits_planes(const slab_layout *slabs, const tensor *x) {
+    return slabs->groups == 1 && slabs->outputs <= FEW_CHANNELS &&
+           slabs->taps * slabs->outputs <= MOST_PLANES && tensor_is_dense(x) &&
+           tensor_span(x, 2, x->rank) >= BAND_PIXELS;
+}
+
 static sard_status scatter_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
     const tensor *weights = binder_peek(b, n->inputs[1]);
     if (tensor_count(weights) == 0)
         return binder_bind_plain(b, n);
-    scatter_task task = {.cpu = s->provider,
-                         .x = read_channels_last(b, n->inputs[0]),
-                         .slabs = lay_out_slabs(s->provider, n, weights)};
+    scatter_task task = {.cpu = s->provider, .slabs = lay_out_slabs(s->provider, n, weights)};
+    if (suits_planes(&task.slabs, binder_peek(b, n->inputs[0]))) {
+        task.x = binder_read_dense(b, n->inputs[0]);
+        task.filters = binder_scratch(b, SARD_FLOAT32, tensor_count(weights));
+    } else {
+        task.x = read_channels_last(b, n->inputs[0]);
+    }
     TRY(measure(b, n, &task.window));
     if (s->parameters) {
         task.packed = binder_weights(b, *(const int32_t *)s->parameters);
