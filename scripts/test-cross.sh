@@ -25,5 +25,5 @@ cmake -S . -B build-cross --log-level=WARNING -DSARD_WERROR=ON -DSARD_TESTS=ON \
     -DCMAKE_CROSSCOMPILING_EMULATOR='qemu-aarch64;-cpu;neoverse-n1;-L;/usr/aarch64-linux-gnu'
 cmake --build build-cross --target c_tests
 ctest --test-dir build-cross --output-on-failure --no-tests=error
-# That processor lacks i8mm, so the integer kernels are tested again on one that has it.
+# That processor lacks i8mm and bf16, so their kernels are tested on one that has them.
 qemu-aarch64 -cpu max,sve=off,pauth=off -L /usr/aarch64-linux-gnu build-cross/tests/precision_test

@@ -22,14 +22,14 @@ static cpu_provider providers[] = {
     {.base = BASE,
      .isa_name = "avx512",
      .needs = FEATURE_AVX2 | FEATURE_AVX512,
-     .allows = FEATURE_AVX512_VNNI},
+     .allows = FEATURE_AVX512_VNNI | FEATURE_AVX512_BF16},
     {.base = BASE, .isa_name = "avx_vnni", .needs = FEATURE_AVX2 | FEATURE_AVX_VNNI},
     {.base = BASE, .isa_name = "avx2", .needs = FEATURE_AVX2},
 #elif defined(HAVE_VECTORS) && defined(__aarch64__)
     {.base = BASE,
      .isa_name = "neon",
      .needs = FEATURE_NEON,
-     .allows = FEATURE_NEON_DOT | FEATURE_NEON_I8MM},
+     .allows = FEATURE_NEON_DOT | FEATURE_NEON_I8MM | FEATURE_NEON_BF16},
 #endif
     {.base = BASE, .isa_name = "portable"},
 };
@@ -38,7 +38,7 @@ sard_status cpu_provider_open(const provider **result, sard_error *error) {
     const char *cap = environment_text("SARD_ISA");
     unsigned features = machine_features();
 #ifdef EMULATES_AVX512
-    features |= FEATURE_AVX512 | FEATURE_AVX512_VNNI | FEATURE_AVX_VNNI;
+    features |= FEATURE_AVX512 | FEATURE_AVX512_VNNI | FEATURE_AVX512_BF16 | FEATURE_AVX_VNNI;
 #endif
     bool is_allowed = !cap;
     for (cpu_provider *cpu = providers; cpu < providers + COUNT_OF(providers); cpu++) {

@@ -9,4 +9,7 @@ sard_status cpu_provider_open(const provider **result, sard_error *error);
 
 const char *cpu_isa_name(const provider *cpu);
 
+/* Whether matmuls with bfloat16 weights round their inputs to that type in this model. */
+bool cpu_rounds_to_bfloat16(const provider *cpu, const module *unit);
+
 #endif

@@ -13,12 +13,17 @@ instruction_set(avx512 PROCESSOR x86_64 VECTORS avx512 NEEDS FEATURE_AVX2 FEATUR
 instruction_set(avx512_vnni PROCESSOR x86_64 VECTORS avx512
                 NEEDS FEATURE_AVX2 FEATURE_AVX512 FEATURE_AVX512_VNNI
                 FLAGS ${avx512_flags} -mavx512vnni)
+instruction_set(avx512_bf16 PROCESSOR x86_64 VECTORS avx512
+                NEEDS FEATURE_AVX2 FEATURE_AVX512 FEATURE_AVX512_BF16
+                FLAGS ${avx512_flags} -mavx512bf16)
 instruction_set(neon PROCESSOR aarch64 VECTORS neon NEEDS FEATURE_NEON)
 instruction_set(neon_dot PROCESSOR aarch64 VECTORS neon NEEDS FEATURE_NEON FEATURE_NEON_DOT
                 FLAGS -march=armv8.2-a+dotprod)
 instruction_set(neon_i8mm PROCESSOR aarch64 VECTORS neon
                 NEEDS FEATURE_NEON FEATURE_NEON_DOT FEATURE_NEON_I8MM
                 FLAGS -march=armv8.2-a+dotprod+i8mm)
+instruction_set(neon_bf16 PROCESSOR aarch64 VECTORS neon NEEDS FEATURE_NEON FEATURE_NEON_BF16
+                FLAGS -march=armv8.2-a+bf16)
 
 # A family lists its variants best first, and ends with the portable one. FOLDER/NAME stands for
 # FOLDER/NAME_kernels.c. The kernels of one family share a tile and a packing, so they always come
@@ -32,6 +37,7 @@ kernel_family(quantized/nbits/nbits VARIANTS avx512_vnni avx_vnni avx2 neon_dot 
 kernel_family(quantized/quantize VARIANTS avx512 avx2 neon portable)
 kernel_family(quantized/scaling/scaling VARIANTS avx512 avx2 neon portable)
 kernel_family(matmul/float64 VARIANTS avx512 avx2 neon portable)
+kernel_family(matmul/bfloat16 VARIANTS avx512_bf16 neon_bf16 portable)
 kernel_family(conv/grouped VARIANTS avx512 avx2 neon portable)
 kernel_family(conv/planar VARIANTS avx512 avx2 neon portable)
 kernel_family(elementwise/elementwise VARIANTS avx512 avx2 neon portable)
@@ -42,6 +48,7 @@ kernel_family(elementwise/cast VARIANTS avx512 avx2 neon portable)
 kernel_family(reduce/wide VARIANTS avx512 avx2 neon portable)
 kernel_family(reduce/reduction reduce/normalize VARIANTS avx512 avx2 neon portable)
 kernel_family(recurrent/linear_attention VARIANTS avx512 avx2 neon portable)
+kernel_family(recurrent/byte_gates VARIANTS avx2 neon portable)
 kernel_family(image/pool VARIANTS avx512 avx2 neon portable)
 kernel_family(image/resize VARIANTS avx512 avx2 neon portable)
 kernel_family(movement/copy VARIANTS avx512 avx2 neon portable)

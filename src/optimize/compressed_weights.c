@@ -2,6 +2,7 @@
  * widens them moves as late as it can: next to a matmul that can read them compressed, or after a
  * Gather, so that only the gathered rows are widened. */
 #include "ops/quantized/compressed_weight.h"
+#include "ops/recurrent/recurrent.h"
 #include "optimize/rewrite.h"
 
 /* A smaller matrix stays in cache, where widening it on every run gains nothing. */
@@ -36,6 +37,8 @@ static bool is_large_constant(const compressed_weight *weight) {
 }
 
 bool stays_compressed(const node *n) {
+    if (dequantizes_state_weights(n))
+        return tensor_count(&n->inputs[0]->facts) >= LEAST_COMPRESSED_WEIGHTS;
     compressed_weight weight;
     if (!compressed_weight_describe(n, &weight) || !is_large_constant(&weight) ||
         n->outputs[0]->use_count > MOST_READERS)
@@ -50,6 +53,11 @@ bool stays_compressed(const node *n) {
             return false;
     }
     return matmuls <= 1;
+}
+
+/* Only the CPU multiplies an LSTM's state by bytes. */
+sard_status fold_state_weights(rewriter *r, node *n) {
+    return dequantizes_state_weights(n) ? fold_constants(r, n) : SARD_OK;
 }
 
 static value *transposed(builder *b, value *v) {

@@ -37,6 +37,7 @@ static const rewrite narrowings[] = {
 };
 
 static const rewrite device_fusions[] = {
+    REWRITE(fold_state_weights),
     REWRITE(merge_sibling_matmuls),
     {0},
 };

@@ -52,6 +52,7 @@ rewrite_function skip_requantization, delay_dequantization;                 /* i
 rewrite_function keep_weights_narrow;                                       /* mixed_precision.c */
 rewrite_function merge_sibling_matmuls;                                     /* siblings.c */
 rewrite_function transpose_compressed, gather_compressed; /* compressed_weights.c */
+rewrite_function fold_state_weights;                      /* compressed_weights.c */
 
 /* Whether the node converts large half or quantized weights to a wider type, and its readers can
  * take the weights unconverted. Such a node is not folded. In compressed_weights.c. */

@@ -1,6 +1,7 @@
 #include "quantize/quantize.h"
 
 #include "base/log.h"
+#include "ops/quantized/compressed_weight.h"
 #include "quantize/trial.h"
 #include "quantize/widen.h"
 
@@ -57,7 +58,7 @@ static sard_status convert(module *unit, const conversion *job, calibration *see
     log_refusals(list);
     if (count == 0)
         log_message(SARD_LOG_WARNING, "the model has no float32 weights that can be converted");
-    return SARD_OK;
+    return job->wanted == PRECISION_BF16 ? record_conversion_to_bfloat16(unit, error) : SARD_OK;
 }
 
 sard_status quantize_module(module *unit, const conversion *job, sard_error *error) {

@@ -2,7 +2,12 @@
  * tile. */
 #include "against_plain.h"
 #include "base/minifloat.h"
+#include "cpu/cpu.h"
+#include "cpu/matmul/bfloat16_kernels.h"
+#include "ops/quantized/compressed_weight.h"
 #include "testing.h"
+
+#include <stdlib.h>
 
 /* Spread over the whole range of an integer type of at most 8 bits. */
 static value *random_codes(builder *b, sard_type type, int rank, const int64_t *shape) {
@@ -111,6 +116,73 @@ static void narrow_weights(void **state) {
     }
 }
 
+typedef struct bfloat16_case {
+    int64_t depth, columns;
+    bool flips, is_asked_for;
+} bfloat16_case;
+
+static int rounding_kernels; /* how many graphs were left to them */
+
+/* Unless the kernel is to round the input, the graph does, so every path multiplies the same
+ * numbers. A kernel that failed to round would be far from the plain result. */
+static value *make_bfloat16_product(builder *b, value *x, const void *settings) {
+    const bfloat16_case *c = settings;
+    if (c->is_asked_for)
+        assert_int_equal(record_conversion_to_bfloat16(b->owner->module, NULL), SARD_OK);
+    int64_t shape[2] = {c->depth, c->depth};
+    shape[!c->flips] = c->columns;
+    value *rounded = cast(b, cast(b, x, SARD_BFLOAT16), SARD_FLOAT32);
+    const provider *cpu;
+    bool rounds = getenv("SARD_ISA") && cpu_provider_open(&cpu, NULL) == SARD_OK &&
+                  cpu_rounds_to_bfloat16(cpu, b->owner->module);
+    rounding_kernels += rounds;
+    value *weights = cast(b, random_codes(b, SARD_BFLOAT16, 2, shape), SARD_FLOAT32);
+    value *y = build(b, &op_gemm,
+                     VALUES(rounds ? x : rounded, weights, random_constant(b, 1, &c->columns)),
+                     WITH(SET_INT("transB", c->flips)));
+    return BUILD(b, op_abs, c->depth == c->columns ? BUILD(b, op_add, y, x) : y);
+}
+
+static void bfloat16_products(void **state) {
+    (void)state;
+    static const bfloat16_case cases[] = {
+        {1, 1, false, true}, {75, 75, true, true}, {38, 147, false, true}, {300, 200, false, true}};
+    for (const bfloat16_case *c = cases; c < cases + COUNT_OF(cases); c++)
+        for (int64_t rows = 1; rows <= 23; rows = 2 * rows + 3)
+            assert_like_plain(make_bfloat16_product, c, 2, (int64_t[]){rows, c->depth},
+                              "gemm_bfloat16|gemm_weight_only|gemm_widened");
+    const provider *best;
+    assert_int_equal(cpu_provider_open(&best, NULL), SARD_OK);
+    print_message("%d graphs took bfloat16 products\n", rounding_kernels);
+    assert_int_equal(rounding_kernels > 0, KERNELS(bfloat16, best)->multiply != NULL);
+    assert_like_plain(make_bfloat16_product, &(bfloat16_case){.depth = 40, .columns = 9}, 2,
+                      (int64_t[]){1, 40}, "gemm_weight_only");
+}
+
+/* One step of an LSTM from a given state, with R as DynamicQuantizeLSTM's expansion gives it. */
+static value *make_byte_lstm(builder *b, value *x, const void *settings) {
+    sard_type type = *(const sard_type *)settings;
+    int64_t size = x->facts.shape[2], numbers[] = {1, 4 * size, 1}, shape[] = {1, 4 * size, size};
+    value *scales = random_constant(b, 3, numbers);
+    for (int64_t i = 0; i < 4 * size; i++)
+        ((float *)scales->facts.data)[i] /= 2048;
+    value *r =
+        build(b, &op_dequantize_linear,
+              VALUES(random_codes(b, type, 3, shape), scales, random_codes(b, type, 3, numbers)),
+              WITH(SET_INT("axis", 2), SET_INT("block_size", size)));
+    return build(b, &op_lstm,
+                 VALUES(x, random_constant(b, 3, shape), r,
+                        random_constant(b, 2, (int64_t[]){1, 8 * size}), NULL, x),
+                 WITH(SET_INT("hidden_size", size)));
+}
+
+static void byte_gates(void **state) {
+    (void)state;
+    static const sard_type types[] = {SARD_INT8, SARD_UINT8};
+    for (const sard_type *type = types; type < types + COUNT_OF(types); type++)
+        assert_like_plain(make_byte_lstm, type, 3, (int64_t[]){1, 3, 37}, "recurrent_bytes");
+}
+
 /* Each block of the input holds whole numbers up to 127, so rounding it to 8 bits changes nothing.
  */
 static value *whole_numbers(builder *b, value *x) {
@@ -178,7 +250,8 @@ static void rotary_embedding(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(integer_convolutions), cmocka_unit_test(integer_products),
-        cmocka_unit_test(narrow_weights), cmocka_unit_test(nbits_in_integers),
+        cmocka_unit_test(narrow_weights),       cmocka_unit_test(nbits_in_integers),
+        cmocka_unit_test(bfloat16_products),    cmocka_unit_test(byte_gates),
         cmocka_unit_test(rotary_embedding)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -73,3 +73,40 @@ def test_a_length_beyond_the_input_is_refused():
     model, feeds = recurrent("GRU", (5, 3, 9, 21))
     with pytest.raises(RuntimeError, match=r"GRU.*sequence_lens holds 6"):
         run_sard(model, feeds | {"lengths": np.int32([1, 6, 2])})
+
+
+def quantized_lstm(dtype, batch, hidden, directions):
+    draw, gates = np.random.default_rng(0), (directions, 4 * hidden)
+    feeds = {"x": random_array([3, batch, 5])}
+    for name, depth in [("w", 5), ("r", hidden)]:
+        feeds[name] = draw.integers(0, 256, (directions, depth, gates[1]), np.uint8).view(dtype)
+    feeds["bias"] = random_array([directions, 8 * hidden], seed=1)
+    feeds["lengths"] = 3 - np.arange(batch, dtype=np.int32) % 4
+    feeds |= {"h": random_array([directions, batch, hidden], seed=2), "c": None, "peepholes": None}
+    for name, shape in [("w", gates[:1]), ("r", gates)]:
+        feeds[f"{name}_scale"] = draw.uniform(1e-4, 3e-4, shape).astype(np.float32)
+        feeds[f"{name}_zero"] = (draw.integers(-9, 9, shape) + 128 * (dtype == np.uint8)).astype(
+            dtype
+        )
+    constants = [name for name in feeds if name[0] in "wr"]
+    direction = "bidirectional" if directions == 2 else "forward"
+    settings = {"outputs": 3, "hidden_size": hidden, "direction": direction}
+    model = node_model(
+        "DynamicQuantizeLSTM", feeds, constants=constants, domain="com.microsoft", **settings
+    )
+    return model, feeds
+
+
+@pytest.mark.parametrize(
+    ("dtype", "batch", "hidden", "directions"), [(np.int8, 5, 67, 2), (np.uint8, 1, 531, 1)]
+)
+def test_a_quantized_lstm_keeps_its_state_weights_in_bytes(dtype, batch, hidden, directions):
+    check_fast(*quantized_lstm(dtype, batch, hidden, directions), "recurrent_bytes")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_state_that_is_not_finite_spoils_only_its_sample_of_a_quantized_lstm(value):
+    model, feeds = quantized_lstm(np.int8, 2, 67, 1)
+    feeds["h"][0, 0, 66], feeds["h"][0, 1] = value, 0
+    y, *_ = run_sard(model, feeds)
+    assert np.isnan(y).mean(axis=(0, 1, 3)).tolist() == [1, 0]

@@ -346,3 +346,14 @@ def test_reductions_and_scatters_of_shapes_stay_on_the_host():
         y = Neg(flat) }"""
     constants = {"zero": np.int64(0), "first": ints(0), "last": ints(1), "one": ints(1)}
     check_gpu(parse_model(text, constants), {"x": random_array((3, 50))}, ["elementwise"])
+
+
+def test_a_quantized_lstm_with_large_weights_stays_on_the_device():
+    codes = np.random.default_rng(0).integers(-128, 128, (1, 69, 256), np.int8)
+    feeds = {"x": random_array([3, 2, 5]), "w": codes[:, :5], "r": codes[:, 5:]}
+    feeds |= dict.fromkeys(["bias", "lengths", "h", "c", "peepholes"])
+    for name in "wr":
+        feeds |= {f"{name}_scale": np.float32([0.002]), f"{name}_zero": np.int8([0])}
+    settings = {"constants": [name for name in feeds if name[0] in "wr"], "hidden_size": 64}
+    model = node_model("DynamicQuantizeLSTM", feeds, domain="com.microsoft", **settings)
+    check_gpu(model, feeds, "recurrent")

@@ -1,5 +1,6 @@
 """`sard build --precision`, and the same from Python and trtexec."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -329,3 +330,17 @@ def test_trtexec_converts(files, flag):
     command.sard("trtexec", *flags)
     sard.build(engine, out, optimize="none")
     assert EXPECTED.get(flag, EXPECTED["fp16"])[0] in weight_types(out)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_only_a_conversion_to_bfloat16_lets_the_cpu_round_a_matmuls_input(precision, tmp_path):
+    path = convert(one_product(random_array([131, 150])), tmp_path, precision)
+    converted, feeds = onnx.load(path), {"x": random_array([9, 131])}
+    entries = {entry.key: entry.value for entry in converted.metadata_props}
+    assert entries == ({"sard.precision": "bf16"} if precision == "bf16" else {})
+    rounds = kernels_run(path, feeds) == ["gemm_bfloat16"]
+    assert precision == "bf16" or not rounds
+    x = feeds["x"].astype(ml_dtypes.bfloat16).astype(np.float32) if rounds else feeds["x"]
+    assert_close(run_sard(path, feeds)[0], run_sard(path, {"x": x}, "none")[0], 0, 1e-4)
+    del converted.metadata_props[:]
+    assert kernels_run(converted, feeds) == ["gemm_widened"]

@@ -12,7 +12,9 @@ typedef enum machine_feature {
     FEATURE_NEON_DOT = 1 << 4,
     FEATURE_AVX_VNNI = 1 << 5,
     FEATURE_NEON_I8MM = 1 << 6,
-    FEATURE_CRC32 = 1 << 8
+    FEATURE_NEON_BF16 = 1 << 7,
+    FEATURE_CRC32 = 1 << 8,
+    FEATURE_AVX512_BF16 = 1 << 9
 } machine_feature;
 
 /* The features that both the processor and the operating system support. */

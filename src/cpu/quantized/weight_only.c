@@ -1,7 +1,11 @@
 /* MatMulNBits, and a MatMul or Gemm whose B is a Cast or DequantizeLinear of a constant. With few
- * rows the weights widen in registers; with many, a panel at a time for the float GEMM. */
+ * rows the weights widen in registers; with many, a panel at a time for the float GEMM. A model
+ * that was converted to bfloat16 takes the products of cpu/matmul/bfloat16.h if the processor has
+ * them. */
 #include "cpu/quantized/weight_only.h"
 
+#include "cpu/cpu.h"
+#include "cpu/matmul/bfloat16.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/quantized/weight_only_pack.h"
 #include "cpu/steps.h"
@@ -10,8 +14,9 @@
 typedef struct weight_only_parameters {
     weight_only_layout layout;
     int32_t weights;
-    int32_t matmul; /* its place among the step's nodes */
-    epilogue chain; /* whose places count from the matmul */
+    bool rounds_input; /* to bfloat16; then the layout has only its sizes */
+    int32_t matmul;    /* its place among the step's nodes */
+    epilogue chain;    /* whose places count from the matmul */
 } weight_only_parameters;
 
 typedef struct weight_only_task {
@@ -112,6 +117,17 @@ static sard_status weight_only_bind(binder *b, const step *whole) {
     task.y =
         epilogue_bind(b, s, &parameters->chain, binder_read_dense(b, node_input(n, NBITS_BIAS)),
                       NULL, result->rank - 1, &task.epilogue, &fused_nodes);
+    if (parameters->rounds_input) {
+        bfloat16_emit(b, s->provider,
+                      &(bfloat16_matmul){.a = task.a,
+                                         .y = task.y,
+                                         .packed = (const uint16_t *)task.packed,
+                                         .rows = task.rows,
+                                         .depth = layout->depth,
+                                         .columns = layout->columns,
+                                         .epilogue = task.epilogue});
+        return binder_bind_unfused(b, s, fused_nodes);
+    }
     task.groups = divide_up(layout->columns, WEIGHT_ONLY_PANEL);
     if (task.rows == 1)
         task.groups = min_i64(
@@ -174,9 +190,12 @@ static sard_status weight_only_claim(preparer *p, node *n) {
     if (!matmul || !compressed_weight_describe(n, &weight) ||
         !compressed_weight_suits(&weight, matmul) || matmul->inputs[1] != n->outputs[0])
         return SARD_OK;
-    weight_only_parameters packed = {0};
     quantized_matrix matrix = matrix_of_weight(&weight, node_int(matmul, "transB"));
-    TRY(weight_only_pack(p, &matrix, &packed.layout, &packed.weights));
+    weight_only_parameters packed = {.layout = {.depth = matrix.depth, .columns = matrix.columns},
+                                     .rounds_input = weight.codes->facts.type == SARD_BFLOAT16 &&
+                                                     cpu_rounds_to_bfloat16(p->provider, p->unit)};
+    TRY(packed.rounds_input ? bfloat16_pack(p, &matrix, &packed.weights)
+                            : weight_only_pack(p, &matrix, &packed.layout, &packed.weights));
     return add_step(p, n, 0, n->input_count, matmul, &packed);
 }
 

@@ -1,7 +1,10 @@
 /* RNN, GRU and LSTM. One matmul takes the inputs of every step. Then threads take directions and
- * blocks of samples through all the steps; with too few of those, they share each matmul. */
+ * blocks of samples through all the steps; with too few of those, they share each matmul.
+ *
+ * The step starts with the DequantizeLinear of R if R stays in bytes: see byte_gates.h. */
 #include "cpu/matmul/gemm.h"
 #include "cpu/movement/layout.h"
+#include "cpu/recurrent/byte_gates.h"
 #include "cpu/recurrent/cell.h"
 #include "cpu/steps.h"
 #include "ops/core/invoke.h"
@@ -28,6 +31,7 @@ typedef struct packing {
 typedef struct gate_matrix {
     packing layout;
     const float *packed;
+    const uint8_t *bytes;            /* in place of `packed`, for an R that stays in 8 bits */
     const tensor *source, *repacked; /* for weights that are not constant */
 } gate_matrix;
 
@@ -152,6 +156,22 @@ static void multiply_gates(const recurrent_task *task, int which, int64_t direct
     parallel_for(task->pool, matmul.split.count, multiply_piece, &matmul);
 }
 
+/* Multiplies the states of an LSTM by an R of bytes, and adds its bias. */
+static void multiply_bytes(const recurrent_task *task, int64_t direction, const float *states,
+                           int64_t rows, float *gates) {
+    const packing *layout = &task->matrices[1].layout;
+    const tensor *bias = task->inputs[RECURRENT_BIAS];
+    byte_gates_row first = {
+        .depth = layout->depth,
+        .columns = layout->columns,
+        .state = states,
+        .panels =
+            task->matrices[1].bytes + direction * byte_gates_size(layout->depth, layout->columns),
+        .bias = bias ? (float *)bias->data + (2 * direction + 1) * layout->columns : NULL,
+        .gates = gates};
+    byte_gates_multiply(task->cpu, task->shares_steps ? task->pool : NULL, &first, rows);
+}
+
 static int64_t length_of(const recurrent_task *task, int64_t sample) {
     const tensor *lengths = task->inputs[RECURRENT_LENGTHS];
     return lengths ? ((const int32_t *)lengths->data)[sample] : task->geometry.steps;
@@ -210,8 +230,11 @@ static void advance_block(const recurrent_task *task, int64_t direction, int64_t
     float *from_state = row_of(task, task->from_state, direction, first, task->geometry.gates);
     bool turns = step % 2 && task->matrices[1].layout.size >= LARGE_STEP;
     sweep how = task->shares_steps ? SHARED : turns ? BACKWARDS : FORWARDS;
-    multiply_gates(task, 1, direction, false, row_of(task, task->states[0], direction, first, 1),
-                   end - first, from_state, how);
+    const float *states = row_of(task, task->states[0], direction, first, 1);
+    if (task->matrices[1].bytes)
+        multiply_bytes(task, direction, states, end - first, from_state);
+    else
+        multiply_gates(task, 1, direction, false, states, end - first, from_state, how);
     if (op == &op_gru) {
         bool resets_first = !current->parameters->linear_before_reset;
         for (int64_t sample = first; sample < end; sample++)
@@ -279,8 +302,9 @@ static sard_status run_recurrent(const void *arguments, op_runtime *runtime, sar
 static void share_work(recurrent_task *task, int threads) {
     const recurrent_geometry *g = &task->geometry;
     int64_t even = divide_up(g->batch, divide_up(threads, g->directions));
+    int64_t wide = task->matrices[1].bytes ? 2 * WIDE_STEP : WIDE_STEP;
     task->shares_steps =
-        threads > g->directions && even < 8 && task->matrices[1].layout.size >= WIDE_STEP;
+        threads > g->directions && even < 8 && task->matrices[1].layout.size >= wide;
     task->block_samples = task->shares_steps ? g->batch : min_i64(even, BLOCK_SAMPLES);
 }
 
@@ -294,7 +318,7 @@ static const tensor *write_state(binder *b, const node *n, int output,
 }
 
 static sard_status recurrent_bind(binder *b, const step *s) {
-    const node *n = s->nodes[0];
+    const node *n = step_last_node(s);
     recurrent_task task = {.cpu = s->provider, .node = n};
     const recurrent_geometry *g = &task.geometry;
     op_call call = binder_call(b, n);
@@ -307,7 +331,9 @@ static sard_status recurrent_bind(binder *b, const step *s) {
         const value *weights = n->inputs[RECURRENT_W + i];
         int32_t number = ((const recurrent_weights *)s->parameters)->numbers[i];
         matrix->layout = packing_of(s->provider, n, RECURRENT_W + i, binder_peek(b, weights));
-        if (number >= 0) {
+        if (weights->producer == s->nodes[0]) {
+            matrix->bytes = binder_weights(b, number);
+        } else if (number >= 0) {
             matrix->packed = binder_weights(b, number);
         } else {
             matrix->source = binder_read_dense(b, weights);
@@ -323,7 +349,8 @@ static sard_status recurrent_bind(binder *b, const step *s) {
     task.from_input = binder_scratch(b, SARD_FLOAT32, g->gates * tensor_count(task.y));
     task.from_state = binder_scratch(b, SARD_FLOAT32, g->gates * g->batch * both);
     share_work(&task, binder_threads(b));
-    binder_emit(b, "recurrent", run_recurrent, &task, sizeof task,
+    binder_emit(b, task.matrices[1].bytes ? "recurrent_bytes" : "recurrent", run_recurrent, &task,
+                sizeof task,
                 2 * (double)tensor_count(task.from_input) * (double)(g->input_size + size));
     return SARD_OK;
 }
@@ -345,21 +372,31 @@ static sard_status pack_constant(preparer *p, const node *n, int input, int32_t 
     return SARD_OK;
 }
 
-static sard_status recurrent_claim(preparer *p, node *n) {
+static bool has_kernels(const node *n) {
     if ((n->op != &op_rnn && n->op != &op_gru && n->op != &op_lstm) ||
         !is_float32(n->inputs[RECURRENT_X]) || n->output_count == 0)
-        return SARD_OK;
+        return false;
     const recurrent_parameters *given = n->parameters;
     epilogue_op op;
     for (int i = 0; i < 6; i++)
         if (!gate_op(&given->functions[i / 3][i % 3], &op))
-            return SARD_OK;
-    step *s = preparer_add_step(p, &cpu_recurrent, n, sizeof(recurrent_weights));
+            return false;
+    return true;
+}
+
+static sard_status recurrent_claim(preparer *p, node *first) {
+    node *n = dequantizes_state_weights(first) ? preparer_follower(p, first->outputs[0]) : first;
+    if (!n || !has_kernels(n))
+        return SARD_OK;
+    step *s = preparer_add_step(p, &cpu_recurrent, first, sizeof(recurrent_weights));
     if (!s)
         return fail_memory(p->error);
     recurrent_weights *weights = s->parameters;
     TRY(pack_constant(p, n, RECURRENT_W, &weights->numbers[0]));
-    return pack_constant(p, n, RECURRENT_R, &weights->numbers[1]);
+    if (n == first)
+        return pack_constant(p, n, RECURRENT_R, &weights->numbers[1]);
+    TRY(byte_gates_pack(p, first, &weights->numbers[1]));
+    return preparer_take(p, s, n);
 }
 
 const step_kind cpu_recurrent = {

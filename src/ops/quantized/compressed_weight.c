@@ -4,6 +4,8 @@
 #include "ops/core/resolve.h"
 #include "ops/quantized/quantize.h"
 
+#include <string.h>
+
 #define TYPES_SCALED (TYPES_COMMON_FLOAT8 | TYPES_BYTE | (TYPES_PACKED & ~TYPE(FLOAT4_E2M1)))
 
 bool compressed_weight_describe(const node *n, compressed_weight *weight) {
@@ -42,4 +44,37 @@ bool compressed_weight_suits(const compressed_weight *weight, const node *matmul
     if (weight->axis == depth_axis)
         return weight->block_size > 0 && weight->block_size % COMPRESSED_BLOCK_UNIT == 0;
     return weight->block_size == 0;
+}
+
+static const metadata_entry bfloat16_entry = {.key = {.data = "sard.precision", .length = 14},
+                                              .text = {.data = "bf16", .length = 4}};
+
+static bool is_same(sard_string a, sard_string b) {
+    return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
+}
+
+/* The entry's place, or the number of entries. */
+static size_t find_precision(const module *unit) {
+    size_t place = 0;
+    while (place < unit->metadata_count && !is_same(unit->metadata[place].key, bfloat16_entry.key))
+        place++;
+    return place;
+}
+
+sard_status record_conversion_to_bfloat16(module *unit, sard_error *error) {
+    size_t place = find_precision(unit);
+    metadata_entry *entries = arena_array(&unit->memory, unit->metadata_count + 1, sizeof *entries);
+    if (!entries)
+        return fail_memory(error);
+    for (size_t i = 0; i < unit->metadata_count; i++)
+        entries[i] = unit->metadata[i];
+    entries[place] = bfloat16_entry;
+    unit->metadata = entries;
+    unit->metadata_count += place == unit->metadata_count;
+    return SARD_OK;
+}
+
+bool is_converted_to_bfloat16(const module *unit) {
+    size_t place = find_precision(unit);
+    return place < unit->metadata_count && is_same(unit->metadata[place].text, bfloat16_entry.text);
 }

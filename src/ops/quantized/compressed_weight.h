@@ -23,4 +23,9 @@ bool compressed_weight_describe(const node *n, compressed_weight *weight);
 /* Whether `matmul` is a MatMul or Gemm that can take these constants, as they are, for its B. */
 bool compressed_weight_suits(const compressed_weight *weight, const node *matmul);
 
+/* A conversion records in the model's metadata that the user asked for bfloat16, because weights of
+ * that type do not say so by themselves. */
+sard_status record_conversion_to_bfloat16(module *unit, sard_error *error);
+bool is_converted_to_bfloat16(const module *unit);
+
 #endif

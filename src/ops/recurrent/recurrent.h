@@ -45,4 +45,8 @@ sard_status recurrent_measure(const op_call *call, recurrent_geometry *geometry)
 /* Fails if sequence_lens holds a length that the input does not have. */
 sard_status recurrent_check_lengths(const op_call *call, const recurrent_geometry *geometry);
 
+/* Whether the node widens constant bytes for the R of an LSTM alone, as DynamicQuantizeLSTM's
+ * expansion does: with each row of R as one block. That operator allows the state to be rounded. */
+bool dequantizes_state_weights(const node *n);
+
 #endif

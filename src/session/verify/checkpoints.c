@@ -1,5 +1,6 @@
 #include "session/verify/checkpoints.h"
 
+#include "cpu/cpu.h"
 #include "ops/core/registry.h"
 #include "ops/core/resolve.h"
 #include "session/verify/probe.h"
@@ -79,7 +80,9 @@ static void find_candidates(const graph *g, const table *roundings, checkpoint_l
 }
 
 static double find_least_tolerance(const module *unit, const table *roundings) {
-    double least = 0;
+    const provider *cpu;
+    bool rounds = cpu_provider_open(&cpu, NULL) == SARD_OK && cpu_rounds_to_bfloat16(cpu, unit);
+    double least = rounds ? BFLOAT16_TOLERANCE : 0;
     for (const graph *g = unit->graphs; g; g = g->next_in_module) {
         for (const node *n = g->first; n; n = n->next) {
             sard_type type = n->output_count > 0 ? n->outputs[0]->facts.type : SARD_TYPE_UNKNOWN;

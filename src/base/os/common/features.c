@@ -24,8 +24,8 @@ static bool has_all(unsigned bits, unsigned wanted) {
 
 /* __builtin_cpu_supports needs a table that not every toolchain's runtime has. */
 static unsigned detect_features(void) {
-    /* The registers that the system saves when it switches threads, and a bit of leaf 7, 1. */
-    const unsigned saves_ymm = 0x06, saves_zmm = 0xe6, avx_vnni = 1 << 4;
+    /* The registers that the system saves when it switches threads, and bits of leaf 7, 1. */
+    const unsigned saves_ymm = 0x06, saves_zmm = 0xe6, avx_vnni = 1 << 4, avx512_bf16 = 1 << 5;
     registers basic = ask(1, 0), extended = ask(7, 0);
     unsigned saved = 0, features = basic.c & bit_SSE4_2 ? FEATURE_CRC32 : 0;
     if (basic.c & bit_OSXSAVE)
@@ -39,6 +39,8 @@ static unsigned detect_features(void) {
     if (has_all(saved, saves_zmm) &&
         has_all(extended.b, bit_AVX512F | bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ))
         features |= FEATURE_AVX512 | (extended.c & bit_AVX512VNNI ? FEATURE_AVX512_VNNI : 0);
+    if (features & FEATURE_AVX512 && extended.a >= 1 && has_all(ask(7, 1).a, avx512_bf16))
+        features |= FEATURE_AVX512_BF16;
     return features;
 }
 #elif defined(__aarch64__)

@@ -15,11 +15,15 @@
 #ifndef HWCAP2_I8MM
 #define HWCAP2_I8MM (1 << 13) /* since Linux 5.6 */
 #endif
+#ifndef HWCAP2_BF16
+#define HWCAP2_BF16 (1 << 14) /* likewise */
+#endif
 
 unsigned arm_features(void) {
     return (getauxval(AT_HWCAP) & HWCAP_CRC32 ? FEATURE_CRC32 : 0) |
            (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? FEATURE_NEON_DOT : 0) |
-           (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? FEATURE_NEON_I8MM : 0);
+           (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? FEATURE_NEON_I8MM : 0) |
+           (getauxval(AT_HWCAP2) & HWCAP2_BF16 ? FEATURE_NEON_BF16 : 0);
 }
 #endif
 
