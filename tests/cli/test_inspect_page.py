@@ -231,3 +231,14 @@ def test_a_failure_leaves_the_earlier_page(save_model, tmp_path):
 )
 def test_wrong_usage(flags, message):
     assert message in sard("inspect", "model.onnx", *flags, status=2).stderr
+
+
+def test_mixed_precision_on_a_gpu(save_model, tmp_path):
+    text = "g (float[4, 64] x) => (float[] y) { [product] a = MatMul(x, w) [norm] y = Softmax(a) }"
+    half = tmp_path / "half.onnx"
+    sard("build", save_model(text, {"w": random_array((64, 64))}), "-o", half, "--precision=fp16")
+    _, plan = views(half, "--provider", "opencl")
+    assert (plan["product"]["step"]["weights"], plan["norm"]["step"]["type"]) == (
+        "float16",
+        "float32",
+    )
