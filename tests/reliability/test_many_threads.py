@@ -36,15 +36,3 @@ def test_the_bits_do_not_depend_on_the_threads(layers):
     alone = run_sard(*layers, threads=1)
     for threads in (2, 3, 32, 64):
         assert_same_bits(run_sard(*layers, threads=threads), alone, f"{threads} threads")
-
-
-@pytest.mark.parametrize("block", [16, 128])
-def test_threads_share_the_depth_of_panels_that_do_not_divide_among_them(block, tmp_path):
-    """There is a last panel that is not whole, and with blocks of 128 a last block too."""
-    model, feeds = int4_decoder_layer(width=960, inner=1032, heads=15, key_heads=5, block=block)
-    onnx.save(model, path := tmp_path / "model.onnx")
-    _, loops = measure_loops(path, feeds, tmp_path, threads=14)
-    assert [len(chunks) for name, chunks in loops if name == "multiply_share"] == [14] * 4
-    alone = run_sard(path, feeds, threads=1)
-    for threads in (7, 14, 32, 64):
-        assert_same_bits(run_sard(path, feeds, threads=threads), alone, f"{threads} threads")

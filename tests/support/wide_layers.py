@@ -46,15 +46,14 @@ def bert_base_layer(width=768):
     return g.model(f"float[n, 128, {width}] x", x), {"x": random_array((1, 128, width))}
 
 
-def int4_decoder_layer(width=2048, inner=8192, heads=32, key_heads=8, position=255, block=32):
+def int4_decoder_layer(width=2048, inner=8192, heads=32, key_heads=8, position=255):
     """One token through a layer as wide as Llama 3.2 1B's, with a cache of 512 slots."""
     rng, constants, size = np.random.default_rng(0), {"gain": random_array([width])}, width // heads
 
     def matmul(name, x, depth, columns):
-        blocks = -(-depth // block)
-        constants[f"{name}_codes"] = rng.integers(0, 256, (columns, blocks, block // 2), np.uint8)
-        constants[f"{name}_scales"] = rng.random((columns, blocks), np.float32) / depth
-        sizes = f"K={depth}, N={columns}, bits=4, block_size={block}, accuracy_level=4"
+        constants[f"{name}_codes"] = rng.integers(0, 256, (columns, depth // 32, 16), np.uint8)
+        constants[f"{name}_scales"] = rng.random((columns, depth // 32), np.float32) / depth
+        sizes = f"K={depth}, N={columns}, bits=4, block_size=32, accuracy_level=4"
         return f"{name} = com.microsoft.MatMulNBits<{sizes}>({x}, {name}_codes, {name}_scales)"
 
     cache = f"float[1, {key_heads}, slots, {size}]"

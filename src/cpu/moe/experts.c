@@ -123,7 +123,6 @@ static void multiply_integers(const provider *cpu, const nbits_layout *layout,
         for (int64_t row = 0; row < sums.rows; row++)
             kernels->quantize_row(layout, block->a + (sums.row + row) * layout->depth,
                                   rounded + row, sums.rows);
-        nbits_clear(&sums);
         kernels->multiply_rows(layout, rounded, panels, &sums);
         kernels->store(&sums, bias, block->c, layout->columns);
     }

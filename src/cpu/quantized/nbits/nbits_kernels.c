@@ -211,12 +211,11 @@ ALWAYS_INLINE void multiply_turns(const nbits_layout *layout, const nbits_span *
                                   int bits, int span) {
     span_place at = block_at(layout, 0);
     const float *end = to.data + to.columns;
-    const int64_t lead = to.columns <= share * PANEL ? NBITS_LONE_LEAD : STREAM_LEAD;
     for (int64_t s = 0; s < layout->spans; s++, at = next_span(layout, at, bits, span)) {
         const uint8_t *panel = panels;
         for (float *totals = to.data; totals < end; totals += share * PANEL) {
             KEEP_WALKING(a);
-            fetch_ahead(panel + at.codes, lead, PANEL * (NBITS_SPAN * bits / 8 + 4));
+            fetch_ahead(panel + at.codes, STREAM_LEAD, PANEL * (NBITS_SPAN * bits / 8 + 4));
             multiply_packed_span(layout, a, panel, at, totals, to.stride, rows, bits, span);
             panel += share * layout->panel_bytes;
         }
@@ -249,6 +248,7 @@ ALWAYS_INLINE void multiply_streams(const nbits_layout *shared, const nbits_span
 
 static void multiply_rows(const nbits_layout *layout, const nbits_span *a, const uint8_t *panels,
                           const nbits_sums *sums) {
+    memset(sums->data, 0, (size_t)(sums->rows * sums->stride) * sizeof(float));
     FOR_BITS(multiply_streams, layout, a, panels, sums);
 }
 
@@ -413,6 +413,7 @@ static void stream_small_pairs(const nbits_layout *shared, const nbits_span *a,
                                const uint8_t *panel, const nbits_sums *to) {
     const nbits_layout layout = *shared;
     const int64_t rows = to->rows, stride = to->stride;
+    memset(to->data, 0, (size_t)(rows * stride) * sizeof(float));
     for (int64_t column = 0; column < to->columns; column += PANEL, panel += layout.panel_bytes) {
         span_place at = block_at(&layout, 0);
         const nbits_span *next = a;

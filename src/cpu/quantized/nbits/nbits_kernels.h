@@ -17,10 +17,7 @@
 
 #include "cpu/elementwise/epilogue.h"
 
-#include <string.h>
-
 #define NBITS_SPAN 32
-#define NBITS_LONE_LEAD 2048 /* in bytes; how far ahead `multiply_rows` fetches a single panel */
 #define NBITS_TILE_ROWS 6
 #define NBITS_TILE_COLUMNS 64 /* a multiple of every panel */
 
@@ -64,10 +61,6 @@ typedef struct nbits_sums {
     int64_t row, column, rows, columns;
 } nbits_sums;
 
-static inline void nbits_clear(const nbits_sums *sums) {
-    memset(sums->data, 0, (size_t)(sums->rows * sums->stride) * sizeof *sums->data);
-}
-
 struct nbits_kernels {
     int64_t panel;
     int64_t few_rows; /* up to which `multiply_rows` beats `unpack` and `multiply_tile` */
@@ -76,7 +69,7 @@ struct nbits_kernels {
     /* Rounds a row of the input. Its spans are written `stride` apart. */
     void (*quantize_row)(const nbits_layout *layout, const float *a, nbits_span *spans,
                          int64_t stride);
-    /* Adds to the sums the products of their rows and the packed panels, straight from memory. */
+    /* Multiplies `sums->rows` rows by the packed panels, straight from memory. */
     void (*multiply_rows)(const nbits_layout *layout, const nbits_span *a, const uint8_t *panels,
                           const nbits_sums *sums);
     /* Gives each code of some panels a byte, and each span its scales in float32. */

@@ -10,10 +10,8 @@ enum {
     MOST_PIECE_ROWS = 384,
     LEAST_SMALL_PAIRS_ROWS = 8,
     MOST_STREAMED_COLUMNS = 2048,
-    MOST_STREAMED_SUMS = 8192,   /* so that they stay in a near cache */
-    LEAST_SHARED_WORK = 1 << 15, /* multiply-adds */
-    START_COLUMNS = 4,           /* that cost as much as starting a range */
-    MOST_SHARES = 64
+    MOST_STREAMED_SUMS = 8192,  /* so that they stay in a near cache */
+    LEAST_SHARED_WORK = 1 << 15 /* multiply-adds */
 };
 
 typedef struct bound_matmul {
@@ -32,9 +30,6 @@ typedef struct nbits_task {
     int64_t piece_rows, range_columns, ranges;
     bool is_gated; /* then the second matmul has no ranges, and follows the first in each of its */
     int count;
-    /* If there are shares, they take the place of the items: see multiply_share. */
-    int64_t shares, panels;
-    const tensor *relays; /* the sums that each share takes over */
     bound_matmul *matmuls;
 } nbits_task;
 
@@ -70,16 +65,15 @@ static void fetch_tile(const tensor *whole, const nbits_sums *sums, int64_t widt
 }
 
 static void multiply_range(const nbits_task *task, const bound_matmul *matmul, int64_t row,
-                           int64_t column, int64_t columns, void *space) {
+                           int64_t column, void *space) {
     const nbits_layout *layout = matmul->layout;
     const uint8_t *panels = matmul->packed + column / layout->panel * layout->panel_bytes;
     nbits_sums sums = {.data = space,
                        .stride = task->range_columns,
                        .column = column,
                        .rows = task->rows,
-                       .columns = min_i64(columns, layout->columns - column)};
+                       .columns = min_i64(task->range_columns, layout->columns - column)};
     if (task->rows <= task->kernels->few_rows) {
-        nbits_clear(&sums);
         task->kernels->multiply_rows(layout, task->rounded->data, panels, &sums);
         store_sums(task, matmul, &sums);
         return;
@@ -107,108 +101,8 @@ static void multiply_item(const void *arguments, int64_t index, int worker) {
     for (; range >= ranges_of(task, matmul); matmul++)
         range -= ranges_of(task, matmul);
     for (int i = 0; i <= task->is_gated; i++)
-        multiply_range(task, matmul + i, row, range * task->range_columns, task->range_columns,
+        multiply_range(task, matmul + i, row, range * task->range_columns,
                        worker_memory(task->space, worker));
-}
-
-static int64_t panels_of(const bound_matmul *matmul) {
-    return divide_up(matmul->layout->columns, matmul->layout->panel);
-}
-
-static int64_t blocks_of(const nbits_layout *layout) {
-    return divide_up(layout->depth, layout->block_size);
-}
-
-/* Finds a panel among those of all the matmuls. Returns its matmul, and gives its first column. */
-static const bound_matmul *find_panel(const nbits_task *task, int64_t panel, int64_t *column) {
-    const bound_matmul *matmul = task->matmuls;
-    for (; panel >= panels_of(matmul); matmul++)
-        panel -= panels_of(matmul);
-    *column = panel * matmul->layout->panel;
-    return matmul;
-}
-
-static const uint8_t *find_block(const bound_matmul *matmul, int64_t column, int64_t block) {
-    const nbits_layout *layout = matmul->layout;
-    return matmul->packed + column / layout->panel * layout->panel_bytes +
-           block *
-               (nbits_header_bytes(layout) + layout->block_size * layout->panel * layout->bits / 8);
-}
-
-/* Starts to fetch the weights from a block of a panel on. The kernels fetch ahead from there. */
-static void fetch_blocks(const nbits_task *task, int64_t panel, int64_t block) {
-    int64_t column;
-    const bound_matmul *matmul = find_panel(task, panel, &column);
-    uintptr_t start = (uintptr_t)find_block(matmul, column, block);
-    for (uintptr_t line = start; line < start + NBITS_LONE_LEAD; line += LINE)
-        __builtin_prefetch((const void *)line);
-}
-
-/* Adds a panel's blocks from `first` up to `end` to the sums in `memory`. The first block starts
- * the sums, and the last stores them. */
-static void multiply_blocks(const nbits_task *task, int64_t panel, int64_t first, int64_t end,
-                            float *memory) {
-    nbits_sums sums = {.data = memory, .stride = task->matmuls->layout->panel, .rows = task->rows};
-    const bound_matmul *matmul = find_panel(task, panel, &sums.column);
-    sums.columns = min_i64(sums.stride, matmul->layout->columns - sums.column);
-    for (int i = 0; i <= task->is_gated; i++, matmul++, sums.data += sums.rows * sums.stride) {
-        nbits_layout part = *matmul->layout;
-        int64_t spans = part.block_size / part.span;
-        part.spans = min_i64(end * spans, part.spans) - first * spans;
-        if (first == 0)
-            nbits_clear(&sums);
-        task->kernels->multiply_rows(&part,
-                                     (nbits_span *)task->rounded->data + first * spans * task->rows,
-                                     find_block(matmul, sums.column, first), &sums);
-        if (end == blocks_of(&part))
-            store_sums(task, matmul, &sums);
-    }
-}
-
-static int64_t relay_floats(const nbits_task *task) {
-    return round_up((1 + task->is_gated) * task->rows * task->matmuls->layout->panel,
-                    LINE / sizeof(float));
-}
-
-typedef struct relay_run {
-    const nbits_task *task;
-    _Atomic int64_t *is_ready; /* for each share, the sums that it takes over */
-} relay_run;
-
-/* Too few panels do not divide evenly among many threads, so a share may end within a panel's
- * depth. It multiplies that part first, and the next share carries on from those sums last. The
- * order of the additions is thus that of a whole panel. No share waits: if the sums are not there
- * yet, it multiplies the whole panel itself. */
-static void multiply_share(const void *arguments, int64_t index, int worker) {
-    const relay_run *run = arguments;
-    const nbits_task *task = run->task;
-    int64_t blocks = blocks_of(task->matmuls->layout), width = task->matmuls->layout->panel;
-    int64_t begin = task->panels * blocks * index / task->shares;
-    int64_t end = task->panels * blocks * (index + 1) / task->shares;
-    float *relay = (float *)task->relays->data + index * relay_floats(task);
-    void *space = worker_memory(task->space, worker);
-    if (end % blocks)
-        fetch_blocks(task, end / blocks, 0);
-    fetch_blocks(task, divide_up(begin, blocks), 0);
-    if (end % blocks) {
-        multiply_blocks(task, end / blocks, 0, end % blocks, relay + relay_floats(task));
-        atomic_store_explicit(&run->is_ready[index + 1], true, memory_order_release);
-    }
-    if (begin % blocks)
-        fetch_blocks(task, begin / blocks, begin % blocks);
-    for (int64_t panel = divide_up(begin, blocks), column, count; panel < end / blocks;
-         panel += count) {
-        const bound_matmul *matmul = find_panel(task, panel, &column);
-        count = min_i64(end / blocks - panel, panels_of(matmul) - column / width);
-        for (int i = 0; i <= task->is_gated; i++)
-            multiply_range(task, matmul + i, 0, column, count * width, space);
-    }
-    if (begin % blocks == 0)
-        return;
-    if (atomic_load_explicit(&run->is_ready[index], memory_order_acquire))
-        multiply_blocks(task, begin / blocks, begin % blocks, blocks, relay);
-    else
-        multiply_blocks(task, begin / blocks, 0, blocks, space);
 }
 
 static sard_status run_nbits(const void *arguments, op_runtime *runtime, sard_error *error) {
@@ -218,22 +112,16 @@ static sard_status run_nbits(const void *arguments, op_runtime *runtime, sard_er
     int64_t rows = round_up(task->rows, task->tile_rows);
     int64_t grain = grain_for(rows, task->matmuls->layout->depth, pool->threads);
     parallel_ranges(pool, rows, round_up(grain, task->tile_rows), quantize_rows, task);
-    if (task->shares) {
-        _Atomic int64_t is_ready[MOST_SHARES] = {0};
-        parallel_for(pool, task->shares, multiply_share,
-                     &(relay_run){.task = task, .is_ready = is_ready});
-    } else {
-        parallel_for(pool, divide_up(task->rows, task->piece_rows) * task->ranges, multiply_item,
-                     task);
-    }
+    parallel_for(pool, divide_up(task->rows, task->piece_rows) * task->ranges, multiply_item, task);
     return SARD_OK;
 }
 
 static double time_of_ranges(const nbits_task *task, int64_t width, int threads) {
+    const int64_t start_columns = 4; /* that cost as much as starting a range */
     int64_t count = 0;
     for (int i = 0; i < task->count; i++)
         count += divide_up(task->matmuls[i].layout->columns, width);
-    return loop_time(count, (double)(width + START_COLUMNS), threads);
+    return loop_time(count, (double)(width + start_columns), threads);
 }
 
 /* Each matmul's last range may be short, so the widest ranges may need a round more. */
@@ -244,23 +132,6 @@ static void narrow_ranges(nbits_task *task, int threads) {
         if (time_of_ranges(task, width, threads) <
             time_of_ranges(task, task->range_columns, threads))
             task->range_columns = width;
-}
-
-/* Takes equal shares in place of the ranges if they would end clearly sooner. Each must have more
- * than a panel, so that only two meet in one. */
-static void consider_shares(nbits_task *task, int64_t widest, int threads) {
-    const nbits_layout *layout = task->matmuls->layout;
-    int64_t shares = min_i64(threads, MOST_SHARES);
-    for (int i = 0; i < task->count; i++)
-        task->panels += panels_of(&task->matmuls[i]);
-    int64_t columns = divide_up(task->panels * layout->panel, shares);
-    if (task->panels <= shares || columns > widest || blocks_of(layout) == 1 ||
-        columns * task->rows * layout->depth < LEAST_SHARED_WORK / 4 ||
-        1.05 * loop_time(shares, (double)(columns + START_COLUMNS), threads) >=
-            time_of_ranges(task, task->range_columns, threads))
-        return;
-    task->shares = shares;
-    task->range_columns = round_up(columns, layout->panel);
 }
 
 /* A few rows wait for memory, which long ranges read fastest. Returns a worker's bytes. */
@@ -275,10 +146,8 @@ static int64_t split_few_rows(nbits_task *task, int threads) {
     task->range_columns = round_up(
         max_i64(divide_up(columns, ranges), LEAST_SHARED_WORK / (task->rows * layout->depth)),
         layout->panel);
-    if (threads >= MANY_THREADS) {
+    if (threads >= MANY_THREADS)
         narrow_ranges(task, threads);
-        consider_shares(task, widest, threads);
-    }
     return task->rows * task->range_columns * (int64_t)sizeof(float);
 }
 
@@ -322,8 +191,6 @@ static void emit(binder *b, const step *s, nbits_task *task) {
     task->rounded = binder_scratch(b, SARD_UINT8,
                                    round_up(task->rows, task->tile_rows) * layout->spans *
                                        (int64_t)sizeof(nbits_span));
-    if (task->shares)
-        task->relays = binder_scratch(b, SARD_FLOAT32, task->shares * relay_floats(task));
     double columns = 0;
     for (int i = 0; i < task->count; i++) {
         task->ranges += ranges_of(task, &task->matmuls[i]);
