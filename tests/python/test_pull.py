@@ -156,6 +156,14 @@ def test_failures(hub, files, arguments, error, message):
     assert "w" not in hub.downloads
 
 
+@pytest.mark.parametrize("name", ["../m.onnx", "..\\m.onnx", "/m.onnx", "./m.onnx", "a//m.onnx"])
+def test_a_listed_path_that_git_could_not_hold_is_passed_over(hub, name):
+    hub.publish("ann/net", {name: PLAIN})
+    with pytest.raises(NoSuchFile, match="has no ONNX model"):
+        sard.pull("ann/net")
+    assert hub.downloads == []
+
+
 def test_a_gated_repository(hub):
     hub.publish("ann/net", {"m.onnx": PLAIN})
     hub.gated.add("ann/net")

@@ -27,6 +27,16 @@ def _first_line(failure: Exception) -> str:
     return printable(str(failure).strip().partition("\n")[0]) or type(failure).__name__
 
 
+def _leaves_folder(path: str) -> bool:
+    parts = PurePosixPath(path.replace("\\", "/"))
+    return parts.is_absolute() or ".." in parts.parts
+
+
+def _is_plain(file: str) -> bool:
+    """Git has only such paths, but a mirror may list any."""
+    return not _leaves_folder(file) and posixpath.normpath(file) == file
+
+
 class Repository:
     """`models` has the paths of its ONNX files, of which there is at least one."""
 
@@ -37,7 +47,9 @@ class Repository:
         try:
             with self._explaining_failures():
                 info = huggingface_hub.model_info(name, revision=revision, timeout=_LISTING_SECONDS)
-            self._files = {file.rfilename for file in info.siblings or ()}
+            self._files = {
+                file.rfilename for file in info.siblings or () if _is_plain(file.rfilename)
+            }
         except ConnectionError as failure:
             self._is_offline = True
             self._files = self._cached_files()
@@ -71,8 +83,7 @@ class Repository:
             raise InvalidProtobuf(f"{subject} is not an ONNX model: {failure}") from None
         files = []
         for location in locations:
-            parts = PurePosixPath(location.replace("\\", "/"))
-            if parts.is_absolute() or ".." in parts.parts:
+            if _leaves_folder(location):
                 raise InvalidGraph(
                     f"{subject} refers to external data outside its folder: {printable(location)}"
                 )
