@@ -78,6 +78,18 @@ def test_a_later_run_follows_on_any_stream(driver, caller, second):
     assert_close([then.outputs[0].to_python()], run_sard(LAYERS, {"x": first.expected[0]}))
 
 
+@pytest.mark.parametrize("first_feeds_it", [False, True])
+def test_a_later_run_follows_whether_or_not_it_feeds_a_default(caller, first_feeds_it):
+    graph = "m (float[3, 4] x, float[3, 4] gain) => (float[3, 4] y) { y = Mul(x, gain) }"
+    model, feeds = parse_model(graph, {"gain": X}), {"x": X, "gain": X}
+    context, first, then = context_for(model), Run(caller, model, feeds), Run(caller, model, feeds)
+    context.run(first.inputs, (None,), caller.stream)  # This waits for the uploads.
+    gains = (first.inputs[1], None) if first_feeds_it else (None, first.inputs[1])
+    context.run((first.inputs[0], gains[0]), first.outputs, caller.stream)
+    context.run((first.outputs[0], gains[1]), then.outputs, None)
+    assert_same_bits(then.read(), [X * X * X])
+
+
 def test_memory_outlasts_the_work_that_uses_it(caller):
     context = context_for(LAYERS)
     runs = [Run(caller, LAYERS, {"x": np.tile(X, (rows, 1))}) for rows in range(1, 120, 10)]

@@ -8,7 +8,7 @@ import pytest
 
 import sard.tensorrt as trt
 from bench.gpu import tensorrt_checks
-from support import assert_close, assert_same_bits, kernels_run, random_array, run_sard
+from support import assert_close, assert_same_bits, kernels_run, parse_model, random_array, run_sard
 from support.gpu import assert_agrees
 from support.tensorrt import (
     CLASSIFIER,
@@ -82,6 +82,7 @@ def test_conversions_are_queued_and_captured_with_the_run(caller):
     assert context.execute_async_v2(bindings, caller.stream)
     with caller.never_waiting():
         assert context.execute_async_v2(bindings, caller.stream)
+    assert context.execute_async_v2(bindings, 0)  # PyTorch captures on a stream of its own.
     with caller.capturing() as replay:
         assert context.execute_async_v2(bindings, caller.stream)
     caller.upload(PICTURES.astype(np.float16), bindings[0])
@@ -159,6 +160,16 @@ def test_an_engine_belongs_to_the_current_card_and_records_its_event(driver):
         library.cuCtxPopCurrent_v2(ctypes.byref(primary))
 
 
+def test_the_event_is_recorded_from_a_thread_that_has_no_context(driver, caller):
+    context = Build(CLASSIFIER, {"image": [RANGE[1]] * 3}).context()
+    bindings = [caller.allocate(PICTURES.nbytes), caller.allocate(SCORES[0].nbytes)]
+    driver.queue_upload(bindings[0], PICTURES, 0)
+    event = driver.create("cuEventCreate", 2)
+    assert context.execute_async_v2(bindings, 0, event)
+    assert driver.call("cuEventSynchronize", event) == 0
+    assert_close([caller.download(bindings[1], (2, 32))], SCORES)
+
+
 BUILD = """
 from support.tensorrt import *
 made = Build(NON_ZERO)
@@ -170,3 +181,20 @@ def test_the_cpu_is_used_only_where_there_is_no_gpu(fresh_process):
     assert not is_built and "compute capability 6.1" in error and "CUDA_VISIBLE_DEVICES" in error
     (is_built, error, warning), _, _ = fresh_process(BUILD, {"devices": 0})
     assert is_built and not error and "runs on the CPU" in warning
+
+
+@pytest.mark.parametrize("second", ["another stream", "execute_v2"])
+def test_conversions_follow_the_run_before_on_any_stream(driver, caller, second):
+    made = Build(parse_model("m (float[4] x) => (float[4] y) { y = Neg(x) }"))
+    made.network.get_input(0).dtype = made.network.get_output(0).dtype = trt.float16
+    context, inputs = made.context(), np.float16([[1, 2, 3, 4], [5, 6, 7, 8]])
+    first, then = ([caller.upload(x), caller.allocate(x.nbytes)] for x in inputs)
+    assert driver.call("cuStreamSynchronize", caller.stream) == 0
+    assert context.execute_async_v2(first, caller.stream)
+    if second == "execute_v2":
+        assert context.execute_v2(then)
+    else:
+        stream = driver.create("cuStreamCreate", 1)
+        assert context.execute_async_v2(then, stream)
+        assert driver.call("cuStreamDestroy_v2", stream) == 0
+    assert_same_bits([caller.download(y, 4, np.float16) for _, y in (first, then)], list(-inputs))

@@ -1,6 +1,8 @@
 """An execution context: the shapes and addresses that the script has set, and the runs on them."""
 
+import contextlib
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +64,7 @@ class IExecutionContext(Scoped):
         self._conversions: dict[int, Conversion] = {}
         self._empty: dict[tuple[int, Shape], _core.Tensor] = {}
         self._event = 0
+        self._last_queue: tuple[int | None, int] | None = None
         self._select_profile(0)
 
     def _failure(self, call: str) -> LoggedFailure:
@@ -287,6 +290,19 @@ class IExecutionContext(Scoped):
         else:
             view.copy_from(result)
 
+    def _follow_last_run(self, stream: int | None) -> None:
+        """Only the stream orders the conversions with the model's run, and they share buffers. One
+        handle may mean another stream on another thread."""
+        device, queue = self._model.device, (stream, threading.get_ident())
+        if self._conversions and queue != self._last_queue and device != HOST:
+            if stream and _device.is_capturing(device, stream):
+                return
+            with contextlib.suppress(InvalidArgument):  # The library logs why a run gave NaN.
+                self._core.wait()
+            for conversion in self._conversions.values():
+                conversion.wait()
+        self._last_queue = queue
+
     def _run(self, addresses: list[int], stream: int | None, event: int = 0) -> None:
         """With None for the stream, the run has ended when this returns."""
         model = self._model
@@ -301,6 +317,7 @@ class IExecutionContext(Scoped):
                 views[place] = self._output_view(
                     place, shapes[place], addresses[place], stream or 0
                 )
+        self._follow_last_run(stream)
         feeds = tuple(
             _core.tensor_from_array(values[p]) if p in values else self._feed(p, views[p], stream)
             for p in inputs
@@ -315,7 +332,7 @@ class IExecutionContext(Scoped):
             elif place not in views:
                 self._deliver_late(place, result, addresses[place], stream or 0)
         if event and stream is not None and model.device != HOST:
-            _device.record_event(event, stream)
+            _device.record_event(model.device, event, stream)
 
     def execute_async_v3(self, stream_handle: Any) -> bool:
         stream = _address(stream_handle)

@@ -47,3 +47,7 @@ class Conversion:
             model = Source(_cast_model(*key)).load({"provider": str(self._device)})
             self._contexts[key] = _core.Context(model)
         self._contexts[key].run((source,), (target,), stream)
+
+    def wait(self) -> None:
+        for context in self._contexts.values():
+            context.wait()

@@ -3,9 +3,11 @@
 A script hands over bare addresses, so the CPU is used only if the driver shows no GPU. No address
 can then be a device's. If there is a GPU that Sard cannot use, that is an error."""
 
+import contextlib
 import ctypes
 import functools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -90,6 +92,29 @@ def read(device: Device, element_type: int, shape: Shape, address: int) -> Array
     return np.array(_core.tensor_from_address(where, element_type, shape, address).to_python())
 
 
-def record_event(event: int, stream: int) -> None:
-    if result := _driver().cuEventRecord(ctypes.c_void_p(event), ctypes.c_void_p(stream)):
+@contextlib.contextmanager
+def _driver_on(device: Device) -> Iterator[Any]:
+    """A default stream is that of the thread's context, and the thread may have none."""
+    driver, primary = _driver(), ctypes.c_void_p()
+    retained = driver.cuDevicePrimaryCtxRetain(ctypes.byref(primary), device.number)
+    if result := retained or driver.cuCtxPushCurrent_v2(primary):
+        raise EPFail(f"the context of {device} cannot be made current: CUDA's error {result}")
+    try:
+        yield driver
+    finally:
+        driver.cuCtxPopCurrent_v2(ctypes.byref(primary))
+
+
+def is_capturing(device: Device, stream: int) -> bool:
+    """False for a handle that is no stream, which the run then refuses."""
+    status = ctypes.c_int()
+    with _driver_on(device) as driver:
+        driver.cuStreamIsCapturing(ctypes.c_void_p(stream), ctypes.byref(status))
+    return status.value != 0
+
+
+def record_event(device: Device, event: int, stream: int) -> None:
+    with _driver_on(device) as driver:
+        result = driver.cuEventRecord(ctypes.c_void_p(event), ctypes.c_void_p(stream))
+    if result:
         raise EPFail(f"the event for consumed inputs cannot be recorded: CUDA's error {result}")

@@ -57,11 +57,16 @@ void offload_take_report(offload *self, const plan *cached) {
     log_message(SARD_LOG_WARNING, "%s", self->late_failure.message);
 }
 
-sard_status offload_wait(offload *self, const plan *cached, sard_error *error) {
+sard_status offload_finish(offload *self, const plan *cached, sard_error *error) {
     if (!self->has_switched)
         return SARD_OK;
     sard_status status = self->where->wait_for_deferred(self->runtime->queue, error);
     offload_take_report(self, cached);
+    return status;
+}
+
+sard_status offload_wait(offload *self, const plan *cached, sard_error *error) {
+    sard_status status = offload_finish(self, cached, error);
     if (status == SARD_OK && self->late_failure.message[0])
         status = fail(error, SARD_INVALID_ARGUMENT, "%s", self->late_failure.message);
     self->late_failure.message[0] = 0;

@@ -43,6 +43,9 @@ sard_status offload_switch_stream(offload *self, const user_stream *chosen, sard
 /* Logs the fault that a guard has reported, if any. `cached` leads to the last stage's plans. */
 void offload_take_report(offload *self, const plan *cached);
 
+/* Waits for the deferred work, and then takes its report. */
+sard_status offload_finish(offload *self, const plan *cached, sard_error *error);
+
 /* Does what sard_context_wait does. `cached` is as above. */
 sard_status offload_wait(offload *self, const plan *cached, sard_error *error);
 

@@ -29,6 +29,12 @@ sard_status executor_choose_stream(executor *self, const user_stream *chosen, sa
     return SARD_OK;
 }
 
+sard_status executor_follow(const executor *self, executor *earlier, sard_error *error) {
+    if (!earlier || self->runtime.queue->is_captured)
+        return SARD_OK;
+    return offload_finish(&earlier->device, last_stage_plans(earlier), error);
+}
+
 sard_status executor_wait(executor *self, sard_error *error) {
     if (!self || !self->device.has_switched)
         return SARD_OK;

@@ -22,6 +22,10 @@ sard_status executor_use_stream(executor *self, void *borrowed, sard_error *erro
 sard_status executor_choose_stream(executor *self, const struct user_stream *chosen,
                                    sard_error *error);
 
+/* Waits for the queued runs of `earlier`, which may be NULL, unless the stream that was chosen for
+ * `self` is being captured. */
+sard_status executor_follow(const executor *self, executor *earlier, sard_error *error);
+
 /* Does what sard_context_wait does. Accepts NULL. */
 sard_status executor_wait(executor *self, sard_error *error);
 

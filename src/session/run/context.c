@@ -262,8 +262,11 @@ static sard_status run(sard_context *context, const tensor *const *inputs, size_
     const program *prepared = feeds_default ? model->open : model->prepared;
     if (!*chosen)
         TRY(start_executor(context, prepared, chosen, error));
-    if (prepared->device)
+    if (prepared->device) {
         TRY(executor_choose_stream(*chosen, queued_on, error));
+        TRY(executor_follow(*chosen, feeds_default ? context->executor : context->open_executor,
+                            error));
+    }
     TRY(executor_select_outputs(*chosen, wanted, error));
     TRY(choose_output_buffers(context, prepared, outputs, output_count, error));
     executor_grow_caches(*chosen, context->settings.grow_caches);
