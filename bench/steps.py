@@ -64,7 +64,7 @@ def main() -> None:
         by_step: dict[str, list[float]] = {}
         by_kernel: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0])
         for (kernel, name), calls in steps.items():
-            microseconds = statistics.median(call["dur"] for call in calls)
+            microseconds = statistics.median(call["dur"] / call["args"]["lanes"] for call in calls)
             one = [microseconds, calls[0]["args"]["flops"], 1]
             total = by_step[f"{kernel} {name}"] = [part * len(calls) / runs for part in one]
             by_kernel[kernel] = [a + b for a, b in zip(by_kernel[kernel], total, strict=True)]

@@ -516,9 +516,10 @@ SARD_API sard_status sard_context_wait(sard_context *context, sard_error *error)
 
 /* The steps recorded since the last call, as a Chrome trace: a JSON array of
  *   {"name", "cat": "Node", "ph": "X", "pid", "tid", "ts", "dur",
- *    "args": {"op_name", "kernel", "provider", "flops"}}
+ *    "args": {"op_name", "kernel", "provider", "flops", "lanes"}}
  * with times in microseconds, an event of category "Session" for each whole run, and one of
- * category "Planner" whenever a plan is bound to new shapes. */
+ * category "Planner" whenever a plan is bound to new shapes. "lanes" is the number of threads that
+ * ran slices of a batch side by side, or else 1. A step adds "dur" / "lanes" to the run's time. */
 SARD_API sard_status sard_context_profile(sard_context *context, char **json, sard_error *error);
 
 /* The milliseconds from the last run's first kernel to its last, on the GPU's own clock, summed

@@ -42,10 +42,12 @@ static json_t *summarise(const json_t *trace, size_t run_count) {
         if (strcmp(member_text(event, "cat"), "Node") != 0)
             continue;
         json_t *total = find_total(totals, event);
-        double operations = member_number(json_object_get(event, "args"), "flops");
-        set_number(total, "ms", member_number(total, "ms") + member_number(event, "dur"));
+        const json_t *details = json_object_get(event, "args");
+        double operations = member_number(details, "flops");
+        double microseconds = member_number(event, "dur") / member_number(details, "lanes");
+        set_number(total, "ms", member_number(total, "ms") + microseconds);
         set_number(total, "gflops", member_number(total, "gflops") + operations);
-        all_microseconds += member_number(event, "dur");
+        all_microseconds += microseconds;
         is_complete &= total != NULL;
     }
     const char *key = NULL;

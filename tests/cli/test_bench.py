@@ -6,6 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support.command import DEMO, PROGRAM, sard, sard_error, sard_json
@@ -57,6 +58,18 @@ def test_profile(tmp_path):
     _, totals, table = sard(*arguments).stdout.split("GFLOP/s")
     assert convolution["kernel"] in table
     assert totals.count(f" {convolution['operator']}\n") == 1
+
+
+def test_slices_that_run_side_by_side_share_the_time(save_model, tmp_path):
+    text = """g (float[n, 16, 32, 64] x) => (y) {
+        wide = Conv(x, w) y = MaxPool<kernel_shape = [8, 8], strides = [8, 8]>(wide) }"""
+    model, trace = save_model(text, {"w": np.ones((160, 16, 1, 1), "f")}), tmp_path / "trace.json"
+    flags = ("--axis=n=25", "--threads=2", "--provider=cpu", "--runs=1", "--warmup=0")
+    steps = sard_json("bench", model, *flags, "--profile", trace)["steps"]
+    tasks = [event for event in json.loads(trace.read_text()) if event["cat"] == "Node"]
+    assert {task["args"]["lanes"] for task in tasks} == {1, 2}  # The last row is left over.
+    shares = sum(task["dur"] / task["args"]["lanes"] for task in tasks)
+    assert sum(step["ms"] for step in steps) == pytest.approx(shares / 1000, rel=1e-4)
 
 
 def test_totals_by_operator(tmp_path):

@@ -1,5 +1,7 @@
 """A large batch of independent rows runs in slices, each of which one thread takes all the way."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,19 @@ def test_the_error_is_that_of_the_first_bad_row(threads):
         with pytest.raises(Exception, match=f"Gather.*{700 + bad_rows[0]}"):
             session.run(None, feeds | {"place": place})
     assert_same_bits(session.run(None, feeds), row_by_row(model, feeds))
+
+
+@pytest.mark.parametrize("bad_row", [54_321, 99_999], ids=["in a slice", "in the rest"])
+def test_a_position_in_an_error_leads_to_the_bad_row(bad_row):
+    model = parse_model(f"""g (int64[N] x) => (y) {{
+        hot = ai.onnx.ml.OneHotEncoder<cats_int64s = {[*range(100)]}, zeros = 0>(x)
+        y = ArgMax<axis = 1>(hot) }}""")
+    x = np.zeros(100_000, np.int64)
+    x[bad_row] = -5
+    with pytest.raises(Exception, match="none of the categories") as caught:
+        run_sard(model, {"x": x}, threads=1)
+    first, last, position = map(int, re.findall(r"(?:rows|to|element) (\d+)", str(caught.value)))
+    assert 0 < first <= first + position == bad_row <= last < len(x)
 
 
 def test_a_small_batch_and_one_with_few_rows_for_each_thread_run_whole():

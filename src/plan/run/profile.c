@@ -22,15 +22,18 @@ static void add_event(profile *log, const profile_event *event) {
 
 void profile_record(profile *log, const step *s, const char *kernel, double flops, int64_t start) {
     int64_t duration = clock_nanoseconds() - start;
-    add_event(
-        log,
-        &(profile_event){
-            .step = s, .kernel = kernel, .flops = flops, .start = start, .duration = duration});
+    add_event(log, &(profile_event){.step = s,
+                                    .kernel = kernel,
+                                    .flops = flops,
+                                    .start = start,
+                                    .duration = duration,
+                                    .lanes = 1});
 }
 
-void profile_take(profile *log, profile *other, int thread) {
+void profile_take(profile *log, profile *other, int thread, int lanes) {
     for (size_t i = 0; i < other->count; i++) {
         other->events[i].thread = thread;
+        other->events[i].lanes = lanes;
         add_event(log, &other->events[i]);
     }
     profile_clear(other);
@@ -47,8 +50,8 @@ static void write_step(const profile_event *event, text *out) {
     /* An operator's name comes from its definition, so it needs no escaping. */
     for (int k = 0; k < s->node_count; k++)
         text_format(out, "%s%s", k ? "+" : "", s->nodes[k]->op->name);
-    text_format(out, "\",\"kernel\":\"%s\",\"provider\":\"%s\",\"flops\":%.0f}", event->kernel,
-                profile_event_provider(event), event->flops);
+    text_format(out, "\",\"kernel\":\"%s\",\"provider\":\"%s\",\"flops\":%.0f,\"lanes\":%d}",
+                event->kernel, profile_event_provider(event), event->flops, event->lanes);
 }
 
 void profile_write(const profile *log, text *out) {

@@ -12,6 +12,7 @@ typedef struct profile_event {
     int64_t start, duration; /* in nanoseconds */
     const char *provider;    /* NULL for the step's */
     int thread;
+    int lanes; /* the threads that ran slices side by side, or 1 if the batch ran whole */
 } profile_event;
 
 static inline const char *profile_event_provider(const profile_event *event) {
@@ -33,8 +34,8 @@ void profile_record(profile *log, const step *s, const char *kernel, double flop
 /* Says where the latest task ran, which need not be where its step does. */
 void profile_name_provider(profile *log, const char *name);
 
-/* Moves the events of another thread's profile into `log`, under that thread's number. */
-void profile_take(profile *log, profile *other, int thread);
+/* Moves the events of one of `lanes` threads that ran slices into `log`, under its number. */
+void profile_take(profile *log, profile *other, int thread, int lanes);
 
 /* Appends the events to a JSON array that is open. */
 void profile_write(const profile *log, text *out);

@@ -87,6 +87,14 @@ static void run_slice(const void *arguments, int64_t index, int worker) {
     }
 }
 
+/* A kernel may name a position, which it counts within its slice. */
+static sard_status blame_rows(sard_status status, int64_t first, int64_t count, sard_error *error) {
+    if (status == SARD_INVALID_ARGUMENT)
+        error_prefix(error, "in rows %" PRId64 " to %" PRId64 " of the batch", first,
+                     first + count - 1);
+    return status;
+}
+
 sard_status plan_run_slices(const plan *whole, const stage *current, const tensor *frame,
                             char *slab, op_runtime *runtime, profile *log, sard_error *error) {
     slices *sliced = whole->slices;
@@ -100,16 +108,19 @@ sard_status plan_run_slices(const plan *whole, const stage *current, const tenso
     parallel_for(runtime->pool, sliced->count, run_slice, &run);
     const slice_lane *first = sliced->lanes;
     for (int i = 0; i < sliced->lane_count; i++) {
-        profile_take(log, &sliced->lanes[i].log, i);
+        profile_take(log, &sliced->lanes[i].log, i, sliced->lane_count);
         if (sliced->lanes[i].failed_slice < first->failed_slice)
             first = &sliced->lanes[i];
     }
     TRY(thread_pool_check(runtime->pool, error));
     if (first->failed_slice != INT64_MAX)
-        return fail(error, first->status, "%s", first->error.message);
+        return blame_rows(fail(error, first->status, "%s", first->error.message),
+                          first->failed_slice * sliced->rows, sliced->rows, error);
     if (!sliced->rest)
         return SARD_OK;
     plan_enter_slab(sliced->rest, slab);
-    connect_rows(&run, sliced->rest, sliced->count * sliced->rows);
-    return plan_run_tasks(sliced->rest, runtime, log, error);
+    int64_t done = sliced->count * sliced->rows;
+    connect_rows(&run, sliced->rest, done);
+    return blame_rows(plan_run_tasks(sliced->rest, runtime, log, error), done,
+                      sliced->rest->inputs[0]->view.shape[0], error);
 }

@@ -127,7 +127,7 @@ static bool add_times(snapshot *self, const profile *log) {
         if (!total)
             return false;
         total->call_count++;
-        ((double *)total->seconds)[run] += (double)event->duration / 1e9;
+        ((double *)total->seconds)[run] += (double)event->duration / 1e9 / event->lanes;
         total->flops += event->flops;
         const provider *own = event->step->provider;
         if (own && own->device && strcmp(event->kernel, "plain") == 0)
