@@ -7,10 +7,12 @@
 enum {
     LANES = 4, /* independent chains of multiplications, each over 16 bytes of a block */
     BLOCK_BYTES = 16 * LANES,
-    CHUNK_BYTES = 1 << 17,
-    STREAMS = 4, /* memory is faster when it is read at several places at once */
-    PREFETCH_BYTES = 1024
+    CHUNK_BYTES = 1 << 19,
+    STREAMS = 6, /* memory is faster when it is read at several places at once */
+    PREFETCH_BYTES = 768
 };
+
+static const uint64_t SEED = 0xD1B54A32D192ED03u;
 
 typedef struct chunk {
     const unsigned char *data;
@@ -22,11 +24,11 @@ typedef struct checksum_job {
     atomic_uint_least64_t *sum;
 } checksum_job;
 
-/* Both halves of a product, so that each bit of a factor affects the whole result. The constants
- * keep zeros and small numbers, which weights are full of, from being factors. */
-static uint64_t mix(uint64_t first, uint64_t second) {
-    __uint128_t product =
-        (__uint128_t)(first ^ 0x9E3779B97F4A7C15u) * (second ^ 0xD1B54A32D192ED03u);
+/* Both halves of a product, so that each bit of a factor affects the whole result. Weights are full
+ * of zeros and small numbers, which must not be factors: the constant scrambles `plain`, and
+ * `scrambled` must include SEED or an earlier result. */
+static uint64_t mix(uint64_t plain, uint64_t scrambled) {
+    __uint128_t product = (__uint128_t)(plain ^ 0x9E3779B97F4A7C15u) * scrambled;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
@@ -47,9 +49,10 @@ static void add_chunk(const void *arguments, int64_t index, int worker) {
     (void)worker;
     const checksum_job *job = arguments;
     chunk part = job->chunks[index];
-    uint64_t lanes[LANES] = {0};
+    uint64_t lanes[LANES] = {SEED, SEED, SEED, SEED};
     size_t stream_bytes = part.size / STREAMS / BLOCK_BYTES * BLOCK_BYTES;
     for (size_t at = 0; at < stream_bytes; at += BLOCK_BYTES)
+#pragma GCC unroll 6
         for (size_t stream = 0; stream < STREAMS; stream++)
             add_block(lanes, part.data + stream * stream_bytes + at);
     part.data += STREAMS * stream_bytes;
@@ -59,9 +62,9 @@ static void add_chunk(const void *arguments, int64_t index, int worker) {
     unsigned char tail[BLOCK_BYTES] = {0};
     memcpy(tail, part.data, part.size);
     add_block(lanes, tail);
-    uint64_t result = mix((uint64_t)index, job->chunks[index].size);
+    uint64_t result = mix((uint64_t)index, SEED + job->chunks[index].size);
     for (size_t lane = 0; lane < LANES; lane++)
-        result = mix(result, lanes[lane]);
+        result = mix(lanes[lane], result);
     atomic_fetch_add(job->sum, result);
 }
 

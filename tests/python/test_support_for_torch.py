@@ -1,6 +1,7 @@
 """The parts of the extension that the backend for torch.compile uses. They need no PyTorch."""
 
 import ctypes
+import itertools
 import threading
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from sard import _core
 from sard.capi.onnxruntime_pybind11_state import InvalidArgument
 
-CHUNK = 1 << 17
+CHUNK = 1 << 19
 
 
 def checksum(*arrays, threads=1):
@@ -17,7 +18,7 @@ def checksum(*arrays, threads=1):
     return _core.checksum(addresses, sizes, threads)
 
 
-@pytest.mark.parametrize("size", [1, 63, 64, 255, 256, 1000])
+@pytest.mark.parametrize("size", [1, 63, 64, 383, 384, 1000])
 @pytest.mark.parametrize("is_zero", [False, True])
 def test_the_checksum_sees_each_bit_of_a_range_and_none_beside_it(size, is_zero):
     memory = np.random.default_rng(size).integers(1 if is_zero else 256, size=size + 2, dtype="u1")
@@ -37,6 +38,21 @@ def test_the_checksum_sees_changes_that_keep_a_sum():
     assert len(sums) == 1 + len(changed)
     assert checksum(weights[0], weights[1]) != checksum(weights[1], weights[0])
     assert checksum(weights, threads=3) == checksum(weights.copy())
+
+
+@pytest.mark.parametrize("kind", ["normal", "signs", "identity"])
+def test_the_checksum_sees_each_ordinary_change_of_a_matrix(kind):
+    """The matrix fills a block of each stream and another, and leaves a tail."""
+    normal = np.random.default_rng(0).standard_normal((11, 11))
+    matrix = {"normal": normal, "signs": np.sign(normal), "identity": np.eye(11)}[kind].astype("f4")
+    changed = [matrix, matrix.T, matrix[::-1], np.roll(matrix, 1, 0)]
+    for pair in map(list, itertools.combinations(range(matrix.size), 2)):
+        swapped, negated = matrix.flatten(), matrix.flatten()
+        swapped[pair] = swapped[pair[::-1]]
+        negated[pair] *= -1
+        changed += [swapped, negated]
+    distinct = {array.tobytes() for array in changed}
+    assert len({checksum(np.frombuffer(data, "u1")) for data in distinct}) == len(distinct)
 
 
 def test_a_view_of_raw_memory_takes_strides():
