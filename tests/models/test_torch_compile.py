@@ -26,7 +26,7 @@ STAND_IN = BUILD / "tests/cuda/stand_in"
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.convolution, self.norm = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8)
+        self.convolution, self.norm = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8, eps=2**-16)
         self.dropout, self.head = nn.Dropout(), nn.Linear(8, 4)
 
     def forward(self, x):

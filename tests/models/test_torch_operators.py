@@ -30,7 +30,7 @@ def unary(x):
         isnan isneginf log log1p logical_not nan_to_num neg reciprocal relu round rsqrt sigmoid sign
         sin sinh sqrt tan tanh trunc"""
     results = {name: getattr(torch, name)(x) for name in names.split()}
-    return results, x.clamp(min=0), x.clamp_max(1), x.clamp(2, 1), x.float().frac()
+    return results, x.clamp(min=0), x.clamp_max(1), x.clamp(2, 1), x.float().frac(), x**0.5, x**-0.5
 
 
 def activations(x, slope):
@@ -71,8 +71,17 @@ def truth_values(a, b):
     return logic, a.any(), a.all(0), a.sum(1), a.cumsum(1), a.max(1), a * 2.5
 
 
+def unsigned(x):
+    return x.relu(), -x, x - 200, x * x, x // 7, x.sign(), x / 2, F.max_pool2d(x[None], 2)
+
+
 def half_precision(x):
-    return x * 1000 / 1e5, x.softmax(-1), x @ x.mT, x.var(-1), x.mean(), F.layer_norm(x, [6])
+    normal = F.layer_norm(x, [6], eps=2**-16)
+    return x * 1000 / 1e5, x.softmax(-1), x @ x.mT, x.var(-1), x.mean(), normal
+
+
+def rounded_scalars(x, scalar):
+    return x % 0.1, x.fmod(3.3), x % scalar, x.abs() ** 3.1, 1.1**x
 
 
 def creation(x):
@@ -115,7 +124,10 @@ def writes(x, i):
     e[x > 0] = 0
     f.index_put_([i // 2], x[:1], accumulate=True)
     spread = i.view(1, 1, -1)
-    return a, b, c, d, e, f, x.scatter(2, spread, 9), x.scatter_add(2, spread // 2, x)
+    scattered = x.scatter(2, spread, 9), x.scatter_add(2, spread // 2, x)
+    added = x.index_add(-2, i // 2, x[:, :3], alpha=2), x.index_add(0, i[0], x[:1])
+    filled = x.index_fill(-1, i - 2, 3), x.index_fill(1, -i[0], x[0, 0, 0])
+    return a, b, c, d, e, f, scattered, added, filled, x.index_copy(2, i, -x[..., :3])
 
 
 def reductions(x):
@@ -167,7 +179,8 @@ def resampling(x, grid):
         F.interpolate(x, (5, 13), mode="bilinear"),
         F.interpolate(x, scale_factor=1.5, mode="bilinear", align_corners=True),
         F.grid_sample(x, grid, align_corners=False),
-        F.grid_sample(x, grid, "nearest", "reflection", align_corners=True),
+        F.grid_sample(x, grid, "bilinear", "reflection", align_corners=True),
+        F.grid_sample(x, grid, "nearest", "border", align_corners=True),
         F.unfold(x, 2),
     )
 
@@ -209,10 +222,12 @@ CASES = {
     "binary_mixed": (binary, integers(19, 4, 6) - 9, torch.tensor(1.5, dtype=torch.float64)),
     "whole_numbers": (whole_numbers, integers(19, 4, 6) - 9, DIVISORS),
     "bytes": (whole_numbers, (integers(19, 4, 6) - 9).char(), DIVISORS.char()),
+    "unsigned": (unsigned, integers(256, 4, 6).byte()),
     "truth_values": (truth_values, floats(4, 6) > 0, floats(6) > 0),
     "float16": (half_precision, BLOCK.half()),
     "bfloat16": (half_precision, BLOCK.bfloat16()),
     "float64": (half_precision, BLOCK.double()),
+    "rounded_scalars": (rounded_scalars, (BLOCK * 20).bfloat16(), torch.tensor(0.123)),
     "creation": (creation, floats(7, 5)),
     "views": (views, BLOCK),
     "copies": (copies, BLOCK),
@@ -228,7 +243,7 @@ CASES = {
     "attention": (attention, floats(2, 4, 3, 8), floats(2, 4, 5, 8), floats(3, 5)),
 }
 WITH_SYMBOLS = "creation views copies indices writes reductions products pools attention"
-TOLERANCES = {"float16": 2e-3, "bfloat16": 2e-2, "float64": 1e-12}
+TOLERANCES = {"float16": 2e-3, "bfloat16": 2e-2, "rounded_scalars": 1e-2, "float64": 1e-12}
 
 
 @pytest.mark.parametrize(
@@ -271,6 +286,14 @@ def test_pytorchs_fused_encoder_layer(activation, norm_first):
         (lambda x: x.view(torch.int32), "another type"),
         (lambda x: x.round(decimals=1), "unusual arguments"),
         (lambda x: x // 0.1, "divides floats"),
+        (lambda x: x.half().div(0.1, rounding_mode="trunc"), "divides floats"),
+        (lambda x: F.leaky_relu(x.double()), "round a parameter"),
+        (lambda x: F.layer_norm(x.double(), [9]), "round a parameter"),
+        (lambda x: F.max_pool2d(x.long(), 2), "pools wide integers"),
+        (
+            lambda x: F.grid_sample(x, x[..., :2], "nearest", "reflection", True),
+            "after it reflects",
+        ),
         (lambda x: torch.fft.rfft(x).abs(), "no translation"),
     ],
 )
@@ -282,3 +305,14 @@ def test_what_has_no_exact_translation_is_declined(function, reason):
         result = compile_afresh(surrounded, fullgraph=True)(IMAGES)
     assert len(finished) == 2
     torch.testing.assert_close(result, surrounded(IMAGES))
+
+
+@pytest.mark.parametrize("write", [torch.index_add, torch.index_copy])
+def test_a_negative_index_is_refused_where_pytorch_refuses_it(write):
+    def function(x, i):
+        return write(x, 0, i, x[:1])
+
+    compiled = compile_afresh(function)
+    assert_agrees(compiled, function, BLOCK, torch.tensor([2]))
+    with pytest.raises((IndexError, RuntimeError), match="out of"):
+        compiled(BLOCK, torch.tensor([-1]))

@@ -12,9 +12,9 @@ from torch.nn import functional
 _BY_PYTORCH = """
     _fused_rms_norm _native_batch_norm_legit _native_batch_norm_legit_functional _safe_softmax
     _weight_norm_interface addcdiv addcmul addmv baddbmm celu channel_shuffle dot eye frac glu
-    hardshrink im2col index_add index_copy index_fill isneginf isposinf lerp linalg_vector_norm
-    linspace log_sigmoid_forward logit logsumexp mv nan_to_num pixel_shuffle pixel_unshuffle roll
-    rsub select_scatter softshrink stack std std_mean threshold xlogy
+    hardshrink im2col isneginf isposinf lerp linalg_vector_norm linspace log_sigmoid_forward logit
+    logsumexp mv nan_to_num pixel_shuffle pixel_unshuffle roll rsub select_scatter softshrink stack
+    std std_mean threshold xlogy
 """
 _MASK_OF_KEYS = 1  # the mask_type of a mask whose shape is [batch, keys]
 

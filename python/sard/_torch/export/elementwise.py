@@ -29,7 +29,6 @@ _SAME_MEANING = {
     "mish": "Mish",
     "mul": "Mul",
     "reciprocal": "Reciprocal",
-    "relu": "Relu",
     "sigmoid": "Sigmoid",
     "sin": "Sin",
     "sinh": "Sinh",
@@ -48,16 +47,19 @@ _COMPARISONS = {
 }
 
 
-def _working_type(g: Graph, *operands: Operand | None) -> torch.dtype:
-    """ONNX has no arithmetic on bool, and PyTorch does not round a scalar to 16 bits."""
+def _working_type(op_type: str, g: Graph, *operands: Operand | None) -> torch.dtype:
+    """ONNX has no arithmetic on bool. PyTorch rounds a scalar to 16 bits for a power or a
+    remainder, but not for the four basic operations."""
     if g.dtype == torch.bool:
         return torch.uint8
+    if op_type not in ("Add", "Sub", "Mul", "Div"):
+        return g.dtype
     is_mixed = any(x is not None and getattr(x, "dtype", None) != g.dtype for x in operands)
     return torch.float32 if g.dtype in HALF and is_mixed else g.dtype
 
 
 def apply(op_type: str, g: Graph, *operands: Operand | None, **attributes: Any) -> Value:
-    dtype = _working_type(g, *operands)
+    dtype = _working_type(op_type, g, *operands)
     inputs = [None if x is None else g.tensor(x, dtype) for x in operands]
     return _as_value(g, g.cast(g.op(op_type, *inputs, **attributes), dtype))
 
@@ -122,6 +124,11 @@ def neg(g: Graph, x: Value) -> Result:
     return g.op("Neg", x) if x.dtype.is_signed else apply("Sub", g, 0, x)
 
 
+@translates("relu")
+def relu(g: Graph, x: Value) -> Result:
+    return g.op("Relu", x) if x.dtype.is_signed else x
+
+
 @translates("sign", "sgn")
 def sign(g: Graph, x: Value) -> Result:
     """The sign of NaN is 0 in PyTorch."""
@@ -132,6 +139,8 @@ def sign(g: Graph, x: Value) -> Result:
 def div(g: Graph, a: Operand, b: Operand, rounding_mode: str | None = None) -> Result:
     if rounding_mode == "floor":
         return floor_divide(g, a, b)
+    if rounding_mode and g.dtype in HALF:  # PyTorch rounds only some quotients before it truncates.
+        raise UnsupportedError("it divides floats of 16 bits")
     quotient = apply("Div", g, a, b)
     return trunc(g, quotient) if rounding_mode == "trunc" else quotient
 
@@ -163,6 +172,8 @@ def remainder(g: Graph, a: Operand, b: Operand) -> Result:
 
 @translates("pow")
 def power(g: Graph, base: Operand, exponent: Operand) -> Result:
+    if exponent in (0.5, -0.5):  # PyTorch takes a root, which differs from a power at -inf and -0.
+        return apply("Sqrt", g, base) if exponent == 0.5 else rsqrt(g, base)
     if g.dtype.is_floating_point:
         return apply("Pow", g, base, exponent)
     wide = (g.tensor(x, torch.int64) for x in (base, exponent))  # Pow takes no narrow integers.
@@ -224,7 +235,7 @@ def hardtanh(g: Graph, x: Value, low: Operand = -1, high: Operand = 1) -> Result
 
 
 @translates("rsqrt")
-def rsqrt(g: Graph, x: Value) -> Result:
+def rsqrt(g: Graph, x: Operand) -> Result:
     return g.op("Reciprocal", g.op("Sqrt", g.tensor(x)))
 
 

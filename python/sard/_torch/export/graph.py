@@ -213,6 +213,9 @@ class Graph:
             items = given if isinstance(given, list) else [given]
             if any(isinstance(item, sympy.Expr) for item in items):
                 raise UnsupportedError("one of its parameters varies")
+            is_rounded = isinstance(given, float) and float(np.float32(given)) != given
+            if is_rounded and self.dtype == torch.float64:
+                raise UnsupportedError("ONNX would round a parameter to float32")
         names = [item.name if isinstance(item, Value) else item or "" for item in inputs]
         outputs = [f"{self.source.name}.{len(self._nodes)}.{index}" for index in range(count)]
         self._nodes.append(Node(op_type, names, outputs, attributes))

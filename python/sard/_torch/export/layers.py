@@ -85,6 +85,8 @@ def _pool(
     **attributes: Any,
 ) -> Result:
     """PyTorch's pools also take an image without a batch axis."""
+    if not x.dtype.is_floating_point and x.dtype.itemsize > 1:
+        raise UnsupportedError("it pools wide integers")
     batch = (1,) * (rank + 2 - x.rank)
     pooled = g.op(
         op_type,
@@ -145,6 +147,8 @@ for _rank in (2, 3):
 def grid_sample(g: Graph, x: Value, grid: Value, mode: int, padding: int, aligns: bool) -> Result:
     if mode == 2:
         raise UnsupportedError("it is bicubic")  # ONNX pads at another step
+    if (mode, padding) == (1, 2):  # ONNX rounds first, so it breaks ties the other way.
+        raise UnsupportedError("it rounds to a pixel after it reflects")
     return g.op(
         "GridSample",
         x,

@@ -7,7 +7,7 @@ from typing import Any
 import sympy
 import torch
 
-from .elementwise import where
+from .elementwise import apply, where
 from .graph import Graph, Operand, Result, Size, UnsupportedError, Value, size_of, translates
 
 _END = 2**63 - 1
@@ -318,3 +318,34 @@ def index_put(
     target, reduction = _transposed(g, x, given.order), "add" if accumulate else "none"
     scattered = g.op("ScatterND", target, given.stacked(g), updates, reduction=reduction)
     return _transposed(g, scattered, _inverse(given.order))
+
+
+def _put_along(
+    accumulate: bool,
+    g: Graph,
+    x: Value,
+    axis: int,
+    indices: Value,
+    source: Value,
+    alpha: Operand = 1,
+) -> Result:
+    """PyTorch's own decompositions would accept negative indices."""
+    if not 0 < x.rank == source.rank:
+        raise UnsupportedError("it indexes a scalar")
+    if alpha != 1:
+        source = Value(apply("Mul", g, source, alpha).name, source.dtype, source.shape)
+    checked = g.reshape(_not_negative(g, indices), [source.shape[axis]])
+    return index_put(g, x, [*[None] * (axis % x.rank), checked], source, accumulate)
+
+
+translates("index_copy")(functools.partial(_put_along, False))
+translates("index_add")(functools.partial(_put_along, True))
+
+
+@translates("index_fill")
+def index_fill(g: Graph, x: Value, axis: int, indices: Value, filler: Operand) -> Result:
+    """Unlike index_copy, it takes negative indices."""
+    if not x.rank:
+        raise UnsupportedError("it indexes a scalar")
+    source = Value(g.op("Identity", g.tensor(filler)), g.dtype, ())
+    return index_put(g, x, [*[None] * (axis % x.rank), indices], source)
