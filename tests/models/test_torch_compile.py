@@ -108,6 +108,15 @@ def test_every_change_of_the_weights_is_seen(net, x):
     assert_agrees(compiled, net.double(), x.double())
 
 
+def test_weights_that_only_move_are_not_read_at_their_old_address(net, x):
+    compiled = compile_afresh(net)
+    before = assert_agrees(compiled, net, x)
+    for weight in [*net.parameters(), *net.buffers()]:
+        old, weight.data = weight.data, weight.data.clone()
+        old.fill_(7)
+    assert assert_agrees(compiled, net, x) == before
+
+
 def test_weights_that_always_change_are_not_packed_again(net, x):
     compiled = compile_afresh(net)
     assert_agrees(compiled, net, x)
@@ -329,6 +338,22 @@ def test_calls_from_several_threads(net, thread_count):
         results = list(pool.map(work, inputs))
     assert len(finished) == 80
     torch.testing.assert_close(results, [[net(x)] * 20 for x in inputs])
+
+
+def test_a_forked_child_starts_no_parallel_region():
+    """It would hang with GNU's OpenMP, but not with LLVM's, so the call itself is watched."""
+    program = """if True:
+        import os, torch
+        from sard import _core
+        compiled = torch.compile(lambda x: x + 1, backend="sard")
+        compiled(torch.ones(1))
+        if os.fork() == 0:
+            del _core.call_with_openmp_parked
+            print(compiled(torch.ones(1)).item(), flush=True)
+            os._exit(0)
+        os.wait()"""
+    done = run_python("-W", "error:sard", "-c", program)
+    assert done.stdout == "2.0\n", done.stderr
 
 
 @pytest.mark.skipif(not (STAND_IN / "libcuda.so.1").exists(), reason="make test-cuda builds it")

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -19,6 +20,7 @@ _Result = TypeVar("_Result")
 # Looking in this library also searches those that it depends on. A build without OpenMP gives 0.
 _GOMP_PARALLEL = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
 _GOMP_PARALLEL_ADDRESS = ctypes.cast(_GOMP_PARALLEL, ctypes.c_void_p).value or 0
+_PROCESS = os.getpid()
 
 
 class DeclinedError(Exception):
@@ -31,6 +33,8 @@ class UnloadableError(DeclinedError):
 
 def alone(work: Callable[[], _Result]) -> _Result:
     """Calls `work` while PyTorch's threads sleep. They would otherwise spin on Sard's cores."""
+    if os.getpid() != _PROCESS:  # After a fork, GNU's OpenMP would wait for the parent's threads.
+        return work()
     return _core.call_with_openmp_parked(work, _GOMP_PARALLEL_ADDRESS, torch.get_num_threads())
 
 
