@@ -63,50 +63,19 @@ static double double_of(uint64_t bits) {
 
 /* Reading */
 
-static bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-
-/* Loads eight characters as digits, the first in the lowest byte. Returns how many of them, from
- * the first on, really are digits. */
-static inline int load_digits(const char *at, uint64_t *word) {
-    const uint64_t ones = 0x0101010101010101;
-    memcpy(word, at, sizeof *word);
-    *word ^= '0' * ones;
-    uint64_t above_nine = ((*word + 0x76 * ones) | *word) & 0x80 * ones;
-    return above_nine ? __builtin_ctzll(above_nine) / 8 : 8;
-}
-
-const char *decimal_skip_digits(const char *at, const char *limit) {
-    for (uint64_t word; limit - at >= 8; at += 8) {
-        int count = load_digits(at, &word);
-        if (count < 8)
-            return at + count;
-    }
-    while (at < limit && is_digit(*at))
-        at++;
-    return at;
-}
-
 /* Appends the digits at `at` to a number, which wraps around if there are too many. */
 static inline const char *take_digits(const char *at, const char *limit, uint64_t *number) {
-    static const uint32_t scales[] = {1,      10,      100,      1000,     10000,
-                                      100000, 1000000, 10000000, 100000000};
-    for (uint64_t word; limit - at >= 8; at += 8) {
-        int count = load_digits(at, &word);
-        word = word << (32 - 4 * count) << (32 - 4 * count);
+    for (uint64_t word; limit - at >= 8 && decimal_load_digits(at, &word) == 8; at += 8) {
         word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
         word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
-        *number = *number * scales[count] + (uint32_t)(word * 10000 + (word >> 32));
-        if (count < 8)
-            return at + count;
+        *number = *number * 100000000 + (uint32_t)(word * 10000 + (word >> 32));
     }
-    for (; at < limit && is_digit(*at); at++)
+    for (; at < limit && decimal_is_digit(*at); at++)
         *number = *number * 10 + (uint64_t)(*at - '0');
     return at;
 }
 
-static void keep_first_digits(decimal *number, const char *end) {
+static __attribute__((noinline)) void keep_first_digits(decimal *number, const char *end) {
     number->digits = 0;
     for (const char *at = number->start; at < end; at++) {
         if (*at == '.')
@@ -126,7 +95,7 @@ static const char *take_exponent(const char *at, const char *limit, int64_t *exp
         return at;
     const char *first = at + 1 + (at[1] == '-' || at[1] == '+'), *end = first;
     int64_t size = 0;
-    for (; end < limit && is_digit(*end); end++)
+    for (; end < limit && decimal_is_digit(*end); end++)
         size = size < INT64_MAX / 100 ? size * 10 + (*end - '0') : size;
     *exponent += at[1] == '-' ? -size : size;
     return end > first ? end : at;
@@ -238,8 +207,9 @@ static __attribute__((noinline)) double break_tie(const decimal *number, double 
 }
 
 double decimal_value(const decimal *number, sard_type type) {
-    double magnitude = nearest_double(number);
-    if (is_tie(magnitude, type))
+    bool is_exact = number->exponent == 0 && number->digits >> 53 == 0;
+    double magnitude = is_exact ? (double)(int64_t)number->digits : nearest_double(number);
+    if (!is_exact && is_tie(magnitude, type))
         magnitude = break_tie(number, magnitude);
     return double_of(bits_of(magnitude) | (uint64_t)number->is_negative << 63);
 }
@@ -273,6 +243,8 @@ static decimal shortest(uint64_t mantissa, int exponent, bool is_nearer_below) {
 }
 
 static decimal digits_of(double value, bool is_single) {
+    if (value <= 0x1p24 && value == (int32_t)value)
+        return (decimal){.digits = (uint64_t)(int32_t)value};
     float single = (float)value;
     uint32_t narrow;
     memcpy(&narrow, &single, sizeof narrow);
@@ -298,7 +270,7 @@ char *decimal_write_integer(char *out, uint64_t value) {
 char *decimal_write(char *out, double value, bool is_single) {
     *out = '-';
     out += signbit(value) != 0;
-    decimal number = value == 0 ? (decimal){0} : digits_of(fabs(value), is_single);
+    decimal number = digits_of(fabs(value), is_single);
     char digits[DECIMAL_MAX_TEXT];
     int count = (int)(decimal_write_integer(digits, number.digits) - digits);
     int point = count + (int)number.exponent;

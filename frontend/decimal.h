@@ -6,6 +6,7 @@
 #include "sard.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 enum {
     DECIMAL_MAX_TEXT = 32 /* the room that decimal_write and decimal_write_integer need */
@@ -20,8 +21,31 @@ typedef struct decimal {
     bool is_plain; /* It has no point and no exponent. */
 } decimal;
 
+static inline bool decimal_is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+/* Loads eight characters as digits, the first in the lowest byte. Returns how many of them, from
+ * the first on, really are digits. */
+static inline int decimal_load_digits(const char *at, uint64_t *word) {
+    const uint64_t ones = 0x0101010101010101;
+    memcpy(word, at, sizeof *word);
+    *word ^= '0' * ones;
+    uint64_t above_nine = ((*word + 0x76 * ones) | *word) & 0x80 * ones;
+    return above_nine ? __builtin_ctzll(above_nine) / 8 : 8;
+}
+
 /* Returns the first place from `at` on that holds no digit, or `limit`. */
-const char *decimal_skip_digits(const char *at, const char *limit);
+static inline const char *decimal_skip_digits(const char *at, const char *limit) {
+    for (uint64_t word; limit - at >= 8; at += 8) {
+        int count = decimal_load_digits(at, &word);
+        if (count < 8)
+            return at + count;
+    }
+    while (at < limit && decimal_is_digit(*at))
+        at++;
+    return at;
+}
 
 /* Reads the number that starts at `text`, such as "-1.5e3", "+.5" or "007", if there is one. */
 bool decimal_read(const char *text, const char *limit, decimal *number);

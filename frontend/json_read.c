@@ -10,8 +10,8 @@
 
 typedef struct element_reader {
     const json_text *text;
-    const char *at; /* the next value or closing bracket */
     sard_type type;
+    const char *at; /* the next value or closing bracket */
     void *elements; /* NULL while only checking the nesting */
     size_t count;
     sard_tensor *numbers; /* owns the elements, unless they are strings */
@@ -22,11 +22,10 @@ typedef struct element_reader {
 /* Each reader of one element returns the end of its text, or NULL if the type cannot hold it. */
 
 /* A number may stand in quotes. */
-static const char *read_decimal(const json_text *text, const char *at, decimal *number) {
-    bool is_quoted = *at == '"';
-    if (!decimal_read(at + is_quoted, text->end, number) || (is_quoted && *number->end != '"'))
-        return NULL;
-    return number->end + is_quoted;
+static inline const char *read_decimal(const json_text *text, const char *at, decimal *number) {
+    if (*at != '"')
+        return decimal_read(at, text->end, number) ? number->end : NULL;
+    return decimal_read(at + 1, text->end, number) && *number->end == '"' ? number->end + 1 : NULL;
 }
 
 static const char *read_not_finite(json_view word, double *value) {
@@ -41,8 +40,8 @@ static const char *read_not_finite(json_view word, double *value) {
     return view_end(word);
 }
 
-static const char *read_float(const element_reader *reader, const char *at, sard_type type,
-                              size_t index) {
+static inline const char *read_float(const element_reader *reader, const char *at, sard_type type,
+                                     size_t index) {
     decimal number;
     double value = 0;
     const char *end = read_decimal(reader->text, at, &number);

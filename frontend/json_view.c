@@ -94,7 +94,7 @@ static bool is_at(const checker *c, const char *at, char expected) {
     return at < c->end && *at == expected;
 }
 
-static const char *skip_spaces(const checker *c, const char *at) {
+static inline const char *skip_spaces(const checker *c, const char *at) {
     while (at < c->end && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
         at++;
     return at;
@@ -118,7 +118,7 @@ static const char *check_digits(checker *c, const char *at) {
 }
 
 /* `at` is the first digit. */
-static const char *check_number(checker *c, const char *at) {
+static inline const char *check_number(checker *c, const char *at) {
     const char *end = decimal_skip_digits(at, c->end);
     if ((*at == '0') & (end > at + 1))
         return refuse(c, at, "a number starts with a needless 0");
@@ -224,7 +224,7 @@ static const char *check_container(checker *c, const char *at, int depth) {
 
 static inline const char *check_value(checker *c, const char *at, int depth) {
     const char *digit = at + is_at(c, at, '-');
-    if (digit < c->end && *digit >= '0' && *digit <= '9')
+    if (digit < c->end && decimal_is_digit(*digit))
         return check_number(c, digit);
     if (is_at(c, at, '[') || is_at(c, at, '{'))
         return check_container(c, at, depth);

@@ -2,7 +2,6 @@
 
 import decimal
 import json
-import os
 import random
 from fractions import Fraction
 
@@ -13,7 +12,6 @@ import pytest
 from support.server import send, serving
 
 FLOATS = {"FP16": np.float16, "BF16": ml_dtypes.bfloat16, "FP32": np.float32, "FP64": np.float64}
-SEEDS = range(int(os.environ.get("SARD_NUMBER_SEEDS", "1")))
 
 
 @pytest.fixture(scope="module")
@@ -57,21 +55,20 @@ def bits(x):
     return x.view(f"u{x.itemsize}")
 
 
-def finite_numbers(dtype, count, seed):
+def finite_numbers(dtype, count):
     """Any bits, and each power of two with its neighbours."""
     facts = ml_dtypes.finfo(dtype)
-    drawn = np.frombuffer(np.random.default_rng(seed).bytes(count * facts.bits // 8), dtype)
+    drawn = np.frombuffer(np.random.default_rng(0).bytes(count * facts.bits // 8), dtype)
     powers = np.ldexp(1.0, np.arange(facts.minexp - facts.nmant, facts.maxexp)).astype(dtype)
     edges = np.concatenate([bits(powers) - 1, bits(powers), bits(powers) + 1]).view(dtype)
     x = np.concatenate([drawn, edges, np.array([-0.0, facts.max], dtype)])
     return x[bits(np.abs(x)) <= bits(np.array(facts.max, dtype))]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("datatype", FLOATS)
-def test_floats_round_trip(server, datatype, seed):
+def test_floats_round_trip(server, datatype):
     dtype = FLOATS[datatype]
-    x = finite_numbers(dtype, 20_000, seed)
+    x = finite_numbers(dtype, 20_000)
     if dtype == np.float32:
         x = np.append(x, np.uint32([0x15AE43FD]).view(dtype))  # Its fewest digits round twice.
     texts = write(server, datatype, x)
@@ -82,18 +79,19 @@ def test_floats_round_trip(server, datatype, seed):
 def test_floats_get_pythons_digits(server):
     generator = np.random.default_rng(0)
     usual = generator.normal(size=5000) * 10.0 ** generator.integers(-30, 10, 5000)
-    x = np.concatenate([usual, usual.round(3), [0, -0.0, 5e-324, 1e15, 1e16, 1e-4, 1e-5, 1e300]])
+    x = np.concatenate(
+        [usual, usual.round(3), usual.round(), [0, -0.0, 5e-324, 1e15, 1e16, 1e-4, 1e-5, 1e300]]
+    )
     assert write(server, "FP64", x) == [repr(number) for number in x.tolist()]
     single = usual[abs(usual) < 1000].astype(np.float32)
     assert [*map(float, write(server, "FP32", single))] == [float(str(v)) for v in single]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("datatype", FLOATS)
-def test_ties_and_their_neighbours_round_correctly(server, datatype, seed):
+def test_ties_and_their_neighbours_round_correctly(server, datatype):
     dtype = FLOATS[datatype]
-    low = np.abs(finite_numbers(dtype, 500, seed))
-    low = np.random.default_rng(seed).choice(low[low < ml_dtypes.finfo(dtype).max], 700)
+    low = np.abs(finite_numbers(dtype, 500))
+    low = np.random.default_rng(0).choice(low[low < ml_dtypes.finfo(dtype).max], 700)
     high = (bits(low) + 1).view(dtype)
     texts, expected = [], []
     with decimal.localcontext(prec=1000):
@@ -107,9 +105,8 @@ def test_ties_and_their_neighbours_round_correctly(server, datatype, seed):
     assert bits(read(server, datatype, dtype, texts)).tolist() == expected
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_any_digits_give_the_nearest_double(server, seed):
-    draw = random.Random(seed)
+def test_any_digits_give_the_nearest_double(server):
+    draw = random.Random(0)
     texts = ["0e999999999999999999999", "1e-999999999999999999999", "0." + "0" * 400 + "1e401"]
     for _ in range(20_000):
         digits = str(draw.randrange(1, 10 ** draw.randint(1, 25)))
