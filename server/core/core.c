@@ -20,12 +20,21 @@ static void on_quiet(server *self) {
         event_base_loopbreak(self->base);
 }
 
+static void on_congestion(server *self) {
+    self->inbox.is_full = self->clients.is_congested;
+    for (exchange *job = self->pending; job && !self->inbox.is_full; job = job->next_pending)
+        served_model_wake(job->served);
+}
+
 sard_status server_start(server *self, sard_error *error) {
     self->settings.source.outbox = &self->inbox;
     if ((self->inbox.wakeup = wakeup_create()) < 0 || !(self->base = event_base_new()))
         return fail(error, SARD_IO_ERROR, "cannot start the server: %s", strerror(errno));
-    self->clients = (peers){
-        .base = self->base, .limits = self->settings.limits, .owner = self, .on_quiet = on_quiet};
+    self->clients = (peers){.base = self->base,
+                            .limits = self->settings.limits,
+                            .owner = self,
+                            .on_quiet = on_quiet,
+                            .on_congestion = on_congestion};
     self->sweep = evtimer_new(self->base, inference_sweep, self);
     self->mail = event_new(self->base, self->inbox.wakeup, EV_READ | EV_PERSIST, on_mail, self);
     bool is_whole = self->sweep && self->mail && event_add(self->mail, NULL) == 0 &&

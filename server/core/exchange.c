@@ -119,7 +119,7 @@ sard_status exchange_want(exchange *job, const output_request *request) {
         return REFUSE(job, "output '%s' is asked for twice", name);
     if (request->has_shared_memory)
         return REFUSE(job, "output '%s': shared memory is not supported", name);
-    if (request->class_count < 0 || request->class_count != floor(request->class_count))
+    if (request->class_count < 0)
         return REFUSE(job, "output '%s': classification must be a number of classes", name);
     want(job, (wanted_output){.output = output,
                               .is_binary = request->is_binary,

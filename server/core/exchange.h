@@ -99,7 +99,7 @@ sard_status exchange_check_datatype(exchange *job, size_t index, sard_string dat
 typedef struct output_request {
     sard_string name;
     bool is_binary, has_shared_memory;
-    double class_count;
+    double class_count; /* 0 for none; negative if it was not a count */
 } output_request;
 
 /* A request that asks for no output gets them all. */

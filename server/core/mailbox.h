@@ -7,7 +7,8 @@
 
 typedef struct mailbox {
     _Atomic(exchange *) finished;
-    int wakeup; /* from wakeup_create; the loop watches it */
+    int wakeup;          /* from wakeup_create; the loop watches it */
+    atomic_bool is_full; /* Clients are not reading their replies, so workers begin no run. */
 } mailbox;
 
 static inline void mailbox_wake(const mailbox *box) {

@@ -100,7 +100,7 @@ static exchange *take_batch(served_model *served) {
     exchange *first = NULL;
     mutex_lock(&served->lock);
     while (!first && !served->is_stopping) {
-        if (!served->queue)
+        if (!served->queue || served->outbox->is_full)
             condition_wait(&served->wake, &served->lock);
         else if (!parse(served, first = dequeue(served, &served->queue)))
             first = NULL;
@@ -260,6 +260,12 @@ void served_model_release(served_model *served) {
     free(served->workers);
     signature_clear(&served->signature);
     free(served);
+}
+
+void served_model_wake(served_model *served) {
+    mutex_lock(&served->lock);
+    condition_broadcast(&served->wake);
+    mutex_unlock(&served->lock);
 }
 
 void served_model_flush(served_model *served) {

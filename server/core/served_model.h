@@ -51,6 +51,9 @@ bool served_model_submit(served_model *served, exchange *job);
 /* Takes back a request, if it is still in the queue. */
 bool served_model_withdraw(served_model *served, exchange *job);
 
+/* Makes the workers look at the queue again, once the mailbox is no longer full. */
+void served_model_wake(served_model *served);
+
 /* From now on, no batch waits to be filled. */
 void served_model_flush(served_model *served);
 

@@ -203,9 +203,10 @@ void call_take_header(grpc_call *call, const char *name, const char *value, size
 }
 
 static void begin(grpc_call *call) {
-    const peers *all = call->base.all;
+    peers *all = call->base.all;
     size_t most = CALLS_PER_CONNECTION * all->limits.max_connections + call->connection->max_calls;
     bool is_open = call->method && call->method->is_open;
+    peer_enter(&call->base, PEER_IDLE);
     if (!call->is_grpc || !call->is_post)
         finish(call, GRPC_INTERNAL, "this port takes only gRPC: a POST of application/grpc");
     else if (call->metadata_bytes > MAX_METADATA_BYTES)
@@ -216,10 +217,8 @@ static void begin(grpc_call *call) {
         finish(call, GRPC_UNIMPLEMENTED, "the server has no such method");
     else if (call->has_invalid_timeout)
         finish(call, GRPC_INTERNAL, "grpc-timeout is not a number and a unit");
-    else if (all->call_count > most)
+    else if (all->call_count > most && !peers_dismiss_stalled_call(all))
         call_fail(call, STATUS_UNAVAILABLE, "the server has too many calls (--max-connections)");
-    else
-        peer_enter(&call->base, PEER_IDLE);
     if (!call->is_finished && call->method->is_stream)
         respond(call);
 }

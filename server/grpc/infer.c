@@ -42,12 +42,14 @@ static span parameter(reader *r, span message, uint32_t map, const char *key) {
     return found;
 }
 
+/* Gives 0 for a parameter that is absent, and -1 for one of another type. */
 static double integer_parameter(reader *r, span message, uint32_t map, const char *key) {
-    span value = parameter(r, message, map, key);
-    wire_field is_unsigned = wire_find(value, PARAMETER_UINT64, &r->is_malformed);
-    return is_unsigned.number
-               ? (double)is_unsigned.integer
-               : (double)(int64_t)wire_find(value, PARAMETER_INT64, &r->is_malformed).integer;
+    double number = 0;
+    FOR_EACH_FIELD(choice, parameter(r, message, map, key), &r->is_malformed)
+        number = choice.number == PARAMETER_UINT64  ? (double)choice.integer
+                 : choice.number == PARAMETER_INT64 ? (double)(int64_t)choice.integer
+                                                    : -1;
+    return number;
 }
 
 static sard_status read_shape(reader *r, span input, tensor_shape *shape) {

@@ -11,11 +11,17 @@ static json_view parameter(json_view object, const char *name) {
     return view_member(view_member(object, "parameters"), name);
 }
 
+/* The value of a whole number that is not negative, or else -1. */
+static double count_of(json_view value) {
+    double number = view_number(value);
+    return *value.at >= '0' && *value.at <= '9' && number == floor(number) ? number : -1;
+}
+
 /* Takes a tensor from the start of the binary data that is left. */
 static sard_status read_binary(exchange *job, json_view size, sard_type type,
                                const tensor_shape *shape, span *binary, sard_tensor **result) {
-    double given = view_number(size);
-    if (*size.at < '0' || *size.at > '9' || given != floor(given) || given > (double)binary->size)
+    double given = count_of(size);
+    if (given < 0 || given > (double)binary->size)
         return REFUSE(job, "binary_data_size must be a number of bytes, and only %zu are left",
                       binary->size);
     span part = {binary->data, (size_t)given};
@@ -61,9 +67,10 @@ static sard_status read_input(exchange *job, json_view key, json_view input, spa
 
 static sard_status read_wanted(exchange *job, json_view output) {
     json_view binary = parameter(output, "binary_data");
+    json_view classes = parameter(output, "classification");
     output_request request = {
         .is_binary = binary.at ? view_is(binary, VIEW_TRUE) : job->is_binary_by_default,
-        .class_count = view_number(parameter(output, "classification")),
+        .class_count = classes.at ? count_of(classes) : 0,
         .has_shared_memory = parameter(output, "shared_memory_region").at != NULL};
     char *name = view_copy(view_member(output, "name"), &request.name.length);
     request.name.data = name;

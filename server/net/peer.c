@@ -85,7 +85,17 @@ void peer_hold(peer *self, size_t bytes) {
     self->all->held_bytes += bytes;
 }
 
+static void count_replies(peers *all, size_t change) {
+    all->reply_bytes += change;
+    if (all->is_congested != (all->reply_bytes > all->limits.max_total_body)) {
+        all->is_congested = !all->is_congested;
+        all->on_congestion(all->owner);
+    }
+}
+
 void peer_release(peer *self) {
+    if (self->state == PEER_SENDING)
+        count_replies(self->all, 0 - self->held_bytes);
     body_free(&self->body);
     peers_release(self->all, self->held_bytes);
     self->held_bytes = 0;
@@ -110,6 +120,7 @@ void peer_start_reply(peer *self, size_t size) {
     size_t most = self->all->limits.max_body;
     peer_release(self);
     peer_hold(self, size < most ? size : most);
+    count_replies(self->all, self->held_bytes);
     peer_enter(self, PEER_SENDING);
     self->stalls_at = self->state_since + DOWNLOAD_STALL_SECONDS;
 }

@@ -58,6 +58,15 @@ static bool dismiss_stalled(peers *all, bool (*holds)(const peer *), double now,
     return worst != NULL;
 }
 
+static bool is_call(const peer *client) {
+    return !client->kind->is_connection;
+}
+
+bool peers_dismiss_stalled_call(peers *all) {
+    return dismiss_stalled(all, is_call, clock_seconds(),
+                           "the call stalled while the server had too many calls");
+}
+
 /* The limit on connections */
 
 static peer *longest_in_state(const peers *all, peer_state state) {
@@ -157,8 +166,8 @@ static bool resume_uploads(peers *all) {
 }
 
 static void share_memory(peers *all, double now) {
-    bool has_freed = all->in_state[PEER_WAITING_FOR_MEMORY] > 0;
-    while (has_freed && resume_uploads(all))
+    bool has_freed = all->in_state[PEER_WAITING_FOR_MEMORY] > 0 || all->is_congested;
+    while (has_freed && (resume_uploads(all) || all->is_congested))
         has_freed =
             dismiss_stalled(all, holds_memory, now,
                             "the upload stalled while other requests were waiting for its memory");

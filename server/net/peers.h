@@ -29,6 +29,7 @@ typedef struct peers {
     peer_limits limits;
     struct server *owner;
     void (*on_quiet)(struct server *owner); /* after peers_stop, when no request is under way */
+    void (*on_congestion)(struct server *owner); /* when `is_congested` has changed */
 
     listener listeners[2];
     size_t listener_count, next_listener;
@@ -37,7 +38,9 @@ typedef struct peers {
     size_t in_state[PEER_LINGERING + 1]; /* how many peers are in each state */
     size_t connection_count;             /* without the lingering ones */
     size_t call_count, max_lingering;
-    size_t held_bytes; /* of bodies that are being received, queued, run or sent */
+    size_t held_bytes;  /* of bodies that are being received, queued, run or sent */
+    size_t reply_bytes; /* the part of those that is being sent */
+    bool is_congested;  /* Replies alone are over the total of bodies, so no more should be made. */
 
     bool is_full; /* A new client is waiting in the kernel's backlog for a place. */
     double full_since;
@@ -62,6 +65,9 @@ void peers_release(peers *all, size_t bytes);
 
 /* Applies the limits again soon, if anything is waiting for a place or memory to become free. */
 void peers_wake(peers *all);
+
+/* Ends the gRPC call that stalled first, to make room for another. Returns false if none has. */
+bool peers_dismiss_stalled_call(peers *all);
 
 /* Says which limit a body has passed. */
 void peers_explain_large_body(const peers *all, sard_error *error);

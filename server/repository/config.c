@@ -136,6 +136,8 @@ static sard_status apply_triton(const json_t *config, serving_settings *settings
     /* By itself, max_batch_size only says that the first axis is the batch. */
     if (json_object_get(config, "max_batch_size") && !batching)
         settings->max_batch = 1;
+    if (!json_object_get(config, "max_batch_size") && batching && settings->max_batch <= 1)
+        settings->max_batch = 4; /* Triton's default */
     settings->may_go_unbatched = true;
     double queue =
         member_number(json_object_get(batching, "default_queue_policy"), "max_queue_size");

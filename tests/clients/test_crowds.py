@@ -1,11 +1,14 @@
 """Many clients at once, and rude ones. Each test prints its figures, which `ARGS=-s` shows."""
 
-import asyncio
 import collections
 import contextlib
 import json
 import resource
 import signal
+import threading
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -16,8 +19,10 @@ from support import parse_model, raw_grpc
 from support.raw_grpc import RawConnection, frame, message
 from support.raw_http import RawClient, head
 from support.server import serving
+from support.triton import grpc_channel
 
-CLIENTS = 1000
+CLIENTS, WAVES = 1000, 6
+SMALL = np.zeros(50, np.float32)
 TOTAL_BODY_MB = 32
 MEGABYTE = 2**20
 INFER = "/inference.GRPCInferenceService/ModelInfer"
@@ -28,11 +33,14 @@ def bound(connections, calls):
     return 2 * TOTAL_BODY_MB * MEGABYTE + (connections + calls) * 96 * 1024
 
 
-def add_version(repository, version):
+def add_version(repository, version, name="m", microseconds=200_000):
+    """Batching makes requests wait in the server, where reloads and SIGTERM then find them."""
     text = f"g (float[N] x) => (float[N] y) <float k = {{{version}}}> {{ y = Add(x, k) }}"
-    (repository / f"m/{version}").mkdir(parents=True)
-    (repository / f"m/{version}/model.onnx").write_bytes(parse_model(text).SerializeToString())
-    (repository / "m/config.pbtxt").write_text("version_policy { latest { num_versions: 1 } }")
+    folder = repository / name / str(version)
+    folder.mkdir(parents=True)
+    (folder / "model.onnx").write_bytes(parse_model(text).SerializeToString())
+    batching = f"dynamic_batching {{ max_queue_delay_microseconds: {microseconds} }}"
+    (folder.parent / "config.pbtxt").write_text(f"max_batch_size: 100000 {batching}")
 
 
 @pytest.fixture
@@ -40,16 +48,18 @@ def server(tmp_path):
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     add_version(tmp_path, 1)
-    limits = ("--max-body-mb", 8, "--max-total-body-mb", TOTAL_BODY_MB, "--max-queue", 256)
-    with serving(tmp_path, "--grpc-port", 0, *limits) as running:
+    add_version(tmp_path, 9, "held", 10**9)  # Its batch waits until SIGTERM.
+    sizes = ("--max-body-mb", 8, "--max-total-body-mb", TOTAL_BODY_MB, "--max-queue", CLIENTS)
+    times = ("--deadline", 600, "--idle-timeout", 600)
+    with serving(tmp_path, "--grpc-port", 0, *sizes, *times) as running:
         running.baseline = running.resident_bytes()
         yield running
 
 
-def grpc_request(x):
+def grpc_request(x, name="m"):
     inputs = [{"name": "x", "datatype": "FP32", "shape": x.shape}]
     request = service_pb2.ModelInferRequest(
-        model_name="m", inputs=inputs, raw_input_contents=[x.tobytes()]
+        model_name=name, inputs=inputs, raw_input_contents=[x.tobytes()]
     )
     return request.SerializeToString()
 
@@ -58,114 +68,96 @@ def http_request(x):
     size = {"binary_data_size": x.nbytes}
     inputs = [{"name": "x", "datatype": "FP32", "shape": x.shape, "parameters": size}]
     text = json.dumps({"inputs": inputs, "parameters": {"binary_data_output": True}}).encode()
-    header = f"Inference-Header-Content-Length: {len(text)}"
-    return head("/v2/models/m/infer", len(text) + x.nbytes, header) + text + x.tobytes()
+    return text + x.tobytes(), {"Inference-Header-Content-Length": len(text)}
 
 
 class Crowd:
-    """Each client has a connection of its own, and sends its next request as soon as it can."""
+    """Each client is a thread with a connection of its own, and all of them send at once."""
 
     def __init__(self, server):
         self.server = server
-        self.outcomes = collections.Counter()
-        self.answered_clients = set()
-        self.newest_version = 0
-        self.is_stopping = False
+        self.wave = threading.Barrier(CLIENTS + 1)
 
-    def inputs(self, number):
-        """One client in ten sends a megabyte, so that uploads have to wait for memory."""
-        for turn in range(10**9):
-            yield np.arange(MEGABYTE // 4 if number % 20 < 2 else 50, dtype=np.float32) + (
-                1000 * turn + number
-            )
+    @contextlib.contextmanager
+    def http_client(self):
+        """Its function gives the version and the bytes of an answer, or a refusal and None."""
 
-    def check(self, number, x, version, y):
-        assert y == (x + int(version)).tobytes()
-        self.outcomes["right answer"] += 1
-        self.answered_clients.add(number)
-        self.newest_version = max(self.newest_version, int(version))
+        def ask(name, x):
+            connection.request("POST", f"/v2/models/{name}/infer", *http_request(x))
+            response = connection.getresponse()
+            body = response.read()
+            if size := int(response.getheader("Inference-Header-Content-Length", 0)):
+                return int(json.loads(body[:size])["model_version"]), body[size:]
+            assert response.status == 503, body
+            return json.loads(body)["error"], None
 
-    async def http_client(self, number):
-        reader, writer = await asyncio.open_connection(*self.server.address.split(":"))
-        with contextlib.closing(writer):
-            for x in self.inputs(number):
-                writer.write(http_request(x))
-                try:
-                    lines = (await reader.readuntil(b"\r\n\r\n")).decode().splitlines()[:-1]
-                except (ConnectionError, asyncio.IncompleteReadError) as failure:
-                    assert self.is_stopping
-                    assert not getattr(failure, "partial", b"")
-                    self.outcomes["closed before the request"] += 1
-                    return
-                headers = dict(line.split(": ") for line in lines[1:])
-                body = await reader.readexactly(int(headers["Content-Length"]))
-                if size := int(headers.get("Inference-Header-Content-Length", 0)):
-                    self.check(number, x, json.loads(body[:size])["model_version"], body[size:])
-                else:
-                    assert lines[0].split()[1] == "503", body
-                    await self.refused(json.loads(body)["error"])
-                if headers.get("Connection") == "close":
-                    assert self.is_stopping
-                    return
+        with contextlib.closing(self.server.connect()) as connection:
+            connection.timeout = 600
+            yield ask
 
-    async def grpc_client(self, number):
-        options = [
-            ("grpc.use_local_subchannel_pool", 1),
-            ("grpc.min_reconnect_backoff_ms", 600_000),
-        ]
-        async with grpc.aio.insecure_channel(self.server.grpc_address, options) as channel:
-            for x in self.inputs(number):
-                try:
-                    reply = await channel.unary_unary(INFER)(grpc_request(x))
-                except grpc.RpcError as failure:
-                    assert failure.code() == grpc.StatusCode.UNAVAILABLE
-                    if "queue is full" in failure.details() or "upload" in failure.details():
-                        await self.refused(failure.details())
-                        continue
-                    assert self.is_stopping, failure
-                    self.outcomes["closed before the request"] += 1
-                    return
-                response = service_pb2.ModelInferResponse.FromString(reply)
-                self.check(number, x, response.model_version, response.raw_output_contents[0])
+    @contextlib.contextmanager
+    def grpc_client(self):
+        def ask(name, x):
+            try:
+                reply = channel.unary_unary(INFER)(grpc_request(x, name), timeout=600)
+            except grpc.RpcError as failure:
+                assert failure.code() == grpc.StatusCode.UNAVAILABLE, failure
+                assert "upload" in failure.details(), failure
+                return failure.details(), None
+            response = service_pb2.ModelInferResponse.FromString(reply)
+            return int(response.model_version), response.raw_output_contents[0]
 
-    async def refused(self, cause):
-        self.outcomes[cause] += 1
-        await asyncio.sleep(0.2)
+        with grpc_channel(self.server) as channel:
+            yield ask
 
-    async def until(self, condition):
-        while not condition():
-            await asyncio.sleep(0.05)
+    def client(self, number):
+        """One client in ten sends megabytes, so that uploads have to wait for memory."""
+        outcomes = collections.Counter()
+        with (self.http_client if number % 2 else self.grpc_client)() as ask:
+            for turn, name in enumerate(["m"] * WAVES + ["held"]):
+                count = MEGABYTE // 4 if number % 20 < 2 and name == "m" else len(SMALL)
+                x = np.arange(count, dtype=np.float32) + (100 * number + turn)
+                self.wave.wait()
+                outcome, y = ask(name, x)
+                assert y is None or y == (x + outcome).tobytes()
+                outcomes[outcome] += 1
+        return outcomes
 
-    async def direct(self, repository):
-        await self.until(lambda: len(self.answered_clients) == CLIENTS)
-        self.connections = await asyncio.to_thread(self.server.metric, "sard_connections")
-        for version in range(2, 7):
-            add_version(repository, version)
-            self.server.process.send_signal(signal.SIGHUP)
-            goal = self.outcomes["right answer"] + CLIENTS
-            await self.until(
-                lambda v=version, g=goal: (
-                    self.newest_version == v and self.outcomes["right answer"] > g
-                )
-            )
-        self.growth = self.server.peak_resident_bytes() - self.server.baseline
-        self.is_stopping = True
-        self.server.process.terminate()
-
-    async def run(self, repository):
-        async with asyncio.timeout(900), asyncio.TaskGroup() as group:
-            group.create_task(self.direct(repository))
-            for number in range(CLIENTS):
-                group.create_task((self.http_client if number % 2 else self.grpc_client)(number))
+    def on_done(self, client):
+        """A client that fails says why, and lets the others go."""
+        if (failure := client.exception()) and not self.wave.broken:
+            traceback.print_exception(failure)
+        self.wave.abort()
 
 
 def test_a_thousand_clients_through_reloads_and_sigterm(server, tmp_path):
     crowd = Crowd(server)
-    asyncio.run(crowd.run(tmp_path))
-    print(f"{dict(crowd.outcomes)}; memory grew by {crowd.growth / MEGABYTE:.0f} MiB")
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        clients = [pool.submit(crowd.client, number) for number in range(CLIENTS)]
+        for client in clients:
+            client.add_done_callback(crowd.on_done)
+        try:
+            for wave in range(WAVES):
+                add_version(tmp_path, wave + 2)
+                crowd.wave.wait()
+                while server.metric("sard_body_bytes") == 0 and not crowd.wave.n_waiting:
+                    time.sleep(0.01)
+                server.process.send_signal(signal.SIGHUP)
+                server.await_log("reloaded")
+            crowd.wave.wait()
+            held = len(http_request(SMALL)[0]) + len(grpc_request(SMALL, "held"))
+            server.await_metric("sard_body_bytes", held * CLIENTS // 2)
+            assert server.metric("sard_connections") == CLIENTS + 1
+            growth = server.peak_resident_bytes() - server.baseline
+        finally:
+            server.process.terminate()
+            crowd.wave.abort()
+        outcomes = sum((client.result() for client in clients), collections.Counter())
+    print(f"answers by version, or refusals: {dict(outcomes)}")
+    print(f"memory grew by {growth / MEGABYTE:.0f} MiB")
     assert server.finish() == 0
-    assert crowd.connections > CLIENTS
-    assert crowd.growth < bound(CLIENTS, CLIENTS // 2)
+    assert outcomes[9] == CLIENTS
+    assert growth < bound(CLIENTS, CLIENTS // 2)
 
 
 def test_resets_do_not_grow_the_server(server):
@@ -193,7 +185,10 @@ def test_resets_do_not_grow_the_server(server):
 def test_slow_readers_do_not_grow_the_server(server):
     """They ask for twenty times the total of bodies, and read none of it."""
     x = np.zeros(MEGABYTE // 2, np.float32)
-    data, request = message(grpc_request(x)), http_request(x)
+    data, (body, headers) = message(grpc_request(x)), http_request(x)
+    request = (
+        head("/v2/models/m/infer", len(body), *(f"{k}: {v}" for k, v in headers.items())) + body
+    )
     with contextlib.ExitStack() as stack:
         for _ in range(10):
             client = stack.enter_context(RawConnection(server))

@@ -2,12 +2,13 @@
 
 import contextlib
 import http.client
+import time
 
 import numpy as np
 import pytest
 from tritonclient.grpc import service_pb2
 
-from support import raw_grpc
+from support import parse_model, raw_grpc
 from support.raw_grpc import FIRST_WINDOW, RawConnection, frame, message
 from support.server import PATIENCE, receive, send, serving
 
@@ -126,6 +127,28 @@ def test_a_stream_is_not_read_while_its_reply_is_not(start):
     assert server.metric("sard_requests_total") == 4
 
 
+def test_no_run_begins_while_too_many_replies_are_unread(tmp_path):
+    text = """g (int64 trips, float[N] x) => (float[M] y) <int64[1] size = {200000}> {
+        z = Loop(trips, , x) <body = b (int64 i, bool c, float[N] v) => (bool d, float[N] u) {
+            d = Identity(c)  u = Neg(v) }>  y = Expand(z, size) }"""
+    (tmp_path / "slow.onnx").write_bytes(parse_model(text).SerializeToString())
+    flags = ("--grpc-port", 0, "--max-total-body-mb", 1)
+    with serving(tmp_path / "slow.onnx", *flags) as server, RawConnection(server) as client:
+        # The endless runs keep the worker from getting ahead of the event loop's count.
+        trips = (ENDLESS, 1, 1, ENDLESS, 1)
+        first, *unread, gap, last = [client.call("ModelInfer", request(n)) for n in trips]
+        client.synchronise()
+        client.send(raw_grpc.reset(first))
+        server.await_metric("sard_requests_total", 3)
+        client.send(raw_grpc.reset(gap))
+        server.await_metric("sard_requests_total", 4)
+        for _ in range(20):
+            assert server.metric("sard_queue_depth") == 1
+        client.allow(last, 2**22)
+        for number in (*unread, last):
+            assert_answered(client, number, 200_000)
+
+
 def test_a_stalled_upload_gives_its_memory_to_http(start):
     server, client = start("--max-body-mb", 1, "--max-total-body-mb", 1)
     stalled = client.open("ModelInfer")
@@ -143,6 +166,20 @@ def test_an_idle_connection_gives_its_place_to_http(start):
     while client.receive() is not None:
         pass
     assert client.last_accepted == 1
+
+
+def test_stalled_calls_give_their_places_to_new_ones(start):
+    server, first = start("--max-connections", 2, "--max-queue", 100)
+    with RawConnection(server) as second:
+        for client in (first, second):
+            for _ in range(54):  # The limit is 4 for each connection, and 100.
+                client.open("ServerLive")
+            client.synchronise()
+        # Until the others count as stalled, a new call is refused.
+        while (outcome := second.outcome(second.call("ServerLive", message(b"")))) != (OK, ""):
+            assert outcome == (UNAVAILABLE, "the server has too many calls (--max-connections)")
+            time.sleep(0.1)
+        assert first.outcome(1)[1] == "the call stalled while the server had too many calls"
 
 
 def test_the_queue_is_shared_and_resets_leave_it(start):

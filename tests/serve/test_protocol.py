@@ -118,6 +118,7 @@ def binary(size, data, name="lookup", **changes):
 
 INFER = "/v2/models/lookup/infer"
 WORD = {"name": "word", "datatype": "BYTES"}
+CLASSES = {"name": "y", "parameters": {"classification": "2"}}
 REFUSALS = [
     ((INFER, b'{"inputs": ['), 400, "invalid JSON on line 1"),
     ((INFER, b'{"id": "\xff"}'), 400, "line 1 is not UTF-8 text (byte 0xFF at offset 8)"),
@@ -135,6 +136,7 @@ REFUSALS = [
     ((INFER, {"inputs": [index(data=[99])]}), 400, "Gather"),
     ((INFER, {"inputs": [index()], "outputs": [{"name": "z"}]}), 400, "no output named 'z'"),
     ((INFER, {"inputs": [index()], "outputs": [{"name": "y"}] * 2}), 400, "twice"),
+    ((INFER, {"inputs": [index()], "outputs": [CLASSES]}), 400, "a number of classes"),
     (binary(8, bytes(7)), 400, "only 7 are left"),
     (binary(8, bytes(9)), 400, "1 bytes of binary data belong to no input"),
     (binary(4, bytes(4)), 400, "needs 8 bytes"),

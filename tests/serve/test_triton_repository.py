@@ -170,6 +170,7 @@ def test_other_keys_warn(tmp_path):
     add(tmp_path, "m", config)
     with serving(tmp_path) as server:
         assert ask(server, "m") == 1
+        assert server.call("/v2/models/m/config")[1]["max_batch_size"] == 4
     warned = {line.split('"')[1] for line in server.log if "has no effect" in line}
     assert warned == {"optimization", "model_warmup", "future", "kind", "preferred_batch_size"}
 
