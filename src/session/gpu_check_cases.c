@@ -1,16 +1,8 @@
-/* Small graphs that together launch every GPU kernel, run on the device and on the CPU. */
-#include "cpu/cpu.h"
-#include "gpu/gpu.h"
-#include "gpu/tactics/choices.h"
-#include "ops/core/builder.h"
+#include "session/gpu_check_cases.h"
+
+#include "gpu/tactics/tactic.h"
 #include "ops/core/registry.h"
-#include "plan/run/executor.h"
-#include "session/gpu_check.h"
 #include "session/gpu_check_quantized.h"
-
-#include <math.h>
-
-/* The cases ---------------------------------------------------------------------------------- */
 
 void fill_randomly(const tensor *t, uint32_t seed) {
     double range = type_is_float(t->type) ? 1 : 128;
@@ -116,6 +108,33 @@ static value *make_roi_align(builder *b, value *x) {
                  WITH(SET_INT("output_height", 2), SET_INT("output_width", 3)));
 }
 
+/* The offsets are eighths, which every type holds exactly. */
+static value *make_deform_conv(builder *b, value *x) {
+    value *weights = RANDOM(b, x, 5, x->facts.shape[1], 2, 2);
+    value *offsets = build_constant(b, x->facts.type, 4, LIST(1, 8, 2, 3), NULL);
+    for (int i = 0; offsets && i < 48; i++)
+        elements_write_float64(x->facts.type, offsets->facts.data, i, 1,
+                               &(double){(i * 7 % 19 - 9) / 8.0});
+    return BUILD(b, op_deform_conv, x, weights, offsets);
+}
+
+static value *make_stft(builder *b, value *x) {
+    return BUILD(b, op_stft, x, build_scalar(b, SARD_INT64, 7), RANDOM(b, x, 24));
+}
+
+static value *make_reverse_sequence(builder *b, value *x) {
+    return BUILD(b, op_reverse_sequence, x, build_ints(b, LIST(5, 0, 2), 3));
+}
+
+static value *make_linear_attention(builder *b, value *x) {
+    int64_t tokens = x->facts.shape[1];
+    value *keys = RANDOM(b, x, 1, tokens, 18), *values = RANDOM(b, x, 1, tokens, 5);
+    value *decay = RANDOM(b, x, 1, tokens, 1), *beta = RANDOM(b, x, 1, tokens, 1), *outputs[2] = {0};
+    build_node(b, &op_linear_attention, VALUES(x, keys, values, NULL, decay, beta),
+               WITH(SET_INT("q_num_heads", 2), SET_INT("kv_num_heads", 1)), outputs, 2);
+    return outputs[0];
+}
+
 static value *make_reduce(builder *b, value *x) {
     return BUILD(b, op_global_average_pool, x);
 }
@@ -215,21 +234,6 @@ static value *make_concat(builder *b, value *x) {
     return build(b, &op_concat, VALUES(x, tail), WITH(SET_INT("axis", 1)));
 }
 
-typedef struct check_case {
-    const char *name;
-    value *(*make)(builder *b, value *x);
-    int64_t shape[4]; /* of the input; a shorter one ends with 0 */
-    /* The large tiles run only where they fill the device, so the first axis is then multiplied by
-     * its number of processors. */
-    bool fills_device;
-    bool tries_bfloat16;       /* for kernels that are compiled once for each type */
-    bool is_quantized;         /* it rounds its input to bytes, so it runs only in float32 */
-    bool tries_variants;       /* every tile of the tactic `mma`, with the depth whole and split */
-    bool tries_fusion;         /* the library's first variant that fuses the activation */
-    unsigned skipped_variants; /* a bit for each that has no kernel of its own */
-    unsigned tactics;          /* a bit for each that is tried after the tiled kernel */
-} check_case;
-
 enum {
     MMA = 1 << TACTIC_MMA,
     CUBLASLT = 1 << TACTIC_CUBLASLT,
@@ -314,6 +318,10 @@ static const check_case cases[] = {
     {.name = "Resize", .make = make_resize, .shape = {7, 33}},
     {.name = "GridSample", .make = make_grid_sample, .shape = {2, 6, 9, 7}},
     {.name = "RoiAlign", .make = make_roi_align, .shape = {2, 6, 9, 7}},
+    {.name = "DeformConv", .make = make_deform_conv, .shape = {1, 6, 3, 4}},
+    {.name = "STFT", .make = make_stft, .shape = {2, 40}},
+    {.name = "ReverseSequence", .make = make_reverse_sequence, .shape = {5, 3, 7}},
+    {.name = "LinearAttention", .make = make_linear_attention, .shape = {1, 2, 36}},
     {.name = "a large MatMul", .make = make_mat_mul, .shape = {1, 128, 40}, .fills_device = true},
     {.name = "a large Conv", .make = make_conv, .shape = {1, 8, 8, 16}, .fills_device = true},
     {.name = "a deep MatMul",
@@ -330,165 +338,6 @@ static const check_case cases[] = {
      .tactics = MMA},
 };
 
-/* Running them ------------------------------------------------------------------------------- */
-
-typedef struct checker {
-    const gpu_device *gpu;
-    const provider *const *providers; /* the GPU's, the CPU's and NULL */
-    unsigned excluded_tactics;
-    bool differs;
-    sard_error *error;
-
-    /* These describe the present case. The CPU computes `expected` in float32 for every type. */
-    const check_case *current;
-    tensor input, expected;
-    program *prepared;
-} checker;
-
-static sard_status build_case(const checker *c, module *unit) {
-    graph *g = unit->main = graph_create(unit, "self-check", 1);
-    if (!g || !(g->inputs = arena_array(&unit->memory, 1, sizeof(value *))) ||
-        !(g->inputs[0] = graph_add_value(g, "x")))
-        return fail_memory(c->error);
-    g->input_count = 1;
-    g->inputs[0]->facts.type = c->input.type;
-    tensor_set_shape(&g->inputs[0]->facts, c->input.rank, c->input.shape);
-    builder b = {.owner = g, .name = "self-check", .error = c->error};
-    node_set_input(g->results, 0, c->current->make(&b, g->inputs[0]));
-    return b.status;
-}
-
-static void release_program(checker *c) {
-    program_destroy(c->prepared);
-    c->prepared = NULL;
-    tensor_release(&c->input);
-}
-
-/* Replaces the input and the program. Nothing is autotuned, which would hide a wrong tactic. */
-static sard_status prepare(checker *c, sard_type type, const provider *const *providers) {
-    release_program(c);
-    const int64_t *shape = c->current->shape;
-    c->input = (tensor){.type = type};
-    tensor_set_shape(&c->input, shape[3] ? 4 : shape[2] ? 3 : 2, shape);
-    c->input.shape[0] *= c->current->fills_device ? c->gpu->processors : 1;
-    TRY(tensor_allocate(&c->input, NULL, c->error));
-    fill_randomly(&c->input, 0);
-    module *unit = module_create(NULL);
-    sard_status status = unit ? build_case(c, unit) : fail_memory(c->error);
-    if (status != SARD_OK) {
-        module_destroy(unit);
-        return status;
-    }
-    program_options options = {.providers = providers, .fuses = true};
-    return program_create(unit, &options, &c->prepared, c->error);
-}
-
-/* Gives the result as a dense float32 tensor, which the caller releases also on failure. */
-static sard_status run(checker *c, tensor *result) {
-    thread_pool pool = {.threads = 1};
-    profile log = {0};
-    executor *runner;
-    TRY(executor_create(c->prepared, &pool, &log, &runner, c->error));
-    tensor output = {0}, dense = {0};
-    sard_status status =
-        executor_run(runner, (const tensor *[]){&c->input}, NULL, &output, c->error);
-    if (status == SARD_OK)
-        status = tensor_clone(&dense, &output, NULL, c->error);
-    tensor_release(&output);
-    executor_destroy(runner);
-    TRY(status);
-    *result = (tensor){.type = SARD_FLOAT32};
-    tensor_set_shape(result, dense.rank, dense.shape);
-    status = tensor_allocate(result, NULL, c->error);
-    if (status == SARD_OK)
-        elements_convert(SARD_FLOAT32, result->data, dense.type, dense.data, tensor_count(&dense));
-    tensor_release(&dense);
-    return status;
-}
-
-/* The tolerance is relative to the largest expected element. NaN never passes. */
-static sard_status compare(checker *c, const tensor *actual) {
-    const float *got = actual->data, *wanted = c->expected.data;
-    int64_t count = tensor_count(&c->expected);
-    float largest = 0;
-    for (int64_t i = 0; i < count; i++)
-        largest = fabsf(wanted[i]) > largest ? fabsf(wanted[i]) : largest;
-    float tolerance = largest * (c->input.type == SARD_FLOAT32   ? 1e-4F
-                                 : c->input.type == SARD_FLOAT16 ? 5e-3F
-                                                                 : 4e-2F);
-    for (int64_t i = 0; i < count; i++) {
-        if (!(fabsf(got[i] - wanted[i]) <= tolerance)) {
-            c->differs = true;
-            return fail(c->error, SARD_PROVIDER_ERROR,
-                        "element %" PRId64 " is %g, but the CPU gives %g", i, got[i], wanted[i]);
-        }
-    }
-    return SARD_OK;
-}
-
-static sard_status check_tactic(checker *c, tactic_number tactic, int variant) {
-    gpu_force_tactic(c->prepared, tactic, variant);
-    tensor actual = {0};
-    sard_status status = run(c, &actual);
-    if (status == SARD_OK)
-        status = compare(c, &actual);
-    tensor_release(&actual);
-    if (status != SARD_OK)
-        error_prefix(c->error, "%s in %s%s%s", c->current->name, sard_type_name(c->input.type),
-                     c->current->tactics ? " on the tactic " : "",
-                     c->current->tactics ? tactic_names[tactic] : "");
-    return status;
-}
-
-/* The first variant of `mma` only chooses among the others. */
-static sard_status check_variants(checker *c, tactic_number tactic) {
-    if (c->current->tries_fusion)
-        return check_tactic(c, tactic, c->gpu->tactics[tactic]->first_fused_variant);
-    if (tactic != TACTIC_MMA || !c->current->tries_variants)
-        return check_tactic(c, tactic, 0);
-    for (int variant = 1; variant < c->gpu->tactics[tactic]->variant_count; variant++)
-        if (!(c->current->skipped_variants >> variant & 1))
-            TRY(check_tactic(c, tactic, variant));
-    return SARD_OK;
-}
-
-static sard_status check_type(checker *c, sard_type type) {
-    TRY(prepare(c, type, c->providers));
-    TRY(check_tactic(c, TACTIC_TILED, 0));
-    unsigned others = c->gpu->tactics ? c->current->tactics & ~c->excluded_tactics : 0;
-    for (int tactic = 0; tactic < TACTIC_COUNT; tactic++)
-        if (others >> tactic & 1 &&
-            (tactic != TACTIC_MMA || type != SARD_FLOAT32 || c->current->is_quantized))
-            TRY(check_variants(c, tactic));
-    return SARD_OK;
-}
-
-static sard_status check_current_case(checker *c) {
-    TRY(prepare(c, SARD_FLOAT32, c->providers + 1));
-    TRY(run(c, &c->expected));
-    TRY(check_type(c, SARD_FLOAT32));
-    if (!c->current->is_quantized)
-        TRY(check_type(c, SARD_FLOAT16));
-    return c->current->tries_bfloat16 ? check_type(c, SARD_BFLOAT16) : SARD_OK;
-}
-
-sard_status gpu_check_run_cases(const gpu_device *gpu, unsigned excluded_tactics, bool *differs,
-                                sard_error *error) {
-    provider accelerator;
-    const provider *providers[3] = {&accelerator};
-    TRY(gpu_provider_open(gpu, &accelerator, error));
-    tactic_table forced = {0};
-    accelerator.tactics = gpu->tactics ? &forced : NULL;
-    TRY(cpu_provider_open(&providers[1], error));
-    checker c = {
-        .gpu = gpu, .providers = providers, .excluded_tactics = excluded_tactics, .error = error};
-    sard_status status = SARD_OK;
-    for (size_t i = 0; status == SARD_OK && i < COUNT_OF(cases); i++) {
-        c.current = &cases[i];
-        status = check_current_case(&c);
-        release_program(&c);
-        tensor_release(&c.expected);
-    }
-    *differs = c.differs;
-    return status;
+const check_case *gpu_check_case(size_t number) {
+    return number < COUNT_OF(cases) ? &cases[number] : NULL;
 }

@@ -58,6 +58,14 @@ def every_kernel(dtype):
     feeds = {"x": random_array((5, 3), dtype), "indices": random_array((11, 1), np.int64) // 2}
     feeds["updates"] = random_array((11, 3), dtype)
     yield node_model("ScatterND", feeds, reduction="add"), feeds
+    shapes = [(1, 5, 2, 3), (2, 5, 2, 2), (1, 8, 1, 2), (2,), (1, 4, 1, 2)]
+    yield node("DeformConv", shapes, dtype)
+    yield node("MaxPool", [(1, 5, 3)], dtype, kernel_shape=[2], outputs=2)
+    yield node("DFT", [(1, 22, 1)], dtype, onesided=1)
+    yield with_constant("ReverseSequence", (3, 2), np.array([3, 2]), dtype)
+    feeds = {name: random_array((1, 1, 3), dtype) for name in "qkv"}
+    heads = {"q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear"}
+    yield node_model("LinearAttention", feeds, outputs=2, opset=27, **heads), feeds
     yield node("Mul", [(3, 7), (3, 1)], dtype)
     yield node("Less", [(3, 7), (7,)], dtype)
     feeds = {"x": random_array((5, 3), dtype), "indices": np.array([4, -5, 2])}

@@ -6,7 +6,7 @@ from onnx import helper
 
 from sard._errors import InvalidArgument
 from support.compare import assert_same_bits
-from support.gpu import PROVIDER, assert_agrees, check_gpu, kernels_by_place
+from support.gpu import PROVIDER, assert_agrees, check_bits, check_gpu, kernels_by_place, strided
 from support.models import node_model, parse_model, random_array
 from support.nodes import ints
 from support.runtimes import make_session, run_sard
@@ -32,44 +32,6 @@ def tied(generator, shape, dtype):
     is_float = np.issubdtype(dtype, np.floating)
     odd = np.array(SPECIAL if is_float else [np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
     return np.where(generator.random(shape) < 0.03, generator.choice(odd, shape), x)
-
-
-def strided(generator, operator, feeds, constants=(), **settings):
-    """A model and its feeds, in which the node gets each fed input with its axes in a random order
-    in memory, and one of them backwards."""
-    model = node_model(operator, feeds, constants=constants, dynamic=True, **settings)
-    graph, moved = model.graph, dict(feeds)
-    views = []
-    for declared in graph.input:
-        name, x = declared.name, feeds[declared.name]
-        if x.ndim == 0:
-            continue
-        order, flipped = generator.permutation(x.ndim), int(generator.integers(x.ndim))
-        moved[name] = np.flip(x, flipped).transpose(order).copy()
-        bounds = {"start": -1, "end": -(2**62), "axis": flipped, "step": -1}
-        names = [f"{name}_{bound}" for bound in bounds]
-        views += [
-            *(
-                helper.make_node("Constant", [], [bound], value_ints=[number])
-                for bound, number in zip(names, bounds.values(), strict=True)
-            ),
-            helper.make_node("Transpose", [name], [f"{name}_t"], perm=np.argsort(order).tolist()),
-            helper.make_node("Slice", [f"{name}_t", *names], [f"{name}_view"]),
-        ]
-        node = graph.node[0]
-        node.input[list(node.input).index(name)] = f"{name}_view"
-    for view in reversed(views):
-        graph.node.insert(0, view)
-    for output in graph.output:
-        output.type.tensor_type.ClearField("shape")
-    return model, moved
-
-
-def check_bits(model, feeds, kernel):
-    launched, on_host = kernels_by_place(model, feeds)
-    assert kernel in launched
-    assert not on_host
-    assert_same_bits(run_sard(model, feeds, provider=PROVIDER), run_sard(model, feeds, "none"))
 
 
 @numbers

@@ -3,10 +3,12 @@
 import os
 
 import numpy as np
+from onnx import helper
 
 from sard.backend import SardBackend, SardRep
 
-from .compare import assert_close
+from .compare import assert_close, assert_same_bits
+from .models import node_model
 from .runtimes import make_session, run_sard, steps_run
 
 PROVIDER = os.environ.get("SARD_TEST_GPU", "opencl")
@@ -74,3 +76,41 @@ class GpuBackend(SardBackend):
         session = make_session(model, level, provider=PROVIDER)
         assert session.get_providers()[0].lower().startswith(PROVIDER)
         return SardRep(session)
+
+
+def strided(generator, operator, feeds, constants=(), **settings):
+    """A model and its feeds, in which the node gets each fed input with its axes in a random order
+    in memory, and one of them backwards."""
+    model = node_model(operator, feeds, constants=constants, dynamic=True, **settings)
+    graph, moved = model.graph, dict(feeds)
+    views = []
+    for declared in graph.input:
+        name, x = declared.name, feeds[declared.name]
+        if x.ndim == 0:
+            continue
+        order, flipped = generator.permutation(x.ndim), int(generator.integers(x.ndim))
+        moved[name] = np.flip(x, flipped).transpose(order).copy()
+        bounds = {"start": -1, "end": -(2**62), "axis": flipped, "step": -1}
+        names = [f"{name}_{bound}" for bound in bounds]
+        views += [
+            *(
+                helper.make_node("Constant", [], [bound], value_ints=[number])
+                for bound, number in zip(names, bounds.values(), strict=True)
+            ),
+            helper.make_node("Transpose", [name], [f"{name}_t"], perm=np.argsort(order).tolist()),
+            helper.make_node("Slice", [f"{name}_t", *names], [f"{name}_view"]),
+        ]
+        node = graph.node[0]
+        node.input[list(node.input).index(name)] = f"{name}_view"
+    for view in reversed(views):
+        graph.node.insert(0, view)
+    for output in graph.output:
+        output.type.tensor_type.ClearField("shape")
+    return model, moved
+
+
+def check_bits(model, feeds, kernel):
+    launched, on_host = kernels_by_place(model, feeds)
+    assert kernel in launched
+    assert not on_host
+    assert_same_bits(run_sard(model, feeds, provider=PROVIDER), run_sard(model, feeds, "none"))

@@ -69,6 +69,7 @@ typedef struct gather_arguments {
     gpu_space space;
     int element_size, index_size;
     int gives_offsets;          /* the result is each place in the data, not the element there */
+    int refuses_negative;       /* otherwise a negative index counts from the end */
     int strides[3][SPACE_RANK]; /* of the result, the data and the indices */
     int tuple_length, tuple_step;
     int axis_sizes[SPACE_RANK], axis_strides[SPACE_RANK];
@@ -107,6 +108,7 @@ typedef struct elementwise_arguments {
 typedef enum map_code {
     MAP_CAST,
     MAP_WHERE,
+    MAP_ONE_HOT, /* the third input is only strides, which give the position along the depth */
     MAP_EQUAL,
     MAP_LESS,
     MAP_LESS_OR_EQUAL,
@@ -166,6 +168,7 @@ typedef struct map_arguments {
     int code;
     float threshold;                        /* ThresholdedRelu's */
     int detects_negative, detects_positive; /* IsInf's */
+    int depth;                              /* OneHot's */
     map_type types[4];
     int strides[4][SPACE_RANK];
 } map_arguments;
@@ -218,11 +221,13 @@ typedef struct depthwise_arguments {
     gpu_epilogue epilogue;
 } depthwise_arguments;
 
+/* Pointer 2 may receive the int64 place of each maximum, with the result's strides. */
 typedef struct pool_arguments {
     int count, type, result_type;
     gpu_window window;
     int is_maximum, counts_padding;
     int pads_after[3];
+    int gives_places, place_strides[3]; /* within one channel of one sample */
 } pool_arguments;
 
 /* The rows of pointer 1, each shared among `lanes` threads. */

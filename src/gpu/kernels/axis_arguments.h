@@ -1,5 +1,5 @@
-/* The numbers for the kernels that search, scan, sort, scatter or normalise along one axis. The
- * rules of arguments.h hold here too, and that file must be included first. */
+/* The numbers for the kernels that search, scan, sort, scatter, transform or normalise along one
+ * axis. The rules of arguments.h hold here too, and that file must be included first. */
 #ifndef GPU_KERNELS_AXIS_ARGUMENTS_H
 #define GPU_KERNELS_AXIS_ARGUMENTS_H
 
@@ -26,6 +26,28 @@ typedef struct triangle_arguments {
     int height, width, element_size;
     int is_upper, has_shift;
 } triangle_arguments;
+
+/* Pointer 1 is the input, 2 the int64 length of each sequence and 3 an index_fault. The result has
+ * the input's dense strides, and these two are among them. */
+typedef struct reverse_arguments {
+    int count, element_size;
+    int samples, sample_stride, steps, step_stride;
+} reverse_arguments;
+
+/* One pass of a Fourier transform of lines, which joins `radix` transforms of `done` numbers each.
+ * Pointer 1 is the input, 2 the `length` roots of unity and 3 the window. The roots, and the lines
+ * between two passes, are dense float4s, as fourier.cl describes. The last pass writes `bins`
+ * numbers of each line to a dense result. */
+typedef struct fourier_arguments {
+    int count, length, bins;
+    int radix, done;
+    int type, has_window;
+    int is_mirrored; /* the input is the first half of a spectrum, and the result is real */
+    float divisor;
+    gpu_space lines; /* this and the rest describe the first pass's input */
+    int line_strides[SPACE_RANK];
+    int input_length, step, is_complex, part_stride;
+} fourier_arguments;
 
 #define MERGE_WAYS 8
 

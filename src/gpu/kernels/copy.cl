@@ -103,7 +103,7 @@ KERNEL(gather, gather_arguments) {
     for (int i = 0; i < p.tuple_length; i++) {
         wide index = load_bits(POINTER(2), tuple + i * p.tuple_step, p.index_size);
         int size = p.axis_sizes[i];
-        if (index < -size || index >= size) {
+        if (index < (p.refuses_negative ? 0 : -size) || index >= size) {
             record_fault(POINTER(3), index, size);
             store_bits(POINTER(0), ITEM, p.element_size, 0);
             return;
@@ -112,4 +112,17 @@ KERNEL(gather, gather_arguments) {
     }
     store_bits(POINTER(0), ITEM, p.element_size,
                p.gives_offsets ? at : load_bits(POINTER(1), at, p.element_size));
+}
+
+/* A sequence with a bad length stays as it is. */
+KERNEL(reverse_sequence, reverse_arguments) {
+    if (ITEM >= p.count)
+        return;
+    wide length = load_bits(POINTER(2), ITEM / p.sample_stride % p.samples, 8);
+    int step = ITEM / p.step_stride % p.steps, from = ITEM;
+    if (length < 0 || length > p.steps)
+        record_fault(POINTER(3), length, p.steps);
+    else if (step < length)
+        from += ((int)length - 1 - step - step) * p.step_stride;
+    store_bits(POINTER(0), ITEM, p.element_size, load_bits(POINTER(1), from, p.element_size));
 }

@@ -74,4 +74,12 @@ typedef struct roi_align_arguments {
     float scale;
 } roi_align_arguments;
 
+/* Pointer 1 is the image, 2 the offsets and 3 the mask, all channels-last. The result lies as
+ * [output pixel, tap, channel]. An item is four channels of one offset group. */
+typedef struct deform_arguments {
+    int count, type;
+    int rank, offset_groups, has_mask;
+    gpu_window window;
+} deform_arguments;
+
 #endif

@@ -19,10 +19,12 @@
 #include "gpu/kernels/quantized/weights.cl"
 #include "gpu/kernels/tile.cl"
 
+#include "gpu/kernels/attention/linear.cl"
 #include "gpu/kernels/attention/tiled.cl"
 #include "gpu/kernels/col2im.cl"
 #include "gpu/kernels/copy.cl"
 #include "gpu/kernels/elementwise.cl"
+#include "gpu/kernels/fourier.cl"
 #include "gpu/kernels/gemv.cl"
 #include "gpu/kernels/map.cl"
 #include "gpu/kernels/matmul.cl"

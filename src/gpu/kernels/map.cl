@@ -130,6 +130,11 @@ KERNEL(map, map_arguments) {
     if (p.code == MAP_WHERE) {
         result = load_bits(POINTER(1), first, 1) ? load_bits(POINTER(2), second, type.size)
                                                  : load_bits(POINTER(3), third, type.size);
+    } else if (p.code == MAP_ONE_HOT) {
+        wide index = p.types[1].kind == CLASS_FLOAT
+                         ? truncated(load_float(POINTER(1), first, p.types[1].float_type))
+                         : load_integer(POINTER(1), first, p.types[1]);
+        result = load_bits(POINTER(2), index == third || index == third - p.depth, type.size);
     } else if (type.kind == CLASS_FLOAT || p.types[1].kind == CLASS_FLOAT) {
         float real = map_reals(&p, load_real(POINTER(1), first, p.types[1], 0),
                                load_real(POINTER(2), second, p.types[2], -INFINITY),

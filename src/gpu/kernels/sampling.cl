@@ -1,4 +1,4 @@
-/* GridSample and RoiAlign, which read an image at coordinates that only the run knows. */
+/* GridSample, RoiAlign and DeformConv read an image at coordinates that only the run knows. */
 
 /* `count` is the number of channels from `channel` on. */
 typedef struct sampled_item {
@@ -192,4 +192,60 @@ KERNEL(roi_align, roi_align_arguments) {
     else if ((float)inside < total)
         y = larger_four(y, splat(0));
     store_sampled(POINTER(0), s, own, y);
+}
+
+/* DeformConv --------------------------------------------------------------------------------- */
+
+/* The pixel before a tap that has been moved, and the weight of the one after it. The offset is
+ * split first, so that a large position costs its fraction no bits. */
+FUNCTION gpu_tap move_tap(const gpu_window_axis *axis, int position, int tap, float offset) {
+    float moved = confine(offset, -4e9F, 4e9F), whole = floorf(moved);
+    wide index = (wide)whole + (position * axis->stride - axis->pad + tap * axis->dilation);
+    gpu_tap result = {index < -1 || index >= axis->input ? -2 : (int)index, moved - whole};
+    return result;
+}
+
+/* Samples the patches of a convolution, linearly and with zeros around the image. */
+KERNEL(deform, deform_arguments) {
+    if (ITEM >= p.count)
+        return;
+    const gpu_window *w = &p.window;
+    int width = w->channels / p.offset_groups, fours = pieces_of(width, 4);
+    int taps = w->depth.taps * w->height.taps * w->width.taps;
+    int group = ITEM / fours % p.offset_groups, patch = ITEM / fours / p.offset_groups;
+    int channel = group * width + ITEM % fours * 4, count = width - ITEM % fours * 4;
+    int pixel = patch / taps, tap = patch % taps;
+    int field = (pixel * p.offset_groups + group) * taps + tap, is_nan = 0;
+    gpu_tap moved[3]; /* from the innermost axis */
+    int sizes[3];
+    UNROLL
+    for (int i = 0; i < 3; i++) {
+        const gpu_window_axis *axis = i == 0 ? &w->width : i == 1 ? &w->height : &w->depth;
+        float offset = i < p.rank ? load_float(POINTER(2), (field + 1) * p.rank - 1 - i, p.type) : 0;
+        is_nan |= offset != offset;
+        moved[i] = move_tap(axis, pixel % axis->output, tap % axis->taps, offset);
+        sizes[i] = axis->input;
+        pixel /= axis->output;
+        tap /= axis->taps;
+    }
+    float4 sum = splat(is_nan ? NAN : 0);
+    NO_UNROLL
+    for (int corner = 0; corner < 1 << p.rank; corner++) {
+        int at = pixel, is_inside = 1; /* `pixel` is now the sample */
+        float weight = 1;
+        UNROLL
+        for (int i = 2; i >= 0; i--) {
+            int is_after = corner >> i & 1, index = moved[i].index + is_after;
+            is_inside &= index >= 0 && index < sizes[i];
+            at = at * sizes[i] + (is_inside ? index : 0);
+            weight *= is_after ? moved[i].weight : 1 - moved[i].weight;
+        }
+        if (is_inside)
+            sum = multiply_add(
+                splat(weight), load_four(POINTER(1), at * w->channels + channel, 1, count, p.type),
+                sum);
+    }
+    if (p.has_mask)
+        sum = times(sum, splat(load_float(POINTER(3), field, p.type)));
+    store_four(POINTER(0), patch * w->channels + channel, count, p.type, sum);
 }

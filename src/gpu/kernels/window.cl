@@ -56,6 +56,12 @@ FUNCTION int taps_before(const gpu_window_axis *axis, int start, int end) {
     return end > start ? min(pieces_of(end - start, axis->dilation), axis->taps) : 0;
 }
 
+/* Where the maximum lies once `x` has been seen at `place`. It is -1 before the first element, and
+ * the first of equal numbers or of NaNs wins. */
+FUNCTION int place_of_maximum(int so_far, float maximum, int place, float x) {
+    return so_far < 0 || (!(x <= maximum) && maximum == maximum) ? place : so_far;
+}
+
 KERNEL(pool, pool_arguments) {
     if (ITEM >= p.count)
         return;
@@ -72,18 +78,34 @@ KERNEL(pool, pool_arguments) {
     int first_row = taps_before(down, top, 0), end_row = taps_before(down, top, down->input);
     int first = taps_before(across, left, 0), end = taps_before(across, left, across->input);
     float4 y = splat(p.is_maximum ? -INFINITY : 0);
+    int places[4] = {-1, -1, -1, -1};
     for (int tap_slice = first_slice; tap_slice < end_slice; tap_slice++) {
-        int image = sample * deep->input + front + tap_slice * deep->dilation;
+        int z = front + tap_slice * deep->dilation;
         for (int tap_row = first_row; tap_row < end_row; tap_row++) {
-            int start = (image * down->input + top + tap_row * down->dilation) * across->input;
+            int row = top + tap_row * down->dilation;
+            int start = ((sample * deep->input + z) * down->input + row) * across->input;
             for (int tap = first; tap < end; tap++) {
-                float4 x = load_quantized(
-                    POINTER(1), (start + left + tap * across->dilation) * channels + channel, 1,
-                    channels - channel, quantization_of(p.type, 1, 0));
+                int column = left + tap * across->dilation;
+                float4 x = load_quantized(POINTER(1), (start + column) * channels + channel, 1,
+                                          channels - channel, quantization_of(p.type, 1, 0));
+                if (p.gives_places) {
+                    int place = z * p.place_strides[0] + row * p.place_strides[1] +
+                                column * p.place_strides[2];
+                    places[0] = place_of_maximum(places[0], y.x, place, x.x);
+                    places[1] = place_of_maximum(places[1], y.y, place, x.y);
+                    places[2] = place_of_maximum(places[2], y.z, place, x.z);
+                    places[3] = place_of_maximum(places[3], y.w, place, x.w);
+                }
                 y = p.is_maximum ? larger_four(y, x) : multiply_add(splat(1), x, y);
             }
         }
     }
+    int plane = deep->input * down->input * across->input;
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        if (p.gives_places && channel + i < channels)
+            store_bits(POINTER(2), pixel * channels + channel + i, 8,
+                       places[i] < 0 ? -1 : (sample * channels + channel + i) * plane + places[i]);
     if (!p.is_maximum) {
         /* With ceil_mode a window may also run past the padding, which never counts. */
         float taps = p.counts_padding

@@ -44,14 +44,13 @@ static bool is_depthwise(const node *n, const tensor *weights) {
            weights->shape[1] == 1;
 }
 
-/* Weights lie as [tap, channel] if depthwise, and otherwise as [output channel, tap, channel]. */
-static void weight_strides(const node *n, const tensor *weights, int64_t *strides) {
+void gpu_depthwise_strides(const tensor *weights, int64_t *strides) {
     strides_channels_last(weights, strides);
-    for (int axis = 0; is_depthwise(n, weights) && axis < weights->rank; axis++)
+    for (int axis = 0; axis < weights->rank; axis++)
         strides[axis] = axis < 2 ? 1 : strides[axis] * weights->shape[0];
 }
 
-static void emit_depthwise(binder *b, gpu_task *work, const matmul_arguments *problem) {
+void gpu_emit_depthwise(binder *b, gpu_task *work, const matmul_arguments *problem) {
     const gpu_window *w = &problem->window;
     const tensor *y = work->tensors[0];
     int64_t count = y->shape[0] * w->depth.output * w->height.output *
@@ -96,9 +95,10 @@ bool gpu_measure_convolution(op_call call, gpu_matmul *result) {
 
 int gpu_bind_conv_epilogue(binder *b, const step *s, gpu_epilogue *result, gpu_task *work) {
     const node *n = s->nodes[0];
-    if (node_input(n, 2))
+    const value *bias = node_input(n, n->op == &op_deform_conv ? 3 : 2);
+    if (bias)
         gpu_add_epilogue_op(result, &(epilogue_op){.code = EPILOGUE_ADD},
-                            binder_read_dense(b, n->inputs[2]), work)
+                            binder_read_dense(b, bias), work)
             ->column_stride = 1;
     int64_t strides[MAX_RANK];
     strides_channels_last(binder_peek(b, n->outputs[0]), strides);
@@ -116,34 +116,42 @@ static sard_status conv_bind(binder *b, const step *s) {
 
     int64_t image_strides[MAX_RANK], strides[MAX_RANK];
     strides_channels_last(binder_peek(b, n->inputs[0]), image_strides);
-    weight_strides(n, weights, strides);
     gpu_task work = {0};
     if (is_depthwise(n, weights)) {
+        gpu_depthwise_strides(weights, strides);
         work.tensors[1] = binder_read_as(b, n->inputs[0], image_strides);
         work.tensors[2] = binder_read_as(b, n->inputs[1], strides);
     } else {
+        strides_channels_last(weights, strides);
         gpu_read_factors(b, n, image_strides, strides, &work);
     }
     int fused_nodes = gpu_bind_conv_epilogue(b, s, &problem.epilogue, &work);
     if (is_depthwise(n, weights))
-        emit_depthwise(b, &work, &problem);
+        gpu_emit_depthwise(b, &work, &problem);
     else
         gpu_emit_matmul(b, s, &work, &problem, measured.is_convolution);
     return binder_bind_unfused(b, s, fused_nodes);
 }
 
-static sard_status conv_claim(preparer *p, node *n) {
-    if (n->op != &op_conv || !holds_type(n->inputs[1], GPU_FLOATS))
+sard_status gpu_claim_convolution(preparer *p, const gpu_step_kind *kind, node *n,
+                                  void (*lay_out)(const tensor *weights, int64_t *strides)) {
+    if (!gpu_knows(kind, n->op) || !holds_type(n->inputs[1], GPU_FLOATS))
         return SARD_OK;
     value *weights = n->inputs[1];
     if (weights->facts.rank < 3 || weights->facts.rank > 5)
         return SARD_OK;
     if (weights->is_constant) {
         int64_t strides[MAX_RANK];
-        weight_strides(n, &weights->facts, strides);
+        lay_out(&weights->facts, strides);
         TRY(preparer_place(p, weights, strides));
     }
-    return gpu_claim_matmul(p, &gpu_conv, n, &(epilogue){0});
+    return gpu_claim_matmul(p, kind, n, &(epilogue){0});
+}
+
+static sard_status conv_claim(preparer *p, node *n) {
+    bool lies_by_taps = n->op == &op_conv && is_depthwise(n, &n->inputs[1]->facts);
+    return gpu_claim_convolution(p, &gpu_conv, n,
+                                 lies_by_taps ? gpu_depthwise_strides : strides_channels_last);
 }
 
 const gpu_step_kind gpu_conv = {
@@ -152,6 +160,18 @@ const gpu_step_kind gpu_conv = {
     .ops = {&op_conv}};
 
 /* Pooling ------------------------------------------------------------------------------------ */
+
+/* MaxPool's indices count the elements of a channel in row-major or in column-major order. */
+static void bind_places(binder *b, const node *n, const int64_t *strides, pool_arguments *arguments,
+                        gpu_task *work) {
+    const gpu_window *w = &arguments->window;
+    bool is_column_major = node_int(n, "storage_order") != 0;
+    arguments->gives_places = true;
+    arguments->place_strides[0] = is_column_major ? 1 : w->height.input * w->width.input;
+    arguments->place_strides[1] = is_column_major ? w->depth.input : w->width.input;
+    arguments->place_strides[2] = is_column_major ? w->depth.input * w->height.input : 1;
+    work->tensors[2] = binder_write(b, n->outputs[1], strides);
+}
 
 static sard_status pool_bind(binder *b, const step *s) {
     const node *n = s->nodes[0];
@@ -170,6 +190,8 @@ static sard_status pool_bind(binder *b, const step *s) {
     sard_type type = binder_storage_type(b, n->outputs[0]);
     work.tensors[0] =
         binder_write_as(b, n->outputs[0], strides, type == work.tensors[1]->type ? type : y->type);
+    if (n->output_count > 1 && n->outputs[1]->use_count > 0)
+        bind_places(b, n, strides, &arguments, &work);
     arguments.type = gpu_type_of(work.tensors[1]);
     arguments.result_type = gpu_type_of(work.tensors[0]);
     gpu_emit(b, &work, &arguments, sizeof arguments);
@@ -179,7 +201,6 @@ static sard_status pool_bind(binder *b, const step *s) {
 static bool pool_accepts(const node *n) {
     return gpu_knows(&gpu_pool, n->op) &&
            holds_type(n->inputs[0], GPU_FLOATS | (n->op == &op_max_pool ? GPU_BYTES : 0)) &&
-           (n->output_count == 1 || n->outputs[1]->use_count == 0) &&
            node_ints(n, "kernel_shape").count <= 3;
 }
 

@@ -1,5 +1,6 @@
 /* The elementwise operators that are not epilogue operations, or that have other types. */
 #include "gpu/steps/steps.h"
+#include "ops/index/positions.h"
 #include "plan/device/checks.h"
 
 typedef struct map_rule {
@@ -78,6 +79,11 @@ void gpu_emit_cast(binder *b, const tensor *to, const tensor *from) {
     emit_map(b, (map_arguments){.code = MAP_CAST}, &(gpu_task){.tensors = {to, from}}, 1);
 }
 
+/* The kernel reads an input that is not there as 0. */
+void gpu_emit_zeros(binder *b, const tensor *to) {
+    gpu_emit_cast(b, to, NULL);
+}
+
 _Static_assert(DIVISION_FAULT == FAULT_OF_DIVISION, "the kernel and the planner agree");
 
 static sard_status map_bind(binder *b, const step *s) {
@@ -119,3 +125,37 @@ static bool map_accepts(const node *n) {
 const gpu_step_kind gpu_map = {.base = {.name = "map", .accepts = map_accepts, .bind = gpu_bind},
                                .bind = map_bind,
                                .knows = map_knows};
+
+/* OneHot ------------------------------------------------------------------------------------- */
+
+static sard_status one_hot_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *indices = binder_read(b, n->inputs[0]);
+    const tensor *values = binder_read_dense(b, n->inputs[2]);
+    const tensor *y = binder_write(b, n->outputs[0], NULL);
+    int added = axis_from_start(node_int(n, "axis"), y->rank);
+    tensor spread = *y, positions = *y;
+    for (int axis = 0; axis < y->rank; axis++) {
+        spread.strides[axis] = axis == added ? 0 : indices->strides[axis - (axis > added)];
+        positions.strides[axis] = axis == added;
+    }
+    map_arguments arguments = {.code = MAP_ONE_HOT,
+                               .depth = (int)y->shape[added],
+                               .types = {map_type_of(y), map_type_of(indices)}};
+    gpu_measure(4, (const tensor *[]){y, &spread, NULL, &positions}, &arguments.space,
+                arguments.strides);
+    gpu_task work = {
+        .kernel = KERNEL_map, .groups = groups_for(tensor_count(y)), .tensors = {y, indices, values}};
+    gpu_emit(b, &work, &arguments, sizeof arguments);
+    return SARD_OK;
+}
+
+static bool one_hot_accepts(const node *n) {
+    return n->op == &op_one_hot && holds_type(n->inputs[0], GPU_NUMBERS) &&
+           holds_type(n->inputs[2], GPU_MOVABLE);
+}
+
+const gpu_step_kind gpu_one_hot = {
+    .base = {.name = "one_hot", .accepts = one_hot_accepts, .bind = gpu_bind},
+    .bind = one_hot_bind,
+    .ops = {&op_one_hot}};

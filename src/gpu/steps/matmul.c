@@ -19,18 +19,26 @@ void gpu_read_factors(binder *b, const node *n, const int64_t *a_strides, const 
     }
 }
 
-void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
-                     bool is_convolution) {
-    int64_t count = tensor_count(work->tensors[0]);
-    work->flops = 2 * (double)count * problem->depth;
+static void describe_tensors(gpu_task *work, matmul_arguments *problem) {
+    work->flops = 2 * (double)tensor_count(work->tensors[0]) * problem->depth;
     problem->y_type = gpu_type_of(work->tensors[0]);
     problem->a_type = gpu_type_of(work->tensors[1]);
     problem->b_type = gpu_type_of(work->tensors[2]);
+}
+
+void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
+                     bool is_convolution) {
+    describe_tensors(work, problem);
     /* A factor that is still float32 beside a 16-bit one may be too large for tensor cores. */
     bool is_mixed = problem->a_type != problem->b_type && problem->b_type <= GPU_BFLOAT16;
     gpu_matmul whole = {.arguments = *problem, .is_convolution = is_convolution};
-    if (!is_mixed && gpu_emit_tactic(b, s, work, &whole))
-        return;
+    if (is_mixed || !gpu_emit_tactic(b, s, work, &whole))
+        gpu_emit_tiled(b, s, work, problem, is_convolution);
+}
+
+void gpu_emit_tiled(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
+                    bool is_convolution) {
+    describe_tensors(work, problem);
     gpu_launch tiles = tiles_choose(gpu_of(s->provider), is_convolution, problem);
     work->kernel = tiles.kernel;
     work->groups = tiles.groups;

@@ -1,6 +1,9 @@
-/* GridSample and RoiAlign. */
+/* GridSample, RoiAlign and AffineGrid. */
+#include "base/walk.h"
 #include "gpu/steps/image.h"
+#include "ops/image/affine_grid.h"
 #include "ops/image/grid_sample.h"
+#include "plan/device/constants.h"
 
 /* One thread takes all the samples of a bin, and a kernel cannot be interrupted. */
 #define MOST_SAMPLING_RATIO 256
@@ -94,3 +97,46 @@ const gpu_step_kind gpu_roi_align = {
     .base = {.name = "roi_align", .accepts = roi_align_accepts, .bind = gpu_bind},
     .bind = roi_align_bind,
     .ops = {&op_roi_align}};
+
+/* Multiplies a float32 table of the points, each followed by a 1, by every sample's transform. */
+static sard_status affine_grid_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *y = binder_peek(b, n->outputs[0]);
+    int rank = y->rank - 2;
+    int64_t points = tensor_span(y, 1, 1 + rank), position[MAX_RANK] = {0};
+    if (points * (rank + 1) > GPU_MAX_ELEMENTS)
+        return gpu_bind_elsewhere(b, s, "its grid is too large");
+    float *table = binder_allocate(b, (size_t)(points * (rank + 1)), sizeof *table), *entry = table;
+    if (!table)
+        return SARD_OK;
+    op_call call = binder_call(b, n);
+    do {
+        for (int axis = rank - 1; axis >= 0; axis--)
+            *entry++ = (float)affine_grid_coordinate(&call, position[axis], y->shape[1 + axis]);
+        *entry++ = 1;
+    } while (index_next(rank, y->shape + 1, position));
+    const tensor *theta = binder_read(b, n->inputs[0]);
+    int samples = (int)y->shape[0];
+    matmul_arguments problem = {.rows = (int)points,
+                                .columns = rank,
+                                .depth = rank + 1,
+                                .a_row_stride = rank + 1,
+                                .a_depth_stride = 1,
+                                .b_column_stride = (int)theta->strides[1],
+                                .b_depth_stride = (int)theta->strides[2],
+                                .batches = {.rank = 1, .count = samples, .shape = {samples}},
+                                .b_batch_strides = {(int)theta->strides[0]}};
+    gpu_task work = {.tensors = {NULL, binder_upload_floats(b, table, points * (rank + 1)), theta}};
+    work.tensors[0] = binder_write(b, n->outputs[0], NULL);
+    gpu_emit_tiled(b, s, &work, &problem, false);
+    return SARD_OK;
+}
+
+static bool affine_grid_accepts(const node *n) {
+    return n->op == &op_affine_grid && holds_type(n->inputs[0], GPU_FLOATS);
+}
+
+const gpu_step_kind gpu_affine_grid = {
+    .base = {.name = "affine_grid", .accepts = affine_grid_accepts, .bind = gpu_bind},
+    .bind = affine_grid_bind,
+    .ops = {&op_affine_grid}};

@@ -1,5 +1,5 @@
-/* ScatterElements and ScatterND. The updates are sorted by their targets, so that one thread can
- * apply those of each target in order, and the result has the plain kernel's bits. */
+/* ScatterElements, ScatterND and MaxUnpool. The updates are sorted by their targets, so that one
+ * thread can apply those of each target in order, and the result has the plain kernel's bits. */
 #include "gpu/steps/rows.h"
 #include "ops/index/positions.h"
 
@@ -12,12 +12,12 @@ static const tensor *scratch_like(binder *b, sard_type type, const tensor *layou
 
 /* Emits the launch that checks the indices, and gives the offset in `y` that each of them names.
  * Those of ScatterND's tuples are in one line. */
-static const tensor *emit_targets(binder *b, const node *n, const tensor *y, int axis) {
-    const tensor *indices = binder_read(b, n->inputs[1]);
+static const tensor *emit_targets(binder *b, const node *n, const tensor *y, const tensor *indices, int axis) {
     bool has_tuples = n->op == &op_scatter_nd;
     gather_arguments arguments = {.element_size = sizeof(int32_t),
                                   .index_size = (int)type_size(indices->type),
                                   .gives_offsets = true,
+.refuses_negative = n->op == &op_max_unpool,
                                   .tuple_length = 1};
     tensor tuples = *indices;
     if (has_tuples) {
@@ -45,15 +45,12 @@ static const tensor *emit_targets(binder *b, const node *n, const tensor *y, int
     return work.tensors[0];
 }
 
-static sard_status scatter_bind(binder *b, const step *s) {
-    const node *n = s->nodes[0];
-    const tensor *x = binder_read(b, n->inputs[0]), *y = binder_write(b, n->outputs[0], NULL);
-    binder_copy(b, y, x);
-    int64_t count = tensor_count(binder_peek(b, n->inputs[2]));
+static void emit_updates(binder *b, const node *n, const tensor *y, const tensor *indices,
+                         const tensor *updates, int axis) {
+    int64_t count = tensor_count(updates);
     if (count == 0)
-        return SARD_OK;
-    int axis = axis_from_start(node_int(n, "axis"), y->rank);
-    const tensor *targets = emit_targets(b, n, y, axis);
+        return;
+    const tensor *targets = emit_targets(b, n, y, indices, axis);
     const tensor *sorted = scratch_like(b, SARD_INT32, targets);
     const tensor *numbers = scratch_like(b, SARD_INT64, targets);
     gpu_emit_sort(b, sorted, numbers, targets, axis, false);
@@ -65,9 +62,18 @@ static sard_status scatter_bind(binder *b, const step *s) {
                                    .type = map_type_of(y)};
     gpu_task work = {.kernel = KERNEL_scatter,
                      .groups = groups_for(count),
-                     .tensors = {y, binder_read_dense(b, n->inputs[2]), sorted, numbers},
+                     .tensors = {y, updates, sorted, numbers},
                      .flops = (double)count};
     gpu_emit(b, &work, &arguments, sizeof arguments);
+}
+
+static sard_status scatter_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *x = binder_read(b, n->inputs[0]), *y = binder_write(b, n->outputs[0], NULL);
+    binder_copy(b, y, x);
+    const tensor *indices = binder_read(b, n->inputs[1]);
+    emit_updates(b, n, y, indices, binder_read_dense(b, n->inputs[2]),
+                 axis_from_start(node_int(n, "axis"), y->rank));
     return SARD_OK;
 }
 
@@ -80,3 +86,29 @@ const gpu_step_kind gpu_scatter = {
     .base = {.name = "scatter", .accepts = scatter_accepts, .bind = gpu_bind},
     .bind = scatter_bind,
     .ops = {&op_scatter_elements, &op_scatter_nd}};
+
+/* MaxUnpool ---------------------------------------------------------------------------------- */
+
+static const tensor *flattened(binder *b, const tensor *dense) {
+    return binder_view(b, dense,
+                       &(tensor){.rank = 1, .shape = {tensor_count(dense)}, .strides = {1}}, 0);
+}
+
+static sard_status max_unpool_bind(binder *b, const step *s) {
+    const node *n = s->nodes[0];
+    const tensor *x = binder_read_dense(b, n->inputs[0]);
+    const tensor *indices = flattened(b, binder_read_dense(b, n->inputs[1]));
+    const tensor *y = flattened(b, binder_write(b, n->outputs[0], NULL));
+    gpu_emit_zeros(b, y);
+    emit_updates(b, n, y, indices, x, 0);
+    return SARD_OK;
+}
+
+static bool max_unpool_accepts(const node *n) {
+    return n->op == &op_max_unpool && holds_type(n->inputs[0], GPU_FLOATS);
+}
+
+const gpu_step_kind gpu_max_unpool = {
+    .base = {.name = "max_unpool", .accepts = max_unpool_accepts, .bind = gpu_bind},
+    .bind = max_unpool_bind,
+    .ops = {&op_max_unpool}};

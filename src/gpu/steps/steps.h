@@ -24,6 +24,7 @@ extern const gpu_step_kind gpu_attention, gpu_concat, gpu_conv, gpu_elementwise,
 extern const gpu_step_kind gpu_channels, gpu_recurrent, gpu_scan, gpu_scatter, gpu_top_k,
     gpu_triangle;
 extern const gpu_step_kind gpu_rotary_embedding, gpu_tensor_scatter;
+extern const gpu_step_kind gpu_causal_conv, gpu_fourier, gpu_linear_attention, gpu_max_unpool, gpu_one_hot, gpu_reverse_sequence;
 
 bool gpu_knows(const gpu_step_kind *kind, const op_definition *op);
 sard_status gpu_bind(binder *b, const step *s);
@@ -88,6 +89,9 @@ map_type map_type_of(const tensor *t);
 /* Adds a launch that converts `from` into `to`, which is dense and has the same shape. */
 void gpu_emit_cast(binder *b, const tensor *to, const tensor *from);
 
+/* Adds a launch that clears a dense tensor. */
+void gpu_emit_zeros(binder *b, const tensor *to);
+
 /* Epilogues ---------------------------------------------------------------------------------- */
 
 /* Appends an operation to the epilogue, and adds its operand, if any, to the task. */
@@ -118,7 +122,7 @@ bool gpu_strides_in_matrix(const tensor *operand, const tensor *result, int colu
 int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int64_t *strides,
                       int column_axis, gpu_epilogue *result, gpu_task *work);
 
-/* Calls gpu_bind_epilogue for a Conv or ConvTranspose, whose result is channels-last and whose bias
+/* Calls gpu_bind_epilogue for a Conv, ConvTranspose or DeformConv, whose result is channels-last and whose bias
  * comes first in the epilogue. */
 int gpu_bind_conv_epilogue(binder *b, const step *s, gpu_epilogue *result, gpu_task *work);
 
@@ -144,6 +148,10 @@ void gpu_emit_in_parts(binder *b, gpu_task *work, const matmul_arguments *proble
  */
 void gpu_emit_matmul(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
                      bool is_convolution);
+
+/* Works like gpu_emit_matmul, but only on the tiled kernels, which round no factor. */
+void gpu_emit_tiled(binder *b, const step *s, gpu_task *work, matmul_arguments *problem,
+                    bool is_convolution);
 
 /* Emits the problem with its tactic, on the task's tensors. Returns false if it is left to the
  * tiled kernels. A problem that is bound while the model loads gets autotuned; see

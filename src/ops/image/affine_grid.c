@@ -1,3 +1,5 @@
+#include "ops/image/affine_grid.h"
+
 #include "base/walk.h"
 #include "ops/image/sampling.h"
 
@@ -28,7 +30,7 @@ enum {
     CHUNK = 128 /* points of one row */
 };
 
-static double coordinate(const op_call *call, int64_t position, int64_t size) {
+double affine_grid_coordinate(const op_call *call, int64_t position, int64_t size) {
     bool aligns = ((const affine_grid_parameters *)call->parameters)->align_corners;
     double at = 2 * (double)position;
     return (aligns ? at / (double)max_i64(size - 1, 1) : (at + 1) / (double)size) - 1;
@@ -46,7 +48,7 @@ static void transform_points(const op_call *call, int64_t row, const double *acr
         double slope = real_at(theta, first), start = real_at(theta, first + rank);
         for (int j = 1; j < rank; j++)
             start += real_at(theta, first + j) *
-                     coordinate(call, position[rank - j], y->shape[rank - j]);
+                     affine_grid_coordinate(call, position[rank - j], y->shape[rank - j]);
         for (int64_t k = 0; k < count; k++)
             points[k * rank + i] = start + slope * across[k];
     }
@@ -61,7 +63,7 @@ static void transform_rows(const void *arguments, int64_t begin, int64_t end, in
     for (int64_t column = 0; column < width; column += CHUNK) {
         int64_t count = min_i64(CHUNK, width - column);
         for (int64_t k = 0; k < count; k++)
-            across[k] = coordinate(call, column + k, width);
+            across[k] = affine_grid_coordinate(call, column + k, width);
         for (int64_t row = begin; row < end; row++) {
             transform_points(call, row, across, count, points);
             elements_write_float64(y->type, y->data, (row * width + column) * rank, count * rank,

@@ -1,4 +1,6 @@
 /* DFT and STFT. The last axis holds a real number, or the two parts of a complex one. */
+#include "ops/signal/dft.h"
+
 #include "ops/core/builder.h"
 #include "ops/signal/fft.h"
 #include "ops/signal/size.h"
@@ -32,7 +34,7 @@ static sard_status dft_upgrade(builder *b, node *n) {
     return build_input_from_attribute(b, n, "axis", 2);
 }
 
-static sard_status dft_extent(const op_call *call, int *axis, dim *length) {
+sard_status dft_extent(const op_call *call, int *axis, dim *length) {
     const dft_parameters *parameters = call->parameters;
     const tensor *x = call->inputs[0], *given = op_input(call, 2);
     TRY(op_axis(call, given ? *(const int64_t *)given->data : -2, x->rank, axis));
@@ -114,7 +116,7 @@ static const attribute_rule stft_attributes[] = {
     {0},
 };
 
-static sard_status stft_extent(const op_call *call, dim *step, dim *length) {
+sard_status stft_extent(const op_call *call, dim *step, dim *length) {
     const tensor *window = op_input(call, 2);
     *step = 1;
     *length = window ? window->shape[0] : call->inputs[0]->shape[1];

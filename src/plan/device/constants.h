@@ -40,6 +40,9 @@ sard_status place_constants(preparer *p, subgraph_plan *sub);
  * They are uploaded once, after the last step is bound, so the caller may fill them later. */
 const tensor *binder_upload(binder *b, void *bytes, size_t size);
 
+/* Works like binder_upload, and gives a float32 tensor. */
+const tensor *binder_upload_floats(binder *b, float *floats, int64_t count);
+
 /* Says why the step runs on the host. It is NULL for a step on the device or without work. */
 const char *step_host_reason(const program *prepared, const step *s);
 

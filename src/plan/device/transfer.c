@@ -99,14 +99,19 @@ void plan_gather_transfers(plan *bound) {
     hoist_storages(bound);
 }
 
-const tensor *binder_upload(binder *b, void *bytes, size_t size) {
-    operand *on_host = binder_new_operand(b, &(tensor){.type = SARD_UINT8,
-                                                       .rank = 1,
-                                                       .shape = {(int64_t)size},
-                                                       .strides = {1},
-                                                       .data = bytes});
+static const tensor *upload(binder *b, sard_type type, void *elements, int64_t count) {
+    operand *on_host = binder_new_operand(
+        b, &(tensor){.type = type, .rank = 1, .shape = {count}, .strides = {1}, .data = elements});
     binder_give_storage(b, on_host, PLACE_FIXED);
     return &binder_move(b, on_host, b->place, true)->view;
+}
+
+const tensor *binder_upload(binder *b, void *bytes, size_t size) {
+    return upload(b, SARD_UINT8, bytes, (int64_t)size);
+}
+
+const tensor *binder_upload_floats(binder *b, float *floats, int64_t count) {
+    return upload(b, SARD_FLOAT32, floats, count);
 }
 
 static operand *add_device_constant(binder *b, const tensor *contents) {

@@ -142,4 +142,18 @@ typedef struct tensor_scatter_arguments {
     int element_size, has_starts, is_circular;
 } tensor_scatter_arguments;
 
+/* A work-group keeps this many columns of one head's state in registers. Each column is shared
+ * among as many lanes, and each lane holds as many of its rows. */
+#define STATE_SIDE 16
+
+/* Pointers 1 to 6 are LinearAttention's inputs, in their order and dense. Pointer 7 receives the
+ * state, whose `rows` and `columns` are the sizes of a key and of a value. */
+typedef struct linear_attention_arguments {
+    int tokens, heads, readers; /* each head has `readers` heads of queries */
+    int rows, columns;
+    int type, state_type, has_past;
+    int decays, betas; /* for each token; 0 if the input is left out */
+    float scale;
+} linear_attention_arguments;
+
 #endif
