@@ -59,13 +59,12 @@ static char *allocate_elements(int type, int count) {
     return allocate(skipped + type_bytes(types[type], count)) + skipped;
 }
 
-/* Sixteenths make the sums exact in any order. `noise` is too small to survive rounding to the
- * nearest 16-bit number. */
-static char *upload_random(int type, int count, uint32_t seed, double noise) {
+/* Sixteenths make the sums exact in any order. */
+static char *upload_random(int type, int count, uint32_t seed) {
     char *to = allocate_elements(type, count), *from = malloc(sizeof(float) * (count + 1));
     for (int i = 0; i < count; i++) {
         seed = seed * 1664525 + 1013904223;
-        double x = ((int)(seed >> 27) - 16) / 16.0 * (1 + (seed >> 26 & 1 ? noise : -noise));
+        double x = ((int)(seed >> 27) - 16) / 16.0;
         elements_write_float64(types[type], from, i, 1, &x);
     }
     if (count > 0)
@@ -156,7 +155,7 @@ static void make_epilogue(gpu_matmul *work) {
         int width = (columns - 1) * op->column_stride + 1;
         op->row_stride = pick(0, 1) ? width + pick_size(0, 1) : 0;
         work->pointers[FIRST_OPERAND + op->operand] =
-            upload_random(op->type, (rows - 1) * op->row_stride + width, state, 0);
+            upload_random(op->type, (rows - 1) * op->row_stride + width, state);
     }
 }
 
@@ -194,14 +193,11 @@ static bool check_one(int variant) {
     (work.is_convolution ? make_convolution : make_gemm)(p, spans);
     p->y_type = pick(GPU_FLOAT32, GPU_BFLOAT16);
     p->a_type = p->b_type = gpu->architecture >= 80 ? pick(GPU_FLOAT16, GPU_BFLOAT16) : GPU_FLOAT16;
-    uint32_t a_seed = state;
-    work.pointers[1] = upload_random(p->a_type, spans[0], a_seed, 0);
-    work.pointers[2] = upload_random(p->b_type, spans[1], ~a_seed, 0);
+    work.pointers[1] = upload_random(p->a_type, spans[0], state);
+    work.pointers[2] = upload_random(p->b_type, spans[1], ~state);
     make_epilogue(&work);
     gpu_matmul plain = work;
     plain.variant = 0;
-    if (pick(0, 4) == 0)
-        work.pointers[1] = upload_random(p->a_type = GPU_FLOAT32, spans[0], a_seed, 0x1p-13);
 
     const gpu_tactic *mma = gpu->tactics[TACTIC_MMA];
     size_t workspace;

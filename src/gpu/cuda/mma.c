@@ -25,7 +25,7 @@ typedef struct mma_plan {
  */
 static gpu_kernel choose_kernel(const gpu_device *gpu, const mma_arguments *p, int factor,
                                 int tile) {
-    bool may_be_async = p->a_in_vectors && p->b_in_vectors && p->matmul.a_type != GPU_FLOAT32;
+    bool may_be_async = p->a_in_vectors && p->b_in_vectors;
     gpu_kernel chosen = KERNEL_COUNT;
     for (gpu_kernel kernel = SHARED_KERNEL_COUNT; kernel < KERNEL_COUNT; kernel++) {
         const gpu_kernel_entry *entry = &gpu_kernels[kernel];
@@ -136,18 +136,22 @@ sard_status mma_launch(stream *queue, mma_arguments *p, size_t size, mma_choice 
     return gpu->launch(queue, &launch, error);
 }
 
+static bool describe(const gpu_matmul *work, mma_arguments *p) {
+    return work->arguments.a_type == work->arguments.b_type && mma_describe(work, p);
+}
+
 static mma_choice choice_for(const gpu_matmul *work) {
     return (mma_choice){.factor = work->arguments.b_type, .variant = work->variant};
 }
 
 static bool accepts(const gpu_device *gpu, const gpu_matmul *work, size_t *workspace) {
     mma_arguments p;
-    return mma_describe(work, &p) && mma_accepts(gpu, &p, choice_for(work), workspace);
+    return describe(work, &p) && mma_accepts(gpu, &p, choice_for(work), workspace);
 }
 
 static sard_status run(stream *queue, const gpu_matmul *work, sard_error *error) {
     mma_arguments p;
-    if (!mma_describe(work, &p))
+    if (!describe(work, &p))
         return fail(error, SARD_UNSUPPORTED,
                     "the kernels on tensor cores cannot read these factors");
     return mma_launch(queue, &p, sizeof p, choice_for(work), work->pointers, work->workspace,

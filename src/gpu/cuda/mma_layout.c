@@ -110,8 +110,6 @@ bool mma_describe(const gpu_matmul *work, mma_arguments *p) {
                          .batch_rows = work->is_convolution ? 0 : m->rows,
                          .batch_columns = work->is_convolution ? m->columns : 0};
     if (m->rows == 0 || m->columns == 0 || m->batches.count == 0 ||
-        (m->a_type != m->b_type &&
-         m->a_type != (m->b_type == GPU_INT8 ? GPU_UINT8 : GPU_FLOAT32)) ||
         (p->b_by_rows && m->b_column_stride != 1))
         return false;
     if (!work->is_convolution) {

@@ -10,7 +10,7 @@ static inline int mma_type_size(int type) {
 }
 
 /* Fills in all that depends on neither the tile nor the pointers, which it takes to be aligned.
- * Returns false if the result is empty, or the kernels cannot read the factors. */
+ * Returns false if the result is empty, or the kernels cannot read the factors' layout. */
 bool mma_describe(const gpu_matmul *work, mma_arguments *p);
 
 /* Fills in the order of the thread blocks. The matmul's `parts` must be set. */

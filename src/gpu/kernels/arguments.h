@@ -96,10 +96,17 @@ typedef struct gpu_epilogue {
     gpu_epilogue_op ops[MAX_EPILOGUE_OPS];
 } gpu_epilogue;
 
-/* Pointer 1 is the running value, which may be broadcast as the operands may. */
+/* A number is (code - zero) * scale. For a float of 16 or 32 bits, only `type` counts. */
+typedef struct gpu_quantization {
+    int type;
+    float scale, zero;
+} gpu_quantization;
+
+/* Pointer 1 is the running value, which may be broadcast as the operands may. For the kernel
+ * `convert`, any of the tensors may have an 8-bit type. */
 typedef struct elementwise_arguments {
     gpu_fours space;
-    int type, result_type;
+    gpu_quantization x, y;
     int strides[MAX_POINTERS][SPACE_RANK];
     gpu_epilogue epilogue;
 } elementwise_arguments;

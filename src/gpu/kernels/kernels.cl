@@ -39,7 +39,7 @@
 #include "gpu/kernels/attention/token_table.cl"
 #include "gpu/kernels/channels.cl"
 #include "gpu/kernels/normalize.cl"
-#include "gpu/kernels/quantized/convert.cl"
+#include "gpu/kernels/quantized/dynamic_quantize.cl"
 #include "gpu/kernels/quantized/integer_matmul.cl"
 #include "gpu/kernels/quantized/weight_only.cl"
 #include "gpu/kernels/recurrent.cl"

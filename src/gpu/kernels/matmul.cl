@@ -19,7 +19,7 @@ FUNCTION float4 fetch_window(GLOBAL const char *image, const matmul_arguments *p
 }
 
 FUNCTION void sum_tile(const matmul_arguments *p, GLOBAL const char *a, GLOBAL const char *b,
-                       LOCAL float4 *a_tile, LOCAL float4 *b_tile, int blocks, int is_convolution,
+                       LOCAL float4 *tiles, int blocks, int is_convolution,
                        output_tile own, float4 *sums) {
     int a_start = offset_in(&p->batches, p->a_batch_strides, own.batch);
     int b_start = offset_in(&p->batches, p->b_batch_strides, own.batch);
@@ -29,33 +29,22 @@ FUNCTION void sum_tile(const matmul_arguments *p, GLOBAL const char *a, GLOBAL c
                              p->b_column_stride, p->b_depth_stride};
     int channels = p->window.channels / p->batches.count;
     window_corner corners[2];
-    float4 next_a[2], next_b[2];
     UNROLL
-    for (int i = 0; i < blocks; i++) {
-        next_a[i] = next_b[i] = splat(0);
+    for (int i = 0; i < blocks; i++)
         if (is_convolution)
             corners[i] = corner_of(p, own.row + i * BLOCK_LINES + THREAD / 4, own.batch * channels);
-    }
 
-    /* Each trip fetches one pair of tiles, and multiplies the pair that the one before fetched. */
-    int begin = own.part * p->part_depth, end = min(begin + p->part_depth, p->depth);
+    tile_loop loop = start_tile_loop(p, own, blocks, sums);
     NO_UNROLL
-    for (int depth = begin; depth < end + TILE_DEPTH; depth += TILE_DEPTH) {
+    while (has_trip(&loop)) {
         UNROLL
         for (int i = 0; i < blocks; i++) {
-            put_in_tile(a_tile, blocks, i, is_convolution || rows.depth_stride == 1, next_a[i]);
-            put_in_tile(b_tile, blocks, i, columns.depth_stride == 1, next_b[i]);
+            loop.a[i] = is_convolution ? fetch_window(a, p, corners[i], channels, loop.depth, loop.end)
+                                       : fetch_lines(a, rows, i, loop.depth, loop.end, p->a_type);
+            loop.b[i] = fetch_lines(b, columns, i, loop.depth, loop.end, p->b_type);
         }
-        BARRIER();
-        UNROLL
-        for (int i = 0; i < blocks; i++) {
-            next_a[i] = is_convolution ? fetch_window(a, p, corners[i], channels, depth, end)
-                                       : fetch_lines(a, rows, i, depth, end, p->a_type);
-            next_b[i] = fetch_lines(b, columns, i, depth, end, p->b_type);
-        }
-        if (depth > begin)
-            multiply_tiles(a_tile, b_tile, blocks, sums);
-        BARRIER();
+        end_trip(&loop, tiles, blocks, is_convolution || rows.depth_stride == 1,
+                 columns.depth_stride == 1, sums);
     }
 }
 
@@ -80,11 +69,8 @@ FUNCTION void multiply(const matmul_arguments *p, GLOBAL char *y, GLOBAL const c
                        GLOBAL const char *b, OPERAND_PARAMETERS, LOCAL float4 *tiles, int blocks,
                        int is_convolution) {
     float4 sums[16];
-    UNROLL
-    for (int i = 0; i < 4 * blocks * blocks; i++)
-        sums[i] = splat(0);
     output_tile own = tile_of_group(p, blocks * BLOCK_LINES);
-    sum_tile(p, a, b, tiles, tiles + TILE_DEPTH * PITCH(blocks), blocks, is_convolution, own, sums);
+    sum_tile(p, a, b, tiles, blocks, is_convolution, own, sums);
     store_tile(p, y, SAME_OPERANDS, blocks, is_convolution, own, sums);
 }
 

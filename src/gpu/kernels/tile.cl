@@ -64,6 +64,45 @@ FUNCTION void multiply_tiles(LOCAL const float4 *a_tile, LOCAL const float4 *b_t
     }
 }
 
+/* A work-group's way along its part of the depth. In each trip, a kernel fetches its elements at
+ * `depth` into `a` and `b`, with zeros from `end` on, and then calls end_trip. */
+typedef struct tile_loop {
+    int begin, end, depth;
+    float4 a[2], b[2]; /* for each block */
+} tile_loop;
+
+FUNCTION tile_loop start_tile_loop(const matmul_arguments *p, output_tile own, int blocks,
+                                   float4 *sums) {
+    UNROLL
+    for (int i = 0; i < 4 * blocks * blocks; i++)
+        sums[i] = splat(0);
+    tile_loop loop;
+    loop.depth = loop.begin = own.part * p->part_depth;
+    loop.end = min(loop.begin + p->part_depth, p->depth);
+    return loop;
+}
+
+FUNCTION int has_trip(const tile_loop *loop) {
+    return loop->depth < loop->end + TILE_DEPTH;
+}
+
+/* Multiplies the tiles of the trip before while this one's loads arrive, and then replaces them.
+ * `tiles` holds that of A and then that of B. */
+FUNCTION void end_trip(tile_loop *loop, LOCAL float4 *tiles, int blocks, int a_along_depth,
+                       int b_along_depth, float4 *sums) {
+    LOCAL float4 *b_tile = tiles + TILE_DEPTH * PITCH(blocks);
+    if (loop->depth > loop->begin)
+        multiply_tiles(tiles, b_tile, blocks, sums);
+    BARRIER();
+    UNROLL
+    for (int i = 0; i < blocks; i++) {
+        put_in_tile(tiles, blocks, i, a_along_depth, loop->a[i]);
+        put_in_tile(b_tile, blocks, i, b_along_depth, loop->b[i]);
+    }
+    BARRIER();
+    loop->depth += TILE_DEPTH;
+}
+
 /* Moves the sums down by `step`. A loop that is not unrolled takes them from the front this way,
  * since an index that varies would put the array in memory. */
 FUNCTION void shift_down(float4 *sums, int count, int step) {

@@ -11,6 +11,15 @@ void gpu_strides_like_inputs(const tensor *y, const gpu_task *work, int64_t *str
     strides_like(y, model, strides);
 }
 
+void gpu_emit_chain(binder *b, gpu_task *work, elementwise_arguments *arguments) {
+    arguments->y.type = gpu_type_of(work->tensors[0]);
+    gpu_space space;
+    gpu_measure(MAX_POINTERS, work->tensors, &space, arguments->strides);
+    arguments->space = gpu_in_fours(space);
+    work->groups = groups_for(arguments->space.items.count);
+    gpu_emit(b, work, arguments, sizeof *arguments);
+}
+
 static bool starts_chain(const node *n, epilogue *chain) {
     *chain = (epilogue){.count = 1};
     return holds_type(node_input(n, 0), GPU_FLOATS) &&
@@ -25,7 +34,7 @@ static sard_status chain_bind(binder *b, const step *s) {
         starts_chain(s->nodes[0], &chain);
     gpu_task work = {.kernel = KERNEL_elementwise,
                      .tensors = {NULL, binder_read(b, s->nodes[0]->inputs[0])}};
-    elementwise_arguments arguments = {.type = gpu_type_of(work.tensors[1])};
+    elementwise_arguments arguments = {.x.type = gpu_type_of(work.tensors[1])};
     int count = 0; /* each operation is one node */
     for (; count < chain.count; count++) {
         const value *operand = epilogue_operand(s, &chain.ops[count]);
@@ -39,13 +48,8 @@ static sard_status chain_bind(binder *b, const step *s) {
     int64_t strides[MAX_RANK];
     gpu_strides_like_inputs(binder_peek(b, result), &work, strides);
     gpu_write_result(b, result, strides, &arguments.epilogue, &work);
-    arguments.result_type = gpu_type_of(work.tensors[0]);
-    gpu_space space;
-    gpu_measure(MAX_POINTERS, work.tensors, &space, arguments.strides);
-    arguments.space = gpu_in_fours(space);
-    work.groups = groups_for(arguments.space.items.count);
-    work.flops = (double)space.count * count;
-    gpu_emit(b, &work, &arguments, sizeof arguments);
+    work.flops = (double)tensor_count(work.tensors[0]) * count;
+    gpu_emit_chain(b, &work, &arguments);
     return binder_bind_unfused(b, s, count);
 }
 

@@ -103,6 +103,9 @@ gpu_epilogue_op *gpu_add_epilogue_op(gpu_epilogue *chain, const epilogue_op *op,
 void gpu_write_result(binder *b, const value *v, const int64_t *strides, gpu_epilogue *chain,
                       gpu_task *work);
 
+/* Emits `elementwise` or `convert` on the task's tensors, and fills in the result's type. */
+void gpu_emit_chain(binder *b, gpu_task *work, elementwise_arguments *arguments);
+
 /* The parameters of a MatMul, Gemm or Conv step. */
 typedef struct matmul_parameters {
     epilogue chain;

@@ -262,14 +262,11 @@ FUNCTION void fetch_a_as(const mma_arguments &p, const a_reader<shape> &a, int d
     }
 }
 
-template <typename shape> FUNCTION bool is_rounded(const mma_arguments &p) {
-    return !shape::is_integer && p.matmul.a_type == GPU_FLOAT32;
-}
-
+/* With `rounds`, A is float32, and put_a rounds it to bfloat16. */
 template <typename shape>
-FUNCTION void fetch_a(const mma_arguments &p, const a_reader<shape> &a, int depth,
+FUNCTION void fetch_a(const mma_arguments &p, const a_reader<shape> &a, int depth, bool rounds,
                       loose_chunk (&chunks)[shape::a_passes]) {
-    if (is_rounded<shape>(p))
+    if (rounds)
         fetch_a_as<shape, unsigned>(p, a, depth, chunks);
     else
         fetch_a_as<shape, typename shape::element>(p, a, depth, chunks);
@@ -286,26 +283,21 @@ FUNCTION uint4 round_eight(int type, const float (&x)[8]) {
 }
 
 template <typename shape>
-FUNCTION void put_a(const mma_arguments &p, const loose_chunk (&chunks)[shape::a_passes],
+FUNCTION void put_a(const mma_arguments &p, bool rounds, const loose_chunk (&chunks)[shape::a_passes],
                     uint4 *to) {
     auto put_each = [&](auto pack) {
         UNROLL
         for (int i = 0; i < shape::a_passes; i++)
             to[i * MMA_THREADS] = pack(chunks[i].words);
     };
-    auto put_rounded = [&](int type) {
-        put_each([&](const unsigned *w) {
+    if (rounds)
+        put_each([](const unsigned *w) {
             float x[8];
             UNROLL
             for (int e = 0; e < 8; e++)
                 x[e] = float_from_bits(w[e]);
-            return round_eight(type, x);
+            return round_eight(GPU_BFLOAT16, x);
         });
-    };
-    if (is_rounded<shape>(p) && (shape::architecture < 80 || p.matmul.b_type == GPU_FLOAT16))
-        put_rounded(GPU_FLOAT16);
-    else if (is_rounded<shape>(p))
-        put_rounded(GPU_BFLOAT16);
     else if (p.a_in_vectors)
         put_each([](const unsigned *w) { return make_uint4(w[0], w[1], w[2], w[3]); });
     else

@@ -115,14 +115,14 @@ FUNCTION void sum_async(const mma_arguments &p, const a_reader<shape> &a, b_read
  * one in the other half of shared memory. */
 template <typename shape, typename chunk, typename reader>
 FUNCTION void sum_staged(const mma_arguments &p, const a_reader<shape> &a, reader &b,
-                         const block_work &own, typename shape::sums &sums) {
+                         const block_work &own, typename shape::sums &sums, bool rounds_a = false) {
     unsigned stage = 0;
     NO_UNROLL
     for (int depth = own.begin; depth < own.end + shape::depth; depth += shape::depth) {
         loose_chunk next_a[shape::a_passes] = {};
         chunk next_b[shape::b_passes] = {};
         if (depth < own.end) {
-            fetch_a(p, a, depth, next_a);
+            fetch_a(p, a, depth, rounds_a, next_a);
             start_stage<shape>(p, b, next_b, shape::stage_bytes - stage);
         }
         if (depth > own.begin)
@@ -136,7 +136,7 @@ FUNCTION void sum_staged(const mma_arguments &p, const a_reader<shape> &a, reade
             });
         stage = shape::stage_bytes - stage;
         if (depth < own.end) {
-            put_a<shape>(p, next_a, shared_chunk(stage + a.target));
+            put_a<shape>(p, rounds_a, next_a, shared_chunk(stage + a.target));
             end_stage<shape>(p, b, next_b, stage);
         }
         BARRIER();

@@ -1,5 +1,5 @@
 /* Weight-only products on tensor cores. The weights are read as they are packed, and widened to 16
- * bits on their way from registers to shared memory. */
+ * bits on their way from registers to shared memory. Beside bfloat16, A may be float32. */
 #ifndef GPU_CUDA_KERNELS_WEIGHT_ONLY_MATMUL_CUH
 #define GPU_CUDA_KERNELS_WEIGHT_ONLY_MATMUL_CUH
 
@@ -80,7 +80,7 @@ FUNCTION void weight_only_matmul(const weight_only_mma_arguments &given,
                         own.end,
                         16 * shape::a_chunks + a.target};
     prefetch_operands<shape>(p, pointers, own);
-    sum_staged<shape, loose_weights>(p, a, b, own, sums);
+    sum_staged<shape, loose_weights>(p, a, b, own, sums, architecture >= 80 && p.matmul.a_type == GPU_FLOAT32);
     finish_floats<shape>(p, pointers, own, sums);
 }
 

@@ -4,26 +4,12 @@
 
 /* Activations ---------------------------------------------------------------------------------- */
 
-/* A number is (code - zero) * scale. For a float of 16 or 32 bits, only `type` counts. */
-typedef struct gpu_quantization {
-    int type;
-    float scale, zero;
-} gpu_quantization;
-
 /* The epilogues here have one more operation, which gives the code that QuantizeLinear would, less
  * its zero point. And an operand may have an 8-bit type. In both cases `type`, `alpha` and `beta`
  * are a gpu_quantization. */
 #define EPILOGUE_QUANTIZE (-1)
 /* This rounds the quotient of two floats of the 16-bit `type` to that type's precision. */
 #define EPILOGUE_ROUND_QUOTIENT (-2)
-
-/* As elementwise_arguments, where any of the tensors may have an 8-bit type. */
-typedef struct convert_arguments {
-    gpu_fours space;
-    gpu_quantization x, y;
-    int strides[MAX_POINTERS][SPACE_RANK];
-    gpu_epilogue epilogue;
-} convert_arguments;
 
 /* DynamicQuantizeLinear of pointer 1 takes two launches. In the first, each of `ranges` work-groups
  * writes the extremes of its share to pointer 2. The second writes the bytes, the scale at pointer

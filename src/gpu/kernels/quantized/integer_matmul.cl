@@ -41,7 +41,6 @@ FUNCTION void store_first_row(const integer_arguments *p, GLOBAL char *y, OPERAN
 
 KERNEL(integer_gemm, integer_arguments) {
     SHARED float4 tiles[2 * TILE_DEPTH * PITCH(1)];
-    LOCAL float4 *b_tile = tiles + TILE_DEPTH * PITCH(1);
     const matmul_arguments *product = &p.product;
     output_tile own = tile_of_group(product, BLOCK_LINES);
     int row = own.row + THREAD / 4, column = min(own.column + THREAD / 4, product->columns - 1);
@@ -56,36 +55,29 @@ KERNEL(integer_gemm, integer_arguments) {
     if (p.is_convolution)
         corner = corner_of(product, row,
                            own.batch * (product->window.channels / product->batches.count));
-    float4 sums[4], next_a = splat(0), next_b = splat(0);
+    float4 sums[4];
     uint4 totals[4];
     UNROLL
-    for (int i = 0; i < 4; i++) {
-        sums[i] = splat(0);
+    for (int i = 0; i < 4; i++)
         totals[i] = make_uint4(0, 0, 0, 0);
-    }
 
-    int begin = own.part * product->part_depth;
-    int end = min(begin + product->part_depth, product->depth);
+    tile_loop loop = start_tile_loop(product, own, 1, sums);
     NO_UNROLL
-    for (int depth = begin; depth < end + TILE_DEPTH; depth += TILE_DEPTH) {
-        put_in_tile(tiles, 1, 0, 1, next_a);
-        put_in_tile(b_tile, 1, 0, 1, next_b);
-        BARRIER();
-        int at = depth + THREAD % 4 * 4;
-        next_a = p.is_convolution
-                     ? fetch_centered_window(POINTER(1), product, corner, a_zero, at, end)
-                     : load_centered(POINTER(1), a_start + at, end - at, product->a_type, a_zero);
-        next_b = load_centered(POINTER(2), b_start + at, end - at, GPU_INT8, b_zero);
-        if (depth > begin)
-            multiply_tiles(tiles, b_tile, 1, sums);
-        if ((depth - begin) % EXACT_DEPTH == 0 || depth >= end) {
+    while (has_trip(&loop)) {
+        int at = loop.depth + THREAD % 4 * 4, count = loop.end - at;
+        int moves_sums = (loop.depth - loop.begin) % EXACT_DEPTH == 0 || loop.depth >= loop.end;
+        loop.a[0] = p.is_convolution
+                     ? fetch_centered_window(POINTER(1), product, corner, a_zero, at, loop.end)
+                     : load_centered(POINTER(1), a_start + at, count, product->a_type, a_zero);
+        loop.b[0] = load_centered(POINTER(2), b_start + at, count, GPU_INT8, b_zero);
+        end_trip(&loop, tiles, 1, 1, 1, sums);
+        if (moves_sums) {
             UNROLL
             for (int i = 0; i < 4; i++) {
                 totals[i] = add_exactly(totals[i], sums[i]);
                 sums[i] = splat(0);
             }
         }
-        BARRIER();
     }
 
     result_columns columns = columns_of(&p, OPERANDS, own.batch, own.column + THREAD_COLUMN * 4);

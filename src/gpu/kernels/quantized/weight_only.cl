@@ -153,28 +153,18 @@ KERNEL(weight_only_gemv_4, weight_only_gemv_arguments) {
 /* As the GEMM of matmul.cl, with weights that are widened on their way into the tile. */
 KERNEL(weight_only_gemm, weight_only_gemm_arguments) {
     SHARED float4 tiles[2 * TILE_DEPTH * PITCH(1)];
-    LOCAL float4 *b_tile = tiles + TILE_DEPTH * PITCH(1);
     const matmul_arguments *product = &p.product;
     output_tile own = tile_of_group(product, BLOCK_LINES);
     strided_lines rows = {own.row * product->depth, product->rows - own.row, product->depth, 1};
     int column = min(own.column + THREAD / 4, product->columns - 1);
-    float4 sums[4], next_a = splat(0), next_b = splat(0);
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        sums[i] = splat(0);
-    int begin = own.part * product->part_depth;
-    int end = min(begin + product->part_depth, product->depth);
+    float4 sums[4];
+    tile_loop loop = start_tile_loop(product, own, 1, sums);
     NO_UNROLL
-    for (int depth = begin; depth < end + TILE_DEPTH; depth += TILE_DEPTH) {
-        put_in_tile(tiles, 1, 0, 1, next_a);
-        put_in_tile(b_tile, 1, 0, 1, next_b);
-        BARRIER();
-        int at = depth + THREAD % 4 * 4;
-        next_a = fetch_lines(POINTER(1), rows, 0, depth, end, product->a_type);
-        next_b = at < end ? fetch_weights(&p.weights, POINTER(2), column, at) : splat(0);
-        if (depth > begin)
-            multiply_tiles(tiles, b_tile, 1, sums);
-        BARRIER();
+    while (has_trip(&loop)) {
+        int at = loop.depth + THREAD % 4 * 4;
+        loop.a[0] = fetch_lines(POINTER(1), rows, 0, loop.depth, loop.end, product->a_type);
+        loop.b[0] = at < loop.end ? fetch_weights(&p.weights, POINTER(2), column, at) : splat(0);
+        end_trip(&loop, tiles, 1, 1, 1, sums);
     }
     store_tile(product, POINTER(0), OPERANDS, 1, 0, own, sums);
 }

@@ -50,7 +50,7 @@ node *gpu_dequantizer_of(const preparer *p, const value *v) {
 
 /* Adds an operation whose operand is the node's scale or zero point, along the node's axis. */
 static void add_parameter_op(binder *b, const node *n, int input, epilogue_code code,
-                             convert_arguments *arguments, gpu_task *work) {
+                             elementwise_arguments *arguments, gpu_task *work) {
     const tensor *numbers = binder_read_dense(b, node_input(n, input));
     if (!numbers)
         return;
@@ -66,7 +66,7 @@ static void add_parameter_op(binder *b, const node *n, int input, epilogue_code 
                         binder_view(b, numbers, &layout, 0), work);
 }
 
-static void bind_dequantize(binder *b, const node *n, convert_arguments *arguments,
+static void bind_dequantize(binder *b, const node *n, elementwise_arguments *arguments,
                             gpu_task *work) {
     if (gpu_know_quantization(n, &arguments->x))
         return;
@@ -75,7 +75,7 @@ static void bind_dequantize(binder *b, const node *n, convert_arguments *argumen
     add_parameter_op(b, n, 1, EPILOGUE_MULTIPLY, arguments, work);
 }
 
-static void bind_quantize(binder *b, const node *n, convert_arguments *arguments, gpu_task *work) {
+static void bind_quantize(binder *b, const node *n, elementwise_arguments *arguments, gpu_task *work) {
     if (gpu_know_quantization(n, &arguments->y))
         return;
     arguments->y = (gpu_quantization){.type = gpu_type_of(&n->outputs[0]->facts), .scale = 1};
@@ -94,7 +94,7 @@ static bool describe_follower(const node *n, const value *running, epilogue_op *
 }
 
 /* The DequantizeLinear of an operand comes just before the node that reads it. */
-static void bind_followers(binder *b, const step *s, convert_arguments *arguments, gpu_task *work) {
+static void bind_followers(binder *b, const step *s, elementwise_arguments *arguments, gpu_task *work) {
     const value *running = s->nodes[0]->outputs[0];
     for (int i = 1; i < s->node_count; i++) {
         const node *n = s->nodes[i], *before = s->nodes[i - 1];
@@ -116,8 +116,7 @@ static void bind_followers(binder *b, const step *s, convert_arguments *argument
 static sard_status convert_bind(binder *b, const step *s) {
     const node *first = s->nodes[0], *last = step_last_node(s);
     gpu_task work = {.kernel = KERNEL_convert, .tensors = {NULL, binder_read(b, first->inputs[0])}};
-    convert_arguments arguments = {.x = {.type = gpu_type_of(work.tensors[1]), .scale = 1},
-                                   .y = {.type = gpu_type_of(&last->outputs[0]->facts)}};
+    elementwise_arguments arguments = {.x = {.type = gpu_type_of(work.tensors[1]), .scale = 1}};
     if (first->op == &op_dequantize_linear)
         bind_dequantize(b, first, &arguments, &work);
     bind_followers(b, s, &arguments, &work);
@@ -126,11 +125,7 @@ static sard_status convert_bind(binder *b, const step *s) {
     int64_t strides[MAX_RANK];
     gpu_strides_like_inputs(binder_peek(b, last->outputs[0]), &work, strides);
     work.tensors[0] = binder_write(b, last->outputs[0], strides);
-    gpu_space space;
-    gpu_measure(MAX_POINTERS, work.tensors, &space, arguments.strides);
-    arguments.space = gpu_in_fours(space);
-    work.groups = groups_for(arguments.space.items.count);
-    gpu_emit(b, &work, &arguments, sizeof arguments);
+    gpu_emit_chain(b, &work, &arguments);
     return SARD_OK;
 }
 

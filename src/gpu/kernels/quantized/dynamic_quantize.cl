@@ -1,30 +1,4 @@
-/* Conversions to and from 8-bit types, with the elementwise work between them. */
-
-/* Such a quotient is never halfway between two floats of the type. */
-FUNCTION float round_quotient(float x, int type) {
-    unsigned unit = type == GPU_FLOAT16 ? 1 << 13 : 1 << 16;
-    return x != x ? x : float_from_bits((float_bits(x) + unit / 2) & -unit);
-}
-
-KERNEL(convert, convert_arguments) {
-    if (ITEM >= p.space.items.count)
-        return;
-    int last = p.space.items.rank - 1, count = left_in_row(&p.space, ITEM);
-    float4 x = load_quantized(POINTER(1), offset_of_four(&p.space, p.strides[1], ITEM),
-                              p.strides[1][last], count, p.x);
-    NO_UNROLL
-    for (int i = 0; i < p.epilogue.count; i++) {
-        const gpu_epilogue_op *op = &p.epilogue.ops[i];
-        const int *strides = p.strides[FIRST_OPERAND + op->operand];
-        int at = op->operand >= 0 ? offset_of_four(&p.space, strides, ITEM) : 0;
-        if (op->code == EPILOGUE_ROUND_QUOTIENT)
-            x = make_float4(round_quotient(x.x, op->type), round_quotient(x.y, op->type),
-                            round_quotient(x.z, op->type), round_quotient(x.w, op->type));
-        else
-            x = apply_quantized_op(op, OPERANDS, at, strides[last], count, x);
-    }
-    store_quantized(POINTER(0), offset_of_four(&p.space, p.strides[0], ITEM), count, p.y, x);
-}
+/* DynamicQuantizeLinear. */
 
 /* A range is its lowest number, negated, and its highest. It holds 0, and never NaN. */
 FUNCTION float wider(float end, float x) {
