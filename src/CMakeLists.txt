@@ -25,7 +25,7 @@ if(SARD_GPU)
   list(APPEND sources gpu_kernel_text.c)
   add_library(sard_cuda_images OBJECT ${cuda_images})
   set(image_objects $<TARGET_OBJECTS:sard_cuda_images>)
-  set_source_files_properties(session/providers.c session/load/tactics.c
+  set_source_files_properties(session/providers.c session/load/tactics.c session/run/devices.c
                               PROPERTIES COMPILE_DEFINITIONS HAVE_GPU)
 else()
   list(FILTER sources EXCLUDE REGEX "/src/gpu/|/src/session/gpu_check")

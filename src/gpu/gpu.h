@@ -12,4 +12,11 @@ sard_status gpu_provider_open(const gpu_device *gpu, provider *result, sard_erro
  * tactic wherever it accepts the work. The self-check calls it, while there is no executor. */
 void gpu_force_tactic(program *prepared, tactic_number tactic, int variant);
 
+/* Whether gpu_copy can copy between these tensors, which have one type and shape. */
+bool gpu_can_copy(const stream *queue, const tensor *to, const tensor *from);
+
+/* Queues a kernel that copies with any strides, between tensors that do not overlap. The stream is
+ * that of a program, so that its device has loaded the kernels. It ends with stream_finish. */
+sard_status gpu_copy(stream *queue, const tensor *to, const tensor *from, sard_error *error);
+
 #endif

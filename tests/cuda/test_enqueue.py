@@ -56,6 +56,19 @@ def test_runs_follow_the_callers_work_and_never_wait(driver, caller):
         assert_close(run.read(), run.expected)
 
 
+def test_a_strided_output_stays_on_the_card_and_does_not_wait(driver, caller):
+    context, run = context_for(LAYERS), Run(caller, LAYERS, {"x": X})
+    layout = (number_of(X.dtype), X.shape, run.results[0], None, False, (1, 3))
+    run.outputs = (_core.tensor_from_address(("cuda", 0), *layout),)
+    copies = ("cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2")
+    driver.count(*copies)
+    with caller.never_waiting():
+        for _ in range(4):
+            run.queue(context)
+    assert [driver[name] for name in copies] == [0, 0]
+    assert_close([caller.download(run.results[0], (4, 3)).T], run.expected)
+
+
 def test_a_long_run_does_not_wait_either(driver, caller):
     nodes = " ".join(f"x{i + 1} = Softmax<axis={i % 2}>(x{i})" for i in range(250))
     model = parse_model(f"m (float[3, 4] x0) => (float[3, 4] x250) {{ {nodes} }}")

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import sard
-from sard import OrtValue
+from sard import OrtValue, _core
+from sard._element_types import number_of
 from sard._values import tensor_at
 from sard.capi.onnxruntime_pybind11_state import EPFail, InvalidArgument
 from support import assert_close, assert_same_bits, make_session, parse_model
@@ -179,3 +180,20 @@ def test_a_new_output_reuses_the_memory_of_one_that_was_dropped():
         addresses.add(binding.get_outputs()[0].data_ptr())
         others.append(on_device(X))  # this would take the memory if it had been freed
     assert len(addresses) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64])
+@pytest.mark.parametrize("view", [np.s_[:3, 1:5], np.s_[5::-2, ::2], np.s_[1:4, 6:2:-1]])
+def test_a_strided_output_leaves_its_gaps_alone_and_may_overlap_the_input(dtype, view):
+    text = f"m (float[3, 4] x) => (y) {{ y = Cast<to = {number_of(dtype)}>(x) }}"
+    context = _core.Context(make_session(parse_model(text), provider=DEVICE)._model)
+    x, expected = abs(X), np.zeros((6, 8), dtype)
+    expected.reshape(-1).view(np.float32)[:12] = x.ravel()
+    whole, part = on_device(expected), expected[view]
+    start = whole.data_ptr() + part.ctypes.data - expected.ctypes.data
+    strides = tuple(stride // part.itemsize for stride in part.strides)
+    layout = (number_of(dtype), part.shape, start, None, False, strides)
+    source = tensor_at(whole._device, whole.data_ptr(), np.float32, x.shape)
+    context.run((source,), (_core.tensor_from_address((DEVICE, 0), *layout),))
+    part[...] = x
+    assert_same_bits(whole.numpy(), expected)

@@ -1,4 +1,5 @@
 /* Copies between layouts, Concat and the Gather operators. */
+#include "gpu/gpu.h"
 #include "gpu/steps/steps.h"
 #include "ops/index/positions.h"
 
@@ -63,6 +64,25 @@ void gpu_bind_copy(binder *b, const provider *self, const tensor *to, const tens
         work.groups = groups_for(arguments.space.items.count);
         gpu_emit(b, &work, &arguments, sizeof arguments);
     }
+}
+
+bool gpu_can_copy(const stream *queue, const tensor *to, const tensor *from) {
+    return to->device == queue->owner && from->device == queue->owner && to->rank <= SPACE_RANK &&
+           tensor_count(to) > 0 && gpu_is_addressable(to) && gpu_is_addressable(from);
+}
+
+sard_status gpu_copy(stream *queue, const tensor *to, const tensor *from, sard_error *error) {
+    copy_arguments arguments = {.element_size = (int)type_size(to->type)};
+    gpu_space space;
+    gpu_measure(2, (const tensor *[]){to, from}, &space, arguments.strides);
+    arguments.space = gpu_in_fours(space);
+    gpu_launch work = {.kernel = KERNEL_copy,
+                       .groups = (uint32_t)groups_for(arguments.space.items.count),
+                       .pointers = {to->data, from->data},
+                       .arguments = &arguments,
+                       .argument_size = sizeof arguments};
+    TRY(((const gpu_device *)queue->owner)->launch(queue, &work, error));
+    return stream_finish(queue, error);
 }
 
 /* Concat ------------------------------------------------------------------------------------- */

@@ -166,7 +166,7 @@ static sard_status choose_output_buffers(sard_context *context, const program *p
     /* A result that must then be copied to the device is computed there. */
     for (size_t i = 0; context->anywhere_on_device.device && i < count; i++)
         if (!context->output_buffers[i] && is_wanted(context, i) && outputs[i] &&
-            outputs[i]->device && tensor_is_dense(outputs[i]))
+            outputs[i]->device)
             context->output_buffers[i] = &context->anywhere_on_device;
     return SARD_OK;
 }
@@ -220,7 +220,7 @@ static sard_status deliver(sard_context *context, stream *queue, tensor **output
     sard_status status = ready_outputs(context, queue, outputs, count, error);
     for (size_t i = 0; status == SARD_OK && i < count; i++)
         if (is_wanted(context, i) && outputs[i] && outputs[i]->data != context->results[i].data)
-            status = copy_across(queue, outputs[i], &context->results[i], error);
+            status = copy_to_output(queue, outputs[i], &context->results[i], error);
     for (size_t i = 0; i < count; i++) {
         if (status != SARD_OK)
             handle_destroy(context->handles[i]);

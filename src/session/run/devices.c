@@ -1,5 +1,7 @@
 #include "session/run/devices.h"
 
+#include "gpu/gpu.h"
+
 #include <stdio.h>
 
 device_text device_to_text(const device *where) {
@@ -50,6 +52,15 @@ sard_status copy_across(stream *queue, const tensor *to, const tensor *from, sar
         where->close_stream(queue);
     }
     return status;
+}
+
+sard_status copy_to_output(stream *queue, const tensor *output, const tensor *result,
+                           sard_error *error) {
+#ifdef HAVE_GPU
+    if (queue && !tensor_is_dense(output) && gpu_can_copy(queue, output, result))
+        return gpu_copy(queue, output, result, error);
+#endif
+    return copy_across(queue, output, result, error);
 }
 
 sard_status clone_across(stream *queue, tensor *copy, const tensor *source, const device *where,
