@@ -103,8 +103,9 @@ const flag trtexec_flags[] = {
     {"--fp16", NULL, "Convert the model to this precision; of several, the narrowest counts"},
     {"--bf16", NULL, "Likewise"},
     {"--fp8", NULL, "Likewise"},
-    {"--int8", NULL, "Likewise"},
     {"--int4", NULL, "Likewise"},
+    {"--int8", NULL, "Likewise; without calibration it narrows only the weights"},
+    {"--calibrateOnInputs", NULL, "Calibrate --int8 on the timed inputs, to time integer products"},
     {"--best", NULL,
      "The same as --fp16, on tensor cores; a run that overflows is repeated in float32"},
     {"--stronglyTyped", NULL, "Keep the model's own types, whatever other flags say"},
@@ -160,6 +161,9 @@ static const struct {
 sard_status trtexec_check_usage(const arguments *given, sard_error *error) {
     if (!arguments_value(given, "--onnx") && !arguments_value(given, "--loadEngine"))
         return fail(error, SARD_INVALID_ARGUMENT, "--onnx or --loadEngine is missing");
+    if (arguments_value(given, "--calibrateOnInputs") && !trtexec_converts_to_int8(given))
+        return fail(error, SARD_INVALID_ARGUMENT,
+                    "--calibrateOnInputs needs --onnx and --int8, without --int4 or --stronglyTyped");
     return SARD_OK;
 }
 
@@ -172,6 +176,11 @@ const char *trtexec_precision(const arguments *given) {
     return NULL;
 }
 
+bool trtexec_converts_to_int8(const arguments *given) {
+    const char *precision = trtexec_precision(given);
+    return precision && strcmp(precision, "int8") == 0;
+}
+
 void trtexec_warn(const arguments *given) {
     for (const flag *entry = trtexec_flags; entry->name; entry++)
         if (!entry->help && arguments_value(given, entry->name))
@@ -182,4 +191,7 @@ void trtexec_warn(const arguments *given) {
             (!chosen || strcmp(chosen, precisions[i].precision) != 0))
             console_line(stderr, "warning: %s has no effect: the precision is %s",
                          precisions[i].flag, chosen ? chosen : "the model's own");
+    if (arguments_value(given, "--calibrateOnInputs"))
+        console_line(stderr, "warning: --calibrateOnInputs fits the ranges to one set of inputs, so "
+                             "this engine is for timing; its answers for other inputs may be wrong");
 }

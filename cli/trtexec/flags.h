@@ -14,6 +14,7 @@ void trtexec_warn(const arguments *given);
 
 /* The value for the library's option "precision", or NULL to keep the model's types. */
 const char *trtexec_precision(const arguments *given);
+bool trtexec_converts_to_int8(const arguments *given);
 
 /* One item of a list such as "image:1x3x224x224,'ids:0':1x128". Neither part is terminated. */
 typedef struct named_item {

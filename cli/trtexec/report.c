@@ -86,10 +86,31 @@ static sard_status export_document(const char *path, json_t *document, sard_erro
     return output_file_close(&file, status, error);
 }
 
+/* The names of the steps that multiply 8-bit activations start alike on every provider. */
+static void report_int8(const session *loaded, const json_t *steps) {
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(steps); i++)
+        count += strncmp(member_text(json_array_get(steps, i), "kernel"), "integer_", 8) == 0;
+    report_line("Layers with int8 activations and weights: %zu", count);
+    if (count > 0)
+        return;
+    bool is_on_gpu = strcmp(sard_model_provider(loaded->model, NULL), "cpu") != 0;
+    console_line(stderr, "warning: --int8 narrowed only the weights, so %s computed in floats",
+                 is_on_gpu ? "on a GPU all products are" : "convolutions are");
+    if (arguments_value(loaded->given, "--calibrateOnInputs"))
+        console_line(stderr, "warning: calibration found no layer that suits a fixed range");
+    else
+        console_line(stderr,
+                     "warning: to time integer products, add --calibrateOnInputs; for an accurate "
+                     "engine, use sard build --precision int8 --calibrate DIR");
+}
+
 sard_status report_layers(const session *loaded, sard_error *error) {
     json_t *description = NULL;
     TRY(session_describe(loaded, &description, error));
     json_t *steps = json_object_get(description, "steps");
+    if (trtexec_converts_to_int8(loaded->given))
+        report_int8(loaded, steps);
     if (arguments_value(loaded->given, "--dumpLayerInfo")) {
         report_line("Layer Information:");
         for (size_t i = 0; i < json_array_size(steps); i++) {

@@ -4,6 +4,7 @@
 #include "frontend/console.h"
 #include "frontend/failure.h"
 #include "frontend/files.h"
+#include "trtexec/feeds.h"
 #include "trtexec/flags.h"
 #include "trtexec/report.h"
 
@@ -79,7 +80,29 @@ static sard_status translate(const arguments *given, translation *translated, sa
     return add_shapes(translated, "--optShapes", "--shape", "", error);
 }
 
-static sard_status build(const translation *translated, const char *source, const char *path,
+/* The inputs are made for the source model, which is opened on the CPU only for that. */
+static sard_status add_timed_inputs(translation *translated, const char *source,
+                                    sard_options *options, sard_error *error) {
+    report_line("Calibrating on the inputs that will be timed.");
+    TRY(add_shapes(translated, "--shapes", "--shape", "", error));
+    arguments given = translated->given;
+    session opened = {0};
+    sard_status status = model_options_create(&translated->given, &given.options, error);
+    if (status == SARD_OK)
+        status = sard_options_set(given.options, "provider", "cpu", error);
+    if (status == SARD_OK)
+        status = session_open_path(&given, source, &opened, error);
+    if (status == SARD_OK)
+        status = trtexec_fill_inputs(&opened, error);
+    if (status == SARD_OK)
+        status = sard_options_add_sample(options, (const sard_tensor *const *)opened.inputs,
+                                         opened.input_count, error);
+    session_close(&opened);
+    sard_options_release(given.options);
+    return status;
+}
+
+static sard_status build(translation *translated, const char *source, const char *path,
                          sard_error *error) {
     const char *precision = trtexec_precision(&translated->given);
     sard_options *options = NULL;
@@ -89,6 +112,8 @@ static sard_status build(const translation *translated, const char *source, cons
         status = sard_options_set(options, "format", "engine", error);
     if (status == SARD_OK && precision)
         status = sard_options_set(options, "precision", precision, error);
+    if (status == SARD_OK && arguments_value(&translated->given, "--calibrateOnInputs"))
+        status = add_timed_inputs(translated, source, options, error);
     if (status == SARD_OK)
         status = sard_build(&(sard_source){.path = source}, options, path, error);
     sard_options_release(options);

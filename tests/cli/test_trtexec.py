@@ -92,6 +92,7 @@ def test_flags_without_effect_warn():
     ("words", "status", "message"),
     [
         ("", 2, "--onnx or --loadEngine is missing"),
+        ("--onnx=m --calibrateOnInputs", 2, "--calibrateOnInputs needs --onnx and --int8"),
         ("--onnx=m --loadEngine=e", 2, "cannot be used together"),
         ("--onnx=m --fast", 2, "unknown option '--fast'"),
         ("--onnx=m --shapes=1x3", 2, "--shapes takes NAME:SIZES"),
