@@ -85,6 +85,20 @@ OTHER_CASES: dict[str, Case] = {
         {"x": (7,), "r": (3,)},
     ),
     "Trilu": ("y = Trilu(x)", {"x": (7, 33)}),
+    "DeformConv": (
+        "y = DeformConv(x, w, r)",
+        {"x": (2, 6, 5, 4), "w": (5, 6, 2, 2), "r": (2, 8, 4, 3)},
+    ),
+    "STFT": ("s = Constant<value_int = 160>() y = STFT(x, s, w)", {"x": (2, 900), "w": (400,)}),
+    "ReverseSequence": (
+        "n = Constant<value_ints = [5, 0, 2]>() y = ReverseSequence(x, n)",
+        {"x": (5, 3, 7)},
+    ),
+    "LinearAttention": (
+        """y, s = LinearAttention<q_num_heads = 2, kv_num_heads = 1, update_rule = "gated">
+            (x, k, v, "", r)""",
+        {"x": (2, 5, 80), "k": (2, 5, 40), "v": (2, 5, 21), "r": (2, 5, 1)},
+    ),
     "LSTM": ("y = LSTM(x, w, r)", {"x": (3, 2, 5), "w": (1, 72, 5), "r": (1, 72, 18)}),
     "elementwise": ("h = Mul(x, r) y = Tanh(h)", {"x": (7, 33), "r": (33,)}),
     "selection": ("h = Less(x, r) y = Where(h, x, r)", {"x": (7, 33), "r": (33,)}),

@@ -162,8 +162,9 @@ sard_status trtexec_check_usage(const arguments *given, sard_error *error) {
     if (!arguments_value(given, "--onnx") && !arguments_value(given, "--loadEngine"))
         return fail(error, SARD_INVALID_ARGUMENT, "--onnx or --loadEngine is missing");
     if (arguments_value(given, "--calibrateOnInputs") && !trtexec_converts_to_int8(given))
-        return fail(error, SARD_INVALID_ARGUMENT,
-                    "--calibrateOnInputs needs --onnx and --int8, without --int4 or --stronglyTyped");
+        return fail(
+            error, SARD_INVALID_ARGUMENT,
+            "--calibrateOnInputs needs --onnx and --int8, without --int4 or --stronglyTyped");
     return SARD_OK;
 }
 
@@ -192,6 +193,7 @@ void trtexec_warn(const arguments *given) {
             console_line(stderr, "warning: %s has no effect: the precision is %s",
                          precisions[i].flag, chosen ? chosen : "the model's own");
     if (arguments_value(given, "--calibrateOnInputs"))
-        console_line(stderr, "warning: --calibrateOnInputs fits the ranges to one set of inputs, so "
-                             "this engine is for timing; its answers for other inputs may be wrong");
+        console_line(stderr,
+                     "warning: --calibrateOnInputs fits the ranges to one set of inputs, so "
+                     "this engine is for timing; its answers for other inputs may be wrong");
 }

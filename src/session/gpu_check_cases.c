@@ -129,7 +129,8 @@ static value *make_reverse_sequence(builder *b, value *x) {
 static value *make_linear_attention(builder *b, value *x) {
     int64_t tokens = x->facts.shape[1];
     value *keys = RANDOM(b, x, 1, tokens, 18), *values = RANDOM(b, x, 1, tokens, 5);
-    value *decay = RANDOM(b, x, 1, tokens, 1), *beta = RANDOM(b, x, 1, tokens, 1), *outputs[2] = {0};
+    value *decay = RANDOM(b, x, 1, tokens, 1), *beta = RANDOM(b, x, 1, tokens, 1),
+          *outputs[2] = {0};
     build_node(b, &op_linear_attention, VALUES(x, keys, values, NULL, decay, beta),
                WITH(SET_INT("q_num_heads", 2), SET_INT("kv_num_heads", 1)), outputs, 2);
     return outputs[0];

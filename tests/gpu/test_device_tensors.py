@@ -194,6 +194,6 @@ def test_a_strided_output_leaves_its_gaps_alone_and_may_overlap_the_input(dtype,
     strides = tuple(stride // part.itemsize for stride in part.strides)
     layout = (number_of(dtype), part.shape, start, None, False, strides)
     source = tensor_at(whole._device, whole.data_ptr(), np.float32, x.shape)
-    context.run((source,), (_core.tensor_from_address((DEVICE, 0), *layout),))
+    context.run((source,), (_core.tensor_from_address((DEVICE, 0), *layout),), None)
     part[...] = x
     assert_same_bits(whole.numpy(), expected)

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from onnx import helper
 
 from sard._errors import InvalidArgument
 from support.compare import assert_same_bits
-from support.gpu import PROVIDER, assert_agrees, check_bits, check_gpu, kernels_by_place, strided
+from support.gpu import PROVIDER, assert_agrees, check_bits, check_gpu, strided
 from support.models import node_model, parse_model, random_array
 from support.nodes import ints
 from support.runtimes import make_session, run_sard

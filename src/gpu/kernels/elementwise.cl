@@ -31,7 +31,8 @@ FUNCTION void run_chain(const elementwise_arguments *p, GLOBAL char *result,
             x = apply_quantized_op(op, SAME_OPERANDS, at, strides[last], count, x);
         else
             x = apply_op_to_four(
-                op, x, op->operand >= 0 ? load_four(operand, at, strides[last], count, op->type) : x);
+                op, x,
+                op->operand >= 0 ? load_four(operand, at, strides[last], count, op->type) : x);
     }
     at = offset_of_four(&p->space, p->strides[0], ITEM);
     if (has_bytes)

@@ -40,8 +40,8 @@ KERNEL(fourier, fourier_arguments) {
         return;
     int line = ITEM / p.bins, joined = p.done * p.radix, residues = p.length / joined;
     int residue = ITEM % p.bins / joined, bin = ITEM % p.bins % joined;
-    int start = p.done == 1 ? offset_in(&p.lines, p.line_strides, line)
-                            : line * p.length + bin % p.done;
+    int start =
+        p.done == 1 ? offset_in(&p.lines, p.line_strides, line) : line * p.length + bin % p.done;
     float real = 0, imaginary = 0, real_error = 0, imaginary_error = 0;
     NO_UNROLL
     for (int i = 0, turn = 0; i < p.radix; i++) {

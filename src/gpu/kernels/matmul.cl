@@ -19,8 +19,8 @@ FUNCTION float4 fetch_window(GLOBAL const char *image, const matmul_arguments *p
 }
 
 FUNCTION void sum_tile(const matmul_arguments *p, GLOBAL const char *a, GLOBAL const char *b,
-                       LOCAL float4 *tiles, int blocks, int is_convolution,
-                       output_tile own, float4 *sums) {
+                       LOCAL float4 *tiles, int blocks, int is_convolution, output_tile own,
+                       float4 *sums) {
     int a_start = offset_in(&p->batches, p->a_batch_strides, own.batch);
     int b_start = offset_in(&p->batches, p->b_batch_strides, own.batch);
     strided_lines rows = {a_start + own.row * p->a_row_stride, p->rows - own.row, p->a_row_stride,
@@ -39,8 +39,9 @@ FUNCTION void sum_tile(const matmul_arguments *p, GLOBAL const char *a, GLOBAL c
     while (has_trip(&loop)) {
         UNROLL
         for (int i = 0; i < blocks; i++) {
-            loop.a[i] = is_convolution ? fetch_window(a, p, corners[i], channels, loop.depth, loop.end)
-                                       : fetch_lines(a, rows, i, loop.depth, loop.end, p->a_type);
+            loop.a[i] = is_convolution
+                            ? fetch_window(a, p, corners[i], channels, loop.depth, loop.end)
+                            : fetch_lines(a, rows, i, loop.depth, loop.end, p->a_type);
             loop.b[i] = fetch_lines(b, columns, i, loop.depth, loop.end, p->b_type);
         }
         end_trip(&loop, tiles, blocks, is_convolution || rows.depth_stride == 1,

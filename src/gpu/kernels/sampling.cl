@@ -221,7 +221,8 @@ KERNEL(deform, deform_arguments) {
     UNROLL
     for (int i = 0; i < 3; i++) {
         const gpu_window_axis *axis = i == 0 ? &w->width : i == 1 ? &w->height : &w->depth;
-        float offset = i < p.rank ? load_float(POINTER(2), (field + 1) * p.rank - 1 - i, p.type) : 0;
+        float offset =
+            i < p.rank ? load_float(POINTER(2), (field + 1) * p.rank - 1 - i, p.type) : 0;
         is_nan |= offset != offset;
         moved[i] = move_tap(axis, pixel % axis->output, tap % axis->taps, offset);
         sizes[i] = axis->input;
@@ -241,9 +242,9 @@ KERNEL(deform, deform_arguments) {
             weight *= is_after ? moved[i].weight : 1 - moved[i].weight;
         }
         if (is_inside)
-            sum = multiply_add(
-                splat(weight), load_four(POINTER(1), at * w->channels + channel, 1, count, p.type),
-                sum);
+            sum = multiply_add(splat(weight),
+                               load_four(POINTER(1), at * w->channels + channel, 1, count, p.type),
+                               sum);
     }
     if (p.has_mask)
         sum = times(sum, splat(load_float(POINTER(3), field, p.type)));

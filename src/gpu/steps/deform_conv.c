@@ -26,16 +26,16 @@ static sard_status deform_conv_bind(binder *b, const step *s) {
     int taps = (int)tensor_span(weights, 2, weights->rank), channels = problem->window.channels;
     int groups = (int)node_int(n, "offset_group"), patch_count = problem->rows * taps;
     const value *mask = node_input(n, MASK);
-    deform_arguments arguments = {.count = patch_count * groups * (int)divide_up(channels / groups, 4),
+    deform_arguments arguments = {.count =
+                                      patch_count * groups * (int)divide_up(channels / groups, 4),
                                   .type = gpu_type_of(y),
                                   .rank = y->rank - 2,
                                   .offset_groups = groups,
                                   .has_mask = mask != NULL,
                                   .window = problem->window};
     const tensor *patches = binder_scratch(b, y->type, (int64_t)patch_count * channels);
-    gpu_task sampling = {.kernel = KERNEL_deform,
-                         .groups = groups_for(arguments.count),
-                         .tensors = {patches}};
+    gpu_task sampling = {
+        .kernel = KERNEL_deform, .groups = groups_for(arguments.count), .tensors = {patches}};
     sampling.tensors[1] = read_channels_last(b, n->inputs[0]);
     sampling.tensors[2] = read_channels_last(b, n->inputs[OFFSETS]);
     sampling.tensors[3] = mask ? read_channels_last(b, mask) : NULL;

@@ -85,13 +85,14 @@ static sard_status fourier_bind(binder *b, const step *s) {
     tensor starts = gpu_only_axes(y, ~mask);
     if (tensor_count(call.inputs[0]) == 0 || !has_small_factors(length) ||
         4 * (double)tensor_count(&starts) * (double)length > GPU_MAX_ELEMENTS)
-        return gpu_bind_elsewhere(b, s, "it is empty or too long, or its length has a large factor");
+        return gpu_bind_elsewhere(b, s,
+                                  "it is empty or too long, or its length has a large factor");
 
     gpu_task work = {.kernel = KERNEL_fourier, .tensors = {NULL, binder_read(b, n->inputs[0])}};
     work.tensors[2] = upload_roots(b, length, is_inverse);
     work.tensors[3] = is_framed ? binder_read_dense(b, node_input(n, 2)) : NULL;
-    tensor x = is_framed ? in_frames(work.tensors[1], y->shape[1], frame_step, length)
-                         : *work.tensors[1];
+    tensor x =
+        is_framed ? in_frames(work.tensors[1], y->shape[1], frame_step, length) : *work.tensors[1];
     fourier_arguments arguments = {.length = (int)length,
                                    .bins = (int)y->shape[axis],
                                    .type = gpu_type_of(y),

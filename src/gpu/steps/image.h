@@ -7,8 +7,8 @@
 #include "gpu/kernels/image_arguments.h"
 #include "ops/nn/window.h"
 
-extern const gpu_step_kind gpu_affine_grid, gpu_col2im, gpu_conv_transpose, gpu_deform_conv, gpu_depth_to_space, gpu_grid_sample, gpu_pad,
-    gpu_resize, gpu_roi_align;
+extern const gpu_step_kind gpu_affine_grid, gpu_col2im, gpu_conv_transpose, gpu_deform_conv,
+    gpu_depth_to_space, gpu_grid_sample, gpu_pad, gpu_resize, gpu_roi_align;
 
 /* Converts a window over up to three axes, and leaves the channels to the caller. The axes that it
  * lacks come first, and have size 1. Returns false if its numbers are too large for an int. */

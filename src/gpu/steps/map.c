@@ -144,8 +144,9 @@ static sard_status one_hot_bind(binder *b, const step *s) {
                                .types = {map_type_of(y), map_type_of(indices)}};
     gpu_measure(4, (const tensor *[]){y, &spread, NULL, &positions}, &arguments.space,
                 arguments.strides);
-    gpu_task work = {
-        .kernel = KERNEL_map, .groups = groups_for(tensor_count(y)), .tensors = {y, indices, values}};
+    gpu_task work = {.kernel = KERNEL_map,
+                     .groups = groups_for(tensor_count(y)),
+                     .tensors = {y, indices, values}};
     gpu_emit(b, &work, &arguments, sizeof arguments);
     return SARD_OK;
 }

@@ -12,12 +12,13 @@ static const tensor *scratch_like(binder *b, sard_type type, const tensor *layou
 
 /* Emits the launch that checks the indices, and gives the offset in `y` that each of them names.
  * Those of ScatterND's tuples are in one line. */
-static const tensor *emit_targets(binder *b, const node *n, const tensor *y, const tensor *indices, int axis) {
+static const tensor *emit_targets(binder *b, const node *n, const tensor *y, const tensor *indices,
+                                  int axis) {
     bool has_tuples = n->op == &op_scatter_nd;
     gather_arguments arguments = {.element_size = sizeof(int32_t),
                                   .index_size = (int)type_size(indices->type),
                                   .gives_offsets = true,
-.refuses_negative = n->op == &op_max_unpool,
+                                  .refuses_negative = n->op == &op_max_unpool,
                                   .tuple_length = 1};
     tensor tuples = *indices;
     if (has_tuples) {

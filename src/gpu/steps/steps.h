@@ -24,7 +24,8 @@ extern const gpu_step_kind gpu_attention, gpu_concat, gpu_conv, gpu_elementwise,
 extern const gpu_step_kind gpu_channels, gpu_recurrent, gpu_scan, gpu_scatter, gpu_top_k,
     gpu_triangle;
 extern const gpu_step_kind gpu_rotary_embedding, gpu_tensor_scatter;
-extern const gpu_step_kind gpu_causal_conv, gpu_fourier, gpu_linear_attention, gpu_max_unpool, gpu_one_hot, gpu_reverse_sequence;
+extern const gpu_step_kind gpu_causal_conv, gpu_fourier, gpu_linear_attention, gpu_max_unpool,
+    gpu_one_hot, gpu_reverse_sequence;
 
 bool gpu_knows(const gpu_step_kind *kind, const op_definition *op);
 sard_status gpu_bind(binder *b, const step *s);
@@ -125,8 +126,8 @@ bool gpu_strides_in_matrix(const tensor *operand, const tensor *result, int colu
 int gpu_bind_epilogue(binder *b, const step *s, const epilogue *chain, const int64_t *strides,
                       int column_axis, gpu_epilogue *result, gpu_task *work);
 
-/* Calls gpu_bind_epilogue for a Conv, ConvTranspose or DeformConv, whose result is channels-last and whose bias
- * comes first in the epilogue. */
+/* Calls gpu_bind_epilogue for a Conv, ConvTranspose or DeformConv, whose result is channels-last
+ * and whose bias comes first in the epilogue. */
 int gpu_bind_conv_epilogue(binder *b, const step *s, gpu_epilogue *result, gpu_task *work);
 
 /* Matmuls ------------------------------------------------------------------------------------ */

@@ -14,8 +14,8 @@ device_text device_to_text(const device *where);
 /* tensor_copy for tensors on any devices. `queue` is NULL, or a stream to use if it suits. */
 sard_status copy_across(stream *queue, const tensor *to, const tensor *from, sard_error *error);
 
-/* Works like copy_across, with the stream of a run or NULL. A strided output on that stream's device
- * is written by a kernel, so the result must not overlap it. */
+/* Works like copy_across, with the stream of a run or NULL. A strided output on that stream's
+ * device is written by a kernel, so the result must not overlap it. */
 sard_status copy_to_output(stream *queue, const tensor *output, const tensor *result,
                            sard_error *error);
 

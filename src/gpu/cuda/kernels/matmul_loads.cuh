@@ -283,8 +283,8 @@ FUNCTION uint4 round_eight(int type, const float (&x)[8]) {
 }
 
 template <typename shape>
-FUNCTION void put_a(const mma_arguments &p, bool rounds, const loose_chunk (&chunks)[shape::a_passes],
-                    uint4 *to) {
+FUNCTION void put_a(const mma_arguments &p, bool rounds,
+                    const loose_chunk (&chunks)[shape::a_passes], uint4 *to) {
     auto put_each = [&](auto pack) {
         UNROLL
         for (int i = 0; i < shape::a_passes; i++)

@@ -80,7 +80,8 @@ FUNCTION void weight_only_matmul(const weight_only_mma_arguments &given,
                         own.end,
                         16 * shape::a_chunks + a.target};
     prefetch_operands<shape>(p, pointers, own);
-    sum_staged<shape, loose_weights>(p, a, b, own, sums, architecture >= 80 && p.matmul.a_type == GPU_FLOAT32);
+    sum_staged<shape, loose_weights>(p, a, b, own, sums,
+                                     architecture >= 80 && p.matmul.a_type == GPU_FLOAT32);
     finish_floats<shape>(p, pointers, own, sums);
 }
 

@@ -1,7 +1,7 @@
 /* LinearAttention. The columns of a head's state do not depend on each other, so a work-group takes
  * a few of them through all the tokens. */
 
-#define STATE_ROW(i) ((i) * STATE_SIDE + THREAD / STATE_SIDE)
+#define STATE_ROW(i) ((i)*STATE_SIDE + THREAD / STATE_SIDE)
 
 /* This thread's element of a key, a query or a decay, whose elements are `step` apart. */
 FUNCTION float load_by_row(const linear_attention_arguments *p, GLOBAL const char *vectors,
@@ -43,7 +43,8 @@ KERNEL(linear_attention, linear_attention_arguments) {
         int by_row = p.decays != p.heads;
         key[THREAD] = load_by_row(&p, POINTER(2), slot * p.rows, 1);
         decay[THREAD] =
-            p.decays > 0 ? expf(load_by_row(&p, POINTER(5), by_row ? slot * p.rows : slot, by_row)) : 1;
+            p.decays > 0 ? expf(load_by_row(&p, POINTER(5), by_row ? slot * p.rows : slot, by_row))
+                         : 1;
         float update = load_float(POINTER(3), slot * p.columns + column, p.type);
         BARRIER();
         UNROLL

@@ -67,8 +67,8 @@ KERNEL(integer_gemm, integer_arguments) {
         int at = loop.depth + THREAD % 4 * 4, count = loop.end - at;
         int moves_sums = (loop.depth - loop.begin) % EXACT_DEPTH == 0 || loop.depth >= loop.end;
         loop.a[0] = p.is_convolution
-                     ? fetch_centered_window(POINTER(1), product, corner, a_zero, at, loop.end)
-                     : load_centered(POINTER(1), a_start + at, count, product->a_type, a_zero);
+                        ? fetch_centered_window(POINTER(1), product, corner, a_zero, at, loop.end)
+                        : load_centered(POINTER(1), a_start + at, count, product->a_type, a_zero);
         loop.b[0] = load_centered(POINTER(2), b_start + at, count, GPU_INT8, b_zero);
         end_trip(&loop, tiles, 1, 1, 1, sums);
         if (moves_sums) {

@@ -89,7 +89,8 @@ static sard_status causal_conv_bind(binder *b, const step *s) {
         return gpu_bind_elsewhere(b, s, "its signal is too long");
     const tensor *joined = join_past(b, n, kept);
     gpu_depthwise_strides(binder_peek(b, n->inputs[CAUSAL_WEIGHTS]), strides);
-    gpu_task work = {.tensors = {NULL, joined, binder_read_as(b, n->inputs[CAUSAL_WEIGHTS], strides)}};
+    gpu_task work = {
+        .tensors = {NULL, joined, binder_read_as(b, n->inputs[CAUSAL_WEIGHTS], strides)}};
     const tensor *bias = binder_read_dense(b, node_input(n, CAUSAL_BIAS));
     if (bias)
         gpu_add_epilogue_op(&problem.epilogue, &(epilogue_op){.code = EPILOGUE_ADD}, bias, &work)

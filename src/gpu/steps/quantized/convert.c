@@ -75,7 +75,8 @@ static void bind_dequantize(binder *b, const node *n, elementwise_arguments *arg
     add_parameter_op(b, n, 1, EPILOGUE_MULTIPLY, arguments, work);
 }
 
-static void bind_quantize(binder *b, const node *n, elementwise_arguments *arguments, gpu_task *work) {
+static void bind_quantize(binder *b, const node *n, elementwise_arguments *arguments,
+                          gpu_task *work) {
     if (gpu_know_quantization(n, &arguments->y))
         return;
     arguments->y = (gpu_quantization){.type = gpu_type_of(&n->outputs[0]->facts), .scale = 1};
@@ -94,7 +95,8 @@ static bool describe_follower(const node *n, const value *running, epilogue_op *
 }
 
 /* The DequantizeLinear of an operand comes just before the node that reads it. */
-static void bind_followers(binder *b, const step *s, elementwise_arguments *arguments, gpu_task *work) {
+static void bind_followers(binder *b, const step *s, elementwise_arguments *arguments,
+                           gpu_task *work) {
     const value *running = s->nodes[0]->outputs[0];
     for (int i = 1; i < s->node_count; i++) {
         const node *n = s->nodes[i], *before = s->nodes[i - 1];
