@@ -114,6 +114,7 @@ test-cuda: dev-environment
 	  LD_LIBRARY_PATH=$(CURDIR)/build/tests/cuda/stand_in:$$LD_LIBRARY_PATH SARD_TEST_GPU=cuda \
 	  $(PYTEST) tests/gpu/test_gpu_operators.py tests/gpu/test_gpu_products.py \
 	    tests/gpu/test_gpu_axes.py tests/gpu/test_gpu_images.py \
+	    tests/gpu/test_gpu_patches.py tests/gpu/test_gpu_signals.py \
 	    tests/gpu/test_gpu_mixed_precision.py tests/gpu/test_gpu_fusions.py \
 	    tests/gpu/test_gpu_bfloat16.py tests/gpu/test_gpu_cached_attention.py \
 	    tests/gpu/test_gpu_integers.py tests/gpu/test_gpu_weight_only.py \

@@ -136,8 +136,8 @@ FUNCTION void sum_staged(const mma_arguments &p, const a_reader<shape> &a, reade
             });
         stage = shape::stage_bytes - stage;
         if (depth < own.end) {
-            put_a<shape>(p, rounds_a, next_a, shared_chunk(stage + a.target));
             end_stage<shape>(p, b, next_b, stage);
+            put_a<shape>(p, rounds_a, next_a, shared_chunk(stage + a.target));
         }
         BARRIER();
     }
