@@ -149,6 +149,43 @@ static sard_status check_current_case(checker *c) {
     return c->current->tries_bfloat16 ? check_type(c, SARD_BFLOAT16) : SARD_OK;
 }
 
+typedef struct guarded_memory {
+    index_fault fault;
+    float output;
+} guarded_memory;
+
+static sard_status run_guard(checker *c, stream *queue, guarded_memory *on_device) {
+    const device *where = queue->owner;
+    guarded_memory seen = {.fault = {.is_set = 1}};
+    tensor output = {.type = SARD_FLOAT32, .data = &on_device->output, .device = where};
+    fault_guard work = {.faults = &on_device->fault,
+                        .fault_count = 1,
+                        .plan = 1,
+                        .outputs = (const tensor *[]){&output},
+                        .output_count = 1};
+    TRY(where->upload(queue, on_device, &seen, sizeof seen, c->error));
+    TRY(where->guard(queue, &work, c->error));
+    TRY(where->download(queue, &seen, on_device, sizeof seen, c->error));
+    c->differs = !isnan(seen.output) || queue->report->plan != work.plan;
+    return c->differs ? fail(c->error, SARD_PROVIDER_ERROR, "a queued run's guard missed a fault")
+                      : SARD_OK;
+}
+
+/* Only a queued run launches the guard, so no case reaches it. */
+static sard_status check_guard(checker *c) {
+    const device *where = &c->gpu->base;
+    stream *queue;
+    buffer *memory = NULL;
+    TRY(where->open_stream(where, NULL, &queue, c->error));
+    sard_status status =
+        device_buffer_create(where, NULL, sizeof(guarded_memory), &memory, c->error);
+    if (status == SARD_OK)
+        status = run_guard(c, queue, memory->data);
+    where->close_stream(queue);
+    buffer_release(memory);
+    return status;
+}
+
 sard_status gpu_check_run_cases(const gpu_device *gpu, unsigned excluded_tactics, bool *differs,
                                 sard_error *error) {
     provider accelerator;
@@ -165,6 +202,8 @@ sard_status gpu_check_run_cases(const gpu_device *gpu, unsigned excluded_tactics
         release_program(&c);
         tensor_release(&c.expected);
     }
+    if (status == SARD_OK && gpu->base.guard)
+        status = check_guard(&c);
     *differs = c.differs;
     return status;
 }

@@ -64,9 +64,11 @@ for kind in {kinds}:
 result = providers"""
     providers, _, log = load(program=program)
     assert dict(zip(kinds, providers, strict=True)) == dict.fromkeys(kinds, CPU)
-    warnings = re.findall(r"not using cuda: stand-in.*self-check: (.*the CPU gives)", log)
+    warnings = re.findall(
+        r"not using cuda: stand-in.*self-check: (.*(?:the CPU gives|a fault))", log
+    )
     for kind, warning in zip(kinds, warnings, strict=True):
-        assert re.search(r" in b?float\d\d", warning)
+        assert re.search("guard missed" if kind == "guard" else r" in b?float\d\d", warning)
         if kind.startswith(("mma", "flash", "cu")):
             assert f"on the tactic {kind if kind in LIBRARIES else 'mma'}" in warning
 
