@@ -10,7 +10,7 @@ from conformance.test_onnx_backend import CASES, KINDS, Suite, parameter
 from support.gpu import GpuBackend
 
 # Where these results are exactly 0, the stored ones hold the rounding error of numpy's float32 FFT,
-# which is above their tolerance. They are judged by its float64 FFT instead.
+# which is above their tolerance. So they fail, and its float64 FFT judges them too.
 NOISY = [case for case in CASES["node"] if case.name.startswith("test_dft_inverse")]
 
 
@@ -19,15 +19,17 @@ def suite(seeded):
     return Suite(GpuBackend).tests
 
 
+def gpu_parameter(case):
+    if case not in NOISY:
+        return parameter(case.name, "all")
+    reason = "the case stores numpy's rounding error in place of 0"
+    mark = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
+    return pytest.param(case.name, "all", marks=mark, id=f"{case.name}-all")
+
+
 @pytest.mark.parametrize(
     ("name", "level"),
-    [
-        parameter(case.name, "all")
-        for kind in KINDS
-        if kind != "real"
-        for case in CASES[kind]
-        if case.name not in [noisy.name for noisy in NOISY]
-    ],
+    [gpu_parameter(case) for kind in KINDS if kind != "real" for case in CASES[kind]],
 )
 def test_case(suite, name, level):
     getattr(suite, f"{name}_cpu")(None, level=level)
