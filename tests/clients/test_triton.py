@@ -106,10 +106,11 @@ def nginx(server, tmp_path_factory):
     }.items():
         assert old in example
         example = example.replace(old, new)
+    user, group = folder.owner(), folder.group()
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     paths = "".join(f"{kind}_temp_path {folder};" for kind in kinds)
     (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+        f"user {user} {group}; daemon off; master_process off; pid {folder}/pid; events {{}}"
         f" http {{ access_log off; {paths} {example} }}"
     )
     with subprocess.Popen(["nginx", "-e", "stderr", "-c", folder / "nginx.conf"]) as process:
