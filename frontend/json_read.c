@@ -63,6 +63,16 @@ static bool may_be_rounded(const decimal *number) {
     return !number->is_plain && fabs(decimal_value(number, SARD_FLOAT64)) >= 0x1p53;
 }
 
+/* The digits decide, because the nearest double may be whole where the number is not. Digits that
+ * were cut lie after the point, in any number below 2^53. */
+static bool has_fraction(const decimal *number) {
+    int64_t exponent = number->exponent;
+    for (uint64_t digits = number->digits; digits > 0 && exponent < 0; digits /= 10, exponent++)
+        if (digits % 10 != 0)
+            return true;
+    return number->is_cut;
+}
+
 static const char *read_integer(const json_text *text, const char *at, sard_type type,
                                 int64_t *value) {
     decimal number;
@@ -71,10 +81,9 @@ static const char *read_integer(const json_text *text, const char *at, sard_type
     if (!end || may_be_rounded(&number))
         return NULL;
     if (!number.is_plain) {
-        double real = fabs(decimal_value(&number, SARD_FLOAT64));
-        magnitude = (uint64_t)real;
-        if ((double)magnitude != real)
+        if (has_fraction(&number))
             return NULL;
+        magnitude = (uint64_t)fabs(decimal_value(&number, SARD_FLOAT64));
     } else if (!decimal_magnitude(&number, &magnitude)) {
         return NULL;
     }

@@ -129,9 +129,12 @@ static sard_status run_joined(sard_context *context, exchange *first, exchange *
             TRY(join_input(first, i, rows, &joined->inputs[i], error));
     TRY(sard_run_wanted(context, (const sard_tensor *const *)joined->inputs, input_count,
                         joined->outputs, joined->is_wanted, output_count, error));
-    for (size_t i = 0; i < output_count; i++)
-        if (joined->is_wanted[i])
-            TRY(split_output(first, i, rows, joined->outputs[i], error));
+    for (size_t i = 0; i < output_count; i++) {
+        if (!joined->is_wanted[i])
+            continue;
+        TRY(exchange_make_output_dense(joined, i, error));
+        TRY(split_output(first, i, rows, joined->outputs[i], error));
+    }
     return SARD_OK;
 }
 

@@ -163,13 +163,19 @@ static sard_status classify(exchange *job, const wanted_output *wanted, sard_ten
     return status;
 }
 
-static sard_status prepare_output(exchange *job, const wanted_output *wanted) {
-    sard_tensor **value = &job->outputs[wanted->output->index], *copy = NULL;
-    const sard_tensor *dense = *value;
+sard_status exchange_make_output_dense(exchange *job, size_t index, sard_error *error) {
+    const sard_tensor *dense = job->outputs[index];
+    sard_tensor *copy = NULL;
     if (sard_tensor_kind(dense) == SARD_KIND_TENSOR)
-        TRY(make_dense(&dense, &copy, &job->error));
+        TRY(make_dense(&dense, &copy, error));
     if (copy)
-        replace(value, copy);
+        replace(&job->outputs[index], copy);
+    return SARD_OK;
+}
+
+static sard_status prepare_output(exchange *job, const wanted_output *wanted) {
+    sard_tensor **value = &job->outputs[wanted->output->index];
+    TRY(exchange_make_output_dense(job, wanted->output->index, &job->error));
     TRY(signature_adapt(wanted->output, false, value, &job->error));
     return wanted->class_count > 0 ? classify(job, wanted, value) : SARD_OK;
 }

@@ -112,4 +112,7 @@ void exchange_set_timeout(exchange *job, double microseconds);
 sard_status exchange_output_tensor(exchange *job, const wanted_output *wanted,
                                    const sard_tensor **result);
 
+/* A run's output may be strided, or on a device. Call this before reading its elements. */
+sard_status exchange_make_output_dense(exchange *job, size_t index, sard_error *error);
+
 #endif

@@ -103,9 +103,11 @@ static sard_status read_declaration(served_port *served, bool has_batch, sard_er
         return CONTRADICTION(error, "its data_type is %s, but the model's is %s", type,
                              expected.text);
     bool has_shape = json_object_get(served->declaration, "dims") != NULL;
-    return has_shape && served->port->kind == SARD_KIND_TENSOR
-               ? read_shapes(served, has_batch, error)
-               : SARD_OK;
+    if (has_shape && served->port->kind == SARD_KIND_TENSOR)
+        return read_shapes(served, has_batch, error);
+    if (json_object_get(served->declaration, "reshape"))
+        return CONTRADICTION(error, "reshape needs a tensor with dims, the shape that clients use");
+    return SARD_OK;
 }
 
 static const sard_port *port_at(const sard_model *model, bool are_inputs, size_t index) {

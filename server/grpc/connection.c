@@ -225,12 +225,9 @@ static void dismiss(peer *base, int status, const char *message) {
 }
 
 static bool has_only_stalled_calls(const peer *base, double now) {
-    for (const grpc_call *call = ((const grpc_connection *)base)->calls; call; call = call->next) {
-        bool is_resting =
-            call->base.state == PEER_IDLE && now - call->base.state_since > UPLOAD_STALL_SECONDS;
-        if (!is_resting && !peer_is_stalled(&call->base, now))
+    for (const grpc_call *call = ((const grpc_connection *)base)->calls; call; call = call->next)
+        if (!peer_is_stalled(&call->base, now))
             return false;
-    }
     return true;
 }
 
@@ -268,7 +265,6 @@ static bool start_session(grpc_connection *connection) {
 
 /* A client holds back the calls that pass `max_calls`, so by itself it never finds a queue full. */
 void grpc_open(peers *all, evutil_socket_t socket, double stall_seconds) {
-    (void)stall_seconds;
     grpc_connection *connection = malloc(sizeof *connection);
     if (!connection) {
         evutil_closesocket(socket);
@@ -282,6 +278,7 @@ void grpc_open(peers *all, evutil_socket_t socket, double stall_seconds) {
         .max_calls = queue_limit > MIN_CALLS ? queue_limit : MIN_CALLS,
     };
     peer_add(&connection->base, &connection_kind, all, socket);
+    connection->base.settles_at = connection->base.state_since + stall_seconds;
     if (!connection->readable || !connection->writable || !connection->output ||
         !start_session(connection) || event_add(connection->readable, NULL) != 0)
         free_connection(&connection->base);

@@ -402,6 +402,7 @@ void http_open(peers *all, evutil_socket_t socket, double stall_seconds) {
         .output = evbuffer_new(),
     };
     peer_add(&client->base, &http_kind, all, socket);
+    client->base.settles_at = client->base.state_since + stall_seconds;
     if (!client->readable || !client->writable || !client->output ||
         event_add(client->readable, NULL) != 0)
         free_connection(&client->base);

@@ -7,6 +7,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Each item is a tensor of its own, which takes far more memory than its shortest text. */
+enum {
+    MAX_SEQUENCE_ITEMS = 1 << 16
+};
+
 static json_view parameter(json_view object, const char *name) {
     return view_member(view_member(object, "parameters"), name);
 }
@@ -58,6 +63,10 @@ static sard_status read_input(exchange *job, json_view key, json_view input, spa
     free((char *)name.data);
     TRY(status);
     const sard_port *port = sard_model_input(job->model, index);
+    if (port->kind == SARD_KIND_SEQUENCE && view_is(input, VIEW_LIST) &&
+        view_count(input) > MAX_SEQUENCE_ITEMS)
+        return REFUSE(job, "input '%s': a sequence may have at most %d items", port->name,
+                      MAX_SEQUENCE_ITEMS);
     status = binary ? read_tensor(job, input, index, binary)
                     : json_read_value(input, port, &job->inputs[index], &job->error);
     if (status != SARD_OK)

@@ -62,6 +62,7 @@ void peer_enter(peer *self, peer_state state) {
     self->state = state;
     count(self, 1);
     self->state_since = self->last_activity = clock_seconds();
+    self->settles_at = self->state_since + SETTLING_SECONDS;
 }
 
 void peer_note_progress(peer *self, size_t bytes) {
@@ -74,6 +75,8 @@ void peer_note_progress(peer *self, size_t bytes) {
 bool peer_is_stalled(const peer *self, double now) {
     if (self->state == PEER_HANDLING && self->kind->has_only_stalled_calls)
         return self->kind->has_only_stalled_calls(self, now);
+    if (self->state == PEER_IDLE && !self->kind->is_connection)
+        return now - self->state_since > UPLOAD_STALL_SECONDS;
     bool is_reading = self->state == PEER_READING_HEADERS || self->state == PEER_READING_BODY;
     /* Unread input means that the server is the slow one. */
     return now > self->stalls_at &&

@@ -15,6 +15,10 @@ enum {
     MIN_BYTES_PER_SECOND = 16 << 10
 };
 
+/* A client that has just had a reply gets this long to begin another request before its connection
+ * may be given to another. */
+#define SETTLING_SECONDS 0.1
+
 typedef enum peer_state {
     PEER_IDLE, /* No byte of the next request has arrived. */
     PEER_READING_HEADERS,
@@ -46,6 +50,7 @@ typedef struct peer {
     peer_state state;
     /* These are times on clock_seconds. `deadline` is the client's own, or infinite. */
     double state_since, last_activity, stalls_at, deadline;
+    double settles_at; /* An idle connection keeps its place until then. */
 
     request_body body;
     size_t held_bytes;    /* its share of `all->held_bytes` */
@@ -80,6 +85,8 @@ void peer_enter(peer *self, peer_state state);
 
 /* Each byte that moves postpones the moment at which the client counts as stalled. */
 void peer_note_progress(peer *self, size_t bytes);
+
+/* A stream of calls that has rested for UPLOAD_STALL_SECONDS counts as stalled too. */
 bool peer_is_stalled(const peer *self, double now);
 
 /* Counts bytes against the total of bodies, until peer_release. That frees the body too. */

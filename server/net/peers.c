@@ -16,10 +16,6 @@ enum {
 
 static const struct timeval check_interval = {.tv_usec = 50000};
 
-/* A client that has just connected, or has just had a reply, gets this long to begin a request
- * before its connection may be given to another. */
-static const double settling_seconds = 0.1;
-
 void peers_wake(peers *all) {
     if (all->is_full || all->is_stopping || all->in_state[PEER_WAITING_FOR_MEMORY] > 0)
         event_active(all->timer, EV_TIMEOUT, 0);
@@ -64,7 +60,7 @@ static bool is_call(const peer *client) {
 
 bool peers_dismiss_stalled_call(peers *all) {
     return dismiss_stalled(all, is_call, clock_seconds(),
-                           "the call stalled while the server had too many calls");
+                           "the call was idle or stalled while the server had too many calls");
 }
 
 /* The limit on connections */
@@ -78,6 +74,15 @@ static peer *longest_in_state(const peers *all, peer_state state) {
     return longest;
 }
 
+static peer *first_to_settle(const peers *all) {
+    peer *first = NULL;
+    for (peer *client = all->oldest; client; client = client->next)
+        if (client->state == PEER_IDLE && holds_place(client) &&
+            (!first || client->settles_at < first->settles_at))
+            first = client;
+    return first;
+}
+
 /* Tells whether new clients have been kept waiting for long enough that a stall would show. */
 static bool is_overloaded(const peers *all, double now) {
     return all->is_full && now - all->full_since > UPLOAD_STALL_SECONDS;
@@ -86,8 +91,8 @@ static bool is_overloaded(const peers *all, double now) {
 /* Ends one connection if that is fair: an idle one, or else a stalled one, or as a last resort an
  * upload that is waiting for memory. A request that is making progress keeps its place. */
 static bool make_room(peers *all, double now) {
-    peer *idle = longest_in_state(all, PEER_IDLE);
-    if (idle && now - idle->state_since > settling_seconds && !socket_has_input(idle->socket)) {
+    peer *idle = first_to_settle(all);
+    if (idle && now > idle->settles_at && !socket_has_input(idle->socket)) {
         idle->kind->dismiss(idle, STATUS_UNAVAILABLE, "");
         return true;
     }
@@ -113,7 +118,7 @@ static accept_result accept_one(peers *all, const listener *port, double now) {
     /* A client that waited in the backlog has had time to send. If each got the full time again, a
      * backlog of stalled clients would take minutes to clear. */
     if (result == ACCEPTED)
-        port->open(all, socket, is_overloaded(all, now) ? settling_seconds : UPLOAD_STALL_SECONDS);
+        port->open(all, socket, is_overloaded(all, now) ? SETTLING_SECONDS : UPLOAD_STALL_SECONDS);
     return result;
 }
 

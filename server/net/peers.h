@@ -14,8 +14,8 @@ typedef struct peer_limits {
     double shutdown_seconds;         /* how long uploads may continue after peers_stop */
 } peer_limits;
 
-/* Takes over a new socket, and closes it if memory runs out. The first request on it counts as
- * stalled after `stall_seconds`. */
+/* Takes over a new socket, and closes it if memory runs out. The client has `stall_seconds` to
+ * begin its first request, which counts as stalled after as long again. */
 typedef void connection_opener(struct peers *all, evutil_socket_t socket, double stall_seconds);
 
 typedef struct listener {

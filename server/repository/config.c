@@ -129,6 +129,13 @@ static sard_status apply_batching(const json_t *config, serving_settings *settin
     return SARD_OK;
 }
 
+static void warn_if_unbatched(const json_t *config, const char *path,
+                              const serving_settings *settings) {
+    if (json_object_get(config, "dynamic_batching") && settings->max_batch <= 1)
+        console_line(stderr, "warning: %s: \"dynamic_batching\" needs a \"max_batch_size\" above 1",
+                     path);
+}
+
 static sard_status apply_triton(const json_t *config, serving_settings *settings,
                                 sard_error *error) {
     const json_t *batching = json_object_get(config, "dynamic_batching");
@@ -231,7 +238,9 @@ static sard_status read_triton(const char *folder, const char *name, serving_set
                               config, error);
     if (status == SARD_OK)
         status = add_labels(folder, *config, error);
-    if (status != SARD_OK)
+    if (status == SARD_OK)
+        warn_if_unbatched(*config, path.text, settings);
+    else
         error_prefix(error, "config.pbtxt");
     free(contents.data);
     return status;
@@ -244,6 +253,7 @@ static sard_status apply_json(json_t *config, const char *path, serving_settings
     if (!json_is_object(config) || (batching && !json_is_object(batching)))
         return INVALID(error, "it and its \"dynamic_batching\" must be objects");
     TRY(apply_batching(config, settings, error));
+    warn_if_unbatched(config, path, settings);
     const json_t *is_independent = json_object_get(config, "independent_rows");
     if (is_independent && !json_is_boolean(is_independent))
         return INVALID(error, "\"independent_rows\" must be true or false");

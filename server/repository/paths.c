@@ -16,7 +16,10 @@ path_text path_in(const char *folder, const char *name) {
 path_text path_in_any_case(const char *folder, const char *name) {
     path_text found = {.text = ""};
     folder_listing files;
-    folder_list(folder, order_by_bytes, &files);
+    /* A file must not seem absent only because its folder cannot be listed. */
+    if (!folder_list(folder, order_by_bytes, &files) &&
+        path_examine(path_in(folder, name).text).kind != PATH_MISSING)
+        return path_in(folder, name);
     for (size_t i = 0; i < files.count; i++)
         if (word_matches(name, files.names[i], strlen(files.names[i])))
             found = path_in(folder, files.names[i]);

@@ -165,18 +165,48 @@ static sard_status load_newest(const loading *job, const stored_model *model, si
     return tried > 0 ? SARD_OK : load_version(job, model, "");
 }
 
+static void skip_leading_zeros(const stored_model *model, folder_listing *versions) {
+    size_t count = 0;
+    for (size_t i = 0; i < versions->count; i++) {
+        char *name = versions->names[i];
+        if (is_version(name) && name[0] == '0' && name[1])
+            console_line(stderr, "warning: %s/%s is skipped, as in Triton: it has a leading zero",
+                         model->folder.text, name);
+        else
+            versions->names[count++] = name;
+    }
+    versions->count = count;
+}
+
+/* Reports the model's problem for each version that was running, and keeps those. */
+static sard_status keep_running(const loading *job, const stored_model *model) {
+    size_t count = job->result->count;
+    for (size_t i = 0; i < job->previous->count; i++) {
+        const model_version *old = &job->previous->entries[i];
+        if (old->served && strcmp(old->name, model->name) == 0)
+            TRY(load_version(job, model, old->version));
+    }
+    return job->result->count > count ? SARD_OK : load_version(job, model, "");
+}
+
 static sard_status load_model(const loading *job, const char *name) {
     stored_model model = {.name = name,
                           .folder = path_in(job->source->path, name),
                           .settings = job->source->defaults};
+    folder_listing versions;
+    if (!folder_list(model.folder.text, order_newest_first, &versions)) {
+        model.status = fail(&model.problem, SARD_IO_ERROR, "cannot read '%s': %s",
+                            model.folder.text, strerror(errno));
+        return keep_running(job, &model);
+    }
     model.status =
         config_read(model.folder.text, name, &model.settings, &model.config, &model.problem);
+    if (model.config)
+        skip_leading_zeros(&model, &versions);
     const json_t *policy =
         model.status == SARD_OK ? json_object_get(model.config, "version_policy") : NULL;
     const json_t *listed = json_object_get(json_object_get(policy, "specific"), "versions");
     size_t most = (size_t)member_number(json_object_get(policy, "latest"), "num_versions");
-    folder_listing versions;
-    folder_list(model.folder.text, order_newest_first, &versions);
     sard_status status = listed ? load_listed(job, &model, listed)
                                 : load_newest(job, &model, most ? most : SIZE_MAX, &versions);
     folder_listing_free(&versions);
@@ -186,13 +216,19 @@ static sard_status load_model(const loading *job, const char *name) {
 
 /* The folder */
 
+/* What cannot be examined is not known to be gone. Loading it gives the cause. */
+static bool may_be_folder(const char *path) {
+    path_kind kind = path_examine(path).kind;
+    return kind == PATH_FOLDER || (kind == PATH_MISSING && errno != ENOENT && errno != ENOTDIR);
+}
+
 sard_status repository_list(const repository_source *source, folder_listing *names,
                             sard_error *error) {
     if (!folder_list(source->path, order_by_bytes, names))
         return fail(error, SARD_IO_ERROR, "cannot read '%s': %s", source->path, strerror(errno));
     size_t count = 0;
     for (size_t i = 0; i < names->count; i++)
-        if (path_is_folder(path_in(source->path, names->names[i]).text))
+        if (may_be_folder(path_in(source->path, names->names[i]).text))
             names->names[count++] = names->names[i];
     names->count = count;
     return SARD_OK;

@@ -165,6 +165,10 @@ sard_status tensor_clone(tensor *copy, const tensor *source, allocator *account,
             tensor_release(copy);
         return status;
     }
+    if (source->type == SARD_STRING && tensor_is_dense(source)) {
+        copy->data = source->data;
+        return own_strings(copy, account, error);
+    }
     TRY(tensor_allocate(copy, account, error));
     tensor_copy(copy, source);
     return source->type == SARD_STRING ? own_strings(copy, account, error) : SARD_OK;

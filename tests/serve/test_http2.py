@@ -168,18 +168,24 @@ def test_an_idle_connection_gives_its_place_to_http(start):
     assert client.last_accepted == 1
 
 
-def test_stalled_calls_give_their_places_to_new_ones(start):
+@pytest.mark.parametrize("method", ["ServerLive", "ModelStreamInfer"])
+def test_stalled_and_resting_calls_give_their_places_to_new_ones(start, method):
     server, first = start("--max-connections", 2, "--max-queue", 100)
     with RawConnection(server) as second:
         for client in (first, second):
             for _ in range(54):  # The limit is 4 for each connection, and 100.
-                client.open("ServerLive")
+                client.open(method)
             client.synchronise()
         # Until the others count as stalled, a new call is refused.
+        end = time.monotonic() + PATIENCE
         while (outcome := second.outcome(second.call("ServerLive", message(b"")))) != (OK, ""):
             assert outcome == (UNAVAILABLE, "the server has too many calls (--max-connections)")
+            assert time.monotonic() < end
             time.sleep(0.1)
-        assert first.outcome(1)[1] == "the call stalled while the server had too many calls"
+        assert first.outcome(1) == (
+            UNAVAILABLE,
+            "the call was idle or stalled while the server had too many calls",
+        )
 
 
 def test_the_queue_is_shared_and_resets_leave_it(start):
@@ -222,7 +228,8 @@ def test_floods_leave_nothing_behind(start):
             rude.send(b"".join(frames))
     assert_answered(client, client.call("ModelInfer", request()))
     server.await_metric("sard_connections", 2)
-    assert server.metric("sard_body_bytes") == server.metric("sard_queue_depth") == 0
+    server.await_metric("sard_body_bytes", 0)
+    server.await_metric("sard_queue_depth", 0)
 
 
 def test_large_metadata_is_refused(start):

@@ -80,6 +80,19 @@ def test_strings_and_maps_are_batched_too(models):
         assert server.metric("sard_batch_rows_count") == 1
 
 
+def test_a_strided_output_is_split_by_its_rows(tmp_path):
+    """A cache that grows in place has spare room after each row."""
+    text = """g (float[N,2,L,2] past, float[N,2,K,2] new) => (float[N,2,M,2] present) {
+        present = Concat<axis=2>(past, new) }"""
+    (tmp_path / "m.onnx").write_bytes(parse_model(text).SerializeToString())
+    x = np.arange(16).reshape(2, 1, 2, 2, 2)
+    feeds = [{"past": own[:, :, :1].tolist(), "new": own[:, :, 1:].tolist()} for own in x]
+    flags = ("--max-batch", 2, "--max-wait", 100, "--option", "grow_caches=1")
+    with serving(tmp_path / "m.onnx", *flags) as server:
+        answers = [finish(c)[1]["present"] for c in [start(server, feed) for feed in feeds]]
+        assert (answers, server.metric("sard_batch_rows_count")) == (x.tolist(), 1)
+
+
 def test_a_bad_request_does_not_fail_its_batch(models):
     with serving(models["lookup"], "--max-batch", 3, "--max-wait", 100) as server:
         connections = [start(server, {"index": [i]}) for i in (1, "x", 99, 2)]

@@ -6,7 +6,7 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
-from support.raw_http import RawClient, chunks, head
+from support.raw_http import RawClient, chunks, head, prompt_client
 from support.server import serving
 
 LIMITS = ("--max-connections", 5, "--max-total-body-mb", 1)
@@ -29,12 +29,12 @@ def test_good_clients_are_answered_and_nothing_is_left_held(models):
     def client(seed):
         draw = random.Random(seed)
         data, reply = random_request(draw)
-        with RawClient(server) as connection:
-            if seed % 3 == 0:
-                connection.send(data)
+        if seed % 3 == 0:
+            with prompt_client(server, data) as connection:
                 status, answer = connection.receive()
-                assert (status, answer) == reply or (status, "error" in answer) == (503, True)
-                return status
+            assert (status, answer) == reply or (status, "error" in answer) == (503, True)
+            return status
+        with RawClient(server) as connection:
             # This one leaves early, by closing or by resetting the connection.
             reset = struct.pack("ii", draw.randrange(2), 0)
             connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, reset)

@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from support import parse_model
 from support.server import send, serving
 
 FLOATS = {"FP16": np.float16, "BF16": ml_dtypes.bfloat16, "FP32": np.float32, "FP64": np.float64}
@@ -121,8 +122,17 @@ def test_integers_are_exact(server, datatype, dtype):
     numbers = [limits.min, limits.max, *(10**n + d for n in range(19) for d in (-1, 0, 1))]
     texts = write(server, datatype, np.array(numbers, dtype))
     assert texts == [*map(str, numbers)]
-    texts += ["1.0", "12e2", "-0"]
+    texts += ["1.0", "12e2", "-0", "1200e-2", "0.0e-400", "7." + "0" * 30, "4503599627370497.0"]
     assert read(server, datatype, dtype, texts).tolist() == [*map(Fraction, texts)]
+
+
+@pytest.mark.parametrize(
+    "text", ["0.5", "1.00000000000000001", "4503599627370497.5", "1e-400", "1." + "0" * 30 + "1"]
+)
+def test_a_fraction_is_no_integer(server, text):
+    tensor = b'{"name": "x", "datatype": "INT64", "shape": [1], "data": [%b]}' % text.encode()
+    status, answer = server.call("/v2/models/int64/infer", b'{"inputs": [%b]}' % tensor)
+    assert (status, f"is {text}, which does not fit int64" in answer["error"]) == (400, True)
 
 
 def test_strings_round_trip(server):
@@ -167,3 +177,26 @@ def test_a_body_needs_at_most_three_times_its_size(add_echo, tmp_path):
         before = server.peak_resident_bytes()
         assert server.call("/predict", body)[1]["y"][-2:] == [0.49671414, 0.5]
         assert server.peak_resident_bytes() - before < 3 * len(body)
+
+
+def test_a_sequence_has_a_limit_on_its_items(tmp_path):
+    model = parse_model("g (seq(float[N]) x) => (int64 y) { y = SequenceLength(x) }")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    with serving(tmp_path / "m.onnx") as server:
+        before = server.peak_resident_bytes()
+        status, answer = server.call("/predict", {"x": [[1]] * 65_537})
+        assert (status, "at most 65536 items" in answer["error"]) == (400, True)
+        assert server.peak_resident_bytes() - before < 2**24
+        assert server.call("/predict", {"x": [[1]] * 65_536}) == (200, {"y": 65_536})
+
+
+def test_a_string_needs_32_bytes_beside_its_text(tmp_path):
+    model = parse_model("g (string[N] x) => (int64 y) { y = Size(x) }")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    count = 2_000_000
+    body = json.dumps({"x": ["ab"] * count}).encode()
+    with serving(tmp_path / "m.onnx") as server:
+        assert server.call("/predict", {"x": ["ab"]})[0] == 200
+        before = server.peak_resident_bytes()
+        assert server.call("/predict", body) == (200, {"y": count})
+        assert server.peak_resident_bytes() - before < 2 * len(body) + (32 + 2) * count

@@ -1,5 +1,6 @@
 """Which of a version's files is served, and what SIGHUP loads again."""
 
+import errno
 import os
 import signal
 
@@ -52,6 +53,21 @@ def test_sighup_loads_changed_data_and_says_what_it_did(tmp_path):
         (tmp_path / "other").rename(tmp_path / ".other")
         assert reload(server) == "reloaded: 1 loaded, 1 removed, 0 unchanged, 0 failed"
         assert ask(server) == 3
+
+
+def test_a_model_whose_folder_cannot_be_listed_keeps_running(tmp_path):
+    """A link to itself stops even the superuser, whom permissions do not."""
+    save(tmp_path / "m/1", 1)
+    save(tmp_path / "m/2", 2)
+    with serving(tmp_path) as server:
+        (tmp_path / "m").rename(tmp_path / ".m")
+        (tmp_path / "m").symlink_to("m")
+        assert reload(server) == "nothing was reloaded: 0 unchanged, 2 failed"
+        assert (ask(server), ask(server, "m/versions/1")) == (2, 1)
+        cause = f"stays as it was: cannot read '{tmp_path}/m': {os.strerror(errno.ELOOP)}"
+        assert sum(cause in line for line in server.log) == 2
+        (tmp_path / "m").unlink()
+        assert reload(server) == "reloaded: 0 loaded, 2 removed, 0 unchanged, 0 failed"
 
 
 def test_sighup_follows_a_link_that_has_moved(tmp_path):

@@ -137,6 +137,7 @@ REFUSALS = [
     ('input { name: "x" dims: [3] }', "input 'x': it has the shape 3, but the model's is ?x3"),
     ('max_batch_size: 1 input { name: "x" dims: [-1, 3] }', "that max_batch_size adds"),
     ('input { name: "x" dims: [-1, 4] reshape { shape: [-1, 3] } }', "cannot be reshaped"),
+    ('output { name: "top" reshape { shape: [] } }', "output 'top': reshape needs"),
     ("version_policy { latest { } }", "allows no version"),
     ("version_policy { all { } latest { num_versions: 1 } }", "only one of"),
     ("max_batch_size: -1", "max_batch_size"),
@@ -205,6 +206,26 @@ def test_version_policies_and_file_names(tmp_path):
         assert "does not exist" in index(server)["missing", "7"]
         assert "unknown model" in ask(server, "default/versions/1")
         assert [ask(server, name) for name in ("named", "folder", "plan")] == [4, 5, 2]
+
+
+def test_a_version_with_a_leading_zero_is_skipped_as_in_triton(tmp_path):
+    for name, config in {"m": "version_policy { all { } }", "plain": None}.items():
+        add(tmp_path, name, config, (0, 1, 2))
+        (tmp_path / name / "2").rename(tmp_path / name / "02")
+    with serving(tmp_path) as server:
+        assert [ask(server, route) for route in ("m", "m/versions/0", "plain")] == [1, 0, 2]
+    assert sum("02 is skipped" in line for line in server.log) == 1
+
+
+def test_dynamic_batching_without_room_warns(tmp_path):
+    add(tmp_path, "zero", "max_batch_size: 0 dynamic_batching { }")
+    add(tmp_path, "default", "dynamic_batching { }")
+    add(tmp_path, "json")
+    (tmp_path / "json/config.json").write_text('{"dynamic_batching": {}}')
+    with serving(tmp_path) as server:
+        assert len(index(server, ready=True)) == 3
+    warned = [line.split(": ")[1] for line in server.log if '"max_batch_size" above 1' in line]
+    assert warned == [f"{tmp_path}/json/config.json", f"{tmp_path}/zero/config.pbtxt"]
 
 
 def test_the_latest_version_is_replaced_only_by_one_that_loads(tmp_path):

@@ -1,6 +1,7 @@
 """Uploads that are under way: the token, memory, shutdown and the connection limit."""
 
 import contextlib
+import itertools
 import json
 import socket
 import struct
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.raw_http import RawClient, chunks, head
+from support.raw_http import RawClient, chunks, head, prompt_client
 from support.server import PATIENCE, serving
 
 MIB = 2**20
@@ -17,6 +18,7 @@ TOKEN = {"SARD_TOKEN": "secret"}
 BEARER = "Authorization: Bearer secret"
 BODY = b'{"trips": 1, "x": [1]}'
 ANSWER = (200, {"y": [-1]})
+STALL_SECONDS = 2
 LIVE = b"GET /v2/health/live HTTP/1.1\r\n\r\n"
 
 
@@ -40,6 +42,14 @@ def occupy_worker(server):
     client = RawClient(server, head("/predict", len(endless)) + endless)
     server.await_metric("sard_batch_rows_count", 1)
     return client
+
+
+def attempts():
+    """The time at which each attempt starts. One in which the test itself paused does not count."""
+    end = time.monotonic() + PATIENCE
+    while (start := time.monotonic()) < end:
+        yield start
+    raise AssertionError("every attempt took so long that a client could count as stalled")
 
 
 def assert_told_to_retry(client, cause):
@@ -142,12 +152,17 @@ def test_queued_bodies_count_and_uploads_wait_their_turn(models, is_chunked):
 
 def test_an_upload_that_waits_too_long_for_memory_is_told_to_retry(models):
     with serving(models["slow"], "--max-total-body-mb", 1, "--deadline", 0.1) as server:
-        holder, _ = begin_upload(server, MIB, MIB - 1)
-        with holder:
-            server.await_metric("sard_body_bytes", MIB - 1)
-            with RawClient(server, head("/predict", len(BODY)) + BODY) as client:
-                assert_told_to_retry(client, "--max-total-body-mb")
-        server.await_metric("sard_body_bytes", 0)
+        for start in attempts():
+            with begin_upload(server, MIB, MIB - 1)[0]:
+                server.await_metric("sard_body_bytes", MIB - 1)
+                with RawClient(server, head("/predict", len(BODY)) + BODY) as client:
+                    status, answer = client.receive()
+            could_stall = time.monotonic() - start >= STALL_SECONDS
+            server.await_metric("sard_body_bytes", 0)
+            if not could_stall:
+                break
+        assert (status, client.headers["Retry-After"]) == (503, "1")
+        assert "--max-total-body-mb" in answer["error"]
         assert "(--max-total-body-mb)" in server.call("/predict", bytes(MIB + 1))[1]["error"]
 
 
@@ -173,20 +188,27 @@ def test_a_stalled_upload_gives_up_its_memory(models, stack, drips):
 
 
 def test_a_slow_but_steady_upload_keeps_its_place_and_its_memory(models):
-    with serving(models["slow"], "--max-connections", 2, "--max-total-body-mb", 1) as server:
-        steady, rest = begin_upload(server, MIB)
-        request = head("/predict", MIB, "Expect: 100-continue")
-        with steady, RawClient(server, request), RawClient(server, LIVE):
-            for start in range(0, len(rest), 2**14):
-                steady.send(rest[start : start + 2**14])
-                time.sleep(0.04)
-            assert steady.receive() == ANSWER
+    request = head("/predict", MIB, "Expect: 100-continue")
+    for _ in attempts():
+        with serving(models["slow"], "--max-connections", 2, "--max-total-body-mb", 1) as server:
+            times = [time.monotonic()]
+            steady, rest = begin_upload(server, MIB)
+            with steady, prompt_client(server, request), RawClient(server, LIVE):
+                for first in range(0, len(rest), 2**14):
+                    steady.send(rest[first : first + 2**14])
+                    times.append(time.monotonic())
+                    time.sleep(0.04)
+                answer = steady.receive()
+        # Each piece earns the upload one second.
+        if all(after - before < 1 for before, after in itertools.pairwise(times)):
+            break
+    assert answer == ANSWER
 
 
 def test_a_silent_upload_gets_408(models):
     with (
         serving(models["slow"], "--idle-timeout", 0.5) as server,
-        RawClient(server, head("/predict", 10) + b"{") as client,
+        prompt_client(server, head("/predict", 10) + b"{") as client,
     ):
         status, answer = client.receive()
         assert (status, "--idle-timeout" in answer["error"]) == (408, True)
@@ -272,7 +294,17 @@ def test_a_stalled_upload_gets_a_reply_when_it_must_make_room(models):
 
 def test_more_clients_than_connections_are_all_answered(models):
     def client(_):
-        return [server.call("/predict", BODY.ljust(100_000)) for _ in range(5)]
+        with prompt_client(server, head("/predict", 100_000) + BODY.ljust(100_000)) as connection:
+            return connection.receive()
 
     with serving(models["slow"], "--max-connections", 4) as server, ThreadPoolExecutor(16) as pool:
-        assert list(pool.map(client, range(16))) == [[ANSWER] * 5] * 16
+        assert list(pool.map(client, range(80))) == [ANSWER] * 80
+
+
+def test_a_new_client_has_time_to_begin_its_request(models):
+    with serving(models["slow"], "--max-connections", 1) as server:
+        start = time.monotonic()
+        with RawClient(server) as silent, RawClient(server, LIVE) as waiting:
+            assert silent.is_closed()
+            assert time.monotonic() - start >= STALL_SECONDS
+            assert waiting.receive()[0] == 200

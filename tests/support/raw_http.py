@@ -1,8 +1,13 @@
 """An HTTP client that sends exactly the bytes that a test gives it, whenever the test says."""
 
+import contextlib
 import http.client
 import json
 import select
+import socket
+import time
+
+from .server import PATIENCE
 
 
 def head(path="/predict", length=None, *lines, method="POST"):
@@ -20,7 +25,8 @@ class RawClient:
         self.socket = server.open_socket()
         self.stream = self.socket.makefile("rb")
         self.headers = {}
-        self.send(data)
+        if data:
+            self.send(data)
 
     def __enter__(self):
         return self
@@ -51,3 +57,20 @@ class RawClient:
     def is_closed(self):
         """Waits for the server's next move, and tells whether that was to close."""
         return self.stream.read(1) == b""
+
+
+def prompt_client(server, data):
+    """A client that sent its first 128 KiB within the shortest time that the server allows for
+    that. If this thread was held up for longer, it connects again."""
+    end = time.monotonic() + PATIENCE
+    while (start := time.monotonic()) < end:
+        client = RawClient(server)
+        client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**18)
+        with contextlib.suppress(ConnectionError):
+            client.send(data[: 2**17])
+        if time.monotonic() - start < 0.1:
+            if rest := data[2**17 :]:
+                client.send(rest)
+            return client
+        client.close()
+    raise AssertionError("no client could send in time")
