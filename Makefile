@@ -10,6 +10,7 @@ FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 ENVIRONMENT = $(PYTHON) scripts/environment.py
+CROSS = WERROR=$(WERROR) $(PYTHON) -m scripts.cross
 CACHE := $(shell $(ENVIRONMENT) --cache)
 DEV = $(CACHE)/venv/bin
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
@@ -25,6 +26,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: all demo install clean dev-environment test test-c test-sanitize test-python lint format
 .PHONY: docs fuzz test-cross test-cuda gpu-check bench test-models wheel test-install
 .PHONY: test-reliability test-endurance test-simde test-clients test-browser public-names
+.PHONY: windows macos musl test-windows test-musl bench-windows
 .NOTPARALLEL:
 
 all:
@@ -79,11 +81,27 @@ test-cross:
 	@scripts/system-packages.sh build cross
 	scripts/test-cross.sh "$(CACHE)"
 
+windows macos musl:
+	@scripts/system-packages.sh $@
+	$(CROSS) $@
+
+test-windows: dev-environment all
+	@scripts/system-packages.sh windows wine
+	$(CROSS) $@ $(ARGS)
+
+test-musl: dev-environment all
+	@scripts/system-packages.sh musl
+	$(CROSS) $@
+
+bench-windows: all windows
+	@scripts/system-packages.sh wine
+	$(CROSS) $@ "$(MODEL)" $(ARGS)
+
 test-python: dev-environment all
 	@cmake --build build --target picture_tool faulty_sard
 	$(PYTEST) tests --ignore=tests/models --ignore=tests/install --ignore=tests/cuda \
 	  --ignore=tests/reliability --ignore=tests/abi --ignore=tests/clients \
-	  --ignore=tests/browser $(ARGS)
+	  --ignore=tests/browser --ignore=tests/cross --ignore=tests/windows $(ARGS)
 
 test-browser: dev-environment all
 	@scripts/system-packages.sh browser
@@ -133,6 +151,7 @@ lint: dev-environment
 	$(DEV)/ruff check .
 	@$(DEV)/mypy $(filter-out tests/%,$(filter %.py %.pyi,$(SOURCES)))
 	@$(DEV)/python scripts/tidy.py $(filter %.c %.cpp,$(SOURCES))
+	@$(CROSS) check
 
 format: dev-environment
 	@scripts/system-packages.sh lint

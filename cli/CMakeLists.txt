@@ -19,6 +19,11 @@ if(NOT (JPEG_FOUND AND PNG_FOUND AND TIFF_FOUND AND WEBP_INCLUDE_DIR AND WEBP_LI
   return()
 endif()
 
+# glibc and musl have it built in.
+if(NOT is_linux)
+  find_package(Iconv REQUIRED)
+endif()
+
 add_subdirectory(../frontend ../frontend)
 add_subdirectory(../server ../server)
 

@@ -8,9 +8,13 @@ endif()
 
 set(CUDA_TOOLKIT_MAJOR 0)
 if(wanted)
-  find_program(SARD_NVCC nvcc PATHS $ENV{CUDA_HOME}/bin /usr/local/cuda/bin)
+  find_program(SARD_NVCC nvcc PATHS $ENV{CUDA_HOME}/bin $ENV{CUDA_PATH}/bin /usr/local/cuda/bin)
   # nvcc wants a C++ compiler only to preprocess, so its version matters little.
-  find_program(SARD_NVCC_HOST NAMES g++ c++ clang++)
+  set(nvcc_hosts g++ c++ clang++)
+  if(CMAKE_HOST_WIN32)
+    set(nvcc_hosts cl) # it accepts no other there
+  endif()
+  find_program(SARD_NVCC_HOST NAMES ${nvcc_hosts})
   set(nvcc ${SARD_NVCC} -ccbin ${SARD_NVCC_HOST} -allow-unsupported-compiler)
   if(SARD_NVCC AND NOT SARD_NVCC_WORKS STREQUAL "${nvcc}")
     file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/nvcc_probe.cu "#include <cuda_fp16.h>\n")
@@ -56,7 +60,7 @@ function(compile_cuda_module name least most)
   add_custom_command(
     OUTPUT ${stem}.fatbin
     BYPRODUCTS ${stem}.log
-    COMMAND sh -c "\"$@\" > \"$0\" 2>&1 || { cat \"$0\"; exit 1; }" ${stem}.log
+    COMMAND ${CMAKE_COMMAND} -DLOG=${stem}.log -P ${PROJECT_SOURCE_DIR}/cmake/logged.cmake --
             ${nvcc} --fatbin -O3 -std=c++17 -arch=compute_${least} -code=${codes}
             ${compression} -Xptxas=-v -I${CMAKE_CURRENT_SOURCE_DIR} -MD -MF ${stem}.d
             ${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda/kernels/${name}.cu -o ${stem}.fatbin

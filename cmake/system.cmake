@@ -1,5 +1,5 @@
 # What differs between the systems. Sets `system_folders`, the parts of src/base/os that are
-# compiled, and `system_libraries`.
+# compiled, `system_libraries`, and `program_libraries`, which only the command needs.
 set(os_folder ${PROJECT_SOURCE_DIR}/src/base/os)
 if(WIN32)
   if(NOT MINGW OR NOT CMAKE_C_COMPILER_ID STREQUAL "Clang")
@@ -8,6 +8,7 @@ if(WIN32)
   endif()
   set(system_folders common windows)
   set(system_libraries advapi32)
+  set(program_libraries ws2_32 winmm iphlpapi shell32) # a static libevent needs the last two
   # The first gives localtime_r. MinGW's printf writes numbers as glibc's does, and Windows' not.
   add_compile_definitions(_POSIX_THREAD_SAFE_FUNCTIONS __USE_MINGW_ANSI_STDIO=1)
   add_compile_options("$<$<COMPILE_LANGUAGE:C>:-I${os_folder}/windows/libc;-I${PROJECT_SOURCE_DIR}/src>")
@@ -19,12 +20,10 @@ elseif(APPLE)
   set(system_folders common posix macos)
   set(system_libraries "")
   add_compile_options("$<$<COMPILE_LANGUAGE:C>:-I${os_folder}/macos/libc;-I${PROJECT_SOURCE_DIR}/src>")
-  set(own_folder @loader_path)
 else()
   find_package(Threads REQUIRED)
   set(system_folders common posix linux)
   set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
-  set(own_folder $ORIGIN)
   set(is_linux ON)
 endif()
 

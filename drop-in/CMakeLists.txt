@@ -1,10 +1,7 @@
 # The distribution named onnxruntime. No file of it has a path that the real packages use, so pip
 # can add or remove onnxruntime-gpu beside it, and neither loses a file.
 add_library(sard_drop_in MODULE EXCLUDE_FROM_ALL init.c)
-target_include_directories(sard_drop_in SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
-target_compile_definitions(sard_drop_in PRIVATE Py_LIMITED_API=0x030B0000)
-get_target_property(suffix sard_python SUFFIX)
-set_target_properties(sard_drop_in PROPERTIES OUTPUT_NAME __init__ PREFIX "" SUFFIX ${suffix})
+sard_python_module(sard_drop_in __init__)
 add_dependencies(sard_drop_in sard_python sard_onnxruntime)
 
 # Only drop-in/pyproject.toml asks for this component.
@@ -12,7 +9,10 @@ set(only COMPONENT drop_in EXCLUDE_FROM_ALL)
 install(TARGETS sard_drop_in LIBRARY DESTINATION onnxruntime ${only})
 install(FILES onnxruntime/_drop_in.py DESTINATION onnxruntime ${only})
 # A wheel cannot hold links.
-foreach(name libonnxruntime.so libonnxruntime.so.1)
+if(NOT WIN32)
+  set(unversioned libonnxruntime${CMAKE_SHARED_LIBRARY_SUFFIX})
+endif()
+foreach(name $<TARGET_FILE_NAME:sard_onnxruntime> ${unversioned})
   install(PROGRAMS $<TARGET_FILE:sard_onnxruntime> DESTINATION onnxruntime/capi RENAME ${name} ${only})
 endforeach()
 

@@ -142,7 +142,7 @@ json_t *document_string(const char *data, size_t length) {
     for (const char *end = data + length; data < end;) {
         uint32_t character;
         data += utf8_decode(data, end, &character);
-        used += (size_t)utf8_encode(character, repaired + used);
+        used += (size_t)utf8_write(character, repaired + used);
     }
     json_t *result = json_stringn_nocheck(repaired, used);
     free(repaired);

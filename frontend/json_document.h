@@ -23,7 +23,7 @@ sard_status document_adopt(char *text, json_t **result, sard_error *error);
  * when memory runs out, is an error. */
 sard_status document_print(json_t *report, sard_error *error);
 
-/* json_dumpf, but for the streams of base/os/output.h too. */
+/* Takes jansson's flags. Its own function could not write to every stream of base/os/output.h. */
 void document_write(FILE *stream, const json_t *document, size_t flags);
 
 /* A JSON string from any bytes; those that are not UTF-8 become U+FFFD. */

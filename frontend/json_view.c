@@ -59,7 +59,7 @@ static int32_t read_escape(const char **at, const char *limit) {
 /* Decodes a byte or an escape of a valid string, and returns the length of what it wrote. */
 static size_t decode_next(const char **at, const char *limit, char *out) {
     if (**at == '\\')
-        return (size_t)utf8_encode((uint32_t)read_escape(at, limit), out);
+        return (size_t)utf8_write((uint32_t)read_escape(at, limit), out);
     *out = *(*at)++;
     return 1;
 }

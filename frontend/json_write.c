@@ -99,7 +99,7 @@ void json_put_string(json_writer *out, const char *data, size_t length) {
         if (character >= 0x80) {
             i += (size_t)utf8_decode(data + i, data + length, &character);
             char *at = reserve(out);
-            advance(out, at + utf8_encode(character, at));
+            advance(out, at + utf8_write(character, at));
         } else if (character < ' ' || character == '"' || character == '\\') {
             put_escape(out, data[i++]);
         } else {

@@ -1,15 +1,23 @@
 # The Python package. Under pip it is installed into the wheel. Any other build leaves it in
-# <build>/python, with links to the sources, so that editing one needs no rebuild.
-find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
-
+# <build>/python, with links to the sources, so that editing one needs no rebuild. Windows has no
+# such links, so there the component `wheel` installs the same files as pip's build.
 function(sard_find_numpy interpreter)
   execute_process(
     COMMAND ${interpreter} -c
             "import numpy; assert numpy.__version__[:2] != '1.'; print(numpy.get_include())"
     OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  file(TO_CMAKE_PATH "${folder}" folder)
   set(numpy_headers "${folder}" PARENT_SCOPE)
 endfunction()
 
+if(SARD_WINDOWS_PYTHON)
+  # The folder of a Python for Windows, which a build on Linux cannot ask.
+  set(Python_INCLUDE_DIRS ${SARD_WINDOWS_PYTHON}/include)
+  set(Python_LIBRARY_DIRS ${SARD_WINDOWS_PYTHON}/libs)
+  set(numpy_headers ${SARD_WINDOWS_PYTHON}/Lib/site-packages/numpy/_core/include)
+else()
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+endif()
 if(Python_FOUND)
   sard_find_numpy(${Python_EXECUTABLE})
   if(NOT numpy_headers AND NOT SKBUILD)
@@ -27,32 +35,57 @@ if(NOT numpy_headers)
   return()
 endif()
 
-set(package ${CMAKE_CURRENT_BINARY_DIR}/sard)
+# Makes a target an extension module of the stable ABI, with this name.
+function(sard_python_module target name)
+  target_include_directories(${target} SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+  target_compile_definitions(${target} PRIVATE Py_LIMITED_API=0x030B0000)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} PREFIX "" SUFFIX .abi3.so)
+  if(WIN32)
+    # Python's header sets this only for Microsoft's compiler.
+    target_compile_definitions(${target} PRIVATE MS_WIN64=)
+    find_library(SARD_PYTHON_LIBRARY NAMES python3.lib python3 PATHS ${Python_LIBRARY_DIRS}
+                 REQUIRED NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
+    target_link_libraries(${target} PRIVATE ${SARD_PYTHON_LIBRARY})
+    set_target_properties(${target} PROPERTIES SUFFIX .pyd)
+  elseif(APPLE)
+    target_link_options(${target} PRIVATE LINKER:-undefined,dynamic_lookup)
+  else()
+    target_link_options(${target} PRIVATE -Wl,--exclude-libs,ALL)
+  endif()
+endfunction()
+
 file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
 add_library(sard_python MODULE ${sources})
-target_include_directories(sard_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${numpy_headers})
-target_compile_definitions(sard_python PRIVATE Py_LIMITED_API=0x030B0000)
+sard_python_module(sard_python _core)
+target_include_directories(sard_python SYSTEM PRIVATE ${numpy_headers})
 target_link_libraries(sard_python PRIVATE sard_internal)
-target_link_options(sard_python PRIVATE -Wl,--exclude-libs,ALL)
-set_target_properties(sard_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so
-                                             LIBRARY_OUTPUT_DIRECTORY ${package})
 add_subdirectory(../drop-in drop-in)
 
 # The alias gives lib/ as the folder of the package onnxruntime, where programs look for this file.
 set(capi lib/capi)
-if(SKBUILD)
-  # Each finds CUDA's kernels in the package's lib/.
-  set_target_properties(sard_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
-  if(TARGET sard_cli)
-    set_target_properties(sard_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-    install(TARGETS sard_cli RUNTIME DESTINATION sard/bin)
+if(SKBUILD OR WIN32)
+  if(NOT SKBUILD)
+    set(only COMPONENT wheel EXCLUDE_FROM_ALL)
+    install(DIRECTORY sard DESTINATION . ${only} PATTERN __pycache__ EXCLUDE)
   endif()
-  install(PROGRAMS $<TARGET_FILE:sard_onnxruntime> DESTINATION sard/${capi})
-  install(TARGETS sard_python LIBRARY DESTINATION sard)
-  install(FILES sard_alias.pth DESTINATION .)
+  if(TARGET sard_cli)
+    install(TARGETS sard_cli RUNTIME DESTINATION sard/bin ${only})
+  endif()
+  if(is_linux)
+    # Each finds CUDA's kernels in the package's lib/.
+    set_target_properties(sard_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+    if(TARGET sard_cli)
+      set_target_properties(sard_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+    endif()
+  endif()
+  install(PROGRAMS $<TARGET_FILE:sard_onnxruntime> DESTINATION sard/${capi} ${only})
+  install(TARGETS sard_python LIBRARY DESTINATION sard ${only})
+  install(FILES sard_alias.pth DESTINATION . ${only})
   return()
 endif()
 
+set(package ${CMAKE_CURRENT_BINARY_DIR}/sard)
+set_target_properties(sard_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(GLOB old_entries ${package}/*)
 foreach(entry ${old_entries})
   if(IS_SYMLINK ${entry})

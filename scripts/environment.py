@@ -71,6 +71,7 @@ ENVIRONMENTS = {
     "clients": Environment("clients", CLIENTS_CONDA),
     "extensions": Environment("extensions"),
     "manylinux": Environment("manylinux", MANYLINUX_CONDA),
+    "cross": Environment("cross"),
 }
 
 

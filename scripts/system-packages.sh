@@ -64,6 +64,18 @@ for group in "$@"; do
         need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
         need qemu-user command -v qemu-aarch64
         ;;
+    windows | macos | musl)
+        need cmake command -v cmake
+        need pkg-config command -v pkg-config
+        need python3-venv "$python" -c 'import ensurepip'
+        need dpkg-dev command -v dpkg-source
+        need binutils command -v objdump
+        [[ $group != musl ]] || need nasm command -v nasm
+        ;;
+    wine)
+        need wine command -v wine
+        need wine64 test -e /usr/lib/wine/wine64
+        ;;
     fuzz)
         need clang command -v clang
         need libclang-rt-dev has_libfuzzer

@@ -8,10 +8,9 @@
 #include "server/http/connection.h"
 
 #include <event2/event.h>
-#include <signal.h>
 #include <stdlib.h>
 
-static const int signals[] = {SIGHUP, SIGTERM, SIGINT};
+static const int signals[] = {SERVER_SIGNALS};
 
 typedef struct process {
     server self; /* first, so that callbacks on the server lead back here */
@@ -29,7 +28,7 @@ static void announce(server *self) {
 static void on_signal(evutil_socket_t number, short events, void *user) {
     (void)events;
     server *self = user;
-    if (number == SIGHUP)
+    if (number == SIGNAL_TO_RELOAD)
         loader_order(self, (repository_change){.kind = CHANGE_RELOAD}, NULL, NULL);
     else if (self->clients.is_stopping)
         _Exit(128 + number); /* A second signal ends the process at once. */

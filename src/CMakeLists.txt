@@ -9,7 +9,7 @@ list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/cpu_variants.c)
 
 # Only the command and the server use these parts of base/os, so the library leaves them out.
 set(program_os_sources ${os_sources})
-list(FILTER program_os_sources INCLUDE REGEX "/(output|path|process|wakeup)\\.c$")
+list(FILTER program_os_sources INCLUDE REGEX "/(output|path|process|socket)\\.c$")
 list(REMOVE_ITEM sources ${program_os_sources})
 
 if(SARD_GPU)
@@ -76,7 +76,7 @@ else()
 endif()
 
 add_library(sard_program_os STATIC ${program_os_sources})
-target_link_libraries(sard_program_os PUBLIC sard_internal)
+target_link_libraries(sard_program_os PUBLIC sard_internal ${program_libraries})
 
 # The static library is one object whose hidden symbols are made local, so that they cannot
 # collide with a program's own. That needs the tools of ELF.

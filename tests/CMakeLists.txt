@@ -3,6 +3,9 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB test_sources CONFIGURE_DEPENDS c/*_test.c)
+if(WIN32)
+  list(APPEND test_sources c/windows/win32_test.c)
+endif()
 file(GLOB helper_sources CONFIGURE_DEPENDS c/*.c)
 list(FILTER helper_sources EXCLUDE REGEX "_test\\.c$")
 
@@ -25,7 +28,19 @@ endforeach()
 
 set(counted_pool ${PROJECT_SOURCE_DIR}/src/base/thread_pool.c)
 target_sources(thread_pool_test PRIVATE ${counted_pool})
-set_source_files_properties(${counted_pool} PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=trace-pc)
+# On Windows, clang would also ask for a runtime that this needs nothing of.
+set_source_files_properties(${counted_pool} PROPERTIES COMPILE_OPTIONS
+                            "-fsanitize-coverage=trace-pc;$<$<BOOL:${WIN32}>:-fno-rtlib-defaultlib>")
+
+if(WIN32)
+  enable_language(CXX)
+  target_sources(win32_test PRIVATE abi/library/throw.cpp)
+  set_source_files_properties(abi/library/throw.cpp PROPERTIES COMPILE_OPTIONS -std=c++17)
+  # For tests/windows.
+  add_library(repeat_scaled MODULE EXCLUDE_FROM_ALL ../examples/plugin/repeat_scaled.c)
+  target_include_directories(repeat_scaled PRIVATE ../include)
+  add_dependencies(c_tests repeat_scaled)
+endif()
 
 set(checked_files ${PROJECT_SOURCE_DIR}/src/base/os/common/temp_file.c)
 target_sources(export_test PRIVATE ${checked_files})

@@ -31,3 +31,8 @@ def seeded():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sard._process._seed", 0)
         yield
+
+
+def pytest_runtest_setup(item):
+    if os.name == "nt" and item.get_closest_marker("posix"):
+        pytest.skip("it needs what only POSIX has")

@@ -31,7 +31,7 @@ static file_stem make_stem(const char *name) {
         int32_t code = utf8_next(&name, end);
         bool is_safe = code > 0xA0 || (code > 0 && code < 0x80 && isalnum(code)) ||
                        (length > 0 && (code == '.' || code == '-'));
-        length += (size_t)utf8_encode(is_safe ? (uint32_t)code : '_', stem.text + length);
+        length += (size_t)utf8_write(is_safe ? (uint32_t)code : '_', stem.text + length);
     }
     return stem;
 }

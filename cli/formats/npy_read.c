@@ -172,7 +172,7 @@ static bool decode_string(const npy_header *header, char *item, sard_string *res
             memcpy(&code, item + offset, sizeof code);
             if (!unicode_is_character(code))
                 return false;
-            length += (size_t)utf8_encode(code, item + length);
+            length += (size_t)utf8_write(code, item + length);
         }
     }
     while (length > 0 && item[length - 1] == '\0')

@@ -5,7 +5,10 @@ import sys
 from types import ModuleType
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
-_LIBRARIES = {"libonnxruntime.so", "libonnxruntime.so.1"}
+_LIBRARIES = {
+    "win32": {"onnxruntime.dll"},
+    "darwin": {"libonnxruntime.dylib", "libonnxruntime.1.dylib"},
+}.get(sys.platform, {"libonnxruntime.so", "libonnxruntime.so.1"})
 
 
 def _foreign_files() -> list[str]:

@@ -1,11 +1,11 @@
 """Starts the `sard` program that the package carries. Only `sard pull` is written in Python."""
 
-import os
-import signal
 import sys
 from pathlib import Path
 
-PROGRAM = Path(__file__).with_name("bin") / "sard"
+from . import _system
+
+PROGRAM = Path(__file__).with_name("bin") / f"sard{_system.PROGRAM_SUFFIX}"
 
 _MISSING = """\
 sard: the command was not built, because its libraries were missing when Sard was installed.
@@ -27,9 +27,6 @@ def main() -> None:
         return
     if not PROGRAM.is_file():
         sys.exit(_MISSING)
-    # Python ignores these, and the program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
     # The program reads the name that it was called by: through a link, that may be `trtexec`.
     name = "sard" if sys.argv[0].endswith(".py") else sys.argv[0]
-    os.execv(PROGRAM, [name, *sys.argv[1:]])
+    _system.become(str(PROGRAM), [name, *sys.argv[1:]])

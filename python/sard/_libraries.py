@@ -6,12 +6,9 @@ import sys
 from pathlib import Path
 
 from ._providers import warn
+from ._system import CUBLASLT, CUDNN, is_loaded
 
 _PACKAGE = Path(__file__).absolute().parent
-
-# Each library's file, and its folder in NVIDIA's wheels.
-_CUBLASLT = {"libcublasLt.so.13": "nvidia/cu13/lib", "libcublasLt.so.12": "nvidia/cublas/lib"}
-_CUDNN = {"libcudnn.so.9": "nvidia/cudnn/lib"}
 
 
 def _site_folders() -> list[Path]:
@@ -19,14 +16,6 @@ def _site_folders() -> list[Path]:
     folders = [Path(entry) for entry in sys.path if os.path.isabs(entry)]
     sites = [folder for folder in folders if folder.name in ("site-packages", "dist-packages")]
     return [_PACKAGE.parent, *sites]
-
-
-def _is_loaded(name: str) -> bool:
-    try:
-        ctypes.CDLL(name, mode=os.RTLD_NOLOAD)
-    except OSError:
-        return False
-    return True
 
 
 def _load_first(paths: list[Path]) -> None:
@@ -43,11 +32,11 @@ def preload_dlls(
 ) -> None:
     """Loads cuBLASLt (`cuda`) and cuDNN from `directory`, or else from pip's packages. Call it
     before the first session. A relative `directory` starts at Sard's package, and `msvc` has no
-    meaning on Linux. A library that is missing, or already loaded, is skipped."""
+    effect. A library that is missing, or already loaded, is skipped."""
     if directory and not (_PACKAGE / directory).is_dir():
         warn(f"no library is preloaded, because {_PACKAGE / directory} is not a directory")
         return
-    for name, folder in ((_CUBLASLT if cuda else {}) | (_CUDNN if cudnn else {})).items():
+    for name, folder in ((CUBLASLT if cuda else {}) | (CUDNN if cudnn else {})).items():
         folders = [_PACKAGE / directory] if directory else [s / folder for s in _site_folders()]
-        if not _is_loaded(name):
+        if not is_loaded(name):
             _load_first([place / name for place in folders])

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from . import _core
+from . import _core, _system
 from ._errors import InvalidArgument
 
 logger = logging.getLogger("sard")
@@ -85,4 +85,4 @@ def _after_fork() -> None:
 workers = _Workers()
 _core.set_log(_log, _WARNING)
 _core.set_main_thread(threading.main_thread().ident or 0)
-os.register_at_fork(after_in_child=_after_fork)
+_system.after_fork(_after_fork)

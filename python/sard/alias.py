@@ -11,7 +11,7 @@ import shutil
 import sys
 import sysconfig
 
-from . import _alias
+from . import _alias, _system
 from ._alias.finder import OTHER_MODULES, REPLACED_MODULES
 
 
@@ -22,7 +22,7 @@ def _run_command(name: str, arguments: list[str]) -> int:
     if not command:
         print(f"sard.alias: there is no script '{name}', and no such command", file=sys.stderr)
         return 2
-    os.execv(command, [command, *arguments])
+    _system.become(command, [command, *arguments])
 
 
 def _main(arguments: list[str]) -> int:

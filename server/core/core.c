@@ -28,15 +28,18 @@ static void on_congestion(server *self) {
 
 sard_status server_start(server *self, sard_error *error) {
     self->settings.source.outbox = &self->inbox;
-    if ((self->inbox.wakeup = wakeup_create()) < 0 || !(self->base = event_base_new()))
-        return fail(error, SARD_IO_ERROR, "cannot start the server: %s", strerror(errno));
+    self->inbox.ends[0] = self->inbox.ends[1] = -1;
+    sockets_start();
+    if (!socket_pair(self->inbox.ends) || !(self->base = event_base_new()))
+        return fail(error, SARD_IO_ERROR, "cannot start the server: %s",
+                    evutil_socket_error_to_string(EVUTIL_SOCKET_ERROR()));
     self->clients = (peers){.base = self->base,
                             .limits = self->settings.limits,
                             .owner = self,
                             .on_quiet = on_quiet,
                             .on_congestion = on_congestion};
     self->sweep = evtimer_new(self->base, inference_sweep, self);
-    self->mail = event_new(self->base, self->inbox.wakeup, EV_READ | EV_PERSIST, on_mail, self);
+    self->mail = event_new(self->base, self->inbox.ends[0], EV_READ | EV_PERSIST, on_mail, self);
     bool is_whole = self->sweep && self->mail && event_add(self->mail, NULL) == 0 &&
                     peers_start(&self->clients);
     return is_whole ? SARD_OK : OUT_OF_MEMORY(error);
@@ -58,8 +61,9 @@ void server_clear(server *self) {
         event_free(self->sweep);
     if (self->base)
         event_base_free(self->base);
-    if (self->inbox.wakeup >= 0)
-        wakeup_destroy(self->inbox.wakeup);
+    for (size_t i = 0; i < COUNT_OF(self->inbox.ends); i++)
+        if (self->inbox.ends[i] != -1)
+            evutil_closesocket(self->inbox.ends[i]);
 }
 
 /* Under explicit control the server needs no model to be ready, or no order would reach it. */

@@ -2,17 +2,17 @@
 #ifndef SERVER_CORE_MAILBOX_H
 #define SERVER_CORE_MAILBOX_H
 
-#include "base/os/wakeup.h"
 #include "server/core/exchange.h"
+#include "server/net/sockets.h"
 
 typedef struct mailbox {
     _Atomic(exchange *) finished;
-    int wakeup;          /* from wakeup_create; the loop watches it */
-    atomic_bool is_full; /* Clients are not reading their replies, so workers begin no run. */
+    evutil_socket_t ends[2]; /* The loop watches the first, and a byte into the second wakes it. */
+    atomic_bool is_full;     /* Clients are not reading their replies, so workers begin no run. */
 } mailbox;
 
 static inline void mailbox_wake(const mailbox *box) {
-    wakeup_signal(box->wakeup);
+    send(box->ends[1], "", 1, 0);
 }
 
 static inline void mailbox_post(mailbox *box, exchange *job) {
@@ -25,7 +25,8 @@ static inline void mailbox_post(mailbox *box, exchange *job) {
 }
 
 static inline exchange *mailbox_take_all(mailbox *box) {
-    wakeup_clear(box->wakeup);
+    char wakeups[256];
+    socket_receive(box->ends[0], wakeups, sizeof wakeups);
     return atomic_exchange(&box->finished, NULL);
 }
 

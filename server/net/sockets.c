@@ -2,10 +2,6 @@
 
 #include "base/error.h"
 
-#include <errno.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -67,7 +63,7 @@ sard_status socket_listen(const char *host, size_t port, evutil_socket_t *result
 accept_result socket_accept(evutil_socket_t listener, evutil_socket_t *result) {
     *result = accept(listener, NULL, NULL);
     if (*result == -1)
-        return errno == ECONNABORTED  ? ACCEPT_AGAIN
+        return socket_was_aborted()   ? ACCEPT_AGAIN
                : socket_would_block() ? ACCEPT_EMPTY
                                       : ACCEPT_FAILED;
     if (prepare(*result))
@@ -76,30 +72,21 @@ accept_result socket_accept(evutil_socket_t listener, evutil_socket_t *result) {
     return ACCEPT_AGAIN;
 }
 
-bool socket_has_backlog(evutil_socket_t listener) {
-    return poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 0) > 0;
+/* On Windows they are TCP sockets, which would hold a byte back until the last was acknowledged. */
+bool socket_pair(evutil_socket_t ends[2]) {
+    if (evutil_socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+        return false;
+    const int on = 1;
+    for (int i = 0; i < 2; i++)
+        setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, (const void *)&on, sizeof on);
+    return prepare(ends[0]) && prepare(ends[1]);
 }
 
 ev_ssize_t socket_receive(evutil_socket_t socket, void *buffer, size_t size) {
     return recv(socket, buffer, size, 0);
 }
 
-bool socket_would_block(void) {
-    return errno == EAGAIN || errno == EINTR;
-}
-
 bool socket_has_input(evutil_socket_t socket) {
     char byte;
     return recv(socket, &byte, 1, MSG_PEEK) > 0;
-}
-
-void socket_finish_sending(evutil_socket_t socket) {
-    shutdown(socket, SHUT_WR);
-}
-
-socket_health socket_examine(evutil_socket_t socket) {
-    struct pollfd watch = {.fd = socket, .events = POLLRDHUP};
-    if (poll(&watch, 1, 0) <= 0)
-        return SOCKET_OPEN;
-    return watch.revents & (POLLHUP | POLLERR) ? SOCKET_BROKEN : SOCKET_HALF_CLOSED;
 }

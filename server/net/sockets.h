@@ -1,8 +1,9 @@
-/* The server's system calls on sockets, where libevent has no portable form of them. Every socket
- * is non-blocking. */
+/* The server's calls on sockets, beyond those of libevent and base/os. Every socket is
+ * non-blocking. */
 #ifndef SERVER_NET_SOCKETS_H
 #define SERVER_NET_SOCKETS_H
 
+#include "base/os/socket.h"
 #include "sard.h"
 
 #include <event2/util.h>
@@ -25,26 +26,13 @@ typedef enum accept_result {
 
 accept_result socket_accept(evutil_socket_t listener, evutil_socket_t *result);
 
-/* Tells whether a client is waiting to be accepted. */
-bool socket_has_backlog(evutil_socket_t listener);
+/* Connects two sockets to each other. */
+bool socket_pair(evutil_socket_t ends[2]);
 
 /* Works like recv. */
 ev_ssize_t socket_receive(evutil_socket_t socket, void *buffer, size_t size);
 
-/* Tells whether the call that has just failed should be tried again later. */
-bool socket_would_block(void);
-
 /* Tells whether bytes have arrived that have not been read yet. */
 bool socket_has_input(evutil_socket_t socket);
-
-void socket_finish_sending(evutil_socket_t socket);
-
-typedef enum socket_health {
-    SOCKET_OPEN,
-    SOCKET_HALF_CLOSED, /* The client sends no more, but may still be reading. */
-    SOCKET_BROKEN
-} socket_health;
-
-socket_health socket_examine(evutil_socket_t socket);
 
 #endif

@@ -101,7 +101,7 @@ static bool read_escape(parser *p, text *out) {
                 code = 0x10000 + ((code & 0x3ff) << 10) + (second & 0x3ff);
         }
         if (unicode_is_character(code))
-            text_append(out, bytes, (size_t)utf8_encode(code, bytes));
+            text_append(out, bytes, (size_t)utf8_write(code, bytes));
         return unicode_is_character(code) && code != 0;
     }
     if (is_one_of(letter, letters))

@@ -1,5 +1,6 @@
 #include "server/repository/config.h"
 
+#include "base/os/path.h"
 #include "frontend/console.h"
 #include "frontend/files.h"
 #include "frontend/json_document.h"
@@ -67,7 +68,8 @@ static sard_status check_file_name(const json_t *object, const char *key, sard_e
     const char *name = member_text(object, key);
     for (const char *part = name; *part; part += strcspn(part, "/\\"), part += *part != '\0') {
         size_t length = strcspn(part, "/\\");
-        if (length == 0 || (length == 2 && memcmp(part, "..", 2) == 0))
+        if (length == 0 || (length == 2 && memcmp(part, "..", 2) == 0) ||
+            !name_is_ordinary(part, length))
             return INVALID(error, "%s must name a file within the model's folder, not '%s'", key,
                            name);
     }

@@ -60,6 +60,6 @@ path_text path_of_model(const char *folder, const json_t *config, const sard_opt
     if (modified(engine.text, options) >= modified(onnx.text, options))
         return engine;
     console_line(stderr, "warning: %s is not used, since %s or its data is newer; build it again",
-                 engine.text, strrchr(onnx.text, '/') + 1);
+                 engine.text, path_name(onnx.text));
     return onnx;
 }

@@ -54,16 +54,11 @@ static sard_status keep_entry(const loading *job, const model_version *old) {
 
 /* One version */
 
-static const char *last_part(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* A version's folder is always the same, but which of its files is served may change. */
 static bool is_unchanged(const served_model *old, const char *path, const stored_model *model) {
     const serving_settings *before = &old->settings, *now = &model->settings;
     const json_t *config = old->signature.config;
-    return strcmp(last_part(sard_model_file(old->model, 0)), last_part(path)) == 0 &&
+    return strcmp(path_name(sard_model_file(old->model, 0)), path_name(path)) == 0 &&
            sard_model_check_files(old->model, NULL) == SARD_OK &&
            (config == model->config || json_equal(config, model->config)) &&
            before->max_batch == now->max_batch && before->max_wait == now->max_wait &&
@@ -285,7 +280,7 @@ static sard_status load_folder(const loading *job, const folder_listing *stored)
 }
 
 static sard_status load_single(const loading *job) {
-    const char *path = job->source->path, *name = last_part(path), *dot = strrchr(name, '.');
+    const char *path = job->source->path, *name = path_name(path), *dot = strrchr(name, '.');
     size_t length = dot && dot > name ? (size_t)(dot - name) : strlen(name);
     model_version *entry = add_entry(job->result, name, length, "1");
     if (!entry)

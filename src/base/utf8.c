@@ -19,7 +19,7 @@ int utf8_decode(const char *at, const char *end, uint32_t *character) {
     return length;
 }
 
-int utf8_encode(uint32_t character, char *out) {
+int utf8_write(uint32_t character, char *out) {
     int length = character < 0x80 ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
     for (int i = length - 1; i > 0; i--, character >>= 6)
         out[i] = (char)(0x80 | (character & 0x3f));

@@ -17,6 +17,6 @@ static inline bool unicode_is_character(uint32_t code) {
 int utf8_decode(const char *at, const char *end, uint32_t *character);
 
 /* Writes at most four bytes, and returns how many. */
-int utf8_encode(uint32_t character, char *out);
+int utf8_write(uint32_t character, char *out);
 
 #endif

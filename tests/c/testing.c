@@ -1,3 +1,7 @@
+#ifdef _WIN32
+#include "base/os/windows/win32.h"
+#endif
+
 #include "testing.h"
 
 #include <stdlib.h>
@@ -14,8 +18,6 @@ bool test_folder_create(char folder[PATH_BYTES]) {
 }
 
 #ifdef _WIN32
-#include "base/os/windows/win32.h"
-
 #include <process.h>
 #include <wchar.h>
 

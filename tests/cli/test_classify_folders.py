@@ -41,8 +41,9 @@ def test_a_bad_file_is_reported_and_the_rest_go_on(model):
     Path("in/4.png").touch()
     Path("in/._2.JPG").write_text("macOS's attributes")
     Path("in/notes.txt").write_text("not a picture")
-    Path("in/deeper/loop").symlink_to("..")
-    os.mkfifo("in/pipe.png")
+    if os.name == "posix":
+        Path("in/deeper/loop").symlink_to("..")
+        os.mkfifo("in/pipe.png")
     report = sard_json("classify", model, "in/", "absent.png", status=1)
     assert [(p["path"], p.get("error") or p["top"][0]["index"]) for p in report["pictures"]] == [
         ("in/2.JPG", 0),
@@ -62,6 +63,7 @@ def test_a_folder_without_pictures(model):
     assert "no JPEG, PNG, WebP, BMP or TIFF" in sard_error("classify", model, ".")
 
 
+@pytest.mark.posix  # Two folders differ only in case.
 def test_accuracy_from_folder_names(model):
     options = labels("n02119022 red fox, Vulpes vulpes\nlime\nLime\n")
     right = {"Red_Fox": "red", "n02119022": "red", "vulpes-vulpes": "red", "lime": "green"}
@@ -91,6 +93,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.posix  # Windows forbids the name of a picture.
 def test_sheet(model):
     markup = "<script>alert('&amp;')</script>"
     options = labels(f"red\n{markup}\nblue")

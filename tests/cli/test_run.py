@@ -1,7 +1,6 @@
 """`sard run`: how files reach inputs, and how outputs reach files."""
 
 import json
-import resource
 
 import numpy as np
 import pytest
@@ -89,20 +88,28 @@ def test_output_names_that_are_unsafe_as_file_names(save_model, tmp_path):
         assert np.load(f"new/folder/{name}").tolist() == [5 + index, -7 + index]
 
 
+def limiting(name, most):
+    """Gives a function that lowers the process's soft limit."""
+    import resource  # Windows has none.
+
+    kind = getattr(resource, name)
+    return lambda: resource.setrlimit(kind, (most, resource.getrlimit(kind)[1]))
+
+
+@pytest.mark.posix
 def test_a_failed_write_keeps_the_old_file(save_model, tmp_path):
     model = save_model(RELU)
     assert sard("run", model, "--input=a.npy", "-o", "out").stdout == "y: float32 2 -> out/y.npy\n"
     np.save("large.npy", np.ones(100_000, np.float32))
 
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
+    limit = limiting("RLIMIT_FSIZE", 1000)
     message = sard_error("run", model, "--input=large.npy", "-o", "out", preexec_fn=limit)
     assert "y.npy: File too large" in message
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["y.npy"]
     assert np.load("out/y.npy").tolist() == [5, 0]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("is_too_large", [True, False])
 def test_a_failed_write_replaces_no_output(save_model, tmp_path, is_too_large):
     model = save_model("""g (float[n] x) => (float first, float[n] second) {
@@ -113,20 +120,16 @@ def test_a_failed_write_replaces_no_output(save_model, tmp_path, is_too_large):
         (tmp_path / "out/second.npy").unlink()
         (tmp_path / "out/second.npy").mkdir()
 
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
+    limit = limiting("RLIMIT_FSIZE", 1000)
     message = sard_error("run", model, "--input=large.npy", "-o", "out", preexec_fn=limit)
     assert f"second.npy: {'File too large' if is_too_large else 'Is a directory'}" in message
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"first.npy", "second.npy"}
     assert np.load("out/first.npy") == -2
 
 
+@pytest.mark.posix
 def test_more_outputs_than_the_soft_limit_on_open_files(save_model, tmp_path):
-    def limit():
-        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (20, hard))
-
+    limit = limiting("RLIMIT_NOFILE", 20)
     model = save_model(fan_out("x", [f"y{i}" for i in range(40)]))
     sard("run", model, "--input=a.npy", "-o", "out", preexec_fn=limit)
     assert len(list((tmp_path / "out").iterdir())) == 40

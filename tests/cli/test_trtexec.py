@@ -117,6 +117,7 @@ def test_failures(tmp_path, words, status, message):
     assert (tmp_path / "m").read_bytes() == MODEL.read_bytes()
 
 
+@pytest.mark.posix
 def test_a_link_named_trtexec(tmp_path):
     (tmp_path / "trtexec").symlink_to(PROGRAM)
     words = [tmp_path / "trtexec", f"--onnx={MODEL}", *QUICK]

@@ -5,22 +5,23 @@ import ctypes
 import gc
 import json
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import sard
 from support import run_python
+from support.command import BUILD
 
-FOLDER = Path(sard.__file__).parents[2] / "tests/cuda/stand_in"
+FOLDER = BUILD / "tests/cuda/stand_in"
+DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 
 
 class StandIn:
     """Reads and sets the stand-in's variables as items, and calls the driver as a user would."""
 
     def __init__(self):
-        self.library = ctypes.CDLL(str(FOLDER / "libcuda.so.1"))
+        self.library = ctypes.CDLL(str(FOLDER / DRIVER))
         self.library.stand_in_get.restype = ctypes.c_longlong
         self.library.stand_in_take_violations.restype = ctypes.c_char_p
         self.before = {}
@@ -115,7 +116,9 @@ def driver(monkeypatch, tmp_path):
     """The cache starts empty. Afterwards, no rule may have been broken and nothing may be left on
     the device."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert str(FOLDER) in os.environ.get("LD_LIBRARY_PATH", ""), "run these by make test-cuda"
+    assert str(FOLDER) in os.environ.get("PATH" if os.name == "nt" else "LD_LIBRARY_PATH", ""), (
+        "run these by make test-cuda"
+    )
     assert "stand-in" in sard._providers.status_of("CUDAExecutionProvider").description
     stand_in = StandIn()
     live = ("live:bytes", "live:graphs", "live:descriptors")

@@ -41,8 +41,6 @@ LIBRARIES = {
     "server": "event2/* jansson nghttp2/*",
     "python": "Python numpy/* structmember",
 }
-# libevent makes the rest of the socket interface portable.
-SOCKETS = {"server/net/sockets.c": "netdb netinet/tcp poll"}
 
 
 def source_files(folder):
@@ -139,8 +137,7 @@ def test_only_the_os_folder_includes_system_headers():
     assert includes
     offences = []
     for file, name in includes:
-        own = [LIBRARIES.get(file.parts[0], ""), SOCKETS.get(file.as_posix(), "")]
-        allowed = " ".join([ISO_C, COMPILERS, *own]).split()
+        allowed = " ".join([ISO_C, COMPILERS, LIBRARIES.get(file.parts[0], "")]).split()
         if not any(fnmatch(name, pattern) for pattern in allowed):
             offences.append(f"{file} includes <{name}.h>")
     assert offences == []
@@ -150,7 +147,7 @@ def test_nothing_bypasses_the_portable_headers():
     """These names come in through os/lock.h and the C headers, so no include shows them."""
     bypass = re.compile(
         r"\b(?:pthread_\w+|PTHREAD_\w+|clock_gettime|nanosleep|sigaction|realpath|mkstemp|fileno"
-        r"|flockfile|fopencookie|PATH_MAX|__linux__|__APPLE__|_WIN32)\b|base/os/\w+/"
+        r"|flockfile|json_dumpf|jpeg_stdio_dest|png_init_io|fopencookie|PATH_MAX|__linux__|__APPLE__|_WIN32)\b|base/os/\w+/"
     )
     uses = [
         f"{file} uses {name}" for file, text in files_outside_os() for name in bypass.findall(text)

@@ -1,5 +1,6 @@
 """The two libraries with ONNX Runtime's C ABI, and the tour of it in tests/abi/host."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -13,7 +14,8 @@ from .command import BUILD, ROOT
 from .host import run_in_build
 
 SARDS_LIBRARY = Path(BUILD, "lib/sard/libonnxruntime.so.1")
-REAL_LIBRARY = next(Path(onnxruntime.__path__[0], "capi").glob("libonnxruntime.so.*"))
+REAL_NAME = "onnxruntime.dll" if os.name == "nt" else "libonnxruntime.so.*"
+REAL_LIBRARY = next(Path(onnxruntime.__path__[0], "capi").glob(REAL_NAME))
 
 _LINEAR = """linear (float[N, 3] x, float[3] bias) => (float[N, 3] y, float total, scaled)
     <float[3] w = {2, 4, 8}, float[3] bias = {10, 20, 30}> {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SARD_BUILD", ROOT / "build")).resolve()
-PROGRAM = BUILD / "bin/sard"
+PROGRAM = BUILD / ("bin/sard.exe" if os.name == "nt" else "bin/sard")
 DEMO = ROOT / "examples/demo"
 
 

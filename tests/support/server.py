@@ -1,10 +1,13 @@
 """Starts `sard serve` on a free port of the loopback address, and talks to it."""
 
 import contextlib
+import ctypes
 import http.client
 import json
 import os
 import queue
+import shlex
+import signal
 import socket
 import subprocess
 import threading
@@ -19,11 +22,18 @@ os.environ.update(no_grpc_proxy="127.0.0.1")
 
 # Only ever reached when something hangs.
 PATIENCE = 60
+# The words that start another system's build of the command, such as wine and its program.
+OTHER_BUILD = shlex.split(os.environ.get("SARD_TEST_SERVER", ""))
+
+
+def press_ctrl_c(process):
+    """The signal goes to the main thread, because wine crashes if it reaches one that is ending."""
+    ctypes.CDLL(None).tgkill(process.pid, process.pid, signal.SIGINT)
 
 
 class Server:
     def __init__(self, arguments, env):
-        command = [PROGRAM, "serve", *map(str, arguments), "--port", "0"]
+        command = [*(OTHER_BUILD or [PROGRAM]), "serve", *map(str, arguments), "--port", "0"]
         self.process = subprocess.Popen(
             command, stderr=subprocess.PIPE, encoding="utf-8", env=os.environ | env
         )
@@ -114,6 +124,8 @@ def serving(*arguments, env=None, stops=True):
         server.process.kill()
         server.finish()
         raise
-    if stops:
+    if stops and OTHER_BUILD:
+        press_ctrl_c(server.process)
+    elif stops:
         server.process.terminate()
-    assert server.finish() == 0, server.log
+    assert server.finish() == 0, (server.process.returncode, server.log)

@@ -43,7 +43,7 @@ static bool change_case(sard_string *word, int action, bool is_ascii_only, arena
             *out++ = (char)(character - first < 26 ? *at ^ 32 : *at);
         else
             out +=
-                utf8_encode((action == CASE_LOWER ? unicode_lower : unicode_upper)(character), out);
+                utf8_write((action == CASE_LOWER ? unicode_lower : unicode_upper)(character), out);
         at += length;
     }
     *word = (sard_string){start, (size_t)(out - start)};

@@ -1,17 +1,11 @@
 // Runs a thread block as fibres. Each warp runs as far as it can before the next one starts, and
 // the order changes at every barrier, so a missing barrier gives a wrong answer.
-//
-// swapcontext makes two system calls, so it only starts a fibre, and _longjmp switches. The
-// fortified _longjmp refuses to change stacks.
-#undef _FORTIFY_SOURCE
-
 #include "fibres.h"
 #include "stand_in.h"
+#include "system.h"
 
 #include <algorithm>
-#include <csetjmp>
 #include <cstring>
-#include <ucontext.h>
 
 coordinate threadIdx, blockIdx;
 
@@ -25,25 +19,20 @@ enum state {
 };
 
 struct fibre {
-    jmp_buf place;
-    bool is_started;
     state now;
     long long barriers;
     warp_instruction *instruction;
-    alignas(64) char stack[64 * 1024];
 };
 
 fibre fibres[MOST_THREADS];
 void *operands_of[MOST_THREADS];
-jmp_buf scheduler;
 const size_t GUARD_BYTES = 1024;
 alignas(128) char shared_memory[(227 << 10) + GUARD_BYTES];
 const std::function<void()> *kernel_body;
 
 void pause(state why) {
     fibres[threadIdx.x].now = why;
-    if (!_setjmp(fibres[threadIdx.x].place))
-        _longjmp(scheduler, 1);
+    pause_fibre(threadIdx.x);
 }
 
 void fibre_main() {
@@ -53,22 +42,9 @@ void fibre_main() {
     }
 }
 
-void start(fibre &self) {
-    static ucontext_t context;
-    self.is_started = true;
-    getcontext(&context);
-    context.uc_stack = {self.stack, 0, sizeof self.stack};
-    makecontext(&context, fibre_main, 0);
-    setcontext(&context);
-}
-
-__attribute__((noinline)) void resume(unsigned thread) {
+void resume(unsigned thread) {
     threadIdx.x = thread;
-    if (_setjmp(scheduler))
-        return;
-    if (fibres[threadIdx.x].is_started)
-        _longjmp(fibres[threadIdx.x].place, 1);
-    start(fibres[threadIdx.x]);
+    resume_fibre(thread, fibre_main);
 }
 
 // False if the lanes part ways at an instruction that needs them all.
@@ -150,8 +126,7 @@ CUresult run_groups(unsigned groups, unsigned threads, unsigned shared_bytes,
     for (unsigned group = 0; group < groups; group++) {
         blockIdx.x = is_reversed ? groups - 1 - group : group;
         if (const char *mistake = run_checked(threads, shared_bytes)) {
-            for (fibre &abandoned : fibres)
-                abandoned.is_started = false;
+            abandon_fibres();
             return violation(CUDA_ERROR_LAUNCH_FAILED, mistake);
         }
     }

@@ -1,10 +1,10 @@
 // Device memory, pinned memory, and copies between them.
 #include "stand_in.h"
+#include "system.h"
 
 #include <cstring>
 #include <map>
 #include <set>
-#include <sys/mman.h>
 
 namespace {
 
@@ -24,10 +24,6 @@ auto &mapped = *new std::set<uintptr_t>; // of those
 
 size_t round_up(size_t size, size_t multiple) {
     return (size + multiple - 1) / multiple * multiple;
-}
-
-char *map_without_access(size_t size) {
-    return static_cast<char *>(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
 const std::pair<const uintptr_t, allocation> *allocation_with(uintptr_t address, size_t size) {
@@ -102,7 +98,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     size_t usable = round_up(size, PAGE);
     allocation made = {size, usable + PAGE, map_without_access(usable + PAGE)};
-    mprotect(made.mapping, usable, PROT_READ | PROT_WRITE);
+    allow_access(made.mapping, usable);
     made.bytes = made.mapping + usable - round_up(size, ALIGNMENT);
     made.device = current_context()->device;
     memset(made.bytes, 0xff, round_up(size, ALIGNMENT));
@@ -125,14 +121,14 @@ CUresult cuMemFree(CUdeviceptr address) {
             break;
         }
     variable("live:bytes") -= (long long)freed.size;
-    munmap(freed.mapping, freed.mapped);
+    unmap(freed.mapping, freed.mapped);
     allocations.erase(found);
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags) {
     ENTER(NO_CAPTURE);
-    *address = aligned_alloc(ALIGNMENT, round_up(size, ALIGNMENT));
+    *address = operator new(round_up(size, ALIGNMENT), std::align_val_t(ALIGNMENT));
     pinned[uintptr_t(*address)] = size;
     if (flags & CU_MEMHOSTALLOC_DEVICEMAP)
         mapped.insert(uintptr_t(*address));
@@ -155,7 +151,7 @@ CUresult cuMemFreeHost(void *address) {
     if (!pinned.erase(uintptr_t(address)))
         return violation(CUDA_ERROR_INVALID_VALUE, "cuMemFreeHost of what is not pinned");
     mapped.erase(uintptr_t(address));
-    free(address);
+    operator delete(address, std::align_val_t(ALIGNMENT));
     return CUDA_SUCCESS;
 }
 

@@ -19,7 +19,8 @@ static int64_t fact(const char *name) {
 unsigned arm_features(void) {
     return (fact("hw.optional.armv8_crc32") ? FEATURE_CRC32 : 0) |
            (fact("hw.optional.arm.FEAT_DotProd") ? FEATURE_NEON_DOT : 0) |
-           (fact("hw.optional.arm.FEAT_I8MM") ? FEATURE_NEON_I8MM : 0);
+           (fact("hw.optional.arm.FEAT_I8MM") ? FEATURE_NEON_I8MM : 0) |
+           (fact("hw.optional.arm.FEAT_BF16") ? FEATURE_NEON_BF16 : 0);
 }
 
 /* Level 0 is the fastest kind of core. A loop that the others shared would wait for them. */

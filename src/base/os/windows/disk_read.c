@@ -69,18 +69,52 @@ path_kind disk_examine_path(const char *path, file_stamp *stamp) {
     return kind;
 }
 
-bool disk_real_path(const char *path, char real[PATH_BYTES]) {
+static bool final_path(const char *path, char real[PATH_BYTES]) {
     file_handle opened = open_to_examine(path);
     if (opened < 0)
         return false;
     wide_text wide;
     DWORD length = GetFinalPathNameByHandleW(handle_of(opened), wide.text, PATH_BYTES, 0);
-    if (length == 0)
-        win32_fail();
-    else
-        errno = ENAMETOOLONG;
     disk_close(opened);
     return length > 0 && length < PATH_BYTES && path_narrow(wide.text, real, PATH_BYTES);
+}
+
+static bool exists_and_is_no_link(const char *path) {
+    wide_text wide;
+    if (!path_widen(path, &wide))
+        return false;
+    DWORD attributes = GetFileAttributesW(wide.text);
+    if (attributes == INVALID_FILE_ATTRIBUTES)
+        return win32_fail();
+    errno = ERRNO_OF_WINDOWS + ERROR_CANT_RESOLVE_FILENAME;
+    return !(attributes & FILE_ATTRIBUTE_REPARSE_POINT);
+}
+
+/* Some drivers of RAM disks know no final paths, and wine knows no long ones. The parts that the
+ * system cannot resolve are then taken as they are, if they are not links. */
+bool disk_real_path(const char *path, char real[PATH_BYTES]) {
+    char start[2 * PATH_BYTES], whole[2 * PATH_BYTES];
+    if (!disk_absolute_path(path, whole))
+        return false;
+    size_t length = (size_t)(stpcpy(start, whole) - start);
+    while (!final_path(start, real)) {
+        if (!exists_and_is_no_link(start))
+            return false;
+        char *slash = strrchr(start + 2, '/');
+        bool is_root = !slash || (start[0] == '/' ? slash == strchr(start + 2, '/') : length <= 3);
+        if (is_root) {
+            length = 0;
+            real[0] = 0;
+            break;
+        }
+        length = (size_t)(slash - start) + (slash[-1] == ':');
+        start[length] = 0;
+    }
+    const char *rest = whole + length + (length > 0 && whole[length] == '/');
+    size_t used = strlen(real);
+    errno = ENAMETOOLONG;
+    return snprintf(real + used, PATH_BYTES - used, "%s%s", *rest ? path_separator_after(real) : "",
+                    rest) < (int)(PATH_BYTES - used);
 }
 
 /* A name that is not Unicode is shown with U+FFFD, so that whoever opens it reports it. */

@@ -6,6 +6,7 @@
 #include <io.h>
 #include <psapi.h>
 #include <stdlib.h>
+#include <wchar.h>
 
 /* The C library's own parser, which gives a wide `main` its arguments. */
 int __wgetmainargs(int *count, wchar_t ***arguments, wchar_t ***environment, int expands_wildcards,
@@ -55,7 +56,9 @@ void process_start(int *count, char ***arguments) {
             _setmode(descriptor, _O_BINARY);
     prepare_console();
     wchar_t **wide, **environment;
-    if (__wgetmainargs(count, &wide, &environment, true, &(int){0}) != 0 ||
+    /* The question mark in the prefix of a long path would be taken for a wildcard. */
+    bool expands = !wcsstr(GetCommandLineW(), L"\\\\?\\");
+    if (__wgetmainargs(count, &wide, &environment, expands, &(int){0}) != 0 ||
         !(*arguments = narrow_all(*count, wide))) {
         fputs("sard: out of memory\n", stderr);
         exit(EXIT_FAILURE);

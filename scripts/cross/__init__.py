@@ -1,0 +1,1 @@
+"""Builds Sard on Linux for Windows, macOS and musl, for the Makefile."""
