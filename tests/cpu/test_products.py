@@ -100,7 +100,8 @@ def test_chains_broadcast_over_any_strides(seed):
 def test_copies_between_layouts(dtype, perm):
     feeds = {"x": random_array([3, 70, 131], dtype)}
     is_tiled = perm[-1] != 2 if dtype == np.float32 else dtype != np.int64 and perm == (0, 2, 1)
-    kernel = "transpose" if is_tiled else "copy"
+    joins_colours = dtype == np.int8 and perm == (1, 2, 0)
+    kernel = "transpose" if is_tiled or joins_colours else "copy"
     check_fast(node_model("Transpose", feeds, perm=perm), feeds, [kernel], tolerance=0)
 
 
