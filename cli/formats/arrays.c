@@ -33,6 +33,11 @@ static file_stem make_stem(const char *name) {
                        (length > 0 && (code == '.' || code == '-'));
         length += (size_t)utf8_write(is_safe ? (uint32_t)code : '_', stem.text + length);
     }
+    /* On Windows, aux.npy and nul.npy are devices. */
+    if (!name_is_ordinary(stem.text, strcspn(stem.text, "."))) {
+        memmove(stem.text + 1, stem.text, length + 1);
+        stem.text[0] = '_';
+    }
     return stem;
 }
 

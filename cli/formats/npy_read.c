@@ -50,7 +50,7 @@ static sard_status parse_type(const char *text, npy_header *header, sard_error *
                     "the array holds pickled Python objects; save it with a numeric or str dtype");
     if (*text == '\0' || !isdigit((uint8_t)text[1]))
         return damaged("descr", error);
-    unsigned long length = strtoul(text + 1, NULL, 10);
+    uint64_t length = strtoull(text + 1, NULL, 10);
     if (length == 0 || length > INT32_MAX)
         return damaged("descr", error);
     header->item_size = header->letter == 'U' ? 4 * length : length;

@@ -67,7 +67,9 @@ def windows() -> Path:
         CMAKE_INSTALL_MESSAGE="NEVER",
     )
     toolchain.build(WINDOWS.build, "all")
-    return windows_wheel.pack()
+    wheel = windows_wheel.pack()
+    libraries.warn_of_missed_updates(*libraries.FOR_WINDOWS)
+    return wheel
 
 
 def test_windows(*arguments: str) -> None:
@@ -127,6 +129,7 @@ def musl() -> None:
     libraries.install(MUSL, *libraries.FOR_MUSL)
     configure(MUSL, SARD_PYTHON="OFF", SARD_GPU="OFF")
     toolchain.build(MUSL.build, "sard_cli", "sard_static")
+    libraries.warn_of_missed_updates(*libraries.FOR_MUSL)
 
 
 def test_musl() -> None:

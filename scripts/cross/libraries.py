@@ -14,6 +14,7 @@ from scripts.cross import toolchain
 from scripts.cross.toolchain import WINDOWS, System
 
 RELEASE = "bookworm"
+SECURITY = f"{RELEASE}-security"
 
 
 @dataclass(frozen=True)
@@ -93,43 +94,76 @@ FOR_WINDOWS = (JANSSON, EVENT_FOR_WINDOWS, NGHTTP2)
 FOR_MUSL = (JANSSON, EVENT, NGHTTP2, ZLIB, JPEG, PNG, TIFF, WEBP)
 
 
-def debian_mirror() -> str:
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+def sources_line(label: str, suite: str) -> str:
+    """Names the mirror that this machine's apt uses for a part of Debian. It is empty if none."""
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}"]
     mirrors = subprocess.run(query, capture_output=True, text=True, check=True).stdout.split()
-    if not mirrors:
-        sys.exit(
-            "The libraries come from Debian's mirror, which apt on this machine does not list."
-        )
-    return mirrors[0]
+    return f"deb-src {mirrors[0]} {suite} main\n" if mirrors else ""
+
+
+def source_folder(library: Library) -> Path:
+    return environment.cache_folder() / "cross-sources" / f"{library.package}-{library.version}"
+
+
+def stamp_of(source: Path) -> Path:
+    """It exists once the source is whole, and holds the last suite that apt could use."""
+    return source.with_name(f"{source.name}.unpacked")
+
+
+def unpack_newest(library: Library, sources_list: str) -> bool:
+    """apt keeps its lists in the cache too."""
+    root = source_folder(library).parent
+    shutil.rmtree(source_folder(library), ignore_errors=True)
+    (root / "lists/partial").mkdir(parents=True, exist_ok=True)
+    (root / "sources.list").write_text(sources_list)
+    settings = {
+        "Dir::Etc::SourceList": root / "sources.list",
+        "Dir::Etc::SourceParts": "/dev/null",
+        "Dir::State::Lists": root / "lists",
+        "Dir::State::status": "/dev/null",
+        "Dir::Cache": root,
+        "Debug::NoLocking": 1,
+        "APT::Sandbox::User": getpass.getuser(),
+        "APT::Update::Error-Mode": "any",
+    }
+    apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
+    return all(
+        subprocess.run([*apt, *step], cwd=root, check=False).returncode == 0
+        for step in (["update"], ["source", "--only-source", library.package])
+    )
 
 
 def fetch(library: Library) -> Path:
-    """The source with Debian's patches. apt keeps its lists in the cache too."""
-    root = environment.cache_folder() / "cross-sources"
-    source = root / f"{library.package}-{library.version}"
-    stamp = root / f"{source.name}.unpacked"
-    with environment.locked(root):
-        if stamp.exists():
+    """The source with Debian's patches, and with its security updates if the mirror has them."""
+    source = source_folder(library)
+    with environment.locked(source.parent):
+        if stamp_of(source).exists():
             return source
-        shutil.rmtree(source, ignore_errors=True)
-        (root / "lists/partial").mkdir(parents=True, exist_ok=True)
-        (root / "sources.list").write_text(f"deb-src {debian_mirror()} {RELEASE} main\n")
-        settings = {
-            "Dir::Etc::SourceList": root / "sources.list",
-            "Dir::Etc::SourceParts": "/dev/null",
-            "Dir::State::Lists": root / "lists",
-            "Dir::State::status": "/dev/null",
-            "Dir::Cache": root,
-            "Debug::NoLocking": 1,
-            "APT::Sandbox::User": getpass.getuser(),
-        }
-        apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
-        environment.run(*apt, "update")
-        subprocess.run([*apt, "source", "--only-source", library.package], cwd=root, check=True)
+        release = sources_line("Debian", RELEASE)
+        if not release:
+            sys.exit("The libraries come from Debian's mirror, which apt here does not list.")
+        security = sources_line("Debian-Security", SECURITY)
+        is_current = bool(security) and unpack_newest(library, release + security)
+        if not is_current and not unpack_newest(library, release):
+            sys.exit(f"The source of {library.package} cannot be fetched from Debian's mirror.")
         if not source.is_dir():
             sys.exit(f"Debian's {library.package} is no longer version {library.version}.")
-        stamp.touch()
+        stamp_of(source).write_text(SECURITY if is_current else RELEASE)
     return source
+
+
+def warn_of_missed_updates(*libraries: Library) -> None:
+    missed = [
+        library.package
+        for library in libraries
+        if not environment.stamp_holds(stamp_of(source_folder(library)), SECURITY)
+    ]
+    if missed:
+        print(
+            f"warning: these libraries may lack security fixes, since {SECURITY} did not supply "
+            f"them: {', '.join(missed)}. To try again, delete {environment.cache_folder()}/cross-*",
+            file=sys.stderr,
+        )
 
 
 def install_headers(system: System, library: Library, folder: Path) -> None:

@@ -111,6 +111,16 @@ def test_another_process_replaces_an_engine_that_is_loaded(tmp_path, is_mapped):
     assert sorted(os.listdir(tmp_path)) == ["model.onnx", "model.sard"]
 
 
+def test_outputs_that_are_named_like_devices_get_files(tmp_path):
+    text = "g (float[1] x) => (float[1] aux, float[1] NUL) { aux = Neg(x) NUL = Abs(x) }"
+    model, given, folder = tmp_path / "model.onnx", tmp_path / "x.json", tmp_path / "outputs"
+    onnx.save(parse_model(text), model)
+    given.write_text("[3]")
+    command.sard("run", model, "--input", given, "--output", folder)
+    saved = {path.name: np.load(path)[0] for path in folder.iterdir()}
+    assert saved == {"_aux.npy": -3, "_NUL.npy": 3}
+
+
 def test_the_command_expands_wildcards():
     pictures = command.DEMO / "pictures/five"
     model = command.DEMO / "digits.onnx"

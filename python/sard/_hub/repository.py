@@ -1,6 +1,7 @@
 """A repository on Hugging Face, or what the cache holds of it when the hub is out of reach."""
 
 import contextlib
+import os
 import posixpath
 import warnings
 from collections.abc import Iterator
@@ -29,7 +30,8 @@ def _first_line(failure: Exception) -> str:
 
 def _leaves_folder(path: str) -> bool:
     parts = PurePosixPath(path.replace("\\", "/"))
-    return parts.is_absolute() or ".." in parts.parts
+    names_drive = any(os.path.splitdrive(part)[0] for part in parts.parts)  # only on Windows
+    return parts.is_absolute() or ".." in parts.parts or names_drive
 
 
 def _is_plain(file: str) -> bool:
