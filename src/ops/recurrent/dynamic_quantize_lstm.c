@@ -54,7 +54,7 @@ bool dequantizes_state_weights(const node *n) {
            (!zero_points || is_constant_for_each_gate(zero_points, codes));
 }
 
-/* The activations stay in floating point, where ONNX Runtime rounds them to 8 bits at each step. */
+/* This expansion keeps the activations in floating point. ONNX Runtime rounds them to 8 bits. */
 static sard_status lstm_expand(builder *b, node *n) {
     value *inputs[8], *outputs[3];
     for (int i = 0; i < 8; i++)
